@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(ridgeline VERSION 0.1.0 LANGUAGES CXX)
+
+include(cmake/Settings.cmake)
+option(BUILD_TESTING "Build the tests" ON)
+
+# First, so that libtorch's search for Protobuf stays inside that folder.
+add_subdirectory(runner)
+
+find_package(absl CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+
+add_subdirectory(proto)
+add_subdirectory(common)
+add_subdirectory(storage)
+add_subdirectory(coordinator)
+add_subdirectory(agent)
+add_custom_target(programs DEPENDS coordinator agent runner-torch)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

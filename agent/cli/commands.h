@@ -1,0 +1,41 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/row_writer.h"
+
+// The agent's commands. Each prints its data to stdout, and anything else to stderr.
+namespace ridgeline {
+
+struct RunOptions {
+  std::string server;
+  std::string name;
+  std::map<std::string, std::string> labels;
+  std::string state_dir;
+  std::vector<std::string> model_dirs;
+  bool exit_when_idle = false;
+  double idle_seconds = 60;
+  // Started by `coordinator submit` for its own user: it logs little, may read any model folder,
+  // and ends with its parent.
+  bool embedded = false;
+};
+
+struct GenerateOptions {
+  std::string model;
+  std::string prompt;
+  int64_t new_tokens = 32;
+  std::string device;
+  std::string precision = "fp32";
+  std::string kernels = "tuned";
+};
+
+absl::Status Run(const RunOptions& options);
+absl::Status ShowDevices(const std::string& agent, Format format);
+absl::Status Generate(const GenerateOptions& options, Format format);
+
+}  // namespace ridgeline

@@ -1,0 +1,103 @@
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "agent/cli/commands.h"
+#include "agent/devices/host.h"
+#include "agent/runners/host_lock.h"
+#include "agent/runners/lease_executor.h"
+#include "common/interrupt.h"
+#include "common/log.h"
+#include "common/model_names.h"
+#include "common/paths.h"
+#include "common/progress_line.h"
+#include "common/spelling.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace ridgeline {
+namespace {
+
+absl::Status CheckChoice(const char* flag, const std::string& word,
+                         std::span<const std::string_view> choices) {
+  if (std::ranges::count(choices, word) > 0) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, " '", word, "' is unknown; ", SuggestSpelling(word, choices)));
+}
+
+absl::StatusOr<v1::Setup> SetupOf(const GenerateOptions& options) {
+  v1::Setup setup;
+  ASSIGN_OR_RETURN(*setup.mutable_model(), ModelNamed(options.model));
+  setup.set_precision(CanonicalPrecision(options.precision));
+  setup.set_kernels(absl::AsciiStrToLower(options.kernels));
+  RETURN_IF_ERROR(CheckChoice("--precision", setup.precision(), kPrecisionNames));
+  RETURN_IF_ERROR(CheckChoice("--kernels", setup.kernels(), kKernelsNames));
+  return setup;
+}
+
+absl::StatusOr<LocalDevice> ChooseDevice(const std::string& wanted) {
+  std::vector<std::string> ids;
+  for (const LocalDevice& local : DiscoverDevices(SystemFiles(), HostName(), ProgramDirectory())) {
+    const v1::Device& device = local.device;
+    if (wanted.empty() || wanted == device.device_id() || wanted == device.backend()) return local;
+    ids.push_back(device.device_id());
+  }
+  return absl::InvalidArgumentError(absl::StrCat("this machine has no device or back end '", wanted,
+                                                 "'; it has ", absl::StrJoin(ids, ", ")));
+}
+
+absl::StatusOr<protocol::Generated> RunModel(const GenerateOptions& options, std::stop_token stop) {
+  ASSIGN_OR_RETURN(v1::Setup setup, SetupOf(options));
+  ASSIGN_OR_RETURN(const LocalDevice local, ChooseDevice(options.device));
+  setup.set_threads(local.device.usable_cores());
+  RETURN_IF_ERROR(CheckSupport(local.device, setup));
+
+  ProgressLine line;
+  const Task task{stop, [&](const std::string& activity) { line.Show(std::nullopt, activity); }};
+  ModelStore models(
+      {.hub = HubSettingsFromEnvironment(), .model_dirs = {"."}, .allow_any_folder = true},
+      SystemClock());
+  ASSIGN_OR_RETURN(const protocol::ModelSource model, models.Obtain(setup.model(), task));
+  task.set_activity("waiting for another agent on this machine");
+  ASSIGN_OR_RETURN(const Descriptor host_lock, LockHost(stop));
+  task.set_activity("generating");
+
+  ASSIGN_OR_RETURN(const auto runner, RunnerProcess::Start(local.runner));
+  const absl::Duration no_limit = absl::InfiniteDuration();
+  RETURN_IF_ERROR(runner->Ask(LoadRequest(model, setup, local.device), no_limit, stop).status());
+  ASSIGN_OR_RETURN(
+      const auto events,
+      runner->Ask(protocol::Generate{options.prompt, options.new_tokens}, no_limit, stop));
+  for (const protocol::Event& event : events) {
+    if (const auto* generated = std::get_if<protocol::Generated>(&event)) return *generated;
+  }
+  return absl::InternalError("the runner generated nothing");
+}
+
+}  // namespace
+
+absl::Status Generate(const GenerateOptions& options, Format format) {
+  if (ValidUtf8(options.prompt) != options.prompt) {
+    return absl::InvalidArgumentError("--prompt is not valid UTF-8; check the terminal's encoding");
+  }
+  SetLogThreshold(Severity::kWarning);
+  ASSIGN_OR_RETURN(const protocol::Generated generated, RunModel(options, CatchInterrupts()));
+  if (format == Format::kTable) {
+    const bool terminal = isatty(STDOUT_FILENO) != 0;
+    for (const std::string_view line : absl::StrSplit(options.prompt + generated.text, '\n')) {
+      std::cout << (terminal ? Printable(line) : std::string(line)) << '\n';
+    }
+    return absl::OkStatus();
+  }
+  const auto writer =
+      RowWriter::Create(format, {"prompt", "text", "prompt_token_ids", "new_token_ids"}, std::cout);
+  writer->Write({options.prompt, generated.text, absl::StrJoin(generated.prompt_tokens, " "),
+                 absl::StrJoin(generated.new_tokens, " ")});
+  writer->Finish();
+  return absl::OkStatus();
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,72 @@
+#include <csignal>
+
+#include "agent/cli/commands.h"
+#include "agent/devices/host.h"
+#include "common/channel.h"
+#include "common/command_line.h"
+
+namespace ridgeline {
+namespace {
+
+CLI::App* AddRun(CLI::App& app, RunOptions& options) {
+  CLI::App* run = app.add_subcommand("run", "Connect to a coordinator and run its cases");
+  run->add_option("--server", options.server, "The coordinator")
+      ->type_name("HOST:PORT")
+      ->envname("RIDGELINE_SERVER");
+  run->add_option("--name", options.name, "Identifies this machine (default: the host name)");
+  AddLabelOption(*run, options.labels, "A label for sweeps to select by; may be repeated");
+  run->add_option("--state-dir", options.state_dir,
+                  "Default: $XDG_STATE_HOME/ridgeline/agents/NAME")
+      ->type_name("DIR");
+  run->add_option("--model-dir", options.model_dirs,
+                  "A folder under which sweeps may name checkpoints; may be repeated")
+      ->type_name("DIR")
+      ->check(CLI::ExistingDirectory.description(""))
+      ->allow_extra_args(false);
+  run->add_flag("--exit-when-idle", options.exit_when_idle,
+                "Exit when no sweep is running or waiting for this agent");
+  run->add_option("--idle-seconds", options.idle_seconds, "For how long (default: 60)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.0, 1e9).description(""));
+  run->add_flag("--embedded", options.embedded)->group("");
+  return run;
+}
+
+CLI::App* AddGenerate(CLI::App& app, GenerateOptions& options) {
+  CLI::App* generate =
+      app.add_subcommand("generate", "Continue a text greedily, with the code that is benchmarked");
+  generate->add_option("--model", options.model, "A name such as gpt2-small, a Hub id or a folder")
+      ->required();
+  generate->add_option("--prompt", options.prompt, "The text to continue")->required();
+  generate->add_option("--new-tokens", options.new_tokens, "How many to add (default: 32)")
+      ->check(CLI::Range(1, 1 << 20).description(""));
+  generate->add_option("--device", options.device, "A device id or a back end (default: the CPU)");
+  generate->add_option("--precision", options.precision, "Default: fp32");
+  generate->add_option("--kernels", options.kernels, "tuned (the default) or plain");
+  return generate;
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Runs Ridgeline's benchmark cases on this machine.", "agent");
+  RunOptions run_options{.name = HostName()};
+  GenerateOptions generate_options;
+  Format format = Format::kTable;
+
+  const CLI::App* run = AddRun(app, run_options);
+  CLI::App* devices = app.add_subcommand("devices", "Show what this machine offers");
+  devices->add_option("--name", run_options.name, "The agent's name, which device ids start with");
+  AddFormatOption(*devices, format);
+  AddFormatOption(*AddGenerate(app, generate_options), format);
+  if (const std::optional<int> exit = ParseCommandLine(app, argc, argv)) return *exit;
+
+  SilenceGrpc();
+  std::signal(SIGPIPE, SIG_IGN);  // A runner may die while it is being written to.
+  if (run->parsed()) return Finish(Run(run_options));
+  if (devices->parsed()) return Finish(ShowDevices(run_options.name, format));
+  return Finish(Generate(generate_options, format));
+}
+
+}  // namespace
+}  // namespace ridgeline
+
+int main(int argc, char** argv) { return ridgeline::Main(argc, argv); }

@@ -1,0 +1,92 @@
+#include <absl/strings/ascii.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "agent/cli/commands.h"
+#include "agent/devices/host.h"
+#include "agent/service/agent_loop.h"
+#include "common/channel.h"
+#include "common/file_lock.h"
+#include "common/interrupt.h"
+#include "common/log.h"
+#include "common/paths.h"
+#include "common/random_id.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace ridgeline {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The name is part of device ids and of the state folder's path.
+absl::Status CheckName(const std::string& name) {
+  if (!name.empty() && name.size() <= 200 && Printable(name) == name &&
+      name.find('/') == std::string::npos && name != "." && name != "..") {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      "'" + name +
+      "' cannot be an agent's name; give --name 1 to 200 printable bytes, without '/'");
+}
+
+absl::StatusOr<Descriptor> LockState(const fs::path& folder, const std::string& name) {
+  absl::StatusOr<Descriptor> lock = TryLock(folder / "lock");
+  if (lock.ok()) return lock;
+  return absl::FailedPreconditionError(
+      absl::IsUnavailable(lock.status())
+          ? absl::StrCat("another agent is already using ", folder.string(), "; give '", name,
+                         "' another --name, and its own --state-dir")
+          : absl::StrCat(lock.status().message(), "; choose a writable --state-dir"));
+}
+
+absl::StatusOr<std::string> InstanceId(const fs::path& folder) {
+  const fs::path file = folder / "instance-id";
+  if (const auto kept = SystemFiles().Text(file)) return *kept;
+  const std::string id = RandomId();
+  if (std::ofstream(file) << id << std::endl) return id;  // NOLINT(performance-avoid-endl)
+  return absl::FailedPreconditionError("cannot write " + file.string() +
+                                       "; choose another --state-dir");
+}
+
+}  // namespace
+
+absl::Status Run(const RunOptions& options) {
+  if (options.server.empty()) {
+    return absl::InvalidArgumentError("give --server HOST:PORT, or set RIDGELINE_SERVER");
+  }
+  RETURN_IF_ERROR(CheckName(options.name));
+  const std::stop_token interrupted = CatchInterrupts();
+  if (options.embedded) {
+    SetLogThreshold(Severity::kWarning);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+  }
+  const fs::path state = options.state_dir.empty() ? StateHome() / "ridgeline/agents" / options.name
+                                                   : ExpandHome(options.state_dir);
+  ASSIGN_OR_RETURN(const Descriptor state_lock, LockState(state, options.name));
+  ASSIGN_OR_RETURN(const std::string instance_id, InstanceId(state));
+
+  const SystemFiles files;
+  AgentOptions agent{
+      .server = options.server,
+      .devices = DiscoverDevices(files, options.name, ProgramDirectory()),
+      .describe_host = [&] { return DescribeHost(files, options.name, options.labels); }};
+  agent.identity.set_name(options.name);
+  agent.identity.set_instance_id(instance_id);
+  if (options.exit_when_idle) agent.exit_when_idle = absl::Seconds(options.idle_seconds);
+  for (const auto& [device, runner] : agent.devices) {
+    if (!device.unusable().empty())
+      LogWarning(device.device_id(), " is unusable: ", device.unusable());
+  }
+
+  ModelStore models({.hub = HubSettingsFromEnvironment(),
+                     .model_dirs = {options.model_dirs.begin(), options.model_dirs.end()},
+                     .allow_any_folder = options.embedded},
+                    SystemClock());
+  LeaseExecutor executor(models);
+  return RunAgent(agent, executor, interrupted);
+}
+
+}  // namespace ridgeline

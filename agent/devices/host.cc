@@ -1,0 +1,32 @@
+#include "agent/devices/host.h"
+
+#include <sys/utsname.h>
+
+#include "common/text.h"
+#include "common/version.h"
+
+namespace ridgeline {
+
+std::string HostName() {
+  utsname names{};
+  uname(&names);
+  return ValidUtf8(names.nodename);
+}
+
+v1::Host DescribeHost(const SystemFiles& files, const std::string& agent,
+                      const std::map<std::string, std::string>& labels) {
+  v1::Host host;
+  host.set_agent(agent);
+  host.mutable_labels()->insert(labels.begin(), labels.end());
+  host.set_ridgeline_version(Version());
+  const std::map<std::string, std::optional<std::string>> facts = {
+      {"kernel", files.Text("/proc/sys/kernel/osrelease")},
+      {"os", files.Field("/etc/os-release", "PRETTY_NAME")},
+      {"transparent_huge_pages", files.Text("/sys/kernel/mm/transparent_hugepage/enabled")}};
+  for (const auto& [name, value] : facts) {
+    if (value) (*host.mutable_facts())[name] = *value;
+  }
+  return host;
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "agent/devices/system_files.h"
+#include "ridgeline/v1/types.pb.h"
+
+namespace ridgeline {
+
+std::string HostName();
+
+v1::Host DescribeHost(const SystemFiles& files, const std::string& agent,
+                      const std::map<std::string, std::string>& labels);
+
+}  // namespace ridgeline

@@ -1,0 +1,151 @@
+#include "agent/models/http.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <curl/curl.h>
+
+#include <array>
+#include <cstdio>
+#include <memory>
+
+#include "common/paths.h"
+#include "common/status.h"
+#include "common/version.h"
+
+namespace ridgeline::http {
+namespace {
+
+constexpr long kMaxRedirects = 10;
+
+absl::Status StatusOfResponse(long code, const std::string& url) {
+  const std::string message = absl::StrCat(url, " answered with HTTP status ", code);
+  if (code == 404) return absl::NotFoundError(message);
+  if (code == 401 || code == 403) return absl::PermissionDeniedError(message);
+  if (code == 408 || code == 429 || code >= 500) return absl::UnavailableError(message);
+  return absl::FailedPreconditionError(message);
+}
+
+class Transfer {
+ public:
+  explicit Transfer(
+      const Request& request, std::function<void(int64_t)> progress = [](int64_t) {})
+      : request_(request), progress_(std::move(progress)) {
+    Set(CURLOPT_URL, request.url.c_str());
+    Set(CURLOPT_PROTOCOLS_STR, "http,https");
+    Set(CURLOPT_USERAGENT, absl::StrCat("ridgeline/", Version()).c_str());
+    Set(CURLOPT_ERRORBUFFER, error_.data());
+    Set(CURLOPT_FAILONERROR, 1L);
+    Set(CURLOPT_NOSIGNAL, 1L);
+    Set(CURLOPT_MAXREDIRS, kMaxRedirects);
+    Set(CURLOPT_CONNECTTIMEOUT, 15L);
+    // A transfer may take any time, but not stall. A mirror can be slow to start a large file.
+    Set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+    Set(CURLOPT_LOW_SPEED_TIME, 120L);
+    Set(CURLOPT_NOPROGRESS, 0L);
+    Set(CURLOPT_XFERINFOFUNCTION, OnProgress);
+    Set(CURLOPT_XFERINFODATA, this);
+    if (!request.bearer_token.empty()) {
+      Set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+      Set(CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());
+    }
+    for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
+      if (const auto bundle = Env(variable)) Set(CURLOPT_CAINFO, bundle->c_str());
+    }
+  }
+
+  template <typename Value>
+  void Set(CURLoption option, Value value) {
+    curl_easy_setopt(curl_.get(), option, value);
+  }
+
+  // OutOfRange: the server will not continue from where it was asked to.
+  absl::Status Perform() {
+    const CURLcode code = curl_easy_perform(curl_.get());
+    long response = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &response);
+    if (code == CURLE_OK) return absl::OkStatus();
+    if (code == CURLE_ABORTED_BY_CALLBACK) return absl::CancelledError("interrupted");
+    if (code == CURLE_RANGE_ERROR || response == 416) return absl::OutOfRangeError("cannot resume");
+    if (code == CURLE_HTTP_RETURNED_ERROR) return StatusOfResponse(response, request_.url);
+    const std::string message =
+        absl::StrCat("cannot get ", request_.url, ": ",
+                     error_[0] != 0 ? error_.data() : curl_easy_strerror(code));
+    const bool lasting = code == CURLE_WRITE_ERROR || code == CURLE_PEER_FAILED_VERIFICATION ||
+                         code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL;
+    return lasting ? absl::FailedPreconditionError(message) : absl::UnavailableError(message);
+  }
+
+  Headers headers() const {
+    Headers all;
+    for (curl_header* header = nullptr;
+         (header = curl_easy_nextheader(curl_.get(), CURLH_HEADER, -1, header)) != nullptr;) {
+      all[absl::AsciiStrToLower(header->name)] = header->value;
+    }
+    return all;
+  }
+
+  // Empty unless the response was a redirect.
+  std::string redirect() const {
+    const char* url = nullptr;
+    curl_easy_getinfo(curl_.get(), CURLINFO_REDIRECT_URL, &url);
+    return url != nullptr ? url : "";
+  }
+
+ private:
+  static int OnProgress(void* self, curl_off_t, curl_off_t received, curl_off_t, curl_off_t) {
+    const auto& transfer = *static_cast<Transfer*>(self);
+    transfer.progress_(received);
+    return transfer.request_.stop.stop_requested() ? 1 : 0;
+  }
+
+  const Request& request_;
+  std::function<void(int64_t)> progress_;
+  std::array<char, CURL_ERROR_SIZE> error_{};
+  std::unique_ptr<CURL, void (*)(CURL*)> curl_{curl_easy_init(), curl_easy_cleanup};
+};
+
+// "https://host:port/"
+std::string Origin(const std::string& url) {
+  return url.substr(0, url.find('/', url.find("//") + 2)) + "/";
+}
+
+absl::Status DownloadFrom(const Request& request, const std::filesystem::path& file, int64_t offset,
+                          const std::function<void(int64_t)>& progress) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> out(
+      std::fopen(file.c_str(), offset > 0 ? "abe" : "wbe"), std::fclose);
+  absl::Status status;
+  if (out) {
+    Transfer transfer(request, [&](int64_t received) { progress(offset + received); });
+    transfer.Set(CURLOPT_FOLLOWLOCATION, 1L);
+    transfer.Set(CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(offset));
+    transfer.Set(CURLOPT_WRITEDATA, out.get());
+    status = transfer.Perform();
+  }
+  if (out && std::fflush(out.get()) == 0 && std::ferror(out.get()) == 0) return status;
+  return absl::FailedPreconditionError(
+      absl::StrCat("cannot write ", file.string(), "; free some space there, or set HF_HOME"));
+}
+
+}  // namespace
+
+absl::StatusOr<Headers> Head(const Request& request) {
+  Request next = request;
+  for (long hop = 0; hop < kMaxRedirects; ++hop) {
+    Transfer transfer(next);
+    transfer.Set(CURLOPT_NOBODY, 1L);
+    RETURN_IF_ERROR(transfer.Perform());
+    if (!transfer.redirect().starts_with(Origin(request.url))) return transfer.headers();
+    next.url = transfer.redirect();
+  }
+  return absl::FailedPreconditionError(request.url + " redirects without end");
+}
+
+absl::Status Download(const Request& request, const std::filesystem::path& file,
+                      const std::function<void(int64_t)>& progress) {
+  std::error_code missing;
+  const auto present = static_cast<int64_t>(std::filesystem::file_size(file, missing));
+  const absl::Status status = DownloadFrom(request, file, missing ? 0 : present, progress);
+  return absl::IsOutOfRange(status) ? DownloadFrom(request, file, 0, progress) : status;
+}
+
+}  // namespace ridgeline::http

@@ -1,0 +1,119 @@
+#include "agent/models/hub.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+
+#include <fstream>
+
+#include "agent/devices/system_files.h"
+#include "agent/models/checksum.h"
+#include "common/file_lock.h"
+#include "common/log.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace ridgeline {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kTries = 4;
+constexpr size_t kGitIdDigits = 40;
+constexpr size_t kSha256Digits = 64;
+
+// For a large file the Hub describes the content in `linked`, and its own redirect in `plain`.
+std::string HeaderOf(const http::Headers& headers, const char* linked, const char* plain) {
+  const auto found = headers.contains(linked) ? headers.find(linked) : headers.find(plain);
+  if (found == headers.end()) return "";
+  return absl::StrReplaceAll(absl::StripPrefix(found->second, "W/"), {{"\"", ""}});
+}
+
+}  // namespace
+
+HubRepository::HubRepository(const HubSettings& settings, const std::string& id, Clock& clock,
+                             const Task& task)
+    : settings_(settings),
+      id_(id),
+      clock_(clock),
+      task_(task),
+      root_(settings.cache / ("models--" + absl::StrReplaceAll(id, {{"/", "--"}}))) {
+  const std::string cached = SystemFiles().Text(root_ / "refs/main").value_or("");
+  if (IsHex(cached, kGitIdDigits)) commit_ = cached;
+}
+
+absl::Status HubRepository::Fetch(const std::string& name) {
+  if (!commit_.empty() && fs::exists(folder() / name)) return absl::OkStatus();
+  if (settings_.offline) {
+    return absl::NotFoundError(absl::StrCat(name, " is not in the cache at ",
+                                            settings_.cache.string(),
+                                            ", and HF_HUB_OFFLINE forbids a download"));
+  }
+  absl::Duration pause = absl::Seconds(1);
+  for (int attempt = 1;; ++attempt, pause *= 2) {
+    absl::Status status = Capture([&] { return FetchOnce(name); });
+    if (!absl::IsUnavailable(status) || attempt == kTries) return status;
+    LogInfo(status.message(), "; trying again");
+    task_.set_activity(absl::StrCat("retrying the download of ", name));
+    if (!clock_.Sleep(pause, task_.stop)) return absl::CancelledError("interrupted");
+  }
+}
+
+absl::Status HubRepository::FetchOnce(const std::string& name) {
+  const auto request_at = [&](const std::string& revision) {
+    return http::Request{
+        absl::StrCat(settings_.endpoint, "/", id_, "/resolve/", revision, "/", name),
+        settings_.token, task_.stop};
+  };
+  ASSIGN_OR_RETURN(const http::Headers headers,
+                   http::Head(request_at(commit_.empty() ? "main" : commit_)));
+  const std::string checksum = HeaderOf(headers, "x-linked-etag", "etag");
+  const std::string commit = commit_.empty() ? HeaderOf(headers, "x-repo-commit", "") : commit_;
+  // Both become file names.
+  if (!IsHex(commit, kGitIdDigits) ||
+      !(IsHex(checksum, kGitIdDigits) || IsHex(checksum, kSha256Digits))) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        settings_.endpoint, " gave no commit and checksum for ", name, "; check HF_ENDPOINT"));
+  }
+  const int64_t size =
+      LeadingInteger(HeaderOf(headers, "x-linked-size", "content-length")).value_or(0);
+
+  ASSIGN_OR_RETURN(const Descriptor lock,
+                   WaitForLock(settings_.cache / ".locks" / root_.filename() / (checksum + ".lock"),
+                               task_.stop));
+  for (const fs::path& part : {root_ / "blobs", root_ / "refs", root_ / "snapshots" / commit}) {
+    fs::create_directories(part);
+  }
+  if (!fs::exists(root_ / "blobs" / checksum)) {
+    RETURN_IF_ERROR(DownloadBlob(request_at(commit), name, checksum, size));
+  }
+  if (commit_.empty()) std::ofstream(root_ / "refs/main") << commit;
+  commit_ = commit;
+  if (!fs::exists(folder() / name)) {
+    fs::remove(folder() / name);  // It may be a link to a blob that is gone.
+    fs::create_symlink("../../blobs/" + checksum, folder() / name);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status HubRepository::DownloadBlob(const http::Request& request, const std::string& name,
+                                         const std::string& checksum, int64_t size) {
+  const fs::path blob = root_ / "blobs" / checksum;
+  const fs::path partial = blob.string() + ".incomplete";
+  LogInfo("downloading ", request.url);
+  RETURN_IF_ERROR(http::Download(request, partial, [&](int64_t bytes) {
+    task_.set_activity(absl::StrCat("downloading ", name, ", ", HumanBytes(bytes),
+                                    size > 0 ? " of " + HumanBytes(size) : ""));
+  }));
+  ASSIGN_OR_RETURN(const std::string actual,
+                   checksum.size() == kSha256Digits ? Sha256OfFile(partial) : GitBlobId(partial));
+  if (actual != checksum) {
+    fs::remove(partial);
+    return absl::UnavailableError(absl::StrCat("the download of ", request.url,
+                                               " does not match its checksum, and was discarded"));
+  }
+  fs::rename(partial, blob);
+  return absl::OkStatus();
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <functional>
+#include <stop_token>
+#include <string>
+
+#include "agent/models/http.h"
+#include "agent/models/hub_settings.h"
+#include "common/clock.h"
+
+namespace ridgeline {
+
+// For work that takes a while: how to stop it, and where it says what it is doing.
+struct Task {
+  std::stop_token stop;
+  std::function<void(const std::string&)> set_activity = [](const std::string&) {};
+};
+
+// One repository of the Hugging Face Hub, kept in the cache that Hugging Face's own tools use.
+//
+// What is cached is used without asking the Hub for anything newer, so that a model does not change
+// between sweeps, and all files come from one commit. Several processes may share a cache.
+class HubRepository {
+ public:
+  // `id` must pass IsHubId. All but `id` must outlive the repository.
+  HubRepository(const HubSettings& settings, const std::string& id, Clock& clock, const Task& task);
+
+  // Makes sure that folder() has the file. A download is resumed and retried, and enters the cache
+  // only if it has the Hub's checksum. NotFound: the repository lacks it or, offline, the cache
+  // does.
+  absl::Status Fetch(const std::string& name);
+
+  // The snapshot's folder, once a file has been fetched.
+  std::filesystem::path folder() const { return root_ / "snapshots" / commit_; }
+
+ private:
+  absl::Status FetchOnce(const std::string& name);
+  absl::Status DownloadBlob(const http::Request& request, const std::string& name,
+                            const std::string& checksum, int64_t size);
+
+  const HubSettings& settings_;
+  std::string id_;
+  Clock& clock_;
+  const Task& task_;
+  std::filesystem::path root_;
+  std::string commit_;  // Empty until it is known.
+};
+
+}  // namespace ridgeline

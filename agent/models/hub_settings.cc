@@ -1,0 +1,25 @@
+#include "agent/models/hub_settings.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/strip.h>
+
+#include "agent/devices/system_files.h"
+#include "common/paths.h"
+
+namespace ridgeline {
+
+HubSettings HubSettingsFromEnvironment() {
+  const std::filesystem::path home =
+      ExpandHome(Env("HF_HOME").value_or(CacheHome() / "huggingface"));
+  const std::string endpoint = Env("HF_ENDPOINT").value_or("https://huggingface.co");
+  const std::string token =
+      Env("HF_TOKEN").value_or(SystemFiles().Text(home / "token").value_or(""));
+  const std::string offline = absl::AsciiStrToLower(Env("HF_HUB_OFFLINE").value_or(""));
+  return {
+      .endpoint = std::string(absl::StripSuffix(endpoint, "/")),
+      .cache = std::filesystem::absolute(ExpandHome(Env("HF_HUB_CACHE").value_or(home / "hub"))),
+      .token = std::string(absl::StripAsciiWhitespace(token)),
+      .offline = offline == "1" || offline == "true" || offline == "yes" || offline == "on"};
+}
+
+}  // namespace ridgeline

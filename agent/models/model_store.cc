@@ -1,0 +1,160 @@
+#include "agent/models/model_store.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "agent/models/checksum.h"
+#include "common/conversions.h"
+#include "common/model_names.h"
+#include "common/paths.h"
+#include "common/status.h"
+#include "runner/gpt2/checkpoint.h"
+
+// std::filesystem and runner/gpt2 throw, and Obtain catches it.
+namespace ridgeline {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kSeed = 0;
+constexpr size_t kDigestDigits = 16;
+
+std::string DigestOf(const Shape& shape, std::string_view weights) {
+  return Sha256(absl::StrCat(Describe(shape), "; ", weights)).substr(0, kDigestDigits);
+}
+
+protocol::ModelSource RandomModel(const Shape& shape) {
+  return {.shape = shape, .seed = kSeed, .digest = DigestOf(shape, absl::StrCat("seed ", kSeed))};
+}
+
+absl::Status FetchWeights(HubRepository& repository) {
+  if (!fs::exists(repository.folder() / kShardIndexFile)) {
+    absl::Status single = repository.Fetch(kWeightsFile);
+    if (!absl::IsNotFound(single)) return single;
+    const absl::Status index = repository.Fetch(kShardIndexFile);
+    if (absl::IsNotFound(index)) {
+      return WithContext(single, "it has no safetensors weights, and pickles are never loaded");
+    }
+    RETURN_IF_ERROR(index);
+  }
+  for (const std::string& file : WeightFiles(repository.folder())) {
+    RETURN_IF_ERROR(repository.Fetch(file));
+  }
+  return absl::OkStatus();
+}
+
+// A checkpoint may have no tokenizer.
+absl::Status FetchTokenizer(HubRepository& repository) {
+  for (const char* file : {kTokenizerFile, kVocabFile, kMergesFile}) {
+    if (Tokenizer::IsIn(repository.folder())) break;
+    absl::Status status = repository.Fetch(file);
+    if (!status.ok() && !absl::IsNotFound(status)) return status;
+  }
+  return absl::OkStatus();
+}
+
+bool IsInside(const fs::path& path, const fs::path& folder) {
+  const fs::path relative = path.lexically_relative(fs::weakly_canonical(fs::absolute(folder)));
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+}  // namespace
+
+absl::StatusOr<fs::path> ModelStore::FindFolder(const std::string& location) const {
+  const fs::path given = ExpandHome(location);
+  std::vector<fs::path> candidates = {given};
+  if (given.is_relative()) {
+    candidates.clear();
+    for (const fs::path& base : options_.model_dirs)
+      candidates.push_back(fs::absolute(base / given));
+  }
+  for (const fs::path& candidate : candidates) {
+    std::error_code error;
+    fs::path folder = fs::canonical(candidate, error);
+    const auto contains = [&](const fs::path& base) { return IsInside(folder, base); };
+    if (error ||
+        !(options_.allow_any_folder || std::ranges::any_of(options_.model_dirs, contains))) {
+      continue;
+    }
+    if (fs::is_directory(folder)) return folder;
+    return absl::InvalidArgumentError(
+        absl::StrCat(location, " is a file; name the folder that holds ", kConfigFile));
+  }
+  // The same words whether or not it exists, so that a sweep cannot explore an agent's disk.
+  return absl::NotFoundError(absl::StrCat("there is no folder ", location,
+                                          options_.allow_any_folder
+                                              ? "; check the path"
+                                              : " under the agent's --model-dir; put it there"));
+}
+
+absl::StatusOr<fs::path> ModelStore::Locate(const v1::Model& model, const Task& task) {
+  // As in Transformers, a folder wins over a Hub id of that name; but not over a published model.
+  if (!model.has_shape()) {
+    absl::StatusOr<fs::path> folder = FindFolder(model.location());
+    if (folder.ok() || !IsHubId(model.location())) return folder;
+  }
+  if (!IsHubId(model.location())) return absl::InvalidArgumentError("that is not a Hub id");
+
+  HubRepository repository(options_.hub, model.location(), clock_, task);
+  const absl::Status config = repository.Fetch(kConfigFile);
+  if (absl::IsPermissionDenied(config)) {
+    return WithContext(config, "it does not exist, or needs an HF_TOKEN that may read it");
+  }
+  RETURN_IF_ERROR(config);
+  if (model.weights() == kRandom) return repository.folder();
+  ReadConfig(repository.folder());  // Refuses another architecture before gigabytes are fetched.
+  RETURN_IF_ERROR(FetchWeights(repository));
+  RETURN_IF_ERROR(FetchTokenizer(repository));
+  return repository.folder();
+}
+
+absl::StatusOr<std::string> ModelStore::ChecksumOf(const fs::path& file) {
+  const fs::path content = fs::canonical(file);
+  std::string& checksum =
+      checksums_[{content, fs::file_size(content), fs::last_write_time(content)}];
+  if (checksum.empty()) {
+    ASSIGN_OR_RETURN(checksum, Sha256OfFile(content));
+  }
+  // The Hub's cache names a file after its checksum.
+  const std::string name = content.filename();
+  if (IsHex(name, checksum.size()) && name != checksum) {
+    return absl::DataLossError(absl::StrCat(
+        content.string(), " does not match its checksum; delete it, and it is downloaded again"));
+  }
+  return checksum;
+}
+
+absl::StatusOr<protocol::ModelSource> ModelStore::Resolve(const v1::Model& model,
+                                                          const Task& task) {
+  const bool random = model.weights() == kRandom;
+  if (random && model.has_shape()) return RandomModel(FromProto(model.shape()));
+  ASSIGN_OR_RETURN(const fs::path folder, Locate(model, task));
+  if (random) return RandomModel(ReadConfig(folder).shape);
+
+  task.set_activity("checking " + model.name());
+  const Shape shape = OpenCheckpoint(folder)->config().shape;
+  if (model.has_shape() && shape != FromProto(model.shape())) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the checkpoint in ", folder.string(), " does not match that model: it has ",
+                     Describe(shape), "; delete it, and check HF_ENDPOINT"));
+  }
+  std::string weights = "sha256";
+  for (const std::string& file : WeightFiles(folder)) {
+    ASSIGN_OR_RETURN(const std::string checksum, ChecksumOf(folder / file));
+    absl::StrAppend(&weights, " ", checksum);
+  }
+  return protocol::ModelSource{
+      .folder = folder, .shape = shape, .digest = DigestOf(shape, weights)};
+}
+
+absl::StatusOr<protocol::ModelSource> ModelStore::Obtain(const v1::Model& model, const Task& task) {
+  absl::StatusOr<protocol::ModelSource> source = Capture([&] { return Resolve(model, task); });
+  if (source.ok() || absl::IsCancelled(source.status())) return source;
+  return absl::FailedPreconditionError(
+      absl::StrCat("cannot get ", model.name(), ": ", source.status().message(), ". ",
+                   model.has_shape()
+                       ? "A sweep with `weights: random` times the same arithmetic with no download"
+                       : "In a sweep, `weights: random` needs only its config.json, and a custom "
+                         "shape needs no file"));
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "agent/models/hub.h"
+#include "ridgeline/v1/types.pb.h"
+#include "runner/measure/protocol.h"
+
+namespace ridgeline {
+
+struct ModelStoreOptions {
+  HubSettings hub;
+  // Relative folders are looked for in these, and any folder must lie under one of them…
+  std::vector<std::filesystem::path> model_dirs;
+  // …unless the model was named by the same user who runs the agent.
+  bool allow_any_folder = false;
+};
+
+// Turns a sweep's model into something that a runner can load. Not thread-safe.
+class ModelStore {
+ public:
+  // `clock` must outlive the store.
+  ModelStore(ModelStoreOptions options, Clock& clock)
+      : options_(std::move(options)), clock_(clock) {}
+
+  // Downloads what is missing and checks the checkpoint. An error gives the cause and the remedy;
+  // no other model is ever put in this one's place.
+  absl::StatusOr<protocol::ModelSource> Obtain(const v1::Model& model, const Task& task);
+
+ private:
+  absl::StatusOr<protocol::ModelSource> Resolve(const v1::Model& model, const Task& task);
+  absl::StatusOr<std::filesystem::path> Locate(const v1::Model& model, const Task& task);
+  absl::StatusOr<std::filesystem::path> FindFolder(const std::string& location) const;
+  absl::StatusOr<std::string> ChecksumOf(const std::filesystem::path& file);
+
+  ModelStoreOptions options_;
+  Clock& clock_;
+  std::map<std::tuple<std::filesystem::path, uintmax_t, std::filesystem::file_time_type>,
+           std::string>
+      checksums_;
+};
+
+}  // namespace ridgeline

@@ -1,0 +1,135 @@
+#include "agent/runners/runner_process.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <fcntl.h>
+#include <poll.h>
+
+#include <array>
+#include <cerrno>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/status.h"
+
+namespace ridgeline {
+namespace {
+
+constexpr size_t kMaxLineBytes = 64 << 20;
+// How often a wait looks at its stop token. Each wake-up takes a core from the runner for a moment.
+constexpr absl::Duration kStopLatency = absl::Milliseconds(250);
+
+struct Pipe {
+  Descriptor read;
+  Descriptor write;
+};
+
+absl::StatusOr<Pipe> NewPipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "cannot make a pipe");
+  return Pipe{Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+// Empty at the end of the stream.
+std::string ReadSome(const Descriptor& source) {
+  std::array<char, 1 << 16> buffer;
+  const ssize_t count = TEMP_FAILURE_RETRY(read(source.get(), buffer.data(), buffer.size()));
+  return {buffer.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
+}
+
+}  // namespace
+
+absl::Status ToStatus(const protocol::Failed& failure) {
+  return ToStatus(Error(failure.fault, failure.message));
+}
+
+absl::StatusOr<std::unique_ptr<RunnerProcess>> RunnerProcess::Start(
+    const std::filesystem::path& program) {
+  ASSIGN_OR_RETURN(Pipe requests, NewPipe());
+  ASSIGN_OR_RETURN(Pipe events, NewPipe());
+  ASSIGN_OR_RETURN(Pipe errors, NewPipe());
+  std::unique_ptr<RunnerProcess> runner(new RunnerProcess);
+  ASSIGN_OR_RETURN(runner->process_, Subprocess::Start({.arguments = {program},
+                                                        .input = requests.read.get(),
+                                                        .output = events.write.get(),
+                                                        .errors = errors.write.get()}));
+  runner->requests_ = std::move(requests.write);
+  runner->events_ = std::move(events.read);
+  runner->errors_ = std::move(errors.read);
+  return runner;
+}
+
+void RunnerProcess::Send(const protocol::Request& request) {
+  const std::string line = protocol::Encode(request);
+  for (std::string_view rest = line; !rest.empty();) {
+    const ssize_t count = TEMP_FAILURE_RETRY(write(requests_.get(), rest.data(), rest.size()));
+    if (count < 0) return;
+    rest.remove_prefix(count);
+  }
+}
+
+void RunnerProcess::ReadErrors() {
+  constexpr size_t kKept = 400;
+  const std::string text = ReadSome(errors_);
+  if (text.empty()) {
+    errors_ = Descriptor();
+    return;
+  }
+  LogInfo("runner: ", absl::StripAsciiWhitespace(text));
+  last_words_ += text;
+  last_words_.erase(0, last_words_.size() - std::min(last_words_.size(), kKept));
+}
+
+absl::Status RunnerProcess::Death() {
+  const std::string ending = process_->Wait(absl::Seconds(2)).value_or("closed its output");
+  const std::string words =
+      absl::StrReplaceAll(absl::StripAsciiWhitespace(last_words_), {{"\n", " "}});
+  return absl::AbortedError(absl::StrCat(
+      "the runner ", ending, ending.ends_with("SIGKILL") ? ", perhaps for lack of memory" : "",
+      words.empty() ? "" : ", after printing: ", words));
+}
+
+absl::StatusOr<protocol::Event> RunnerProcess::Receive(absl::Duration timeout,
+                                                       std::stop_token stop) {
+  const absl::Duration deadline = SystemClock().Monotonic() + timeout;
+  size_t end = 0;
+  while ((end = unread_.find('\n')) == std::string::npos) {
+    const absl::Duration left = deadline - SystemClock().Monotonic();
+    if (stop.stop_requested()) return absl::CancelledError("interrupted");
+    if (left <= absl::ZeroDuration()) return absl::DeadlineExceededError("the runner is silent");
+    if (unread_.size() > kMaxLineBytes)
+      return absl::AbortedError("the runner sent an endless line");
+
+    std::array<pollfd, 2> sources = {{{errors_.get(), POLLIN}, {events_.get(), POLLIN}}};
+    poll(sources.data(), sources.size(),
+         1 + absl::ToInt64Milliseconds(std::min(left, kStopLatency)));
+    if (sources[0].revents != 0) ReadErrors();
+    if (sources[1].revents == 0) continue;
+    const std::string more = ReadSome(events_);
+    if (more.empty()) return Death();
+    unread_ += more;
+  }
+  const std::string line = unread_.substr(0, end);
+  unread_.erase(0, end + 1);
+  try {
+    return protocol::DecodeEvent(line);
+  } catch (const Error& error) {
+    return absl::AbortedError(error.what());
+  }
+}
+
+absl::StatusOr<std::vector<protocol::Event>> RunnerProcess::Ask(const protocol::Request& request,
+                                                                absl::Duration timeout,
+                                                                std::stop_token stop) {
+  Send(request);
+  std::vector<protocol::Event> events;
+  while (true) {
+    ASSIGN_OR_RETURN(protocol::Event event, Receive(timeout, stop));
+    if (const auto* failure = std::get_if<protocol::Failed>(&event)) return ToStatus(*failure);
+    if (std::holds_alternative<protocol::Done>(event)) return events;
+    events.push_back(std::move(event));
+  }
+}
+
+}  // namespace ridgeline

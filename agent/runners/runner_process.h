@@ -1,0 +1,61 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <filesystem>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "common/descriptor.h"
+#include "common/subprocess.h"
+#include "runner/measure/protocol.h"
+
+namespace ridgeline {
+
+// The agent's end of the pipe protocol. Tests substitute a script of events.
+class RunnerEvents {
+ public:
+  virtual ~RunnerEvents() = default;
+
+  // DeadlineExceeded: nothing came in time. Cancelled: a stop was requested. Aborted: the runner
+  // died or sent nonsense, and the message says how.
+  virtual absl::StatusOr<protocol::Event> Receive(absl::Duration timeout, std::stop_token stop) = 0;
+};
+
+// A runner as a child process, which is killed on destruction. Start it from the main thread: a
+// runner dies with the thread that started it. The process must ignore SIGPIPE. Not thread-safe.
+class RunnerProcess : public RunnerEvents {
+ public:
+  static absl::StatusOr<std::unique_ptr<RunnerProcess>> Start(const std::filesystem::path& program);
+
+  // If the runner has died, the next Receive says so.
+  void Send(const protocol::Request& request);
+  absl::StatusOr<protocol::Event> Receive(absl::Duration timeout, std::stop_token stop) override;
+
+  // Sends a request and returns its events up to Done. Failed becomes the status.
+  absl::StatusOr<std::vector<protocol::Event>> Ask(const protocol::Request& request,
+                                                   absl::Duration timeout, std::stop_token stop);
+
+  bool IsAlive() { return !process_->Wait(absl::ZeroDuration()); }
+  pid_t pid() const { return process_->pid(); }
+
+ private:
+  RunnerProcess() = default;
+
+  void ReadErrors();
+  absl::Status Death();
+
+  Descriptor requests_;
+  Descriptor events_;
+  Descriptor errors_;
+  std::unique_ptr<Subprocess> process_;
+  std::string unread_;      // Of `events_`.
+  std::string last_words_;  // The end of `errors_`.
+};
+
+absl::Status ToStatus(const protocol::Failed& failure);
+
+}  // namespace ridgeline

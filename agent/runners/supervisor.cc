@@ -1,0 +1,105 @@
+#include "agent/runners/supervisor.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "common/conversions.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace ridgeline {
+
+v1::Result EndedWith(v1::Result result, const absl::Status& outcome) {
+  result.set_status(outcome.ok()                        ? "ok"
+                    : absl::IsUnimplemented(outcome)    ? "skipped"
+                    : absl::IsDeadlineExceeded(outcome) ? "timeout"
+                                                        : "failed");
+  result.set_error(ValidUtf8(outcome.message().substr(0, 2000)));
+  return result;
+}
+
+Supervisor::Supervisor(const std::vector<v1::Attempt>& attempts, const v1::Result& base,
+                       const v1::Method& method, const Clock& clock, LeaseListener& listener)
+    : method_(method), clock_(clock), listener_(listener) {
+  for (const v1::Attempt& attempt : attempts) entries_.push_back({attempt, base});
+}
+
+absl::Duration Supervisor::Patience() const {
+  if (announced_ == nullptr) return absl::Seconds(method_.cooldown_seconds()) + absl::Minutes(5);
+  return absl::Seconds(method_.timeout_seconds()) - announced_->elapsed -
+         (clock_.Monotonic() - turn_start_);
+}
+
+bool Supervisor::Follow(RunnerEvents& runner, std::stop_token stop) {
+  while (true) {
+    const absl::StatusOr<protocol::Event> event = runner.Receive(Patience(), stop);
+    if (event.ok() && std::holds_alternative<protocol::Done>(*event)) {
+      announced_ = nullptr;
+      Charge(absl::InternalError("the runner finished without a word on this case"));
+      return true;
+    }
+    const absl::Status status = event.ok() ? Handle(*event) : event.status();
+    if (status.ok()) continue;
+    if (absl::IsDeadlineExceeded(status) && announced_ != nullptr) {
+      Charge(absl::DeadlineExceededError(absl::StrCat("the case took over timeout_seconds (",
+                                                      method_.timeout_seconds(),
+                                                      "); raise that, or measure fewer runs")));
+    } else if (!absl::IsCancelled(status)) {
+      Charge(status);
+    }
+    return false;
+  }
+}
+
+absl::StatusOr<Supervisor::Entry*> Supervisor::Find(size_t index) {
+  if (index < entries_.size() && !entries_[index].ended) return &entries_[index];
+  return absl::InternalError("the runner spoke of a case that it does not have");
+}
+
+absl::Status Supervisor::Handle(const protocol::Event& event) {
+  if (const auto* began = std::get_if<protocol::Began>(&event)) {
+    EndTurn();
+    ASSIGN_OR_RETURN(announced_, Find(began->index));
+    turn_start_ = clock_.Monotonic();
+  } else if (const auto* sampled = std::get_if<protocol::Sampled>(&event)) {
+    ASSIGN_OR_RETURN(Entry* const entry, Find(sampled->index));
+    v1::Result& result = entry->result;
+    for (const Sample& sample : sampled->samples) *result.add_samples() = ToProto(sample);
+    if (const auto peak = sampled->peak_memory_bytes) {
+      result.set_peak_memory_bytes(std::max(result.peak_memory_bytes(), *peak));
+    }
+    EndTurn();
+    listener_.SetProgress(entry->attempt, sampled->progress);
+  } else if (const auto* ended = std::get_if<protocol::Ended>(&event)) {
+    ASSIGN_OR_RETURN(Entry* const entry, Find(ended->index));
+    EndTurn();
+    End(*entry, ended->failure ? ToStatus(*ended->failure) : absl::OkStatus());
+  } else if (const auto* failed = std::get_if<protocol::Failed>(&event)) {
+    return ToStatus(*failed);
+  }
+  return absl::OkStatus();
+}
+
+void Supervisor::EndTurn() {
+  if (announced_ != nullptr) announced_->elapsed += clock_.Monotonic() - turn_start_;
+  announced_ = nullptr;
+}
+
+void Supervisor::End(Entry& entry, const absl::Status& outcome) {
+  entry.ended = true;
+  entry.result.set_elapsed_seconds(absl::ToDoubleSeconds(entry.elapsed));
+  listener_.Report(entry.attempt, EndedWith(std::move(entry.result), outcome));
+}
+
+// With no case announced it is everyone's fault, or a runner that always fails so would be given
+// the same cases for ever.
+void Supervisor::Charge(const absl::Status& fault) {
+  const Entry* const culprit = announced_;
+  EndTurn();
+  for (Entry& entry : entries_) {
+    if (!entry.ended && (culprit == nullptr || culprit == &entry)) End(entry, fault);
+  }
+}
+
+}  // namespace ridgeline

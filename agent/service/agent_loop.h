@@ -1,0 +1,30 @@
+#pragma once
+
+#include <absl/status/status.h>
+#include <absl/time/time.h>
+
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "agent/runners/lease_executor.h"
+#include "ridgeline/v1/agent.pb.h"
+
+namespace ridgeline {
+
+struct AgentOptions {
+  std::string server;
+  v1::AgentIdentity identity;
+  std::vector<LocalDevice> devices;
+  std::function<v1::Host()> describe_host;
+  // Return after this long with no sweep running or waiting for this agent.
+  std::optional<absl::Duration> exit_when_idle;
+};
+
+// Registers, and works on one lease after another until a stop is requested. It keeps trying while
+// the coordinator is away, and returns an error only if the coordinator refuses this agent.
+absl::Status RunAgent(const AgentOptions& options, LeaseExecutor& executor, std::stop_token stop);
+
+}  // namespace ridgeline

@@ -1,0 +1,14 @@
+# The peers that Ridgeline is timed against. They live apart from the build's environment, in
+# .env/peers, so that neither side's libraries can change the other's.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13
+  - pytorch=2.14.1=cpu_mkl*
+  - pip
+  - pip:
+      - transformers==5.27.1
+      - onnxruntime==1.32.0
+      - onnx
+      - onnxscript

@@ -1,0 +1,15 @@
+# Compiler settings, shared by the whole project and by runner/ when it is built alone.
+include_guard(GLOBAL)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+
+# Option structs are filled with designated initializers that leave out the defaults.
+add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers)
+add_link_options(LINKER:--as-needed)
+include_directories("${CMAKE_CURRENT_LIST_DIR}/..")

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/row_writer.h"
+#include "common/spelling.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "common/version.h"
+
+// What the two programs' command lines share. CLI11 is slow to compile, so only their `main` files
+// include this.
+namespace ridgeline {
+
+inline void AddFormatOption(CLI::App& command, Format& format) {
+  const auto choose = [&format](const std::string& name) {
+    const auto found = std::ranges::find(kFormatNames, name);
+    if (found == kFormatNames.end()) {
+      throw CLI::ValidationError("--format", SuggestSpelling(name, kFormatNames));
+    }
+    format = static_cast<Format>(found - kFormatNames.begin());
+  };
+  command.add_option_function<std::string>("--format", choose, "table, json, csv or markdown")
+      ->type_name("FORMAT");
+}
+
+inline void AddLabelOption(CLI::App& command, std::map<std::string, std::string>& labels,
+                           const std::string& help) {
+  const auto add = [&labels](const std::vector<std::string>& pairs) {
+    for (const std::string& pair : pairs) {
+      const size_t equals = pair.find('=');
+      if (equals == 0 || equals == std::string::npos || ValidUtf8(pair) != pair ||
+          !labels.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second) {
+        throw CLI::ValidationError("--label " + pair, "write KEY=VALUE, with each key once");
+      }
+    }
+  };
+  command.add_option_function<std::vector<std::string>>("--label", add, help)
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+}
+
+// Returns the exit status if the program should end now: after help, or bad usage.
+inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
+  app.set_version_flag("--version", app.get_name() + " " + Version());
+  app.require_subcommand(1);
+  if (argc < 2) {
+    std::cerr << app.help();
+    return kExitBadInput;
+  }
+  try {
+    app.parse(argc, argv);
+    return std::nullopt;
+  } catch (const CLI::Success& success) {
+    return app.exit(success);
+  } catch (const CLI::ParseError& error) {
+    if (!app.get_subcommands().empty()) {
+      return ExitWith(absl::InvalidArgumentError(
+          std::string(error.what()) + "\nSee `" + app.get_name() + " " +
+          app.get_subcommands()[0]->get_name() + " --help`. Flags come after the command."));
+    }
+    std::vector<std::string_view> commands;
+    for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+    return ExitWith(absl::InvalidArgumentError(std::string("unknown command '") + argv[1] + "'; " +
+                                               SuggestSpelling(argv[1], commands)));
+  }
+}
+
+// ExitWith, counting output that could not be written, as on a full disk, as a failure.
+inline int Finish(const absl::Status& status) {
+  if (std::cout.flush() || !status.ok()) return ExitWith(status);
+  return ExitWith(absl::DataLossError("cannot write all of the output; is the disk full?"));
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ridgeline/v1/types.pb.h"
+#include "runner/gpt2/case.h"
+#include "runner/measure/sampling.h"
+
+// Between wire messages and the types of the libraries under runner/, which know no Protobuf.
+namespace ridgeline {
+
+v1::Shape ToProto(const Shape& shape);
+Shape FromProto(const v1::Shape& shape);
+
+v1::Work ToProto(const Case& c);
+// Throws Error for a phase that this release does not know.
+Case FromProto(const v1::Work& work);
+
+v1::Sample ToProto(const Sample& sample);
+Sample FromProto(const v1::Sample& sample);
+
+Sampling SamplingOf(const v1::Method& method);
+
+}  // namespace ridgeline

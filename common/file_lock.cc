@@ -1,0 +1,41 @@
+#include "common/file_lock.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "common/clock.h"
+
+namespace ridgeline {
+
+absl::StatusOr<Descriptor> TryLock(const std::filesystem::path& file) {
+  // Another user's file in a shared folder opens only without O_CREAT.
+  constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+  Descriptor lock(open(file.c_str(), kFlags));
+  if (!lock.valid() && errno == ENOENT) {
+    std::error_code ignored;  // The open below reports it.
+    std::filesystem::create_directories(file.parent_path(), ignored);
+    constexpr mode_t kReadableByAll = 0644;
+    lock = Descriptor(open(file.c_str(), kFlags | O_CREAT, kReadableByAll));
+    if (lock.valid()) fchmod(lock.get(), kReadableByAll);
+  }
+  if (lock.valid() && flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+  if (errno == EWOULDBLOCK) return absl::UnavailableError(file.string() + " is locked");
+  return absl::FailedPreconditionError("cannot lock " + file.string() + ": " +
+                                       std::strerror(errno));
+}
+
+absl::StatusOr<Descriptor> WaitForLock(const std::filesystem::path& file, std::stop_token stop) {
+  while (true) {
+    absl::StatusOr<Descriptor> lock = TryLock(file);
+    if (!absl::IsUnavailable(lock.status())) return lock;
+    if (!SystemClock().Sleep(absl::Milliseconds(200), stop)) {
+      return absl::CancelledError("interrupted");
+    }
+  }
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <stop_token>
+
+namespace ridgeline {
+
+// Turns SIGINT, SIGTERM and SIGHUP into a stop request, so that the program can wind down. A second
+// SIGINT exits at once. Call it once, before any thread starts.
+std::stop_token CatchInterrupts();
+
+}  // namespace ridgeline

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+#include <string_view>
+
+#include "ridgeline/v1/types.pb.h"
+
+namespace ridgeline {
+
+inline constexpr const char* kPretrained = "pretrained";
+inline constexpr const char* kRandom = "random";
+
+// The pretrained model that a person means by a published model's name, a Hub id or a folder.
+// InvalidArgument: it looks like a published model's name, misspelt.
+absl::StatusOr<v1::Model> ModelNamed(const std::string& text);
+
+// Whether a model's location has the form NAME or OWNER/NAME. Anything else is a folder.
+bool IsHubId(std::string_view location);
+
+}  // namespace ridgeline

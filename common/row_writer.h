@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace ridgeline {
+
+// NULL, or a value.
+using Cell = std::variant<std::monostate, int64_t, double, std::string>;
+
+template <typename T>
+Cell CellOf(const std::optional<T>& value) {
+  return value ? Cell(*value) : Cell();
+}
+inline Cell TextOrNull(const std::string& text) { return text.empty() ? Cell() : Cell(text); }
+inline Cell CountOrNull(int64_t count) { return count > 0 ? Cell(count) : Cell(); }
+
+// Text as it is, and a number with all its digits. NULL is empty.
+std::string ExactText(const Cell& cell);
+
+enum class Format { kTable, kJson, kCsv, kMarkdown };
+inline constexpr std::array<std::string_view, 4> kFormatNames = {"table", "json", "csv",
+                                                                 "markdown"};
+
+// Prints rows in one format, in which text always stays text: a spreadsheet finds no formula in it,
+// a terminal no escape and a Markdown renderer no markup. JSON and CSV keep every digit. Only the
+// table format holds rows back until Finish.
+class RowWriter {
+ public:
+  // `out` must outlive the writer.
+  static std::unique_ptr<RowWriter> Create(Format format, std::vector<std::string> columns,
+                                           std::ostream& out);
+  virtual ~RowWriter() = default;
+
+  // Takes a cell for each column.
+  virtual void Write(const std::vector<Cell>& row) = 0;
+  virtual void Finish() {}
+};
+
+// Lays out a table for a terminal, leaving out columns that are empty in every row. A column in
+// which every cell starts like a number is aligned to the right.
+std::string AlignedTable(const std::vector<std::string>& headings,
+                         const std::vector<std::vector<std::string>>& rows,
+                         std::string_view indent = "");
+
+}  // namespace ridgeline

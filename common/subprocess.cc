@@ -1,0 +1,82 @@
+#include "common/subprocess.h"
+
+#include <absl/strings/str_cat.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "common/clock.h"
+
+namespace ridgeline {
+
+absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(const Options& options) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  int target = 0;
+  for (const int source : {options.input, options.output, options.errors}) {
+    if (source >= 0) {
+      posix_spawn_file_actions_adddup2(&actions, source, target++);
+    } else {
+      posix_spawn_file_actions_addopen(&actions, target++, "/dev/null", O_RDWR, 0);
+    }
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t unblocked;
+  sigemptyset(&unblocked);
+  posix_spawnattr_setsigmask(&attributes, &unblocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+
+  std::vector<char*> argv;
+  argv.reserve(options.arguments.size() + 1);
+  for (const std::string& text : options.arguments) argv.push_back(const_cast<char*>(text.c_str()));
+  argv.push_back(nullptr);
+  pid_t pid = 0;
+  // Unlike fork, this is safe beside gRPC's threads.
+  const int error = posix_spawn(&pid, argv[0], &actions, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("cannot start ", argv[0], ": ", std::strerror(error)));
+  }
+  return std::unique_ptr<Subprocess>(new Subprocess(pid));
+}
+
+Subprocess::~Subprocess() {
+  Signal(SIGKILL);
+  // A process that is stuck in a driver may never die, and must not take its parent with it.
+  Wait(absl::Seconds(10));
+}
+
+void Subprocess::Signal(int signal) const {
+  if (!ending_) kill(pid_, signal);
+}
+
+std::optional<std::string> Subprocess::Wait(absl::Duration timeout) {
+  Clock& clock = SystemClock();
+  const absl::Duration deadline = clock.Monotonic() + timeout;
+  while (!ending_) {
+    int status = 0;
+    const pid_t reaped = waitpid(pid_, &status, WNOHANG);
+    if (reaped < 0) {
+      ending_ = "ended";
+    } else if (reaped > 0 && WIFSIGNALED(status)) {
+      const char* name = sigabbrev_np(WTERMSIG(status));
+      ending_ = absl::StrCat("was killed by SIG", name != nullptr ? name : "RT");
+    } else if (reaped > 0) {
+      ending_ = absl::StrCat("exited with status ", WEXITSTATUS(status));
+    } else if (clock.Monotonic() >= deadline) {
+      break;
+    } else {
+      clock.Sleep(absl::Milliseconds(2), {});
+    }
+  }
+  return ending_;
+}
+
+}  // namespace ridgeline

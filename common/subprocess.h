@@ -1,0 +1,45 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+#include <sys/types.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ridgeline {
+
+// A child process in a process group of its own, so that Ctrl-C reaches only its parent, which then
+// ends it in good order. Not thread-safe.
+class Subprocess {
+ public:
+  struct Options {
+    std::vector<std::string> arguments;  // The first is the program's path. No shell sees them.
+    // Descriptors for the child's standard streams. -1 is /dev/null.
+    int input = -1;
+    int output = -1;
+    int errors = -1;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Subprocess>> Start(const Options& options);
+
+  Subprocess(const Subprocess&) = delete;
+  // Kills the child if it still runs.
+  ~Subprocess();
+
+  pid_t pid() const { return pid_; }
+  void Signal(int signal) const;
+
+  // How the child ended, as in "was killed by SIGSEGV". Nothing if it outlasts `timeout`.
+  std::optional<std::string> Wait(absl::Duration timeout);
+
+ private:
+  explicit Subprocess(pid_t pid) : pid_(pid) {}
+
+  pid_t pid_;
+  std::optional<std::string> ending_;
+};
+
+}  // namespace ridgeline

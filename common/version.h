@@ -1,0 +1,7 @@
+#pragma once
+
+namespace ridgeline {
+
+const char* Version();
+
+}  // namespace ridgeline

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/row_writer.h"
+
+namespace ridgeline {
+
+// A row of the `results` view, read by column name. A column that the row lacks, as it may if an
+// older coordinator sent it, is NULL.
+class ResultRow {
+ public:
+  using Columns = std::shared_ptr<const std::vector<std::string>>;
+
+  ResultRow(Columns columns, std::vector<Cell> cells)
+      : columns_(std::move(columns)), cells_(std::move(cells)) {}
+
+  Cell At(std::string_view column) const {
+    const size_t index = std::ranges::find(*columns_, column) - columns_->begin();
+    return index < cells_.size() ? cells_[index] : Cell();
+  }
+
+  // Empty for NULL.
+  std::string Text(std::string_view column) const { return ExactText(At(column)); }
+
+  std::optional<double> Number(std::string_view column) const {
+    const Cell cell = At(column);
+    if (const auto* integer = std::get_if<int64_t>(&cell)) return static_cast<double>(*integer);
+    if (const auto* real = std::get_if<double>(&cell)) return *real;
+    return std::nullopt;
+  }
+
+  // 0 for NULL.
+  int64_t Count(std::string_view column) const {
+    return static_cast<int64_t>(Number(column).value_or(0));
+  }
+
+  template <typename Names>
+  std::vector<Cell> Select(const Names& columns) const {
+    std::vector<Cell> cells;
+    cells.reserve(std::size(columns));
+    for (const auto& column : columns) cells.push_back(At(column));
+    return cells;
+  }
+
+  bool ok() const { return Text("status") == "ok"; }
+
+ private:
+  Columns columns_;
+  std::vector<Cell> cells_;
+};
+
+// Groups rows that agree in these columns. Groups keep the order of their first rows.
+template <typename Names>
+std::vector<std::vector<ResultRow>> GroupRows(const std::vector<ResultRow>& rows,
+                                              const Names& columns) {
+  std::vector<std::vector<ResultRow>> groups;
+  std::map<std::vector<Cell>, size_t> indices;
+  for (const ResultRow& row : rows) {
+    const auto [found, is_new] = indices.emplace(row.Select(columns), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[found->second].push_back(row);
+  }
+  return groups;
+}
+
+}  // namespace ridgeline

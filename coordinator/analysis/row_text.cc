@@ -1,0 +1,26 @@
+#include "coordinator/analysis/row_text.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/text.h"
+
+namespace ridgeline {
+
+std::string DeviceText(const ResultRow& row) {
+  return Printable(absl::StrCat(row.Text("device_name"), " (", row.Text("device_id"), ")"));
+}
+
+std::string SetupText(const ResultRow& row) {
+  const int64_t threads = row.Count("threads");
+  return Printable(absl::StrCat(row.Text("model"),
+                                row.Text("weights") == "random" ? " with random weights, " : ", ",
+                                row.Text("precision"), ", ", row.Text("kernels"), " kernels",
+                                threads > 0 ? ", " + Counted(threads, "thread") : ""));
+}
+
+std::string Shown(const ResultRow& row, std::string_view column, std::string (*show)(double)) {
+  const std::optional<double> number = row.Number(column);
+  return number ? show(*number) : "";
+}
+
+}  // namespace ridgeline

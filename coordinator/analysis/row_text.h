@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "coordinator/analysis/result_row.h"
+
+// Parts of a result in words, safe to print.
+namespace ridgeline {
+
+// "AMD EPYC (lab-1/cpu:cpu)"
+std::string DeviceText(const ResultRow& row);
+// "gpt2-small, fp32, tuned kernels, 2 threads"
+std::string SetupText(const ResultRow& row);
+
+// A number as `show` writes it. Empty for NULL.
+std::string Shown(const ResultRow& row, std::string_view column, std::string (*show)(double));
+
+}  // namespace ridgeline

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/row_writer.h"
+
+// The coordinator's commands. Each prints its data to stdout, and anything else to stderr.
+namespace ridgeline {
+
+// Which coordinator a command uses.
+struct Endpoint {
+  std::string server;    // HOST:PORT. If empty, the command is embedded.
+  std::string database;  // For an embedded command.
+};
+
+// Filters as they were typed.
+struct FilterFlags {
+  std::map<std::string, std::vector<std::string>> columns;
+  std::vector<std::string> sweeps;
+  std::map<std::string, std::string> labels;
+  std::string since;
+  std::string until;
+};
+
+struct SubmitOptions {
+  std::string file;
+  bool detach = false;
+  bool dry_run = false;
+};
+
+struct QueryOptions {
+  std::vector<std::string> columns;
+  bool raw_samples = false;
+};
+
+absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options, Format format);
+absl::Status Serve(const std::string& database, const std::string& listen);
+absl::Status ShowStatus(const Endpoint& endpoint, const std::string& sweep, Format format);
+absl::Status Cancel(const Endpoint& endpoint, const std::string& sweep, Format format);
+absl::Status ShowAgents(const Endpoint& endpoint, Format format);
+absl::Status Query(const Endpoint& endpoint, const FilterFlags& filters,
+                   const QueryOptions& options, Format format);
+
+}  // namespace ridgeline

@@ -1,0 +1,164 @@
+#include "coordinator/cli/connection.h"
+
+#include <filesystem>
+#include <iostream>
+
+#include "common/channel.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "coordinator/service/server.h"
+#include "ridgeline/v1/client.grpc.pb.h"
+#include "storage/store.h"
+
+namespace ridgeline {
+namespace {
+
+using Stub = v1::ClientService::Stub;
+
+std::vector<Cell> CellsOf(const v1::Row& row) {
+  std::vector<Cell> cells;
+  for (const v1::Value& value : row.values()) {
+    cells.push_back(value.has_integer() ? Cell(value.integer())
+                    : value.has_real()  ? Cell(value.real())
+                    : value.has_text()  ? Cell(value.text())
+                                        : Cell());
+  }
+  return cells;
+}
+
+class GrpcConnection : public Connection {
+ public:
+  // `address` is empty for an embedded server, which the connection may own.
+  explicit GrpcConnection(const std::shared_ptr<grpc::Channel>& channel, std::string address = "",
+                          std::unique_ptr<Server> owned = nullptr)
+      : owned_(std::move(owned)), address_(std::move(address)), stub_(channel) {}
+
+  absl::StatusOr<v1::SweepStatus> SubmitSweep(const v1::SubmitSweepRequest& request) override {
+    ASSIGN_OR_RETURN(const auto response, Unary(&Stub::SubmitSweep, request));
+    return response.status();
+  }
+
+  absl::Status WatchSweep(int64_t sweep_id, std::stop_token stop,
+                          const std::function<bool(const v1::SweepStatus&)>& visit) override {
+    v1::WatchSweepRequest request;
+    request.set_sweep(std::to_string(sweep_id));
+    return Stream<v1::WatchSweepResponse>(
+        &Stub::WatchSweep, request, stop,
+        [&](const v1::WatchSweepResponse& response) { return visit(response.status()); });
+  }
+
+  absl::StatusOr<v1::GetStatusResponse> GetStatus(const std::string& sweep) override {
+    v1::GetStatusRequest request;
+    request.set_sweep(ValidUtf8(sweep));
+    return Unary(&Stub::GetStatus, request);
+  }
+
+  absl::StatusOr<v1::SweepStatus> CancelSweep(const std::string& sweep,
+                                              const std::string& reason) override {
+    v1::CancelSweepRequest request;
+    request.set_sweep(ValidUtf8(sweep));
+    request.set_reason(reason);
+    ASSIGN_OR_RETURN(const auto response, Unary(&Stub::CancelSweep, request));
+    return response.status();
+  }
+
+  absl::StatusOr<v1::ListAgentsResponse> ListAgents() override {
+    return Unary(&Stub::ListAgents, v1::ListAgentsRequest());
+  }
+
+  absl::Status QueryResults(const v1::ResultFilter& filter,
+                            const std::function<absl::Status(const ResultRow&)>& visit) override {
+    v1::QueryResultsRequest request;
+    *request.mutable_filter() = filter;
+    ResultRow::Columns columns;
+    absl::Status visited;
+    RETURN_IF_ERROR(Stream<v1::QueryResultsResponse>(
+        &Stub::QueryResults, request, {}, [&](const v1::QueryResultsResponse& response) {
+          if (!columns) {
+            columns = std::make_shared<std::vector<std::string>>(response.columns().begin(),
+                                                                 response.columns().end());
+          }
+          for (const v1::Row& row : response.rows()) {
+            if (visited.ok()) visited = visit(ResultRow(columns, CellsOf(row)));
+          }
+          return visited.ok();
+        }));
+    return visited;
+  }
+
+  absl::StatusOr<v1::GetResultResponse> GetResult(const ResultRow& row) override {
+    v1::GetResultRequest request;
+    request.set_result_id(row.Count("result_id"));
+    return Unary(&Stub::GetResult, request);
+  }
+
+ private:
+  absl::Status Explained(const absl::Status& status) const {
+    if (address_.empty() || !IsTransient(status)) return status;
+    return absl::UnavailableError(absl::StrCat("the coordinator at ", address_,
+                                               " does not answer (", status.message(),
+                                               "); check that `coordinator serve` runs there"));
+  }
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                              Response*),
+                                 const Request& request) {
+    absl::StatusOr<Response> response = Call(stub_, method, request);
+    if (!response.ok()) return Explained(response.status());
+    return response;
+  }
+
+  // A stream that this side ends is no error.
+  template <typename Response, typename Method, typename Request>
+  absl::Status Stream(Method method, const Request& request, std::stop_token stop,
+                      const std::function<bool(const Response&)>& visit) {
+    grpc::ClientContext context;
+    const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
+    const auto reader = (stub_.*method)(&context, request);
+    bool wanted = true;
+    for (Response response; wanted && reader->Read(&response);) wanted = visit(response);
+    if (!wanted) context.TryCancel();
+    const absl::Status status = FromGrpc(reader->Finish());
+    return wanted && !stop.stop_requested() ? Explained(status) : absl::OkStatus();
+  }
+
+  std::unique_ptr<Server> owned_;
+  std::string address_;
+  Stub stub_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Endpoint& endpoint) {
+  if (!endpoint.server.empty()) {
+    ASSIGN_OR_RETURN(const auto channel, OpenChannel(endpoint.server));
+    return std::make_unique<GrpcConnection>(channel, endpoint.server);
+  }
+  std::error_code error;
+  const bool missing = !std::filesystem::exists(endpoint.database, error) && !error;
+  if (missing) {
+    std::cerr << "There is no database at " << Printable(endpoint.database)
+              << " yet; `coordinator submit` makes it.\n";
+  }
+  ASSIGN_OR_RETURN(
+      std::unique_ptr<Server> server,
+      Server::Start({.database = missing ? storage::Store::kInMemory : endpoint.database}));
+  const std::shared_ptr<grpc::Channel> channel = server->InProcessChannel();
+  return std::make_unique<GrpcConnection>(channel, "", std::move(server));
+}
+
+std::unique_ptr<Connection> Connection::To(Server& server) {
+  return std::make_unique<GrpcConnection>(server.InProcessChannel());
+}
+
+absl::StatusOr<std::vector<ResultRow>> Connection::AllResults(const v1::ResultFilter& filter) {
+  std::vector<ResultRow> rows;
+  RETURN_IF_ERROR(QueryResults(filter, [&](const ResultRow& row) {
+    rows.push_back(row);
+    return absl::OkStatus();
+  }));
+  return rows;
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,91 @@
+#include "coordinator/cli/filters.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include <set>
+
+#include "common/clock.h"
+#include "common/spelling.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "runner/gpt2/shape.h"
+#include "storage/result_query.h"
+
+namespace ridgeline {
+namespace {
+
+std::string StoredSpelling(const std::string& column, std::string_view typed) {
+  static const std::set<std::string> lower_case = {"phase",   "kernels", "weights",     "status",
+                                                   "backend", "vendor",  "device_kind", "roof",
+                                                   "bound",   "flags"};
+  const NamedModel* named = column == "model" ? FindNamedModel(typed) : nullptr;
+  if (named != nullptr) return std::string(named->name);
+  if (column == "precision") return CanonicalPrecision(typed);
+  return ValidUtf8(lower_case.contains(column) ? absl::AsciiStrToLower(typed) : typed);
+}
+
+// A whole day as `--until` includes that day.
+absl::StatusOr<std::string> ParseMoment(const std::string& text, absl::Time now, bool end_of_day) {
+  absl::Time time;
+  if (absl::ParseTime("%Y-%m-%d", text, &time, nullptr)) {
+    return FormatUtc(time + absl::Hours(end_of_day ? 24 : 0));
+  }
+  for (const char* format : {absl::RFC3339_full, "%Y-%m-%d%ET%H:%M:%E*S", "%Y-%m-%d %H:%M:%E*S",
+                             "%Y-%m-%d%ET%H:%M", "%Y-%m-%d %H:%M"}) {
+    if (absl::ParseTime(format, text, &time, nullptr)) return FormatUtc(time);
+  }
+  absl::Duration age;
+  std::string_view number = text;
+  double days = 0;
+  if (absl::ConsumeSuffix(&number, "d") && absl::SimpleAtod(number, &days)) {
+    return FormatUtc(now - absl::Hours(24 * days));
+  }
+  if (absl::ParseDuration(text, &age)) return FormatUtc(now - age);
+  return absl::InvalidArgumentError(
+      "'" + text + "' is not a time; write 2026-01-31, 2026-01-31T09:00 (UTC), or an age: 2h, 7d");
+}
+
+}  // namespace
+
+absl::Status CheckColumn(const std::string& name) {
+  if (storage::FindColumn(name) != nullptr) return absl::OkStatus();
+  std::vector<std::string_view> names;
+  for (const storage::Column& column : storage::ResultColumns()) names.push_back(column.name);
+  return absl::InvalidArgumentError("there is no column '" + name + "'; " +
+                                    SuggestSpelling(name, names));
+}
+
+absl::StatusOr<v1::ResultFilter> BuildFilter(const FilterFlags& flags, absl::Time now) {
+  v1::ResultFilter filter;
+  for (const auto& [column, lists] : flags.columns) {
+    if (lists.empty()) continue;
+    RETURN_IF_ERROR(CheckColumn(column));
+    v1::ColumnFilter& test = *filter.add_columns();
+    test.set_column(column);
+    for (const std::string& list : lists) {
+      for (const std::string_view value : absl::StrSplit(list, ',')) {
+        test.add_values(StoredSpelling(column, absl::StripAsciiWhitespace(value)));
+      }
+      // The commas may be part of one name.
+      const bool has_comma = list.find(',') != std::string::npos;
+      if (has_comma && !storage::FindColumn(column)->numeric) test.add_values(ValidUtf8(list));
+    }
+  }
+  for (const std::string& list : flags.sweeps) {
+    for (const std::string_view sweep : absl::StrSplit(list, ','))
+      filter.add_sweeps(ValidUtf8(sweep));
+  }
+  filter.mutable_labels()->insert(flags.labels.begin(), flags.labels.end());
+  if (!flags.since.empty()) {
+    ASSIGN_OR_RETURN(*filter.mutable_since(), ParseMoment(flags.since, now, /*end_of_day=*/false));
+  }
+  if (!flags.until.empty()) {
+    ASSIGN_OR_RETURN(*filter.mutable_until(), ParseMoment(flags.until, now, /*end_of_day=*/true));
+  }
+  return filter;
+}
+
+}  // namespace ridgeline

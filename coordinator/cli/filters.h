@@ -1,0 +1,18 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include "coordinator/cli/commands.h"
+#include "ridgeline/v1/client.pb.h"
+
+namespace ridgeline {
+
+// Splits lists at commas, and turns other spellings of a model, precision or time into the stored
+// one. `now` is what a time such as "2h" counts back from.
+absl::StatusOr<v1::ResultFilter> BuildFilter(const FilterFlags& flags, absl::Time now);
+
+// InvalidArgument, with the nearest spelling, unless the `results` view has the column.
+absl::Status CheckColumn(const std::string& name);
+
+}  // namespace ridgeline

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <memory>
+#include <stop_token>
+
+#include "common/subprocess.h"
+#include "coordinator/service/server.h"
+
+namespace ridgeline {
+
+// What an embedded `submit` runs on: a server, and a real agent as a child process, joined by a
+// socket that only this user can reach. Destroying it ends both, and the agent's runner.
+class LocalAgent {
+ public:
+  // Returns once the agent has registered. Relative model folders are looked for in `model_dir`,
+  // and then in the current one.
+  static absl::StatusOr<std::unique_ptr<LocalAgent>> Start(const std::string& database,
+                                                           const std::filesystem::path& model_dir,
+                                                           std::stop_token stop);
+  ~LocalAgent();
+
+  Server& server() { return *server_; }
+  // An error if the agent has exited.
+  absl::Status CheckAlive();
+
+ private:
+  LocalAgent() = default;
+
+  std::filesystem::path private_folder_;
+  std::unique_ptr<Server> server_;
+  std::unique_ptr<Subprocess> agent_;
+};
+
+}  // namespace ridgeline

@@ -1,0 +1,77 @@
+#include "coordinator/scheduling/device_selection.h"
+
+#include <absl/strings/str_cat.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+#include "common/device_rows.h"
+
+namespace ridgeline {
+namespace {
+
+bool Matches(const v1::DeviceSelector& selector, const storage::PlacedDevice& placed) {
+  const v1::Device& device = placed.device;
+  const auto allows = [](const auto& values, const std::string& value) {
+    return values.empty() || std::ranges::count(values, value) > 0;
+  };
+  const auto fits_name = [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), device.name().c_str(), FNM_CASEFOLD) == 0;
+  };
+  const auto has_label = [&](const auto& label) {
+    const auto found = placed.host.labels().find(label.first);
+    return found != placed.host.labels().end() && found->second == label.second;
+  };
+  if (device.kind() == "software" && selector.kinds().empty()) return false;
+  return device.unusable().empty() && allows(selector.kinds(), device.kind()) &&
+         allows(selector.backends(), device.backend()) &&
+         allows(selector.vendors(), device.vendor()) &&
+         (selector.names().empty() || std::ranges::any_of(selector.names(), fits_name)) &&
+         std::ranges::all_of(selector.labels(), has_label);
+}
+
+std::vector<std::string> ClassOf(const v1::Device& device) {
+  return {device.name(), device.backend(), device.driver(), device.engine_version(),
+          std::to_string(device.usable_cores())};
+}
+
+}  // namespace
+
+Devices SelectDevices(const v1::DeviceSelector& selector, const Devices& devices) {
+  Devices selected;
+  std::ranges::copy_if(devices, std::back_inserter(selected),
+                       [&](const auto& placed) { return Matches(selector, placed); });
+  return selected;
+}
+
+std::vector<Devices> GroupIntoTargets(const v1::DeviceSelector& selector, const Devices& devices) {
+  std::map<std::vector<std::string>, Devices> groups;
+  for (const storage::PlacedDevice& placed : devices) {
+    groups[selector.each_class() ? ClassOf(placed.device) : std::vector{placed.device.device_id()}]
+        .push_back(placed);
+  }
+  std::vector<Devices> targets;
+  targets.reserve(groups.size());
+  for (auto& [key, group] : groups) targets.push_back(std::move(group));
+  return targets;
+}
+
+std::string DescribeDevices(const Devices& devices) {
+  if (devices.empty())
+    return "No agent is connected; start one with `agent run --server HOST:PORT`";
+  constexpr size_t kMostListed = 12;
+  std::string text = "Change `devices:` to fit what is connected:";
+  for (const auto& [device, host] :
+       std::span(devices).first(std::min(devices.size(), kMostListed))) {
+    absl::StrAppend(&text, "\n  ", device.device_id(), ": name ", device.name(), ", kind ",
+                    device.kind(), ", backend ", device.backend(), ", vendor ", device.vendor(),
+                    host.labels().empty() ? "" : ", labels ", LabelsText(host),
+                    device.unusable().empty() ? "" : "; unusable: ", device.unusable());
+  }
+  if (devices.size() > kMostListed) text += "\n  and more, which `coordinator agents` lists";
+  return text;
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,80 @@
+#include "coordinator/scheduling/jobs.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/clock.h"
+#include "common/conversions.h"
+#include "coordinator/analysis/result_cells.h"
+#include "runner/gpt2/cost_model.h"
+#include "runner/measure/stopping_rule.h"
+#include "storage/sweeps.h"
+
+namespace ridgeline {
+namespace {
+
+// A guess for a middling device. It only sizes a setup's first lease and weighs the progress bar.
+double GuessSeconds(const v1::Setup& setup, const Case& c, const v1::Method& method) {
+  const Shape shape =
+      setup.model().has_shape() ? FromProto(setup.model().shape()) : NamedModels().front().shape;
+  const bool on_cpu = setup.threads() > 0;
+  const double flops_per_second = on_cpu ? 1e11 * setup.threads() : 2e12;
+  const double bytes_per_second = on_cpu ? 3e10 : 1e11;
+  constexpr double kLaunchSeconds = 5e-6;
+  double step_seconds = 0;
+  for (const OperatorCost& op : CostOf(shape, ParsePrecision(setup.precision()), c).operators) {
+    step_seconds += op.launches * std::max({op.flops / flops_per_second,
+                                            op.bytes / bytes_per_second, kLaunchSeconds});
+  }
+  const double slowdown = ParseKernels(setup.kernels()) == Kernels::kPlain ? 2 : 1;
+  return ExpectedSeconds(SamplingOf(method), slowdown * step_seconds * StepsPerRun(c));
+}
+
+}  // namespace
+
+void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
+               const std::vector<Devices>& targets) {
+  for (int64_t target = 0; target < std::ssize(targets); ++target) {
+    for (const storage::PlacedDevice& placed : targets[target]) {
+      storage::AddToTarget(db, sweep_id, target, placed.device.device_id());
+    }
+    const v1::Device& device = targets[target].front().device;
+    std::set<std::string> queued;
+    for (v1::Case next : plan.cases()) {
+      v1::Setup& setup = *next.mutable_setup();
+      if (device.kind() != "cpu") {
+        setup.clear_threads();
+      } else if (setup.threads() == 0) {
+        setup.set_threads(device.usable_cores());
+      }
+      if (!queued.insert(next.SerializeAsString()).second) continue;
+      storage::QueueJob(
+          db, {.sweep_id = sweep_id,
+               .target = target,
+               .setup = setup,
+               .work = next.work(),
+               .expected_seconds = GuessSeconds(setup, FromProto(next.work()), plan.method())});
+    }
+  }
+}
+
+void RecordResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
+                  const storage::PlacedDevice& where, absl::Time now) {
+  storage::InsertResult(db, job, CellsOf(job, result, where, now), result, where);
+  const bool measured = result.status() == "ok";
+  storage::FinishJob(db, job.id, measured ? std::optional(result.elapsed_seconds()) : std::nullopt);
+  if (storage::IsAllFinished(db, job.sweep_id)) {
+    storage::EndSweep(db, job.sweep_id, storage::kFinished, "", FormatUtc(now));
+  }
+}
+
+void RecordEnding(storage::Database& db, const storage::Job& job, const std::string& status,
+                  const std::string& error, absl::Time now) {
+  v1::Result result;
+  result.set_status(status);
+  result.set_error(error);
+  const std::string device_id = storage::DevicesOfTarget(db, job.sweep_id, job.target).at(0);
+  RecordResult(db, job, result, storage::GetDevice(db, device_id), now);
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "coordinator/sweep/values.h"
+#include "ridgeline/v1/types.pb.h"
+
+namespace ridgeline {
+
+// Reads `models` and multiplies them by `weights`, which does not apply to custom shapes. Each
+// distinct model comes once. Throws LineError.
+std::vector<v1::Model> ReadModels(const Value& models, const std::vector<std::string>& weights);
+
+}  // namespace ridgeline

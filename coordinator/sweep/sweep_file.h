@@ -1,0 +1,17 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+
+#include "ridgeline/v1/types.pb.h"
+
+namespace ridgeline {
+
+inline constexpr int64_t kMaxCases = 10'000;
+
+// Checks a sweep file and expands it into cases, with those of one setup side by side.
+// InvalidArgument: the message starts with the file's name and the line.
+absl::StatusOr<v1::Plan> ParseSweep(const std::string& bytes, const std::string& file_name);
+
+}  // namespace ridgeline

@@ -1,0 +1,36 @@
+# Everything that builds, tests and lints Ridgeline. The scripts install it into .env/build.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain
+  - cxx-compiler=2.0
+  - gxx=15
+  - cmake=4
+  - ninja=1.13
+  - ccache=4
+  - pkg-config
+  # Libraries. gRPC and libtorch fix the versions of Protobuf and Abseil between them.
+  - libtorch=2.14.1=cpu_mkl*
+  - onednn=3.13=omp*
+  - libgrpc=1.83
+  - libprotobuf
+  - libabseil
+  - libsqlite>=3.51.3 # Earlier versions can corrupt a WAL that two connections write.
+  - yaml-cpp=0.8
+  - cli11=2.7
+  - nlohmann_json=3.12
+  - libcurl=8
+  - openssl=3
+  - pcre2=10
+  # Tests and linters
+  - gtest=1.17
+  - gmock=1.17
+  - python=3.11
+  - pytest
+  - clang-tools=22.1.0
+  - clang-22=22.1.0 # The built-in headers that clang-tidy needs.
+  - buf=1.66
+  - shellcheck=0.11
+  - ruff=0.16
+  - mypy=2.3

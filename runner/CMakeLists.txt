@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(ridgeline_runners LANGUAGES CXX)
+include(../cmake/Settings.cmake)
+
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
+
+add_library(ridgeline_gpt2 STATIC
+  gpt2/case.cc
+  gpt2/checkpoint.cc
+  gpt2/cost_model.cc
+  gpt2/json_file.cc
+  gpt2/prompts.cc
+  gpt2/safetensors.cc
+  gpt2/shape.cc
+  gpt2/tokenizer.cc
+  gpt2/weights.cc)
+target_link_libraries(ridgeline_gpt2 PRIVATE nlohmann_json::nlohmann_json PkgConfig::PCRE2)
+
+add_library(ridgeline_measure STATIC
+  measure/phases.cc
+  measure/process_meter.cc
+  measure/protocol.cc
+  measure/rounds.cc
+  measure/runner.cc
+  measure/statistics.cc
+  measure/stopping_rule.cc)
+target_link_libraries(ridgeline_measure PUBLIC ridgeline_gpt2 PRIVATE nlohmann_json::nlohmann_json)
+
+add_subdirectory(torch)

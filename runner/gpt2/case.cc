@@ -1,0 +1,53 @@
+#include "runner/gpt2/case.h"
+
+#include <algorithm>
+#include <span>
+
+#include "runner/gpt2/error.h"
+
+namespace ridgeline {
+namespace {
+
+template <typename Enum>
+Enum Parse(std::span<const std::string_view> names, std::string_view name, std::string_view what) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw Error(Fault::kInvalid, "unknown ", what, " '", name, "'");
+  return static_cast<Enum>(found - names.begin());
+}
+
+}  // namespace
+
+std::string_view Name(Phase phase) { return kPhaseNames.at(static_cast<size_t>(phase)); }
+std::string_view Name(Kernels kernels) { return kKernelsNames.at(static_cast<size_t>(kernels)); }
+std::string_view Name(Precision precision) {
+  return kPrecisionNames.at(static_cast<size_t>(precision));
+}
+
+Phase ParsePhase(std::string_view name) { return Parse<Phase>(kPhaseNames, name, "phase"); }
+Precision ParsePrecision(std::string_view name) {
+  return Parse<Precision>(kPrecisionNames, name, "precision");
+}
+Kernels ParseKernels(std::string_view name) {
+  return Parse<Kernels>(kKernelsNames, name, "kernels");
+}
+
+bool ProducesTokens(Phase phase) { return phase == Phase::kDecode || phase == Phase::kGenerate; }
+
+int64_t TokensPerLatency(const Case& c) {
+  if (c.phase == Phase::kDecode) return c.batch_size;
+  return c.batch_size * (c.phase == Phase::kGenerate ? c.new_tokens : c.sequence_length);
+}
+
+int64_t StepsPerRun(const Case& c) { return c.phase == Phase::kDecode ? c.new_tokens : 1; }
+
+std::optional<std::string> ContextOverflow(const Case& c, const Shape& shape) {
+  const int64_t excess = c.sequence_length + c.new_tokens - shape.context;
+  if (excess <= 0) return std::nullopt;
+  const bool generates = c.new_tokens > 0;
+  return Concat("sequence length (", c.sequence_length, ")",
+                generates ? Concat(" + new_tokens (", c.new_tokens, ")") : "", " exceeds the ",
+                shape.context, "-token context; lower ", generates ? "either" : "it", " by ",
+                excess);
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,120 @@
+#include "runner/gpt2/cost_model.h"
+
+namespace ridgeline {
+namespace {
+
+// Some new positions of every sequence going through the model once.
+struct Pass {
+  double repeats = 1;
+  double positions = 0;        // New positions per sequence.
+  double cached = 0;           // Earlier positions per sequence, read from the KV cache.
+  double logit_positions = 0;  // Positions per sequence that get logits.
+  bool fills_cache = false;
+  bool chooses = false;
+};
+
+// Bytes per number.
+struct Sizes {
+  double matrix_weight;
+  double activation;
+};
+
+Sizes SizesOf(Precision precision) {
+  if (precision == Precision::kInt8) return {1, 4};
+  if (precision == Precision::kFp16 || precision == Precision::kBf16) return {2, 2};
+  return {4, 4};
+}
+
+// A step's cost is linear in its context, so the mean step is the one at the mean context.
+Pass Steps(double prompt, double count, double repeats) {
+  return {.repeats = repeats,
+          .positions = 1,
+          .cached = prompt + (count - 1) / 2,
+          .logit_positions = 1,
+          .fills_cache = true,
+          .chooses = true};
+}
+
+std::vector<Pass> PassesOf(const Case& c) {
+  const double prompt = c.sequence_length;
+  if (c.phase == Phase::kForward) return {{.positions = prompt, .logit_positions = prompt}};
+  if (c.phase == Phase::kDecode) return {Steps(prompt, c.new_tokens, 1)};
+  std::vector<Pass> passes = {{.positions = prompt,
+                               .logit_positions = 1,
+                               .fills_cache = true,
+                               .chooses = c.phase == Phase::kGenerate}};
+  // The first new token comes from the prefill's logits.
+  if (c.new_tokens > 1) passes.push_back(Steps(prompt, c.new_tokens - 1, c.new_tokens - 1));
+  return passes;
+}
+
+void AddPass(const Shape& shape, Sizes sizes, double batch, const Pass& pass, Cost& cost) {
+  const double layers = shape.layers;
+  const double width = shape.width;
+  const double attention = shape.attention_width();
+  const double rows = batch * pass.positions;
+  const double logit_rows = batch * pass.logit_positions;
+
+  const auto add = [&](Operator op, double launches, double flops, double numbers,
+                       double weights = 0) {
+    cost.operators.push_back({op, launches * pass.repeats, flops,
+                              numbers * sizes.activation + weights * sizes.matrix_weight});
+  };
+  // `residual` is 1 where the output is added to the hidden state, which is read for that.
+  const auto add_linear = [&](Operator op, double in, double out, double residual) {
+    add(op, layers, 2 * rows * in * out, rows * (in + out * (1 + residual)) + out, in * out);
+  };
+  // Causal attention: each position meets the cached ones, those before it and itself.
+  const double pairs = rows * (pass.cached + (pass.positions + 1) / 2);
+  const double cache_traffic = 2 * (batch * pass.cached + (pass.fills_cache ? rows : 0));
+
+  add(Operator::kEmbed, 1, 0, (2 * rows + pass.positions) * width);
+  add(Operator::kNorm, 2 * layers, 0, (2 * rows + 2) * width);
+  add_linear(Operator::kQkv, width, 3 * attention, 0);
+  add(Operator::kAttention, layers, 4 * pairs * attention, (4 * rows + cache_traffic) * attention);
+  add_linear(Operator::kAttentionOutput, attention, width, 1);
+  add_linear(Operator::kMlpUp, width, shape.mlp_width, 0);
+  add_linear(Operator::kMlpDown, shape.mlp_width, width, 1);
+  add(Operator::kNorm, 1, 0, (2 * logit_rows + 2) * width);
+  add(Operator::kHead, 1, 2 * logit_rows * width * shape.vocab, logit_rows * (width + shape.vocab),
+      width * shape.vocab);
+  if (pass.chooses) add(Operator::kArgmax, 1, 0, logit_rows * shape.vocab);
+}
+
+double WorkingSetBytes(const Shape& shape, Sizes sizes, const Case& c) {
+  const double batch = c.batch_size;
+  const double rows = batch * (c.phase == Phase::kDecode ? 1 : c.sequence_length);
+  const bool forward = c.phase == Phase::kForward;
+  const double activations =
+      rows * (2 * shape.width + 4 * shape.attention_width() + shape.mlp_width) +
+      (forward ? rows : batch) * shape.vocab;
+  const double cache = forward ? 0
+                               : 2 * batch * shape.layers * shape.attention_width() *
+                                     (c.sequence_length + c.new_tokens);
+  return MatrixWeights(shape) * sizes.matrix_weight + (activations + cache) * sizes.activation;
+}
+
+}  // namespace
+
+std::string_view Name(Operator op) { return kOperatorNames.at(static_cast<size_t>(op)); }
+
+double Cost::flops() const {
+  double total = 0;
+  for (const OperatorCost& entry : operators) total += entry.launches * entry.flops;
+  return total;
+}
+
+double Cost::bytes() const {
+  double total = 0;
+  for (const OperatorCost& entry : operators) total += entry.launches * entry.bytes;
+  return total;
+}
+
+Cost CostOf(const Shape& shape, Precision precision, const Case& c) {
+  const Sizes sizes = SizesOf(precision);
+  Cost cost{.working_set_bytes = WorkingSetBytes(shape, sizes, c)};
+  for (const Pass& pass : PassesOf(c)) AddPass(shape, sizes, c.batch_size, pass, cost);
+  return cost;
+}
+
+}  // namespace ridgeline

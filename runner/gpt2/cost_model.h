@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "runner/gpt2/case.h"
+#include "runner/gpt2/shape.h"
+
+namespace ridgeline {
+
+// The fused operators that every engine's work is counted in, whatever kernels it really launches.
+enum class Operator {
+  kEmbed,
+  kNorm,
+  kQkv,
+  kAttention,        // Writes the KV cache too.
+  kAttentionOutput,  // With the residual add.
+  kMlpUp,            // With GELU.
+  kMlpDown,          // With the residual add.
+  kHead,
+  kArgmax,
+};
+
+inline constexpr std::array<std::string_view, 9> kOperatorNames = {
+    "embed",  "norm",     "qkv",  "attention", "attention_output",
+    "mlp_up", "mlp_down", "head", "argmax"};
+
+std::string_view Name(Operator op);
+
+// Launches of one operator that all cost the same.
+struct OperatorCost {
+  Operator op;
+  double launches = 0;
+  double flops = 0;  // Per launch: two for each multiply-add in a matrix product.
+  double bytes = 0;  // Per launch: each input read once and each output written once.
+};
+
+// The work that one `latency_s` stands for: a run, or the mean step of a decode run.
+struct Cost {
+  std::vector<OperatorCost> operators;
+  // The distinct bytes that a run touches, which decide the memory level that it runs from.
+  double working_set_bytes = 0;
+
+  double flops() const;
+  double bytes() const;
+};
+
+Cost CostOf(const Shape& shape, Precision precision, const Case& c);
+
+}  // namespace ridgeline

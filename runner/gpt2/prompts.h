@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runner/gpt2/tokenizer.h"
+
+namespace ridgeline {
+
+// `rows` different prompts of `length` tokens, row after row, and the same on every machine. They
+// are generated English sentences or, if `tokenizer` is null, seeded ids below `vocab`.
+// Throws Error if the tokenizer gives an id that the model lacks.
+std::vector<Token> SyntheticPrompts(const Tokenizer* tokenizer, int64_t vocab, int64_t rows,
+                                    int64_t length);
+
+// Throws Error if any token is outside a vocabulary of `vocab`.
+void CheckTokens(std::span<const Token> tokens, int64_t vocab);
+
+}  // namespace ridgeline

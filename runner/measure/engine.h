@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runner/gpt2/case.h"
+#include "runner/gpt2/tokenizer.h"
+#include "runner/gpt2/weights.h"
+
+// What an engine implements to become a runner. Nothing here is thread-safe, and every call may
+// throw Error. Calls may only enqueue work on the device, unless they return values from it.
+namespace ridgeline {
+
+// The buffers of one case on the device: `batch_size` sequences, their KV cache and their logits.
+//
+// Call SetPrompts first. Then, for the forward phase, call Forward. For the others call Prefill,
+// and then any number of times ChooseTokens or SetNextTokens, followed by Step.
+class Batch {
+ public:
+  virtual ~Batch() = default;
+
+  // Copies [batch_size, sequence_length] tokens from the host.
+  virtual void SetPrompts(std::span<const Token> tokens) = 0;
+  // Computes logits for every position of the prompts, with no KV cache.
+  virtual void Forward() = 0;
+  // Refills the KV cache from the prompts and computes logits for their last position.
+  virtual void Prefill() = 0;
+  // Makes the largest of each sequence's latest logits its next token.
+  virtual void ChooseTokens() = 0;
+  // Gives each sequence its next token.
+  virtual void SetNextTokens(std::span<const Token> tokens) = 0;
+  // Appends the next tokens to the KV cache and computes their logits.
+  virtual void Step() = 0;
+  // Cuts the KV cache back to `length` positions. The token at that position is the next again.
+  virtual void Rewind(int64_t length) = 0;
+
+  // The first `count` tokens after the prompts, as [batch_size, count].
+  virtual std::vector<Token> ReadNewTokens(int64_t count) = 0;
+  // The latest logits of one sequence. `position` is 0, except after Forward.
+  virtual std::vector<float> ReadLogits(int64_t row, int64_t position) = 0;
+  // Returns when the device has finished all work.
+  virtual void Synchronize() = 0;
+};
+
+// Weights on a device, ready to run. Must outlive its batches.
+class Model {
+ public:
+  virtual ~Model() = default;
+  virtual std::unique_ptr<Batch> NewBatch(const Case& c) = 0;
+};
+
+// How a model is to be run. An engine that cannot do exactly this throws Fault::kUnsupported.
+struct Setup {
+  std::string backend;
+  Precision precision = Precision::kFp32;
+  Kernels kernels = Kernels::kTuned;
+  int threads = 0;  // CPU only.
+
+  bool operator==(const Setup&) const = default;
+};
+
+struct Backend {
+  std::string name;
+  std::string engine_version;
+  std::vector<Precision> precisions;
+};
+
+class Engine {
+ public:
+  virtual ~Engine() = default;
+  // The back ends that work on this machine.
+  virtual std::vector<Backend> Backends() = 0;
+  virtual std::unique_ptr<Model> Load(const Weights& weights, const Setup& setup) = 0;
+};
+
+}  // namespace ridgeline

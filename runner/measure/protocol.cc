@@ -1,0 +1,110 @@
+#include "runner/measure/protocol.h"
+
+#include <type_traits>
+
+#include "runner/gpt2/json_file.h"
+
+using Json = nlohmann::json;
+
+// An absent value is null.
+template <typename T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(Json& json, const std::optional<T>& value) {
+    json = value ? Json(*value) : Json();
+  }
+  static void from_json(const Json& json, std::optional<T>& value) {
+    value = json.is_null() ? std::nullopt : std::optional(json.get<T>());
+  }
+};
+
+// nlohmann::json finds these by argument-dependent lookup, so they stand in their types'
+// namespaces.
+namespace ridgeline {
+
+static void to_json(Json& json, Phase value) { json = Name(value); }
+static void to_json(Json& json, Precision value) { json = Name(value); }
+static void to_json(Json& json, Kernels value) { json = Name(value); }
+static void from_json(const Json& json, Phase& value) {
+  value = ParsePhase(json.get<std::string>());
+}
+static void from_json(const Json& json, Precision& value) {
+  value = ParsePrecision(json.get<std::string>());
+}
+static void from_json(const Json& json, Kernels& value) {
+  value = ParseKernels(json.get<std::string>());
+}
+NLOHMANN_JSON_SERIALIZE_ENUM(Fault, {{Fault::kInternal, "internal"},
+                                     {Fault::kInvalid, "invalid"},
+                                     {Fault::kUnsupported, "unsupported"},
+                                     {Fault::kOutOfMemory, "out_of_memory"}})
+
+// A key that is left out takes its field's default.
+#define RIDGELINE_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+
+RIDGELINE_FIELDS(Shape, layers, width, heads, head_width, mlp_width, vocab, context)
+RIDGELINE_FIELDS(Case, phase, sequence_length, batch_size, new_tokens)
+RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads)
+RIDGELINE_FIELDS(Backend, name, engine_version, precisions)
+RIDGELINE_FIELDS(Sampling, target_error, max_seconds, min_runs, cooldown_seconds, warmup, runs)
+RIDGELINE_FIELDS(Sample, round, unix_ns, latency_s)
+
+namespace protocol {
+
+RIDGELINE_FIELDS(ModelSource, folder, shape, seed, digest)
+RIDGELINE_FIELDS(Load, model, setup)
+RIDGELINE_FIELDS(Measure, cases, sampling)
+RIDGELINE_FIELDS(Generate, prompt, new_tokens)
+RIDGELINE_FIELDS(WriteLogits, work, prompts, path)
+RIDGELINE_FIELDS(Described, backends)
+RIDGELINE_FIELDS(Began, index)
+RIDGELINE_FIELDS(Sampled, index, samples, progress, peak_memory_bytes)
+RIDGELINE_FIELDS(Failed, fault, message)
+RIDGELINE_FIELDS(Ended, index, failure)
+RIDGELINE_FIELDS(Generated, prompt_tokens, new_tokens, text)
+
+namespace {
+
+template <typename Variant>
+std::string EncodeAny(const Variant& variant) {
+  Json json;
+  std::visit(
+      [&]<typename Message>(const Message& message) {
+        if constexpr (!std::is_empty_v<Message>) json = message;
+        json["type"] = Message::kType;
+      },
+      variant);
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+template <typename Variant, size_t kIndex = 0>
+Variant DecodeAs(const std::string& type, const Json& json) {
+  if constexpr (kIndex == std::variant_size_v<Variant>) {
+    throw Error(Fault::kInvalid, "a runner message has the unknown type '", type, "'");
+  } else {
+    using Message = std::variant_alternative_t<kIndex, Variant>;
+    if (type != Message::kType) return DecodeAs<Variant, kIndex + 1>(type, json);
+    Message message;
+    if constexpr (!std::is_empty_v<Message>) json.get_to(message);
+    return message;
+  }
+}
+
+template <typename Variant>
+Variant DecodeAny(std::string_view line) {
+  const Json json = ParseJsonObject(line, "a runner message");
+  try {
+    return DecodeAs<Variant>(json.at("type").get<std::string>(), json);
+  } catch (const Json::exception& error) {
+    throw Error(Fault::kInvalid, "a runner message is malformed: ", error.what());
+  }
+}
+
+}  // namespace
+
+std::string Encode(const Request& request) { return EncodeAny(request); }
+std::string Encode(const Event& event) { return EncodeAny(event); }
+Request DecodeRequest(std::string_view line) { return DecodeAny<Request>(line); }
+Event DecodeEvent(std::string_view line) { return DecodeAny<Event>(line); }
+
+}  // namespace protocol
+}  // namespace ridgeline

@@ -1,0 +1,122 @@
+#include "runner/measure/runner.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
+
+#include "runner/gpt2/checkpoint.h"
+#include "runner/gpt2/prompts.h"
+#include "runner/measure/phases.h"
+#include "runner/measure/rounds.h"
+
+namespace ridgeline {
+namespace {
+
+class Runner {
+ public:
+  Runner(Engine& engine, std::FILE* events) : engine_(engine), events_(events) {}
+
+  void Answer(std::string_view line) {
+    try {
+      std::visit([this](const auto& request) { Handle(request); }, protocol::DecodeRequest(line));
+      Emit(protocol::Done{});
+    } catch (const std::exception&) {
+      Emit(CurrentFailure());
+    }
+  }
+
+ private:
+  void Emit(const protocol::Event& event) {
+    const bool sent =
+        std::fputs(protocol::Encode(event).c_str(), events_) >= 0 && std::fflush(events_) == 0;
+    if (!sent) std::_Exit(EXIT_FAILURE);  // The agent is gone.
+  }
+
+  Model& model() const {
+    if (!model_) throw Error(Fault::kInvalid, "no model is loaded; send a load request first");
+    return *model_;
+  }
+
+  void Handle(const protocol::Describe&) { Emit(protocol::Described{engine_.Backends()}); }
+
+  void Handle(const protocol::Load& request) {
+    model_.reset();
+    tokenizer_.reset();
+    const protocol::ModelSource& source = request.model;
+    const bool random = source.folder.empty();
+    weights_ = random ? RandomWeights(source.shape, source.seed) : OpenCheckpoint(source.folder);
+    if (!random && Tokenizer::IsIn(source.folder)) {
+      tokenizer_ = std::make_unique<Tokenizer>(source.folder);
+    }
+    model_ = engine_.Load(*weights_, request.setup);
+  }
+
+  void Handle(const protocol::Measure& request) {
+    MeasureInRounds(request, {.model = model(),
+                              .shape = weights_->config().shape,
+                              .tokenizer = tokenizer_.get(),
+                              .meter = ProcessMeter(),
+                              .emit = [this](const protocol::Event& event) { Emit(event); }});
+  }
+
+  void Handle(const protocol::Generate& request) {
+    Model& loaded = model();
+    if (!tokenizer_) {
+      throw Error(Fault::kInvalid, "the model has no tokenizer; put ", kTokenizerFile, ", or ",
+                  kVocabFile, " and ", kMergesFile, ", in its folder");
+    }
+    const std::vector<Token> prompt = tokenizer_->Encode(request.prompt);
+    const Case c{Phase::kGenerate, std::ssize(prompt), 1, request.new_tokens};
+    CheckInput(c, prompt);
+    Trial trial(loaded, c, prompt);
+    trial.Run();
+    Emit(protocol::Generated{prompt, trial.generated(), tokenizer_->Decode(trial.generated())});
+  }
+
+  void Handle(const protocol::WriteLogits& request) {
+    Model& loaded = model();
+    CheckInput(request.work, request.prompts);
+    const std::vector<float> logits = AllLogits(loaded, request.work, request.prompts);
+    std::ofstream file(request.path, std::ios::binary);
+    file.write(reinterpret_cast<const char*>(logits.data()), logits.size() * sizeof(float));
+    if (!file.flush()) throw Error(Fault::kInvalid, "cannot write ", request.path);
+  }
+
+  void CheckInput(const Case& c, const std::vector<Token>& prompts) const {
+    const Shape& shape = weights_->config().shape;
+    if (prompts.empty()) throw Error(Fault::kInvalid, "the prompt is empty; give some text");
+    if (std::ssize(prompts) != c.batch_size * c.sequence_length) {
+      throw Error(Fault::kInvalid, "the prompts must be batch_size × sequence_length tokens");
+    }
+    if (const auto overflow = ContextOverflow(c, shape)) throw Error(Fault::kInvalid, *overflow);
+    CheckTokens(prompts, shape.vocab);
+  }
+
+  Engine& engine_;
+  std::FILE* events_;
+  std::unique_ptr<Weights> weights_;
+  std::unique_ptr<Tokenizer> tokenizer_;
+  std::unique_ptr<Model> model_;
+};
+
+}  // namespace
+
+int RunnerMain(Engine& engine) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  std::FILE* events = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w");
+  if (events == nullptr || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) return EXIT_FAILURE;
+  if (isatty(STDIN_FILENO) != 0) {
+    std::cerr << "Agents start this program and send it JSON lines. Try `agent devices`.\n";
+  }
+  Runner runner(engine, events);
+  for (std::string line; std::getline(std::cin, line);) runner.Answer(line);
+  return EXIT_SUCCESS;
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,107 @@
+#include "runner/torch/graph.h"
+
+#include <ATen/ops/from_blob.h>
+
+#include <utility>
+
+namespace ridgeline {
+
+Graph::Graph(const Weights& weights, std::unique_ptr<Operators> operators)
+    : shape_(weights.config().shape), operators_(std::move(operators)) {
+  const Config& config = weights.config();
+  const auto dims = TensorsOf(config);
+  const auto read = [&](const std::string& name) {
+    const auto values = std::make_shared<std::vector<float>>(weights.Read(name));
+    return at::from_blob(values->data(), dims.at(name), [values](void*) {}, at::kFloat);
+  };
+  const auto table = [&](const at::Tensor& values) {
+    return operators_->Allocate(values.sizes()).copy_(values);
+  };
+  const auto norm = [&](const std::string& name) {
+    return operators_->PrepareNorm(read(name + ".weight"), read(name + ".bias"),
+                                   config.norm_epsilon);
+  };
+  const auto linear = [&](const std::string& name) {
+    return operators_->PrepareLinear(read(name + ".weight"), read(name + ".bias"));
+  };
+
+  {
+    const at::Tensor embedding = read(kTokenEmbedding);
+    token_embedding_ = table(embedding);
+    head_ = operators_->PrepareLinear((config.tied_head ? embedding : read(config.head())).t(), {});
+  }
+  position_embedding_ = table(read(kPositionEmbedding));
+  for (int64_t layer = 0; layer < shape_.layers; ++layer) {
+    const std::string prefix = LayerPrefix(layer);
+    blocks_.push_back({.before_attention = norm(prefix + "ln_1"),
+                       .qkv = linear(prefix + "attn.c_attn"),
+                       .attention_output = linear(prefix + "attn.c_proj"),
+                       .before_mlp = norm(prefix + "ln_2"),
+                       .mlp_up = linear(prefix + "mlp.c_fc"),
+                       .mlp_down = linear(prefix + "mlp.c_proj")});
+  }
+  before_head_ = norm("ln_f");
+}
+
+Workspace Graph::NewWorkspace(int64_t batch, int64_t count, Logits wanted) const {
+  if (!operators_->UsesWorkspace()) return {};
+  const int64_t rows = batch * count;
+  const int64_t logit_rows = wanted == Logits::kAllPositions ? rows : batch;
+  Workspace workspace{.hidden = operators_->Allocate({rows, shape_.width}),
+                      .normalized = operators_->Allocate({rows, shape_.width}),
+                      .qkv = operators_->Allocate({rows, 3 * shape_.attention_width()}),
+                      .attended = operators_->Allocate({rows, shape_.attention_width()}),
+                      .expanded = operators_->Allocate({rows, shape_.mlp_width}),
+                      .logits = operators_->Allocate({logit_rows, shape_.vocab})};
+  workspace.last_normalized = workspace.normalized.narrow(0, 0, logit_rows);
+  if (logit_rows < rows) workspace.last_hidden = operators_->Allocate({batch, shape_.width});
+  return workspace;
+}
+
+std::vector<LayerCache> Graph::NewCache(int64_t batch, int64_t capacity) const {
+  const at::Tensor all =
+      operators_->Allocate({shape_.layers, 2, batch, shape_.heads, capacity, shape_.head_width});
+  std::vector<LayerCache> cache(shape_.layers);
+  for (int64_t layer = 0; layer < shape_.layers; ++layer) {
+    cache[layer] = {all[layer][0], all[layer][1]};
+  }
+  return cache;
+}
+
+at::Tensor Graph::RunBlock(const Block& block, at::Tensor hidden, const Positions& positions,
+                           const LayerCache& cache, const Workspace& workspace) const {
+  Operators& ops = *operators_;
+  at::Tensor x = ops.Normalize(hidden, block.before_attention, workspace.normalized);
+  x = ops.Multiply(x, block.qkv, Epilogue::kNone, workspace.qkv);
+  x = ops.Attend(x, shape_, positions, cache, workspace.attended);
+  hidden = ops.Multiply(x, block.attention_output, Epilogue::kAddResidual, hidden);
+
+  x = ops.Normalize(hidden, block.before_mlp, workspace.normalized);
+  x = ops.Multiply(x, block.mlp_up, Epilogue::kGelu, workspace.expanded);
+  return ops.Multiply(x, block.mlp_down, Epilogue::kAddResidual, hidden);
+}
+
+at::Tensor Graph::Run(const at::Tensor& tokens, int64_t start, const std::vector<LayerCache>& cache,
+                      Logits wanted, const Workspace& workspace) const {
+  Operators& ops = *operators_;
+  const Positions positions{tokens.size(0), start, tokens.size(1)};
+  at::Tensor hidden =
+      ops.Embed(tokens, token_embedding_, position_embedding_.narrow(0, start, positions.count),
+                workspace.hidden);
+  for (size_t layer = 0; layer < blocks_.size(); ++layer) {
+    hidden = RunBlock(blocks_[layer], hidden, positions,
+                      cache.empty() ? LayerCache{} : cache[layer], workspace);
+  }
+  if (wanted == Logits::kLastPosition && positions.count > 1) {
+    const at::Tensor last = hidden.view({positions.batch, positions.count, -1}).select(1, -1);
+    hidden = ops.UsesWorkspace() ? workspace.last_hidden.copy_(last) : last.contiguous();
+  }
+  hidden = ops.Normalize(hidden, before_head_, workspace.last_normalized);
+  return ops.Multiply(hidden, head_, Epilogue::kNone, workspace.logits);
+}
+
+void Graph::Choose(const at::Tensor& logits, const at::Tensor& tokens) const {
+  operators_->Argmax(logits, tokens);
+}
+
+}  // namespace ridgeline

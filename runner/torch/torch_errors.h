@@ -1,0 +1,28 @@
+#pragma once
+
+#include <c10/core/InferenceMode.h>
+#include <c10/util/Exception.h>
+
+#include <string_view>
+
+#include "runner/gpt2/error.h"
+
+namespace ridgeline {
+
+// The edge around libtorch: runs `call` without autograd, and turns libtorch's exceptions into
+// Error.
+template <typename Call>
+auto CallTorch(const Call& call) {
+  const c10::InferenceMode no_autograd;
+  try {
+    return call();
+  } catch (const c10::OutOfMemoryError& error) {
+    throw Error(Fault::kOutOfMemory, error.what_without_backtrace());
+  } catch (const c10::Error& error) {
+    const std::string_view text = error.what_without_backtrace();
+    const bool host_memory = text.find("DefaultCPUAllocator") != std::string_view::npos;
+    throw Error(host_memory ? Fault::kOutOfMemory : Fault::kInternal, text);
+  }
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Installs conda-forge environments under .env/, with no root. Source this file.
+# Everything is printed to stderr, because stdout belongs to the program that a script runs.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
+
+readonly micromamba_release=2.3.3-0
+readonly micromamba_sha256=9496f94a8b78c536573c93d946ec9bba74bd9ff79ee55aaa4b546e30db8f511b
+
+die() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+download_micromamba() {
+  local target=$1
+  local url=https://github.com/mamba-org/micromamba-releases/releases/download
+  url+=/$micromamba_release/micromamba-linux-64
+  local remedy="put micromamba, mamba or conda on PATH and try again"
+  echo "Downloading micromamba $micromamba_release" >&2
+  if command -v curl >/dev/null; then
+    curl --fail --silent --show-error --location --retry 3 --output "$target.part" "$url"
+  elif command -v wget >/dev/null; then
+    wget --quiet --output-document "$target.part" "$url"
+  else
+    die "neither curl nor wget is installed; install one, or $remedy"
+  fi || die "cannot download $url; $remedy"
+  if [[ $(sha256sum <"$target.part") != "$micromamba_sha256  -" ]]; then
+    rm -f "$target.part"
+    die "the download of $url has the wrong checksum; $remedy"
+  fi
+  chmod +x "$target.part"
+  mv "$target.part" "$target"
+}
+
+# create_environment PREFIX FILE
+create_environment() {
+  local tool
+  tool=$(type -P micromamba || type -P mamba || type -P conda || true)
+  if [[ -z $tool ]]; then
+    tool=$root/.env/micromamba
+    [[ -x $tool ]] || download_micromamba "$tool"
+  fi
+  if [[ $tool == */micromamba ]]; then
+    "$tool" create --yes --quiet --prefix "$1" --file "$2"
+  else
+    "$tool" env create --yes --quiet --prefix "$1" --file "$2"
+  fi
+}
+
+# ensure_environment NAME FILE: makes .env/NAME match FILE. An environment holds absolute paths, so
+# a checkout that has moved gets a new one too.
+ensure_environment() {
+  local prefix=$root/.env/$1 file=$root/$2 wanted
+  [[ $(uname -sm) == "Linux x86_64" ]] || die "Ridgeline needs Linux on x86-64; this is $(uname -sm)"
+  wanted=$({ echo "$prefix" && cat "$file"; } | sha256sum)
+  mkdir -p "$root/.env"
+  (
+    flock 9
+    [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$wanted" ]] && exit 0
+    echo "Installing the packages in $2 into .env/$1 (a few GB, once)"
+    rm -rf "$prefix"
+    create_environment "$prefix" "$file" </dev/null || die "cannot install $2; see the message above"
+    echo "$wanted" >"$prefix/.installed"
+  ) 9>"$root/.env/$1.lock" >&2
+}
+
+# Installs the build environment and puts its tools first on PATH.
+use_build_environment() {
+  ensure_environment build environment.yml
+  export PATH=$root/.env/build/bin:$PATH
+  # Settings meant for another toolchain would mix its libraries with these.
+  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH
+  unset PKG_CONFIG_PATH PYTHONPATH PYTHONHOME
+}

@@ -1,0 +1,179 @@
+#include "storage/migrations.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <array>
+
+namespace ridgeline::storage {
+namespace {
+
+constexpr int64_t kApplicationId = 0x52444745;  // "RDGE"
+
+// Entry N takes `user_version` from N to N + 1. A released entry never changes. The SQL keeps to
+// what old sqlite3 shells can read. Times are RFC 3339 text in UTC, and blobs are ridgeline.v1
+// messages.
+constexpr std::array kMigrations = {R"sql(
+CREATE TABLE sweeps (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  idempotency_key TEXT NOT NULL UNIQUE,
+  name TEXT NOT NULL,
+  source TEXT NOT NULL,
+  file_name TEXT NOT NULL,
+  file_text TEXT NOT NULL,
+  embedded INTEGER NOT NULL,  -- Run by a `submit` command's own agent, not by a server.
+  method BLOB NOT NULL,       -- Method
+  state TEXT NOT NULL,
+  reason TEXT,
+  submitted_at TEXT NOT NULL,
+  started_at TEXT,
+  finished_at TEXT
+);
+CREATE INDEX sweeps_by_name ON sweeps (name);
+CREATE INDEX sweeps_by_state ON sweeps (state);
+
+-- Devices and hosts as they were at some moment. Each distinct one is stored once.
+CREATE TABLE snapshots (
+  id INTEGER PRIMARY KEY,
+  message BLOB NOT NULL UNIQUE,  -- Device or Host
+  json TEXT NOT NULL             -- The same, for people.
+);
+
+CREATE TABLE agents (
+  name TEXT PRIMARY KEY,
+  host_snapshot INTEGER NOT NULL REFERENCES snapshots,
+  last_contact TEXT NOT NULL,
+  signed_off INTEGER NOT NULL
+);
+
+CREATE TABLE devices (
+  device_id TEXT PRIMARY KEY,
+  agent TEXT NOT NULL REFERENCES agents,
+  device_snapshot INTEGER NOT NULL REFERENCES snapshots,
+  present INTEGER NOT NULL  -- In its agent's latest registration.
+);
+CREATE INDEX devices_by_agent ON devices (agent);
+
+-- A target is one device or, under `each: class`, several identical ones.
+CREATE TABLE targets (
+  device_id TEXT NOT NULL REFERENCES devices,
+  sweep_id INTEGER NOT NULL REFERENCES sweeps,
+  target INTEGER NOT NULL,
+  PRIMARY KEY (device_id, sweep_id)
+);
+CREATE INDEX targets_by_sweep ON targets (sweep_id, target);
+
+-- The queue. A job is one case on one target.
+CREATE TABLE jobs (
+  id INTEGER PRIMARY KEY,
+  sweep_id INTEGER NOT NULL REFERENCES sweeps,
+  target INTEGER NOT NULL,
+  setup BLOB NOT NULL,  -- Setup
+  work BLOB NOT NULL,   -- Work
+  state TEXT NOT NULL,  -- queued, leased or finished
+  expected_seconds REAL NOT NULL,
+  elapsed_seconds REAL
+);
+CREATE INDEX jobs_by_state ON jobs (sweep_id, state, target);
+
+CREATE TABLE leases (
+  id TEXT NOT NULL UNIQUE,
+  sequence INTEGER PRIMARY KEY,
+  sweep_id INTEGER NOT NULL REFERENCES sweeps,
+  agent TEXT NOT NULL REFERENCES agents,
+  device_id TEXT NOT NULL REFERENCES devices,
+  granted_at TEXT NOT NULL,
+  live INTEGER NOT NULL
+);
+CREATE INDEX leases_by_device ON leases (sweep_id, device_id);
+CREATE INDEX live_leases ON leases (agent) WHERE live;
+
+CREATE TABLE attempts (
+  token TEXT PRIMARY KEY,
+  job_id INTEGER NOT NULL REFERENCES jobs,
+  lease_id TEXT NOT NULL REFERENCES leases (id),
+  state TEXT NOT NULL,  -- running, finished, released, expired or cancelled
+  idempotency_key TEXT  -- Of its result.
+);
+CREATE INDEX attempts_by_job ON attempts (job_id);
+CREATE INDEX attempts_by_lease ON attempts (lease_id);
+
+CREATE TABLE result_rows (
+  result_id INTEGER PRIMARY KEY AUTOINCREMENT,
+  sweep_id INTEGER NOT NULL REFERENCES sweeps,
+  job_id INTEGER UNIQUE REFERENCES jobs,
+  device_snapshot INTEGER REFERENCES snapshots,
+  host_snapshot INTEGER REFERENCES snapshots,
+  shape BLOB,  -- Shape
+  measured_at TEXT, ridgeline_version TEXT,
+  agent TEXT, labels TEXT, hardware_id TEXT, device_id TEXT, device_name TEXT, device_kind TEXT,
+  vendor TEXT, backend TEXT, driver TEXT, engine_version TEXT,
+  workload TEXT, model TEXT, model_digest TEXT, weights TEXT, phase TEXT, precision TEXT,
+  quantization TEXT, kernels TEXT, threads INTEGER, sequence_length INTEGER, batch_size INTEGER,
+  new_tokens INTEGER,
+  status TEXT NOT NULL, error TEXT, flags TEXT, logit_error REAL,
+  samples INTEGER, latency_s REAL, latency_mean_s REAL, latency_p90_s REAL, latency_p99_s REAL,
+  latency_low_s REAL, latency_high_s REAL, tokens_per_sec REAL,
+  flops INTEGER, bytes INTEGER, intensity REAL, gflops_per_sec REAL, gbytes_per_sec REAL,
+  peak_gflops_per_sec REAL, peak_gbytes_per_sec REAL, roof TEXT, roof_fraction REAL, bound TEXT,
+  peak_memory_bytes INTEGER, utilization REAL, power_w REAL, power_scope TEXT,
+  joules_per_token REAL
+);
+CREATE INDEX results_by_sweep ON result_rows (sweep_id);
+
+CREATE TABLE samples (
+  result_id INTEGER NOT NULL REFERENCES result_rows,
+  position INTEGER NOT NULL,
+  round INTEGER NOT NULL,
+  unix_ns INTEGER NOT NULL,
+  latency_s REAL NOT NULL,
+  PRIMARY KEY (result_id, position)
+) WITHOUT ROWID;
+
+CREATE VIEW results AS SELECT
+  sweep_id, sweeps.name AS sweep_name, source, measured_at, ridgeline_version,
+  agent, labels, hardware_id, device_id, device_name, device_kind, vendor, backend, driver,
+  engine_version,
+  workload, model, model_digest, weights, phase, precision, quantization, kernels, threads,
+  sequence_length, batch_size, new_tokens,
+  status, error, flags, logit_error,
+  samples, latency_s, latency_mean_s, latency_p90_s, latency_p99_s, latency_low_s, latency_high_s,
+  tokens_per_sec,
+  flops, bytes, intensity, gflops_per_sec, gbytes_per_sec, peak_gflops_per_sec,
+  peak_gbytes_per_sec, roof, roof_fraction, bound,
+  peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
+  result_id
+FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
+)sql"};
+
+int64_t SchemaVersion(Database& db) {
+  const auto [application, version, objects] = *db.First(
+      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
+      " FROM pragma_application_id, pragma_user_version",
+      {},
+      [](const Row& row) { return std::array{row.Integer(0), row.Integer(1), row.Integer(2)}; });
+  if (application == 0 && version == 0 && objects == 0) return 0;
+  if (application != kApplicationId || version < 0) {
+    throw Failure(absl::FailedPreconditionError(
+        db.path() + " is another program's database and was left untouched; give --db a new file"));
+  }
+  if (version > std::ssize(kMigrations)) {
+    throw Failure(absl::FailedPreconditionError(
+        absl::StrCat(db.path(), " has schema version ", version, ", and this release reads up to ",
+                     kMigrations.size(), "; it was left untouched, so upgrade Ridgeline")));
+  }
+  return version;
+}
+
+}  // namespace
+
+bool IsCurrent(Database& db) { return SchemaVersion(db) == std::ssize(kMigrations); }
+
+void Migrate(Database& db) {
+  for (size_t next = SchemaVersion(db); next < kMigrations.size(); ++next) {
+    db.ExecuteScript(kMigrations[next]);
+  }
+  db.ExecuteScript(absl::StrCat("PRAGMA application_id=", kApplicationId,
+                                "; PRAGMA user_version=", kMigrations.size()));
+}
+
+}  // namespace ridgeline::storage

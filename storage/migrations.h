@@ -1,0 +1,14 @@
+#pragma once
+
+#include "storage/sqlite.h"
+
+namespace ridgeline::storage {
+
+// Whether the schema is this release's, as opposed to empty or older. Writes nothing. Fails if the
+// file is another program's or a later release's.
+bool IsCurrent(Database& db);
+
+// Applies the migrations that the file lacks. Call it in a write transaction.
+void Migrate(Database& db);
+
+}  // namespace ridgeline::storage

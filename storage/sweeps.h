@@ -1,0 +1,59 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ridgeline/v1/types.pb.h"
+#include "storage/sqlite.h"
+
+namespace ridgeline::storage {
+
+// A sweep's states. It waits for devices, runs, and ends in one of the last three.
+inline constexpr const char* kWaiting = "waiting";
+inline constexpr const char* kRunning = "running";
+inline constexpr const char* kFinished = "finished";
+inline constexpr const char* kCancelled = "cancelled";
+inline constexpr const char* kFailed = "failed";
+
+struct SweepFile {
+  std::string name;
+  std::string text;
+};
+
+struct SweepRecord {
+  int64_t id = 0;
+  std::string name;
+  bool embedded = false;
+  v1::Method method;
+  std::string state;
+  std::string reason;
+  std::string submitted_at;
+  std::string started_at;   // Empty while it waits.
+  std::string finished_at;  // Empty until it ends.
+};
+
+// Stores a waiting sweep, from the record's name, `embedded`, method and time. Returns its id.
+int64_t InsertSweep(Database& db, const SweepRecord& sweep, const SweepFile& file,
+                    const std::string& idempotency_key);
+std::optional<int64_t> FindSweepByKey(Database& db, const std::string& idempotency_key);
+
+// Takes an id, a name, or a name with "~N" for the Nth before its newest.
+absl::StatusOr<int64_t> ResolveSweep(Database& db, const std::string& reference);
+
+// The sweep must exist.
+SweepRecord GetSweep(Database& db, int64_t id);
+SweepFile GetSweepFile(Database& db, int64_t id);
+
+// Oldest first.
+std::vector<SweepRecord> AllSweeps(Database& db);
+std::vector<SweepRecord> SweepsInState(Database& db, const std::string& state);
+
+void SetWaitingReason(Database& db, int64_t id, const std::string& reason);
+void StartSweep(Database& db, int64_t id, const std::string& now);
+void EndSweep(Database& db, int64_t id, const std::string& state, const std::string& reason,
+              const std::string& now);
+
+}  // namespace ridgeline::storage
