@@ -1,0 +1,42 @@
+find_package(GTest CONFIG REQUIRED)
+find_program(PYTEST pytest REQUIRED)
+include(GoogleTest)
+
+# Tests compile far longer than they run.
+add_compile_options(-O0)
+add_compile_definitions(RIDGELINE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+function(add_test_program name library)
+  add_executable(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  target_link_libraries(${name} PRIVATE ${library} GTest::gmock GTest::gtest_main
+    nlohmann_json::nlohmann_json)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+endfunction()
+
+add_test_program(runner_tests ridgeline_measure
+  runner/checkpoint_test.cc
+  runner/cost_model_test.cc
+  runner/protocol_test.cc
+  runner/rounds_test.cc
+  runner/statistics_test.cc
+  runner/tokenizer_test.cc)
+add_test_program(coordinator_tests ridgeline_coordinator
+  common/output_test.cc
+  coordinator/scheduling_test.cc
+  coordinator/sweep_file_test.cc
+  storage/store_test.cc)
+add_test_program(agent_tests ridgeline_agent
+  agent/devices_test.cc
+  agent/supervisor_test.cc)
+
+file(GLOB e2e_files CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(file IN LISTS e2e_files)
+  get_filename_component(name "${file}" NAME_WE)
+  add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${file}")
+  # If pytest skips a whole file, ctest shows that too.
+  set_tests_properties(e2e.${name} PROPERTIES
+    ENVIRONMENT "RIDGELINE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONDONTWRITEBYTECODE=1"
+    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in "
+    TIMEOUT 1200)
+endforeach()

@@ -1,0 +1,100 @@
+"""Drives Ridgeline's executables."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build" / "bin"
+
+Row = dict[str, Any]
+
+# The study's grid.
+LENGTHS = [16, 32, 64, 128, 256]
+BATCHES = [1, 2, 4, 8]
+
+
+def this_cpu() -> Row:
+    """The CPU's row of `agent devices`."""
+    rows = json.loads(subprocess.check_output([BIN / "agent", "devices", "--format", "json"]))
+    return next(row for row in rows if row["device_kind"] == "cpu")
+
+
+def describe(cpu: Row) -> str:
+    return f"{cpu['device_name']}, {cpu['usable_cores']} threads, {cpu['engine_version']}"
+
+
+def work(phase: str, length: int, batch: int, new_tokens: int = 0) -> Row:
+    return {
+        "phase": phase,
+        "sequence_length": length,
+        "batch_size": batch,
+        "new_tokens": new_tokens,
+    }
+
+
+class Runner:
+    """runner-torch with a checkpoint loaded, over the pipe protocol that agents use."""
+
+    def __init__(self, folder: str, threads: int, kernels: str = "tuned") -> None:
+        self.process = subprocess.Popen(
+            [BIN / "runner-torch"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        setup = {"backend": "cpu", "precision": "fp32", "kernels": kernels, "threads": threads}
+        self.ask(type="load", model={"folder": folder}, setup=setup)
+
+    def ask(self, **request: Any) -> list[Row]:
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        events: list[Row] = []
+        for line in self.process.stdout:
+            event = json.loads(line)
+            if event["type"] == "done":
+                return events
+            if event["type"] == "failed" or event.get("failure"):
+                raise RuntimeError(f"the runner failed: {line}")
+            events.append(event)
+        raise RuntimeError("the runner died")
+
+    def latencies(self, case: Row, warmup: int, runs: int) -> list[float]:
+        events = self.ask(type="measure", cases=[case], sampling={"warmup": warmup, "runs": runs})
+        return [sample["latency_s"] for event in events for sample in event.get("samples", [])]
+
+    def logits(self, case: Row, prompts: list[int]) -> bytes:
+        """Raw fp32, as [batch, positions, vocab]."""
+        with tempfile.NamedTemporaryFile() as file:
+            self.ask(type="write_logits", work=case, prompts=prompts, path=file.name)
+            return file.read()
+
+
+class Database:
+    """Embedded coordinator commands on one database."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def command(self, name: str, *arguments: str) -> list[str]:
+        return [str(BIN / "coordinator"), name, "--db", str(self.folder / "results.db"), *arguments]
+
+    def rows(self, name: str, *arguments: str) -> list[Row]:
+        command = self.command(name, *arguments, "--format", "json")
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}{done.stdout}")
+        return list(json.loads(done.stdout))
+
+    def submit(self, **sweep: Any) -> list[Row]:
+        file = self.folder / "sweep.yaml"
+        file.write_text(json.dumps(sweep))
+        return self.rows("submit", os.fspath(file))
+
+
+@contextmanager
+def scratch_database() -> Iterator[Database]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Database(Path(folder))

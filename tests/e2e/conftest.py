@@ -1,0 +1,117 @@
+"""Runs the real executables, with every folder that they write to inside the test's own."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("RIDGELINE_BIN", ROOT / "build" / "bin"))
+DATA = ROOT / "tests" / "data"
+TINY = {"name": "tiny", "layers": 2, "width": 32, "heads": 2, "vocab": 128, "context": 512}
+# So many runs that a case goes on until something stops it.
+ENDLESS = {"warmup": 100_000, "runs": 100_000}
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+class Ridgeline:
+    def __init__(self, folder):
+        self.folder = folder
+        self.database = folder / "data" / "ridgeline" / "results.db"
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("RIDGELINE_", "HF_"))}
+        self.env |= {
+            "XDG_DATA_HOME": str(folder / "data"),
+            "XDG_STATE_HOME": str(folder / "state"),
+            "XDG_CACHE_HOME": str(folder / "cache"),
+            "HF_HUB_OFFLINE": "1",
+            "RIDGELINE_HOST_LOCK": str(folder / "host.lock"),
+        }
+        self.children = []
+
+    def start(self, program, *arguments):
+        """The child's stderr goes to the file `child.log`."""
+        log = self.folder / f"{len(self.children)}.log"
+        with log.open("w") as stderr:
+            child = subprocess.Popen(
+                [BIN / program, *map(str, arguments)],
+                env=self.env,
+                cwd=self.folder,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                text=True,
+            )
+        child.log = log
+        self.children.append(child)
+        return child
+
+    def run(self, program, *arguments, status=0, stdin=""):
+        child = self.start(program, *arguments)
+        stdout, _ = child.communicate(stdin, timeout=900)
+        done = subprocess.CompletedProcess(arguments, child.returncode, stdout, child.log.read_text())
+        assert done.returncode == status, done.stderr + stdout
+        return done
+
+    def rows(self, *arguments, status=0, program="coordinator"):
+        return json.loads(self.run(program, *arguments, "--format", "json", status=status).stdout)
+
+    def sweep(self, **keys):
+        file = self.folder / "sweep.yaml"
+        defaults = {"models": [TINY], "sequence_lengths": 16, "batch_sizes": [1, 2]}
+        file.write_text(json.dumps(defaults | {"measure": {"warmup": 1, "runs": 6}} | keys))
+        return file
+
+    def submit(self, status=0, **keys):
+        return self.rows("submit", self.sweep(**keys), status=status)
+
+    def serve(self, listen="127.0.0.1:0"):
+        """Starts a coordinator that later commands use."""
+        server = self.start("coordinator", "serve", "--listen", listen)
+        found = wait_until(lambda: re.search(r"listening on (\S+)", server.log.read_text()))
+        self.env["RIDGELINE_SERVER"] = found[1]
+        return server
+
+    def agent(self, name, *arguments):
+        agent = self.start("agent", "run", "--name", name, *arguments)
+        wait_until(lambda: "registered" in agent.log.read_text())
+        return agent
+
+    def processes(self, name=None):
+        """The live processes that this test started, however indirectly."""
+        marker = f"RIDGELINE_HOST_LOCK={self.env['RIDGELINE_HOST_LOCK']}".encode()
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            try:
+                ours = marker in (process / "environ").read_bytes()
+                if ours and name in (None, (process / "comm").read_text().strip()):
+                    found.append(int(process.name))
+            except OSError:
+                continue
+        return found
+
+    def ask_runner(self, *requests):
+        stdin = "".join(json.dumps(request) + "\n" for request in requests)
+        events = list(map(json.loads, self.run("runner-torch", stdin=stdin).stdout.splitlines()))
+        assert [event for event in events if event["type"] == "failed"] == []
+        return events
+
+
+@pytest.fixture
+def ridgeline(tmp_path):
+    ridgeline = Ridgeline(tmp_path)
+    yield ridgeline
+    for child in ridgeline.children:
+        child.kill()
+        child.wait()
+    wait_until(lambda: not ridgeline.processes())

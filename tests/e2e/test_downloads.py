@@ -1,0 +1,149 @@
+"""Fetching models, from a stand-in for the Hub on loopback."""
+
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from conftest import DATA
+
+COMMIT = "c0ffee" * 6 + "abcd"
+WEIGHTS = "model.safetensors"
+
+
+def checksum(name, content):
+    if name == WEIGHTS:
+        return hashlib.sha256(content).hexdigest()
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Like the Hub, it sends the weights by a redirect to another host."""
+
+    def answer(self, status, headers=(), body=b"", sent=None):
+        self.send_response(status)
+        for name, value in {**dict(headers), "Content-Length": len(body)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body[:sent])
+
+    def do_GET(self):
+        hub, name = self.server.hub, self.path.rsplit("/", 1)[1]
+        hub.requests.append((self.server is hub.storage, dict(self.headers)))
+        if self.server is hub.storage:
+            return self.send_weights(hub, hub.faults.pop(0) if hub.faults else None)
+        if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
+            return self.answer(401)
+        if not self.path.startswith("/acme/tiny/resolve/") or name not in hub.files:
+            return self.answer(404)
+        etag = f'"{checksum(name, hub.files[name])}"'
+        if name != WEIGHTS:
+            return self.answer(200, {"X-Repo-Commit": COMMIT, "ETag": etag}, hub.files[name])
+        location = f"http://127.0.0.1:{hub.storage.server_port}/{name}"
+        return self.answer(302, {"X-Repo-Commit": COMMIT, "X-Linked-ETag": etag, "Location": location})
+
+    do_HEAD = do_GET
+
+    def send_weights(self, hub, fault):
+        content = hub.files[WEIGHTS]
+        if fault == "busy":
+            return self.answer(503)
+        if fault == "corrupt":
+            return self.answer(200, body=content[:-1] + b"?")
+        if fault == "cut" or not self.headers["Range"]:
+            return self.answer(200, body=content, sent=50_000 if fault == "cut" else None)
+        start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
+        span = f"bytes {start}-{len(content) - 1}/{len(content)}"
+        return self.answer(206, {"Content-Range": span}, content[start:])
+
+    def log_message(self, *_):
+        pass
+
+
+class Hub:
+    def __init__(self):
+        self.files = {file.name: file.read_bytes() for file in (DATA / "tiny-gpt2").iterdir()}
+        self.faults, self.requests, self.token = [], [], None
+        self.front, self.storage = (ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in "ab")
+        for server in (self.front, self.storage):
+            server.hub = self
+            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+
+    def storage_requests(self):
+        return [headers for to_storage, headers in self.requests if to_storage]
+
+
+@pytest.fixture
+def hub(ridgeline):
+    hub = Hub()
+    del ridgeline.env["HF_HUB_OFFLINE"]
+    ridgeline.env["HF_ENDPOINT"] = f"http://127.0.0.1:{hub.front.server_port}/"
+    ridgeline.env["HF_HOME"] = str(ridgeline.folder / "hf")
+    ridgeline.env["no_proxy"] = "127.0.0.1"
+    hub.cache = ridgeline.folder / "hf" / "hub" / "models--acme--tiny"
+    yield hub
+    hub.front.shutdown()
+    hub.storage.shutdown()
+
+
+def generate(ridgeline, status=0, model="acme/tiny"):
+    return ridgeline.run("agent", "generate", "--model", model, "--prompt", "The", status=status)
+
+
+def test_fills_the_standard_cache_and_then_needs_no_network(ridgeline, hub):
+    text = generate(ridgeline).stdout
+    assert (hub.cache / "refs" / "main").read_text() == COMMIT
+    for name, content in hub.files.items():
+        link = hub.cache / "snapshots" / COMMIT / name
+        assert str(link.readlink()) == f"../../blobs/{checksum(name, content)}"
+        assert link.read_bytes() == content
+    hub.requests.clear()
+    assert generate(ridgeline).stdout == text
+    assert hub.requests == []
+
+
+def test_retries_and_resumes(ridgeline, hub):
+    hub.faults = ["busy", "cut"]
+    generate(ridgeline)
+    assert [headers.get("Range") for headers in hub.storage_requests()] == [None, None, "bytes=50000-"]
+
+
+def test_keeps_nothing_with_a_wrong_checksum(ridgeline, hub):
+    hub.faults = ["corrupt"] * 4
+    assert "does not match its checksum" in generate(ridgeline, status=1).stderr
+    assert [blob.stat().st_size for blob in (hub.cache / "blobs").iterdir()] == [
+        len(hub.files["config.json"])
+    ]
+
+
+def test_notices_a_cache_that_has_rotted(ridgeline, hub):
+    generate(ridgeline)
+    (hub.cache / "snapshots" / COMMIT / WEIGHTS).write_bytes(hub.files[WEIGHTS][:-1] + b"?")
+    assert "does not match its checksum; delete it" in generate(ridgeline, status=1).stderr
+
+
+def test_gives_the_token_to_the_hub_alone(ridgeline, hub):
+    hub.token = "hf_secret"
+    assert "HF_TOKEN" in generate(ridgeline, status=1).stderr
+    ridgeline.env["HF_TOKEN"] = hub.token
+    assert hub.token not in generate(ridgeline).stderr
+    assert ["Authorization" in headers for headers in hub.storage_requests()] == [False]
+
+
+def test_offline_asks_nothing(ridgeline, hub):
+    ridgeline.env["HF_HUB_OFFLINE"] = "1"
+    assert "HF_HUB_OFFLINE" in generate(ridgeline, status=1).stderr
+    assert hub.requests == []
+
+
+def test_never_fetches_a_pickle_or_another_model(ridgeline, hub):
+    hub.files["pytorch_model.bin"] = hub.files.pop(WEIGHTS)
+    assert "pickles are never loaded" in generate(ridgeline, status=1).stderr
+    problem = generate(ridgeline, status=1, model="gpt2-medium").stderr
+    assert "404" in problem and "weights: random" in problem
+
+
+def test_random_weights_fetch_only_the_config(ridgeline, hub):
+    assert ridgeline.submit(models="acme/tiny", weights="random")[0]["weights"] == "random"
+    assert [file.name for file in (hub.cache / "snapshots" / COMMIT).iterdir()] == ["config.json"]

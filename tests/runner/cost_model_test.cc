@@ -1,0 +1,50 @@
+#include "runner/gpt2/cost_model.h"
+
+#include <gtest/gtest.h>
+
+namespace ridgeline {
+namespace {
+
+const Shape& Small() { return FindNamedModel("gpt2")->shape; }
+const Shape& Medium() { return FindNamedModel("gpt2-medium")->shape; }
+
+TEST(CostModelTest, CountsThePublishedModels) {
+  EXPECT_EQ(Parameters(Small()), 124'439'808);
+  EXPECT_EQ(MatrixWeights(Small()), 123'532'032);
+  EXPECT_EQ(Parameters(Medium()), 354'823'168);
+  EXPECT_EQ(MatrixWeights(Medium()), 353'453'056);
+  const Case largest{Phase::kForward, 256, 8};
+  EXPECT_EQ(CostOf(Small(), Precision::kFp32, largest).flops(), 515'688'628'224);
+  EXPECT_EQ(CostOf(Medium(), Precision::kFp32, largest).flops(), 1'473'614'184'448);
+}
+
+TEST(CostModelTest, DecodeReadsTheWeightsOnceAndEachSequencesCache) {
+  const auto bytes = [](int64_t length, int64_t batch) {
+    return CostOf(Small(), Precision::kFp32, {Phase::kDecode, length, batch, 1}).bytes();
+  };
+  EXPECT_NEAR(bytes(1, 1) / (4.0 * MatrixWeights(Small())), 1, 0.01);
+  EXPECT_EQ(bytes(101, 3) - bytes(1, 3), 100.0 * 3 * 12 * 2 * 768 * 4);
+}
+
+TEST(CostModelTest, HalvesTheBytesInBf16) {
+  const Case c{Phase::kGenerate, 64, 2, 8};
+  EXPECT_EQ(CostOf(Small(), Precision::kBf16, c).bytes() * 2,
+            CostOf(Small(), Precision::kFp32, c).bytes());
+}
+
+TEST(CaseTest, CountsTokensAsEachPhaseDefines) {
+  EXPECT_EQ(TokensPerLatency({Phase::kForward, 16, 4}), 64);
+  EXPECT_EQ(TokensPerLatency({Phase::kPrefill, 16, 4}), 64);
+  EXPECT_EQ(TokensPerLatency({Phase::kDecode, 16, 4, 8}), 4);
+  EXPECT_EQ(TokensPerLatency({Phase::kGenerate, 16, 4, 8}), 32);
+}
+
+TEST(CaseTest, FitsTheContextExactly) {
+  EXPECT_EQ(ContextOverflow({Phase::kDecode, 992, 1, 32}, Small()), std::nullopt);
+  EXPECT_EQ(ContextOverflow({Phase::kDecode, 1000, 1, 64}, Small()),
+            "sequence length (1000) + new_tokens (64) exceeds the 1024-token context; lower either "
+            "by 40");
+}
+
+}  // namespace
+}  // namespace ridgeline

@@ -1,0 +1,116 @@
+#include "runner/measure/rounds.h"
+
+#include <gmock/gmock.h>
+
+#include <map>
+
+namespace ridgeline {
+namespace {
+
+using ::testing::ElementsAre;
+
+// A machine on which every pass takes a second, and nothing else takes any time.
+class FakeMachine : public Meter, public Model {
+ public:
+  double Seconds() override { return now; }
+  int64_t UnixNanoseconds() override { return static_cast<int64_t>(now * 1e9); }
+  void Sleep(double seconds) override { now += seconds; }
+  void ReleaseMemory() override {}
+  void ResetPeakMemory() override {}
+  std::optional<int64_t> PeakMemoryBytes() override { return 1000 * live_batches; }
+
+  std::unique_ptr<Batch> NewBatch(const Case& c) override {
+    if (c.batch_size == kTooLarge) throw std::bad_alloc();
+    return std::make_unique<FakeBatch>(*this);
+  }
+
+  static constexpr int64_t kTooLarge = 13;
+  double now = 0;
+  int64_t live_batches = 0;
+
+ private:
+  class FakeBatch : public Batch {
+   public:
+    explicit FakeBatch(FakeMachine& machine) : machine_(machine) { ++machine_.live_batches; }
+    ~FakeBatch() override { --machine_.live_batches; }
+    void SetPrompts(std::span<const Token>) override {}
+    void Forward() override { ++queued_; }
+    void Prefill() override { ++queued_; }
+    void ChooseTokens() override {}
+    void SetNextTokens(std::span<const Token>) override {}
+    void Step() override { ++queued_; }
+    void Rewind(int64_t) override {}
+    std::vector<Token> ReadNewTokens(int64_t) override { return {}; }
+    std::vector<float> ReadLogits(int64_t, int64_t) override { return {}; }
+    // As on a GPU, the time shows only here.
+    void Synchronize() override { machine_.now += std::exchange(queued_, 0); }
+
+   private:
+    FakeMachine& machine_;
+    int queued_ = 0;
+  };
+};
+
+class RoundsTest : public ::testing::Test {
+ protected:
+  void Measure(const std::vector<Case>& cases, const Sampling& sampling) {
+    const Shape shape{1, 8, 1, 8, 32, 16, 64};
+    MeasureInRounds({cases, sampling},
+                    {.model = machine_,
+                     .shape = shape,
+                     .tokenizer = nullptr,
+                     .meter = machine_,
+                     .emit = [this](const protocol::Event& event) { Record(event); }});
+  }
+
+  void Record(const protocol::Event& event) {
+    if (const auto* began = std::get_if<protocol::Began>(&event)) turns_.push_back(began->index);
+    if (const auto* ended = std::get_if<protocol::Ended>(&event)) endings_[ended->index] = *ended;
+    if (const auto* sampled = std::get_if<protocol::Sampled>(&event)) {
+      EXPECT_EQ(sampled->peak_memory_bytes, 1000) << "one case's buffers at a time";
+      for (const Sample& sample : sampled->samples) samples_[sampled->index].push_back(sample);
+    }
+  }
+
+  FakeMachine machine_;
+  std::vector<size_t> turns_;
+  std::map<size_t, std::vector<Sample>> samples_;
+  std::map<size_t, protocol::Ended> endings_;
+};
+
+TEST_F(RoundsTest, InterleavesCases) {
+  Measure({{Phase::kForward, 4, 1}, {Phase::kForward, 4, 2}}, {.warmup = 5, .runs = 3});
+  EXPECT_THAT(turns_, ElementsAre(0, 1, 0, 1, 0, 1));
+  EXPECT_EQ(machine_.now, 2 * (5 + 3));
+  EXPECT_EQ(samples_[1].back().round, 2);
+}
+
+TEST_F(RoundsTest, TakesExactlyTheFixedRuns) {
+  Measure({{Phase::kForward, 4, 1}}, {.cooldown_seconds = 100, .warmup = 0, .runs = 23});
+  EXPECT_EQ(samples_[0].size(), 23);
+  EXPECT_EQ(machine_.now, 23 + 10 * 100);
+}
+
+TEST_F(RoundsTest, TimesWhatEachPhaseDefines) {
+  Measure({{Phase::kForward, 4, 1},
+           {Phase::kPrefill, 4, 1},
+           {Phase::kDecode, 4, 1, 8},
+           {Phase::kGenerate, 4, 1, 8}},
+          {.warmup = 0, .runs = 1});
+  EXPECT_EQ(samples_[0].at(0).latency_s, 1);
+  EXPECT_EQ(samples_[1].at(0).latency_s, 1);
+  EXPECT_EQ(samples_[2].at(0).latency_s, 1) << "the mean step, without the prefill";
+  EXPECT_EQ(samples_[3].at(0).latency_s, 8) << "the prefill and seven steps";
+}
+
+TEST_F(RoundsTest, OneFailedCaseLeavesTheOthers) {
+  Measure({{Phase::kForward, 4, FakeMachine::kTooLarge}, {Phase::kForward, 65, 1}, {Phase::kForward, 4, 1}},
+          {.runs = 2});
+  EXPECT_EQ(endings_.at(0).failure->fault, Fault::kOutOfMemory);
+  EXPECT_THAT(endings_.at(1).failure->message, ::testing::HasSubstr("64-token context"));
+  EXPECT_FALSE(endings_.at(2).failure);
+  EXPECT_EQ(samples_.size(), 1);
+}
+
+}  // namespace
+}  // namespace ridgeline

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "runner/gpt2/error.h"
+
+namespace ridgeline {
+
+// The message of the Error that `call` throws.
+template <typename Call>
+std::string ErrorFrom(const Call& call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "(nothing was thrown)";
+}
+
+}  // namespace ridgeline
