@@ -15,12 +15,18 @@ add_library(ridgeline_agent STATIC
   models/hub.cc
   models/hub_settings.cc
   models/model_store.cc
+  runners/ceiling_keeper.cc
   runners/host_lock.cc
   runners/lease_executor.cc
+  runners/roof_checker.cc
   runners/runner_process.cc
   runners/supervisor.cc
   service/agent_loop.cc
-  service/lease_keeper.cc)
+  service/lease_keeper.cc
+  telemetry/conditions.cc
+  telemetry/host_reading.cc
+  telemetry/rapl.cc
+  telemetry/telemetry.cc)
 target_link_libraries(ridgeline_agent
   PUBLIC ridgeline_common
   PRIVATE CURL::libcurl OpenSSL::Crypto)

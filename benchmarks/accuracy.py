@@ -32,10 +32,14 @@ def main() -> None:
 
     print(f"Relative RMS error against Transformers {transformers.__version__}")
     for kernels in ("tuned", "plain"):
-        runner = Runner(oracle.cached_folder(oracle.GPT2_SMALL), this_cpu()["usable_cores"], kernels)
+        runner = Runner(
+            oracle.cached_folder(oracle.GPT2_SMALL), this_cpu()["usable_cores"], kernels
+        )
         for phase, logits in expected.items():
             new_tokens = NEW_TOKENS if phase in ("decode", "generate") else 0
-            raw = runner.logits(work(phase, LENGTH, len(TEXTS), new_tokens), prompts.ravel().tolist())
+            raw = runner.logits(
+                work(phase, LENGTH, len(TEXTS), new_tokens), prompts.ravel().tolist()
+            )
             actual = np.frombuffer(raw, np.float32).reshape(logits.shape)
             same = (actual.argmax(-1) == logits.argmax(-1)).mean()
             error = oracle.logit_error(actual, logits)

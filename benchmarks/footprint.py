@@ -5,9 +5,7 @@ import subprocess
 import time
 from statistics import median
 
-from harness.programs import BIN, describe, scratch_database, this_cpu
-
-TINY = {"name": "tiny", "layers": 1, "width": 8, "heads": 1, "vocab": 16}
+from harness.programs import BIN, SPECK, describe, scratch_database, this_cpu
 
 
 def seconds_of(command: list[str]) -> float:
@@ -32,7 +30,7 @@ def main() -> None:
 
         counts = list(range(1, 21))
         database.submit(
-            models=[TINY], sequence_lengths=counts, batch_sizes=counts, measure={"runs": 20}
+            models=[SPECK], sequence_lengths=counts, batch_sizes=counts, measure={"runs": 20}
         )
         query = database.command("query", "--format", "csv")
         start_only = [str(BIN / "coordinator"), "--version"]

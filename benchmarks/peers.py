@@ -17,13 +17,10 @@ import onnxruntime
 import torch
 import transformers
 from harness import oracle
-from harness.programs import BATCHES, LENGTHS, Runner, describe, this_cpu, work
+from harness.programs import BATCHES, LENGTHS, SPIN_SECONDS, Runner, describe, this_cpu, work
 
 # Takes tokens as [batch, length], and returns their logits.
 Forward = Callable[[Any], Any]
-
-# Idle threads spin for a while, and would take cores from whoever runs next.
-SPIN_SECONDS = 0.25
 
 
 def onnx_forward(model: Any, threads: int) -> Forward:

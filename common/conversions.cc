@@ -40,8 +40,61 @@ v1::Sample ToProto(const Sample& sample) {
   return proto;
 }
 
-Sample FromProto(const v1::Sample& sample) {
-  return {sample.round(), sample.unix_ns(), sample.latency_s()};
+std::vector<Sample> SamplesOf(const v1::Result& result) {
+  std::vector<Sample> samples;
+  for (const v1::Sample& sample : result.samples()) {
+    samples.push_back({sample.round(), sample.unix_ns(), sample.latency_s()});
+  }
+  return samples;
+}
+
+v1::Ceilings ToProto(const Ceilings& ceilings) {
+  v1::Ceilings proto;
+  proto.set_flops_per_second(ceilings.flops_per_second);
+  proto.set_launch_seconds(ceilings.launch_seconds);
+  for (const MemoryLevel& level : ceilings.levels) {
+    v1::MemoryLevel& added = *proto.add_levels();
+    added.set_name(level.name);
+    added.set_capacity_bytes(level.capacity_bytes);
+    added.set_bytes_per_second(level.bytes_per_second);
+  }
+  for (const ProbeSample& sample : ceilings.samples) {
+    v1::ProbeSample& added = *proto.add_samples();
+    added.set_ceiling(sample.ceiling);
+    added.set_probe(sample.probe);
+    added.set_unix_ns(sample.unix_ns);
+    added.set_per_second(sample.per_second);
+  }
+  return proto;
+}
+
+Ceilings FromProto(const v1::Ceilings& ceilings) {
+  Ceilings plain{ceilings.flops_per_second(), ceilings.launch_seconds()};
+  for (const v1::MemoryLevel& level : ceilings.levels()) {
+    plain.levels.push_back({.name = level.name(),
+                            .capacity_bytes = level.capacity_bytes(),
+                            .bytes_per_second = level.bytes_per_second()});
+  }
+  for (const v1::ProbeSample& sample : ceilings.samples()) {
+    plain.samples.push_back(
+        {sample.ceiling(), sample.probe(), sample.unix_ns(), sample.per_second()});
+  }
+  return plain;
+}
+
+void AddProfile(const Profile& profile, v1::Result& result) {
+  for (const OperatorTime& time : profile.operators) {
+    v1::OperatorProfile& added = *result.add_operators();
+    added.set_name(Name(time.op));
+    added.set_launches(time.launches);
+    added.set_seconds(time.seconds);
+  }
+  for (const Span& span : profile.spans) {
+    v1::Span& added = *result.mutable_trace()->add_spans();
+    added.set_name(Name(span.op));
+    added.set_start_s(span.start_s);
+    added.set_seconds(span.seconds);
+  }
 }
 
 Sampling SamplingOf(const v1::Method& method) {

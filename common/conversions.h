@@ -2,6 +2,8 @@
 
 #include "ridgeline/v1/types.pb.h"
 #include "runner/gpt2/case.h"
+#include "runner/measure/ceilings.h"
+#include "runner/measure/profile.h"
 #include "runner/measure/sampling.h"
 
 // Between wire messages and the types of the libraries under runner/, which know no Protobuf.
@@ -15,7 +17,12 @@ v1::Work ToProto(const Case& c);
 Case FromProto(const v1::Work& work);
 
 v1::Sample ToProto(const Sample& sample);
-Sample FromProto(const v1::Sample& sample);
+std::vector<Sample> SamplesOf(const v1::Result& result);
+
+v1::Ceilings ToProto(const Ceilings& ceilings);
+Ceilings FromProto(const v1::Ceilings& ceilings);
+
+void AddProfile(const Profile& profile, v1::Result& result);
 
 Sampling SamplingOf(const v1::Method& method);
 

@@ -22,6 +22,7 @@ int ExitWith(const absl::Status& status) {
 }
 
 absl::Status WithContext(const absl::Status& status, std::string_view context) {
+  if (status.ok()) return status;
   return {status.code(), absl::StrCat(context, ": ", status.message())};
 }
 

@@ -36,7 +36,7 @@ inline constexpr int kExitInterrupted = 130;
 // Prints an error, if there is one, and gives the exit status for it.
 int ExitWith(const absl::Status& status);
 
-// Puts "`context`: " before the message.
+// Puts "`context`: " before an error's message.
 absl::Status WithContext(const absl::Status& status, std::string_view context);
 
 absl::Status ToStatus(const std::exception& error);

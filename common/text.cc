@@ -136,6 +136,8 @@ std::string ThreeDigits(double value) {
   return absl::StrFormat("%.*f", std::max(0, 3 - whole_digits), value);
 }
 
+std::string Percent(double fraction) { return absl::StrFormat("%.0f%%", 100 * fraction); }
+
 std::string HumanBytes(double bytes) {
   if (bytes < 1000) return absl::StrFormat("%.0f B", bytes);
   for (const char* unit : {" kB", " MB", " GB"}) {

@@ -31,6 +31,8 @@ std::string Counted(int64_t count, std::string_view noun);
 
 // Three significant digits, without an exponent: "0.0123", "12.3", "12345".
 std::string ThreeDigits(double value);
+// "72%", for 0.72.
+std::string Percent(double fraction);
 // "548 MB", in powers of 1000.
 std::string HumanBytes(double bytes);
 // "46.1 ms".

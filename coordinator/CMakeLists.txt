@@ -1,10 +1,17 @@
 find_package(yaml-cpp CONFIG REQUIRED)
 
 add_library(ridgeline_coordinator STATIC
+  analysis/comparison.cc
+  analysis/differences.cc
+  analysis/explanation.cc
+  analysis/explanation_text.cc
   analysis/result_cells.cc
   analysis/row_text.cc
   cli/agents_command.cc
+  cli/compare_command.cc
+  cli/comparison_output.cc
   cli/connection.cc
+  cli/explain_command.cc
   cli/filters.cc
   cli/local_agent.cc
   cli/query_command.cc
@@ -13,6 +20,7 @@ add_library(ridgeline_coordinator STATIC
   cli/status_command.cc
   cli/status_table.cc
   cli/submit_command.cc
+  cli/trace_command.cc
   scheduling/device_selection.cc
   scheduling/fleet.cc
   scheduling/jobs.cc
@@ -28,7 +36,7 @@ add_library(ridgeline_coordinator STATIC
   sweep/yaml_tree.cc)
 target_link_libraries(ridgeline_coordinator
   PUBLIC ridgeline_common ridgeline_storage
-  PRIVATE yaml-cpp::yaml-cpp)
+  PRIVATE yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
 
 add_executable(coordinator cli/main.cc)
 target_compile_options(coordinator PRIVATE -O1)

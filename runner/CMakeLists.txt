@@ -12,16 +12,23 @@ add_library(ridgeline_gpt2 STATIC
   gpt2/cost_model.cc
   gpt2/json_file.cc
   gpt2/prompts.cc
+  gpt2/reference.cc
   gpt2/safetensors.cc
   gpt2/shape.cc
   gpt2/tokenizer.cc
   gpt2/weights.cc)
+set_source_files_properties(gpt2/reference.cc PROPERTIES COMPILE_OPTIONS -O3)
 target_link_libraries(ridgeline_gpt2 PRIVATE nlohmann_json::nlohmann_json PkgConfig::PCRE2)
 
 add_library(ridgeline_measure STATIC
+  measure/calibration.cc
+  measure/ceilings.cc
+  measure/gate.cc
   measure/phases.cc
   measure/process_meter.cc
+  measure/profile.cc
   measure/protocol.cc
+  measure/roofline.cc
   measure/rounds.cc
   measure/runner.cc
   measure/statistics.cc

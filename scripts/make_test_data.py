@@ -88,7 +88,10 @@ def reference(name: str) -> dict[str, Any]:
 
 def main() -> None:
     write_tiny_checkpoint(DATA / "tiny-gpt2")
-    for file, name in {"tiny-gpt2": str(DATA / "tiny-gpt2"), "gpt2-small": oracle.GPT2_SMALL}.items():
+    for file, name in {
+        "tiny-gpt2": str(DATA / "tiny-gpt2"),
+        "gpt2-small": oracle.GPT2_SMALL,
+    }.items():
         lines = (f'"{key}": {json.dumps(value)}' for key, value in reference(name).items())
         (DATA / f"{file}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

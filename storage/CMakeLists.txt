@@ -3,6 +3,7 @@ pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET GLOBAL sqlite3>=3.51.3)
 
 add_library(ridgeline_storage STATIC
   agents.cc
+  ceilings.cc
   migrations.cc
   queue.cc
   result_query.cc

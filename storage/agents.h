@@ -33,7 +33,7 @@ std::vector<AgentRecord> AllAgents(Database& db);
 // As last registered. The device must be known.
 PlacedDevice GetDevice(Database& db, const std::string& device_id);
 
-// The id of the snapshot that equals this Device or Host, which is stored if it is new.
+// The id of the snapshot that equals this Device, Host or Ceilings, which is stored if it is new.
 int64_t SaveSnapshot(Database& db, const google::protobuf::Message& message);
 
 }  // namespace ridgeline::storage

@@ -143,6 +143,46 @@ CREATE VIEW results AS SELECT
   peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
   result_id
 FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
+)sql",
+                                    R"sql(
+-- A device's ceilings hold while every column before `snapshot` stays the same.
+CREATE TABLE ceilings (
+  id INTEGER PRIMARY KEY,
+  device_id TEXT NOT NULL,
+  device_name TEXT NOT NULL,
+  driver TEXT NOT NULL,
+  engine_version TEXT NOT NULL,
+  ridgeline_version TEXT NOT NULL,
+  precision TEXT NOT NULL,
+  threads INTEGER NOT NULL,
+  snapshot INTEGER NOT NULL REFERENCES snapshots,  -- Ceilings, with the probes' samples.
+  UNIQUE (device_id, device_name, driver, engine_version, ridgeline_version, precision, threads,
+          snapshot)
+);
+
+ALTER TABLE result_rows ADD COLUMN ceilings_id INTEGER REFERENCES ceilings;
+CREATE INDEX results_by_ceilings ON result_rows (ceilings_id, sweep_id);
+
+-- The evidence behind a result's flags.
+CREATE TABLE conditions (
+  result_id INTEGER NOT NULL REFERENCES result_rows,
+  name TEXT NOT NULL,
+  value REAL,
+  PRIMARY KEY (result_id, name)
+) WITHOUT ROWID;
+
+CREATE TABLE operators (
+  result_id INTEGER NOT NULL REFERENCES result_rows,
+  position INTEGER NOT NULL,
+  name TEXT NOT NULL,
+  launches REAL, seconds REAL, flops REAL, bytes REAL, roof TEXT, roof_fraction REAL, bound TEXT,
+  PRIMARY KEY (result_id, position)
+) WITHOUT ROWID;
+
+CREATE TABLE traces (
+  result_id INTEGER PRIMARY KEY REFERENCES result_rows,
+  trace BLOB NOT NULL  -- Trace
+);
 )sql"};
 
 int64_t SchemaVersion(Database& db) {
@@ -168,12 +208,12 @@ int64_t SchemaVersion(Database& db) {
 
 bool IsCurrent(Database& db) { return SchemaVersion(db) == std::ssize(kMigrations); }
 
-void Migrate(Database& db) {
-  for (size_t next = SchemaVersion(db); next < kMigrations.size(); ++next) {
-    db.ExecuteScript(kMigrations[next]);
+void Migrate(Database& db, std::optional<size_t> version) {
+  for (size_t next = SchemaVersion(db); next < version.value_or(kMigrations.size()); ++next) {
+    db.ExecuteScript(kMigrations.at(next));
+    db.ExecuteScript(
+        absl::StrCat("PRAGMA application_id=", kApplicationId, "; PRAGMA user_version=", next + 1));
   }
-  db.ExecuteScript(absl::StrCat("PRAGMA application_id=", kApplicationId,
-                                "; PRAGMA user_version=", kMigrations.size()));
 }
 
 }  // namespace ridgeline::storage

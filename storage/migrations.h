@@ -8,7 +8,8 @@ namespace ridgeline::storage {
 // file is another program's or a later release's.
 bool IsCurrent(Database& db);
 
-// Applies the migrations that the file lacks. Call it in a write transaction.
-void Migrate(Database& db);
+// Applies the migrations that the file lacks, up to `version` or else all. Call it in a write
+// transaction.
+void Migrate(Database& db, std::optional<size_t> version = std::nullopt);
 
 }  // namespace ridgeline::storage

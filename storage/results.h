@@ -19,6 +19,6 @@ void InsertResult(Database& db, const Job& job, const ResultCells& cells, const 
                   const PlacedDevice& where);
 
 // NotFound if no row has that `result_id`.
-absl::StatusOr<v1::GetResultResponse> GetResult(Database& db, int64_t result_id);
+absl::StatusOr<v1::GetResultResponse> GetResult(Database& db, const v1::GetResultRequest& request);
 
 }  // namespace ridgeline::storage

@@ -18,17 +18,24 @@ add_test_program(runner_tests ridgeline_measure
   runner/checkpoint_test.cc
   runner/cost_model_test.cc
   runner/protocol_test.cc
+  runner/reference_test.cc
+  runner/roofline_test.cc
   runner/rounds_test.cc
   runner/statistics_test.cc
   runner/tokenizer_test.cc)
+add_test_program(torch_tests ridgeline_torch
+  runner/graph_test.cc)
 add_test_program(coordinator_tests ridgeline_coordinator
   common/output_test.cc
+  coordinator/analysis_test.cc
   coordinator/scheduling_test.cc
   coordinator/sweep_file_test.cc
   storage/store_test.cc)
 add_test_program(agent_tests ridgeline_agent
+  agent/ceilings_test.cc
   agent/devices_test.cc
-  agent/supervisor_test.cc)
+  agent/supervisor_test.cc
+  agent/telemetry_test.cc)
 
 file(GLOB e2e_files CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(file IN LISTS e2e_files)

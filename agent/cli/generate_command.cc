@@ -68,13 +68,8 @@ absl::StatusOr<protocol::Generated> RunModel(const GenerateOptions& options, std
   ASSIGN_OR_RETURN(const auto runner, RunnerProcess::Start(local.runner));
   const absl::Duration no_limit = absl::InfiniteDuration();
   RETURN_IF_ERROR(runner->Ask(LoadRequest(model, setup, local.device), no_limit, stop).status());
-  ASSIGN_OR_RETURN(
-      const auto events,
-      runner->Ask(protocol::Generate{options.prompt, options.new_tokens}, no_limit, stop));
-  for (const protocol::Event& event : events) {
-    if (const auto* generated = std::get_if<protocol::Generated>(&event)) return *generated;
-  }
-  return absl::InternalError("the runner generated nothing");
+  return runner->AskFor<protocol::Generated>(protocol::Generate{options.prompt, options.new_tokens},
+                                             no_limit, stop);
 }
 
 }  // namespace

@@ -66,4 +66,35 @@ std::optional<int64_t> UsableMemoryBytes(const SystemFiles& files) {
   return least;
 }
 
+std::optional<int64_t> AvailableMemoryBytes(const SystemFiles& files) {
+  std::optional<int64_t> least = MeminfoBytes(files, "MemAvailable");
+  for (const std::string& folder : GroupFolders(files, "memory")) {
+    const std::optional<int64_t> limit = MemoryLimit(files, folder);
+    if (!limit) continue;
+    const std::optional<int64_t> version_2_usage = files.Integer(folder + "/memory.current");
+    int64_t used =
+        version_2_usage.value_or(files.Integer(folder + "/memory.usage_in_bytes").value_or(0));
+    // The kernel drops cached files, such as a checkpoint just read, before it kills anything.
+    for (const std::string cache : {"active_file", "inactive_file"}) {
+      used -=
+          files.IntegerField(folder + "/memory.stat", version_2_usage ? cache : "total_" + cache)
+              .value_or(0);
+    }
+    Lower(least, std::max<int64_t>(*limit - std::max<int64_t>(used, 0), 0));
+  }
+  return least;
+}
+
+std::optional<double> QuotaThrottledSeconds(const SystemFiles& files) {
+  std::optional<double> total;
+  for (const std::string& folder : GroupFolders(files, "cpu")) {
+    for (const auto& [key, unit] :
+         {std::pair("throttled_usec", 1e-6), std::pair("throttled_time", 1e-9)}) {
+      const std::optional<int64_t> time = files.IntegerField(folder + "/cpu.stat", key);
+      if (time) total = total.value_or(0) + *time * unit;
+    }
+  }
+  return total;
+}
+
 }  // namespace ridgeline

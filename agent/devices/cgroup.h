@@ -13,4 +13,10 @@ std::optional<double> CpuQuota(const SystemFiles& files);
 // The machine's memory, or the limit if that is lower.
 std::optional<int64_t> UsableMemoryBytes(const SystemFiles& files);
 
+// What could be allocated now without swapping or passing a limit.
+std::optional<int64_t> AvailableMemoryBytes(const SystemFiles& files);
+
+// All the time that quotas have held the groups back.
+std::optional<double> QuotaThrottledSeconds(const SystemFiles& files);
+
 }  // namespace ridgeline

@@ -12,13 +12,10 @@ namespace {
 
 absl::StatusOr<Backend> AskRunner(const std::filesystem::path& runner, const std::string& backend) {
   ASSIGN_OR_RETURN(const auto process, RunnerProcess::Start(runner));
-  ASSIGN_OR_RETURN(const auto events, process->Ask(protocol::Describe{}, absl::Minutes(1), {}));
-  for (const protocol::Event& event : events) {
-    const auto* described = std::get_if<protocol::Described>(&event);
-    if (described == nullptr) continue;
-    const auto found = std::ranges::find(described->backends, backend, &Backend::name);
-    if (found != described->backends.end()) return *found;
-  }
+  ASSIGN_OR_RETURN(const auto described, process->AskFor<protocol::Described>(
+                                             protocol::Describe{}, absl::Minutes(1), {}));
+  const auto found = std::ranges::find(described.backends, backend, &Backend::name);
+  if (found != described.backends.end()) return *found;
   return absl::NotFoundError(absl::StrCat(runner.string(), " has no ", backend, " back end"));
 }
 

@@ -2,6 +2,8 @@
 
 #include <sys/utsname.h>
 
+#include "agent/devices/cpu.h"
+#include "agent/telemetry/host_reading.h"
 #include "common/text.h"
 #include "common/version.h"
 
@@ -19,9 +21,16 @@ v1::Host DescribeHost(const SystemFiles& files, const std::string& agent,
   host.set_agent(agent);
   host.mutable_labels()->insert(labels.begin(), labels.end());
   host.set_ridgeline_version(Version());
+  const std::vector<int> cpus = AllowedCpus();
+  const std::string cpufreq = CpuFolder(cpus.empty() ? 0 : cpus.front()) + "/cpufreq/";
   const std::map<std::string, std::optional<std::string>> facts = {
       {"kernel", files.Text("/proc/sys/kernel/osrelease")},
       {"os", files.Field("/etc/os-release", "PRETTY_NAME")},
+      {"power_source", PowerSource(files)},
+      {"power_profile", files.Text("/sys/firmware/acpi/platform_profile")},
+      {"governor", files.Text(cpufreq + "scaling_governor")},
+      {"scaling_driver", files.Text(cpufreq + "scaling_driver")},
+      {"energy_preference", files.Text(cpufreq + "energy_performance_preference")},
       {"transparent_huge_pages", files.Text("/sys/kernel/mm/transparent_hugepage/enabled")}};
   for (const auto& [name, value] : facts) {
     if (value) (*host.mutable_facts())[name] = *value;

@@ -3,13 +3,25 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "agent/devices/cgroup.h"
 #include "agent/runners/host_lock.h"
+#include "agent/runners/roof_checker.h"
 #include "agent/runners/supervisor.h"
 #include "common/conversions.h"
+#include "common/log.h"
+#include "common/paths.h"
 #include "common/status.h"
 #include "common/text.h"
 
 namespace ridgeline {
+namespace {
+
+// Loading and probing are no case's own time, so a short timeout does not apply to them.
+absl::Duration SetUpTimeout(const v1::Method& method) {
+  return std::max(absl::Seconds(method.timeout_seconds()), absl::Minutes(10));
+}
+
+}  // namespace
 
 absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup) {
   if (!device.unusable().empty()) return absl::FailedPreconditionError(device.unusable());
@@ -32,65 +44,139 @@ protocol::Load LoadRequest(const protocol::ModelSource& model, const v1::Setup& 
           {.backend = device.backend(),
            .precision = ParsePrecision(setup.precision()),
            .kernels = ParseKernels(setup.kernels()),
-           .threads = setup.threads()}};
+           .threads = setup.threads()},
+          CacheHome() / "ridgeline/reference-logits"};
 }
 
 void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
                             LeaseListener& listener, std::stop_token stop) {
-  const Task task{stop, [&](const std::string& activity) { listener.SetActivity(activity); }};
-  std::vector<v1::Attempt> pending(lease.attempts().begin(), lease.attempts().end());
-  v1::Result base;
-  const absl::Status status =
-      Capture([&] { return Run(lease, device, task, listener, pending, base); });
+  Execution execution{
+      .lease = lease,
+      .device = device,
+      .listener = listener,
+      .task = {stop, [&](const std::string& activity) { listener.SetActivity(activity); }},
+      .pending = {lease.attempts().begin(), lease.attempts().end()}};
+  const absl::Status status = Capture([&] { return Run(execution); });
   if (status.ok()) return;
   Rest();
   if (stop.stop_requested()) return;
-  for (const v1::Attempt& attempt : pending) listener.Report(attempt, EndedWith(base, status));
+  for (const v1::Attempt& attempt : execution.pending) {
+    listener.Report(attempt, EndedWith(execution.base, status));
+  }
 }
 
-absl::Status LeaseExecutor::Run(const v1::Lease& lease, const LocalDevice& device, const Task& task,
-                                LeaseListener& listener, std::vector<v1::Attempt>& pending,
-                                v1::Result& base) {
+absl::Status LeaseExecutor::Run(Execution& execution) {
+  const v1::Lease& lease = execution.lease;
   const v1::Setup& setup = lease.setup();
-  const std::string& name = setup.model().name();
-  RETURN_IF_ERROR(CheckSupport(device.device, setup));
+  const Task& task = execution.task;
+  RETURN_IF_ERROR(CheckSupport(execution.device.device, setup));
   ASSIGN_OR_RETURN(const protocol::ModelSource model, models_.Obtain(setup.model(), task));
-  *base.mutable_shape() = ToProto(model.shape);
-  base.set_model_digest(model.digest);
-  if (!model.folder.empty() && !Tokenizer::IsIn(model.folder)) base.add_flags("no-tokenizer");
-
-  protocol::Measure measure{.sampling = SamplingOf(lease.method())};
-  for (const v1::Attempt& attempt : pending) measure.cases.push_back(FromProto(attempt.work()));
+  execution.load = LoadRequest(model, setup, execution.device.device);
+  *execution.base.mutable_shape() = ToProto(model.shape);
+  execution.base.set_model_digest(model.digest);
+  if (!model.folder.empty() && !Tokenizer::IsIn(model.folder))
+    execution.base.add_flags("no-tokenizer");
 
   task.set_activity("waiting for another agent on this machine");
   ASSIGN_OR_RETURN(const Descriptor host_lock, LockHost(task.stop));
-  task.set_activity("loading " + name);
-  // Loading is no case's own time, so a short timeout does not apply to it.
-  const absl::Duration timeout =
-      std::max(absl::Seconds(lease.method().timeout_seconds()), absl::Minutes(10));
-  if (const absl::Status loaded =
-          Load(LoadRequest(model, setup, device.device), device, timeout, task.stop);
-      !loaded.ok()) {
-    return WithContext(loaded, "cannot load " + name);
-  }
+  // A new setup gets a new process, so that nothing of the last one counts as its memory.
+  if (loaded_ != execution.load || !runner_->IsAlive()) Rest();
+  SkipWhatCannotFit(execution);
+  if (execution.pending.empty()) return absl::OkStatus();
 
-  task.set_activity(
-      absl::StrCat("measuring ", name, ", ", setup.precision(), ", ", setup.kernels()));
-  runner_->Send(measure);
-  Supervisor supervisor(std::exchange(pending, {}), base, lease.method(), SystemClock(), listener);
-  if (!supervisor.Follow(*runner_, task.stop)) Rest();
+  if (!runner_) {
+    ASSIGN_OR_RETURN(runner_, RunnerProcess::Start(execution.device.runner));
+  }
+  // Before loading, while there is the most memory to probe with.
+  CeilingKeeper keeper = NewCeilingKeeper(execution);
+  const auto stored =
+      lease.has_ceilings() ? std::optional(FromProto(lease.ceilings())) : std::nullopt;
+  RETURN_IF_ERROR(
+      WithContext(keeper.Establish(stored, lease.check_ceilings()), "cannot measure the ceilings"));
+  RETURN_IF_ERROR(WithContext(Load(execution), "cannot load " + setup.model().name()));
+  // A second look some seconds later, in case the first fell in a slow spell of the machine.
+  if (keeper.are_new()) RETURN_IF_ERROR(WithContext(keeper.Raise(), "cannot measure the ceilings"));
+  Measure(execution, keeper);
   return absl::OkStatus();
 }
 
-// A new setup gets a new process, so that nothing of the last one counts as its memory.
-absl::Status LeaseExecutor::Load(const protocol::Load& request, const LocalDevice& device,
-                                 absl::Duration timeout, std::stop_token stop) {
-  if (loaded_ == request && runner_->IsAlive()) return absl::OkStatus();
-  Rest();
-  ASSIGN_OR_RETURN(runner_, RunnerProcess::Start(device.runner));
-  RETURN_IF_ERROR(runner_->Ask(request, timeout, stop).status());
-  loaded_ = request;
+std::optional<int64_t> LeaseExecutor::MemoryForRunner() const {
+  const std::optional<int64_t> free = AvailableMemoryBytes(files_);
+  if (!free || !runner_) return free;
+  const std::string status = absl::StrCat("/proc/", runner_->pid(), "/status");
+  return *free + 1024 * files_.IntegerField(status, "RssAnon").value_or(0);
+}
+
+void LeaseExecutor::SkipWhatCannotFit(Execution& execution) const {
+  const std::optional<int64_t> available = MemoryForRunner();
+  const Shape& shape = execution.load.model.shape;
+  const Setup& setup = execution.load.setup;
+  std::erase_if(execution.pending, [&](const v1::Attempt& attempt) {
+    const Case c = FromProto(attempt.work());
+    const double needed = MemoryNeeded(shape, setup.precision, setup.kernels, c);
+    // A case that passes the context is wrong on any machine, and the runner says so.
+    if (!available || needed <= *available || ContextOverflow(c, shape)) return false;
+    execution.listener.Report(
+        attempt,
+        EndedWith(execution.base, absl::UnimplementedError(absl::StrCat(
+                                      "the case needs about ", HumanBytes(needed),
+                                      " of memory, and ", HumanBytes(*available),
+                                      " is available; use a smaller batch, sequence or model"))));
+    return true;
+  });
+}
+
+CeilingKeeper LeaseExecutor::NewCeilingKeeper(const Execution& execution) {
+  const auto levels = [this, &execution] {
+    return LevelsToProbe(CacheLevels(files_, AllowedCpus()), execution.load.setup.threads,
+                         AvailableMemoryBytes(files_));
+  };
+  const auto run_probes = [=, this,
+                           &execution](int64_t passes) -> absl::StatusOr<std::vector<ProbeSample>> {
+    execution.task.set_activity("measuring the device's ceilings");
+    ASSIGN_OR_RETURN(protocol::Probed probed,
+                     runner_->AskFor<protocol::Probed>(
+                         protocol::Calibrate{execution.load.setup, levels(), passes},
+                         SetUpTimeout(execution.lease.method()), execution.task.stop));
+    return std::move(probed.samples);
+  };
+  return {levels(), run_probes};
+}
+
+absl::Status LeaseExecutor::Load(const Execution& execution) {
+  if (loaded_) return absl::OkStatus();
+  execution.task.set_activity("loading " + execution.lease.setup().model().name());
+  RETURN_IF_ERROR(
+      runner_->Ask(execution.load, SetUpTimeout(execution.lease.method()), execution.task.stop)
+          .status());
+  loaded_ = execution.load;
   return absl::OkStatus();
+}
+
+void LeaseExecutor::Measure(Execution& execution, CeilingKeeper& keeper) {
+  const v1::Setup& setup = execution.lease.setup();
+  const v1::Method& method = execution.lease.method();
+  execution.task.set_activity(absl::StrCat("measuring ", setup.model().name(), ", ",
+                                           setup.precision(), ", ", setup.kernels()));
+  Telemetry telemetry(files_, AllowedCpus(), runner_->pid(), SystemClock());
+  protocol::Measure request{.sampling = SamplingOf(method),
+                            .profile = method.profile(),
+                            .energy_window_seconds = telemetry.EnergyWindowSeconds()};
+  for (const v1::Attempt& attempt : execution.pending)
+    request.cases.push_back(FromProto(attempt.work()));
+  runner_->Send(request);
+
+  RoofChecker checker(keeper, execution.load.setup.precision, execution.listener);
+  Supervisor supervisor(std::exchange(execution.pending, {}), execution.base,
+                        {execution.lease, SystemClock(), telemetry, checker});
+  bool usable = supervisor.Follow(*runner_, execution.task.stop);
+  if (usable && checker.holds_results()) {
+    const absl::Status raised = keeper.Raise();
+    if (!raised.ok()) LogInfo("cannot measure the ceilings again: ", raised.message());
+    usable = raised.ok();
+  }
+  checker.Release();
+  if (!usable) Rest();
 }
 
 void LeaseExecutor::Rest() {

@@ -6,6 +6,7 @@
 
 #include "agent/devices/discovery.h"
 #include "agent/models/model_store.h"
+#include "agent/runners/ceiling_keeper.h"
 #include "agent/runners/lease_listener.h"
 #include "agent/runners/runner_process.h"
 
@@ -24,8 +25,8 @@ class LeaseExecutor {
   // `models` must outlive the executor.
   explicit LeaseExecutor(ModelStore& models) : models_(models) {}
 
-  // Gets the model, takes the host's lock and measures. Unless it is stopped, at least one attempt
-  // gets a result, so a sweep always moves on.
+  // Gets the model, takes the host's lock, establishes the ceilings and measures. Unless it is
+  // stopped, at least one attempt gets a result, so a sweep always moves on.
   void Execute(const v1::Lease& lease, const LocalDevice& device, LeaseListener& listener,
                std::stop_token stop);
 
@@ -33,13 +34,27 @@ class LeaseExecutor {
   void Rest();
 
  private:
-  // An error stands for each attempt that is still in `pending`.
-  absl::Status Run(const v1::Lease& lease, const LocalDevice& device, const Task& task,
-                   LeaseListener& listener, std::vector<v1::Attempt>& pending, v1::Result& base);
-  absl::Status Load(const protocol::Load& request, const LocalDevice& device,
-                    absl::Duration timeout, std::stop_token stop);
+  // One lease under way.
+  struct Execution {
+    const v1::Lease& lease;
+    const LocalDevice& device;
+    LeaseListener& listener;
+    Task task;
+    std::vector<v1::Attempt> pending;  // An error of any step below becomes their result.
+    v1::Result base;                   // What all results share.
+    protocol::Load load;
+  };
+
+  absl::Status Run(Execution& execution);
+  void SkipWhatCannotFit(Execution& execution) const;
+  absl::Status Load(const Execution& execution);
+  CeilingKeeper NewCeilingKeeper(const Execution& execution);
+  void Measure(Execution& execution, CeilingKeeper& keeper);
+  // Between requests: what the system has free, and what the runner would give up.
+  std::optional<int64_t> MemoryForRunner() const;
 
   ModelStore& models_;
+  SystemFiles files_;
   std::unique_ptr<RunnerProcess> runner_;
   std::optional<protocol::Load> loaded_;
 };

@@ -39,6 +39,19 @@ class RunnerProcess : public RunnerEvents {
   absl::StatusOr<std::vector<protocol::Event>> Ask(const protocol::Request& request,
                                                    absl::Duration timeout, std::stop_token stop);
 
+  // The same, for a request that is answered by one event.
+  template <typename Answer>
+  absl::StatusOr<Answer> AskFor(const protocol::Request& request, absl::Duration timeout,
+                                std::stop_token stop) {
+    const absl::StatusOr<std::vector<protocol::Event>> events =
+        Ask(request, timeout, std::move(stop));
+    if (!events.ok()) return events.status();
+    for (const protocol::Event& event : *events) {
+      if (const auto* answer = std::get_if<Answer>(&event)) return *answer;
+    }
+    return absl::InternalError("the runner did not answer");
+  }
+
   bool IsAlive() { return !process_->Wait(absl::ZeroDuration()); }
   pid_t pid() const { return process_->pid(); }
 

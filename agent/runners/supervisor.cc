@@ -20,8 +20,12 @@ v1::Result EndedWith(v1::Result result, const absl::Status& outcome) {
 }
 
 Supervisor::Supervisor(const std::vector<v1::Attempt>& attempts, const v1::Result& base,
-                       const v1::Method& method, const Clock& clock, LeaseListener& listener)
-    : method_(method), clock_(clock), listener_(listener) {
+                       const Context& context)
+    : method_(context.lease.method()),
+      threads_(context.lease.setup().threads()),
+      clock_(context.clock),
+      telemetry_(context.telemetry),
+      listener_(context.listener) {
   for (const v1::Attempt& attempt : attempts) entries_.push_back({attempt, base});
 }
 
@@ -64,21 +68,46 @@ absl::Status Supervisor::Handle(const protocol::Event& event) {
     turn_start_ = clock_.Monotonic();
   } else if (const auto* sampled = std::get_if<protocol::Sampled>(&event)) {
     ASSIGN_OR_RETURN(Entry* const entry, Find(sampled->index));
-    v1::Result& result = entry->result;
-    for (const Sample& sample : sampled->samples) *result.add_samples() = ToProto(sample);
-    if (const auto peak = sampled->peak_memory_bytes) {
-      result.set_peak_memory_bytes(std::max(result.peak_memory_bytes(), *peak));
-    }
-    EndTurn();
-    listener_.SetProgress(entry->attempt, sampled->progress);
+    AddRound(*entry, *sampled);
+  } else if (std::holds_alternative<protocol::WindowOpened>(event)) {
+    telemetry_.OpenEnergyWindow();
+  } else if (const auto* window = std::get_if<protocol::WindowClosed>(&event)) {
+    const auto energy = telemetry_.CloseEnergyWindow(window->seconds, window->tokens);
+    if (energy && announced_ != nullptr) *announced_->result.mutable_energy() = *energy;
   } else if (const auto* ended = std::get_if<protocol::Ended>(&event)) {
     ASSIGN_OR_RETURN(Entry* const entry, Find(ended->index));
-    EndTurn();
-    End(*entry, ended->failure ? ToStatus(*ended->failure) : absl::OkStatus());
+    Complete(*entry, *ended);
   } else if (const auto* failed = std::get_if<protocol::Failed>(&event)) {
     return ToStatus(*failed);
   }
   return absl::OkStatus();
+}
+
+void Supervisor::AddRound(Entry& entry, const protocol::Sampled& sampled) {
+  EndTurn();
+  v1::Result& result = entry.result;
+  for (const Sample& sample : sampled.samples) *result.add_samples() = ToProto(sample);
+  if (const auto peak = sampled.peak_memory_bytes) {
+    result.set_peak_memory_bytes(std::max(result.peak_memory_bytes(), *peak));
+  }
+  entry.cpu_seconds += sampled.cpu_seconds;
+  entry.wall_seconds += sampled.wall_seconds;
+  telemetry_.NoteTurn(sampled.index);
+  listener_.SetProgress(entry.attempt, sampled.progress);
+}
+
+void Supervisor::Complete(Entry& entry, const protocol::Ended& ended) {
+  EndTurn();
+  v1::Result& result = entry.result;
+  if (ended.logit_error) result.set_logit_error(*ended.logit_error);
+  if (ended.profile) AddProfile(*ended.profile, result);
+  if (threads_ > 0 && entry.wall_seconds > 0) {
+    // The two clocks are not read at the same instant, so a fully busy run can come out just
+    // over 1.
+    result.set_utilization(std::min(1.0, entry.cpu_seconds / entry.wall_seconds / threads_));
+  }
+  telemetry_.Conclude(ended.index, result);
+  End(entry, ended.failure ? ToStatus(*ended.failure) : absl::OkStatus());
 }
 
 void Supervisor::EndTurn() {

@@ -8,6 +8,7 @@
 
 #include "agent/runners/lease_listener.h"
 #include "agent/runners/runner_process.h"
+#include "agent/telemetry/telemetry.h"
 #include "common/clock.h"
 
 namespace ridgeline {
@@ -22,10 +23,17 @@ v1::Result EndedWith(v1::Result result, const absl::Status& outcome);
 // case, and the others get no result, so that the coordinator queues them again.
 class Supervisor {
  public:
+  // All of it must outlive the supervisor.
+  struct Context {
+    const v1::Lease& lease;
+    const Clock& clock;
+    Telemetry& telemetry;
+    LeaseListener& listener;
+  };
+
   // `attempts` are in the order of the request's cases. Every result starts as a copy of `base`.
-  // `method`, `clock` and `listener` must outlive the supervisor.
   Supervisor(const std::vector<v1::Attempt>& attempts, const v1::Result& base,
-             const v1::Method& method, const Clock& clock, LeaseListener& listener);
+             const Context& context);
 
   // Returns whether the runner answered to the end, and so can be used again.
   bool Follow(RunnerEvents& runner, std::stop_token stop);
@@ -35,11 +43,15 @@ class Supervisor {
     v1::Attempt attempt;
     v1::Result result;
     absl::Duration elapsed;
+    double cpu_seconds = 0;  // Both during timed runs.
+    double wall_seconds = 0;
     bool ended = false;
   };
 
   absl::Duration Patience() const;
   absl::Status Handle(const protocol::Event& event);
+  void AddRound(Entry& entry, const protocol::Sampled& sampled);
+  void Complete(Entry& entry, const protocol::Ended& ended);
   absl::StatusOr<Entry*> Find(size_t index);
   void EndTurn();
   void End(Entry& entry, const absl::Status& outcome);
@@ -47,7 +59,9 @@ class Supervisor {
 
   std::vector<Entry> entries_;
   const v1::Method& method_;
+  int threads_;
   const Clock& clock_;
+  Telemetry& telemetry_;
   LeaseListener& listener_;
   Entry* announced_ = nullptr;
   absl::Duration turn_start_;

@@ -18,6 +18,12 @@ Row = dict[str, Any]
 LENGTHS = [16, 32, 64, 128, 256]
 BATCHES = [1, 2, 4, 8]
 
+# A model of about 2,300 weights.
+SPECK = {"name": "speck", "layers": 2, "width": 8, "heads": 1, "vocab": 32, "context": 32}
+
+# Idle threads spin for a while, and would take cores from whoever runs next.
+SPIN_SECONDS = 0.25
+
 
 def this_cpu() -> Row:
     """The CPU's row of `agent devices`."""

@@ -2,11 +2,13 @@
 
 #include <absl/strings/str_join.h>
 
+#include <cmath>
 #include <set>
 
 #include "common/clock.h"
 #include "common/conversions.h"
 #include "common/device_rows.h"
+#include "runner/measure/roofline.h"
 #include "runner/measure/statistics.h"
 #include "storage/result_query.h"
 
@@ -14,6 +16,9 @@ namespace ridgeline {
 namespace {
 
 using storage::ResultCells;
+
+// A median that is less sure than this, on each side, is flagged.
+constexpr double kNoisyError = 0.1;
 
 // The columns that `coordinator agents` and the view have in common.
 ResultCells WhereCells(const storage::PlacedDevice& where) {
@@ -52,12 +57,44 @@ ResultCells TimeCells(const Case& c, const Summary& summary) {
   return cells;
 }
 
+Cost CostOfJob(const storage::Job& job, const v1::Result& result) {
+  return CostOf(FromProto(result.shape()), ParsePrecision(job.setup.precision()),
+                FromProto(job.work));
+}
+
+ResultCells RooflineCells(const Cost& cost, const v1::Result& result, double latency_s) {
+  ResultCells cells = {{"flops", int64_t{std::llround(cost.flops())}},
+                       {"bytes", int64_t{std::llround(cost.bytes())}},
+                       {"intensity", cost.flops() / cost.bytes()},
+                       {"gflops_per_sec", cost.flops() / latency_s / 1e9},
+                       {"gbytes_per_sec", cost.bytes() / latency_s / 1e9}};
+  if (!result.has_ceilings()) return cells;
+  const Roofs roofs = RoofsFor(FromProto(result.ceilings()), cost);
+  const Verdict verdict = Judge(cost, roofs, latency_s);
+  cells.insert({{"peak_gflops_per_sec", roofs.flops_per_second / 1e9},
+                {"peak_gbytes_per_sec", roofs.bytes_per_second / 1e9},
+                {"roof", std::string(verdict.roof)},
+                {"roof_fraction", verdict.roof_fraction},
+                {"bound", std::string(verdict.bound)}});
+  return cells;
+}
+
+ResultCells CostCells(const v1::Result& result) {
+  ResultCells cells = {{"peak_memory_bytes", CountOrNull(result.peak_memory_bytes())}};
+  if (result.has_utilization()) cells["utilization"] = result.utilization();
+  if (result.has_energy()) {
+    cells.insert({{"power_w", result.energy().power_w()},
+                  {"power_scope", result.energy().scope()},
+                  {"joules_per_token", result.energy().joules_per_token()}});
+  }
+  return cells;
+}
+
 }  // namespace
 
 ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
                     const storage::PlacedDevice& where, absl::Time now) {
-  std::vector<Sample> samples;
-  for (const v1::Sample& sample : result.samples()) samples.push_back(FromProto(sample));
+  const std::vector<Sample> samples = SamplesOf(result);
   std::set<std::string> flags(result.flags().begin(), result.flags().end());
 
   ResultCells cells = WhereCells(where);
@@ -67,16 +104,38 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
   cells["model_digest"] = TextOrNull(result.model_digest());
   cells["status"] = result.status();
   cells["error"] = TextOrNull(result.error());
+  if (result.has_logit_error()) cells["logit_error"] = result.logit_error();
   // A case that did not finish keeps its samples, but they make no figure.
   if (result.status() == "ok") {
-    const Case c = FromProto(job.work);
     const Summary summary = Summarize(samples);
-    cells.merge(TimeCells(c, summary));
     cells["samples"] = std::ssize(samples);
-    cells["peak_memory_bytes"] = CountOrNull(result.peak_memory_bytes());
+    cells.merge(TimeCells(FromProto(job.work), summary));
+    cells.merge(CostCells(result));
+    if (result.has_shape())
+      cells.merge(RooflineCells(CostOfJob(job, result), result, summary.median));
+    if (RelativeError(summary) > kNoisyError) flags.insert("noisy");
+    const auto* fraction = std::get_if<double>(&cells["roof_fraction"]);
+    if (fraction != nullptr && *fraction > kImpossibleRoofFraction) flags.insert("above-roof");
   }
   cells["flags"] = TextOrNull(absl::StrJoin(flags, ","));
   return cells;
+}
+
+v1::Result WithOperatorCosts(const storage::Job& job, v1::Result result) {
+  for (v1::OperatorProfile& op : *result.mutable_operators()) {
+    // It keeps the whole run's working set, from whose level every operator is fed.
+    Cost cost = CostOfJob(job, result);
+    std::erase_if(cost.operators,
+                  [&](const OperatorCost& entry) { return Name(entry.op) != op.name(); });
+    op.set_flops(cost.flops());
+    op.set_bytes(cost.bytes());
+    if (!result.has_ceilings() || cost.operators.empty() || !(op.seconds() > 0)) continue;
+    const Verdict verdict = Judge(cost, RoofsFor(FromProto(result.ceilings()), cost), op.seconds());
+    op.set_roof(verdict.roof);
+    op.set_roof_fraction(verdict.roof_fraction);
+    op.set_bound(verdict.bound);
+  }
+  return result;
 }
 
 }  // namespace ridgeline

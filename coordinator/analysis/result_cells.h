@@ -11,4 +11,7 @@ namespace ridgeline {
 storage::ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
                              const storage::PlacedDevice& where, absl::Time now);
 
+// The result with the modelled work and the verdict added to each operator of its profile.
+v1::Result WithOperatorCosts(const storage::Job& job, v1::Result result);
+
 }  // namespace ridgeline

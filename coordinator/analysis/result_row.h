@@ -56,18 +56,24 @@ class ResultRow {
   std::vector<Cell> cells_;
 };
 
-// Groups rows that agree in these columns. Groups keep the order of their first rows.
+// Groups the items for which `key_of` gives equal cells. Groups keep the order of their first
+// items.
+template <typename Item, typename KeyOf>
+std::vector<std::vector<Item>> GroupBy(const std::vector<Item>& items, const KeyOf& key_of) {
+  std::vector<std::vector<Item>> groups;
+  std::map<std::vector<Cell>, size_t> indices;
+  for (const Item& item : items) {
+    const auto [found, is_new] = indices.emplace(key_of(item), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[found->second].push_back(item);
+  }
+  return groups;
+}
+
 template <typename Names>
 std::vector<std::vector<ResultRow>> GroupRows(const std::vector<ResultRow>& rows,
                                               const Names& columns) {
-  std::vector<std::vector<ResultRow>> groups;
-  std::map<std::vector<Cell>, size_t> indices;
-  for (const ResultRow& row : rows) {
-    const auto [found, is_new] = indices.emplace(row.Select(columns), groups.size());
-    if (is_new) groups.emplace_back();
-    groups[found->second].push_back(row);
-  }
-  return groups;
+  return GroupBy(rows, [&](const ResultRow& row) { return row.Select(columns); });
 }
 
 }  // namespace ridgeline

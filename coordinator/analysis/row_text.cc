@@ -18,6 +18,13 @@ std::string SetupText(const ResultRow& row) {
                                 threads > 0 ? ", " + Counted(threads, "thread") : ""));
 }
 
+std::string WorkText(const ResultRow& row) {
+  const std::string new_tokens = row.Text("new_tokens");
+  return Printable(absl::StrCat(row.Text("phase"), " ", row.Text("sequence_length"), "×",
+                                row.Text("batch_size"), new_tokens.empty() ? "" : " +",
+                                new_tokens));
+}
+
 std::string Shown(const ResultRow& row, std::string_view column, std::string (*show)(double)) {
   const std::optional<double> number = row.Number(column);
   return number ? show(*number) : "";

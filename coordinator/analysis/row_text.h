@@ -12,6 +12,8 @@ namespace ridgeline {
 std::string DeviceText(const ResultRow& row);
 // "gpt2-small, fp32, tuned kernels, 2 threads"
 std::string SetupText(const ResultRow& row);
+// "decode 128×4 +32": the phase, sequence length × batch size, and new tokens.
+std::string WorkText(const ResultRow& row);
 
 // A number as `show` writes it. Empty for NULL.
 std::string Shown(const ResultRow& row, std::string_view column, std::string (*show)(double));

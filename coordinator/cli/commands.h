@@ -3,6 +3,7 @@
 #include <absl/status/status.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,15 @@ struct QueryOptions {
   bool raw_samples = false;
 };
 
+struct CompareOptions {
+  // Each is a sweep, or `column=value` pairs with commas between.
+  std::string a;
+  std::string b;
+  std::vector<std::string> group_by;
+  double margin = 0.05;
+  std::optional<double> fail_if_slower;  // A fraction, like `margin`.
+};
+
 absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options, Format format);
 absl::Status Serve(const std::string& database, const std::string& listen);
 absl::Status ShowStatus(const Endpoint& endpoint, const std::string& sweep, Format format);
@@ -44,5 +54,10 @@ absl::Status Cancel(const Endpoint& endpoint, const std::string& sweep, Format f
 absl::Status ShowAgents(const Endpoint& endpoint, Format format);
 absl::Status Query(const Endpoint& endpoint, const FilterFlags& filters,
                    const QueryOptions& options, Format format);
+absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters, Format format);
+absl::Status Compare(const Endpoint& endpoint, const FilterFlags& filters,
+                     const CompareOptions& options, Format format);
+absl::Status WriteTrace(const Endpoint& endpoint, const FilterFlags& filters,
+                        const std::string& file);
 
 }  // namespace ridgeline

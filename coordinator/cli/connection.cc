@@ -86,9 +86,10 @@ class GrpcConnection : public Connection {
     return visited;
   }
 
-  absl::StatusOr<v1::GetResultResponse> GetResult(const ResultRow& row) override {
+  absl::StatusOr<v1::GetResultResponse> GetResult(const ResultRow& row, Detail detail) override {
     v1::GetResultRequest request;
     request.set_result_id(row.Count("result_id"));
+    request.set_with_trace(detail == Detail::kWithTrace);
     return Unary(&Stub::GetResult, request);
   }
 
@@ -150,6 +151,10 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Endpoint& end
 
 std::unique_ptr<Connection> Connection::To(Server& server) {
   return std::make_unique<GrpcConnection>(server.InProcessChannel());
+}
+
+ProvenanceSource Connection::Provenance() {
+  return [this](const ResultRow& row) { return GetResult(row, Detail::kWithoutTrace); };
 }
 
 absl::StatusOr<std::vector<ResultRow>> Connection::AllResults(const v1::ResultFilter& filter) {

@@ -7,7 +7,7 @@
 #include <stop_token>
 #include <string>
 
-#include "coordinator/analysis/result_row.h"
+#include "coordinator/analysis/provenance.h"
 #include "coordinator/cli/commands.h"
 #include "ridgeline/v1/client.pb.h"
 
@@ -36,8 +36,11 @@ class Connection {
   // Stops at the first error from `visit`, and returns it.
   virtual absl::Status QueryResults(const v1::ResultFilter& filter,
                                     const std::function<absl::Status(const ResultRow&)>& visit) = 0;
-  virtual absl::StatusOr<v1::GetResultResponse> GetResult(const ResultRow& row) = 0;
+  enum class Detail { kWithoutTrace, kWithTrace };
+  virtual absl::StatusOr<v1::GetResultResponse> GetResult(const ResultRow& row, Detail detail) = 0;
 
+  // The connection must outlive what this returns.
+  ProvenanceSource Provenance();
   absl::StatusOr<std::vector<ResultRow>> AllResults(const v1::ResultFilter& filter);
 };
 

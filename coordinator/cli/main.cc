@@ -1,4 +1,6 @@
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
 
 #include <functional>
 
@@ -11,6 +13,20 @@
 namespace ridgeline {
 namespace {
 
+// Takes "5" or "5%", and gives `store` 0.05.
+void AddPercentOption(CLI::App& command, const std::string& flag, const std::string& help,
+                      const std::function<void(double)>& store) {
+  const auto parse = [flag, store](const std::string& text) {
+    double percent = 0;
+    if (!absl::SimpleAtod(absl::StripSuffix(text, "%"), &percent) ||
+        !(percent >= 0 && percent < 1e6)) {
+      throw CLI::ValidationError(flag + " " + text, "give a percentage, such as 5 or 5%");
+    }
+    store(percent / 100);
+  };
+  command.add_option_function<std::string>(flag, parse, help)->type_name("PERCENT");
+}
+
 // Declares the commands and their flags, and runs the one that was chosen.
 class CommandLine {
  public:
@@ -21,6 +37,10 @@ class CommandLine {
     AddClient("agents", "List the fleet's devices",
               [this] { return ShowAgents(endpoint_, format_); });
     AddQuery();
+    AddFilters(AddClient("explain", "Say what limits each device, and what would help",
+                         [this] { return Explain(endpoint_, filters_, format_); }));
+    AddCompare();
+    AddTrace();
   }
 
   int Run(int argc, char** argv) {
@@ -50,13 +70,19 @@ class CommandLine {
   }
 
   // A command that is embedded unless it is given a server.
-  CLI::App& AddClient(const std::string& name, const std::string& help, Action action) {
+  CLI::App& AddConnected(const std::string& name, const std::string& help, Action action) {
     CLI::App& command = Add(name, help, std::move(action));
     command
         .add_option("--server", endpoint_.server,
                     "A running coordinator (default: $RIDGELINE_SERVER, or none)")
         ->type_name("HOST:PORT")
         ->excludes("--db");
+    return command;
+  }
+
+  // The same, for one that prints rows.
+  CLI::App& AddClient(const std::string& name, const std::string& help, Action action) {
+    CLI::App& command = AddConnected(name, help, std::move(action));
     AddFormatOption(command, format_);
     return command;
   }
@@ -121,6 +147,37 @@ class CommandLine {
     AddFilters(command);
   }
 
+  void AddCompare() {
+    CLI::App& command =
+        AddClient("compare", "Set two sweeps or selections side by side, case by case",
+                  [this] { return Compare(endpoint_, filters_, compare_, format_); });
+    command.add_option("A", compare_.a, "The baseline: a sweep, or column=value[,column=value…]")
+        ->type_name("")
+        ->required();
+    command.add_option("B", compare_.b, "The same. A ratio is B's latency over A's")
+        ->type_name("")
+        ->required();
+    command.add_option("--group-by", compare_.group_by, "Print geometric means by these columns")
+        ->type_name("NAME,…")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    AddPercentOption(command, "--margin", "The difference that counts as none (default: 5%)",
+                     [this](double fraction) { compare_.margin = fraction; });
+    AddPercentOption(command, "--fail-if-slower",
+                     "Exit with 1 if a case is this much slower, broken or missing",
+                     [this](double fraction) { compare_.fail_if_slower = fraction; });
+    AddFilters(command);
+  }
+
+  void AddTrace() {
+    CLI::App& command = AddConnected("trace", "Write profiled runs as a trace that Perfetto opens",
+                                     [this] { return WriteTrace(endpoint_, filters_, output_); });
+    command.add_option("--output", output_, "The JSON file to write")
+        ->type_name("FILE")
+        ->required();
+    AddFilters(command);
+  }
+
   CLI::App app_{"Runs GPT-2 benchmark sweeps on a fleet of devices, and reads their results.",
                 "coordinator"};
   std::map<const CLI::App*, Action> actions_;
@@ -131,6 +188,8 @@ class CommandLine {
   std::string listen_ = "127.0.0.1:7411";
   SubmitOptions submit_;
   QueryOptions query_;
+  CompareOptions compare_;
+  std::string output_;
 };
 
 }  // namespace

@@ -16,7 +16,7 @@ absl::StatusOr<int64_t> PrintSamples(Connection& connection, const v1::ResultFil
   const auto writer = RowWriter::Create(format, headings, std::cout);
   int64_t count = 0;
   RETURN_IF_ERROR(connection.QueryResults(filter, [&](const ResultRow& row) -> absl::Status {
-    ASSIGN_OR_RETURN(const v1::GetResultResponse result, connection.GetResult(row));
+    ASSIGN_OR_RETURN(const v1::GetResultResponse result, connection.Provenance()(row));
     for (const v1::Sample& sample : result.samples()) {
       std::vector<Cell> cells = row.Select(columns);
       cells.insert(cells.end(), {sample.round(), FormatUtc(absl::FromUnixNanos(sample.unix_ns())),

@@ -35,13 +35,13 @@ std::string Section(const std::vector<ResultRow>& rows) {
     }
     lines.push_back({row.Text("phase"), row.Text("sequence_length"), row.Text("batch_size"),
                      row.Text("new_tokens"), Shown(row, "latency_s", HumanLatency),
-                     Uncertainty(row), Shown(row, "tokens_per_sec", ThreeDigits),
-                     Shown(row, "peak_memory_bytes", HumanBytes), note});
+                     Uncertainty(row), Shown(row, "tokens_per_sec", ThreeDigits), row.Text("bound"),
+                     Shown(row, "roof_fraction", Percent), Shortened(Printable(note), 20)});
   }
   std::string text = "\n" + Wrapped(SetupText(rows.front()), "  ");
   text += AlignedTable(
-      {"phase", "seq", "batch", "new", "latency", "95%", "tokens/s", "memory", "notes"}, lines,
-      "  ");
+      {"phase", "seq", "batch", "new", "latency", "95%", "tokens/s", "bound", "of roof", "notes"},
+      lines, "  ");
   for (size_t i = 0; i < errors.size(); ++i) {
     text += Wrapped(absl::StrCat("[", i + 1, "] ", Printable(errors[i])), "  ");
   }

@@ -89,8 +89,7 @@ absl::Status PrintOutcome(Connection& connection, const v1::SweepStatus& status,
   const absl::Duration took = ParseUtc(status.finished_at()) - ParseUtc(status.submitted_at());
   std::cerr << "\n"
             << OutcomeText(status) << " in " << HumanDuration(absl::ToDoubleSeconds(took))
-            << ". Every column: coordinator query --sweep " << status.sweep_id()
-            << " --format csv\n";
+            << ". For the reasons: coordinator explain --sweep " << status.sweep_id() << "\n";
   return absl::OkStatus();
 }
 

@@ -1,12 +1,11 @@
 #include "coordinator/scheduling/jobs.h"
 
-#include <algorithm>
 #include <set>
 
 #include "common/clock.h"
 #include "common/conversions.h"
 #include "coordinator/analysis/result_cells.h"
-#include "runner/gpt2/cost_model.h"
+#include "runner/measure/roofline.h"
 #include "runner/measure/stopping_rule.h"
 #include "storage/sweeps.h"
 
@@ -18,14 +17,9 @@ double GuessSeconds(const v1::Setup& setup, const Case& c, const v1::Method& met
   const Shape shape =
       setup.model().has_shape() ? FromProto(setup.model().shape()) : NamedModels().front().shape;
   const bool on_cpu = setup.threads() > 0;
-  const double flops_per_second = on_cpu ? 1e11 * setup.threads() : 2e12;
-  const double bytes_per_second = on_cpu ? 3e10 : 1e11;
-  constexpr double kLaunchSeconds = 5e-6;
-  double step_seconds = 0;
-  for (const OperatorCost& op : CostOf(shape, ParsePrecision(setup.precision()), c).operators) {
-    step_seconds += op.launches * std::max({op.flops / flops_per_second,
-                                            op.bytes / bytes_per_second, kLaunchSeconds});
-  }
+  const Roofs roofs = on_cpu ? Roofs{1e11 * setup.threads(), 3e10, 5e-6} : Roofs{2e12, 1e11, 5e-6};
+  const double step_seconds =
+      FloorsOf(CostOf(shape, ParsePrecision(setup.precision()), c), roofs).sum();
   const double slowdown = ParseKernels(setup.kernels()) == Kernels::kPlain ? 2 : 1;
   return ExpectedSeconds(SamplingOf(method), slowdown * step_seconds * StepsPerRun(c));
 }
@@ -60,7 +54,8 @@ void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
 
 void RecordResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
                   const storage::PlacedDevice& where, absl::Time now) {
-  storage::InsertResult(db, job, CellsOf(job, result, where, now), result, where);
+  storage::InsertResult(db, job, CellsOf(job, result, where, now), WithOperatorCosts(job, result),
+                        where);
   const bool measured = result.status() == "ok";
   storage::FinishJob(db, job.id, measured ? std::optional(result.elapsed_seconds()) : std::nullopt);
   if (storage::IsAllFinished(db, job.sweep_id)) {

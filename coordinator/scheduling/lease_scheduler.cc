@@ -6,6 +6,7 @@
 
 #include "common/log.h"
 #include "coordinator/scheduling/jobs.h"
+#include "storage/ceilings.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline {
@@ -13,15 +14,26 @@ namespace {
 
 using storage::Database;
 
+bool IsPositive(double value) { return std::isfinite(value) && value > 0; }
+
+bool IsUsable(const v1::Ceilings& ceilings) {
+  const auto& levels = ceilings.levels();
+  return IsPositive(ceilings.flops_per_second()) && IsPositive(ceilings.launch_seconds()) &&
+         !levels.empty() && levels.rbegin()->capacity_bytes() == 0 &&
+         std::ranges::all_of(levels, IsPositive, &v1::MemoryLevel::bytes_per_second);
+}
+
 absl::Status CheckResult(const v1::ReportResultRequest& request) {
   static const std::set<std::string> statuses = {"ok", "failed", "timeout", "skipped", "cancelled"};
   const v1::Result& result = request.result();
   if (request.idempotency_key().empty() || !statuses.contains(result.status())) {
     return absl::InvalidArgumentError("a result needs an idempotency key and a known status");
   }
-  const bool all_positive = std::ranges::all_of(result.samples(), [](const v1::Sample& sample) {
-    return std::isfinite(sample.latency_s()) && sample.latency_s() > 0;
-  });
+  if (result.has_ceilings() && !IsUsable(result.ceilings())) {
+    return absl::InvalidArgumentError("ceilings must be above zero, and end with main memory");
+  }
+  const bool all_positive =
+      std::ranges::all_of(result.samples(), IsPositive, &v1::Sample::latency_s);
   if (!all_positive || (result.status() == "ok" && result.samples().empty())) {
     return absl::InvalidArgumentError("an ok result needs samples, and each must be above zero");
   }
@@ -59,6 +71,11 @@ v1::Lease LeaseScheduler::Grant(Database& db, const std::string& agent,
   *lease.mutable_setup() = offer.job.setup;
   *lease.mutable_method() = storage::GetSweep(db, offer.job.sweep_id).method;
   lease.set_renew_seconds(absl::ToDoubleSeconds(options_.renew_every));
+  if (const auto stored = storage::NewestCeilings(db, storage::GetDevice(db, offer.device_id),
+                                                  lease.setup(), lease.sweep_id())) {
+    *lease.mutable_ceilings() = stored->ceilings;
+    lease.set_check_ceilings(!stored->used_in_sweep);
+  }
   storage::InsertLease(db, {lease.lease_id(), lease.sweep_id(), agent, offer.device_id},
                        FormatUtc(clock_.Now()));
   for (const storage::Job& job : ChooseJobs(db, offer.job)) {

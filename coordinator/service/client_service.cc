@@ -118,9 +118,9 @@ class ClientService : public v1::ClientService::Service {
 
   grpc::Status GetResult(ServerContext*, const v1::GetResultRequest* request,
                          v1::GetResultResponse* response) override {
-    return Answer(coordinator_.store.Read(
-                      [&](Database& db) { return storage::GetResult(db, request->result_id()); }),
-                  response);
+    return Answer(
+        coordinator_.store.Read([&](Database& db) { return storage::GetResult(db, *request); }),
+        response);
   }
 
  private:

@@ -22,7 +22,7 @@ constexpr auto Names(Words... words) {
 
 constexpr auto kSweepKeys =
     Names("models", "sequence_lengths", "batch_sizes", "name", "weights", "phases", "new_tokens",
-          "precisions", "kernels", "threads", "devices", "measure", "timeout_seconds");
+          "precisions", "kernels", "threads", "devices", "measure", "timeout_seconds", "profile");
 constexpr auto kDevicesKeys =
     Names("kind", "backend", "vendor", "name", "labels", "each", "min_count", "wait_seconds");
 constexpr auto kMeasureKeys =
@@ -181,6 +181,7 @@ v1::Method ReadMethod(const Section& sweep) {
   if (const auto warmup = measure.Find("warmup")) method.set_warmup(warmup->Integer(0, kMaxRuns));
   if (const auto runs = measure.Find("runs")) method.set_runs(runs->Integer(1, kMaxRuns));
   method.set_timeout_seconds(real(sweep.Find("timeout_seconds"), 0.001, 600));
+  if (const auto profile = sweep.Find("profile")) method.set_profile(profile->Boolean());
   return method;
 }
 

@@ -1,21 +1,8 @@
 #include "runner/gpt2/case.h"
 
-#include <algorithm>
-#include <span>
-
-#include "runner/gpt2/error.h"
+#include "runner/gpt2/names.h"
 
 namespace ridgeline {
-namespace {
-
-template <typename Enum>
-Enum Parse(std::span<const std::string_view> names, std::string_view name, std::string_view what) {
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end()) throw Error(Fault::kInvalid, "unknown ", what, " '", name, "'");
-  return static_cast<Enum>(found - names.begin());
-}
-
-}  // namespace
 
 std::string_view Name(Phase phase) { return kPhaseNames.at(static_cast<size_t>(phase)); }
 std::string_view Name(Kernels kernels) { return kKernelsNames.at(static_cast<size_t>(kernels)); }
@@ -23,12 +10,12 @@ std::string_view Name(Precision precision) {
   return kPrecisionNames.at(static_cast<size_t>(precision));
 }
 
-Phase ParsePhase(std::string_view name) { return Parse<Phase>(kPhaseNames, name, "phase"); }
+Phase ParsePhase(std::string_view name) { return ParseName<Phase>(kPhaseNames, name, "phase"); }
 Precision ParsePrecision(std::string_view name) {
-  return Parse<Precision>(kPrecisionNames, name, "precision");
+  return ParseName<Precision>(kPrecisionNames, name, "precision");
 }
 Kernels ParseKernels(std::string_view name) {
-  return Parse<Kernels>(kKernelsNames, name, "kernels");
+  return ParseName<Kernels>(kKernelsNames, name, "kernels");
 }
 
 bool ProducesTokens(Phase phase) { return phase == Phase::kDecode || phase == Phase::kGenerate; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -37,7 +38,7 @@ struct Case {
   int64_t batch_size = 0;
   int64_t new_tokens = 0;  // 0 unless the phase produces tokens.
 
-  bool operator==(const Case&) const = default;
+  auto operator<=>(const Case&) const = default;
 };
 
 bool ProducesTokens(Phase phase);

@@ -1,5 +1,9 @@
 #include "runner/gpt2/cost_model.h"
 
+#include <algorithm>
+
+#include "runner/gpt2/names.h"
+
 namespace ridgeline {
 namespace {
 
@@ -98,6 +102,10 @@ double WorkingSetBytes(const Shape& shape, Sizes sizes, const Case& c) {
 
 std::string_view Name(Operator op) { return kOperatorNames.at(static_cast<size_t>(op)); }
 
+Operator ParseOperator(std::string_view name) {
+  return ParseName<Operator>(kOperatorNames, name, "operator");
+}
+
 double Cost::flops() const {
   double total = 0;
   for (const OperatorCost& entry : operators) total += entry.launches * entry.flops;
@@ -115,6 +123,29 @@ Cost CostOf(const Shape& shape, Precision precision, const Case& c) {
   Cost cost{.working_set_bytes = WorkingSetBytes(shape, sizes, c)};
   for (const Pass& pass : PassesOf(c)) AddPass(shape, sizes, c.batch_size, pass, cost);
   return cost;
+}
+
+double MemoryNeeded(const Shape& shape, Precision precision, Kernels kernels, const Case& c) {
+  constexpr double kEngineBytes = 200e6;
+  const Sizes sizes = SizesOf(precision);
+  const double matrices = MatrixWeights(shape) * sizes.matrix_weight;
+  // The token embedding stands beside its packed copy in the head.
+  const double tables = (shape.vocab + shape.context) * shape.width * sizes.activation;
+  // Loading, and the reference pass, hold one tensor at a time in fp32.
+  const double loading =
+      4.0 * shape.width *
+      std::max({shape.vocab, shape.context, shape.mlp_width, 3 * shape.attention_width()});
+
+  // Decode needs its untimed prefill too.
+  Case largest = c;
+  if (c.phase == Phase::kDecode) largest.phase = Phase::kGenerate;
+  double running = WorkingSetBytes(shape, sizes, largest) - matrices;
+  if (kernels == Kernels::kPlain) {
+    // Two copies of the attention scores, and of the MLP's activations.
+    const double rows = static_cast<double>(c.batch_size) * c.sequence_length;
+    running += rows * (2.0 * shape.heads * c.sequence_length + shape.mlp_width) * sizes.activation;
+  }
+  return kEngineBytes + matrices + tables + std::max(loading, running);
 }
 
 }  // namespace ridgeline

@@ -28,6 +28,8 @@ inline constexpr std::array<std::string_view, 9> kOperatorNames = {
     "mlp_up", "mlp_down", "head", "argmax"};
 
 std::string_view Name(Operator op);
+// Throws Error for a word that is not in the list.
+Operator ParseOperator(std::string_view name);
 
 // Launches of one operator that all cost the same.
 struct OperatorCost {
@@ -48,5 +50,8 @@ struct Cost {
 };
 
 Cost CostOf(const Shape& shape, Precision precision, const Case& c);
+
+// About the most memory that a runner holds while it loads the model and runs the case.
+double MemoryNeeded(const Shape& shape, Precision precision, Kernels kernels, const Case& c);
 
 }  // namespace ridgeline

@@ -7,6 +7,27 @@
 #include "runner/gpt2/error.h"
 
 namespace ridgeline {
+namespace {
+
+// Copying or printing a value recurses. The parser's own callback could count depth, but makes it
+// quadratic on long arrays.
+void CheckDepth(std::string_view text, const std::string& origin) {
+  constexpr int kMaxDepth = 32;
+  int depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') in_string = !in_string;
+    if (in_string) continue;
+    if (c == ']' || c == '}') --depth;
+    if ((c == '[' || c == '{') && ++depth > kMaxDepth) {
+      throw Error(Fault::kInvalid, origin, " is nested over 32 deep");
+    }
+  }
+}
+
+}  // namespace
 
 std::string ReadTextFile(const std::filesystem::path& path) {
   constexpr uintmax_t kMaxBytes = 64 << 20;
@@ -23,13 +44,9 @@ std::string ReadTextFile(const std::filesystem::path& path) {
 }
 
 nlohmann::json ParseJsonObject(std::string_view text, const std::string& origin) {
-  constexpr int kMaxDepth = 32;
-  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
-    if (depth > kMaxDepth) throw Error(Fault::kInvalid, origin, " is nested over 32 deep");
-    return true;
-  };
+  CheckDepth(text, origin);
   try {
-    nlohmann::json json = nlohmann::json::parse(text, limit_depth);
+    nlohmann::json json = nlohmann::json::parse(text);
     if (!json.is_object()) throw Error(Fault::kInvalid, origin, " does not hold a JSON object");
     return json;
   } catch (const nlohmann::json::exception& error) {

@@ -9,6 +9,8 @@
 #include "runner/gpt2/case.h"
 #include "runner/gpt2/tokenizer.h"
 #include "runner/gpt2/weights.h"
+#include "runner/measure/ceilings.h"
+#include "runner/measure/profile.h"
 
 // What an engine implements to become a runner. Nothing here is thread-safe, and every call may
 // throw Error. Calls may only enqueue work on the device, unless they return values from it.
@@ -43,6 +45,8 @@ class Batch {
   virtual std::vector<float> ReadLogits(int64_t row, int64_t position) = 0;
   // Returns when the device has finished all work.
   virtual void Synchronize() = 0;
+  // Appends a span for each operator from now on, until it is given null.
+  virtual void TraceInto(std::vector<Span>* spans) = 0;
 };
 
 // Weights on a device, ready to run. Must outlive its batches.
@@ -74,6 +78,9 @@ class Engine {
   // The back ends that work on this machine.
   virtual std::vector<Backend> Backends() = 0;
   virtual std::unique_ptr<Model> Load(const Weights& weights, const Setup& setup) = 0;
+  // The fastest kernels that the engine has for compute, for a launch and for reading each level,
+  // whichever kernels the setup names.
+  virtual std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) = 0;
 };
 
 }  // namespace ridgeline

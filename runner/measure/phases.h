@@ -17,6 +17,8 @@ class Trial {
   // One timed run. Returns once the device has finished.
   void Run();
 
+  void TraceInto(std::vector<Span>* spans) { batch_->TraceInto(spans); }
+
   // After a run of the generate phase, its tokens: [batch_size, new_tokens].
   const std::vector<Token>& generated() const { return generated_; }
 

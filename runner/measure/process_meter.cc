@@ -3,12 +3,20 @@
 #include <malloc.h>
 
 #include <chrono>
+#include <ctime>
+#include <filesystem>
 #include <fstream>
 #include <string>
 #include <thread>
 
 namespace ridgeline {
 namespace {
+
+double ReadClock(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
 
 class LinuxMeter : public Meter {
  public:
@@ -18,6 +26,23 @@ class LinuxMeter : public Meter {
 
   int64_t UnixNanoseconds() override {
     return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  }
+
+  // The process's own clock lags by up to a tick for each thread that is running. A thread's is
+  // exact.
+  double CpuSeconds() override {
+    double total = 0;
+    std::error_code ignored;
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
+      // The kernel's name for the CPU clock of a thread, as pthread_getcpuclockid builds it.
+      const auto thread = static_cast<unsigned>(std::stoi(task.path().filename()));
+      total += ReadClock(static_cast<clockid_t>(~thread << 3 | 6));
+    }
+    return total;
+  }
+
+  double SuspendedSeconds() override {
+    return ReadClock(CLOCK_BOOTTIME) - ReadClock(CLOCK_MONOTONIC);
   }
 
   void Sleep(double seconds) override {

@@ -13,6 +13,10 @@ class Meter {
   // Monotonic.
   virtual double Seconds() = 0;
   virtual int64_t UnixNanoseconds() = 0;
+  // Of all threads together.
+  virtual double CpuSeconds() = 0;
+  // How long the machine has been suspended since it booted.
+  virtual double SuspendedSeconds() = 0;
   virtual void Sleep(double seconds) = 0;
 
   // Gives freed memory back to the system.

@@ -24,6 +24,10 @@ namespace ridgeline {
 static void to_json(Json& json, Phase value) { json = Name(value); }
 static void to_json(Json& json, Precision value) { json = Name(value); }
 static void to_json(Json& json, Kernels value) { json = Name(value); }
+static void to_json(Json& json, Operator value) { json = Name(value); }
+static void from_json(const Json& json, Operator& value) {
+  value = ParseOperator(json.get<std::string>());
+}
 static void from_json(const Json& json, Phase& value) {
   value = ParsePhase(json.get<std::string>());
 }
@@ -47,19 +51,27 @@ RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads)
 RIDGELINE_FIELDS(Backend, name, engine_version, precisions)
 RIDGELINE_FIELDS(Sampling, target_error, max_seconds, min_runs, cooldown_seconds, warmup, runs)
 RIDGELINE_FIELDS(Sample, round, unix_ns, latency_s)
+RIDGELINE_FIELDS(MemoryLevel, name, capacity_bytes, probe_bytes)
+RIDGELINE_FIELDS(ProbeSample, ceiling, probe, unix_ns, per_second)
+RIDGELINE_FIELDS(Span, op, start_s, seconds)
+RIDGELINE_FIELDS(OperatorTime, op, launches, seconds)
+RIDGELINE_FIELDS(Profile, operators, spans)
 
 namespace protocol {
 
 RIDGELINE_FIELDS(ModelSource, folder, shape, seed, digest)
-RIDGELINE_FIELDS(Load, model, setup)
-RIDGELINE_FIELDS(Measure, cases, sampling)
+RIDGELINE_FIELDS(Load, model, setup, reference_cache)
+RIDGELINE_FIELDS(Measure, cases, sampling, profile, energy_window_seconds)
+RIDGELINE_FIELDS(Calibrate, setup, levels, passes)
 RIDGELINE_FIELDS(Generate, prompt, new_tokens)
 RIDGELINE_FIELDS(WriteLogits, work, prompts, path)
 RIDGELINE_FIELDS(Described, backends)
 RIDGELINE_FIELDS(Began, index)
-RIDGELINE_FIELDS(Sampled, index, samples, progress, peak_memory_bytes)
+RIDGELINE_FIELDS(Sampled, index, samples, progress, peak_memory_bytes, cpu_seconds, wall_seconds)
+RIDGELINE_FIELDS(WindowClosed, seconds, tokens)
+RIDGELINE_FIELDS(Probed, samples)
 RIDGELINE_FIELDS(Failed, fault, message)
-RIDGELINE_FIELDS(Ended, index, failure)
+RIDGELINE_FIELDS(Ended, index, failure, logit_error, profile)
 RIDGELINE_FIELDS(Generated, prompt_tokens, new_tokens, text)
 
 namespace {

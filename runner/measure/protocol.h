@@ -36,6 +36,7 @@ struct Load {
   static constexpr std::string_view kType = "load";
   ModelSource model;
   Setup setup;
+  std::string reference_cache;  // A folder for the correctness gate. May be empty.
 
   bool operator==(const Load&) const = default;
 };
@@ -46,6 +47,18 @@ struct Measure {
   static constexpr std::string_view kType = "measure";
   std::vector<Case> cases;
   Sampling sampling;
+  // Either adds a last, untimed turn for each case: for a traced run, or for a window of runs this
+  // long in which the agent reads its energy counters.
+  bool profile = false;
+  double energy_window_seconds = 0;
+};
+
+// Runs the ceiling probes, and needs no model. Answered by Probed.
+struct Calibrate {
+  static constexpr std::string_view kType = "calibrate";
+  Setup setup;
+  std::vector<MemoryLevel> levels;
+  int64_t passes = 1;
 };
 
 // Continues a text greedily. Answered by Generated.
@@ -65,7 +78,7 @@ struct WriteLogits {
   std::string path;
 };
 
-using Request = std::variant<Describe, Load, Measure, Generate, WriteLogits>;
+using Request = std::variant<Describe, Load, Measure, Calibrate, Generate, WriteLogits>;
 
 struct Described {
   static constexpr std::string_view kType = "described";
@@ -81,9 +94,26 @@ struct Began {
 struct Sampled {
   static constexpr std::string_view kType = "sampled";
   size_t index = 0;
-  std::vector<Sample> samples;
-  double progress = 0;                       // Of this case, from 0 to 1.
+  std::vector<Sample> samples;  // None if the round spanned a suspend, and will be repeated.
+  double progress = 0;          // Of this case, from 0 to 1.
   std::optional<int64_t> peak_memory_bytes;  // During these runs.
+  double cpu_seconds = 0;
+  double wall_seconds = 0;
+};
+
+// Both are within a case's turn. A window that spans a suspend is opened again.
+struct WindowOpened {
+  static constexpr std::string_view kType = "window_opened";
+};
+struct WindowClosed {
+  static constexpr std::string_view kType = "window_closed";
+  double seconds = 0;
+  int64_t tokens = 0;
+};
+
+struct Probed {
+  static constexpr std::string_view kType = "probed";
+  std::vector<ProbeSample> samples;
 };
 
 struct Failed {
@@ -96,6 +126,8 @@ struct Ended {
   static constexpr std::string_view kType = "ended";
   size_t index = 0;
   std::optional<Failed> failure;
+  std::optional<double> logit_error;
+  std::optional<Profile> profile;
 };
 
 struct Generated {
@@ -109,7 +141,8 @@ struct Done {
   static constexpr std::string_view kType = "done";
 };
 
-using Event = std::variant<Described, Began, Sampled, Ended, Generated, Done, Failed>;
+using Event = std::variant<Described, Began, Sampled, WindowOpened, WindowClosed, Ended, Probed,
+                           Generated, Done, Failed>;
 
 // One line, with its newline. Bytes that are not UTF-8 become U+FFFD.
 std::string Encode(const Request& request);

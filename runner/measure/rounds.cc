@@ -1,6 +1,8 @@
 #include "runner/measure/rounds.h"
 
+#include <cmath>
 #include <list>
+#include <map>
 #include <new>
 
 #include "runner/gpt2/prompts.h"
@@ -13,79 +15,151 @@ namespace {
 // A run this short would feel the caches that the previous case left, so one goes untimed first.
 constexpr double kShortRunSeconds = 0.1;
 
+// Tells whether the machine has been suspended since it was made.
+class SuspendWatch {
+ public:
+  explicit SuspendWatch(Meter& meter) : meter_(meter), start_(meter.SuspendedSeconds()) {}
+  bool suspended() const { return meter_.SuspendedSeconds() - start_ > 0.25; }
+
+ private:
+  Meter& meter_;
+  double start_;
+};
+
 class Measurement {
  public:
-  Measurement(size_t index, const Case& c, const Sampling& sampling, const Bench& bench)
-      : index_(index), case_(c), sampling_(sampling), bench_(bench), rule_(sampling) {}
+  Measurement(size_t index, const protocol::Measure& request, const Bench& bench)
+      : index_(index),
+        case_(request.cases[index]),
+        request_(request),
+        bench_(bench),
+        meter_(bench.meter),
+        rule_(request.sampling) {}
 
   // Returns whether the case has ended.
   bool TakeTurn() {
-    bench_.emit(protocol::Began{index_});
+    protocol::Ended ended{.index = index_};
     try {
+      bench_.emit(protocol::Began{index_});
+      if (prompts_.empty()) PassGate();
       bench_.emit(SampleRound());
+      if (!rule_.Done()) return false;
+      if (request_.profile || request_.energy_window_seconds > 0) TakeUntimedTurn(ended);
     } catch (const std::exception&) {
-      bench_.emit(protocol::Ended{index_, CurrentFailure()});
-      return true;
+      ended.failure = CurrentFailure();
     }
-    if (rule_.Done()) bench_.emit(protocol::Ended{index_});
-    return rule_.Done();
+    if (logit_error_ && std::isfinite(*logit_error_)) ended.logit_error = logit_error_;
+    bench_.emit(ended);
+    return true;
   }
 
  private:
-  protocol::Sampled SampleRound() {
-    Meter& meter = bench_.meter;
-    const bool first = rule_.rounds() == 0;
-    if (first) Check();
-    meter.ReleaseMemory();
-    double start = meter.Seconds();
-    Trial trial(bench_.model, case_, prompts_);
-    if (first) {
-      WarmUp(trial);
-      start = meter.Seconds();
-    } else if (run_seconds_ < kShortRunSeconds && sampling_.warmup != 0) {
-      trial.Run();
-    }
-
-    protocol::Sampled sampled{.index = index_};
-    const int64_t runs = rule_.RunsInNextRound(run_seconds_);
-    sampled.samples.reserve(runs);
-    meter.ResetPeakMemory();
-    for (int64_t run = 0; run < runs; ++run) {
-      const double latency_s = TimeRun(trial) / StepsPerRun(case_);
-      sampled.samples.push_back({rule_.rounds(), meter.UnixNanoseconds(), latency_s});
-    }
-    sampled.peak_memory_bytes = meter.PeakMemoryBytes();
-    rule_.AddRound(sampled.samples, meter.Seconds() - start);
-    sampled.progress = rule_.Progress();
-    return sampled;
-  }
-
-  void Check() {
+  void PassGate() {
     if (const auto overflow = ContextOverflow(case_, bench_.shape)) {
       throw Error(Fault::kInvalid, *overflow);
     }
     prompts_ = SyntheticPrompts(bench_.tokenizer, bench_.shape.vocab, case_.batch_size,
                                 case_.sequence_length);
+    logit_error_ = bench_.logit_error(case_, prompts_);
+    CheckLogitError(*logit_error_, bench_.precision);
+  }
+
+  protocol::Sampled SampleRound() {
+    const SuspendWatch watch(meter_);
+    meter_.ReleaseMemory();
+    double start = meter_.Seconds();
+    Trial trial(bench_.model, case_, prompts_);
+    if (!warm_) {
+      WarmUp(trial);
+      start = meter_.Seconds();
+    } else if (run_seconds_ < kShortRunSeconds && request_.sampling.warmup != 0) {
+      trial.Run();
+    }
+
+    protocol::Sampled sampled = TimeRuns(trial, rule_.RunsInNextRound(run_seconds_));
+    // A machine that has just woken is cold, so the round is taken again after another warm-up.
+    warm_ = !watch.suspended();
+    if (warm_) {
+      rule_.AddRound(sampled.samples, meter_.Seconds() - start);
+    } else {
+      sampled = {.index = index_};
+    }
+    sampled.progress = rule_.Progress();
+    return sampled;
   }
 
   void WarmUp(Trial& trial) {
     std::vector<double> run_seconds;
-    while (!IsWarm(sampling_, run_seconds)) run_seconds.push_back(TimeRun(trial));
+    while (!IsWarm(request_.sampling, run_seconds)) run_seconds.push_back(TimeRun(trial));
+  }
+
+  protocol::Sampled TimeRuns(Trial& trial, int64_t runs) {
+    protocol::Sampled sampled{.index = index_};
+    sampled.samples.reserve(runs);
+    meter_.ResetPeakMemory();
+    const double start = meter_.Seconds();
+    const double cpu_start = meter_.CpuSeconds();
+    for (int64_t run = 0; run < runs; ++run) {
+      const double latency_s = TimeRun(trial) / StepsPerRun(case_);
+      sampled.samples.push_back({rule_.rounds(), meter_.UnixNanoseconds(), latency_s});
+    }
+    sampled.cpu_seconds = meter_.CpuSeconds() - cpu_start;
+    sampled.wall_seconds = meter_.Seconds() - start;
+    sampled.peak_memory_bytes = meter_.PeakMemoryBytes();
+    return sampled;
   }
 
   double TimeRun(Trial& trial) {
-    const double start = bench_.meter.Seconds();
+    const double start = meter_.Seconds();
     trial.Run();
-    run_seconds_ = bench_.meter.Seconds() - start;
+    run_seconds_ = meter_.Seconds() - start;
     return run_seconds_;
+  }
+
+  // Comes after all of the case's samples, and adds none.
+  void TakeUntimedTurn(protocol::Ended& ended) {
+    bench_.emit(protocol::Began{index_});
+    Trial trial(bench_.model, case_, prompts_);
+    if (request_.energy_window_seconds > 0) RunEnergyWindow(trial);
+    if (request_.profile) ended.profile = TraceTypicalRun(trial);
+  }
+
+  void RunEnergyWindow(Trial& trial) {
+    for (bool unbroken = false; !unbroken;) {
+      const SuspendWatch watch(meter_);
+      bench_.emit(protocol::WindowOpened{});
+      protocol::WindowClosed window;
+      for (; window.seconds < request_.energy_window_seconds;
+           window.tokens += TokensPerLatency(case_) * StepsPerRun(case_)) {
+        window.seconds += TimeRun(trial);
+      }
+      unbroken = !watch.suspended();
+      if (unbroken) bench_.emit(window);
+    }
+  }
+
+  // The median of up to five traced runs, as many as fit in a second.
+  Profile TraceTypicalRun(Trial& trial) {
+    std::multimap<double, std::vector<Span>> runs;
+    for (double spent = 0; runs.size() < 5 && spent < 1; spent += run_seconds_) {
+      std::vector<Span> spans;
+      trial.TraceInto(&spans);
+      const double seconds = TimeRun(trial);
+      trial.TraceInto(nullptr);
+      runs.emplace(seconds, std::move(spans));
+    }
+    return ProfileOf(std::next(runs.begin(), (runs.size() - 1) / 2)->second, StepsPerRun(case_));
   }
 
   size_t index_;
   Case case_;
-  const Sampling& sampling_;
+  const protocol::Measure& request_;
   const Bench& bench_;
+  Meter& meter_;
   StoppingRule rule_;
   std::vector<Token> prompts_;
+  std::optional<double> logit_error_;
+  bool warm_ = false;
   double run_seconds_ = 0;  // Of the latest run.
 };
 
@@ -94,7 +168,7 @@ class Measurement {
 void MeasureInRounds(const protocol::Measure& request, const Bench& bench) {
   std::list<Measurement> unfinished;
   for (size_t index = 0; index < request.cases.size(); ++index) {
-    unfinished.emplace_back(index, request.cases[index], request.sampling, bench);
+    unfinished.emplace_back(index, request, bench);
   }
   while (!unfinished.empty()) {
     for (auto next = unfinished.begin(); next != unfinished.end();) {

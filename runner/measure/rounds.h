@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "runner/measure/engine.h"
+#include "runner/measure/gate.h"
 #include "runner/measure/process_meter.h"
 #include "runner/measure/protocol.h"
 
@@ -13,6 +14,9 @@ struct Bench {
   Model& model;
   const Shape& shape;
   const Tokenizer* tokenizer;  // Null for a model that has none.
+  Precision precision;
+  // The correctness gate's figure for a case and its prompts.
+  std::function<double(const Case&, const std::vector<Token>&)> logit_error;
   Meter& meter;
   std::function<void(const protocol::Event&)> emit;
 };

@@ -9,9 +9,11 @@
 #include <cstdlib>
 #include <fstream>
 #include <iostream>
+#include <map>
 
 #include "runner/gpt2/checkpoint.h"
 #include "runner/gpt2/prompts.h"
+#include "runner/measure/calibration.h"
 #include "runner/measure/phases.h"
 #include "runner/measure/rounds.h"
 
@@ -48,6 +50,9 @@ class Runner {
   void Handle(const protocol::Load& request) {
     model_.reset();
     tokenizer_.reset();
+    reference_.reset();
+    logit_errors_.clear();
+    loaded_ = request;
     const protocol::ModelSource& source = request.model;
     const bool random = source.folder.empty();
     weights_ = random ? RandomWeights(source.shape, source.seed) : OpenCheckpoint(source.folder);
@@ -58,11 +63,32 @@ class Runner {
   }
 
   void Handle(const protocol::Measure& request) {
-    MeasureInRounds(request, {.model = model(),
+    Model& loaded = model();
+    if (!reference_) {
+      reference_ = ObtainReference(*weights_, tokenizer_.get(), loaded_.reference_cache,
+                                   loaded_.model.digest);
+    }
+    const auto logit_error = [&](const Case& c, const std::vector<Token>& prompts) {
+      if (!logit_errors_.contains(c)) {
+        logit_errors_.emplace(c, LogitError(loaded, *reference_, c, prompts));
+      }
+      return logit_errors_.at(c);
+    };
+    MeasureInRounds(request, {.model = loaded,
                               .shape = weights_->config().shape,
                               .tokenizer = tokenizer_.get(),
+                              .precision = loaded_.setup.precision,
+                              .logit_error = logit_error,
                               .meter = ProcessMeter(),
                               .emit = [this](const protocol::Event& event) { Emit(event); }});
+  }
+
+  void Handle(const protocol::Calibrate& request) {
+    if (model_ && request.setup != loaded_.setup) {
+      throw Error(Fault::kInvalid, "a runner with a model calibrates only that model's setup");
+    }
+    const std::vector<Probe> probes = engine_.Probes(request.setup, request.levels);
+    Emit(protocol::Probed{RunProbes(probes, request.passes, ProcessMeter())});
   }
 
   void Handle(const protocol::Generate& request) {
@@ -103,6 +129,9 @@ class Runner {
   std::unique_ptr<Weights> weights_;
   std::unique_ptr<Tokenizer> tokenizer_;
   std::unique_ptr<Model> model_;
+  protocol::Load loaded_;
+  std::optional<Reference> reference_;
+  std::map<Case, double> logit_errors_;  // Of the cases that this model has been through.
 };
 
 }  // namespace

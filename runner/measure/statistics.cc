@@ -8,14 +8,18 @@ namespace ridgeline {
 namespace {
 
 // How much correlation between neighbours multiplies the variance of the median's rank, taking the
-// series of "above the median" as first-order autoregressive.
+// series of ranks as first-order autoregressive.
 double VarianceInflation(const std::vector<double>& series) {
-  const double median = Median(series);
-  const auto side = [&](size_t i) { return (series[i] > median) - (series[i] < median); };
-  double agreement = 0;
-  for (size_t i = 1; i < series.size(); ++i) agreement += side(i) * side(i - 1);
-  // The 1 undoes the estimate's bias in a short series.
-  const double correlation = std::clamp((agreement + 1) / std::ssize(series), 0.0, 0.9);
+  std::vector<double> ranks;  // Centred on 0.
+  for (const double value : series) {
+    ranks.push_back(std::ranges::count_if(series, [&](double other) { return other < value; }) -
+                    std::ranges::count_if(series, [&](double other) { return other > value; }));
+  }
+  const double spread = std::inner_product(ranks.begin(), ranks.end(), ranks.begin(), 0.0);
+  if (spread == 0) return 1;
+  const double lagged = std::inner_product(ranks.begin() + 1, ranks.end(), ranks.begin(), 0.0);
+  // The second term undoes the estimate's bias in a short series.
+  const double correlation = std::clamp(lagged / spread + 1.0 / series.size(), 0.0, 0.9);
   return (1 + correlation) / (1 - correlation);
 }
 

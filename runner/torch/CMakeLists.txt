@@ -4,6 +4,7 @@ find_package(OpenMP REQUIRED)
 
 add_library(ridgeline_torch STATIC
   cpu_kernels.cc
+  cpu_probes.cc
   graph.cc
   huge_pages.cc
   plain_operators.cc

@@ -46,6 +46,16 @@ void Attend(const Attention& attention) {
   }
 }
 
+void Read(const void* buffer, int64_t bytes, int64_t streams, int64_t repeats) {
+  const SimdKernels& simd = Simd();
+#pragma omp parallel
+  {
+    const int64_t floats = bytes / omp_get_num_threads() / 4;
+    simd.read(static_cast<const float*>(buffer) + floats * omp_get_thread_num(), floats, streams,
+              repeats);
+  }
+}
+
 void Argmax(const Choice& choice) {
   const SimdKernels& simd = Simd();
 #pragma omp parallel for schedule(static) if (choice.rows > 1)

@@ -33,4 +33,10 @@ struct Choice {
 
 void Argmax(const Choice& choice);
 
+inline constexpr int64_t kReadGranule = 1024;
+
+// Each thread reads its share of `buffer` `repeats` times, as 1, 2, 4 or 8 streams side by side.
+// `bytes` is a multiple of kReadGranule times the thread count.
+void Read(const void* buffer, int64_t bytes, int64_t streams, int64_t repeats);
+
 }  // namespace ridgeline::cpu

@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "runner/measure/process_meter.h"
+
 namespace ridgeline {
 
 Graph::Graph(const Weights& weights, std::unique_ptr<Operators> operators)
@@ -68,40 +70,53 @@ std::vector<LayerCache> Graph::NewCache(int64_t batch, int64_t capacity) const {
   return cache;
 }
 
+template <typename Method, typename... Arguments>
+auto Graph::Launch(Operator op, Method method, const Arguments&... arguments) const {
+  if (spans_ == nullptr) return (*operators_.*method)(arguments...);
+  const double start = ProcessMeter().Seconds();
+  at::Tensor result = (*operators_.*method)(arguments...);
+  spans_->push_back({op, start, ProcessMeter().Seconds() - start});
+  return result;
+}
+
 at::Tensor Graph::RunBlock(const Block& block, at::Tensor hidden, const Positions& positions,
                            const LayerCache& cache, const Workspace& workspace) const {
-  Operators& ops = *operators_;
-  at::Tensor x = ops.Normalize(hidden, block.before_attention, workspace.normalized);
-  x = ops.Multiply(x, block.qkv, Epilogue::kNone, workspace.qkv);
-  x = ops.Attend(x, shape_, positions, cache, workspace.attended);
-  hidden = ops.Multiply(x, block.attention_output, Epilogue::kAddResidual, hidden);
+  using enum Operator;
+  constexpr auto kNormalize = &Operators::Normalize;
+  constexpr auto kMultiply = &Operators::Multiply;
+  at::Tensor x = Launch(kNorm, kNormalize, hidden, block.before_attention, workspace.normalized);
+  x = Launch(kQkv, kMultiply, x, block.qkv, Epilogue::kNone, workspace.qkv);
+  x = Launch(kAttention, &Operators::Attend, x, shape_, positions, cache, workspace.attended);
+  hidden = Launch(kAttentionOutput, kMultiply, x, block.attention_output, Epilogue::kAddResidual,
+                  hidden);
 
-  x = ops.Normalize(hidden, block.before_mlp, workspace.normalized);
-  x = ops.Multiply(x, block.mlp_up, Epilogue::kGelu, workspace.expanded);
-  return ops.Multiply(x, block.mlp_down, Epilogue::kAddResidual, hidden);
+  x = Launch(kNorm, kNormalize, hidden, block.before_mlp, workspace.normalized);
+  x = Launch(kMlpUp, kMultiply, x, block.mlp_up, Epilogue::kGelu, workspace.expanded);
+  return Launch(kMlpDown, kMultiply, x, block.mlp_down, Epilogue::kAddResidual, hidden);
 }
 
 at::Tensor Graph::Run(const at::Tensor& tokens, int64_t start, const std::vector<LayerCache>& cache,
                       Logits wanted, const Workspace& workspace) const {
-  Operators& ops = *operators_;
   const Positions positions{tokens.size(0), start, tokens.size(1)};
   at::Tensor hidden =
-      ops.Embed(tokens, token_embedding_, position_embedding_.narrow(0, start, positions.count),
-                workspace.hidden);
+      Launch(Operator::kEmbed, &Operators::Embed, tokens, token_embedding_,
+             position_embedding_.narrow(0, start, positions.count), workspace.hidden);
   for (size_t layer = 0; layer < blocks_.size(); ++layer) {
     hidden = RunBlock(blocks_[layer], hidden, positions,
                       cache.empty() ? LayerCache{} : cache[layer], workspace);
   }
   if (wanted == Logits::kLastPosition && positions.count > 1) {
     const at::Tensor last = hidden.view({positions.batch, positions.count, -1}).select(1, -1);
-    hidden = ops.UsesWorkspace() ? workspace.last_hidden.copy_(last) : last.contiguous();
+    hidden = operators_->UsesWorkspace() ? workspace.last_hidden.copy_(last) : last.contiguous();
   }
-  hidden = ops.Normalize(hidden, before_head_, workspace.last_normalized);
-  return ops.Multiply(hidden, head_, Epilogue::kNone, workspace.logits);
+  hidden = Launch(Operator::kNorm, &Operators::Normalize, hidden, before_head_,
+                  workspace.last_normalized);
+  return Launch(Operator::kHead, &Operators::Multiply, hidden, head_, Epilogue::kNone,
+                workspace.logits);
 }
 
 void Graph::Choose(const at::Tensor& logits, const at::Tensor& tokens) const {
-  operators_->Argmax(logits, tokens);
+  Launch(Operator::kArgmax, &Operators::Argmax, logits, tokens);
 }
 
 }  // namespace ridgeline

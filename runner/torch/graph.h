@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runner/gpt2/weights.h"
+#include "runner/measure/profile.h"
 #include "runner/torch/operators.h"
 
 namespace ridgeline {
@@ -40,6 +41,9 @@ class Graph {
   // Writes the greedy choice for each row of `logits` to `tokens`.
   void Choose(const at::Tensor& logits, const at::Tensor& tokens) const;
 
+  // Appends a span for each operator from now on, until it is given null.
+  void TraceInto(std::vector<Span>* spans) { spans_ = spans; }
+
   at::Device device() const { return token_embedding_.device(); }
 
  private:
@@ -52,6 +56,9 @@ class Graph {
     Linear mlp_down;
   };
 
+  template <typename Method, typename... Arguments>
+  auto Launch(Operator op, Method method, const Arguments&... arguments) const;
+
   at::Tensor RunBlock(const Block& block, at::Tensor hidden, const Positions& positions,
                       const LayerCache& cache, const Workspace& workspace) const;
 
@@ -62,6 +69,7 @@ class Graph {
   std::vector<Block> blocks_;
   Norm before_head_;
   Linear head_;
+  std::vector<Span>* spans_ = nullptr;
 };
 
 }  // namespace ridgeline

@@ -72,8 +72,8 @@ class Operators {
   // Causal attention over `qkv`, [rows, 3 × heads × head_width]. Appends to `cache`.
   virtual at::Tensor Attend(const at::Tensor& qkv, const Shape& shape, const Positions& positions,
                             const LayerCache& cache, at::Tensor into) = 0;
-  // Writes the index of each row's largest logit to `tokens`, [rows].
-  virtual void Argmax(const at::Tensor& logits, at::Tensor tokens) = 0;
+  // Writes the index of each row's largest logit to `tokens`, [rows], and returns that.
+  virtual at::Tensor Argmax(const at::Tensor& logits, at::Tensor tokens) = 0;
 };
 
 // One stock ATen operator per step, each allocating its result, as eager PyTorch runs the model.

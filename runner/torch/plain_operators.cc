@@ -76,8 +76,8 @@ class Plain : public Operators {
         .reshape({batch * count, shape.attention_width()});
   }
 
-  void Argmax(const at::Tensor& logits, at::Tensor tokens) override {
-    tokens.copy_(at::argmax(logits, 1));
+  at::Tensor Argmax(const at::Tensor& logits, at::Tensor tokens) override {
+    return tokens.copy_(at::argmax(logits, 1));
   }
 
  private:

@@ -217,8 +217,26 @@ int64_t ArgmaxRow(const Choice& choice, int64_t row) {
   return (choice.bf16 ? ArgmaxRowAs<Bf16> : ArgmaxRowAs<float>)(choice, row);
 }
 
+// The loads are volatile, so they need no arithmetic to keep them from being optimized away.
+void Read(const float* values, int64_t count, int64_t streams, int64_t repeats) {
+  constexpr int64_t kUnroll = 8;
+  const auto* const vectors = reinterpret_cast<const volatile Floats*>(values);
+  const int64_t length = count / kLanes / streams;
+  const int64_t step = kUnroll / streams;
+  int64_t offsets[kUnroll];
+  for (int64_t i = 0; i < kUnroll; ++i) offsets[i] = i / step * length + i % step;
+  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
+    for (int64_t at = 0; at < length; at += step) {
+#pragma GCC unroll 8
+      for (const int64_t offset : offsets) [[maybe_unused]]
+        const Floats read = vectors[at + offset];
+    }
+  }
+}
+
 }  // namespace
 
-const SimdKernels RIDGELINE_SIMD_KERNELS = {.attend_head = AttendHead, .argmax_row = ArgmaxRow};
+const SimdKernels RIDGELINE_SIMD_KERNELS = {
+    .attend_head = AttendHead, .argmax_row = ArgmaxRow, .read = Read};
 
 }  // namespace ridgeline::cpu

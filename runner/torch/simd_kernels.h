@@ -16,6 +16,7 @@ struct SimdKernels {
   // 2·P·H + kMaxQueryBlock·(P + 2·H) floats.
   void (*attend_head)(const Attention& attention, int64_t sequence, int64_t head, float* scratch);
   int64_t (*argmax_row)(const Choice& choice, int64_t row);
+  void (*read)(const float* values, int64_t count, int64_t streams, int64_t repeats);
 };
 
 extern const SimdKernels kBaselineKernels;

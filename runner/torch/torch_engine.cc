@@ -1,6 +1,7 @@
 #include "runner/torch/torch_engine.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/Version.h>
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 #include <torch/version.h>
@@ -8,6 +9,7 @@
 #include <algorithm>
 
 #include "runner/gpt2/error.h"
+#include "runner/torch/cpu_probes.h"
 #include "runner/torch/torch_model.h"
 
 namespace ridgeline {
@@ -15,10 +17,11 @@ namespace {
 
 Backend CpuBackend() {
   const dnnl_version_t& onednn = *dnnl_version();
-  Backend backend{.name = "cpu",
-                  .engine_version = Concat("libtorch ", TORCH_VERSION, ", oneDNN ", onednn.major,
-                                           ".", onednn.minor, ".", onednn.patch),
-                  .precisions = {Precision::kFp32}};
+  Backend backend{
+      .name = "cpu",
+      .engine_version = Concat("libtorch ", TORCH_VERSION, ", oneDNN ", onednn.major, ".",
+                               onednn.minor, ".", onednn.patch, ", ", at::get_cpu_capability()),
+      .precisions = {Precision::kFp32}};
   if (CpuMultiplies(at::kBFloat16)) backend.precisions.push_back(Precision::kBf16);
   return backend;
 }
@@ -37,20 +40,29 @@ void UseThreads(int wanted) {
   }
 }
 
+// Sets the process up to run `setup`, and returns its type.
+at::ScalarType Enter(const Setup& setup) {
+  const Backend cpu = CpuBackend();
+  if (setup.backend != cpu.name || std::ranges::count(cpu.precisions, setup.precision) == 0) {
+    throw Error(Fault::kUnsupported, "this runner has no ", Name(setup.precision),
+                " kernels for the back end '", setup.backend, "'");
+  }
+  UseThreads(setup.threads);
+  return setup.precision == Precision::kBf16 ? at::kBFloat16 : at::kFloat;
+}
+
 class TorchEngine : public Engine {
  public:
   std::vector<Backend> Backends() override { return {CpuBackend()}; }
 
   std::unique_ptr<Model> Load(const Weights& weights, const Setup& setup) override {
-    const Backend cpu = CpuBackend();
-    if (setup.backend != cpu.name || std::ranges::count(cpu.precisions, setup.precision) == 0) {
-      throw Error(Fault::kUnsupported, "this runner has no ", Name(setup.precision),
-                  " kernels for the back end '", setup.backend, "'");
-    }
-    UseThreads(setup.threads);
-    const at::ScalarType type = setup.precision == Precision::kBf16 ? at::kBFloat16 : at::kFloat;
+    const at::ScalarType type = Enter(setup);
     return NewTorchModel(
         weights, setup.kernels == Kernels::kTuned ? TunedCpuOperators(type) : PlainOperators(type));
+  }
+
+  std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) override {
+    return CpuProbes(Enter(setup), levels);
   }
 };
 

@@ -23,7 +23,7 @@ std::vector<T> ToVector(const at::Tensor& tensor) {
 
 class TorchBatch : public Batch {
  public:
-  TorchBatch(const Graph& graph, const Case& c) : graph_(graph), case_(c) {
+  TorchBatch(Graph& graph, const Case& c) : graph_(graph), case_(c) {
     const at::TensorOptions ids = at::TensorOptions(graph.device()).dtype(at::kLong);
     const int64_t capacity = c.sequence_length + c.new_tokens;
     const bool forward = c.phase == Phase::kForward;
@@ -36,6 +36,8 @@ class TorchBatch : public Batch {
       step_workspace_ = graph.NewWorkspace(c.batch_size, 1, Logits::kLastPosition);
     }
   }
+
+  ~TorchBatch() override { graph_.TraceInto(nullptr); }
 
   void SetPrompts(std::span<const Token> tokens) override {
     CallTorch([&] { prompts_.copy_(HostTensor(tokens).view(prompts_.sizes())); });
@@ -71,6 +73,8 @@ class TorchBatch : public Batch {
   // CPU kernels have finished when they return.
   void Synchronize() override {}
 
+  void TraceInto(std::vector<Span>* spans) override { graph_.TraceInto(spans); }
+
  private:
   void Run(const at::Tensor& tokens, int64_t start, Logits wanted, const Workspace& workspace) {
     logits_.reset();  // Or kernels that allocate would hold two sets of logits at once.
@@ -78,7 +82,7 @@ class TorchBatch : public Batch {
     length_ = start + tokens.size(1);
   }
 
-  const Graph& graph_;
+  Graph& graph_;
   Case case_;
   at::Tensor prompts_;      // [batch, sequence_length]
   at::Tensor next_tokens_;  // [position, batch]

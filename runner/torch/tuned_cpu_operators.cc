@@ -96,12 +96,13 @@ class TunedCpu : public Operators {
     return into;
   }
 
-  void Argmax(const at::Tensor& logits, at::Tensor tokens) override {
+  at::Tensor Argmax(const at::Tensor& logits, at::Tensor tokens) override {
     cpu::Argmax({.bf16 = scalar_ == at::kBFloat16,
                  .logits = logits.data_ptr(),
                  .rows = logits.size(0),
                  .vocab = logits.size(1),
                  .tokens = tokens.data_ptr<int64_t>()});
+    return tokens;
   }
 
   // The layout that oneDNN prefers for many rows. Every case uses it, so weights are packed once.

@@ -64,6 +64,19 @@ TEST_F(DevicesTest, KeepsTheTightestLimitOfCgroupV2) {
   EXPECT_EQ(UsableMemoryBytes(files_), 4096);
 }
 
+TEST_F(DevicesTest, CountsCachedFilesAsAvailableUnderALimit) {
+  EXPECT_EQ(AvailableMemoryBytes(files_), 6000 * 1024);
+  root_.Write("/proc/self/cgroup", "0::/job\n4:memory:/old\n");
+  root_.Write("/sys/fs/cgroup/job/memory.max", "5000\n");
+  root_.Write("/sys/fs/cgroup/job/memory.current", "4000\n");
+  root_.Write("/sys/fs/cgroup/job/memory.stat", "anon 900\ninactive_file 3000\nactive_file 100\n");
+  EXPECT_EQ(AvailableMemoryBytes(files_), 4100);
+  root_.Write("/sys/fs/cgroup/memory/old/memory.limit_in_bytes", "2000\n");
+  root_.Write("/sys/fs/cgroup/memory/old/memory.usage_in_bytes", "1500\n");
+  root_.Write("/sys/fs/cgroup/memory/old/memory.stat", "active_file 1\ntotal_active_file 200\n");
+  EXPECT_EQ(AvailableMemoryBytes(files_), 700);
+}
+
 TEST_F(DevicesTest, ReadsCgroupV1AndKeepsOneCore) {
   root_.Write("/proc/self/cgroup", "3:cpuset:/\n2:cpu,cpuacct:/docker/1\n");
   root_.Write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");

@@ -23,7 +23,11 @@ struct Line {
 };
 
 Sampled Round(size_t index, int64_t peak_bytes = 1) {
-  return {.index = index, .samples = {{0, 0, 1}}, .peak_memory_bytes = peak_bytes};
+  return {.index = index,
+          .samples = {{0, 0, 1}},
+          .peak_memory_bytes = peak_bytes,
+          .cpu_seconds = 3,
+          .wall_seconds = 1};
 }
 
 class SupervisorTest : public ::testing::Test, public RunnerEvents, public LeaseListener {
@@ -33,9 +37,12 @@ class SupervisorTest : public ::testing::Test, public RunnerEvents, public Lease
     std::vector<v1::Attempt> attempts(2);
     attempts[0].set_token("a");
     attempts[1].set_token("b");
-    v1::Method method;
-    method.set_timeout_seconds(10);
-    return Supervisor(attempts, {}, method, clock_, *this).Follow(*this, {});
+    v1::Lease lease;
+    lease.mutable_method()->set_timeout_seconds(10);
+    lease.mutable_setup()->set_threads(4);
+    const SystemFiles no_files("/nonexistent");
+    Telemetry telemetry(no_files, {0}, 1, clock_);
+    return Supervisor(attempts, {}, {lease, clock_, telemetry, *this}).Follow(*this, {});
   }
 
   absl::StatusOr<protocol::Event> Receive(absl::Duration timeout, std::stop_token) override {
@@ -60,12 +67,21 @@ class SupervisorTest : public ::testing::Test, public RunnerEvents, public Lease
 };
 
 TEST_F(SupervisorTest, CountsOnlyACasesOwnTime) {
-  EXPECT_TRUE(Follow({{0, Began{0}}, {5, Round(0, 7)}, {0, Began{1}}, {9, Round(1)}, {0, Ended{1}},
-                      {60, Began{0}}, {5, Round(0, 3)}, {0, Ended{0}}, {0, Done{}}}));
+  EXPECT_TRUE(Follow({{0, Began{0}},
+                      {5, Round(0, 7)},
+                      {0, Began{1}},
+                      {9, Round(1)},
+                      {0, Ended{1}},
+                      {60, Began{0}},
+                      {5, Round(0, 3)},
+                      {0, Ended{0}},
+                      {0, Done{}}}));
   EXPECT_THAT(outcomes_, ElementsAre("b ok", "a ok"));
   EXPECT_EQ(results_[1].elapsed_seconds(), 10);
   EXPECT_EQ(results_[1].samples_size(), 2);
   EXPECT_EQ(results_[1].peak_memory_bytes(), 7);
+  EXPECT_EQ(results_[1].utilization(), 0.75);
+  EXPECT_FALSE(results_[1].has_energy());
 }
 
 TEST_F(SupervisorTest, TimesOutOnTheSumOfACasesTurns) {
@@ -74,7 +90,8 @@ TEST_F(SupervisorTest, TimesOutOnTheSumOfACasesTurns) {
 }
 
 TEST_F(SupervisorTest, ChargesACrashToTheAnnouncedCaseAlone) {
-  EXPECT_FALSE(Follow({{0, Began{0}}, {1, Round(0)}, {0, Began{1}}, {1, absl::AbortedError("SEGV")}}));
+  EXPECT_FALSE(
+      Follow({{0, Began{0}}, {1, Round(0)}, {0, Began{1}}, {1, absl::AbortedError("SEGV")}}));
   EXPECT_THAT(outcomes_, ElementsAre("b failed"));
   EXPECT_EQ(results_[0].error(), "SEGV");
 }

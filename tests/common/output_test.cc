@@ -39,8 +39,9 @@ TEST(RowWriterTest, MarkdownHasNoMarkup) {
 }
 
 TEST(RowWriterTest, TableAlignsWideCharactersAndShowsEscapes) {
-  EXPECT_EQ(Written(Format::kTable, {{"山山山", int64_t{7}}, {"\x1b", int64_t{100}}, {"x", Cell()}}),
-            "a_b       c\n山山山    7\n\\x1b    100\nx         -\n");
+  EXPECT_EQ(
+      Written(Format::kTable, {{"山山山", int64_t{7}}, {"\x1b", int64_t{100}}, {"x", Cell()}}),
+      "a_b       c\n山山山    7\n\\x1b    100\nx         -\n");
 }
 
 TEST(TextTest, RoundsToThreeDigits) {

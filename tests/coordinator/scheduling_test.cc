@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "common/conversions.h"
 #include "common/log.h"
 #include "coordinator/service/coordinator.h"
 #include "tests/support/fake_clock.h"
@@ -24,10 +25,12 @@ class SchedulingTest : public ::testing::Test {
   void Restart(bool embedded = false) {
     coordinator_.reset();
     store_ = *storage::Store::Open(folder_.path() / "results.db");
-    coordinator_ = std::make_unique<Coordinator>(clock_, *store_, LeaseOptions{.embedded = embedded});
+    coordinator_ =
+        std::make_unique<Coordinator>(clock_, *store_, LeaseOptions{.embedded = embedded});
   }
 
-  static v1::RegisterRequest Registration(const std::string& name, const std::string& kind = "cpu") {
+  static v1::RegisterRequest Registration(const std::string& name,
+                                          const std::string& kind = "cpu") {
     v1::RegisterRequest request;
     request.mutable_agent()->set_name(name);
     request.mutable_agent()->set_instance_id(name + "-1");
@@ -54,7 +57,9 @@ class SchedulingTest : public ::testing::Test {
     return coordinator_->sweeps.Submit(request);
   }
 
-  v1::Lease Acquire(const std::string& agent) { return coordinator_->leases.Acquire(agent)->lease(); }
+  v1::Lease Acquire(const std::string& agent) {
+    return coordinator_->leases.Acquire(agent)->lease();
+  }
 
   absl::Status Renew(const v1::Lease& lease, const std::string& agent) {
     v1::RenewLeaseRequest request;
@@ -74,6 +79,7 @@ class SchedulingTest : public ::testing::Test {
     request.mutable_result()->set_status("ok");
     request.mutable_result()->set_elapsed_seconds(30);
     request.mutable_result()->add_samples()->set_latency_s(latency_s);
+    request.mutable_result()->MergeFrom(extra_);
     return coordinator_->leases.Report(request);
   }
 
@@ -89,10 +95,13 @@ class SchedulingTest : public ::testing::Test {
                   [](const storage::Row& row) { return row.Text(0); });
   }
 
-  v1::SweepStatus Status(const std::string& sweep = "s") { return *coordinator_->sweeps.Status(sweep); }
+  v1::SweepStatus Status(const std::string& sweep = "s") {
+    return *coordinator_->sweeps.Status(sweep);
+  }
 
   TempFolder folder_;
   FakeClock clock_;
+  v1::Result extra_;  // Added to each result.
   std::unique_ptr<storage::Store> store_;
   std::unique_ptr<Coordinator> coordinator_;
 };
@@ -146,7 +155,8 @@ TEST_F(SchedulingTest, RequeuesWhenALeaseExpiresAndRefusesItsResults) {
 TEST_F(SchedulingTest, FailsACaseAfterThreeLostLeasesButNotReleasedOnes) {
   Connect("a");
   ASSERT_TRUE(Submit(kSweep).ok());
-  for (int i = 0; i < 5; ++i) ASSERT_TRUE(coordinator_->leases.Release(Acquire("a").lease_id()).ok());
+  for (int i = 0; i < 5; ++i)
+    ASSERT_TRUE(coordinator_->leases.Release(Acquire("a").lease_id()).ok());
   for (int i = 0; i < 3; ++i) {
     ASSERT_EQ(Acquire("a").attempts_size(), 2);
     Pass(absl::Seconds(30));
@@ -176,6 +186,42 @@ TEST_F(SchedulingTest, SizesLeasesToAMinuteAtTheMeasuredPace) {
   EXPECT_EQ(Acquire("a").attempts_size(), 2) << "at thirty seconds each";
 }
 
+TEST_F(SchedulingTest, ReusesCeilingsWhileDeviceAndEngineAreUnchanged) {
+  Connect("a");
+  *extra_.mutable_ceilings() = ToProto(Ceilings{1e11, 1e-6, {{"main", 0, 0, 1e10}}});
+  const auto run = [&](const std::string& keys) {
+    if (!keys.empty()) {
+      EXPECT_TRUE(Submit(kSweep + keys).ok());
+    }
+    const v1::Lease lease = Acquire("a");
+    EXPECT_TRUE(Report(lease, 0).ok() && Report(lease, 1).ok());
+    return std::string(!lease.has_ceilings()    ? "measure"
+                       : lease.check_ceilings() ? "check"
+                                                : "use");
+  };
+  EXPECT_EQ(run("kernels: [tuned, plain]"), "measure");
+  EXPECT_EQ(run(""), "use");
+  EXPECT_EQ(run("name: again"), "check");
+  EXPECT_EQ(run("threads: 1"), "measure");
+  EXPECT_EQ(run("precisions: bf16"), "measure");
+  v1::RegisterRequest upgraded = Registration("a");
+  upgraded.mutable_devices(0)->set_driver("newer");
+  ASSERT_TRUE(coordinator_->fleet.Register(upgraded).ok());
+  EXPECT_EQ(run("name: upgraded"), "measure");
+}
+
+TEST_F(SchedulingTest, StoresTheVerdictAndNeverClampsIt) {
+  Connect("a");
+  ASSERT_TRUE(Submit(kSweep).ok());
+  const v1::Lease lease = Acquire("a");
+  *extra_.mutable_shape() = lease.setup().model().shape();
+  *extra_.mutable_ceilings() = ToProto(Ceilings{1e10, 1e-9, {{"main", 0, 0, 1e13}}});
+  ASSERT_TRUE(Report(lease, 0).ok() && Report(lease, 1).ok());
+  EXPECT_THAT(
+      Results("printf('%d %.1f %.2f %s %s', flops, gflops_per_sec, roof_fraction, bound, flags)"),
+      ElementsAre("3958038528 7.9 0.79 compute ", "7916077056 15.8 1.58 compute above-roof"));
+}
+
 TEST_F(SchedulingTest, CancelKeepsFinishedCases) {
   Connect("a");
   ASSERT_TRUE(Submit(kSweep).ok());
@@ -184,7 +230,8 @@ TEST_F(SchedulingTest, CancelKeepsFinishedCases) {
   EXPECT_EQ(coordinator_->sweeps.Cancel("s", "")->state(), "cancelled");
   EXPECT_FALSE(Renew(lease, "a").ok());
   EXPECT_FALSE(Report(lease, 1).ok());
-  EXPECT_THAT(Results("status || ' ' || quote(latency_s)"), ElementsAre("cancelled NULL", "ok 0.5"));
+  EXPECT_THAT(Results("status || ' ' || quote(latency_s)"),
+              ElementsAre("cancelled NULL", "ok 0.5"));
 }
 
 TEST_F(SchedulingTest, MultipliesByThreadsOnCpusOnly) {

@@ -73,7 +73,8 @@ TEST(SweepFileTest, ReadsAFileAsPeopleSaveIt) {
            With("[16, 32]", "\n  - 16  # short\n  - 32"),
            With("[1]", "1"),
            With("[gpt2-small]", "[GPT2, openai-community/gpt2, gpt2-small]"),
-           kClean + "precisions: [FP32, float32]\nphases: Forward\nthreads: ALL\nnew_tokens: [1, 2]\n",
+           kClean +
+               "precisions: [FP32, float32]\nphases: Forward\nthreads: ALL\nnew_tokens: [1, 2]\n",
            kClean + "measure:\n  # runs: 3\n",
            kClean + "measure: {target_error: 2 %, max_seconds: '5'}\n",
        }) {
@@ -83,9 +84,11 @@ TEST(SweepFileTest, ReadsAFileAsPeopleSaveIt) {
 }
 
 TEST(SweepFileTest, MultipliesOnlyByKeysThatApply) {
-  EXPECT_EQ(Parsed(kClean + "phases: [prefill, decode]\nnew_tokens: [1, 2, 3]").cases_size(), 2 + 6);
-  const v1::Plan plan = Parsed(With("gpt2-small", "gpt2, {name: t, layers: 1, width: 8, heads: 2}") +
-                               "weights: [pretrained, random]");
+  EXPECT_EQ(Parsed(kClean + "phases: [prefill, decode]\nnew_tokens: [1, 2, 3]").cases_size(),
+            2 + 6);
+  const v1::Plan plan =
+      Parsed(With("gpt2-small", "gpt2, {name: t, layers: 1, width: 8, heads: 2}") +
+             "weights: [pretrained, random]");
   ASSERT_EQ(plan.cases_size(), 4 + 2);
   EXPECT_EQ(plan.cases(5).setup().model().weights(), "random");
   EXPECT_EQ(plan.cases(5).setup().model().shape().mlp_width(), 32);
@@ -121,13 +124,15 @@ TEST(SweepFileTest, NamesTheLineTheCauseAndTheRemedy) {
       {"- a\n- b", "1", "expected lines of `key: value`"},
   };
   for (const auto& [text, line, words] : faults) {
-    EXPECT_THAT(Problem(text), AllOf(StartsWith("a.yaml:" + line + ": "), HasSubstr(words))) << text;
+    EXPECT_THAT(Problem(text), AllOf(StartsWith("a.yaml:" + line + ": "), HasSubstr(words)))
+        << text;
   }
 }
 
 TEST(SweepFileTest, EnforcesItsLimits) {
   EXPECT_THAT(Problem(kClean + std::string(1 << 20, '#')), HasSubstr("1 MiB"));
-  EXPECT_THAT(Problem("name: " + std::string(40, '[') + std::string(40, ']')), HasSubstr("16 deep"));
+  EXPECT_THAT(Problem("name: " + std::string(40, '[') + std::string(40, ']')),
+              HasSubstr("16 deep"));
   EXPECT_THAT(Problem("name: &a [*a]"), HasSubstr("contains itself"));
   std::string laughs = "a0: &a0 [x, x, x, x, x, x, x, x]\n";
   std::string counts = "1";
@@ -138,7 +143,8 @@ TEST(SweepFileTest, EnforcesItsLimits) {
   }
   EXPECT_THAT(Problem(laughs), HasSubstr("aliases"));
   for (int i = 2; i <= 100; ++i) absl::StrAppend(&counts, ", ", i);
-  const std::string largest = "models: gpt2\nsequence_lengths: &n [" + counts + "]\nbatch_sizes: *n\n";
+  const std::string largest =
+      "models: gpt2\nsequence_lengths: &n [" + counts + "]\nbatch_sizes: *n\n";
   EXPECT_EQ(Parsed(largest).cases_size(), 10'000);
   EXPECT_THAT(Problem(largest + "kernels: [tuned, plain]"), HasSubstr("limit of 10000 cases"));
 }

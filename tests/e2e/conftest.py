@@ -59,7 +59,9 @@ class Ridgeline:
     def run(self, program, *arguments, status=0, stdin=""):
         child = self.start(program, *arguments)
         stdout, _ = child.communicate(stdin, timeout=900)
-        done = subprocess.CompletedProcess(arguments, child.returncode, stdout, child.log.read_text())
+        done = subprocess.CompletedProcess(
+            arguments, child.returncode, stdout, child.log.read_text()
+        )
         assert done.returncode == status, done.stderr + stdout
         return done
 

@@ -41,7 +41,9 @@ class Handler(BaseHTTPRequestHandler):
         if name != WEIGHTS:
             return self.answer(200, {"X-Repo-Commit": COMMIT, "ETag": etag}, hub.files[name])
         location = f"http://127.0.0.1:{hub.storage.server_port}/{name}"
-        return self.answer(302, {"X-Repo-Commit": COMMIT, "X-Linked-ETag": etag, "Location": location})
+        return self.answer(
+            302, {"X-Repo-Commit": COMMIT, "X-Linked-ETag": etag, "Location": location}
+        )
 
     do_HEAD = do_GET
 
@@ -106,7 +108,11 @@ def test_fills_the_standard_cache_and_then_needs_no_network(ridgeline, hub):
 def test_retries_and_resumes(ridgeline, hub):
     hub.faults = ["busy", "cut"]
     generate(ridgeline)
-    assert [headers.get("Range") for headers in hub.storage_requests()] == [None, None, "bytes=50000-"]
+    assert [headers.get("Range") for headers in hub.storage_requests()] == [
+        None,
+        None,
+        "bytes=50000-",
+    ]
 
 
 def test_keeps_nothing_with_a_wrong_checksum(ridgeline, hub):

@@ -25,7 +25,9 @@ def test_measures_every_phase_on_both_kernels(ridgeline):
         assert row["tokens_per_sec"] == pytest.approx(tokens[row["phase"]] / row["latency_s"])
         assert row["latency_low_s"] <= row["latency_s"] <= row["latency_high_s"]
         assert row["latency_p99_s"] is None
-        raw = database.execute("SELECT latency_s FROM samples WHERE result_id = ?", [row["result_id"]])
+        raw = database.execute(
+            "SELECT latency_s FROM samples WHERE result_id = ?", [row["result_id"]]
+        )
         assert median(latency for (latency,) in raw) == pytest.approx(row["latency_s"])
 
     database.row_factory = sqlite3.Row
@@ -80,7 +82,10 @@ def test_bad_usage_exits_2_and_stores_nothing(ridgeline, arguments, words):
 
 
 def test_dry_run_lists_cases_and_runs_nothing(ridgeline):
-    assert [c["batch_size"] for c in ridgeline.rows("submit", ridgeline.sweep(), "--dry-run")] == [1, 2]
+    assert [c["batch_size"] for c in ridgeline.rows("submit", ridgeline.sweep(), "--dry-run")] == [
+        1,
+        2,
+    ]
     assert not ridgeline.database.exists()
 
 
@@ -96,7 +101,9 @@ def test_a_failed_case_never_ends_the_sweep(ridgeline):
     assert "is truncated" in errors["./cut", 16]
     assert "no folder ./absent" in errors["./absent", 16]
     assert "160-token context" in errors["./whole", 200]
-    assert [(row["model"], row["status"]) for row in rows if row["latency_s"]] == [("./whole", "ok")]
+    assert [(row["model"], row["status"]) for row in rows if row["latency_s"]] == [
+        ("./whole", "ok")
+    ]
 
 
 def test_skips_what_the_device_cannot_do(ridgeline):
@@ -125,7 +132,10 @@ def test_times_out_one_case_and_runs_the_rest(ridgeline):
         timeout_seconds=4,
         status=1,
     )
-    assert [(row["sequence_length"], row["status"]) for row in rows] == [(1, "ok"), (8192, "timeout")]
+    assert [(row["sequence_length"], row["status"]) for row in rows] == [
+        (1, "ok"),
+        (8192, "timeout"),
+    ]
 
 
 def start_endless_sweep(ridgeline):

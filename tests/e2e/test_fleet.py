@@ -60,7 +60,10 @@ def test_refuses_a_second_agent_or_coordinator(ridgeline):
     ridgeline.serve()
     ridgeline.agent("a")
     for extra in ([], ["--state-dir", "elsewhere"]):
-        assert "another --name" in ridgeline.run("agent", "run", "--name", "a", *extra, status=1).stderr
+        assert (
+            "another --name"
+            in ridgeline.run("agent", "run", "--name", "a", *extra, status=1).stderr
+        )
     same_port = ("serve", "--listen", ridgeline.env["RIDGELINE_SERVER"], "--db", "other.db")
     assert "cannot listen" in ridgeline.run("coordinator", *same_port, status=1).stderr
 

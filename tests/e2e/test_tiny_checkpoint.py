@@ -33,6 +33,8 @@ def test_bf16_is_really_bf16(ridgeline, kernels):
 
 def test_generate_refuses_what_does_not_fit(ridgeline):
     generate = ("agent", "generate", "--model", FOLDER, "--prompt")
-    assert "160-token context" in ridgeline.run(*generate, "a", "--new-tokens", 160, status=2).stderr
+    assert (
+        "160-token context" in ridgeline.run(*generate, "a", "--new-tokens", 160, status=2).stderr
+    )
     assert "prompt is empty" in ridgeline.run(*generate, "", status=2).stderr
     assert "no device" in ridgeline.run(*generate, "a", "--device", "tpu", status=2).stderr

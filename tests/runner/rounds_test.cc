@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <map>
 
 namespace ridgeline {
@@ -14,6 +15,8 @@ class FakeMachine : public Meter, public Model {
  public:
   double Seconds() override { return now; }
   int64_t UnixNanoseconds() override { return static_cast<int64_t>(now * 1e9); }
+  double CpuSeconds() override { return now; }
+  double SuspendedSeconds() override { return now >= suspends_at ? 3600 : 0; }
   void Sleep(double seconds) override { now += seconds; }
   void ReleaseMemory() override {}
   void ResetPeakMemory() override {}
@@ -26,6 +29,7 @@ class FakeMachine : public Meter, public Model {
 
   static constexpr int64_t kTooLarge = 13;
   double now = 0;
+  double suspends_at = 1e9;
   int64_t live_batches = 0;
 
  private:
@@ -42,6 +46,9 @@ class FakeMachine : public Meter, public Model {
     void Rewind(int64_t) override {}
     std::vector<Token> ReadNewTokens(int64_t) override { return {}; }
     std::vector<float> ReadLogits(int64_t, int64_t) override { return {}; }
+    void TraceInto(std::vector<Span>* spans) override {
+      if (spans != nullptr) spans->push_back({Operator::kHead, machine_.now, 1});
+    }
     // As on a GPU, the time shows only here.
     void Synchronize() override { machine_.now += std::exchange(queued_, 0); }
 
@@ -54,11 +61,17 @@ class FakeMachine : public Meter, public Model {
 class RoundsTest : public ::testing::Test {
  protected:
   void Measure(const std::vector<Case>& cases, const Sampling& sampling) {
+    Measure({cases, sampling});
+  }
+
+  void Measure(const protocol::Measure& request) {
     const Shape shape{1, 8, 1, 8, 32, 16, 64};
-    MeasureInRounds({cases, sampling},
+    MeasureInRounds(request,
                     {.model = machine_,
                      .shape = shape,
                      .tokenizer = nullptr,
+                     .precision = Precision::kFp32,
+                     .logit_error = [this](const Case&, const auto&) { return logit_error_; },
                      .meter = machine_,
                      .emit = [this](const protocol::Event& event) { Record(event); }});
   }
@@ -66,13 +79,17 @@ class RoundsTest : public ::testing::Test {
   void Record(const protocol::Event& event) {
     if (const auto* began = std::get_if<protocol::Began>(&event)) turns_.push_back(began->index);
     if (const auto* ended = std::get_if<protocol::Ended>(&event)) endings_[ended->index] = *ended;
+    if (const auto* window = std::get_if<protocol::WindowClosed>(&event))
+      windows_.push_back(*window);
     if (const auto* sampled = std::get_if<protocol::Sampled>(&event)) {
-      EXPECT_EQ(sampled->peak_memory_bytes, 1000) << "one case's buffers at a time";
+      EXPECT_EQ(sampled->peak_memory_bytes.value_or(1000), 1000) << "one case's buffers at a time";
       for (const Sample& sample : sampled->samples) samples_[sampled->index].push_back(sample);
     }
   }
 
   FakeMachine machine_;
+  double logit_error_ = 1e-6;
+  std::vector<protocol::WindowClosed> windows_;
   std::vector<size_t> turns_;
   std::map<size_t, std::vector<Sample>> samples_;
   std::map<size_t, protocol::Ended> endings_;
@@ -104,12 +121,49 @@ TEST_F(RoundsTest, TimesWhatEachPhaseDefines) {
 }
 
 TEST_F(RoundsTest, OneFailedCaseLeavesTheOthers) {
-  Measure({{Phase::kForward, 4, FakeMachine::kTooLarge}, {Phase::kForward, 65, 1}, {Phase::kForward, 4, 1}},
+  Measure({{Phase::kForward, 4, FakeMachine::kTooLarge},
+           {Phase::kForward, 65, 1},
+           {Phase::kForward, 4, 1}},
           {.runs = 2});
   EXPECT_EQ(endings_.at(0).failure->fault, Fault::kOutOfMemory);
   EXPECT_THAT(endings_.at(1).failure->message, ::testing::HasSubstr("64-token context"));
   EXPECT_FALSE(endings_.at(2).failure);
   EXPECT_EQ(samples_.size(), 1);
+}
+
+TEST_F(RoundsTest, TimesNothingPastTheGatesTolerance) {
+  for (const double error : {1.01e-4, std::nan("")}) {
+    logit_error_ = error;
+    Measure({{Phase::kForward, 4, 1}}, {});
+    EXPECT_THAT(endings_.at(0).failure->message, ::testing::HasSubstr("correctness gate failed"));
+    EXPECT_EQ(endings_.at(0).logit_error.has_value(), !std::isnan(error));
+  }
+  EXPECT_EQ(machine_.now, 0);
+  logit_error_ = 1e-4;
+  Measure({{Phase::kForward, 4, 1}}, {});
+  EXPECT_FALSE(endings_.at(0).failure);
+}
+
+TEST_F(RoundsTest, RepeatsARoundThatSpansASuspend) {
+  machine_.suspends_at = 2.5;
+  Measure({{Phase::kForward, 4, 1}}, {.warmup = 1, .runs = 3});
+  std::vector<int64_t> ends;
+  for (const Sample& sample : samples_[0]) ends.push_back(sample.unix_ns / 1'000'000'000);
+  EXPECT_THAT(ends, ElementsAre(2, 5, 6)) << "the third second is lost, and the fourth warms up";
+}
+
+TEST_F(RoundsTest, ProfilesAndMetersEnergyAfterTheSamples) {
+  machine_.suspends_at = 8.5;  // In the first window.
+  Measure({.cases = {{Phase::kDecode, 4, 3, 2}},
+           .sampling = {.warmup = 0, .runs = 2},
+           .profile = true,
+           .energy_window_seconds = 3});
+  EXPECT_EQ(samples_[0].size(), 2);
+  ASSERT_EQ(windows_.size(), 1);
+  EXPECT_EQ(windows_[0].seconds, 4);
+  EXPECT_EQ(windows_[0].tokens, 2 * 3 * 2);
+  EXPECT_EQ(machine_.now, 2 * 3 + 1 + 2 * 4 + 2);
+  EXPECT_EQ(endings_.at(0).profile->operators.at(0).seconds, 0.5) << "per step";
 }
 
 }  // namespace

@@ -53,9 +53,10 @@ TEST(StatisticsTest, GivesNoFigureFromTooFewSamples) {
 }
 
 TEST(StatisticsTest, IntervalsCoverTheMedianEvenOfCorrelatedRounds) {
-  for (const int length : {6, 7, 8, 9, 10, 12, 20, 50}) EXPECT_GT(Coverage(length, 0), 0.935) << length;
+  for (const int length : {6, 7, 8, 9, 10, 12, 20, 50})
+    EXPECT_GT(Coverage(length, 0), 0.935) << length;
   EXPECT_LT(Coverage(100, 0), 0.99);
-  EXPECT_GT(Coverage(50, 0.6), 0.9);
+  EXPECT_GT(Coverage(50, 0.6), 0.925);
 }
 
 TEST(StoppingRuleTest, StopsOnceTheMedianIsSure) {
@@ -71,7 +72,8 @@ TEST(StoppingRuleTest, StopsAtMaxSecondsButNotBeforeMinRuns) {
   const auto rounds_taken = [](double seconds_a_round) {
     StoppingRule rule({});
     while (!rule.Done()) {
-      rule.AddRound(std::vector<Sample>{{rule.rounds(), 0, 1.0 + rule.rounds() % 3}}, seconds_a_round);
+      rule.AddRound(std::vector<Sample>{{rule.rounds(), 0, 1.0 + rule.rounds() % 3}},
+                    seconds_a_round);
     }
     return rule.rounds();
   };

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "storage/migrations.h"
 #include "storage/result_query.h"
 #include "storage/sweeps.h"
 #include "tests/support/files.h"
@@ -37,54 +38,72 @@ class StoreTest : public ::testing::Test {
 
 TEST_F(StoreTest, IsDurableAndMarkedAsOurs) {
   EXPECT_TRUE(With([](Database& db) {
-    EXPECT_EQ(db.First("PRAGMA journal_mode", {}, [](const Row& row) { return row.Text(0); }), "wal");
-    EXPECT_EQ(db.Integer("PRAGMA synchronous"), 2);
-    EXPECT_EQ(db.Integer("PRAGMA foreign_keys"), 1);
-    EXPECT_EQ(db.Integer("PRAGMA application_id"), 0x52444745);
-    return absl::OkStatus();
-  }).ok());
+                EXPECT_EQ(
+                    db.First("PRAGMA journal_mode", {}, [](const Row& row) { return row.Text(0); }),
+                    "wal");
+                EXPECT_EQ(db.Integer("PRAGMA synchronous"), 2);
+                EXPECT_EQ(db.Integer("PRAGMA foreign_keys"), 1);
+                EXPECT_EQ(db.Integer("PRAGMA application_id"), 0x52444745);
+                return absl::OkStatus();
+              }).ok());
 }
 
 TEST_F(StoreTest, ListsTheViewsColumnsInOrder) {
   EXPECT_TRUE(With([](Database& db) {
-    std::vector<std::string> listed;
-    for (const Column& column : ResultColumns()) {
-      listed.push_back(std::string(column.name) + (column.numeric ? " number" : " text"));
-    }
-    EXPECT_EQ(listed, db.All("SELECT name || iif(type = 'TEXT', ' text', ' number')"
-                             " FROM pragma_table_info('results')",
-                             {}, [](const Row& row) { return row.Text(0); }));
-    return absl::OkStatus();
-  }).ok());
+                std::vector<std::string> listed;
+                for (const Column& column : ResultColumns()) {
+                  listed.push_back(std::string(column.name) +
+                                   (column.numeric ? " number" : " text"));
+                }
+                EXPECT_EQ(listed, db.All("SELECT name || iif(type = 'TEXT', ' text', ' number')"
+                                         " FROM pragma_table_info('results')",
+                                         {}, [](const Row& row) { return row.Text(0); }));
+                return absl::OkStatus();
+              }).ok());
 }
 
 TEST_F(StoreTest, KeepsNothingOfAFailedTransaction) {
   EXPECT_FALSE(With([](Database& db) {
-    AddSweep(db, "refused");
-    return absl::AbortedError("no");
-  }).ok());
+                 AddSweep(db, "refused");
+                 return absl::AbortedError("no");
+               }).ok());
   EXPECT_FALSE(With([](Database& db) {
-    AddSweep(db, "broken");
-    db.Execute("INSERT INTO samples VALUES (99, 0, 0, 0, 1)");
-    return absl::OkStatus();
-  }).ok());
+                 AddSweep(db, "broken");
+                 db.Execute("INSERT INTO samples VALUES (99, 0, 0, 0, 1)");
+                 return absl::OkStatus();
+               }).ok());
   EXPECT_TRUE(With([](Database& db) {
-    EXPECT_TRUE(AllSweeps(db).empty());
-    return absl::OkStatus();
-  }).ok());
+                EXPECT_TRUE(AllSweeps(db).empty());
+                return absl::OkStatus();
+              }).ok());
 }
 
 TEST_F(StoreTest, FindsSweepsByIdAndName) {
   EXPECT_TRUE(With([](Database& db) {
-    for (const char* name : {"nightly", "x'; DROP TABLE sweeps", "nightly", "2026"}) AddSweep(db, name);
-    EXPECT_EQ(*ResolveSweep(db, "2"), 2);
-    EXPECT_EQ(*ResolveSweep(db, "x'; DROP TABLE sweeps"), 2);
-    EXPECT_EQ(*ResolveSweep(db, "nightly"), 3);
-    EXPECT_EQ(*ResolveSweep(db, "nightly~1"), 1);
-    EXPECT_EQ(*ResolveSweep(db, "2026"), 4);
-    EXPECT_TRUE(absl::IsNotFound(ResolveSweep(db, "nightly~2").status()));
-    return absl::OkStatus();
-  }).ok());
+                for (const char* name : {"nightly", "x'; DROP TABLE sweeps", "nightly", "2026"})
+                  AddSweep(db, name);
+                EXPECT_EQ(*ResolveSweep(db, "2"), 2);
+                EXPECT_EQ(*ResolveSweep(db, "x'; DROP TABLE sweeps"), 2);
+                EXPECT_EQ(*ResolveSweep(db, "nightly"), 3);
+                EXPECT_EQ(*ResolveSweep(db, "nightly~1"), 1);
+                EXPECT_EQ(*ResolveSweep(db, "2026"), 4);
+                EXPECT_TRUE(absl::IsNotFound(ResolveSweep(db, "nightly~2").status()));
+                return absl::OkStatus();
+              }).ok());
+}
+
+TEST_F(StoreTest, UpgradesAnOlderSchemaAndKeepsItsRows) {
+  {
+    Database old(path_);
+    Migrate(old, 1);
+    AddSweep(old, "old");
+    old.Execute("INSERT INTO result_rows (sweep_id, status, latency_s) VALUES (1, 'ok', 7)");
+  }
+  EXPECT_TRUE(With([](Database& db) {
+                EXPECT_TRUE(IsCurrent(db));
+                EXPECT_EQ(db.Integer("SELECT latency_s FROM results WHERE sweep_name = 'old'"), 7);
+                return absl::OkStatus();
+              }).ok());
 }
 
 TEST_F(StoreTest, LeavesOtherFilesUntouched) {

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "agent/devices/cpu.h"
+#include "runner/measure/ceilings.h"
+
+namespace ridgeline {
+
+// The memory levels that `threads` threads can use, with how much to read to measure each.
+// `spare_bytes` is the memory that is free for the probe.
+std::vector<MemoryLevel> LevelsToProbe(const std::vector<CacheLevel>& caches, int threads,
+                                       std::optional<int64_t> spare_bytes);
+
+// Decides when a device's ceilings are measured, checked or taken as they are.
+class CeilingKeeper {
+ public:
+  // Runs that many passes of the probes.
+  using RunProbes = std::function<absl::StatusOr<std::vector<ProbeSample>>(int64_t passes)>;
+
+  CeilingKeeper(std::vector<MemoryLevel> levels, RunProbes run_probes)
+      : levels_(std::move(levels)), run_probes_(std::move(run_probes)) {}
+
+  // Keeps `stored` unless there are none, or `check` is set and a brief probe contradicts them.
+  absl::Status Establish(std::optional<Ceilings> stored, bool check);
+
+  // Whether Establish had to measure them.
+  bool are_new() const { return are_new_; }
+
+  // Measures again, and keeps the best of old and new.
+  absl::Status Raise();
+
+  // After Establish has succeeded.
+  const Ceilings& ceilings() const { return ceilings_; }
+
+ private:
+  absl::StatusOr<Ceilings> Measure(int64_t passes, std::vector<ProbeSample> earlier) const;
+
+  std::vector<MemoryLevel> levels_;
+  RunProbes run_probes_;
+  Ceilings ceilings_;
+  bool are_new_ = false;
+};
+
+}  // namespace ridgeline

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "agent/runners/ceiling_keeper.h"
+#include "agent/runners/lease_listener.h"
+#include "runner/gpt2/case.h"
+
+namespace ridgeline {
+
+// Passes a lease's results on with the ceilings that their verdicts are to use. A result that beats
+// its roof is held back, so that the ceilings can be measured again first.
+class RoofChecker : public LeaseListener {
+ public:
+  // `keeper` and `next` must outlive the checker.
+  RoofChecker(const CeilingKeeper& keeper, Precision precision, LeaseListener& next)
+      : keeper_(keeper), precision_(precision), next_(next) {}
+
+  void SetActivity(const std::string& activity) override { next_.SetActivity(activity); }
+  void SetProgress(const v1::Attempt& attempt, double progress) override {
+    next_.SetProgress(attempt, progress);
+  }
+  void Report(const v1::Attempt& attempt, v1::Result result) override;
+
+  bool holds_results() const { return !held_.empty(); }
+  // Passes on what is held, with the ceilings as they are now, whether or not it still beats them.
+  void Release();
+
+ private:
+  bool BeatsRoof(const v1::Attempt& attempt, const v1::Result& result) const;
+  void PassOn(const v1::Attempt& attempt, v1::Result result);
+
+  const CeilingKeeper& keeper_;
+  Precision precision_;
+  LeaseListener& next_;
+  std::vector<std::pair<v1::Attempt, v1::Result>> held_;
+};
+
+}  // namespace ridgeline

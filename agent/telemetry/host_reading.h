@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/devices/system_files.h"
+
+namespace ridgeline {
+
+// What the host says of itself at one moment. The seconds and counts only ever grow.
+struct HostReading {
+  // On the agent's CPUs, by any process; then the runner's part of that.
+  std::optional<double> busy_seconds;
+  std::optional<double> runner_seconds;
+  // Time that the hypervisor gave those CPUs to another guest.
+  std::optional<double> steal_seconds;
+  // Time that a cgroup's quota held the agent's processes back.
+  std::optional<double> quota_throttled_seconds;
+  std::optional<double> thermal_throttle_count;
+  // Of the fastest of those CPUs.
+  std::optional<double> clock_mhz;
+  bool on_battery = false;
+};
+
+HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus, pid_t runner);
+
+// "battery" or "mains". Nothing on a machine that reports no power supply, as most servers do.
+std::optional<std::string> PowerSource(const SystemFiles& files);
+
+}  // namespace ridgeline

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "agent/telemetry/conditions.h"
+#include "agent/telemetry/rapl.h"
+#include "common/clock.h"
+
+namespace ridgeline {
+
+// Watches the host during one Measure request. It reads only between turns, never on a timer, so
+// that it takes no core from a timed run. Cases are known by their index in the request.
+class Telemetry {
+ public:
+  // `files` and `clock` must outlive it. `cpus` are the agent's.
+  Telemetry(const SystemFiles& files, std::vector<int> cpus, pid_t runner, const Clock& clock);
+
+  // How long an energy window should be. 0 if energy cannot be read here.
+  double EnergyWindowSeconds() const;
+  void OpenEnergyWindow();
+  // The runner's runs since the opening took `seconds`, and handled `tokens`.
+  std::optional<v1::Energy> CloseEnergyWindow(double seconds, int64_t tokens) const;
+
+  void NoteTurn(size_t index);
+  // Writes the case's conditions and flags.
+  void Conclude(size_t index, v1::Result& result);
+
+ private:
+  void Read();
+
+  const SystemFiles& files_;
+  std::vector<int> cpus_;
+  pid_t runner_;
+  const Clock& clock_;
+
+  HostReading reading_;
+  absl::Duration read_at_;
+  std::set<size_t> turns_since_reading_;
+  std::map<size_t, Conditions> conditions_;
+  double best_clock_mhz_ = 0;
+
+  std::vector<RaplCounter> window_start_;
+  absl::Duration window_opened_at_;
+};
+
+}  // namespace ridgeline

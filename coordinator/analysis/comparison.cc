@@ -1,0 +1,163 @@
+#include "coordinator/analysis/comparison.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+
+#include <cmath>
+#include <map>
+
+#include "common/status.h"
+#include "coordinator/analysis/row_text.h"
+
+namespace ridgeline {
+namespace {
+
+using Rows = std::vector<ResultRow>;
+using Key = std::vector<Cell>;
+
+// The columns that may differ between the sides just because `selected` does.
+std::vector<std::string> Followers(const std::string& selected) {
+  static const std::set<std::string> of_device = {"agent",       "labels", "hardware_id",
+                                                  "device_id",   "vendor", "device_name",
+                                                  "device_kind", "backend"};
+  if (of_device.contains(selected)) return {"agent", "hardware_id", "backend", "threads"};
+  if (selected == "model" || selected == "weights" || selected == "model_digest") {
+    return {"model", "weights", "model_digest"};
+  }
+  if (selected == "precision" || selected == "quantization") return {"precision", "quantization"};
+  if (selected == "phase") return {"new_tokens"};
+  return {};
+}
+
+bool ShareAValue(const Rows& a, const Rows& b, const std::string& column) {
+  std::set<Cell> values;
+  for (const ResultRow& row : a) values.insert(row.At(column));
+  return std::ranges::any_of(b,
+                             [&](const ResultRow& row) { return values.contains(row.At(column)); });
+}
+
+// A follower still tells rows apart if the sides share a value of it, as when two machines each
+// have both back ends.
+std::set<std::string> IgnoredColumns(const Rows& a, const Rows& b, std::set<std::string> selected) {
+  for (const std::string& column : std::set(selected)) {
+    for (const std::string& follower : Followers(column)) {
+      // A digest is NULL on both sides wherever a model could not be had.
+      if (follower == "model_digest" || !ShareAValue(a, b, follower)) selected.insert(follower);
+    }
+  }
+  return selected;
+}
+
+absl::Status Ambiguity(const char* side, const ResultRow& first, const ResultRow& second) {
+  std::vector<std::string> columns = PairingColumns();
+  columns.emplace_back("sweep_id");
+  const auto differing = std::ranges::find_if(
+      columns, [&](const std::string& column) { return first.At(column) != second.At(column); });
+  const std::string column = differing == columns.end() ? "result_id" : *differing;
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the pairing is ambiguous: ", side, " has ", WorkText(first), " of ", first.Text("model"),
+      " with both ", column, "=", first.Text(column), " and ", column, "=", second.Text(column),
+      "; keep one, with --", absl::StrReplaceAll(column, {{"_", "-"}}), " or by adding it to ",
+      side, " after a comma"));
+}
+
+absl::StatusOr<std::map<Key, const ResultRow*>> Index(const char* side, const Rows& rows,
+                                                      const std::vector<std::string>& columns) {
+  std::map<Key, const ResultRow*> index;
+  for (const ResultRow& row : rows) {
+    const auto [earlier, is_new] = index.emplace(row.Select(columns), &row);
+    if (!is_new) return Ambiguity(side, *earlier->second, row);
+  }
+  return index;
+}
+
+// Each end adds the two sides' distances in that direction as independent errors of the logarithm.
+Ratio RatioOf(const ResultRow& a, const ResultRow& b) {
+  Ratio ratio{*b.Number("latency_s") / *a.Number("latency_s")};
+  if (!a.Number("latency_low_s") || !b.Number("latency_low_s")) return ratio;
+  const auto reach = [](const ResultRow& row, const char* end) {
+    return std::log(*row.Number(end) / *row.Number("latency_s"));
+  };
+  ratio.interval = {
+      ratio.value / std::exp(std::hypot(reach(b, "latency_low_s"), reach(a, "latency_high_s"))),
+      ratio.value * std::exp(std::hypot(reach(b, "latency_high_s"), reach(a, "latency_low_s")))};
+  return ratio;
+}
+
+std::string_view VerdictOf(const Pair& pair, double margin) {
+  if (pair.a && pair.a->ok() && !pair.ratio) {
+    const std::string status = pair.b ? pair.b->Text("status") : "";
+    return status == "failed" || status == "timeout" ? "broken" : "missing";
+  }
+  if (!pair.ratio || !pair.ratio->interval) return "unclear";
+  const auto [low, high] = *pair.ratio->interval;
+  if (low >= 1 - margin && high <= 1 + margin) return "same";
+  if (high < 1 && pair.ratio->value < 1 - margin) return "faster";
+  return low > 1 && pair.ratio->value > 1 + margin ? "slower" : "unclear";
+}
+
+}  // namespace
+
+const std::vector<std::string>& PairingColumns() {
+  static const std::vector<std::string> columns = {
+      "agent",        "hardware_id", "backend",         "workload",   "model",
+      "model_digest", "weights",     "phase",           "precision",  "quantization",
+      "kernels",      "threads",     "sequence_length", "batch_size", "new_tokens"};
+  return columns;
+}
+
+absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
+                                           const std::set<std::string>& selected, double margin) {
+  const std::set<std::string> ignored = IgnoredColumns(a, b, selected);
+  std::vector<std::string> columns = PairingColumns();
+  // A case that failed before it had its model has no digest, and still is its partner's.
+  std::erase_if(columns,
+                [&](const auto& name) { return ignored.contains(name) || name == "model_digest"; });
+  const auto alike = [&](const ResultRow& x, const ResultRow& y) {
+    const std::string first = x.Text("model_digest");
+    const std::string second = y.Text("model_digest");
+    return ignored.contains("model_digest") || first.empty() || second.empty() || first == second;
+  };
+  RETURN_IF_ERROR(Index("A", a, columns).status());
+  ASSIGN_OR_RETURN(auto unpaired, Index("B", b, columns));
+
+  std::vector<Pair> pairs;
+  for (const ResultRow& row : a) {
+    Pair& pair = pairs.emplace_back(Pair{.a = row});
+    const auto partner = unpaired.find(row.Select(columns));
+    if (partner == unpaired.end() || !alike(row, *partner->second)) continue;
+    pair.b = *partner->second;
+    unpaired.erase(partner);
+    if (pair.a->ok() && pair.b->ok()) pair.ratio = RatioOf(*pair.a, *pair.b);
+  }
+  for (const ResultRow& row : b) {
+    if (unpaired.contains(row.Select(columns))) pairs.push_back({.b = row});
+  }
+  for (Pair& pair : pairs) pair.verdict = VerdictOf(pair, margin);
+  return pairs;
+}
+
+std::optional<Ratio> GeometricMean(const std::vector<Pair>& pairs) {
+  double count = 0;
+  double sum = 0;
+  std::optional<Interval> ends = Interval{};
+  for (const Pair& pair : pairs) {
+    if (!pair.ratio) continue;
+    ++count;
+    sum += std::log(pair.ratio->value);
+    if (!pair.ratio->interval) ends.reset();
+    if (!ends) continue;
+    ends->low += std::log(pair.ratio->interval->low);
+    ends->high += std::log(pair.ratio->interval->high);
+  }
+  if (count == 0) return std::nullopt;
+  if (ends) ends = {std::exp(ends->low / count), std::exp(ends->high / count)};
+  return Ratio{std::exp(sum / count), ends};
+}
+
+bool FailsLimit(const Pair& pair, double limit) {
+  if (!pair.ratio) return pair.verdict == "broken" || pair.verdict == "missing";
+  return pair.ratio->value > 1 + limit && (!pair.ratio->interval || pair.ratio->interval->low > 1);
+}
+
+}  // namespace ridgeline

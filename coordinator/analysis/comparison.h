@@ -1,0 +1,51 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "coordinator/analysis/result_row.h"
+#include "runner/measure/statistics.h"
+
+namespace ridgeline {
+
+// B's latency over A's.
+struct Ratio {
+  double value = 0;
+  std::optional<Interval> interval;  // 95%, if both sides have one.
+};
+
+// One case on both sides, or on one if it has no partner.
+struct Pair {
+  std::optional<ResultRow> a;
+  std::optional<ResultRow> b;
+  std::optional<Ratio> ratio;  // If both are ok.
+  // "same", "faster", "slower", "broken", "missing" or "unclear".
+  std::string_view verdict;
+
+  const ResultRow& either() const { return a ? *a : *b; }
+};
+
+// The columns that identify a case on a device.
+const std::vector<std::string>& PairingColumns();
+
+// Pairs rows by device and case, leaving out the `selected` columns and those that follow from
+// them. Pairs come in A's order, and then B's rows without a partner. InvalidArgument: a row could
+// have several partners.
+absl::StatusOr<std::vector<Pair>> PairRows(const std::vector<ResultRow>& a,
+                                           const std::vector<ResultRow>& b,
+                                           const std::set<std::string>& selected, double margin);
+
+// Of the pairs that have a ratio. Its interval is the mean of theirs, since cases that were
+// measured together err together.
+std::optional<Ratio> GeometricMean(const std::vector<Pair>& pairs);
+
+// Whether the pair is broken or missing, or slower by more than `limit` beyond the noise. With no
+// interval to excuse it, the ratio alone decides.
+bool FailsLimit(const Pair& pair, double limit);
+
+}  // namespace ridgeline

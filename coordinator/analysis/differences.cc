@@ -1,0 +1,71 @@
+#include "coordinator/analysis/differences.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <array>
+#include <cmath>
+
+#include "common/status.h"
+#include "common/text.h"
+
+namespace ridgeline {
+namespace {
+
+using Facts = google::protobuf::Map<std::string, std::string>;
+
+class Differences {
+ public:
+  void Note(std::string_view name, const std::string& a, const std::string& b) {
+    if (a == b) return;
+    const std::string line = Printable(
+        absl::StrCat(name, ": ", a.empty() ? "unknown" : a, " → ", b.empty() ? "unknown" : b));
+    if (std::ranges::count(lines_, line) == 0) lines_.push_back(line);
+  }
+
+  void NoteFacts(const Facts& a, const Facts& b) {
+    std::map<std::string, std::array<std::string, 2>> both;
+    for (const auto& [name, value] : a) both[name][0] = value;
+    for (const auto& [name, value] : b) both[name][1] = value;
+    for (const auto& [name, values] : both) Note(name, values[0], values[1]);
+  }
+
+  void NoteColumns(const ResultRow& a, const ResultRow& b) {
+    for (const char* column : {"device_name", "driver", "engine_version", "ridgeline_version",
+                               "labels", "threads", "weights", "model_digest"}) {
+      if (a.ok() && b.ok()) Note(column, a.Text(column), b.Text(column));
+    }
+    for (const char* column : {"peak_gflops_per_sec", "peak_gbytes_per_sec"}) {
+      const auto before = a.Number(column);
+      const auto after = b.Number(column);
+      if (before && after && std::abs(*after / *before - 1) > 0.05) {
+        Note(column, ThreeDigits(*before), ThreeDigits(*after));
+      }
+    }
+  }
+
+  const std::vector<std::string>& lines() const { return lines_; }
+
+ private:
+  std::vector<std::string> lines_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> OtherDifferences(const std::vector<Pair>& pairs,
+                                                          const ProvenanceSource& provenance) {
+  constexpr std::array kOccasion = {"sweep_id", "device_id"};
+  Differences differences;
+  std::set<std::pair<std::vector<Cell>, std::vector<Cell>>> seen;
+  for (const Pair& pair : pairs) {
+    if (!pair.a || !pair.b) continue;
+    differences.NoteColumns(*pair.a, *pair.b);
+    if (!seen.emplace(pair.a->Select(kOccasion), pair.b->Select(kOccasion)).second) continue;
+    ASSIGN_OR_RETURN(const v1::GetResultResponse a, provenance(*pair.a));
+    ASSIGN_OR_RETURN(const v1::GetResultResponse b, provenance(*pair.b));
+    differences.NoteFacts(a.host().facts(), b.host().facts());
+    differences.NoteFacts(a.device().facts(), b.device().facts());
+  }
+  return differences.lines();
+}
+
+}  // namespace ridgeline

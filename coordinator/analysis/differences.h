@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "coordinator/analysis/comparison.h"
+#include "coordinator/analysis/provenance.h"
+
+namespace ridgeline {
+
+// What differs between the two sides of these pairs besides their timings: software, the host's
+// settings, and ceilings that moved by over 5%. Each reads "driver: 550.1 → 560.2", and comes once.
+absl::StatusOr<std::vector<std::string>> OtherDifferences(const std::vector<Pair>& pairs,
+                                                          const ProvenanceSource& provenance);
+
+}  // namespace ridgeline

@@ -1,0 +1,165 @@
+#include "coordinator/analysis/explanation.h"
+
+#include <array>
+#include <cmath>
+
+#include "common/conversions.h"
+#include "common/status.h"
+#include "coordinator/analysis/comparison.h"
+
+namespace ridgeline {
+namespace {
+
+using Rows = std::vector<ResultRow>;
+
+const auto kById = [](const ResultRow& row) { return row.Count("result_id"); };
+const auto kByFlops = [](const Point* point) { return point->cost.flops(); };
+
+Rows NewestWithVerdicts(const Rows& rows) {
+  Rows judged;
+  std::ranges::copy_if(rows, std::back_inserter(judged), [](const ResultRow& row) {
+    return row.Number("roof_fraction").has_value();
+  });
+  Rows newest;
+  for (const Rows& repeats : GroupRows(judged, PairingColumns())) {
+    newest.push_back(std::ranges::max(repeats, {}, kById));
+  }
+  return newest;
+}
+
+// What the cases of one explanation share.
+struct Subject {
+  Shape shape;
+  Precision precision;
+  const Ceilings& ceilings;
+
+  Floors FloorsAt(const Case& work) const {
+    const Cost cost = CostOf(shape, precision, work);
+    return FloorsOf(cost, RoofsFor(ceilings, cost));
+  }
+};
+
+Point PointOf(const ResultRow& row, const Subject& subject) {
+  const Case work{ParsePhase(row.Text("phase")), row.Count("sequence_length"),
+                  row.Count("batch_size"), row.Count("new_tokens")};
+  return {row, work, CostOf(subject.shape, subject.precision, work),
+          Roofs{*row.Number("peak_gflops_per_sec") * 1e9, *row.Number("peak_gbytes_per_sec") * 1e9,
+                subject.ceilings.launch_seconds}};
+}
+
+std::optional<int64_t> ComputeFromBatch(Case work, const Subject& subject) {
+  for (work.batch_size = 1; work.batch_size <= 4096; ++work.batch_size) {
+    const Floors floors = subject.FloorsAt(work);
+    if (floors.compute > floors.sum() / 2) return work.batch_size;
+  }
+  return std::nullopt;
+}
+
+Series SeriesOf(Rows rows, const Subject& subject) {
+  std::ranges::sort(rows, {}, [](const ResultRow& row) { return row.Count("batch_size"); });
+  Series series;
+  for (const ResultRow& row : rows) series.points.push_back(PointOf(row, subject));
+  const std::vector<Point>& points = series.points;
+  series.compute_from_batch = ComputeFromBatch(points.front().work, subject);
+  for (size_t i = 0; i + 1 < points.size() && !series.levels_off_at; ++i) {
+    if (points[i].tokens_per_sec() >= 0.9 * series.fastest().tokens_per_sec())
+      series.levels_off_at = i;
+  }
+  for (const Point& larger : points) {
+    for (const Point& smaller : points) {
+      if (larger.work.batch_size != 2 * smaller.work.batch_size) continue;
+      series.doublings.push_back(
+          {larger.work.batch_size, larger.latency_s() / smaller.latency_s(),
+           subject.FloorsAt(larger.work).sum() / subject.FloorsAt(smaller.work).sum()});
+    }
+  }
+  return series;
+}
+
+std::optional<double> TunedSpeedup(const Rows& group, const Rows& all) {
+  if (group.front().Text("kernels") != "plain") return std::nullopt;
+  Rows tuned;
+  std::ranges::copy_if(all, std::back_inserter(tuned), [&](const ResultRow& row) {
+    return row.Text("kernels") == "tuned" &&
+           row.At("model_digest") == group.front().At("model_digest");
+  });
+  const auto pairs = PairRows(group, tuned, {"kernels"}, 0);
+  const std::optional<Ratio> ratio = pairs.ok() ? GeometricMean(*pairs) : std::nullopt;
+  return ratio ? std::optional(1 / ratio->value) : std::nullopt;
+}
+
+absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSource& provenance) {
+  ASSIGN_OR_RETURN(const v1::GetResultResponse newest,
+                   provenance(std::ranges::max(group, {}, kById)));
+  Explanation explanation{.ceilings = FromProto(newest.ceilings())};
+  const Subject subject{FromProto(newest.shape()), ParsePrecision(group.front().Text("precision")),
+                        explanation.ceilings};
+  for (const Rows& rows : GroupRows(group, std::array{"sequence_length", "new_tokens"})) {
+    explanation.series.push_back(SeriesOf(rows, subject));
+  }
+  std::ranges::sort(explanation.series, {}, [](const Series& series) {
+    return std::pair(series.points.front().work.new_tokens,
+                     series.points.front().work.sequence_length);
+  });
+
+  // The newest sweep need not be the one with profiles, so look inward from both ends.
+  std::vector<const Point*> points = explanation.points();
+  std::ranges::sort(points, {}, kByFlops);
+  for (int end = 0; end < 2; ++end, std::ranges::reverse(points)) {
+    while (!points.empty() && std::ssize(explanation.profiles) <= end) {
+      const ResultRow& row = points.front()->row;
+      ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(row));
+      const auto& operators = result.operators();
+      if (!operators.empty())
+        explanation.profiles.push_back({row, {operators.begin(), operators.end()}});
+      points.erase(points.begin());
+    }
+  }
+  return explanation;
+}
+
+}  // namespace
+
+bool Doubling::agrees() const { return std::abs(measured / modelled - 1) <= 0.25; }
+
+const Point& Series::fastest() const {
+  return *std::ranges::max_element(points, {}, &Point::tokens_per_sec);
+}
+
+std::vector<const Point*> Explanation::points() const {
+  std::vector<const Point*> all;
+  for (const Series& one : series) {
+    for (const Point& point : one.points) all.push_back(&point);
+  }
+  return all;
+}
+
+const Point& Explanation::smallest() const { return *std::ranges::min(points(), {}, kByFlops); }
+const Point& Explanation::largest() const { return *std::ranges::max(points(), {}, kByFlops); }
+
+absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
+                                                     const ProvenanceSource& provenance) {
+  constexpr std::array kSubject = {"device_id", "model",   "model_digest", "precision",
+                                   "kernels",   "threads", "phase"};
+  const Rows newest = NewestWithVerdicts(rows);
+  std::vector<Explanation> explanations;
+  for (const Rows& group : GroupRows(newest, kSubject)) {
+    ASSIGN_OR_RETURN(Explanation explanation,
+                     Capture([&] { return ExplainGroup(group, provenance); }));
+    explanation.tuned_speedup = TunedSpeedup(group, newest);
+    explanations.push_back(std::move(explanation));
+  }
+  return explanations;
+}
+
+Remedies RemediesFor(const Point& point) {
+  const auto speedup = [&](double Roofs::* ceiling, double factor) {
+    Roofs better = point.roofs;
+    better.*ceiling *= factor;
+    return FloorsOf(point.cost, point.roofs).sum() / FloorsOf(point.cost, better).sum();
+  };
+  return {speedup(&Roofs::flops_per_second, 2), speedup(&Roofs::bytes_per_second, 2),
+          speedup(&Roofs::launch_seconds, 0.5)};
+}
+
+}  // namespace ridgeline

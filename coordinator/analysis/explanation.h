@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "coordinator/analysis/provenance.h"
+#include "runner/measure/roofline.h"
+
+namespace ridgeline {
+
+// A measured case beside the cost model.
+struct Point {
+  ResultRow row;
+  Case work;
+  Cost cost;
+  Roofs roofs;  // As its verdict used them.
+
+  double latency_s() const { return *row.Number("latency_s"); }
+  double tokens_per_sec() const { return *row.Number("tokens_per_sec"); }
+  double roof_fraction() const { return *row.Number("roof_fraction"); }
+};
+
+// How much longer a case took than the one with half its batch, and how much its floors grew.
+struct Doubling {
+  int64_t batch_size = 0;  // The larger.
+  double measured = 0;
+  double modelled = 0;
+
+  // Within 25%.
+  bool agrees() const;
+};
+
+// Cases that differ only in batch size, from the smallest.
+struct Series {
+  std::vector<Point> points;
+  // The smallest batch at which compute sets more of the floors' sum than the other two ceilings
+  // together, up to 4,096. From the model, so it need not be a batch that was measured.
+  std::optional<int64_t> compute_from_batch;
+  // The first point within 10% of the best throughput, unless that is the last.
+  std::optional<size_t> levels_off_at;
+  std::vector<Doubling> doublings;
+
+  const Point& fastest() const;
+};
+
+struct ProfiledCase {
+  ResultRow row;
+  std::vector<v1::OperatorProfile> operators;
+};
+
+// What limits one phase of one setup on one device.
+struct Explanation {
+  Ceilings ceilings;  // Those of its newest result.
+  std::vector<Series> series;
+  // Of its cases with the least and the most work, if they have one.
+  std::vector<ProfiledCase> profiles;
+  // For plain kernels: how many times as fast tuned ones were, over the cases that have both.
+  std::optional<double> tuned_speedup;
+
+  std::vector<const Point*> points() const;
+  const Point& smallest() const;
+  const Point& largest() const;
+};
+
+// Uses the newest result of each case, of those that have a verdict.
+absl::StatusOr<std::vector<Explanation>> ExplainRows(const std::vector<ResultRow>& rows,
+                                                     const ProvenanceSource& provenance);
+
+// How many times as fast a case would be with a better ceiling, at the same share of its roof.
+struct Remedies {
+  double twice_the_compute = 1;
+  double twice_the_bandwidth = 1;
+  double half_the_launch_cost = 1;
+};
+
+Remedies RemediesFor(const Point& point);
+
+}  // namespace ridgeline

@@ -1,0 +1,179 @@
+#include "coordinator/analysis/explanation_text.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+
+#include <map>
+
+#include "common/text.h"
+#include "coordinator/analysis/row_text.h"
+
+namespace ridgeline {
+namespace {
+
+using absl::StrAppend;
+using absl::StrCat;
+
+std::string Times(double factor) { return absl::StrFormat("%.*f×", factor < 10 ? 1 : 0, factor); }
+
+std::string Share(size_t some, size_t all, std::string_view noun) {
+  if (some < all) return StrCat(some, " of ", Counted(static_cast<int64_t>(all), noun));
+  return all == 1   ? StrCat("the one ", noun)
+         : all == 2 ? StrCat("both ", noun, "s")
+                    : StrCat("all ", all, " ", noun, "s");
+}
+
+std::string CeilingsFinding(const Ceilings& ceilings) {
+  const std::string levels =
+      absl::StrJoin(ceilings.levels, ", ", [](std::string* text, const MemoryLevel& level) {
+        StrAppend(text, ThreeDigits(level.bytes_per_second / 1e9), " from ",
+                  level.capacity_bytes > 0 ? level.name : "main memory");
+      });
+  return StrCat("Measured ceilings: ", ThreeDigits(ceilings.flops_per_second / 1e9),
+                " GFLOP/s; GB/s: ", Printable(levels), "; ", HumanLatency(ceilings.launch_seconds),
+                " a launch.");
+}
+
+std::string LimitFinding(const Explanation& explanation) {
+  static const std::map<std::string, std::string> subjects = {
+      {"compute", "Compute limits "},
+      {"memory", "Memory bandwidth limits "},
+      {"overhead", "The cost of launching kernels limits "},
+      {"mixed", "No one ceiling, but a mix, limits "},
+      {"software", "Software, not the hardware, limits "}};
+  const std::vector<const Point*> points = explanation.points();
+  std::map<std::string, std::vector<double>> fractions;
+  for (const Point* point : points)
+    fractions[point->row.Text("bound")].push_back(point->roof_fraction());
+  std::multimap<size_t, std::string, std::greater<>> sentences;
+  for (const auto& [bound, shares] : fractions) {
+    const auto [least, most] = std::ranges::minmax(shares);
+    sentences.emplace(
+        shares.size(),
+        StrCat(subjects.contains(bound) ? subjects.at(bound) : Printable(bound) + " limits ",
+               Share(shares.size(), points.size(), "case"), ", at ", Percent(least),
+               Percent(least) == Percent(most) ? "" : " to " + Percent(most), " of the roof."));
+  }
+  return absl::StrJoin(sentences, " ",
+                       [](std::string* text, const auto& entry) { *text += entry.second; });
+}
+
+std::string BatchFinding(const Series& series) {
+  const Point& first = series.points.front();
+  const char* const before = first.row.Text("roof") == "overhead" ? "overhead" : "memory";
+  std::string text = StrCat("At sequence length ", first.work.sequence_length, ", ");
+  if (!series.compute_from_batch) {
+    text += "no batch size up to 4096 makes compute the main limit.";
+  } else if (*series.compute_from_batch == 1) {
+    text += "compute outweighs memory from batch 1 on.";
+  } else {
+    StrAppend(&text, before, " gives way to compute at batch ", *series.compute_from_batch, ".");
+  }
+  if (series.points.size() < 2) return text;
+  const std::string best = ThreeDigits(series.fastest().tokens_per_sec());
+  if (!series.levels_off_at) {
+    return StrCat(text, " Throughput is still rising at batch ",
+                  series.points.back().work.batch_size, ", with ", best, " tokens/s.");
+  }
+  return StrCat(text, " Throughput levels off from batch ",
+                series.points[*series.levels_off_at].work.batch_size, ", and peaks at ", best,
+                " tokens/s.");
+}
+
+std::string DecodeFinding(const Point& point) {
+  return StrCat("A step of ", WorkText(point.row), " moves ", HumanBytes(point.cost.bytes()),
+                ", which at ", ThreeDigits(point.roofs.bytes_per_second / 1e9),
+                " GB/s cannot take less than ",
+                HumanLatency(point.cost.bytes() / point.roofs.bytes_per_second), ". It took ",
+                HumanLatency(point.latency_s()), ".");
+}
+
+std::string ScalingFinding(const Explanation& explanation) {
+  constexpr size_t kMostNamed = 3;
+  size_t doublings = 0;
+  std::vector<std::string> disagreements;
+  for (const Series& series : explanation.series) {
+    doublings += series.doublings.size();
+    for (const Doubling& doubling : series.doublings) {
+      if (doubling.agrees()) continue;
+      disagreements.push_back(
+          StrCat("at length ", series.points.front().work.sequence_length, ", batch ",
+                 doubling.batch_size, " took ", Times(doubling.measured), " as long as batch ",
+                 doubling.batch_size / 2, " while the floors grew ", Times(doubling.modelled)));
+    }
+  }
+  if (doublings == 0) return "Scaling cannot check these verdicts: no batch size is twice another.";
+  if (disagreements.empty()) {
+    return StrCat("Scaling agrees with these verdicts: in ",
+                  Share(doublings, doublings, "doubling"),
+                  " of the batch, the time grew as the floors did, within 25%.");
+  }
+  const std::string share = Share(disagreements.size(), doublings, "doubling");
+  disagreements.resize(std::min(disagreements.size(), kMostNamed));
+  return StrCat("Scaling disagrees with the verdicts in ", share,
+                " of the batch, so trust those less: ", absl::StrJoin(disagreements, "; "), ".");
+}
+
+std::string RemedyFinding(const Point& point) {
+  const Remedies remedies = RemediesFor(point);
+  const double fraction = point.roof_fraction();
+  // Far below the roof, the time goes to something that a better ceiling would not touch.
+  if (point.row.Text("bound") == "software") {
+    return StrCat("To speed up ", WorkText(point.row), ": better software could give up to ",
+                  Times(1 / fraction), " on this hardware, whose limit would then be ",
+                  Printable(point.row.Text("roof")), ".");
+  }
+  std::multimap<double, std::string, std::greater<>> gains = {
+      {remedies.twice_the_compute, "twice the FLOP/s"},
+      {remedies.twice_the_bandwidth, "twice the bandwidth"}};
+  if (remedies.half_the_launch_cost >= 1.05)
+    gains.emplace(remedies.half_the_launch_cost, "half the launch cost");
+  std::string text = StrCat("To speed up ", WorkText(point.row), ": ");
+  const char* verb = " would give about ";
+  for (const auto& [gain, remedy] : gains)
+    StrAppend(&text, remedy, std::exchange(verb, " "), Times(gain), ", ");
+  return StrCat(text, "and perfect software ", fraction < 1 ? Times(1 / fraction) : "nothing", ".");
+}
+
+std::string FlagsFinding(const Explanation& explanation) {
+  std::map<std::string, int64_t> counts;
+  for (const Point* point : explanation.points()) {
+    for (const std::string_view flag :
+         absl::StrSplit(point->row.Text("flags"), ',', absl::SkipEmpty())) {
+      ++counts[Printable(flag)];
+    }
+  }
+  if (counts.empty()) return "";
+  return StrCat(
+      "Flagged cases: ",
+      absl::StrJoin(counts, ", ",
+                    [](std::string* text, const auto& entry) {
+                      StrAppend(text, entry.second, " ", entry.first);
+                    }),
+      ". A disturbed machine lowers the share of the roof, which can look like slow software.");
+}
+
+}  // namespace
+
+std::vector<std::string> Findings(const Explanation& explanation) {
+  const Point& smallest = explanation.smallest();
+  const Point& largest = explanation.largest();
+  std::vector<std::string> findings = {LimitFinding(explanation),
+                                       CeilingsFinding(explanation.ceilings),
+                                       BatchFinding(explanation.series.front())};
+  if (smallest.work.phase == Phase::kDecode) findings.push_back(DecodeFinding(smallest));
+  findings.push_back(ScalingFinding(explanation));
+  findings.push_back(RemedyFinding(smallest));
+  if (&largest != &smallest) findings.push_back(RemedyFinding(largest));
+  if (explanation.tuned_speedup) {
+    findings.push_back(StrCat("Tuned kernels were ", Times(*explanation.tuned_speedup),
+                              " as fast on the same cases."));
+  }
+  findings.push_back(FlagsFinding(explanation));
+  std::erase(findings, "");
+  return findings;
+}
+
+}  // namespace ridgeline

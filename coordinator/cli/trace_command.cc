@@ -1,0 +1,71 @@
+#include <absl/strings/str_cat.h>
+
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "common/clock.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "coordinator/analysis/row_text.h"
+#include "coordinator/cli/connection.h"
+#include "coordinator/cli/filters.h"
+
+namespace ridgeline {
+namespace {
+
+using Json = nlohmann::json;
+
+// In Chrome's trace event format, as a process of its own. Times are in microseconds.
+void WriteEvents(const ResultRow& row, const v1::Trace& trace, std::ostream& out) {
+  const int64_t process = row.Count("result_id");
+  const std::string title =
+      absl::StrCat(WorkText(row), " of ", SetupText(row), " on ", DeviceText(row));
+  out << Json{{"ph", "M"}, {"pid", process}, {"name", "process_name"}, {"args", {{"name", title}}}};
+  for (const v1::Span& span : trace.spans()) {
+    out << ",\n"
+        << Json{{"ph", "X"},
+                {"pid", process},
+                {"tid", process},
+                {"cat", "operator"},
+                {"name", span.name()},
+                {"ts", span.start_s() * 1e6},
+                {"dur", span.seconds() * 1e6}};
+  }
+}
+
+}  // namespace
+
+absl::Status WriteTrace(const Endpoint& endpoint, const FilterFlags& filters,
+                        const std::string& file) {
+  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
+  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
+  std::error_code ignored;
+  if (std::filesystem::equivalent(file, endpoint.database, ignored)) {
+    return absl::InvalidArgumentError("--output " + file + " is the database; name another file");
+  }
+  std::ofstream out;
+  int64_t runs = 0;
+  RETURN_IF_ERROR(connection->QueryResults(filter, [&](const ResultRow& row) -> absl::Status {
+    ASSIGN_OR_RETURN(const auto result, connection->GetResult(row, Connection::Detail::kWithTrace));
+    if (!result.has_trace()) return absl::OkStatus();
+    if (runs == 0) out.open(file);
+    out << (runs++ == 0 ? "{\"traceEvents\": [\n" : ",\n");
+    WriteEvents(row, result.trace(), out);
+    return absl::OkStatus();
+  }));
+  if (runs == 0) {
+    return absl::FailedPreconditionError(
+        "no matching result has a trace; submit a sweep with `profile: true`");
+  }
+  if (!(out << "\n]}\n" << std::flush)) {
+    return absl::FailedPreconditionError("cannot write " + file +
+                                         "; check its folder and the free space");
+  }
+  std::cerr << "Wrote " << Counted(runs, "run") << " to " << Printable(file)
+            << ". Open it at ui.perfetto.dev.\n";
+  return absl::OkStatus();
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "storage/agents.h"
+
+// Ceilings belong to a device with its driver and engine, a precision and a thread count.
+namespace ridgeline::storage {
+
+// Returns their id. Ceilings that are stored already keep theirs.
+int64_t SaveCeilings(Database& db, const PlacedDevice& where, const v1::Setup& setup,
+                     const v1::Ceilings& ceilings);
+
+struct StoredCeilings {
+  v1::Ceilings ceilings;
+  bool used_in_sweep = false;
+};
+
+std::optional<StoredCeilings> NewestCeilings(Database& db, const PlacedDevice& where,
+                                             const v1::Setup& setup, int64_t sweep_id);
+
+}  // namespace ridgeline::storage

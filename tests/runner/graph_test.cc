@@ -1,0 +1,191 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <map>
+
+#include "runner/gpt2/cost_model.h"
+#include "runner/gpt2/prompts.h"
+#include "runner/measure/gate.h"
+#include "runner/measure/phases.h"
+#include "runner/torch/torch_model.h"
+#include "tests/support/errors.h"
+
+namespace ridgeline {
+namespace {
+
+// Heads were pruned, so that no two sizes are alike.
+constexpr Shape kShape{3, 40, 2, 12, 56, 101, 128};
+
+const std::vector<Case> kCases = {{Phase::kForward, 40, 3},     {Phase::kForward, 1, 1},
+                                  {Phase::kPrefill, 40, 3},     {Phase::kPrefill, 5, 2},
+                                  {Phase::kDecode, 40, 3, 5},   {Phase::kDecode, 1, 1, 1},
+                                  {Phase::kGenerate, 40, 3, 5}, {Phase::kGenerate, 16, 2, 1}};
+
+// One call of a real kernel, with the work that its tensors show.
+struct Launched {
+  Operator op;
+  at::Tensor result;
+  double flops = 0;
+  double numbers = 0;
+};
+
+// The real kernels, with a look at each call afterwards, which may change its result.
+class WatchedOperators : public Operators {
+ public:
+  WatchedOperators(std::unique_ptr<Operators> real, std::function<void(const Launched&)> watch)
+      : real_(std::move(real)), watch_(std::move(watch)) {}
+
+  bool UsesWorkspace() const override { return real_->UsesWorkspace(); }
+  at::Tensor Allocate(at::IntArrayRef sizes) override { return real_->Allocate(sizes); }
+  Linear PrepareLinear(const at::Tensor& weight, const at::Tensor& bias) override {
+    return real_->PrepareLinear(weight, bias);
+  }
+  Norm PrepareNorm(const at::Tensor& weight, const at::Tensor& bias, double epsilon) override {
+    return real_->PrepareNorm(weight, bias, epsilon);
+  }
+
+  at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table, const at::Tensor& positions,
+                   at::Tensor into) override {
+    return Seen(Operator::kEmbed, real_->Embed(tokens, table, positions, into), 0,
+                tokens.numel() * table.size(1) + positions.numel());
+  }
+
+  at::Tensor Normalize(const at::Tensor& x, const Norm& norm, at::Tensor into) override {
+    return Seen(Operator::kNorm, real_->Normalize(x, norm, into), 0,
+                x.numel() + norm.weight.numel() + norm.bias.numel());
+  }
+
+  at::Tensor Multiply(const at::Tensor& x, const Linear& linear, Epilogue epilogue,
+                      at::Tensor into) override {
+    const bool adds = epilogue == Epilogue::kAddResidual;
+    const Operator op = !linear.bias.defined()          ? Operator::kHead
+                        : epilogue == Epilogue::kGelu   ? Operator::kMlpUp
+                        : !adds                         ? Operator::kQkv
+                        : x.size(1) == kShape.mlp_width ? Operator::kMlpDown
+                                                        : Operator::kAttentionOutput;
+    const at::Tensor result = real_->Multiply(x, linear, epilogue, into);
+    return Seen(op, result, 2 * x.size(1) * result.numel(),
+                x.numel() + x.size(1) * result.size(1) + (adds ? into.numel() : 0) +
+                    (linear.bias.defined() ? linear.bias.numel() : 0));
+  }
+
+  at::Tensor Attend(const at::Tensor& qkv, const Shape& shape, const Positions& positions,
+                    const LayerCache& cache, at::Tensor into) override {
+    int64_t flops = 0;
+    for (int64_t at = positions.start; at < positions.start + positions.count; ++at) {
+      flops += positions.batch * (at + 1) * 4 * (qkv.size(1) / 3);
+    }
+    const int64_t touched = cache.keys.defined()
+                                ? cache.keys.narrow(2, 0, positions.start + positions.count).numel()
+                                : 0;
+    return Seen(Operator::kAttention, real_->Attend(qkv, shape, positions, cache, into), flops,
+                qkv.numel() + 2 * touched);
+  }
+
+  at::Tensor Argmax(const at::Tensor& logits, at::Tensor tokens) override {
+    watch_({Operator::kArgmax, logits, 0, static_cast<double>(logits.numel())});
+    return real_->Argmax(logits, tokens);
+  }
+
+ private:
+  at::Tensor Seen(Operator op, const at::Tensor& result, int64_t flops, int64_t read) {
+    watch_({op, result, static_cast<double>(flops), static_cast<double>(read + result.numel())});
+    return result;
+  }
+
+  std::unique_ptr<Operators> real_;
+  std::function<void(const Launched&)> watch_;
+};
+
+class GraphTest : public ::testing::Test {
+ protected:
+  std::unique_ptr<Model> Load(std::unique_ptr<Operators> real,
+                              std::function<void(const Launched&)> watch) {
+    return NewTorchModel(*weights_,
+                         std::make_unique<WatchedOperators>(std::move(real), std::move(watch)));
+  }
+
+  static std::vector<Token> Prompts(const Case& c) {
+    return SyntheticPrompts(nullptr, kShape.vocab, c.batch_size, c.sequence_length);
+  }
+
+  std::string GateVerdict(Model& model, const Case& c, Precision precision = Precision::kFp32) {
+    return ErrorFrom(
+        [&] { CheckLogitError(LogitError(model, reference_, c, Prompts(c)), precision); });
+  }
+
+  std::unique_ptr<Weights> weights_ = RandomWeights(kShape, 0);
+  Reference reference_ = ObtainReference(*weights_, nullptr, "", "");
+};
+
+const auto kFails = ::testing::HasSubstr("correctness gate failed");
+
+TEST_F(GraphTest, DoesTheWorkThatTheCostModelCounts) {
+  using Totals = std::map<Operator, std::array<double, 3>>;
+  const auto add = [](Totals& totals, Operator op, double launches, double flops, double bytes) {
+    totals[op] = {totals[op][0] + launches, totals[op][1] + flops, totals[op][2] + bytes};
+  };
+  for (const Precision precision : {Precision::kFp32, Precision::kBf16}) {
+    Totals counted;
+    const auto model =
+        Load(PlainOperators(precision == Precision::kFp32 ? at::kFloat : at::kBFloat16),
+             [&](const Launched& call) {
+               add(counted, call.op, 1, call.flops, call.numbers * call.result.element_size());
+             });
+    for (const Case& c : kCases) {
+      Trial trial(*model, c, Prompts(c));
+      counted.clear();
+      std::vector<Span> spans;
+      trial.TraceInto(&spans);
+      trial.Run();
+      Totals modelled;
+      for (const OperatorCost& op : CostOf(kShape, precision, c).operators) {
+        const double launches = op.launches * StepsPerRun(c);
+        add(modelled, op.op, launches, launches * op.flops, launches * op.bytes);
+      }
+      EXPECT_EQ(counted, modelled) << Name(c.phase) << " " << c.sequence_length;
+      for (const auto& [op, totals] : modelled)
+        EXPECT_EQ(std::ranges::count(spans, op, &Span::op), totals[0]);
+    }
+  }
+}
+
+TEST_F(GraphTest, BothKernelsPassTheGate) {
+  for (const auto& model : {NewTorchModel(*weights_, TunedCpuOperators(at::kFloat)),
+                            NewTorchModel(*weights_, PlainOperators(at::kFloat))}) {
+    for (const Case& c : kCases) EXPECT_LT(LogitError(*model, reference_, c, Prompts(c)), 1e-5);
+  }
+}
+
+TEST_F(GraphTest, AnyKernelThatIsOnePercentWrongFailsTheGate) {
+  for (int index = 0; index < static_cast<int>(Operator::kArgmax); ++index) {
+    const auto model = Load(TunedCpuOperators(at::kFloat), [index](const Launched& call) {
+      if (call.op == static_cast<Operator>(index)) call.result.mul_(1.01);
+    });
+    for (const Case& c : kCases)
+      EXPECT_THAT(GateVerdict(*model, c), kFails) << kOperatorNames[index];
+  }
+}
+
+TEST_F(GraphTest, AKernelThatIsWrongOnlyInTheCasesOwnShapeFailsTheGate) {
+  const auto model = Load(TunedCpuOperators(at::kFloat), [](const Launched& call) {
+    if (call.op == Operator::kMlpUp && call.result.size(0) == 120)
+      call.result.narrow(0, 80, 40).zero_();
+  });
+  for (const Case& c : kCases) {
+    EXPECT_EQ(::testing::Value(GateVerdict(*model, c), kFails), c.sequence_length == 40);
+  }
+}
+
+TEST_F(GraphTest, NanOrALowerPrecisionFailsTheGate) {
+  const auto broken = Load(PlainOperators(at::kFloat), [](const Launched& call) {
+    if (call.op == Operator::kHead) call.result[0][7] = std::nan("");
+  });
+  EXPECT_THAT(GateVerdict(*broken, kCases[0]), ::testing::HasSubstr("not finite"));
+  const auto rounded = NewTorchModel(*weights_, PlainOperators(at::kBFloat16));
+  EXPECT_THAT(GateVerdict(*rounded, kCases[0]), kFails);
+  EXPECT_THAT(GateVerdict(*rounded, kCases[0], Precision::kBf16), ::testing::Not(kFails));
+}
+
+}  // namespace
+}  // namespace ridgeline

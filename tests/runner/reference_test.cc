@@ -1,0 +1,50 @@
+#include "runner/gpt2/reference.h"
+
+#include <gtest/gtest.h>
+
+#include <nlohmann/json.hpp>
+
+#include "runner/gpt2/checkpoint.h"
+#include "runner/measure/gate.h"
+#include "tests/support/files.h"
+
+namespace ridgeline {
+namespace {
+
+TEST(ReferenceTest, MatchesTransformers) {
+  const auto expected = nlohmann::json::parse(ReadBytes(SourcePath("tests/data/tiny-gpt2.json")));
+  const auto weights = OpenCheckpoint(SourcePath("tests/data/tiny-gpt2"));
+  std::vector<Token> tokens;
+  for (const nlohmann::json& prompt : expected["prompts"]) {
+    for (const nlohmann::json& token : prompt) tokens.push_back(token.get<Token>());
+  }
+  const size_t length = expected["prompts"][0].size();
+  const std::vector<float> logits = ReferenceLogits(*weights, tokens, length);
+  const auto columns = expected["columns"].get<std::vector<size_t>>();
+  ASSERT_EQ(logits.size(), 2 * length * 331);
+  for (size_t at = 0; at < tokens.size(); ++at) {
+    for (size_t i = 0; i < columns.size(); ++i) {
+      ASSERT_NEAR(logits[at * 331 + columns[i]],
+                  expected["logits"][at / length][at % length][i].get<float>(), 2e-5);
+    }
+  }
+}
+
+TEST(ReferenceTest, IsCachedByDigestAndSurvivesADamagedCache) {
+  const TempFolder cache;
+  const auto logits = [&](uint64_t seed, const std::string& digest) {
+    return ObtainReference(*RandomWeights({1, 8, 2, 4, 32, 16, 64}, seed), nullptr, cache.path(),
+                           digest)
+        .logits;
+  };
+  const std::vector<float> first = logits(1, "a");
+  EXPECT_EQ(logits(2, "a"), first) << "the weights are not looked at again";
+  EXPECT_NE(logits(2, "b"), first);
+  std::string bytes = ReadBytes(cache.path() / "a");
+  bytes.back() ^= 1;
+  cache.Write("a", bytes);
+  EXPECT_EQ(logits(1, "a"), first);
+}
+
+}  // namespace
+}  // namespace ridgeline
