@@ -15,9 +15,7 @@ def main() -> None:
     with scratch_database() as database:
         start = time.monotonic()
         rows = database.submit(models="gpt2-small", sequence_lengths=LENGTHS, batch_sizes=BATCHES)
-        print(
-            f"The grid with default sampling, calibration included: {time.monotonic() - start:.0f} s"
-        )
+        print(f"The grid, with default sampling and calibration: {time.monotonic() - start:.0f} s")
         rows += database.submit(
             models="gpt2-small",
             phases="decode",

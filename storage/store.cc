@@ -16,7 +16,7 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path) {
     const bool current = IsCurrent(db);
     db.ExecuteScript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON");
     if (current) return store;
-    const absl::Status migrated = store->Write([](Database& locked) {
+    absl::Status migrated = store->Write([](Database& locked) {
       Migrate(locked);
       return absl::OkStatus();
     });

@@ -45,7 +45,7 @@ absl::StatusOr<Descriptor> LockState(const fs::path& folder, const std::string& 
 absl::StatusOr<std::string> InstanceId(const fs::path& folder) {
   const fs::path file = folder / "instance-id";
   if (const auto kept = SystemFiles().Text(file)) return *kept;
-  const std::string id = RandomId();
+  std::string id = RandomId();
   if (std::ofstream(file) << id << std::endl) return id;  // NOLINT(performance-avoid-endl)
   return absl::FailedPreconditionError("cannot write " + file.string() +
                                        "; choose another --state-dir");

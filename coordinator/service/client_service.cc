@@ -14,8 +14,9 @@ using storage::Database;
 
 template <typename Message>
 grpc::Status Answer(absl::StatusOr<Message> outcome, Message* into) {
-  if (outcome.ok()) *into = *std::move(outcome);
-  return ToGrpc(outcome.status());
+  if (!outcome.ok()) return ToGrpc(outcome.status());
+  *into = *std::move(outcome);
+  return grpc::Status::OK;
 }
 
 void AddRow(const std::vector<storage::Cell>& cells, v1::Row& row) {

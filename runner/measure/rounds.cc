@@ -129,9 +129,9 @@ class Measurement {
       const SuspendWatch watch(meter_);
       bench_.emit(protocol::WindowOpened{});
       protocol::WindowClosed window;
-      for (; window.seconds < request_.energy_window_seconds;
-           window.tokens += TokensPerLatency(case_) * StepsPerRun(case_)) {
+      while (window.seconds < request_.energy_window_seconds) {
         window.seconds += TimeRun(trial);
+        window.tokens += TokensPerLatency(case_) * StepsPerRun(case_);
       }
       unbroken = !watch.suspended();
       if (unbroken) bench_.emit(window);

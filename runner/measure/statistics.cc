@@ -11,6 +11,7 @@ namespace {
 // series of ranks as first-order autoregressive.
 double VarianceInflation(const std::vector<double>& series) {
   std::vector<double> ranks;  // Centred on 0.
+  ranks.reserve(series.size());
   for (const double value : series) {
     ranks.push_back(std::ranges::count_if(series, [&](double other) { return other < value; }) -
                     std::ranges::count_if(series, [&](double other) { return other > value; }));
