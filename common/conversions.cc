@@ -51,6 +51,7 @@ std::vector<Sample> SamplesOf(const v1::Result& result) {
 v1::Ceilings ToProto(const Ceilings& ceilings) {
   v1::Ceilings proto;
   proto.set_flops_per_second(ceilings.flops_per_second);
+  proto.set_contended(ceilings.contended);
   proto.set_launch_seconds(ceilings.launch_seconds);
   for (const MemoryLevel& level : ceilings.levels) {
     v1::MemoryLevel& added = *proto.add_levels();
@@ -70,6 +71,7 @@ v1::Ceilings ToProto(const Ceilings& ceilings) {
 
 Ceilings FromProto(const v1::Ceilings& ceilings) {
   Ceilings plain{ceilings.flops_per_second(), ceilings.launch_seconds()};
+  plain.contended = ceilings.contended();
   for (const v1::MemoryLevel& level : ceilings.levels()) {
     plain.levels.push_back({.name = level.name(),
                             .capacity_bytes = level.capacity_bytes(),

@@ -19,13 +19,18 @@ std::vector<MemoryLevel> LevelsToProbe(const std::vector<CacheLevel>& caches, in
 // Decides when a device's ceilings are measured, checked or taken as they are.
 class CeilingKeeper {
  public:
+  struct ProbeRun {
+    std::vector<ProbeSample> samples;
+    bool contended = false;
+  };
   // Runs that many passes of the probes.
-  using RunProbes = std::function<absl::StatusOr<std::vector<ProbeSample>>(int64_t passes)>;
+  using RunProbes = std::function<absl::StatusOr<ProbeRun>(int64_t passes)>;
 
   CeilingKeeper(std::vector<MemoryLevel> levels, RunProbes run_probes)
       : levels_(std::move(levels)), run_probes_(std::move(run_probes)) {}
 
-  // Keeps `stored` unless there are none, or `check` is set and a brief probe contradicts them.
+  // Keeps `stored` unless there are none, they were measured beside other load, or `check` is set
+  // and a brief probe contradicts them.
   absl::Status Establish(std::optional<Ceilings> stored, bool check);
 
   // Whether Establish had to measure them.
@@ -38,7 +43,7 @@ class CeilingKeeper {
   const Ceilings& ceilings() const { return ceilings_; }
 
  private:
-  absl::StatusOr<Ceilings> Measure(int64_t passes, std::vector<ProbeSample> earlier) const;
+  absl::StatusOr<Ceilings> Measure(int64_t passes, const std::optional<Ceilings>& earlier) const;
 
   std::vector<MemoryLevel> levels_;
   RunProbes run_probes_;

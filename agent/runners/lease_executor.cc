@@ -132,13 +132,21 @@ CeilingKeeper LeaseExecutor::NewCeilingKeeper(const Execution& execution) {
                          AvailableMemoryBytes(files_));
   };
   const auto run_probes = [=, this,
-                           &execution](int64_t passes) -> absl::StatusOr<std::vector<ProbeSample>> {
+                           &execution](int64_t passes) -> absl::StatusOr<CeilingKeeper::ProbeRun> {
     execution.task.set_activity("measuring the device's ceilings");
+    protocol::Calibrate request{execution.load.setup, levels(), passes};
+    // The model may have left no room to probe main memory again.
+    const std::optional<int64_t> spare = AvailableMemoryBytes(files_);
+    if (spare && request.levels.back().probe_bytes > *spare) request.levels.pop_back();
+    Telemetry telemetry(files_, AllowedCpus(), runner_->pid(), SystemClock());
     ASSIGN_OR_RETURN(protocol::Probed probed,
                      runner_->AskFor<protocol::Probed>(
-                         protocol::Calibrate{execution.load.setup, levels(), passes},
-                         SetUpTimeout(execution.lease.method()), execution.task.stop));
-    return std::move(probed.samples);
+                         request, SetUpTimeout(execution.lease.method()), execution.task.stop));
+    telemetry.NoteTurn(0);
+    v1::Result conditions;
+    telemetry.Conclude(0, conditions);
+    return CeilingKeeper::ProbeRun{std::move(probed.samples),
+                                   std::ranges::count(conditions.flags(), "contended") > 0};
   };
   return {levels(), run_probes};
 }

@@ -20,7 +20,7 @@ void RoofChecker::PassOn(const v1::Attempt& attempt, v1::Result result) {
 }
 
 void RoofChecker::Report(const v1::Attempt& attempt, v1::Result result) {
-  if (BeatsRoof(attempt, result)) {
+  if (holds_results() || BeatsRoof(attempt, result)) {
     held_.emplace_back(attempt, std::move(result));
   } else {
     PassOn(attempt, std::move(result));

@@ -10,7 +10,7 @@
 namespace ridgeline {
 
 // Passes a lease's results on with the ceilings that their verdicts are to use. A result that beats
-// its roof is held back, so that the ceilings can be measured again first.
+// its roof is held back, with all that follow it, so that the ceilings can be measured again first.
 class RoofChecker : public LeaseListener {
  public:
   // `keeper` and `next` must outlive the checker.

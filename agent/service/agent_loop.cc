@@ -77,7 +77,8 @@ class Agent {
     }
     LogInfo("sweep ", lease.sweep_id(), ": ", Counted(lease.attempts_size(), "case"), " of ",
             lease.setup().model().name(), " on ", lease.device_id());
-    LeaseKeeper keeper({stub_, options_.identity, device.device, options_.describe_host, stop_},
+    LeaseKeeper keeper({stub_, options_.identity, device.device, options_.describe_host, stop_,
+                        options_.exit_when_idle.value_or(absl::InfiniteDuration())},
                        lease);
     executor_.Execute(lease, device, keeper, keeper.stop_work());
   }

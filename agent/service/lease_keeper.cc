@@ -28,7 +28,7 @@ LeaseKeeper::LeaseKeeper(Context context, const v1::Lease& lease)
 LeaseKeeper::~LeaseKeeper() {
   {
     const std::scoped_lock lock(mutex_);
-    work_done_ = true;
+    work_done_at_ = SystemClock().Monotonic();
   }
   changed_.notify_one();
   thread_.join();
@@ -64,7 +64,7 @@ void LeaseKeeper::Report(const v1::Attempt& attempt, v1::Result result) {
 void LeaseKeeper::Keep() {
   std::unique_lock lock(mutex_);
   auto next_renewal = std::chrono::steady_clock::now() + renew_every_;
-  while (!work_done_ || !outbox_.empty()) {
+  while (!work_done_at_ || !outbox_.empty()) {
     if (std::chrono::steady_clock::now() >= next_renewal) {
       const v1::RenewLeaseRequest renewal = renewal_;
       lock.unlock();
@@ -75,8 +75,10 @@ void LeaseKeeper::Keep() {
       changed_.wait_until(lock, next_renewal);
     } else {
       v1::ReportResultRequest& report = outbox_.front();  // Adding to a deque does not move it.
+      const bool last_try =
+          context_.shutdown.stop_requested() ||
+          (work_done_at_ && SystemClock().Monotonic() - *work_done_at_ > context_.patience);
       lock.unlock();
-      const bool last_try = context_.shutdown.stop_requested();
       const bool settled = Deliver(report);
       if (!settled) SystemClock().Sleep(absl::Seconds(1), context_.shutdown);
       lock.lock();

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <absl/time/time.h>
+
 #include <condition_variable>
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <thread>
 
@@ -22,6 +25,7 @@ class LeaseKeeper : public LeaseListener {
     v1::Device device;
     std::function<v1::Host()> describe_host;
     std::stop_token shutdown;  // After this, a result gets one more try.
+    absl::Duration patience;   // So it does when the work has been done for this long.
   };
 
   LeaseKeeper(Context context, const v1::Lease& lease);
@@ -50,7 +54,7 @@ class LeaseKeeper : public LeaseListener {
   std::condition_variable changed_;
   v1::RenewLeaseRequest renewal_;
   std::deque<v1::ReportResultRequest> outbox_;
-  bool work_done_ = false;
+  std::optional<absl::Duration> work_done_at_;
   std::thread thread_;
 };
 

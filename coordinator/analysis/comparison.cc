@@ -22,7 +22,7 @@ std::vector<std::string> Followers(const std::string& selected) {
                                                   "device_kind", "backend"};
   if (of_device.contains(selected)) return {"agent", "hardware_id", "backend", "threads"};
   if (selected == "model" || selected == "weights" || selected == "model_digest") {
-    return {"model", "weights", "model_digest"};
+    return {"model", "weights"};
   }
   if (selected == "precision" || selected == "quantization") return {"precision", "quantization"};
   if (selected == "phase") return {"new_tokens"};
@@ -41,8 +41,7 @@ bool ShareAValue(const Rows& a, const Rows& b, const std::string& column) {
 std::set<std::string> IgnoredColumns(const Rows& a, const Rows& b, std::set<std::string> selected) {
   for (const std::string& column : std::set(selected)) {
     for (const std::string& follower : Followers(column)) {
-      // A digest is NULL on both sides wherever a model could not be had.
-      if (follower == "model_digest" || !ShareAValue(a, b, follower)) selected.insert(follower);
+      if (!ShareAValue(a, b, follower)) selected.insert(follower);
     }
   }
   return selected;
@@ -116,7 +115,9 @@ absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
   const auto alike = [&](const ResultRow& x, const ResultRow& y) {
     const std::string first = x.Text("model_digest");
     const std::string second = y.Text("model_digest");
-    return ignored.contains("model_digest") || first.empty() || second.empty() || first == second;
+    const bool two_models = x.At("model") != y.At("model") || x.At("weights") != y.At("weights");
+    return selected.contains("model_digest") || two_models || first.empty() || second.empty() ||
+           first == second;
   };
   RETURN_IF_ERROR(Index("A", a, columns).status());
   ASSIGN_OR_RETURN(auto unpaired, Index("B", b, columns));

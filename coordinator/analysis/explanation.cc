@@ -61,16 +61,17 @@ Series SeriesOf(Rows rows, const Subject& subject) {
   for (const ResultRow& row : rows) series.points.push_back(PointOf(row, subject));
   const std::vector<Point>& points = series.points;
   series.compute_from_batch = ComputeFromBatch(points.front().work, subject);
-  for (size_t i = 0; i + 1 < points.size() && !series.levels_off_at; ++i) {
-    if (points[i].tokens_per_sec() >= 0.9 * series.fastest().tokens_per_sec())
-      series.levels_off_at = i;
+  const double near_best = 0.9 * series.fastest().tokens_per_sec();
+  for (size_t i = points.size(); i > 0 && points[i - 1].tokens_per_sec() >= near_best; --i) {
+    if (i < points.size()) series.levels_off_at = i - 1;
   }
   for (const Point& larger : points) {
     for (const Point& smaller : points) {
       if (larger.work.batch_size != 2 * smaller.work.batch_size) continue;
       series.doublings.push_back(
           {larger.work.batch_size, larger.latency_s() / smaller.latency_s(),
-           subject.FloorsAt(larger.work).sum() / subject.FloorsAt(smaller.work).sum()});
+           subject.FloorsAt(larger.work).sum() / subject.FloorsAt(smaller.work).sum(),
+           std::min(larger.roof_fraction(), smaller.roof_fraction()) >= 0.5});
     }
   }
   return series;
@@ -80,8 +81,8 @@ std::optional<double> TunedSpeedup(const Rows& group, const Rows& all) {
   if (group.front().Text("kernels") != "plain") return std::nullopt;
   Rows tuned;
   std::ranges::copy_if(all, std::back_inserter(tuned), [&](const ResultRow& row) {
-    return row.Text("kernels") == "tuned" &&
-           row.At("model_digest") == group.front().At("model_digest");
+    constexpr std::array kSame = {"model_digest", "engine_version", "ridgeline_version"};
+    return row.Text("kernels") == "tuned" && row.Select(kSame) == group.front().Select(kSame);
   });
   const auto pairs = PairRows(group, tuned, {"kernels"}, 0);
   const std::optional<Ratio> ratio = pairs.ok() ? GeometricMean(*pairs) : std::nullopt;
@@ -139,8 +140,9 @@ const Point& Explanation::largest() const { return *std::ranges::max(points(), {
 
 absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
                                                      const ProvenanceSource& provenance) {
-  constexpr std::array kSubject = {"device_id", "model",   "model_digest", "precision",
-                                   "kernels",   "threads", "phase"};
+  constexpr std::array kSubject = {
+      "device_id",    "driver",    "engine_version", "ridgeline_version", "model",
+      "model_digest", "precision", "kernels",        "threads",           "phase"};
   const Rows newest = NewestWithVerdicts(rows);
   std::vector<Explanation> explanations;
   for (const Rows& group : GroupRows(newest, kSubject)) {

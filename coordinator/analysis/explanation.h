@@ -25,6 +25,9 @@ struct Doubling {
   int64_t batch_size = 0;  // The larger.
   double measured = 0;
   double modelled = 0;
+  // Both verdicts blame the hardware. A `software` verdict does not expect time to follow the
+  // floors.
+  bool hardware_bound = false;
 
   // Within 25%.
   bool agrees() const;
@@ -36,7 +39,7 @@ struct Series {
   // The smallest batch at which compute sets more of the floors' sum than the other two ceilings
   // together, up to 4,096. From the model, so it need not be a batch that was measured.
   std::optional<int64_t> compute_from_batch;
-  // The first point within 10% of the best throughput, unless that is the last.
+  // The point from which throughput stays within 10% of the best, unless that is the last.
   std::optional<size_t> levels_off_at;
   std::vector<Doubling> doublings;
 

@@ -73,9 +73,15 @@ std::string BatchFinding(const Series& series) {
   }
   if (series.points.size() < 2) return text;
   const std::string best = ThreeDigits(series.fastest().tokens_per_sec());
+  const Point& last = series.points.back();
+  if (!series.levels_off_at && &series.fastest() != &last) {
+    return StrCat(text, " Throughput peaks at batch ", series.fastest().work.batch_size, ", with ",
+                  best, " tokens/s, and is ", ThreeDigits(last.tokens_per_sec()), " at batch ",
+                  last.work.batch_size, ".");
+  }
   if (!series.levels_off_at) {
-    return StrCat(text, " Throughput is still rising at batch ",
-                  series.points.back().work.batch_size, ", with ", best, " tokens/s.");
+    return StrCat(text, " Throughput is still rising at batch ", last.work.batch_size, ", with ",
+                  best, " tokens/s.");
   }
   return StrCat(text, " Throughput levels off from batch ",
                 series.points[*series.levels_off_at].work.batch_size, ", and peaks at ", best,
@@ -95,8 +101,9 @@ std::string ScalingFinding(const Explanation& explanation) {
   size_t doublings = 0;
   std::vector<std::string> disagreements;
   for (const Series& series : explanation.series) {
-    doublings += series.doublings.size();
     for (const Doubling& doubling : series.doublings) {
+      if (!doubling.hardware_bound) continue;
+      ++doublings;
       if (doubling.agrees()) continue;
       disagreements.push_back(
           StrCat("at length ", series.points.front().work.sequence_length, ", batch ",
@@ -104,7 +111,9 @@ std::string ScalingFinding(const Explanation& explanation) {
                  doubling.batch_size / 2, " while the floors grew ", Times(doubling.modelled)));
     }
   }
-  if (doublings == 0) return "Scaling cannot check these verdicts: no batch size is twice another.";
+  if (doublings == 0)
+    return "Scaling cannot check these verdicts: that takes a batch and its double, both above "
+           "half of the roof.";
   if (disagreements.empty()) {
     return StrCat("Scaling agrees with these verdicts: in ",
                   Share(doublings, doublings, "doubling"),

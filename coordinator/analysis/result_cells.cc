@@ -114,6 +114,7 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
     if (result.has_shape())
       cells.merge(RooflineCells(CostOfJob(job, result), result, summary.median));
     if (RelativeError(summary) > kNoisyError) flags.insert("noisy");
+    if (result.ceilings().contended()) flags.insert("ceilings-contended");
     const auto* fraction = std::get_if<double>(&cells["roof_fraction"]);
     if (fraction != nullptr && *fraction > kImpossibleRoofFraction) flags.insert("above-roof");
   }

@@ -32,6 +32,8 @@ struct Ceilings {
   double launch_seconds = 0;
   std::vector<MemoryLevel> levels;  // From the smallest to main memory.
   std::vector<ProbeSample> samples;
+  bool contended =
+      false;  // Other load ran beside all of the samples, so they are probably too low.
 };
 
 // A kernel that shows one ceiling, with its buffers.

@@ -28,11 +28,12 @@ class CeilingsTest : public ::testing::Test, public LeaseListener {
   }
 
   double device_flops_ = 100e9;
+  bool busy_ = false;
   std::vector<int64_t> passes_;
   std::vector<double> reported_;
   CeilingKeeper keeper_{{{"main"}}, [this](int64_t passes) {
                           passes_.push_back(passes);
-                          return Samples(device_flops_);
+                          return CeilingKeeper::ProbeRun{Samples(device_flops_), busy_};
                         }};
 };
 
@@ -55,13 +56,26 @@ TEST_F(CeilingsTest, AreKeptUnlessABriefCheckContradictsThem) {
   }
 }
 
+TEST_F(CeilingsTest, OtherLoadNeitherReplacesThemNorLeavesLowOnesInUse) {
+  busy_ = true;
+  device_flops_ = 40e9;
+  EXPECT_EQ(Establish(/*check=*/true), 100e9);
+  ASSERT_TRUE(keeper_.Establish(std::nullopt, false).ok());
+  EXPECT_TRUE(keeper_.ceilings().contended);
+  busy_ = false;
+  device_flops_ = 100e9;
+  ASSERT_TRUE(keeper_.Establish(keeper_.ceilings(), false).ok());
+  EXPECT_EQ(keeper_.ceilings().flops_per_second, 100e9);
+  EXPECT_FALSE(keeper_.ceilings().contended);
+}
+
 TEST_F(CeilingsTest, AResultAboveItsRoofWaitsForNewOnes) {
   Establish(/*check=*/false);
   const Case work{Phase::kForward, 256, 8};  // 516 GFLOP
   v1::Attempt attempt;
   *attempt.mutable_work() = ToProto(work);
   RoofChecker checker(keeper_, Precision::kFp32, *this);
-  for (const double latency_s : {4.9, 4.92}) {
+  for (const double latency_s : {4.92, 4.9, 10.0}) {
     v1::Result result;
     result.set_status("ok");
     *result.mutable_shape() = ToProto(FindNamedModel("gpt2")->shape);
@@ -72,9 +86,10 @@ TEST_F(CeilingsTest, AResultAboveItsRoofWaitsForNewOnes) {
   device_flops_ = 120e9;
   ASSERT_TRUE(keeper_.Raise().ok());
   checker.Release();
-  EXPECT_THAT(reported_, ElementsAre(100e9, 120e9));
+  EXPECT_THAT(reported_, ElementsAre(100e9, 120e9, 120e9));
   device_flops_ = 50e9;
-  ASSERT_TRUE(keeper_.Raise().ok());
+  for (int i = 0; i < 400; ++i) ASSERT_TRUE(keeper_.Raise().ok());
+  EXPECT_LT(keeper_.ceilings().samples.size(), 510);
   EXPECT_EQ(keeper_.ceilings().flops_per_second, 120e9);
 }
 
@@ -83,10 +98,16 @@ TEST(LevelsTest, HoldWhatTheThreadsInUseCanReach) {
   const std::vector<MemoryLevel> one = LevelsToProbe(caches, 1, std::nullopt);
   EXPECT_EQ(one.at(0).capacity_bytes, 1 << 20);
   EXPECT_EQ(one.at(1).capacity_bytes, 64 << 20);
-  EXPECT_EQ(one.at(2).probe_bytes, 8 * (144 << 20));
-  const std::vector<MemoryLevel> all = LevelsToProbe(caches, 32, 1 << 30);
+  EXPECT_EQ(one.at(2).probe_bytes, 8 * (65 << 20));
+  const std::vector<MemoryLevel> all = LevelsToProbe(caches, 32, 1 << 20);
   EXPECT_EQ(all.at(0).capacity_bytes, 16 << 20);
-  EXPECT_EQ(all.at(2).probe_bytes, 1 << 29);
+  EXPECT_EQ(all.at(2).probe_bytes, 4 * (144 << 20)) << "never so small that caches could serve it";
+}
+
+TEST(LevelsTest, OverflowTheInnerCaches) {
+  EXPECT_EQ(LevelsToProbe({{2, 28, 28 << 20}, {3, 1, 38 << 20}}, 28, {}).at(1).probe_bytes,
+            56 << 20);
+  EXPECT_EQ(LevelsToProbe({{2, 28, 56 << 20}, {3, 1, 38 << 20}}, 28, {}).at(1).name, "main");
 }
 
 }  // namespace

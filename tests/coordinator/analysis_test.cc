@@ -59,6 +59,8 @@ TEST(ComparisonTest, JudgesByIntervalAndMargin) {
 }
 
 TEST(ComparisonTest, NeverPairsUnlikeModelsOfOneName) {
+  EXPECT_EQ(Verdicts({Timed(1, 0)}, {Timed(1, 0, {{"model_digest", "other"}})}, {"model"}).size(),
+            2);
   EXPECT_THAT(Verdicts({Timed(1, 0)}, {Timed(1, 0, {{"model_digest", "other"}})}),
               ElementsAre("missing", "unclear"));
 }
@@ -161,6 +163,11 @@ TEST(ExplanationTest, SaysWhenScalingDisagreesWithTheVerdict) {
   EXPECT_THAT(ExplainDecode([](int64_t batch) { return batch == 1 ? 1 : 1.9; }),
               AllOf(HasSubstr("Scaling disagrees with the verdicts in 1 of 7"),
                     HasSubstr("batch 2 took 1.9× as long as batch 1 while the floors grew 1.0×")));
+}
+
+TEST(ExplanationTest, DoesNotCallFallingThroughputLevel) {
+  EXPECT_THAT(ExplainDecode([](int64_t batch) { return batch > 16 ? 1.5 : 1; }),
+              HasSubstr("Throughput peaks at batch 16"));
 }
 
 TEST(ExplanationTest, OffersNoHardwareForSlowSoftware) {
