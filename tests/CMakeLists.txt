@@ -37,10 +37,8 @@ add_test_program(agent_tests ridgeline_agent
   agent/supervisor_test.cc
   agent/telemetry_test.cc)
 
-file(GLOB e2e_files CONFIGURE_DEPENDS e2e/test_*.py)
-foreach(file IN LISTS e2e_files)
-  get_filename_component(name "${file}" NAME_WE)
-  add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${file}")
+foreach(name downloads embedded fleet gpt2_small tiny_checkpoint verdicts)
+  add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.
   set_tests_properties(e2e.${name} PROPERTIES
     ENVIRONMENT "RIDGELINE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONDONTWRITEBYTECODE=1"
