@@ -7,6 +7,7 @@ add_library(ridgeline_coordinator STATIC
   analysis/explanation_text.cc
   analysis/result_cells.cc
   analysis/row_text.cc
+  analysis/typical_ceilings.cc
   cli/agents_command.cc
   cli/compare_command.cc
   cli/comparison_output.cc

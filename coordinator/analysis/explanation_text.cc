@@ -9,6 +9,7 @@
 
 #include "common/text.h"
 #include "coordinator/analysis/row_text.h"
+#include "coordinator/analysis/typical_ceilings.h"
 
 namespace ridgeline {
 namespace {
@@ -58,6 +59,25 @@ std::string LimitFinding(const Explanation& explanation) {
   }
   return absl::StrJoin(sentences, " ",
                        [](std::string* text, const auto& entry) { *text += entry.second; });
+}
+
+bool IsDoubtful(const Point* point) {
+  return point->row.Text("flags").find(kUnsteadyFlag) != std::string::npos;
+}
+
+std::string SteadinessFinding(const Explanation& explanation) {
+  const std::vector<const Point*> points = explanation.points();
+  const auto first = std::ranges::find_if(points, IsDoubtful);
+  if (first == points.end()) return "";
+  const Point& point = **first;
+  const Roofs roofs = RoofsFor(TypicalCeilings(explanation.ceilings), point.cost);
+  const Verdict verdict = Judge(point.cost, roofs, point.latency_s());
+  return StrCat("The machine's own speed varied, so do not trust the software verdict in ",
+                Counted(std::ranges::count_if(points, IsDoubtful), "case"),
+                ". Its probes usually gave only ", ThreeDigits(roofs.flops_per_second / 1e9),
+                " GFLOP/s and ", ThreeDigits(roofs.bytes_per_second / 1e9), " GB/s, against which ",
+                WorkText(point.row), " is at ", Percent(verdict.roof_fraction),
+                " of the roof, and its bound is ", verdict.bound, ".");
 }
 
 std::string BatchFinding(const Series& series) {
@@ -128,6 +148,7 @@ std::string ScalingFinding(const Explanation& explanation) {
 std::string RemedyFinding(const Point& point) {
   const Remedies remedies = RemediesFor(point);
   const double fraction = point.roof_fraction();
+  if (IsDoubtful(&point)) return "";
   // Far below the roof, the time goes to something that a better ceiling would not touch.
   if (point.row.Text("bound") == "software") {
     return StrCat("To speed up ", WorkText(point.row), ": better software could give up to ",
@@ -169,7 +190,7 @@ std::string FlagsFinding(const Explanation& explanation) {
 std::vector<std::string> Findings(const Explanation& explanation) {
   const Point& smallest = explanation.smallest();
   const Point& largest = explanation.largest();
-  std::vector<std::string> findings = {LimitFinding(explanation),
+  std::vector<std::string> findings = {LimitFinding(explanation), SteadinessFinding(explanation),
                                        CeilingsFinding(explanation.ceilings),
                                        BatchFinding(explanation.series.front())};
   if (smallest.work.phase == Phase::kDecode) findings.push_back(DecodeFinding(smallest));

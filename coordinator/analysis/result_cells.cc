@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/conversions.h"
 #include "common/device_rows.h"
+#include "coordinator/analysis/typical_ceilings.h"
 #include "runner/measure/roofline.h"
 #include "runner/measure/statistics.h"
 #include "storage/result_query.h"
@@ -62,15 +63,23 @@ Cost CostOfJob(const storage::Job& job, const v1::Result& result) {
                 FromProto(job.work));
 }
 
-ResultCells RooflineCells(const Cost& cost, const v1::Result& result, double latency_s) {
+ResultCells RooflineCells(const Cost& cost, const v1::Result& result, double latency_s,
+                          std::set<std::string>& flags) {
   ResultCells cells = {{"flops", int64_t{std::llround(cost.flops())}},
                        {"bytes", int64_t{std::llround(cost.bytes())}},
                        {"intensity", cost.flops() / cost.bytes()},
                        {"gflops_per_sec", cost.flops() / latency_s / 1e9},
                        {"gbytes_per_sec", cost.bytes() / latency_s / 1e9}};
   if (!result.has_ceilings()) return cells;
-  const Roofs roofs = RoofsFor(FromProto(result.ceilings()), cost);
+  const Ceilings ceilings = FromProto(result.ceilings());
+  const Roofs roofs = RoofsFor(ceilings, cost);
   const Verdict verdict = Judge(cost, roofs, latency_s);
+  if (verdict.roof_fraction > kImpossibleRoofFraction) flags.insert("above-roof");
+  if (ceilings.contended) flags.insert("ceilings-contended");
+  if (verdict.bound == "software" &&
+      Judge(cost, RoofsFor(TypicalCeilings(ceilings), cost), latency_s).bound != "software") {
+    flags.insert(kUnsteadyFlag);
+  }
   cells.insert({{"peak_gflops_per_sec", roofs.flops_per_second / 1e9},
                 {"peak_gbytes_per_sec", roofs.bytes_per_second / 1e9},
                 {"roof", std::string(verdict.roof)},
@@ -112,11 +121,8 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
     cells.merge(TimeCells(FromProto(job.work), summary));
     cells.merge(CostCells(result));
     if (result.has_shape())
-      cells.merge(RooflineCells(CostOfJob(job, result), result, summary.median));
+      cells.merge(RooflineCells(CostOfJob(job, result), result, summary.median, flags));
     if (RelativeError(summary) > kNoisyError) flags.insert("noisy");
-    if (result.ceilings().contended()) flags.insert("ceilings-contended");
-    const auto* fraction = std::get_if<double>(&cells["roof_fraction"]);
-    if (fraction != nullptr && *fraction > kImpossibleRoofFraction) flags.insert("above-roof");
   }
   cells["flags"] = TextOrNull(absl::StrJoin(flags, ","));
   return cells;

@@ -36,7 +36,7 @@ std::string Section(const std::vector<ResultRow>& rows) {
     lines.push_back({row.Text("phase"), row.Text("sequence_length"), row.Text("batch_size"),
                      row.Text("new_tokens"), Shown(row, "latency_s", HumanLatency),
                      Uncertainty(row), Shown(row, "tokens_per_sec", ThreeDigits), row.Text("bound"),
-                     Shown(row, "roof_fraction", Percent), Shortened(Printable(note), 20)});
+                     Shown(row, "roof_fraction", Percent), Shortened(Printable(note), 23)});
   }
   std::string text = "\n" + Wrapped(SetupText(rows.front()), "  ");
   text += AlignedTable(

@@ -222,6 +222,21 @@ TEST_F(SchedulingTest, StoresTheVerdictAndNeverClampsIt) {
       ElementsAre("3958038528 7.9 0.79 compute ", "7916077056 15.8 1.58 compute above-roof"));
 }
 
+TEST_F(SchedulingTest, FlagsASoftwareVerdictThatRestsOnOneFastProbe) {
+  Connect("a");
+  ASSERT_TRUE(Submit(kSweep).ok());
+  const v1::Lease lease = Acquire("a");
+  *extra_.mutable_shape() = lease.setup().model().shape();
+  *extra_.mutable_ceilings() = ToProto(BestOf({{"main"}}, {{kCompute, "p", 0, 2e10},
+                                                           {kCompute, "p", 0, 5e10},
+                                                           {kCompute, "p", 0, 2e10},
+                                                           {kLaunch, "", 0, 1e9},
+                                                           {"main", "", 0, 1e13}}));
+  ASSERT_TRUE(Report(lease, 0).ok() && Report(lease, 1).ok());
+  EXPECT_THAT(Results("printf('%d %s %s', batch_size, bound, flags)"),
+              ElementsAre("1 software ", "2 software ceilings-unsteady"));
+}
+
 TEST_F(SchedulingTest, CancelKeepsFinishedCases) {
   Connect("a");
   ASSERT_TRUE(Submit(kSweep).ok());
