@@ -21,7 +21,7 @@ def products(rows: int, inner: int, columns: int, threads: int) -> dict[str, Cal
     x, weight, out = torch.rand(rows, inner), torch.rand(inner, columns), torch.empty(rows, columns)
     linear = weight.t().contiguous()
     onednn = torch.ops.mkldnn._reorder_linear_weight(linear, rows)
-    mkl = torch.ops.mkl._mkl_reorder_linear_weight(linear.to_mkldnn(), rows)
+    mkl = torch.ops.mkl._mkl_reorder_linear_weight(linear, rows)
 
     graph = onnx.helper.make_graph(
         [onnx.helper.make_node("MatMul", ["x", "weight"], ["y"])],

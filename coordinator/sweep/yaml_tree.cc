@@ -128,11 +128,13 @@ class TreeBuilder : public YAML::EventHandler {
   size_t bytes_ = 0;
 };
 
-// YAML forbids this, and yaml-cpp often reads it as something else instead of saying so.
-void RefuseTabIndents(const std::string& text) {
+// yaml-cpp reads these as something else, or refuses them without saying why.
+void RefuseCommonSlips(const std::string& text) {
   int number = 0;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
+    if (line.starts_with("```"))
+      throw LineError(number, "this is a Markdown code fence; delete it");
     const size_t start = line.find_first_not_of(" \t");
     if (start != std::string_view::npos && line[start] != '#' && line.find('\t') < start) {
       throw LineError(number, "this line is indented with a tab; YAML needs spaces");
@@ -143,7 +145,7 @@ void RefuseTabIndents(const std::string& text) {
 }  // namespace
 
 YamlNode ParseYaml(const std::string& text) {
-  RefuseTabIndents(text);
+  RefuseCommonSlips(text);
   std::istringstream stream(text);
   TreeBuilder builder;
   try {

@@ -120,6 +120,7 @@ TEST(SweepFileTest, NamesTheLineTheCauseAndTheRemedy) {
       {With("32", "1000") + "phases: generate", "2", "lower either by 8"},
       {With("batch_sizes: [1]\n", ""), "1", "'batch_sizes' is missing"},
       {With("[16, 32]", "[16, 32"), "3", "not valid YAML"},
+      {"```yaml\n" + kClean + "```", "1", "Markdown code fence"},
       {"", "1", "is missing"},
       {"- a\n- b", "1", "expected lines of `key: value`"},
   };
