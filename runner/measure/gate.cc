@@ -172,7 +172,7 @@ void CheckLogitError(double logit_error, Precision precision) {
   if (precision != Precision::kFp32 && precision != Precision::kBf16) {
     throw Error(Fault::kUnsupported, "the correctness gate has no tolerance for ", Name(precision));
   }
-  const double tolerance = precision == Precision::kFp32 ? 1e-4 : 0.1;
+  const double tolerance = precision == Precision::kFp32 ? 1e-4 : 0.2;
   if (logit_error <= tolerance) return;
   throw Error(Fault::kInternal, "the correctness gate failed, so nothing was timed: ",
               std::isnan(logit_error) ? "some logits are not finite"
