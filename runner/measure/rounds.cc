@@ -141,12 +141,14 @@ class Measurement {
   // The median of up to five traced runs, as many as fit in a second.
   Profile TraceTypicalRun(Trial& trial) {
     std::multimap<double, std::vector<Span>> runs;
-    for (double spent = 0; runs.size() < 5 && spent < 1; spent += run_seconds_) {
+    double spent = 0;
+    while (runs.size() < 5 && spent < 1) {
       std::vector<Span> spans;
       trial.TraceInto(&spans);
       const double seconds = TimeRun(trial);
       trial.TraceInto(nullptr);
       runs.emplace(seconds, std::move(spans));
+      spent += seconds;
     }
     return ProfileOf(std::next(runs.begin(), (runs.size() - 1) / 2)->second, StepsPerRun(case_));
   }
