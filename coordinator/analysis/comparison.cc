@@ -70,16 +70,18 @@ absl::StatusOr<std::map<Key, const ResultRow*>> Index(const char* side, const Ro
   return index;
 }
 
-// Each end adds the two sides' distances in that direction as independent errors of the logarithm.
-Ratio RatioOf(const ResultRow& a, const ResultRow& b) {
+// Each end adds the two sides' distances in that direction, and the drift, as independent errors of
+// the logarithm.
+Ratio RatioOf(const ResultRow& a, const ResultRow& b, double drift) {
   Ratio ratio{*b.Number("latency_s") / *a.Number("latency_s")};
   if (!a.Number("latency_low_s") || !b.Number("latency_low_s")) return ratio;
   const auto reach = [](const ResultRow& row, const char* end) {
     return std::log(*row.Number(end) / *row.Number("latency_s"));
   };
-  ratio.interval = {
-      ratio.value / std::exp(std::hypot(reach(b, "latency_low_s"), reach(a, "latency_high_s"))),
-      ratio.value * std::exp(std::hypot(reach(b, "latency_high_s"), reach(a, "latency_low_s")))};
+  ratio.interval = {ratio.value / std::exp(std::hypot(reach(b, "latency_low_s"),
+                                                      reach(a, "latency_high_s"), drift)),
+                    ratio.value * std::exp(std::hypot(reach(b, "latency_high_s"),
+                                                      reach(a, "latency_low_s"), drift))};
   return ratio;
 }
 
@@ -106,7 +108,8 @@ const std::vector<std::string>& PairingColumns() {
 }
 
 absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
-                                           const std::set<std::string>& selected, double margin) {
+                                           const std::set<std::string>& selected, double margin,
+                                           const DriftOf& drift) {
   const std::set<std::string> ignored = IgnoredColumns(a, b, selected);
   std::vector<std::string> columns = PairingColumns();
   // A case that failed before it had its model has no digest, and still is its partner's.
@@ -129,7 +132,8 @@ absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
     if (partner == unpaired.end() || !alike(row, *partner->second)) continue;
     pair.b = *partner->second;
     unpaired.erase(partner);
-    if (pair.a->ok() && pair.b->ok()) pair.ratio = RatioOf(*pair.a, *pair.b);
+    if (pair.a->ok() && pair.b->ok())
+      pair.ratio = RatioOf(*pair.a, *pair.b, std::hypot(drift(*pair.a), drift(*pair.b)));
   }
   for (const ResultRow& row : b) {
     if (unpaired.contains(row.Select(columns))) pairs.push_back({.b = row});

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -33,12 +34,17 @@ struct Pair {
 // The columns that identify a case on a device.
 const std::vector<std::string>& PairingColumns();
 
+// How far a row's machine can drift between sweeps, which the row's own interval cannot show, as
+// the logarithm of a ratio.
+using DriftOf = std::function<double(const ResultRow&)>;
+
 // Pairs rows by device and case, leaving out the `selected` columns and those that follow from
 // them. Pairs come in A's order, and then B's rows without a partner. InvalidArgument: a row could
 // have several partners.
-absl::StatusOr<std::vector<Pair>> PairRows(const std::vector<ResultRow>& a,
-                                           const std::vector<ResultRow>& b,
-                                           const std::set<std::string>& selected, double margin);
+absl::StatusOr<std::vector<Pair>> PairRows(
+    const std::vector<ResultRow>& a, const std::vector<ResultRow>& b,
+    const std::set<std::string>& selected, double margin,
+    const DriftOf& drift = [](const ResultRow&) { return 0.0; });
 
 // Of the pairs that have a ratio. Its interval is the mean of theirs, since cases that were
 // measured together err together.

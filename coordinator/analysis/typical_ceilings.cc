@@ -1,5 +1,7 @@
 #include "coordinator/analysis/typical_ceilings.h"
 
+#include <cmath>
+
 #include "runner/measure/statistics.h"
 
 namespace ridgeline {
@@ -21,6 +23,14 @@ Ceilings TypicalCeilings(Ceilings ceilings) {
     level.bytes_per_second = typical(level.name, level.bytes_per_second);
   }
   return ceilings;
+}
+
+double Unsteadiness(const Ceilings& ceilings, std::string_view roof) {
+  if (ceilings.levels.empty()) return 0;
+  const auto figure = [&](const Ceilings& of) {
+    return roof == "memory" ? of.levels.back().bytes_per_second : of.flops_per_second;
+  };
+  return std::log(figure(ceilings) / figure(TypicalCeilings(ceilings)));
 }
 
 }  // namespace ridgeline

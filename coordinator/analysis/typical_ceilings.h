@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "runner/measure/ceilings.h"
 
 namespace ridgeline {
@@ -10,5 +12,9 @@ inline constexpr const char* kUnsteadyFlag = "ceilings-unsteady";
 // What the device usually gave, instead of at its best: the median sample of each ceiling's best
 // probe. On a quiet machine the two are the same.
 Ceilings TypicalCeilings(Ceilings ceilings);
+
+// The logarithm of the best over the typical figure: of main memory if `roof` is "memory", and else
+// of FLOP/s. 0 for ceilings that were never measured.
+double Unsteadiness(const Ceilings& ceilings, std::string_view roof);
 
 }  // namespace ridgeline

@@ -2,11 +2,14 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
+#include <array>
 #include <iostream>
 
 #include "common/clock.h"
+#include "common/conversions.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "coordinator/analysis/typical_ceilings.h"
 #include "coordinator/cli/comparison_output.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/filters.h"
@@ -51,6 +54,22 @@ absl::StatusOr<std::vector<ResultRow>> RowsOfSide(Connection& connection, const 
   return connection.AllResults(filter);
 }
 
+// From how much the probes of each row's ceilings varied.
+absl::StatusOr<DriftOf> DriftOfRows(std::vector<ResultRow> rows, const std::vector<ResultRow>& more,
+                                    const ProvenanceSource& provenance) {
+  // Rows that agree in these have the same ceilings.
+  static constexpr std::array kKey = {"device_id", "peak_gflops_per_sec", "peak_gbytes_per_sec",
+                                      "roof"};
+  rows.insert(rows.end(), more.begin(), more.end());
+  std::map<std::vector<Cell>, double> drifts;
+  for (const std::vector<ResultRow>& group : GroupRows(rows, kKey)) {
+    const ResultRow& row = group.front();
+    ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(row));
+    drifts[row.Select(kKey)] = Unsteadiness(FromProto(result.ceilings()), row.Text("roof"));
+  }
+  return DriftOf([drifts](const ResultRow& row) { return drifts.at(row.Select(kKey)); });
+}
+
 }  // namespace
 
 absl::Status Compare(const Endpoint& endpoint, const FilterFlags& filters,
@@ -60,7 +79,8 @@ absl::Status Compare(const Endpoint& endpoint, const FilterFlags& filters,
   std::set<std::string> selected;
   ASSIGN_OR_RETURN(const auto a, RowsOfSide(*connection, options.a, filters, selected));
   ASSIGN_OR_RETURN(const auto b, RowsOfSide(*connection, options.b, filters, selected));
-  ASSIGN_OR_RETURN(const std::vector<Pair> pairs, PairRows(a, b, selected, options.margin));
+  ASSIGN_OR_RETURN(const DriftOf drift, DriftOfRows(a, b, connection->Provenance()));
+  ASSIGN_OR_RETURN(const std::vector<Pair> pairs, PairRows(a, b, selected, options.margin, drift));
   if (a.empty() || b.empty()) {
     return absl::FailedPreconditionError(
         absl::StrCat("no results match '", a.empty() ? options.a : options.b,

@@ -4,6 +4,7 @@
 #include "common/conversions.h"
 #include "coordinator/analysis/differences.h"
 #include "coordinator/analysis/explanation_text.h"
+#include "coordinator/analysis/typical_ceilings.h"
 
 namespace ridgeline {
 namespace {
@@ -56,6 +57,21 @@ TEST(ComparisonTest, JudgesByIntervalAndMargin) {
   EXPECT_EQ(against_one(RowOf({{"status", "timeout"}})), "broken");
   EXPECT_EQ(against_one(RowOf({{"status", "failed"}, {"model_digest", Cell()}})), "broken");
   EXPECT_EQ(against_one(RowOf({{"status", "skipped"}})), "missing");
+}
+
+TEST(ComparisonTest, AllowsForAMachineWhoseProbesVaried) {
+  const auto verdict = [](double typical_flops, const char* roof) {
+    const Ceilings ceilings = BestOf({{"main"}}, {{kCompute, "p", 0, 100},
+                                                  {kCompute, "p", 0, typical_flops},
+                                                  {kCompute, "p", 0, typical_flops},
+                                                  {kLaunch, "", 0, 1},
+                                                  {"main", "", 0, 1}});
+    const auto drift = [&](const ResultRow&) { return Unsteadiness(ceilings, roof); };
+    return PairRows({Timed(1, 0.01)}, {Timed(1.2, 0.01)}, {}, 0.05, drift)->at(0).verdict;
+  };
+  EXPECT_EQ(verdict(99, "compute"), "slower");
+  EXPECT_EQ(verdict(85, "compute"), "unclear");
+  EXPECT_EQ(verdict(85, "memory"), "slower");
 }
 
 TEST(ComparisonTest, NeverPairsUnlikeModelsOfOneName) {
