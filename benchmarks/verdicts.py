@@ -33,20 +33,16 @@ def main() -> None:
         print(f"roof {row['roof']}, bound {row['bound']}, {row['roof_fraction']:.2f} of the roof")
     print(f"Highest share of the roof: {max(row['roof_fraction'] for row in rows):.2f}")
 
-    doublings = [
-        (explained[phase, length, batch // 2], row)
-        for (phase, length, batch), row in explained.items()
-        if row["doubling_measured"]
-    ]
-    errors = [
-        abs(larger["doubling_measured"] / larger["doubling_modelled"] - 1)
-        for smaller, larger in doublings
-        if min(smaller["roof_fraction"], larger["roof_fraction"]) > 0.5
-    ]
+    doublings = [row for row in explained.values() if row["doubling_measured"]]
+    checked = [row for row in doublings if row["scaling"]]
     print(
-        f"{len(errors)} of {len(doublings)} doublings have both rows above half the roof. In "
-        f"{sum(error <= 0.25 for error in errors)} the time grew within 25% of the floors."
+        f"{len(checked)} of {len(doublings)} doublings have both rows above half the roof. In "
+        f"{sum(row['scaling'] == 'agrees' for row in checked)} the time grew as the floors did."
     )
+    for row in checked:
+        if row["scaling"] == "disagrees":
+            print(" ", *case_of(row), end=": ")
+            print(f"{row['doubling_measured']:.2f} against {row['doubling_modelled']:.2f}")
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ Series SeriesOf(Rows rows, const Subject& subject) {
       series.doublings.push_back(
           {larger.work.batch_size, larger.latency_s() / smaller.latency_s(),
            subject.FloorsAt(larger.work).sum() / subject.FloorsAt(smaller.work).sum(),
-           std::min(larger.roof_fraction(), smaller.roof_fraction()) >= 0.5});
+           larger.row.Text("bound") != "software" && smaller.row.Text("bound") != "software"});
     }
   }
   return series;

@@ -75,6 +75,12 @@ std::string Text(const Explanation& explanation) {
   return text;
 }
 
+// NULL where a `software` verdict gives scaling nothing to check.
+Cell ScalingCell(const Doubling& doubling) {
+  if (!doubling.hardware_bound) return {};
+  return doubling.agrees() ? "agrees" : "disagrees";
+}
+
 // A row for each case, with what is known of its series.
 void WriteRows(const std::vector<Explanation>& explanations, Format format) {
   const std::vector<std::string> kept = {
@@ -84,7 +90,7 @@ void WriteRows(const std::vector<Explanation>& explanations, Format format) {
   std::vector<std::string> columns = kept;
   columns.insert(columns.end(),
                  {"floor_s", "memory_floor_s", "compute_from_batch", "levels_off_at_batch",
-                  "doubling_measured", "doubling_modelled", "speedup_twice_compute",
+                  "doubling_measured", "doubling_modelled", "scaling", "speedup_twice_compute",
                   "speedup_twice_bandwidth", "speedup_half_launch_cost"});
   const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const Explanation& explanation : explanations) {
@@ -100,7 +106,7 @@ void WriteRows(const std::vector<Explanation>& explanations, Format format) {
             {point.roof_fraction() * point.latency_s(),
              point.cost.bytes() / point.roofs.bytes_per_second, CellOf(series.compute_from_batch),
              CellOf(LevelsOffAtBatch(series)), doubled ? Cell(doubling->measured) : Cell(),
-             doubled ? Cell(doubling->modelled) : Cell(), remedies.twice_the_compute,
+             doubled ? Cell(doubling->modelled) : Cell(), doubled ? ScalingCell(*doubling) : Cell(), remedies.twice_the_compute,
              remedies.twice_the_bandwidth, remedies.half_the_launch_cost});
         writer->Write(cells);
       }
