@@ -18,7 +18,7 @@ add_subdirectory(common)
 add_subdirectory(storage)
 add_subdirectory(coordinator)
 add_subdirectory(agent)
-add_custom_target(programs DEPENDS coordinator agent runner-torch)
+add_custom_target(programs DEPENDS coordinator agent runner-torch runner-ggml)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -23,7 +23,15 @@ dependencies:
   - libcurl=8
   - openssl=3
   - pcre2=10
+  - llama.cpp=9222=cpu* # For ggml and its Vulkan back end.
+  - libvulkan-headers=1.4
+  - libvulkan-loader=1.4
+  - prometheus-cpp=1.3
   # Tests and linters
+  - mesa-lavapipe # A Vulkan device for machines with no GPU.
+  - cuda-cudart-dev_linux-64=13.0 # Headers alone, to compile the CUDA-only source anywhere.
+  - cuda-crt-dev_linux-64=13.0
+  - grpcurl
   - gtest=1.17
   - gmock=1.17
   - python=3.11

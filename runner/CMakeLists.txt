@@ -23,6 +23,8 @@ target_link_libraries(ridgeline_gpt2 PRIVATE nlohmann_json::nlohmann_json PkgCon
 add_library(ridgeline_measure STATIC
   measure/calibration.cc
   measure/ceilings.cc
+  measure/device_names.cc
+  measure/engine.cc
   measure/gate.cc
   measure/phases.cc
   measure/process_meter.cc
@@ -35,4 +37,14 @@ add_library(ridgeline_measure STATIC
   measure/stopping_rule.cc)
 target_link_libraries(ridgeline_measure PUBLIC ridgeline_gpt2 PRIVATE nlohmann_json::nlohmann_json)
 
-add_subdirectory(torch)
+# Built alone, runner/ needs only the libtorch that it is pointed to.
+string(COMPARE NOTEQUAL "${PROJECT_NAME}" "${CMAKE_PROJECT_NAME}" in_whole_project)
+option(RIDGELINE_TORCH "Build runner-torch" ON)
+option(RIDGELINE_ONEDNN "Give runner-torch its oneDNN kernels for the CPU" ${in_whole_project})
+option(RIDGELINE_GGML "Build runner-ggml" ${in_whole_project})
+if(RIDGELINE_TORCH)
+  add_subdirectory(torch)
+endif()
+if(RIDGELINE_GGML)
+  add_subdirectory(ggml)
+endif()

@@ -7,8 +7,17 @@ namespace {
 // between a noisy machine's interruptions.
 constexpr double kSampleSeconds = 0.02;
 
+double SecondsOf(const Probe& probe, Meter& meter) {
+  const double start = meter.Seconds();
+  probe.run();
+  return meter.Seconds() - start;
+}
+
 double WorkPerSecond(const Probe& probe, Meter& meter) {
-  probe.run();  // Fills the caches.
+  // The first run fills the caches. On a slow device it is so long that they do not matter.
+  if (const double first = SecondsOf(probe, meter); first > 10 * kSampleSeconds) {
+    return probe.work / first;
+  }
   const double start = meter.Seconds();
   for (int64_t runs = 1;; ++runs) {
     probe.run();
@@ -18,6 +27,18 @@ double WorkPerSecond(const Probe& probe, Meter& meter) {
 }
 
 }  // namespace
+
+std::vector<Probe> GrowingProbes(const std::function<Probe(int64_t size)>& make, int64_t smallest,
+                                 int64_t largest, Meter& meter) {
+  std::vector<Probe> probes;
+  for (int64_t size = smallest; size <= largest; size *= 2) {
+    if (probes.size() == 3) probes.erase(probes.begin());
+    probes.push_back(make(size));
+    probes.back().run();  // It may compile a kernel.
+    if (SecondsOf(probes.back(), meter) >= kSampleSeconds) break;
+  }
+  return probes;
+}
 
 std::vector<ProbeSample> RunProbes(std::span<const Probe> probes, int64_t passes, Meter& meter) {
   std::vector<ProbeSample> samples;

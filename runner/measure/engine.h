@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -45,8 +47,12 @@ class Batch {
   virtual std::vector<float> ReadLogits(int64_t row, int64_t position) = 0;
   // Returns when the device has finished all work.
   virtual void Synchronize() = 0;
-  // Appends a span for each operator from now on, until it is given null.
+  // Appends a span for each operator from now on, until it is given null. The spans are complete
+  // after Synchronize.
   virtual void TraceInto(std::vector<Span>* spans) = 0;
+
+  // Whether the first run also does one-off work, such as compiling shaders or capturing graphs.
+  virtual bool NeedsRehearsal() const { return false; }
 };
 
 // Weights on a device, ready to run. Must outlive its batches.
@@ -54,6 +60,10 @@ class Model {
  public:
   virtual ~Model() = default;
   virtual std::unique_ptr<Batch> NewBatch(const Case& c) = 0;
+
+  // The most device memory held since the reset. Nothing on the CPU, where the process's counts.
+  virtual void ResetPeakDeviceMemory() {}
+  virtual std::optional<int64_t> PeakDeviceMemoryBytes() { return std::nullopt; }
 };
 
 // How a model is to be run. An engine that cannot do exactly this throws Fault::kUnsupported.
@@ -61,21 +71,41 @@ struct Setup {
   std::string backend;
   Precision precision = Precision::kFp32;
   Kernels kernels = Kernels::kTuned;
-  int threads = 0;  // CPU only.
+  int threads = 0;     // CPU only.
+  std::string device;  // An EngineDevice's key. If empty, the back end's first device.
 
   bool operator==(const Setup&) const = default;
+};
+
+// A device as an engine sees it. What the engine cannot tell is empty or 0.
+struct EngineDevice {
+  std::string key;  // Names it in a Setup, whatever order the devices come in next time.
+  std::vector<Precision> precisions;
+  std::string name;
+  std::string kind;
+  std::string vendor;
+  std::string driver;
+  std::string uuid;         // As "GPU-…", and only if no other card in the world has it.
+  std::string pci_address;  // As "0000:c4:00.0".
+  int64_t memory_bytes = 0;
+  int64_t cache_bytes = 0;  // Of a GPU's last-level cache.
+  std::map<std::string, std::string> facts;
 };
 
 struct Backend {
   std::string name;
   std::string engine_version;
-  std::vector<Precision> precisions;
+  std::vector<EngineDevice> devices;
+  std::string problem;  // Why it has no device.
 };
+
+// The device that `setup` names. Throws Error if it is gone or lacks the precision.
+EngineDevice DeviceFor(const Backend& backend, const Setup& setup);
 
 class Engine {
  public:
   virtual ~Engine() = default;
-  // The back ends that work on this machine.
+  // The back ends that it was built for, with the devices that each finds on this machine.
   virtual std::vector<Backend> Backends() = 0;
   virtual std::unique_ptr<Model> Load(const Weights& weights, const Setup& setup) = 0;
   // The fastest kernels that the engine has for compute, for a launch and for reading each level,

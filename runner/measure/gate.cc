@@ -52,6 +52,21 @@ void WriteCached(const std::filesystem::path& file, const Config& config,
   std::filesystem::rename(partial, file, ignored);
 }
 
+double ToleranceOf(Precision precision) {
+  switch (precision) {
+    case Precision::kFp32:
+      return 1e-4;
+    case Precision::kTf32:
+    case Precision::kFp16:
+      return 0.05;
+    case Precision::kBf16:
+      return 0.2;
+    case Precision::kInt8:
+      break;
+  }
+  throw Error(Fault::kUnsupported, "the correctness gate has no tolerance for ", Name(precision));
+}
+
 // Runs batches whose first row starts with the first sequence and whose last starts with the
 // second, and adds up the error in those rows. Attention is causal, so what follows them does not
 // matter.
@@ -169,10 +184,7 @@ double LogitError(Model& model, const Reference& reference, const Case& c,
 }
 
 void CheckLogitError(double logit_error, Precision precision) {
-  if (precision != Precision::kFp32 && precision != Precision::kBf16) {
-    throw Error(Fault::kUnsupported, "the correctness gate has no tolerance for ", Name(precision));
-  }
-  const double tolerance = precision == Precision::kFp32 ? 1e-4 : 0.2;
+  const double tolerance = ToleranceOf(precision);
   if (logit_error <= tolerance) return;
   throw Error(Fault::kInternal, "the correctness gate failed, so nothing was timed: ",
               std::isnan(logit_error) ? "some logits are not finite"

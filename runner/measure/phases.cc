@@ -21,6 +21,7 @@ Trial::Trial(Model& model, const Case& c, std::vector<Token> prompts)
     batch_->Prefill();
     batch_->ChooseTokens();
   }
+  if (batch_->NeedsRehearsal()) Run();
   batch_->Synchronize();
 }
 

@@ -47,8 +47,10 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Fault, {{Fault::kInternal, "internal"},
 
 RIDGELINE_FIELDS(Shape, layers, width, heads, head_width, mlp_width, vocab, context)
 RIDGELINE_FIELDS(Case, phase, sequence_length, batch_size, new_tokens)
-RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads)
-RIDGELINE_FIELDS(Backend, name, engine_version, precisions)
+RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads, device)
+RIDGELINE_FIELDS(EngineDevice, key, precisions, name, kind, vendor, driver, uuid, pci_address,
+                 memory_bytes, cache_bytes, facts)
+RIDGELINE_FIELDS(Backend, name, engine_version, devices, problem)
 RIDGELINE_FIELDS(Sampling, target_error, max_seconds, min_runs, cooldown_seconds, warmup, runs)
 RIDGELINE_FIELDS(Sample, round, unix_ns, latency_s)
 RIDGELINE_FIELDS(MemoryLevel, name, capacity_bytes, probe_bytes)
@@ -61,6 +63,7 @@ namespace protocol {
 
 RIDGELINE_FIELDS(ModelSource, folder, shape, seed, digest)
 RIDGELINE_FIELDS(Load, model, setup, reference_cache)
+RIDGELINE_FIELDS(Check, setup)
 RIDGELINE_FIELDS(Measure, cases, sampling, profile, energy_window_seconds)
 RIDGELINE_FIELDS(Calibrate, setup, levels, passes)
 RIDGELINE_FIELDS(Generate, prompt, new_tokens)

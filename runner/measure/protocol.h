@@ -22,6 +22,12 @@ struct Describe {
   static constexpr std::string_view kType = "describe";
 };
 
+// Runs a tiny model on the device and checks its logits, which finding a device does not prove.
+struct Check {
+  static constexpr std::string_view kType = "check";
+  Setup setup;
+};
+
 struct ModelSource {
   std::string folder;  // A checkpoint; if empty, random weights from `shape` and `seed`.
   Shape shape;
@@ -78,7 +84,7 @@ struct WriteLogits {
   std::string path;
 };
 
-using Request = std::variant<Describe, Load, Measure, Calibrate, Generate, WriteLogits>;
+using Request = std::variant<Describe, Check, Load, Measure, Calibrate, Generate, WriteLogits>;
 
 struct Described {
   static constexpr std::string_view kType = "described";

@@ -97,6 +97,7 @@ class Measurement {
     protocol::Sampled sampled{.index = index_};
     sampled.samples.reserve(runs);
     meter_.ResetPeakMemory();
+    bench_.model.ResetPeakDeviceMemory();
     const double start = meter_.Seconds();
     const double cpu_start = meter_.CpuSeconds();
     for (int64_t run = 0; run < runs; ++run) {
@@ -105,7 +106,8 @@ class Measurement {
     }
     sampled.cpu_seconds = meter_.CpuSeconds() - cpu_start;
     sampled.wall_seconds = meter_.Seconds() - start;
-    sampled.peak_memory_bytes = meter_.PeakMemoryBytes();
+    const std::optional<int64_t> on_device = bench_.model.PeakDeviceMemoryBytes();
+    sampled.peak_memory_bytes = on_device ? on_device : meter_.PeakMemoryBytes();
     return sampled;
   }
 

@@ -47,6 +47,14 @@ class Runner {
 
   void Handle(const protocol::Describe&) { Emit(protocol::Described{engine_.Backends()}); }
 
+  void Handle(const protocol::Check& request) {
+    const std::unique_ptr<Weights> weights = RandomWeights({1, 64, 1, 64, 256, 128, 32}, 0);
+    const Reference reference = ObtainReference(*weights, nullptr, "", "");
+    const Case c{Phase::kForward, reference.length, 2};
+    const std::unique_ptr<Model> tiny = engine_.Load(*weights, request.setup);
+    CheckLogitError(LogitError(*tiny, reference, c, reference.tokens), request.setup.precision);
+  }
+
   void Handle(const protocol::Load& request) {
     model_.reset();
     tokenizer_.reset();
@@ -142,6 +150,10 @@ int RunnerMain(Engine& engine) {
   if (events == nullptr || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) return EXIT_FAILURE;
   if (isatty(STDIN_FILENO) != 0) {
     std::cerr << "Agents start this program and send it JSON lines. Try `agent devices`.\n";
+    for (const Backend& backend : engine.Backends()) {
+      std::cerr << backend.name << " (" << backend.engine_version
+                << "): " << (backend.devices.empty() ? backend.problem : "ready") << "\n";
+    }
   }
   Runner runner(engine, events);
   for (std::string line; std::getline(std::cin, line);) runner.Answer(line);

@@ -46,6 +46,17 @@ void Attend(const Attention& attention) {
   }
 }
 
+bool PrefersPanels(int64_t rows) { return &Simd() == &kAvx2Kernels && rows <= kMostPanelRows; }
+
+void Multiply(const PanelProduct& product) {
+  const int64_t panels = (product.out + kPanelWidth - 1) / kPanelWidth;
+  // Below this, waking the other threads costs more than they save.
+  constexpr int64_t kLeastSharedWork = 1 << 16;
+#pragma omp parallel for schedule(static) if (product.rows * product.in * product.out >= \
+                                                  kLeastSharedWork)
+  for (int64_t panel = 0; panel < panels; ++panel) MultiplyPanel(product, panel);
+}
+
 void Read(const void* buffer, int64_t bytes, int64_t streams, int64_t repeats) {
   const SimdKernels& simd = Simd();
 #pragma omp parallel

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "runner/torch/panel_product.h"
+
 // The tuned CPU kernels that oneDNN lacks, or has only with copies around them. They compute in
 // fp32 whatever the stored type, allocate no tensors, and use all of OpenMP's threads.
 namespace ridgeline::cpu {
@@ -22,6 +24,11 @@ struct Attention {
 };
 
 void Attend(const Attention& attention);
+
+// Whether Multiply is the faster way for this many rows. With AVX2, oneDNN crosses each panel
+// several times, and so reads main memory at under half of its bandwidth.
+bool PrefersPanels(int64_t rows);
+void Multiply(const PanelProduct& product);
 
 struct Choice {
   bool bf16 = false;

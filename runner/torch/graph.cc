@@ -4,8 +4,6 @@
 
 #include <utility>
 
-#include "runner/measure/process_meter.h"
-
 namespace ridgeline {
 
 Graph::Graph(const Weights& weights, std::unique_ptr<Operators> operators)
@@ -46,15 +44,16 @@ Graph::Graph(const Weights& weights, std::unique_ptr<Operators> operators)
 }
 
 Workspace Graph::NewWorkspace(int64_t batch, int64_t count, Logits wanted) const {
-  if (!operators_->UsesWorkspace()) return {};
   const int64_t rows = batch * count;
   const int64_t logit_rows = wanted == Logits::kAllPositions ? rows : batch;
+  const at::Tensor logits = operators_->AllocateLogits(logit_rows, head_);
+  if (!operators_->UsesWorkspace()) return {.logits = logits};
   Workspace workspace{.hidden = operators_->Allocate({rows, shape_.width}),
                       .normalized = operators_->Allocate({rows, shape_.width}),
                       .qkv = operators_->Allocate({rows, 3 * shape_.attention_width()}),
                       .attended = operators_->Allocate({rows, shape_.attention_width()}),
                       .expanded = operators_->Allocate({rows, shape_.mlp_width}),
-                      .logits = operators_->Allocate({logit_rows, shape_.vocab})};
+                      .logits = logits};
   workspace.last_normalized = workspace.normalized.narrow(0, 0, logit_rows);
   if (logit_rows < rows) workspace.last_hidden = operators_->Allocate({batch, shape_.width});
   return workspace;
@@ -72,10 +71,9 @@ std::vector<LayerCache> Graph::NewCache(int64_t batch, int64_t capacity) const {
 
 template <typename Method, typename... Arguments>
 auto Graph::Launch(Operator op, Method method, const Arguments&... arguments) const {
-  if (spans_ == nullptr) return (*operators_.*method)(arguments...);
-  const double start = ProcessMeter().Seconds();
+  if (tracer_ != nullptr) tracer_->Begin(op);
   at::Tensor result = (*operators_.*method)(arguments...);
-  spans_->push_back({op, start, ProcessMeter().Seconds() - start});
+  if (tracer_ != nullptr) tracer_->End();
   return result;
 }
 

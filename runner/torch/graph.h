@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "runner/gpt2/weights.h"
-#include "runner/measure/profile.h"
 #include "runner/torch/operators.h"
+#include "runner/torch/processor.h"
 
 namespace ridgeline {
 
@@ -41,8 +41,8 @@ class Graph {
   // Writes the greedy choice for each row of `logits` to `tokens`.
   void Choose(const at::Tensor& logits, const at::Tensor& tokens) const;
 
-  // Appends a span for each operator from now on, until it is given null.
-  void TraceInto(std::vector<Span>* spans) { spans_ = spans; }
+  // Tells `tracer` of each operator from now on, until it is given null.
+  void TraceWith(Tracer* tracer) { tracer_ = tracer; }
 
   at::Device device() const { return token_embedding_.device(); }
 
@@ -69,7 +69,7 @@ class Graph {
   std::vector<Block> blocks_;
   Norm before_head_;
   Linear head_;
-  std::vector<Span>* spans_ = nullptr;
+  Tracer* tracer_ = nullptr;
 };
 
 }  // namespace ridgeline

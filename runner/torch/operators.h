@@ -22,6 +22,7 @@ struct Linear {
   at::Tensor bias;  // Undefined for the output head.
   int64_t in = 0;
   int64_t out = 0;
+  int64_t panel_depth = 0;  // `in` with its padding, if `weight` is laid out for cpu::PanelProduct.
 };
 
 struct Norm {
@@ -49,7 +50,7 @@ struct Positions {
 //
 // Activations are contiguous [rows, features], with a row for each position of each sequence. Every
 // operator returns its result. If UsesWorkspace(), it writes that to `into`, which has the result's
-// size; otherwise `into` is undefined and it allocates.
+// size; otherwise `into` is undefined, but for the head's, and it allocates.
 class Operators {
  public:
   virtual ~Operators() = default;
@@ -57,6 +58,11 @@ class Operators {
   virtual bool UsesWorkspace() const = 0;
   // Memory for a tensor that lives as long as a model or a batch.
   virtual at::Tensor Allocate(at::IntArrayRef sizes) = 0;
+
+  // Where the head is to write this many rows, if it does not allocate them.
+  virtual at::Tensor AllocateLogits(int64_t rows, const Linear& head) {
+    return UsesWorkspace() ? Allocate({rows, head.out}) : at::Tensor();
+  }
 
   // Both take fp32 tensors on the host, and copy them. `weight` is [in, out], possibly transposed.
   virtual Linear PrepareLinear(const at::Tensor& weight, const at::Tensor& bias) = 0;
@@ -78,6 +84,10 @@ class Operators {
 
 // One stock ATen operator per step, each allocating its result, as eager PyTorch runs the model.
 std::unique_ptr<Operators> PlainOperators(const at::TensorOptions& options);
+
+// ATen's fused attention and epilogues, and an output head padded to an aligned size. With
+// `fuse_gelu`, GELU runs in the product's epilogue, which only a GPU has in GPT-2's form.
+std::unique_ptr<Operators> FusedOperators(const at::TensorOptions& options, bool fuse_gelu);
 
 // Packed weights and fused epilogues through oneDNN, and fused attention.
 std::unique_ptr<Operators> TunedCpuOperators(at::ScalarType type);

@@ -6,6 +6,12 @@
 
 namespace ridgeline {
 
-std::unique_ptr<Engine> NewTorchEngine();
+class GpuDriver;
+
+// libtorch on the CPU: with oneDNN's kernels if it was built with them, and else with ATen's.
+std::unique_ptr<Engine> NewCpuEngine();
+
+// libtorch on the GPUs that `driver` reaches, which must outlive it.
+std::unique_ptr<Engine> NewGpuEngine(GpuDriver& driver);
 
 }  // namespace ridgeline

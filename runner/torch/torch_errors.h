@@ -17,7 +17,9 @@ auto CallTorch(const Call& call) {
   try {
     return call();
   } catch (const c10::OutOfMemoryError& error) {
-    throw Error(Fault::kOutOfMemory, error.what_without_backtrace());
+    throw Error(Fault::kOutOfMemory,
+                "out of device memory; lower the batch size or sequence length: ",
+                error.what_without_backtrace());
   } catch (const c10::Error& error) {
     const std::string_view text = error.what_without_backtrace();
     const bool host_memory = text.find("DefaultCPUAllocator") != std::string_view::npos;

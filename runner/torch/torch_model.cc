@@ -3,6 +3,7 @@
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>
 
+#include <map>
 #include <utility>
 
 #include "runner/torch/graph.h"
@@ -23,7 +24,10 @@ std::vector<T> ToVector(const at::Tensor& tensor) {
 
 class TorchBatch : public Batch {
  public:
-  TorchBatch(Graph& graph, const Case& c) : graph_(graph), case_(c) {
+  TorchBatch(Graph& graph, Processor& processor, Launching launching, const Case& c)
+      : graph_(graph), processor_(processor), case_(c) {
+    processor.ReleaseMemory();
+    if (launching == Launching::kReplayed) recorder_ = processor.NewRecorder();
     const at::TensorOptions ids = at::TensorOptions(graph.device()).dtype(at::kLong);
     const int64_t capacity = c.sequence_length + c.new_tokens;
     const bool forward = c.phase == Phase::kForward;
@@ -37,7 +41,7 @@ class TorchBatch : public Batch {
     }
   }
 
-  ~TorchBatch() override { graph_.TraceInto(nullptr); }
+  ~TorchBatch() override { graph_.TraceWith(nullptr); }
 
   void SetPrompts(std::span<const Token> tokens) override {
     CallTorch([&] { prompts_.copy_(HostTensor(tokens).view(prompts_.sizes())); });
@@ -70,19 +74,50 @@ class TorchBatch : public Batch {
     return CallTorch([&] { return ToVector<float>(logits_[row * positions + position]); });
   }
 
-  // CPU kernels have finished when they return.
-  void Synchronize() override {}
+  void Synchronize() override {
+    CallTorch([&] {
+      processor_.Synchronize();
+      if (tracer_) tracer_->Flush();
+    });
+  }
 
-  void TraceInto(std::vector<Span>* spans) override { graph_.TraceInto(spans); }
+  void TraceInto(std::vector<Span>* spans) override {
+    tracer_ = spans != nullptr ? processor_.NewTracer(*spans) : nullptr;
+    graph_.TraceWith(tracer_.get());
+  }
+
+  // A GPU's allocator fills its cache in the first run, even with nothing to record.
+  bool NeedsRehearsal() const override { return recorder_ || !graph_.device().is_cpu(); }
 
  private:
+  struct RecordedPass {
+    std::function<void()> replay;
+    at::Tensor logits;
+  };
+
   void Run(const at::Tensor& tokens, int64_t start, Logits wanted, const Workspace& workspace) {
     logits_.reset();  // Or kernels that allocate would hold two sets of logits at once.
-    logits_ = CallTorch([&] { return graph_.Run(tokens, start, cache_, wanted, workspace); });
+    CallTorch([&] {
+      if (!recorder_ || tracer_) {
+        logits_ = graph_.Run(tokens, start, cache_, wanted, workspace);
+        return;
+      }
+      // Each position has its own recording, so attention reads no more of the cache than is
+      // filled.
+      RecordedPass& pass = passes_[start];
+      if (!pass.replay) {
+        pass.replay = recorder_->Record([=, this, &pass] {
+          pass.logits = graph_.Run(tokens, start, cache_, wanted, workspace);
+        });
+      }
+      pass.replay();
+      logits_ = pass.logits;
+    });
     length_ = start + tokens.size(1);
   }
 
   Graph& graph_;
+  Processor& processor_;
   Case case_;
   at::Tensor prompts_;      // [batch, sequence_length]
   at::Tensor next_tokens_;  // [position, batch]
@@ -91,25 +126,43 @@ class TorchBatch : public Batch {
   Workspace prompt_workspace_;
   Workspace step_workspace_;
   at::Tensor logits_;
+  std::unique_ptr<Tracer> tracer_;
+  std::unique_ptr<Recorder> recorder_;
+  std::map<int64_t, RecordedPass> passes_;  // By their first position.
 };
 
 class TorchModel : public Model {
  public:
-  TorchModel(const Weights& weights, std::unique_ptr<Operators> operators)
-      : graph_(weights, std::move(operators)) {}
+  TorchModel(const Weights& weights, std::unique_ptr<Operators> operators, Processor& processor,
+             Launching launching)
+      : graph_(weights, std::move(operators)), processor_(processor), launching_(launching) {}
 
   std::unique_ptr<Batch> NewBatch(const Case& c) override {
-    return CallTorch([&] { return std::make_unique<TorchBatch>(graph_, c); });
+    return CallTorch(
+        [&] { return std::make_unique<TorchBatch>(graph_, processor_, launching_, c); });
+  }
+
+  void ResetPeakDeviceMemory() override {
+    CallTorch([&] { processor_.ResetPeakMemory(); });
+  }
+
+  std::optional<int64_t> PeakDeviceMemoryBytes() override {
+    return CallTorch([&] { return processor_.PeakMemoryBytes(); });
   }
 
  private:
   Graph graph_;
+  Processor& processor_;
+  Launching launching_;
 };
 
 }  // namespace
 
-std::unique_ptr<Model> NewTorchModel(const Weights& weights, std::unique_ptr<Operators> operators) {
-  return CallTorch([&] { return std::make_unique<TorchModel>(weights, std::move(operators)); });
+std::unique_ptr<Model> NewTorchModel(const Weights& weights, std::unique_ptr<Operators> operators,
+                                     Processor& processor, Launching launching) {
+  return CallTorch([&] {
+    return std::make_unique<TorchModel>(weights, std::move(operators), processor, launching);
+  });
 }
 
 }  // namespace ridgeline

@@ -48,7 +48,9 @@ class TunedCpu : public Operators {
     dnnl::memory to(layout, engine_, packed.data_ptr());
     dnnl::reorder(from, to).execute(stream_, from, to);
     stream_.wait();
-    return {packed, bias.defined() ? bias.clone() : bias, in, out};
+    const bool in_panels = layout == Description({in, out}, Type::f32, Tag::BA16a64b);
+    return {packed, bias.defined() ? bias.clone() : bias, in, out,
+            in_panels ? layout.get_padded_dims()[0] : 0};
   }
 
   Norm PrepareNorm(const at::Tensor& weight, const at::Tensor& bias, double epsilon) override {
@@ -72,6 +74,19 @@ class TunedCpu : public Operators {
 
   at::Tensor Multiply(const at::Tensor& x, const Linear& linear, Epilogue epilogue,
                       at::Tensor into) override {
+    if (linear.panel_depth > 0 && cpu::PrefersPanels(x.size(0))) {
+      cpu::Multiply({.x = x.data_ptr<float>(),
+                     .weights = static_cast<const float*>(linear.weight.data_ptr()),
+                     .bias = linear.bias.defined() ? linear.bias.data_ptr<float>() : nullptr,
+                     .result = into.data_ptr<float>(),
+                     .rows = x.size(0),
+                     .in = linear.in,
+                     .padded_in = linear.panel_depth,
+                     .out = linear.out,
+                     .gelu = epilogue == Epilogue::kGelu,
+                     .adds_to_result = epilogue == Epilogue::kAddResidual});
+      return into;
+    }
     Kernel& kernel = MultiplyKernel(x.size(0), linear, epilogue);
     kernel.Bind(DNNL_ARG_WEIGHTS, linear.weight);
     if (linear.bias.defined()) kernel.Bind(DNNL_ARG_BIAS, linear.bias);

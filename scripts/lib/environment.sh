@@ -65,11 +65,36 @@ ensure_environment() {
   ) 9>"$root/.env/$1.lock" >&2
 }
 
-# Installs the build environment and puts its tools first on PATH.
-use_build_environment() {
-  ensure_environment build environment.yml
-  export PATH=$root/.env/build/bin:$PATH
+# use_environment NAME: puts its tools first on PATH.
+use_environment() {
+  export PATH=$root/.env/$1/bin:$PATH
   # Settings meant for another toolchain would mix its libraries with these.
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH
   unset PKG_CONFIG_PATH PYTHONPATH PYTHONHOME
+}
+
+use_build_environment() {
+  ensure_environment build environment.yml
+  use_environment build
+}
+
+# configure_once PREFIX SOURCE BUILD [CMAKE OPTION…]: again only if the environment was reinstalled.
+configure_once() {
+  local prefix=$1 source=$2 build=$3
+  cmp -s "$prefix/.installed" "$build/.configured" && return
+  echo "Configuring ${build#"$root"/}"
+  mkdir -p "$build"
+  cmake --fresh -S "$source" -B "$build" -G Ninja \
+    -DCMAKE_BUILD_TYPE=Release \
+    -DCMAKE_PREFIX_PATH="$prefix" \
+    -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++" \
+    -DCMAKE_COMPILE_WARNING_AS_ERROR=ON "${@:4}" >"$build/configure.log" 2>&1 ||
+    { cat "$build/configure.log" && die "cannot configure the build"; }
+  cp "$prefix/.installed" "$build/.configured"
+}
+
+# build_if_stale BUILD TARGET…: silent if there is nothing to do.
+build_if_stale() {
+  [[ $(ninja -C "$1" -n "${@:2}" 2>&1 || true) == *"no work to do"* ]] ||
+    ninja -C "$1" -j "$(nproc)" "${@:2}"
 }

@@ -157,6 +157,62 @@ TEST_F(GraphTest, BothKernelsPassTheGate) {
   }
 }
 
+TEST(PanelProductTest, MatchesTheStockProductAtEveryRowCountAndEpilogue) {
+  const auto tuned = TunedCpuOperators(at::kFloat);
+  const auto plain = PlainOperators(at::kFloat);
+  const auto random = [&](at::IntArrayRef sizes) { return plain->Allocate(sizes).uniform_(-1, 1); };
+  // Neither size fills its last chunk or panel.
+  const at::Tensor weight = random({150, 203});
+  const at::Tensor bias = random({203});
+  const Linear packed = tuned->PrepareLinear(weight, bias);
+  for (int64_t rows = 1; rows <= 66; ++rows) {
+    for (const Epilogue epilogue : {Epilogue::kNone, Epilogue::kGelu, Epilogue::kAddResidual}) {
+      const at::Tensor x = random({rows, 150});
+      const at::Tensor residual = random({rows, 203});
+      const at::Tensor expected = plain->Multiply(x, {weight, bias}, epilogue, residual);
+      EXPECT_TRUE(tuned->Multiply(x, packed, epilogue, residual).allclose(expected, 0, 1e-4))
+          << rows;
+    }
+  }
+}
+
+// Stands in for a GPU's graphs, and like them never looks at the batch again.
+class ReplayingProcessor : public Processor, public Recorder {
+ public:
+  std::unique_ptr<Tracer> NewTracer(std::vector<Span>& spans) override {
+    return HostProcessor().NewTracer(spans);
+  }
+  std::unique_ptr<Recorder> NewRecorder() override {
+    return std::make_unique<ReplayingProcessor>();
+  }
+  std::function<void()> Record(const std::function<void()>& work) override {
+    ++recordings;
+    return work;
+  }
+
+  static inline int recordings = 0;
+};
+
+TEST_F(GraphTest, TheGpusKernelsPassTheGateAndRecordOnlyBeforeTheFirstRun) {
+  ReplayingProcessor processor;
+  const auto eager = NewTorchModel(*weights_, PlainOperators(at::kFloat));
+  const auto model = NewTorchModel(*weights_, FusedOperators(at::kFloat, /*fuse_gelu=*/false),
+                                   processor, Launching::kReplayed);
+  for (const Case& c : kCases) {
+    EXPECT_LT(LogitError(*model, reference_, c, Prompts(c)), 1e-5);
+    ReplayingProcessor::recordings = 0;
+    Trial trial(*model, c, Prompts(c));
+    EXPECT_GT(std::exchange(ReplayingProcessor::recordings, 0), 0);
+    trial.Run();
+    EXPECT_EQ(ReplayingProcessor::recordings, 0);
+    Trial expected(*eager, c, Prompts(c));
+    expected.Run();
+    EXPECT_EQ(trial.generated(), expected.generated());
+  }
+  const auto half = NewTorchModel(*weights_, FusedOperators(at::kHalf, /*fuse_gelu=*/false));
+  EXPECT_THAT(GateVerdict(*half, kCases[4], Precision::kFp16), ::testing::Not(kFails));
+}
+
 TEST_F(GraphTest, AnyKernelThatIsOnePercentWrongFailsTheGate) {
   for (int index = 0; index < static_cast<int>(Operator::kArgmax); ++index) {
     const auto model = Load(TunedCpuOperators(at::kFloat), [index](const Launched& call) {

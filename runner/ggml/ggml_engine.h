@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "runner/measure/engine.h"
+
+namespace ridgeline {
+
+// ggml on Vulkan. A process keeps to the device, precision and kernels that it first used.
+std::unique_ptr<Engine> NewGgmlEngine();
+
+}  // namespace ridgeline

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "runner/ggml/vulkan_device.h"
+#include "runner/measure/engine.h"
+
+namespace ridgeline {
+
+// Loads `weights` in fp32 or fp16. `device` must outlive the model.
+std::unique_ptr<Model> NewGgmlModel(const VulkanDevice& device, const Weights& weights,
+                                    Precision precision, Kernels kernels);
+
+}  // namespace ridgeline

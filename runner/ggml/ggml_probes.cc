@@ -1,0 +1,103 @@
+#include "runner/ggml/ggml_probes.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "runner/ggml/program.h"
+#include "runner/gpt2/error.h"
+#include "runner/gpt2/split_mix.h"
+#include "runner/measure/calibration.h"
+
+namespace ridgeline {
+namespace {
+
+// Not zeros, on which a device draws less power and may clock higher.
+void FillRandomly(const std::vector<ggml_tensor*>& tensors) {
+  SplitMix random(0);
+  std::vector<float> values;
+  for (ggml_tensor* const tensor : tensors) {
+    const auto count = static_cast<size_t>(ggml_nelements(tensor));
+    while (values.size() < count) values.push_back(random.NextSigned());
+    UploadFloats(std::span(values).first(count), tensor);
+  }
+}
+
+// `operands` is kept alive for the program.
+Probe Finished(Probe probe, const std::shared_ptr<TensorStore>& operands,
+               const std::shared_ptr<Program>& program) {
+  program->Finish();
+  probe.run = [operands, program] { program->Run(); };
+  return probe;
+}
+
+ggml_tensor* Multiply(Program& program, ggml_tensor* matrix, ggml_tensor* x) {
+  ggml_tensor* const product = ggml_mul_mat(program.context(), matrix, x);
+  ggml_mul_mat_set_prec(product, GGML_PREC_F32);
+  return product;
+}
+
+Probe ProductProbe(const VulkanDevice& device, ggml_type type, int64_t size) {
+  // Enough on a fast device that submitting them does not count.
+  const int64_t launches = size >= 2048 ? 4 : 1;
+  const auto operands = std::make_shared<TensorStore>(2);
+  ggml_tensor* const matrix = operands->Declare(type, {size, size});
+  ggml_tensor* const x = operands->Declare(GGML_TYPE_F32, {size, size});
+  operands->Allocate(device);
+  FillRandomly({matrix, x});
+  const auto program = std::make_shared<Program>(device, launches + 2);
+  for (int64_t i = 0; i < launches; ++i) program->Prepend(Multiply(*program, matrix, x));
+  return Finished({kCompute, Concat("mul_mat ", size, "x", size, "x", size),
+                   2.0 * launches * size * size * size},
+                  operands, program);
+}
+
+// Each waits for the one before, as a model's operators do.
+Probe LaunchProbe(const VulkanDevice& device) {
+  constexpr int kLaunches = 500;
+  const auto operands = std::make_shared<TensorStore>(1);
+  ggml_tensor* x = operands->Declare(GGML_TYPE_F32, {1});
+  operands->Allocate(device);
+  const auto program = std::make_shared<Program>(device, kLaunches + 1);
+  for (int i = 0; i < kLaunches; ++i) x = ggml_scale(program->context(), x, 1);
+  program->Prepend(x);
+  return Finished({kLaunch, "scale 1", kLaunches}, operands, program);
+}
+
+// Products of one row with matrices, which is how decode reads its weights.
+Probe ReadProbe(const VulkanDevice& device, ggml_type type, const MemoryLevel& level) {
+  constexpr int64_t kColumns = 4096;
+  const auto row_bytes = static_cast<int64_t>(ggml_row_size(type, kColumns));
+  const int64_t most = std::min<int64_t>({level.probe_bytes, device.max_tensor_bytes(), 64 << 20});
+  const int64_t rows = std::max<int64_t>(most / row_bytes, 1);
+  std::vector<ggml_tensor*> matrices(std::max<int64_t>(level.probe_bytes / (rows * row_bytes), 1));
+  const auto operands = std::make_shared<TensorStore>(matrices.size() + 1);
+  for (ggml_tensor*& matrix : matrices) matrix = operands->Declare(type, {kColumns, rows});
+  ggml_tensor* const x = operands->Declare(GGML_TYPE_F32, {kColumns});
+  operands->Allocate(device);
+  FillRandomly(matrices);
+  FillRandomly({x});
+  const size_t launches = matrices.size() * (level.capacity_bytes > 0 ? 100 : 1);
+  const auto program = std::make_shared<Program>(device, 2 * launches + 1);
+  for (size_t i = 0; i < launches; ++i) {
+    ggml_tensor* const product = Multiply(*program, matrices[i % matrices.size()], x);
+    ggml_set_output(product);  // With memory of its own, it need not wait for the others.
+    program->Prepend(product);
+  }
+  return Finished({level.name, Concat("mul_mat 1x", kColumns, "x", rows, " on ", matrices.size()),
+                   static_cast<double>(launches * rows * row_bytes)},
+                  operands, program);
+}
+
+}  // namespace
+
+std::vector<Probe> GgmlProbes(const VulkanDevice& device, Precision precision,
+                              std::span<const MemoryLevel> levels) {
+  const ggml_type type = MatrixType(precision);
+  std::vector<Probe> probes = GrowingProbes(
+      [&](int64_t size) { return ProductProbe(device, type, size); }, 256, 4096, ProcessMeter());
+  probes.push_back(LaunchProbe(device));
+  for (const MemoryLevel& level : levels) probes.push_back(ReadProbe(device, type, level));
+  return probes;
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "runner/ggml/vulkan_device.h"
+#include "runner/measure/profile.h"
+
+namespace ridgeline {
+
+// A ggml graph with its temporary memory. Build nodes in context(), Add them in the order in which
+// they are to run, then Finish, then Run any number of times.
+class Program {
+ public:
+  // `device` must outlive the program.
+  Program(const VulkanDevice& device, size_t most_nodes);
+
+  ggml_context* context() const { return context_.get(); }
+
+  // Appends `result`, and whatever it needs that is not in yet, as one launch of `op`.
+  ggml_tensor* Add(Operator op, ggml_tensor* result);
+
+  // Appends it as part of the next launch.
+  void Prepend(ggml_tensor* node);
+
+  // Throws Error if the device lacks room, or a kernel for any node.
+  void Finish();
+
+  // Returns once the device has finished.
+  void Run() const;
+
+  // The same, waiting after each operator to time it.
+  void Trace(std::vector<Span>& spans) const;
+
+  int64_t bytes() const;
+
+ private:
+  struct Launch {
+    Operator op;
+    int end;  // Of its nodes in the graph.
+  };
+
+  void Compute(ggml_cgraph* graph) const;
+
+  const VulkanDevice& device_;
+  ggml_context_ptr context_;
+  ggml_cgraph* graph_;
+  ggml_gallocr_ptr allocator_;
+  std::vector<Launch> launches_;
+};
+
+}  // namespace ridgeline

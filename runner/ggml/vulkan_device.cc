@@ -1,0 +1,76 @@
+#include "runner/ggml/vulkan_device.h"
+
+#include <ggml-vulkan.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "runner/gpt2/error.h"
+
+namespace ridgeline {
+namespace {
+
+// Any value turns one of ggml's switches on.
+void Switch(const char* name, bool on) { on ? setenv(name, "1", 1) : unsetenv(name); }
+
+void LogProblems(ggml_log_level level, const char* text, void*) {
+  if (level == GGML_LOG_LEVEL_WARN || level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);
+}
+
+}  // namespace
+
+VulkanDevice::VulkanDevice(const VulkanPlace& place, const Options& options)
+    : max_tensor_bytes_(place.max_tensor_bytes) {
+  ggml_log_set(LogProblems, nullptr);
+  setenv("GGML_VK_VISIBLE_DEVICES", std::to_string(place.index).c_str(), 1);
+  Switch("GGML_VK_DISABLE_F16", !options.round_to_fp16);
+  // These kernels take fp16 inputs whatever that switch says.
+  for (const char* name : {"GGML_VK_DISABLE_COOPMAT", "GGML_VK_DISABLE_COOPMAT2"}) {
+    Switch(name, !options.round_to_fp16 || !place.has_matrix_cores);
+  }
+  Switch("GGML_VK_DISABLE_FUSION", !options.fuse);
+  // With either, a row would claim device memory that it did not run from.
+  Switch("GGML_VK_ALLOW_SYSMEM_FALLBACK", false);
+  Switch("GGML_VK_PREFER_HOST_MEMORY", false);
+  if (ggml_backend_vk_get_device_count() != 1) {
+    throw Error(Fault::kInternal, "ggml cannot open this Vulkan device; update its driver");
+  }
+  backend_.reset(ggml_backend_vk_init(0));
+}
+
+ggml_context_ptr NewContext(size_t tensors, size_t extra_bytes) {
+  return ggml_context_ptr(
+      ggml_init({.mem_size = tensors * ggml_tensor_overhead() + extra_bytes, .no_alloc = true}));
+}
+
+ggml_tensor* TensorStore::Declare(ggml_type type, std::initializer_list<int64_t> sizes) {
+  return ggml_new_tensor(context_.get(), type, static_cast<int>(sizes.size()), sizes.begin());
+}
+
+void TensorStore::Allocate(const VulkanDevice& device) {
+  buffer_.reset(ggml_backend_alloc_ctx_tensors(context_.get(), device.backend()));
+  if (!buffer_) ThrowOutOfDeviceMemory();
+  ggml_backend_buffer_clear(buffer_.get(), 0);
+}
+
+int64_t TensorStore::bytes() const {
+  return static_cast<int64_t>(ggml_backend_buffer_get_size(buffer_.get()));
+}
+
+void UploadFloats(std::span<const float> values, ggml_tensor* tensor) {
+  if (tensor->type == GGML_TYPE_F32) {
+    ggml_backend_tensor_set(tensor, values.data(), 0, values.size_bytes());
+    return;
+  }
+  std::vector<ggml_fp16_t> halves(values.size());
+  ggml_fp32_to_fp16_row(values.data(), halves.data(), std::ssize(values));
+  ggml_backend_tensor_set(tensor, halves.data(), 0, std::span(halves).size_bytes());
+}
+
+void ThrowOutOfDeviceMemory() {
+  throw Error(Fault::kOutOfMemory,
+              "out of device memory; use a smaller batch, sequence or model, or fp16");
+}
+
+}  // namespace ridgeline

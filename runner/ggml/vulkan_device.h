@@ -1,0 +1,66 @@
+#pragma once
+
+#include <ggml-cpp.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+#include "runner/ggml/vulkan_listing.h"
+
+namespace ridgeline {
+
+// ggml's back end on one Vulkan device. ggml reads its settings from the environment once, so a
+// process can open only one.
+class VulkanDevice {
+ public:
+  struct Options {
+    // ggml's default, under which even fp32 products round their inputs.
+    bool round_to_fp16 = false;
+    bool fuse = true;
+  };
+
+  VulkanDevice(const VulkanPlace& place, const Options& options);
+
+  ggml_backend_t backend() const { return backend_.get(); }
+  int64_t max_tensor_bytes() const { return max_tensor_bytes_; }
+
+ private:
+  ggml_backend_ptr backend_;
+  int64_t max_tensor_bytes_;
+};
+
+// Room for the descriptions of this many tensors, and no data.
+ggml_context_ptr NewContext(size_t tensors, size_t extra_bytes = 0);
+
+// Tensors that keep their device memory. Declare them all, then Allocate. Sizes are in ggml's
+// order, the innermost first.
+class TensorStore {
+ public:
+  explicit TensorStore(size_t most_tensors) : context_(NewContext(most_tensors)) {}
+
+  ggml_tensor* Declare(ggml_type type, std::initializer_list<int64_t> sizes);
+
+  // Fills them with zeros. Throws Error if the device has no room.
+  void Allocate(const VulkanDevice& device);
+
+  int64_t bytes() const;
+
+ private:
+  ggml_context_ptr context_;
+  ggml_backend_buffer_ptr buffer_;
+};
+
+// How matrices and the KV cache are stored.
+inline ggml_type MatrixType(Precision precision) {
+  return precision == Precision::kFp16 ? GGML_TYPE_F16 : GGML_TYPE_F32;
+}
+
+// Fills an F32 or F16 tensor from the host.
+void UploadFloats(std::span<const float> values, ggml_tensor* tensor);
+
+// Throws the Error for an allocation that the device refused.
+[[noreturn]] void ThrowOutOfDeviceMemory();
+
+}  // namespace ridgeline

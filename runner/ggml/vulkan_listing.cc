@@ -1,0 +1,177 @@
+#include "runner/ggml/vulkan_listing.h"
+
+#include <dlfcn.h>
+#include <ggml.h>
+#include <vulkan/vulkan.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <set>
+#include <sstream>
+
+#include "runner/gpt2/error.h"
+#include "runner/measure/device_names.h"
+
+namespace ridgeline {
+namespace {
+
+// The loader searches the system's folders, and not the environment that it was installed in.
+void AddDriversBesideTheLoader() {
+  Dl_info loader{};
+  if (dladdr(reinterpret_cast<void*>(&vkCreateInstance), &loader) == 0) return;
+  const std::filesystem::path folder =
+      std::filesystem::path(loader.dli_fname).parent_path() / "../share/vulkan/icd.d";
+  if (std::filesystem::exists(folder)) setenv("VK_ADD_DRIVER_FILES", folder.c_str(), 0);
+}
+
+bool IsVisible(uint32_t index) {
+  // Opening a device overwrites the variable.
+  static const std::optional<std::string> inherited = []() -> std::optional<std::string> {
+    const char* list = std::getenv("GGML_VK_VISIBLE_DEVICES");
+    return list != nullptr ? std::optional(list) : std::nullopt;
+  }();
+  if (!inherited) return true;
+  std::string list = *inherited;
+  std::ranges::replace(list, ',', ' ');
+  std::istringstream numbers(list);
+  for (uint32_t listed = 0; numbers >> listed;) {
+    if (listed == index) return true;
+  }
+  return false;
+}
+
+std::set<std::string> ExtensionsOf(VkPhysicalDevice device) {
+  uint32_t count = 0;
+  vkEnumerateDeviceExtensionProperties(device, nullptr, &count, nullptr);
+  std::vector<VkExtensionProperties> extensions(count);
+  vkEnumerateDeviceExtensionProperties(device, nullptr, &count, extensions.data());
+  std::set<std::string> names;
+  for (const VkExtensionProperties& extension : extensions) names.insert(extension.extensionName);
+  return names;
+}
+
+// An integrated GPU can fill every heap; a discrete one would crawl on the host's.
+int64_t MemoryBytes(VkPhysicalDevice device, bool discrete) {
+  VkPhysicalDeviceMemoryProperties memory{};
+  vkGetPhysicalDeviceMemoryProperties(device, &memory);
+  VkDeviceSize bytes = 0;
+  for (const VkMemoryHeap& heap : std::span(memory.memoryHeaps, memory.memoryHeapCount)) {
+    if (!discrete) bytes += heap.size;
+    if (discrete && (heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0) {
+      bytes = std::max(bytes, heap.size);
+    }
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+// None if it lacks the 16-bit storage that ggml requires of every device.
+std::vector<Precision> PrecisionsOf(VkPhysicalDevice device) {
+  VkPhysicalDeviceVulkan12Features newer{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+  VkPhysicalDeviceVulkan11Features older{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES,
+                                         &newer};
+  VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &older};
+  vkGetPhysicalDeviceFeatures2(device, &features);
+  if (older.storageBuffer16BitAccess == VK_FALSE) return {};
+  if (newer.shaderFloat16 == VK_FALSE) return {Precision::kFp32};
+  return {Precision::kFp32, Precision::kFp16};
+}
+
+struct Found {
+  EngineDevice device;
+  VulkanPlace place;
+  bool preferred = false;  // Over another driver for the same card.
+};
+
+std::optional<Found> Examine(VkPhysicalDevice handle, uint32_t index) {
+  VkPhysicalDeviceProperties basic{};
+  vkGetPhysicalDeviceProperties(handle, &basic);
+  if (basic.apiVersion < VK_API_VERSION_1_2) return std::nullopt;
+
+  const std::set<std::string> extensions = ExtensionsOf(handle);
+  const bool on_pci = extensions.contains(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME);
+  VkPhysicalDevicePCIBusInfoPropertiesEXT pci{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT};
+  VkPhysicalDeviceVulkan12Properties driver{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
+                                            on_pci ? &pci : nullptr};
+  VkPhysicalDeviceVulkan11Properties identity{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, &driver};
+  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &identity};
+  vkGetPhysicalDeviceProperties2(handle, &all);
+
+  const bool software = basic.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+  const bool integrated = basic.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+  // Lavapipe emulates them, in a shape on which ggml's kernels give wrong products.
+  const bool matrix_cores = !software && extensions.contains(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
+  EngineDevice device{
+      .precisions = PrecisionsOf(handle),
+      .name = basic.deviceName,
+      .kind = software     ? "software"
+              : integrated ? "integrated-gpu"
+                           : "discrete-gpu",
+      .vendor = basic.vendorID == VK_VENDOR_ID_MESA ? "mesa" : VendorName(basic.vendorID),
+      .driver = Concat(driver.driverName, " ", driver.driverInfo),
+      .memory_bytes = MemoryBytes(handle, !software && !integrated),
+      .facts = {{"vulkan_version", Concat(VK_API_VERSION_MAJOR(basic.apiVersion), ".",
+                                          VK_API_VERSION_MINOR(basic.apiVersion))},
+                {"matrix_cores",
+                 matrix_cores ? "yes" : "no"}}};
+  if (on_pci && !software) {
+    device.pci_address = PciAddress(pci.pciDomain, pci.pciBus, pci.pciDevice, pci.pciFunction);
+  }
+  // Other drivers make theirs from the PCI address or the model.
+  if (driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY)
+    device.uuid = GpuUuid(identity.deviceUUID);
+  device.key = software                      ? "software"
+               : !device.pci_address.empty() ? device.pci_address
+                                             : GpuUuid(identity.deviceUUID);
+  const VkDeviceSize limit = std::min<VkDeviceSize>(
+      {basic.limits.maxStorageBufferRange, identity.maxMemoryAllocationSize, 1 << 30});
+  return Found{device,
+               {index, static_cast<int64_t>(limit), matrix_cores},
+               driver.driverID == VK_DRIVER_ID_MESA_RADV ||
+                   driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY};
+}
+
+std::vector<Found> ExamineAll(VkInstance instance) {
+  uint32_t count = 0;
+  vkEnumeratePhysicalDevices(instance, &count, nullptr);
+  std::vector<VkPhysicalDevice> handles(count);
+  vkEnumeratePhysicalDevices(instance, &count, handles.data());
+  std::vector<Found> all;
+  for (uint32_t index = 0; index < count; ++index) {
+    const std::optional<Found> found =
+        IsVisible(index) ? Examine(handles[index], index) : std::nullopt;
+    if (found && !found->device.precisions.empty()) all.push_back(*found);
+  }
+  std::ranges::stable_sort(all, {}, [](const Found& found) {
+    return std::pair(found.device.kind == "software", !found.preferred);
+  });
+  return all;
+}
+
+}  // namespace
+
+VulkanListing ListVulkan() {
+  AddDriversBesideTheLoader();
+  VulkanListing listing{{"vulkan", Concat("ggml ", ggml_version())}};
+  const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                      .apiVersion = VK_API_VERSION_1_2};
+  const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                  .pApplicationInfo = &application};
+  VkInstance instance = nullptr;
+  if (vkCreateInstance(&info, nullptr, &instance) == VK_SUCCESS) {
+    for (const Found& found : ExamineAll(instance)) {
+      if (listing.places.emplace(found.device.key, found.place).second) {
+        listing.backend.devices.push_back(found.device);
+      }
+    }
+    vkDestroyInstance(instance, nullptr);
+  }
+  if (listing.places.empty()) {
+    listing.backend.problem = "no Vulkan driver offers a device with Vulkan 1.2 and 16-bit storage";
+  }
+  return listing;
+}
+
+}  // namespace ridgeline

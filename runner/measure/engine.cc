@@ -1,0 +1,28 @@
+#include "runner/measure/engine.h"
+
+#include <algorithm>
+
+#include "runner/gpt2/error.h"
+
+namespace ridgeline {
+
+EngineDevice DeviceFor(const Backend& backend, const Setup& setup) {
+  if (setup.backend != backend.name) {
+    throw Error(Fault::kUnsupported, "this runner has no back end '", setup.backend, "'");
+  }
+  if (backend.devices.empty()) throw Error(Fault::kInternal, backend.problem);
+  const auto device = setup.device.empty()
+                          ? backend.devices.begin()
+                          : std::ranges::find(backend.devices, setup.device, &EngineDevice::key);
+  if (device == backend.devices.end()) {
+    throw Error(Fault::kInternal, backend.name, " no longer finds the device ", setup.device,
+                "; `agent devices` shows what there is");
+  }
+  if (std::ranges::count(device->precisions, setup.precision) == 0) {
+    throw Error(Fault::kUnsupported, "this device has no ", Name(setup.precision), " kernels in ",
+                backend.name);
+  }
+  return *device;
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,95 @@
+#include "runner/torch/aten_probes.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/mm.h>
+#include <ATen/ops/sum.h>
+
+#include <algorithm>
+
+#include "runner/measure/calibration.h"
+#include "runner/torch/torch_errors.h"
+
+namespace ridgeline {
+namespace {
+
+class ProbeMaker {
+ public:
+  ProbeMaker(const at::TensorOptions& options, Processor& processor)
+      : options_(options), processor_(processor) {}
+
+  Probe Product(int64_t size) const {
+    const at::Tensor x = Random({size, size});
+    const at::Tensor weight = Random({size, size}).t();
+    const double flops = 2.0 * size * size * size;
+    return Repeated(
+        {kCompute, Concat("mm ", size, "x", size, "x", size), flops},
+        options_.device().is_cpu() ? 1 : 4,
+        [x, weight, into = Random({size, size})]() mutable { at::mm_out(into, x, weight); });
+  }
+
+  Probe Launch() const {
+    return Repeated({kLaunch, "add 1", 1}, 1000,
+                    [x = Random({1}).zero_(), into = Random({1})] { into.add_(x); });
+  }
+
+  // A reduction, and the product of one row with a matrix, which is how decode reads its weights.
+  void AddReads(const MemoryLevel& level, std::vector<Probe>& probes) const {
+    constexpr int64_t kColumns = 4096;
+    const auto row_bytes = static_cast<int64_t>(kColumns * options_.dtype().itemsize());
+    const int64_t rows = std::max<int64_t>(level.probe_bytes / row_bytes, 1);
+    const at::Tensor matrix = Random({rows, kColumns});
+    const double bytes = rows * row_bytes;
+    const int64_t launches = level.capacity_bytes > 0 ? 100 : options_.device().is_cpu() ? 1 : 8;
+    probes.push_back(
+        Repeated({level.name, Concat("sum of ", rows, "x", kColumns), bytes}, launches,
+                 [matrix, into = Random({rows})]() mutable { at::sum_out(into, matrix, 1); }));
+    probes.push_back(
+        Repeated({level.name, Concat("mm 1x", kColumns, "x", rows), bytes}, launches,
+                 [weight = matrix.t(), x = Random({1, kColumns}),
+                  into = Random({1, rows})]() mutable { at::mm_out(into, x, weight); }));
+  }
+
+ private:
+  // Not zeros, on which a device draws less power and may clock higher.
+  at::Tensor Random(at::IntArrayRef sizes) const {
+    return at::empty(sizes, options_).uniform_(-1, 1);
+  }
+
+  // A run is `launches` of the kernel and one wait, replayed as a graph where the device can.
+  Probe Repeated(Probe probe, int64_t launches, const std::function<void()>& kernel) const {
+    const std::function<void()> all = [=] {
+      for (int64_t i = 0; i < launches; ++i) kernel();
+    };
+    const std::shared_ptr<Recorder> recorder = processor_.NewRecorder();
+    probe.work *= launches;
+    // `all` keeps the operands alive, and `recorder` the graph.
+    probe.run = [all, recorder, launch = recorder ? recorder->Record(all) : all,
+                 &processor = processor_] {
+      CallTorch([&] {
+        launch();
+        processor.Synchronize();
+      });
+    };
+    return probe;
+  }
+
+  at::TensorOptions options_;
+  Processor& processor_;
+};
+
+}  // namespace
+
+std::vector<Probe> AtenProbes(const at::TensorOptions& options, Processor& processor,
+                              std::span<const MemoryLevel> levels) {
+  return CallTorch([&] {
+    processor.ReleaseMemory();
+    const ProbeMaker maker(options, processor);
+    std::vector<Probe> probes =
+        GrowingProbes([&](int64_t size) { return maker.Product(size); }, 256, 8192, ProcessMeter());
+    probes.push_back(maker.Launch());
+    for (const MemoryLevel& level : levels) maker.AddReads(level, probes);
+    return probes;
+  });
+}
+
+}  // namespace ridgeline

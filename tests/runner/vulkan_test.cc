@@ -1,0 +1,103 @@
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <iostream>
+
+#include "runner/ggml/ggml_model.h"
+#include "runner/gpt2/prompts.h"
+#include "runner/measure/gate.h"
+#include "runner/measure/phases.h"
+#include "tests/support/errors.h"
+
+namespace ridgeline {
+namespace {
+
+constexpr Shape kShape{2, 40, 2, 12, 56, 701, 64};
+const std::vector<Case> kCases = {{Phase::kForward, 20, 5},
+                                  {Phase::kPrefill, 20, 5},
+                                  {Phase::kDecode, 20, 5, 3},
+                                  {Phase::kGenerate, 1, 1, 4}};
+
+class VulkanTest : public ::testing::Test {
+ protected:
+  // ggml takes its settings once, so each test runs in a process of its own.
+  void OnLavapipe(const VulkanDevice::Options& options, std::optional<int64_t> max_tensor_bytes,
+                  const std::function<void(const VulkanDevice&)>& test) {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const auto run = [&] {
+      VulkanPlace place = ListVulkan().places.at("software");
+      place.max_tensor_bytes = max_tensor_bytes.value_or(place.max_tensor_bytes);
+      test(VulkanDevice(place, options));
+      const ::testing::TestResult& result =
+          *::testing::UnitTest::GetInstance()->current_test_info()->result();
+      for (int i = 0; i < result.total_part_count(); ++i) std::cerr << result.GetTestPartResult(i);
+      std::_Exit(HasFailure() ? 1 : 0);
+    };
+    EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), "");
+  }
+
+  static std::vector<Token> Prompts(const Case& c) {
+    return SyntheticPrompts(nullptr, kShape.vocab, c.batch_size, c.sequence_length);
+  }
+
+  double ErrorOf(Model& model, const Case& c) {
+    return LogitError(model, reference_, c, Prompts(c));
+  }
+
+  std::unique_ptr<Weights> weights_ = RandomWeights(kShape, 0);
+  Reference reference_ = ObtainReference(*weights_, nullptr, "", "");
+};
+
+TEST_F(VulkanTest, GgmlsDefaultRoundingFailsTheFp32Gate) {
+  OnLavapipe({.round_to_fp16 = true}, std::nullopt, [&](const VulkanDevice& device) {
+    const auto model = NewGgmlModel(device, *weights_, Precision::kFp32, Kernels::kTuned);
+    for (const Case& c : kCases) {
+      const double error = ErrorOf(*model, c);
+      EXPECT_LT(error, 1e-2) << "only rounding";
+      EXPECT_THAT(ErrorFrom([&] { CheckLogitError(error, Precision::kFp32); }),
+                  ::testing::HasSubstr("correctness gate failed"));
+    }
+  });
+}
+
+TEST_F(VulkanTest, SplitsWeightsAndBatchesThatPassTheDevicesLimit) {
+  // So small that every matrix is cut, and a batch goes through in several groups.
+  for (const int64_t limit : {6'000, 14'000}) {
+    OnLavapipe({}, limit, [&](const VulkanDevice& device) {
+      const auto model = NewGgmlModel(device, *weights_, Precision::kFp32, Kernels::kTuned);
+      for (const Case& c : kCases) EXPECT_LT(ErrorOf(*model, c), 1e-5) << Name(c.phase);
+    });
+  }
+}
+
+TEST_F(VulkanTest, TracesEveryOperatorThatTheCostModelCounts) {
+  OnLavapipe({.fuse = false}, std::nullopt, [&](const VulkanDevice& device) {
+    const auto model = NewGgmlModel(device, *weights_, Precision::kFp32, Kernels::kPlain);
+    const Case& c = kCases.back();
+    EXPECT_LT(ErrorOf(*model, c), 1e-5);
+    Trial trial(*model, c, Prompts(c));
+    const std::vector<Token> untraced = trial.generated();
+    std::vector<Span> spans;
+    trial.TraceInto(&spans);
+    trial.Run();
+    EXPECT_EQ(trial.generated(), untraced);
+    std::map<Operator, double> launches;
+    for (const OperatorCost& op : CostOf(kShape, Precision::kFp32, c).operators) {
+      launches[op.op] += op.launches;
+    }
+    for (const auto& [op, count] : launches)
+      EXPECT_EQ(std::ranges::count(spans, op, &Span::op), count);
+  });
+}
+
+TEST_F(VulkanTest, RefusesAnOperatorThatTheDeviceCannotRun) {
+  OnLavapipe({}, std::nullopt, [&](const VulkanDevice& device) {
+    const auto long_context = RandomWeights({1, 64, 64, 1, 8, 8, 8192}, 0);
+    const auto model = NewGgmlModel(device, *long_context, Precision::kFp32, Kernels::kTuned);
+    EXPECT_THAT(ErrorFrom([&] { model->NewBatch({Phase::kForward, 4200, 1}); }),
+                ::testing::HasSubstr("cannot run ggml's MUL_MAT"));
+  });
+}
+
+}  // namespace
+}  // namespace ridgeline
