@@ -2,14 +2,24 @@ find_package(CURL REQUIRED GLOBAL)
 find_package(OpenSSL REQUIRED GLOBAL)
 
 add_library(ridgeline_agent STATIC
+  cli/device_text.cc
   cli/devices_command.cc
   cli/generate_command.cc
   cli/run_command.cc
+  cli/selftest_command.cc
+  devices/amdgpu.cc
   devices/cgroup.cc
   devices/cpu.cc
+  devices/datasheets.cc
   devices/discovery.cc
+  devices/gpu_inventory.cc
   devices/host.cc
+  devices/nvidia.cc
+  devices/nvml.cc
+  devices/remedies.cc
+  devices/runner_probes.cc
   devices/system_files.cc
+  devices/visibility.cc
   models/checksum.cc
   models/http.cc
   models/hub.cc
@@ -23,13 +33,17 @@ add_library(ridgeline_agent STATIC
   runners/supervisor.cc
   service/agent_loop.cc
   service/lease_keeper.cc
+  telemetry/amdgpu_sensor.cc
   telemetry/conditions.cc
+  telemetry/device_telemetry.cc
+  telemetry/gpu_watch.cc
   telemetry/host_reading.cc
+  telemetry/nvml_sensor.cc
   telemetry/rapl.cc
   telemetry/telemetry.cc)
 target_link_libraries(ridgeline_agent
   PUBLIC ridgeline_common
-  PRIVATE CURL::libcurl OpenSSL::Crypto)
+  PRIVATE CURL::libcurl OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 add_executable(agent cli/main.cc)
 target_compile_options(agent PRIVATE -O1)

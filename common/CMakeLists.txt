@@ -3,6 +3,7 @@ add_library(ridgeline_common STATIC
   clock.cc
   conversions.cc
   device_rows.cc
+  durable_file.cc
   file_lock.cc
   interrupt.cc
   log.cc

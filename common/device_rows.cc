@@ -9,7 +9,8 @@
 namespace ridgeline {
 namespace {
 
-constexpr std::array kDeviceFacts = {"instruction_sets", "caches"};
+constexpr std::array kDeviceFacts = {"instruction_sets", "caches",        "architecture",
+                                     "pci_address",      "power_limit_w", "mig_parent"};
 constexpr std::array kHostFacts = {"kernel", "os"};
 
 std::map<std::string, std::string> Labels(const v1::Host& host) {
@@ -39,7 +40,7 @@ std::vector<Cell> DeviceCells(const v1::Device& device, const v1::Host& host) {
                              device.hardware_id(),
                              device.device_id(),
                              TextOrNull(device.name()),
-                             device.kind(),
+                             TextOrNull(device.kind()),
                              TextOrNull(device.vendor()),
                              device.backend(),
                              TextOrNull(device.driver()),

@@ -11,7 +11,7 @@
 
 namespace ridgeline {
 
-absl::StatusOr<Descriptor> TryLock(const std::filesystem::path& file) {
+absl::StatusOr<Descriptor> TryLock(const std::filesystem::path& file, LockMode mode) {
   // Another user's file in a shared folder opens only without O_CREAT.
   constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
   Descriptor lock(open(file.c_str(), kFlags));
@@ -22,15 +22,17 @@ absl::StatusOr<Descriptor> TryLock(const std::filesystem::path& file) {
     lock = Descriptor(open(file.c_str(), kFlags | O_CREAT, kReadableByAll));
     if (lock.valid()) fchmod(lock.get(), kReadableByAll);
   }
-  if (lock.valid() && flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+  const int kind = mode == LockMode::kShared ? LOCK_SH : LOCK_EX;
+  if (lock.valid() && flock(lock.get(), kind | LOCK_NB) == 0) return lock;
   if (errno == EWOULDBLOCK) return absl::UnavailableError(file.string() + " is locked");
   return absl::FailedPreconditionError("cannot lock " + file.string() + ": " +
                                        std::strerror(errno));
 }
 
-absl::StatusOr<Descriptor> WaitForLock(const std::filesystem::path& file, std::stop_token stop) {
+absl::StatusOr<Descriptor> WaitForLock(const std::filesystem::path& file, std::stop_token stop,
+                                       LockMode mode) {
   while (true) {
-    absl::StatusOr<Descriptor> lock = TryLock(file);
+    absl::StatusOr<Descriptor> lock = TryLock(file, mode);
     if (!absl::IsUnavailable(lock.status())) return lock;
     if (!SystemClock().Sleep(absl::Milliseconds(200), stop)) {
       return absl::CancelledError("interrupted");

@@ -7,14 +7,18 @@
 
 #include "common/descriptor.h"
 
-// Exclusive locks between processes. One is held until its descriptor closes, which the kernel sees
+// Locks between processes. One is held until its descriptor closes, which the kernel sees
 // to even if the holder is killed. The file and its folders are made if they are missing.
 namespace ridgeline {
 
+enum class LockMode { kExclusive, kShared };
+
 // Unavailable: another holder has it.
-absl::StatusOr<Descriptor> TryLock(const std::filesystem::path& file);
+absl::StatusOr<Descriptor> TryLock(const std::filesystem::path& file,
+                                   LockMode mode = LockMode::kExclusive);
 
 // Cancelled: a stop was requested first.
-absl::StatusOr<Descriptor> WaitForLock(const std::filesystem::path& file, std::stop_token stop);
+absl::StatusOr<Descriptor> WaitForLock(const std::filesystem::path& file, std::stop_token stop,
+                                       LockMode mode = LockMode::kExclusive);
 
 }  // namespace ridgeline

@@ -12,6 +12,25 @@
 #include "common/clock.h"
 
 namespace ridgeline {
+namespace {
+
+std::vector<std::string> EnvironmentWith(const std::map<std::string, std::string>& changes) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!changes.contains({*entry, std::strcspn(*entry, "=")})) entries.emplace_back(*entry);
+  }
+  for (const auto& [name, value] : changes) entries.push_back(absl::StrCat(name, "=", value));
+  return entries;
+}
+
+// Ends with a null pointer.
+std::vector<char*> Pointers(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers(texts.size() + 1);
+  for (size_t i = 0; i < texts.size(); ++i) pointers[i] = const_cast<char*>(texts[i].c_str());
+  return pointers;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(const Options& options) {
   posix_spawn_file_actions_t actions;
@@ -31,13 +50,12 @@ absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(const Options& opt
   posix_spawnattr_setsigmask(&attributes, &unblocked);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
-  std::vector<char*> argv;
-  argv.reserve(options.arguments.size() + 1);
-  for (const std::string& text : options.arguments) argv.push_back(const_cast<char*>(text.c_str()));
-  argv.push_back(nullptr);
+  const std::vector<std::string> environment = EnvironmentWith(options.environment);
+  const std::vector<char*> argv = Pointers(options.arguments);
   pid_t pid = 0;
   // Unlike fork, this is safe beside gRPC's threads.
-  const int error = posix_spawn(&pid, argv[0], &actions, &attributes, argv.data(), environ);
+  const int error =
+      posix_spawn(&pid, argv[0], &actions, &attributes, argv.data(), Pointers(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {

@@ -4,6 +4,7 @@
 #include <absl/time/time.h>
 #include <sys/types.h>
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,6 +22,7 @@ class Subprocess {
     int input = -1;
     int output = -1;
     int errors = -1;
+    std::map<std::string, std::string> environment;  // Set on top of this process's.
   };
 
   static absl::StatusOr<std::unique_ptr<Subprocess>> Start(const Options& options);

@@ -25,9 +25,9 @@ void SaveAgent(Database& db, const AgentRecord& agent) {
   db.Execute("UPDATE devices SET present = 0 WHERE agent = ?", {name});
   for (const v1::Device& device : agent.devices) {
     db.Execute(
-        "INSERT INTO devices VALUES (?1, ?2, ?3, 1) ON CONFLICT DO"
-        " UPDATE SET agent = ?2, device_snapshot = ?3, present = 1",
-        {device.device_id(), name, SaveSnapshot(db, device)});
+        "INSERT INTO devices VALUES (?1, ?2, ?3, 1, ?4) ON CONFLICT DO"
+        " UPDATE SET agent = ?2, device_snapshot = ?3, present = 1, was_usable = was_usable OR ?4",
+        {device.device_id(), name, SaveSnapshot(db, device), int64_t{device.unusable().empty()}});
   }
 }
 
@@ -52,6 +52,17 @@ std::vector<AgentRecord> AllAgents(Database& db) {
       {}, [&](const Row& row) {
         return AgentRecord{row.Proto<v1::Host>(1), devices_of(row.Text(0)), row.Text(2),
                            row.Integer(3) != 0};
+      });
+}
+
+std::vector<KnownDevice> KnownDevices(Database& db) {
+  return db.All(
+      "SELECT device.message, host.message, was_usable, last_contact FROM devices"
+      " JOIN agents ON name = agent JOIN snapshots device ON device.id = device_snapshot"
+      " JOIN snapshots host ON host.id = host_snapshot ORDER BY device_id",
+      {}, [](const Row& row) {
+        return KnownDevice{
+            {row.Proto<v1::Device>(0), row.Proto<v1::Host>(1)}, row.Integer(2) != 0, row.Text(3)};
       });
 }
 

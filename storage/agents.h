@@ -30,6 +30,15 @@ void SignOffAgent(Database& db, const std::string& name, const std::string& now)
 // Sorted by name.
 std::vector<AgentRecord> AllAgents(Database& db);
 
+struct KnownDevice {
+  PlacedDevice placed;  // As last registered.
+  bool was_usable = false;
+  std::string last_contact;
+};
+
+// Every device that any agent has ever registered.
+std::vector<KnownDevice> KnownDevices(Database& db);
+
 // As last registered. The device must be known.
 PlacedDevice GetDevice(Database& db, const std::string& device_id);
 

@@ -183,6 +183,16 @@ CREATE TABLE traces (
   result_id INTEGER PRIMARY KEY REFERENCES result_rows,
   trace BLOB NOT NULL  -- Trace
 );
+)sql",
+                                    R"sql(
+ALTER TABLE devices ADD COLUMN was_usable INTEGER NOT NULL DEFAULT 0;
+
+-- Known devices that fitted a sweep and could not take part.
+CREATE TABLE left_out (
+  sweep_id INTEGER NOT NULL REFERENCES sweeps,
+  note TEXT NOT NULL
+);
+CREATE INDEX left_out_by_sweep ON left_out (sweep_id);
 )sql"};
 
 int64_t SchemaVersion(Database& db) {

@@ -55,15 +55,19 @@ void QueueJob(Database& db, const Job& job) {
       {job.sweep_id, job.target, job.setup, job.work, job.expected_seconds});
 }
 
-std::optional<Offer> NextOffer(Database& db, const std::string& agent, bool embedded) {
-  const auto offer = db.First(
+std::optional<Offer> NextOffer(Database& db, const std::string& agent, bool embedded,
+                               const std::function<bool(const std::string&)>& wanted) {
+  std::optional<std::pair<std::string, int64_t>> offer;
+  db.Visit(
       absl::StrCat("SELECT devices.device_id, (SELECT min(jobs.id)", kTargetJobs,
                    " AND jobs.state = 'queued') AS job_id", kAgentTargets,
                    " AND job_id IS NOT NULL ORDER BY (SELECT max(sequence) FROM leases"
                    " WHERE leases.sweep_id = sweeps.id AND leases.device_id = devices.device_id),"
-                   " sweeps.id LIMIT 1"),
-      {agent, int64_t{embedded}},
-      [](const Row& row) { return std::pair(row.Text(0), row.Integer(1)); });
+                   " sweeps.id"),
+      {agent, int64_t{embedded}}, [&](const Row& row) {
+        if (wanted(row.Text(0))) offer = {row.Text(0), row.Integer(1)};
+        return !offer;
+      });
   if (!offer) return std::nullopt;
   return Offer{offer->first, SelectJobs(db, " FROM jobs WHERE id = ?", {offer->second}).at(0)};
 }

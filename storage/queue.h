@@ -32,8 +32,9 @@ struct Offer {
 };
 
 // Work for one of the agent's devices, from the sweep that has waited longest for that device.
-// Looks only at embedded sweeps, or only at the others.
-std::optional<Offer> NextOffer(Database& db, const std::string& agent, bool embedded);
+// Looks only at embedded sweeps, or only at the others, and at devices that pass `wanted`.
+std::optional<Offer> NextOffer(Database& db, const std::string& agent, bool embedded,
+                               const std::function<bool(const std::string&)>& wanted);
 bool HasUnfinishedJobs(Database& db, const std::string& agent, bool embedded);
 
 // The first queued jobs with the sweep, target and setup of `job`.

@@ -71,6 +71,15 @@ std::vector<SweepRecord> SweepsInState(Database& db, const std::string& state) {
   return Select(db, "state = ?", {state});
 }
 
+void AddLeftOut(Database& db, int64_t id, const std::string& note) {
+  db.Execute("INSERT INTO left_out VALUES (?, ?)", {id, note});
+}
+
+std::vector<std::string> LeftOut(Database& db, int64_t id) {
+  return db.All("SELECT note FROM left_out WHERE sweep_id = ? ORDER BY rowid", {id},
+                [](const Row& row) { return row.Text(0); });
+}
+
 void SetWaitingReason(Database& db, int64_t id, const std::string& reason) {
   db.Execute("UPDATE sweeps SET reason = ?1 WHERE id = ?2 AND reason IS NOT ?1", {reason, id});
 }

@@ -51,6 +51,9 @@ SweepFile GetSweepFile(Database& db, int64_t id);
 std::vector<SweepRecord> AllSweeps(Database& db);
 std::vector<SweepRecord> SweepsInState(Database& db, const std::string& state);
 
+void AddLeftOut(Database& db, int64_t id, const std::string& note);
+std::vector<std::string> LeftOut(Database& db, int64_t id);
+
 void SetWaitingReason(Database& db, int64_t id, const std::string& reason);
 void StartSweep(Database& db, int64_t id, const std::string& now);
 void EndSweep(Database& db, int64_t id, const std::string& state, const std::string& reason,

@@ -25,6 +25,8 @@ add_test_program(runner_tests ridgeline_measure
   runner/tokenizer_test.cc)
 add_test_program(torch_tests ridgeline_torch
   runner/graph_test.cc)
+add_test_program(ggml_tests ridgeline_ggml
+  runner/vulkan_test.cc)
 add_test_program(coordinator_tests ridgeline_coordinator
   common/output_test.cc
   coordinator/analysis_test.cc
@@ -34,10 +36,17 @@ add_test_program(coordinator_tests ridgeline_coordinator
 add_test_program(agent_tests ridgeline_agent
   agent/ceilings_test.cc
   agent/devices_test.cc
+  agent/gpu_discovery_test.cc
+  agent/gpu_telemetry_test.cc
   agent/supervisor_test.cc
   agent/telemetry_test.cc)
 
-foreach(name downloads embedded fleet gpt2_small tiny_checkpoint verdicts)
+add_library(stand_in_nvml MODULE support/stand_in_nvml.cc)
+add_dependencies(agent_tests stand_in_nvml)
+target_compile_definitions(agent_tests PRIVATE
+  RIDGELINE_STAND_IN_NVML="$<TARGET_FILE:stand_in_nvml>")
+
+foreach(name downloads embedded fleet gpt2_small tiny_checkpoint verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.
   set_tests_properties(e2e.${name} PROPERTIES

@@ -18,6 +18,7 @@ struct RunOptions {
   std::map<std::string, std::string> labels;
   std::string state_dir;
   std::vector<std::string> model_dirs;
+  bool parallel_gpus = false;
   bool exit_when_idle = false;
   double idle_seconds = 60;
   // Started by `coordinator submit` for its own user: it logs little, may read any model folder,
@@ -29,13 +30,19 @@ struct GenerateOptions {
   std::string model;
   std::string prompt;
   int64_t new_tokens = 32;
-  std::string device;
+  std::string device = "cpu";
   std::string precision = "fp32";
   std::string kernels = "tuned";
 };
 
+struct SelfTestOptions {
+  std::string device;  // If empty, every GPU.
+  std::string model;   // If empty, gpt2-small with random weights.
+};
+
 absl::Status Run(const RunOptions& options);
 absl::Status ShowDevices(const std::string& agent, Format format);
+absl::Status SelfTest(const SelfTestOptions& options);
 absl::Status Generate(const GenerateOptions& options, Format format);
 
 }  // namespace ridgeline

@@ -12,7 +12,6 @@
 #include "common/interrupt.h"
 #include "common/log.h"
 #include "common/model_names.h"
-#include "common/paths.h"
 #include "common/progress_line.h"
 #include "common/spelling.h"
 #include "common/status.h"
@@ -38,20 +37,11 @@ absl::StatusOr<v1::Setup> SetupOf(const GenerateOptions& options) {
   return setup;
 }
 
-absl::StatusOr<LocalDevice> ChooseDevice(const std::string& wanted) {
-  std::vector<std::string> ids;
-  for (const LocalDevice& local : DiscoverDevices(SystemFiles(), HostName(), ProgramDirectory())) {
-    const v1::Device& device = local.device;
-    if (wanted.empty() || wanted == device.device_id() || wanted == device.backend()) return local;
-    ids.push_back(device.device_id());
-  }
-  return absl::InvalidArgumentError(absl::StrCat("this machine has no device or back end '", wanted,
-                                                 "'; it has ", absl::StrJoin(ids, ", ")));
-}
-
 absl::StatusOr<protocol::Generated> RunModel(const GenerateOptions& options, std::stop_token stop) {
   ASSIGN_OR_RETURN(v1::Setup setup, SetupOf(options));
-  ASSIGN_OR_RETURN(const LocalDevice local, ChooseDevice(options.device));
+  ASSIGN_OR_RETURN(
+      const LocalDevice local,
+      ChooseDevice(DiscoverDevices(SystemFiles(), DefaultDiscovery(HostName())), options.device));
   setup.set_threads(local.device.usable_cores());
   RETURN_IF_ERROR(CheckSupport(local.device, setup));
 
@@ -62,12 +52,12 @@ absl::StatusOr<protocol::Generated> RunModel(const GenerateOptions& options, std
       SystemClock());
   ASSIGN_OR_RETURN(const protocol::ModelSource model, models.Obtain(setup.model(), task));
   task.set_activity("waiting for another agent on this machine");
-  ASSIGN_OR_RETURN(const Descriptor host_lock, LockHost(stop));
+  ASSIGN_OR_RETURN(const HostLock host_lock, LockHost(stop));
   task.set_activity("generating");
 
   ASSIGN_OR_RETURN(const auto runner, RunnerProcess::Start(local.runner));
   const absl::Duration no_limit = absl::InfiniteDuration();
-  RETURN_IF_ERROR(runner->Ask(LoadRequest(model, setup, local.device), no_limit, stop).status());
+  RETURN_IF_ERROR(runner->Ask(LoadRequest(model, setup, local), no_limit, stop).status());
   return runner->AskFor<protocol::Generated>(protocol::Generate{options.prompt, options.new_tokens},
                                              no_limit, stop);
 }

@@ -23,6 +23,8 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
       ->type_name("DIR")
       ->check(CLI::ExistingDirectory.description(""))
       ->allow_extra_args(false);
+  run->add_flag("--parallel-gpus", options.parallel_gpus,
+                "Let discrete GPUs run at the same time, and flag their rows");
   run->add_flag("--exit-when-idle", options.exit_when_idle,
                 "Exit when no sweep is running or waiting for this agent");
   run->add_option("--idle-seconds", options.idle_seconds, "For how long (default: 60)")
@@ -46,10 +48,20 @@ CLI::App* AddGenerate(CLI::App& app, GenerateOptions& options) {
   return generate;
 }
 
+CLI::App* AddSelfTest(CLI::App& app, SelfTestOptions& options) {
+  CLI::App* test =
+      app.add_subcommand("selftest", "Test every GPU, and print a summary for a bug report");
+  test->add_option("--device", options.device, "Only this device id or back end, GPU or not");
+  test->add_option("--model", options.model,
+                   "A checkpoint (default: gpt2-small with random weights)");
+  return test;
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Runs Ridgeline's benchmark cases on this machine.", "agent");
   RunOptions run_options{.name = HostName()};
   GenerateOptions generate_options;
+  SelfTestOptions test_options;
   Format format = Format::kTable;
 
   const CLI::App* run = AddRun(app, run_options);
@@ -57,12 +69,14 @@ int Main(int argc, char** argv) {
   devices->add_option("--name", run_options.name, "The agent's name, which device ids start with");
   AddFormatOption(*devices, format);
   AddFormatOption(*AddGenerate(app, generate_options), format);
+  const CLI::App* test = AddSelfTest(app, test_options);
   if (const std::optional<int> exit = ParseCommandLine(app, argc, argv)) return *exit;
 
   SilenceGrpc();
   std::signal(SIGPIPE, SIG_IGN);  // A runner may die while it is being written to.
   if (run->parsed()) return Finish(Run(run_options));
   if (devices->parsed()) return Finish(ShowDevices(run_options.name, format));
+  if (test->parsed()) return Finish(SelfTest(test_options));
   return Finish(Generate(generate_options, format));
 }
 

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "agent/cli/commands.h"
+#include "agent/devices/gpu_inventory.h"
 #include "agent/devices/host.h"
 #include "agent/service/agent_loop.h"
 #include "common/channel.h"
@@ -69,24 +70,31 @@ absl::Status Run(const RunOptions& options) {
   ASSIGN_OR_RETURN(const std::string instance_id, InstanceId(state));
 
   const SystemFiles files;
+  DiscoveryOptions discovery = DefaultDiscovery(options.name);
+  // An embedded agent's own folder is temporary.
+  if (!options.embedded) discovery.marker_folder = state / "probes";
+  const auto discover = [&] {
+    std::vector<LocalDevice> devices = DiscoverDevices(files, discovery);
+    for (const LocalDevice& local : devices) {
+      const v1::Device& device = local.device;
+      if (!device.unusable().empty())
+        LogInfo(device.device_id(), " is unusable: ", device.unusable());
+    }
+    return devices;
+  };
   AgentOptions agent{
       .server = options.server,
-      .devices = DiscoverDevices(files, options.name, ProgramDirectory()),
-      .describe_host = [&] { return DescribeHost(files, options.name, options.labels); }};
+      .models = {.hub = HubSettingsFromEnvironment(),
+                 .model_dirs = {options.model_dirs.begin(), options.model_dirs.end()},
+                 .allow_any_folder = options.embedded},
+      .parallel_gpus = options.parallel_gpus,
+      .describe_host = [&] { return DescribeHost(files, options.name, options.labels); },
+      .discover_devices = discover,
+      .driver_stamp = [&] { return DriverStamp(files); }};
   agent.identity.set_name(options.name);
   agent.identity.set_instance_id(instance_id);
   if (options.exit_when_idle) agent.exit_when_idle = absl::Seconds(options.idle_seconds);
-  for (const auto& [device, runner] : agent.devices) {
-    if (!device.unusable().empty())
-      LogWarning(device.device_id(), " is unusable: ", device.unusable());
-  }
-
-  ModelStore models({.hub = HubSettingsFromEnvironment(),
-                     .model_dirs = {options.model_dirs.begin(), options.model_dirs.end()},
-                     .allow_any_folder = options.embedded},
-                    SystemClock());
-  LeaseExecutor executor(models);
-  return RunAgent(agent, executor, interrupted);
+  return RunAgent(agent, interrupted);
 }
 
 }  // namespace ridgeline

@@ -1,23 +1,49 @@
 #pragma once
 
+#include <absl/time/time.h>
+
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "agent/devices/gpu.h"
 #include "agent/devices/system_files.h"
+#include "agent/runners/runner_process.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {
 
-// A device of this machine, and the program that runs cases on it.
+inline constexpr const char* kNvmlLibrary = "libnvidia-ml.so.1";
+
+// A device of this machine, and how to run cases on it.
 struct LocalDevice {
   v1::Device device;
-  std::filesystem::path runner;
+  RunnerCommand runner;
+  std::string key;         // By which its runner knows it.
+  std::optional<Gpu> gpu;  // Absent for the CPU and software devices.
 };
 
-// Finds the hardware and asks each runner in `runner_folder` what it can do there. Hardware that no
-// runner can use is listed too, with the reason.
-std::vector<LocalDevice> DiscoverDevices(const SystemFiles& files, const std::string& agent,
-                                         const std::filesystem::path& runner_folder);
+struct DiscoveryOptions {
+  std::string agent;
+  // The first runner that has a back end serves it.
+  std::vector<std::filesystem::path> runner_folders;
+  std::filesystem::path marker_folder;
+  std::string nvml_library = kNvmlLibrary;
+  absl::Duration probe_timeout = absl::Minutes(1);
+};
+
+// With this user's and this installation's folders.
+DiscoveryOptions DefaultDiscovery(const std::string& agent);
+
+// Finds the hardware, and asks the runners what they can do there. The CPU comes first. Hardware
+// that a back end should reach and cannot is listed too, with the cause and the remedy; hardware
+// that a *_VISIBLE_DEVICES variable hides is not.
+std::vector<LocalDevice> DiscoverDevices(const SystemFiles& files, const DiscoveryOptions& options);
+
+// The device with that id, or else the first with that back end, a usable one if there is one.
+// InvalidArgument lists what there is.
+absl::StatusOr<LocalDevice> ChooseDevice(const std::vector<LocalDevice>& devices,
+                                         const std::string& id_or_backend);
 
 }  // namespace ridgeline

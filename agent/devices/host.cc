@@ -15,6 +15,11 @@ std::string HostName() {
   return ValidUtf8(names.nodename);
 }
 
+bool IsWsl2(const SystemFiles& files) {
+  const std::string kernel = files.Text("/proc/sys/kernel/osrelease").value_or("");
+  return kernel.find("microsoft-standard") != std::string::npos || files.Exists("/dev/dxg");
+}
+
 v1::Host DescribeHost(const SystemFiles& files, const std::string& agent,
                       const std::map<std::string, std::string>& labels) {
   v1::Host host;
@@ -34,6 +39,11 @@ v1::Host DescribeHost(const SystemFiles& files, const std::string& agent,
       {"transparent_huge_pages", files.Text("/sys/kernel/mm/transparent_hugepage/enabled")}};
   for (const auto& [name, value] : facts) {
     if (value) (*host.mutable_facts())[name] = *value;
+  }
+  if (IsWsl2(files)) {
+    (*host.mutable_facts())["wsl2"] =
+        "the CPU and NVIDIA cards through cuda can work; Vulkan drivers, AMD's sensors and CPU "
+        "energy need native Linux, and load on the Windows side goes unseen";
   }
   return host;
 }

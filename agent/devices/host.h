@@ -10,6 +10,8 @@ namespace ridgeline {
 
 std::string HostName();
 
+bool IsWsl2(const SystemFiles& files);
+
 v1::Host DescribeHost(const SystemFiles& files, const std::string& agent,
                       const std::map<std::string, std::string>& labels);
 

@@ -1,14 +1,19 @@
 #include "agent/devices/system_files.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <charconv>
 #include <fstream>
 #include <sstream>
 
+#include "common/descriptor.h"
 #include "common/text.h"
 
 namespace ridgeline {
@@ -60,6 +65,33 @@ std::vector<std::string> SystemFiles::List(const std::string& folder,
   }
   std::ranges::sort(paths);
   return paths;
+}
+
+std::optional<int64_t> SystemFiles::Hexadecimal(const std::string& path) const {
+  int64_t number = 0;
+  return absl::SimpleHexAtoi(Text(path).value_or(""), &number) ? std::optional(number)
+                                                               : std::nullopt;
+}
+
+bool SystemFiles::Exists(const std::string& path) const {
+  return access((root_ + path).c_str(), F_OK) == 0;
+}
+
+std::string SystemFiles::LinkName(const std::string& path) const {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(root_ + path, ignored).filename();
+}
+
+int SystemFiles::OpenError(const std::string& path) const {
+  const Descriptor device(open((root_ + path).c_str(), O_RDWR | O_CLOEXEC));
+  return device.valid() ? 0 : errno;
+}
+
+std::string SystemFiles::Stamp(const std::string& path) const {
+  struct stat status = {};
+  if (stat((root_ + path).c_str(), &status) != 0) return "";
+  return absl::StrCat(" ", status.st_ino, " ", status.st_mode, " ", status.st_gid, " ",
+                      status.st_size, " ", S_ISREG(status.st_mode) ? status.st_mtime : 0);
 }
 
 }  // namespace ridgeline

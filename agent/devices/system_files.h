@@ -19,6 +19,9 @@ class SystemFiles {
   std::optional<std::string> Text(const std::string& path) const;
   std::optional<int64_t> Integer(const std::string& path) const;
 
+  // Written as "0x1002".
+  std::optional<int64_t> Hexadecimal(const std::string& path) const;
+
   // From the first line that is `key`, then white space, ":" or "=", then the value.
   std::optional<std::string> Field(const std::string& path, std::string_view key) const;
   // The number that such a value starts with.
@@ -26,6 +29,18 @@ class SystemFiles {
 
   // The paths in `folder` whose names start with `prefix`, sorted.
   std::vector<std::string> List(const std::string& folder, std::string_view prefix = "") const;
+
+  bool Exists(const std::string& path) const;
+
+  // The last part of a symbolic link's target. Empty for anything else.
+  std::string LinkName(const std::string& path) const;
+
+  // The errno of opening a device to read and write, or 0.
+  int OpenError(const std::string& path) const;
+
+  // Changes when the file is replaced or its owner or mode changes, and for a regular file its
+  // content.
+  std::string Stamp(const std::string& path) const;
 
  private:
   std::string root_;

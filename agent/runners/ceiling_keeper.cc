@@ -62,6 +62,15 @@ std::vector<MemoryLevel> LevelsToProbe(const std::vector<CacheLevel>& caches, in
   return levels;
 }
 
+std::vector<MemoryLevel> GpuLevelsToProbe(int64_t cache_bytes, std::optional<int64_t> spare_bytes) {
+  std::vector<MemoryLevel> levels;
+  // A smaller cache is read in less time than a launch takes.
+  if (cache_bytes >= 16 << 20) levels.push_back({"cache", cache_bytes, cache_bytes / 2});
+  const int64_t wanted = std::max<int64_t>(16 * cache_bytes, 512 << 20);
+  levels.push_back({"main", 0, std::min(spare_bytes.value_or(4 * wanted) / 4, wanted)});
+  return levels;
+}
+
 absl::StatusOr<Ceilings> CeilingKeeper::Measure(int64_t passes,
                                                 const std::optional<Ceilings>& earlier) const {
   ASSIGN_OR_RETURN(const ProbeRun run, run_probes_(passes));

@@ -16,6 +16,9 @@ namespace ridgeline {
 std::vector<MemoryLevel> LevelsToProbe(const std::vector<CacheLevel>& caches, int threads,
                                        std::optional<int64_t> spare_bytes);
 
+// The same for a GPU, whose last-level cache has `cache_bytes`, or 0 if that is unknown.
+std::vector<MemoryLevel> GpuLevelsToProbe(int64_t cache_bytes, std::optional<int64_t> spare_bytes);
+
 // Decides when a device's ceilings are measured, checked or taken as they are.
 class CeilingKeeper {
  public:

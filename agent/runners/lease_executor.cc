@@ -4,9 +4,9 @@
 #include <absl/strings/str_join.h>
 
 #include "agent/devices/cgroup.h"
-#include "agent/runners/host_lock.h"
 #include "agent/runners/roof_checker.h"
 #include "agent/runners/supervisor.h"
+#include "agent/telemetry/device_telemetry.h"
 #include "common/conversions.h"
 #include "common/log.h"
 #include "common/paths.h"
@@ -39,12 +39,13 @@ absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup) {
 }
 
 protocol::Load LoadRequest(const protocol::ModelSource& model, const v1::Setup& setup,
-                           const v1::Device& device) {
+                           const LocalDevice& local) {
   return {model,
-          {.backend = device.backend(),
+          {.backend = local.device.backend(),
            .precision = ParsePrecision(setup.precision()),
            .kernels = ParseKernels(setup.kernels()),
-           .threads = setup.threads()},
+           .threads = setup.threads(),
+           .device = local.key},
           CacheHome() / "ridgeline/reference-logits"};
 }
 
@@ -71,16 +72,22 @@ absl::Status LeaseExecutor::Run(Execution& execution) {
   const Task& task = execution.task;
   RETURN_IF_ERROR(CheckSupport(execution.device.device, setup));
   ASSIGN_OR_RETURN(const protocol::ModelSource model, models_.Obtain(setup.model(), task));
-  execution.load = LoadRequest(model, setup, execution.device.device);
+  execution.load = LoadRequest(model, setup, execution.device);
   *execution.base.mutable_shape() = ToProto(model.shape);
   execution.base.set_model_digest(model.digest);
   if (!model.folder.empty() && !Tokenizer::IsIn(model.folder))
     execution.base.add_flags("no-tokenizer");
 
+  const std::optional<Gpu>& gpu = execution.device.gpu;
+  if (use_ == HostUse::kBesideOtherGpus) execution.base.add_flags("parallel-gpus");
+  if (gpu && !gpu->parent_uuid.empty()) execution.base.add_flags("mig");
+
   task.set_activity("waiting for another agent on this machine");
-  ASSIGN_OR_RETURN(const Descriptor host_lock, LockHost(task.stop));
+  const std::string card = !gpu ? "" : gpu->uuid.empty() ? gpu->pci_address : gpu->uuid;
+  ASSIGN_OR_RETURN(const HostLock host_lock, LockHost(task.stop, use_, card));
   // A new setup gets a new process, so that nothing of the last one counts as its memory.
-  if (loaded_ != execution.load || !runner_->IsAlive()) Rest();
+  const bool same_device = std::exchange(loaded_device_id_, lease.device_id()) == lease.device_id();
+  if (!same_device || loaded_ != execution.load || !runner_->IsAlive()) Rest();
   SkipWhatCannotFit(execution);
   if (execution.pending.empty()) return absl::OkStatus();
 
@@ -100,15 +107,25 @@ absl::Status LeaseExecutor::Run(Execution& execution) {
   return absl::OkStatus();
 }
 
-std::optional<int64_t> LeaseExecutor::MemoryForRunner() const {
-  const std::optional<int64_t> free = AvailableMemoryBytes(files_);
-  if (!free || !runner_) return free;
+// An integrated GPU has what is free on the host, and whatever the firmware reserves for it.
+std::optional<int64_t> LeaseExecutor::FreeMemory(const LocalDevice& local) const {
+  const std::optional<int64_t> on_host = AvailableMemoryBytes(files_);
+  if (!local.gpu || local.gpu->memory_bytes == 0) return local.gpu ? std::nullopt : on_host;
+  if (local.gpu->kind == "discrete-gpu" || !on_host) return local.gpu->memory_bytes;
+  const auto reserved = files_.Integer(local.gpu->sysfs_folder + "/mem_info_vram_total");
+  return std::min(local.gpu->memory_bytes, *on_host + reserved.value_or(0));
+}
+
+std::optional<int64_t> LeaseExecutor::MemoryForRunner(const LocalDevice& local) const {
+  const std::optional<int64_t> free = FreeMemory(local);
+  if (!free || !runner_ || local.gpu) return free;
   const std::string status = absl::StrCat("/proc/", runner_->pid(), "/status");
-  return *free + 1024 * files_.IntegerField(status, "RssAnon").value_or(0);
+  return *free + 1024 * (files_.IntegerField(status, "RssAnon").value_or(0) +
+                         files_.IntegerField(status, "RssShmem").value_or(0));
 }
 
 void LeaseExecutor::SkipWhatCannotFit(Execution& execution) const {
-  const std::optional<int64_t> available = MemoryForRunner();
+  const std::optional<int64_t> available = MemoryForRunner(execution.device);
   const Shape& shape = execution.load.model.shape;
   const Setup& setup = execution.load.setup;
   std::erase_if(execution.pending, [&](const v1::Attempt& attempt) {
@@ -127,26 +144,27 @@ void LeaseExecutor::SkipWhatCannotFit(Execution& execution) const {
 }
 
 CeilingKeeper LeaseExecutor::NewCeilingKeeper(const Execution& execution) {
-  const auto levels = [this, &execution] {
-    return LevelsToProbe(CacheLevels(files_, AllowedCpus()), execution.load.setup.threads,
-                         AvailableMemoryBytes(files_));
+  const LocalDevice& local = execution.device;
+  const auto levels = [this, &local, threads = execution.load.setup.threads] {
+    return threads > 0
+               ? LevelsToProbe(CacheLevels(files_, AllowedCpus()), threads, FreeMemory(local))
+               : GpuLevelsToProbe(local.gpu ? local.gpu->cache_bytes : 0, FreeMemory(local));
   };
   const auto run_probes = [=, this,
                            &execution](int64_t passes) -> absl::StatusOr<CeilingKeeper::ProbeRun> {
     execution.task.set_activity("measuring the device's ceilings");
     protocol::Calibrate request{execution.load.setup, levels(), passes};
     // The model may have left no room to probe main memory again.
-    const std::optional<int64_t> spare = AvailableMemoryBytes(files_);
+    const std::optional<int64_t> spare = FreeMemory(execution.device);
     if (spare && request.levels.back().probe_bytes > *spare) request.levels.pop_back();
-    Telemetry telemetry(files_, AllowedCpus(), runner_->pid(), SystemClock());
-    ASSIGN_OR_RETURN(protocol::Probed probed,
-                     runner_->AskFor<protocol::Probed>(
-                         request, SetUpTimeout(execution.lease.method()), execution.task.stop));
-    telemetry.NoteTurn(0);
-    v1::Result conditions;
-    telemetry.Conclude(0, conditions);
-    return CeilingKeeper::ProbeRun{std::move(probed.samples),
-                                   std::ranges::count(conditions.flags(), "contended") > 0};
+    Telemetry telemetry = TelemetryFor(execution.device, files_, runner_->pid());
+    auto probed = runner_->AskFor<protocol::Probed>(request, SetUpTimeout(execution.lease.method()),
+                                                    execution.task.stop);
+    // On a GPU that shows only now. The samples from before loading then stand alone.
+    if (absl::IsResourceExhausted(probed.status()) && loaded_)
+      return CeilingKeeper::ProbeRun{.contended = true};
+    RETURN_IF_ERROR(probed.status());
+    return CeilingKeeper::ProbeRun{std::move(probed->samples), telemetry.WasContended()};
   };
   return {levels(), run_probes};
 }
@@ -166,7 +184,7 @@ void LeaseExecutor::Measure(Execution& execution, CeilingKeeper& keeper) {
   const v1::Method& method = execution.lease.method();
   execution.task.set_activity(absl::StrCat("measuring ", setup.model().name(), ", ",
                                            setup.precision(), ", ", setup.kernels()));
-  Telemetry telemetry(files_, AllowedCpus(), runner_->pid(), SystemClock());
+  Telemetry telemetry = TelemetryFor(execution.device, files_, runner_->pid());
   protocol::Measure request{.sampling = SamplingOf(method),
                             .profile = method.profile(),
                             .energy_window_seconds = telemetry.EnergyWindowSeconds()};

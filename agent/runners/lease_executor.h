@@ -7,6 +7,7 @@
 #include "agent/devices/discovery.h"
 #include "agent/models/model_store.h"
 #include "agent/runners/ceiling_keeper.h"
+#include "agent/runners/host_lock.h"
 #include "agent/runners/lease_listener.h"
 #include "agent/runners/runner_process.h"
 
@@ -17,13 +18,14 @@ absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup);
 
 // The request that loads a setup's model on a device. Throws Error for words that it does not know.
 protocol::Load LoadRequest(const protocol::ModelSource& model, const v1::Setup& setup,
-                           const v1::Device& device);
+                           const LocalDevice& local);
 
 // Does the work of leases, one at a time, and keeps its runner between those of one setup.
 class LeaseExecutor {
  public:
   // `models` must outlive the executor.
-  explicit LeaseExecutor(ModelStore& models) : models_(models) {}
+  explicit LeaseExecutor(ModelStore& models, HostUse use = HostUse::kAlone)
+      : models_(models), use_(use) {}
 
   // Gets the model, takes the host's lock, establishes the ceilings and measures. Unless it is
   // stopped, at least one attempt gets a result, so a sweep always moves on.
@@ -51,12 +53,15 @@ class LeaseExecutor {
   CeilingKeeper NewCeilingKeeper(const Execution& execution);
   void Measure(Execution& execution, CeilingKeeper& keeper);
   // Between requests: what the system has free, and what the runner would give up.
-  std::optional<int64_t> MemoryForRunner() const;
+  std::optional<int64_t> MemoryForRunner(const LocalDevice& local) const;
+  std::optional<int64_t> FreeMemory(const LocalDevice& local) const;
 
   ModelStore& models_;
+  HostUse use_;
   SystemFiles files_;
   std::unique_ptr<RunnerProcess> runner_;
   std::optional<protocol::Load> loaded_;
+  std::string loaded_device_id_;
 };
 
 }  // namespace ridgeline

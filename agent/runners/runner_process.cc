@@ -44,16 +44,16 @@ absl::Status ToStatus(const protocol::Failed& failure) {
   return ToStatus(Error(failure.fault, failure.message));
 }
 
-absl::StatusOr<std::unique_ptr<RunnerProcess>> RunnerProcess::Start(
-    const std::filesystem::path& program) {
+absl::StatusOr<std::unique_ptr<RunnerProcess>> RunnerProcess::Start(const RunnerCommand& command) {
   ASSIGN_OR_RETURN(Pipe requests, NewPipe());
   ASSIGN_OR_RETURN(Pipe events, NewPipe());
   ASSIGN_OR_RETURN(Pipe errors, NewPipe());
   std::unique_ptr<RunnerProcess> runner(new RunnerProcess);
-  ASSIGN_OR_RETURN(runner->process_, Subprocess::Start({.arguments = {program},
+  ASSIGN_OR_RETURN(runner->process_, Subprocess::Start({.arguments = {command.program},
                                                         .input = requests.read.get(),
                                                         .output = events.write.get(),
-                                                        .errors = errors.write.get()}));
+                                                        .errors = errors.write.get(),
+                                                        .environment = command.environment}));
   runner->requests_ = std::move(requests.write);
   runner->events_ = std::move(events.read);
   runner->errors_ = std::move(errors.read);

@@ -25,11 +25,18 @@ class RunnerEvents {
   virtual absl::StatusOr<protocol::Event> Receive(absl::Duration timeout, std::stop_token stop) = 0;
 };
 
-// A runner as a child process, which is killed on destruction. Start it from the main thread: a
-// runner dies with the thread that started it. The process must ignore SIGPIPE. Not thread-safe.
+struct RunnerCommand {
+  std::filesystem::path program;
+  std::map<std::string, std::string> environment;  // Set on top of the agent's.
+
+  bool operator==(const RunnerCommand&) const = default;
+};
+
+// A runner as a child process, which is killed on destruction, and dies with the thread that
+// started it. The process must ignore SIGPIPE. Not thread-safe.
 class RunnerProcess : public RunnerEvents {
  public:
-  static absl::StatusOr<std::unique_ptr<RunnerProcess>> Start(const std::filesystem::path& program);
+  static absl::StatusOr<std::unique_ptr<RunnerProcess>> Start(const RunnerCommand& command);
 
   // If the runner has died, the next Receive says so.
   void Send(const protocol::Request& request);

@@ -35,9 +35,19 @@ absl::Duration Supervisor::Patience() const {
          (clock_.Monotonic() - turn_start_);
 }
 
+absl::StatusOr<protocol::Event> Supervisor::Await(RunnerEvents& runner, std::stop_token stop) {
+  while (announced_ != nullptr) {
+    telemetry_.Poll(announced_ - entries_.data());
+    if (Patience() <= telemetry_.PollEvery()) break;
+    absl::StatusOr<protocol::Event> event = runner.Receive(telemetry_.PollEvery(), stop);
+    if (!absl::IsDeadlineExceeded(event.status())) return event;
+  }
+  return runner.Receive(Patience(), stop);
+}
+
 bool Supervisor::Follow(RunnerEvents& runner, std::stop_token stop) {
   while (true) {
-    const absl::StatusOr<protocol::Event> event = runner.Receive(Patience(), stop);
+    const absl::StatusOr<protocol::Event> event = Await(runner, stop);
     if (event.ok() && std::holds_alternative<protocol::Done>(*event)) {
       announced_ = nullptr;
       Charge(absl::InternalError("the runner finished without a word on this case"));

@@ -49,6 +49,7 @@ class Supervisor {
   };
 
   absl::Duration Patience() const;
+  absl::StatusOr<protocol::Event> Await(RunnerEvents& runner, std::stop_token stop);
   absl::Status Handle(const protocol::Event& event);
   void AddRound(Entry& entry, const protocol::Sampled& sampled);
   void Complete(Entry& entry, const protocol::Ended& ended);

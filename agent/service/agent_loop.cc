@@ -1,5 +1,9 @@
 #include "agent/service/agent_loop.h"
 
+#include <map>
+#include <mutex>
+#include <thread>
+
 #include "agent/service/lease_keeper.h"
 #include "common/channel.h"
 #include "common/log.h"
@@ -13,66 +17,115 @@ using Stub = v1::AgentService::Stub;
 
 constexpr absl::Duration kLongestPoll = absl::Seconds(5);
 
+// Devices that take turns on one lease at a time.
+struct Lane {
+  std::vector<LocalDevice> devices;
+  HostUse use = HostUse::kAlone;
+};
+
+std::vector<Lane> LanesOf(const std::vector<LocalDevice>& devices, bool parallel_gpus) {
+  std::map<std::string, Lane> by_card;
+  for (const LocalDevice& local : devices) {
+    const bool own = parallel_gpus && local.device.kind() == "discrete-gpu";
+    Lane& lane = by_card[own ? local.device.hardware_id() : ""];
+    lane.devices.push_back(local);
+    lane.use = own ? HostUse::kBesideOtherGpus : HostUse::kAlone;
+  }
+  std::vector<Lane> lanes;
+  lanes.reserve(by_card.size());
+  for (auto& [card, lane] : by_card) lanes.push_back(std::move(lane));
+  return lanes;
+}
+
 class Agent {
  public:
   Agent(const AgentOptions& options, const std::shared_ptr<grpc::Channel>& channel,
-        LeaseExecutor& executor, std::stop_token stop)
-      : options_(options), stub_(channel), executor_(executor), stop_(std::move(stop)) {}
+        std::stop_token stop)
+      : options_(options), stub_(channel), stop_(std::move(stop)) {}
 
   absl::Status Run() {
-    while (!stop_.stop_requested()) {
-      const absl::Status status = registered_ ? WorkOnce() : Register();
-      if (stop_.stop_requested()) break;
-      RETURN_IF_ERROR(Recover(status));
-      if (IdleTimeLeft() <= absl::ZeroDuration()) {
-        if (!registered_) return WithContext(status, "gave up on " + options_.server);
-        LogInfo("exiting, since no sweep needs this agent");
-        break;
-      }
+    while (!stop_.stop_requested() && !outcome_) {
+      stamp_ = options_.driver_stamp();
+      devices_ = options_.discover_devices();
+      registered_ = false;
+      const std::vector<Lane> lanes = LanesOf(devices_, options_.parallel_gpus);
+      std::vector<std::jthread> threads;
+      threads.reserve(lanes.size());
+      for (const Lane& lane : lanes) threads.emplace_back([&] { RunLane(lane); });
     }
     v1::SignOffRequest request;
     *request.mutable_agent() = options_.identity;
     Call(stub_, &Stub::SignOff, request, {.timeout = absl::Seconds(2)}).IgnoreError();
-    return absl::OkStatus();
+    return outcome_.value_or(absl::OkStatus());
   }
 
  private:
-  absl::Duration IdleTimeLeft() const {
-    return options_.exit_when_idle.value_or(absl::InfiniteDuration()) -
-           (clock_.Monotonic() - last_needed_);
+  // Returns when the agent is to exit, or a driver has changed.
+  void RunLane(const Lane& lane) {
+    ModelStore models(options_.models, clock_);
+    LeaseExecutor executor(models, lane.use);
+    while (!stop_.stop_requested()) {
+      if (options_.driver_stamp() != stamp_) {
+        return LogInfo("a driver has changed, so the devices are probed again");
+      }
+      absl::Status status = EnsureRegistered();
+      if (status.ok()) status = WorkOnce(lane, executor);
+      if (stop_.stop_requested() || !GoesOnAfter(status)) return;
+      if (status.ok() || absl::IsNotFound(status)) continue;
+      executor.Rest();
+      clock_.Sleep(absl::Milliseconds(500), stop_);
+    }
   }
 
-  absl::Status Register() {
+  absl::Duration IdleTimeLeft() {
+    const std::scoped_lock lock(mutex_);
+    const absl::Duration idle =
+        leases_held_ > 0 ? absl::ZeroDuration() : clock_.Monotonic() - last_needed_;
+    return options_.exit_when_idle.value_or(absl::InfiniteDuration()) - idle;
+  }
+
+  void NoteNeeded(int more_leases) {
+    const std::scoped_lock lock(mutex_);
+    leases_held_ += more_leases;
+    last_needed_ = clock_.Monotonic();
+  }
+
+  absl::Status EnsureRegistered() {
+    const std::scoped_lock lock(mutex_);
+    if (registered_) return absl::OkStatus();
     v1::RegisterRequest request;
     *request.mutable_agent() = options_.identity;
     *request.mutable_host() = options_.describe_host();
-    for (const LocalDevice& local : options_.devices) *request.add_devices() = local.device;
+    for (const LocalDevice& local : devices_) *request.add_devices() = local.device;
     RETURN_IF_ERROR(Call(stub_, &Stub::Register, request, {.stop = stop_}).status());
     LogInfo("registered as ", options_.identity.name(), " with ", options_.server);
     registered_ = true;
-    return WorkOnce();
-  }
-
-  absl::Status WorkOnce() {
-    v1::AcquireLeaseRequest request;
-    *request.mutable_agent() = options_.identity;
-    request.set_wait_seconds(absl::ToDoubleSeconds(std::min(kLongestPoll, IdleTimeLeft())));
-    ASSIGN_OR_RETURN(const auto response,
-                     Call(stub_, &Stub::AcquireLease, request, {.stop = stop_}));
-    if (response.has_lease()) {
-      Hold(response.lease());
-    } else {
-      executor_.Rest();
-    }
-    if (response.has_lease() || response.work_pending()) last_needed_ = clock_.Monotonic();
     return absl::OkStatus();
   }
 
-  void Hold(const v1::Lease& lease) {
+  absl::Status WorkOnce(const Lane& lane, LeaseExecutor& executor) {
+    v1::AcquireLeaseRequest request;
+    *request.mutable_agent() = options_.identity;
+    request.set_wait_seconds(absl::ToDoubleSeconds(std::min(kLongestPoll, IdleTimeLeft())));
+    for (const LocalDevice& local : lane.devices) request.add_device_ids(local.device.device_id());
+    ASSIGN_OR_RETURN(const auto response,
+                     Call(stub_, &Stub::AcquireLease, request, {.stop = stop_}));
+    if (response.work_pending()) NoteNeeded(0);
+    if (!response.has_lease()) {
+      executor.Rest();
+      return absl::OkStatus();
+    }
+    NoteNeeded(+1);
+    Hold(response.lease(), executor);
+    NoteNeeded(-1);
+    return absl::OkStatus();
+  }
+
+  void Hold(const v1::Lease& lease, LeaseExecutor& executor) {
     LocalDevice device;
     device.device.set_device_id(lease.device_id());
     device.device.set_unusable("the agent no longer has this device");
-    for (const LocalDevice& local : options_.devices) {
+    for (const LocalDevice& local : devices_) {
       if (local.device.device_id() == lease.device_id()) device = local;
     }
     LogInfo("sweep ", lease.sweep_id(), ": ", Counted(lease.attempts_size(), "case"), " of ",
@@ -80,45 +133,53 @@ class Agent {
     LeaseKeeper keeper({stub_, options_.identity, device.device, options_.describe_host, stop_,
                         options_.exit_when_idle.value_or(absl::InfiniteDuration())},
                        lease);
-    executor_.Execute(lease, device, keeper, keeper.stop_work());
+    // Or the lease is handed back, so that no result carries the name of a replaced driver.
+    if (options_.driver_stamp() == stamp_)
+      executor.Execute(lease, device, keeper, keeper.stop_work());
   }
 
-  // Returns the errors that trying again cannot mend.
-  absl::Status Recover(const absl::Status& status) {
+  bool GoesOnAfter(const absl::Status& status) {
+    const bool idle = IdleTimeLeft() <= absl::ZeroDuration();
+    const std::scoped_lock lock(mutex_);
+    if (outcome_) return false;
+    const bool failing = !status.ok() && !absl::IsNotFound(status);
     if (absl::IsAlreadyExists(status) || absl::IsInvalidArgument(status) ||
         absl::IsUnimplemented(status)) {
-      return absl::AbortedError(
+      outcome_ = absl::AbortedError(
           absl::StrCat(options_.server, " refused this agent: ", status.message()));
-    }
-    if (!status.ok()) registered_ = false;
-    const bool failing = !status.ok() && !absl::IsNotFound(status);
-    if (failing && !was_failing_) {
+    } else if (idle) {
+      if (!failing) LogInfo("exiting, since no sweep needs this agent");
+      outcome_ = failing ? WithContext(status, "gave up on " + options_.server) : absl::OkStatus();
+    } else if (failing && !was_failing_) {
       LogWarning("cannot reach the coordinator at ", options_.server, " (", status.message(),
                  "); trying again until it answers");
     }
     was_failing_ = failing;
-    if (failing) {
-      executor_.Rest();
-      clock_.Sleep(absl::Milliseconds(500), stop_);
-    }
-    return absl::OkStatus();
+    if (!status.ok()) registered_ = false;
+    return !outcome_;
   }
 
   const AgentOptions& options_;
   Stub stub_;
-  LeaseExecutor& executor_;
   std::stop_token stop_;
   Clock& clock_ = SystemClock();
+  // These two change only while no lane runs.
+  std::string stamp_;
+  std::vector<LocalDevice> devices_;
+
+  std::mutex mutex_;
+  std::optional<absl::Status> outcome_;
   absl::Duration last_needed_ = clock_.Monotonic();
+  int leases_held_ = 0;
   bool registered_ = false;
   bool was_failing_ = false;
 };
 
 }  // namespace
 
-absl::Status RunAgent(const AgentOptions& options, LeaseExecutor& executor, std::stop_token stop) {
+absl::Status RunAgent(const AgentOptions& options, std::stop_token stop) {
   ASSIGN_OR_RETURN(const auto channel, OpenChannel(options.server));
-  return Agent(options, channel, executor, std::move(stop)).Run();
+  return Agent(options, channel, std::move(stop)).Run();
 }
 
 }  // namespace ridgeline

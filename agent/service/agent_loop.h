@@ -17,14 +17,20 @@ namespace ridgeline {
 struct AgentOptions {
   std::string server;
   v1::AgentIdentity identity;
-  std::vector<LocalDevice> devices;
-  std::function<v1::Host()> describe_host;
+  ModelStoreOptions models;
+  // Each discrete GPU works beside the others, instead of in turn.
+  bool parallel_gpus = false;
   // Return after this long with no sweep running or waiting for this agent.
   std::optional<absl::Duration> exit_when_idle;
+
+  std::function<v1::Host()> describe_host;
+  std::function<std::vector<LocalDevice>()> discover_devices;
+  // When this changes, the devices are discovered again.
+  std::function<std::string()> driver_stamp;
 };
 
 // Registers, and works on one lease after another until a stop is requested. It keeps trying while
 // the coordinator is away, and returns an error only if the coordinator refuses this agent.
-absl::Status RunAgent(const AgentOptions& options, LeaseExecutor& executor, std::stop_token stop);
+absl::Status RunAgent(const AgentOptions& options, std::stop_token stop);
 
 }  // namespace ridgeline

@@ -39,20 +39,25 @@ void Conditions::Add(const HostReading& before, const HostReading& after, double
   on_battery_ = on_battery_ || after.on_battery;
 }
 
-void Conditions::Conclude(double best_clock_mhz, v1::Result& result) const {
+bool Conditions::Exceeds(const char* name, double mean) const {
+  const auto total = totals_.find(name);
+  return total != totals_.end() &&
+         total->second.amount > mean * total->second.seconds + kTickErrorSeconds;
+}
+
+// In cores, not as a share of the machine: one delayed thread holds up all the others.
+bool Conditions::IsContended(double spare_cores) const {
+  return Exceeds(kOtherLoad, spare_cores + 0.2) || Exceeds(kSteal, 0.1 * (1 + spare_cores));
+}
+
+void Conditions::Conclude(const Limits& limits, v1::Result& result) const {
   auto& means = *result.mutable_conditions();
   for (const auto& [name, total] : totals_) {
     if (total.seconds > 0) means[name] = std::max(total.amount, 0.0) / total.seconds;
   }
-  const auto exceeds = [&](const char* name, double mean) {
-    const auto total = totals_.find(name);
-    return total != totals_.end() &&
-           total->second.amount > mean * total->second.seconds + kTickErrorSeconds;
-  };
-  // In cores, not as a share of the machine: one delayed thread holds up all the others.
-  if (exceeds(kOtherLoad, 0.2) || exceeds(kSteal, 0.1)) result.add_flags("contended");
-  const bool slowed = means.contains(kClock) && means[kClock] < 0.8 * best_clock_mhz;
-  if (slowed || exceeds(kQuotaThrottled, 0.01) || exceeds(kThermalThrottles, 0)) {
+  if (IsContended(limits.spare_cores)) result.add_flags("contended");
+  const bool slowed = means.contains(kClock) && means[kClock] < 0.8 * limits.best_clock_mhz;
+  if (slowed || Exceeds(kQuotaThrottled, 0.01) || Exceeds(kThermalThrottles, 0)) {
     result.add_flags("throttled");
   }
   if (on_battery_) result.add_flags("on-battery");

@@ -14,9 +14,17 @@ class Conditions {
   // `seconds` lie between the two readings.
   void Add(const HostReading& before, const HostReading& after, double seconds);
 
-  // Writes the evidence and the flags that it supports. `best_clock_mhz` is the highest clock that
-  // the lease has seen under load.
-  void Conclude(double best_clock_mhz, v1::Result& result) const;
+  struct Limits {
+    // Cores that others may use without being in the way.
+    double spare_cores = 0;
+    // The highest clock that the lease has seen under load. 0 if the CPU's clock does not matter.
+    double best_clock_mhz = 0;
+  };
+
+  bool IsContended(double spare_cores) const;
+
+  // Writes the evidence and the flags that it supports.
+  void Conclude(const Limits& limits, v1::Result& result) const;
 
  private:
   // An amount, and the time over which it could be read.
@@ -24,6 +32,8 @@ class Conditions {
     double amount = 0;
     double seconds = 0;
   };
+
+  bool Exceeds(const char* name, double mean) const;
 
   std::map<std::string, Total> totals_;
   bool on_battery_ = false;

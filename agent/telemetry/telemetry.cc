@@ -13,30 +13,48 @@ constexpr absl::Duration kLeastBetweenReadings = absl::Milliseconds(100);
 }  // namespace
 
 Telemetry::Telemetry(const SystemFiles& files, std::vector<int> cpus, pid_t runner,
-                     const Clock& clock)
+                     const Clock& clock, Subject subject)
     : files_(files),
       cpus_(std::move(cpus)),
       runner_(runner),
       clock_(clock),
+      kind_(std::move(subject.kind)),
       reading_(ReadHost(files, cpus_, runner)),
-      read_at_(clock.Monotonic()) {}
-
-double Telemetry::EnergyWindowSeconds() const { return ReadRapl(files_).empty() ? 0 : 2; }
-
-void Telemetry::OpenEnergyWindow() {
-  window_start_ = ReadRapl(files_);
-  window_opened_at_ = clock_.Monotonic();
+      read_at_(clock.Monotonic()) {
+  if (subject.sensor) gpu_.emplace(std::move(subject.sensor), clock);
 }
 
-std::optional<v1::Energy> Telemetry::CloseEnergyWindow(double seconds, int64_t tokens) const {
+absl::Duration Telemetry::PollEvery() const {
+  return gpu_ ? GpuWatch::kReadEvery : absl::InfiniteDuration();
+}
+
+void Telemetry::Poll(size_t index) {
+  if (gpu_) gpu_->Poll(index);
+}
+
+double Telemetry::EnergyWindowSeconds() const {
+  if (gpu_) return GpuWatch::kWindowSeconds;
+  return OnCpu() && !ReadRapl(files_).empty() ? 2 : 0;
+}
+
+void Telemetry::OpenEnergyWindow() {
+  window_opened_at_ = clock_.Monotonic();
+  if (gpu_) return gpu_->OpenWindow();
+  window_start_ = ReadRapl(files_);
+}
+
+std::optional<v1::Energy> Telemetry::CloseEnergyWindow(double seconds, int64_t tokens) {
   const double watched = absl::ToDoubleSeconds(clock_.Monotonic() - window_opened_at_);
-  const std::optional<double> watts = RaplWatts(window_start_, ReadRapl(files_), watched);
+  const std::optional<double> watts =
+      gpu_ ? gpu_->CloseWindow() : RaplWatts(window_start_, ReadRapl(files_), watched);
   // If the agent heard late of either end, the counters cover something else than the runs.
   if (!watts || tokens <= 0 || std::abs(watched - seconds) > 0.1 * seconds) return std::nullopt;
   v1::Energy energy;
   energy.set_power_w(*watts);
   energy.set_joules_per_token(*watts * seconds / tokens);
-  energy.set_scope("cpu-package");
+  energy.set_scope(OnCpu()                     ? "cpu-package"
+                   : kind_ == "integrated-gpu" ? "apu-package"
+                                               : "gpu-board");
   return energy;
 }
 
@@ -47,7 +65,20 @@ void Telemetry::NoteTurn(size_t index) {
 
 void Telemetry::Conclude(size_t index, v1::Result& result) {
   if (turns_since_reading_.contains(index)) Read();
-  conditions_[index].Conclude(best_clock_mhz_, result);
+  conditions_[index].Conclude({SpareCores(), OnCpu() ? best_clock_mhz_ : 0}, result);
+  if (gpu_) gpu_->Conclude(index, result);
+}
+
+bool Telemetry::WasContended() {
+  Conditions conditions;
+  conditions.Add(reading_, ReadHost(files_, cpus_, runner_),
+                 absl::ToDoubleSeconds(clock_.Monotonic() - read_at_));
+  return conditions.IsContended(SpareCores()) || (gpu_ && gpu_->IsShared());
+}
+
+// A discrete card needs only a thread or two to feed it.
+double Telemetry::SpareCores() const {
+  return kind_ == "discrete-gpu" ? std::max(cpus_.size() - 2.0, 0.0) : 0;
 }
 
 void Telemetry::Read() {

@@ -6,29 +6,46 @@
 #include <vector>
 
 #include "agent/telemetry/conditions.h"
+#include "agent/telemetry/gpu_watch.h"
 #include "agent/telemetry/rapl.h"
 #include "common/clock.h"
 
 namespace ridgeline {
 
-// Watches the host during one Measure request. It reads only between turns, never on a timer, so
-// that it takes no core from a timed run. Cases are known by their index in the request.
+// Watches the host and the device during one request. It reads the host only between turns, never
+// on a timer, so that it takes no core from a timed run. Cases are known by their index.
 class Telemetry {
  public:
+  // The device that the cases run on.
+  struct Subject {
+    std::string kind;                   // Empty for the CPU too.
+    std::unique_ptr<GpuSensor> sensor;  // Null if it has none.
+  };
+
   // `files` and `clock` must outlive it. `cpus` are the agent's.
-  Telemetry(const SystemFiles& files, std::vector<int> cpus, pid_t runner, const Clock& clock);
+  Telemetry(const SystemFiles& files, std::vector<int> cpus, pid_t runner, const Clock& clock,
+            Subject subject = {});
+
+  // During a case's turn, call Poll at its start and then at least this often.
+  absl::Duration PollEvery() const;
+  void Poll(size_t index);
 
   // How long an energy window should be. 0 if energy cannot be read here.
   double EnergyWindowSeconds() const;
   void OpenEnergyWindow();
   // The runner's runs since the opening took `seconds`, and handled `tokens`.
-  std::optional<v1::Energy> CloseEnergyWindow(double seconds, int64_t tokens) const;
+  std::optional<v1::Energy> CloseEnergyWindow(double seconds, int64_t tokens);
 
   void NoteTurn(size_t index);
   // Writes the case's conditions and flags.
   void Conclude(size_t index, v1::Result& result);
 
+  // Whether other load was in the way since the last turn, or the start.
+  bool WasContended();
+
  private:
+  bool OnCpu() const { return !kind_.ends_with("-gpu"); }
+  double SpareCores() const;
   void Read();
 
   const SystemFiles& files_;
@@ -36,6 +53,8 @@ class Telemetry {
   pid_t runner_;
   const Clock& clock_;
 
+  std::string kind_;
+  std::optional<GpuWatch> gpu_;
   HostReading reading_;
   absl::Duration read_at_;
   std::set<size_t> turns_since_reading_;

@@ -7,7 +7,10 @@
 namespace ridgeline {
 
 std::string DeviceText(const ResultRow& row) {
-  return Printable(absl::StrCat(row.Text("device_name"), " (", row.Text("device_id"), ")"));
+  return Printable(
+      absl::StrCat(row.Text("device_name"),
+                   row.Text("device_kind") == "software" ? ", a software device (" : " (",
+                   row.Text("device_id"), ")"));
 }
 
 std::string SetupText(const ResultRow& row) {

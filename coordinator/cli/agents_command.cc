@@ -14,7 +14,7 @@ namespace {
 std::string StateOf(const v1::AgentStatus& agent, const v1::Device& device) {
   if (!agent.connected()) return "offline";
   if (!device.unusable().empty()) return "unusable";
-  return agent.busy_device_id() == device.device_id() ? "busy" : "idle";
+  return std::ranges::count(agent.busy_device_ids(), device.device_id()) > 0 ? "busy" : "idle";
 }
 
 void PrintForPeople(const v1::ListAgentsResponse& fleet) {

@@ -106,8 +106,9 @@ void WriteRows(const std::vector<Explanation>& explanations, Format format) {
             {point.roof_fraction() * point.latency_s(),
              point.cost.bytes() / point.roofs.bytes_per_second, CellOf(series.compute_from_batch),
              CellOf(LevelsOffAtBatch(series)), doubled ? Cell(doubling->measured) : Cell(),
-             doubled ? Cell(doubling->modelled) : Cell(), doubled ? ScalingCell(*doubling) : Cell(), remedies.twice_the_compute,
-             remedies.twice_the_bandwidth, remedies.half_the_launch_cost});
+             doubled ? Cell(doubling->modelled) : Cell(), doubled ? ScalingCell(*doubling) : Cell(),
+             remedies.twice_the_compute, remedies.twice_the_bandwidth,
+             remedies.half_the_launch_cost});
         writer->Write(cells);
       }
     }

@@ -27,6 +27,7 @@ void PrintForPeople(std::span<const v1::SweepStatus> statuses) {
     if (!status.reason().empty()) {
       notes += Wrapped(Printable(absl::StrReplaceAll(status.reason(), {{"\n", " "}})));
     }
+    notes += LeftOutText(status);
     for (const std::string& activity : status.activities()) notes += Wrapped(Printable(activity));
   }
   std::cout << AlignedTable({"id", "name", "state", "cases", "left", "submitted (UTC)", "outcome"},
@@ -56,12 +57,20 @@ std::string OutcomeText(const v1::SweepStatus& status) {
   return absl::StrJoin(parts, ", ");
 }
 
+std::string LeftOutText(const v1::SweepStatus& status) {
+  std::string text;
+  for (const std::string& note : status.left_out())
+    text += Wrapped("warning: left out " + Printable(note));
+  return text;
+}
+
 void PrintStatuses(std::span<const v1::SweepStatus> statuses, Format format) {
   if (format == Format::kTable) return PrintForPeople(statuses);
   std::vector<std::string> columns = {"sweep_id",     "sweep_name",  "state",    "reason",
                                       "submitted_at", "finished_at", "progress", "seconds_left",
                                       "total",        "queued",      "running"};
   columns.insert(columns.end(), kOutcomes.begin(), kOutcomes.end());
+  columns.emplace_back("left_out");
   const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const v1::SweepStatus& status : statuses) {
     std::vector<Cell> row = {
@@ -72,6 +81,7 @@ void PrintStatuses(std::span<const v1::SweepStatus> statuses, Format format) {
         status.total(),        status.total() - status.running() - FinishedCases(status),
         status.running()};
     for (const char* outcome : kOutcomes) row.emplace_back(CasesWith(status, outcome));
+    row.push_back(TextOrNull(absl::StrJoin(status.left_out(), " | ")));
     writer->Write(row);
   }
   writer->Finish();

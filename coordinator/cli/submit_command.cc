@@ -89,7 +89,8 @@ absl::Status PrintOutcome(Connection& connection, const v1::SweepStatus& status,
   const absl::Duration took = ParseUtc(status.finished_at()) - ParseUtc(status.submitted_at());
   std::cerr << "\n"
             << OutcomeText(status) << " in " << HumanDuration(absl::ToDoubleSeconds(took))
-            << ". For the reasons: coordinator explain --sweep " << status.sweep_id() << "\n";
+            << ". For the reasons: coordinator explain --sweep " << status.sweep_id() << "\n"
+            << LeftOutText(status);
   return absl::OkStatus();
 }
 
@@ -128,6 +129,7 @@ absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options, Form
     PrintStatuses({&status, 1}, format);
     return absl::OkStatus();
   }
+  std::cerr << LeftOutText(status);  // And again at the end, where it is not scrolled away.
   ASSIGN_OR_RETURN(status, Follow(*connection, status, local.get(), interrupted));
   RETURN_IF_ERROR(PrintOutcome(*connection, status, format));
   return Verdict(status, interrupted.stop_requested());

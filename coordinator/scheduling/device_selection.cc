@@ -5,12 +5,16 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 
+#include "common/clock.h"
 #include "common/device_rows.h"
 
 namespace ridgeline {
 namespace {
+
+constexpr size_t kMostListed = 12;
 
 bool Matches(const v1::DeviceSelector& selector, const storage::PlacedDevice& placed) {
   const v1::Device& device = placed.device;
@@ -25,8 +29,7 @@ bool Matches(const v1::DeviceSelector& selector, const storage::PlacedDevice& pl
     return found != placed.host.labels().end() && found->second == label.second;
   };
   if (device.kind() == "software" && selector.kinds().empty()) return false;
-  return device.unusable().empty() && allows(selector.kinds(), device.kind()) &&
-         allows(selector.backends(), device.backend()) &&
+  return allows(selector.kinds(), device.kind()) && allows(selector.backends(), device.backend()) &&
          allows(selector.vendors(), device.vendor()) &&
          (selector.names().empty() || std::ranges::any_of(selector.names(), fits_name)) &&
          std::ranges::all_of(selector.labels(), has_label);
@@ -41,8 +44,9 @@ std::vector<std::string> ClassOf(const v1::Device& device) {
 
 Devices SelectDevices(const v1::DeviceSelector& selector, const Devices& devices) {
   Devices selected;
-  std::ranges::copy_if(devices, std::back_inserter(selected),
-                       [&](const auto& placed) { return Matches(selector, placed); });
+  std::ranges::copy_if(devices, std::back_inserter(selected), [&](const auto& placed) {
+    return placed.device.unusable().empty() && Matches(selector, placed);
+  });
   return selected;
 }
 
@@ -58,10 +62,46 @@ std::vector<Devices> GroupIntoTargets(const v1::DeviceSelector& selector, const 
   return targets;
 }
 
+std::vector<std::string> DescribeLeftOut(const v1::DeviceSelector& selector,
+                                         const std::vector<storage::KnownDevice>& known,
+                                         const Devices& connected, absl::Time absent_since) {
+  std::set<std::string> agents;
+  std::set<std::string> devices;
+  std::set<std::string> covered_hardware;
+  for (const auto& [device, host] : connected) {
+    agents.insert(host.agent());
+    devices.insert(device.device_id());
+  }
+  for (const storage::PlacedDevice& placed : SelectDevices(selector, connected)) {
+    covered_hardware.insert(placed.device.hardware_id());
+  }
+  std::vector<std::string> notes;
+  for (const auto& [placed, was_usable, last_contact] : known) {
+    const auto& [device, host] = placed;
+    if (!Matches(selector, placed)) continue;
+    std::string reason;
+    if (devices.contains(device.device_id())) {
+      if (was_usable || !covered_hardware.contains(device.hardware_id()))
+        reason = device.unusable();
+    } else if (was_usable && agents.contains(host.agent())) {
+      reason = "its agent no longer finds it; see `agent devices` there";
+    } else if (was_usable && ParseUtc(last_contact) >= absent_since) {
+      reason = absl::StrCat("its agent ", host.agent(), " has been away since ", last_contact);
+    }
+    if (!reason.empty())
+      notes.push_back(absl::StrCat(device.name(), " (", device.device_id(), "): ", reason));
+  }
+  if (notes.size() > kMostListed) {
+    const size_t more = notes.size() - kMostListed;
+    notes.resize(kMostListed);
+    notes.push_back(absl::StrCat(more, " more, which `coordinator agents` lists"));
+  }
+  return notes;
+}
+
 std::string DescribeDevices(const Devices& devices) {
   if (devices.empty())
     return "No agent is connected; start one with `agent run --server HOST:PORT`";
-  constexpr size_t kMostListed = 12;
   std::string text = "Change `devices:` to fit what is connected:";
   for (const auto& [device, host] :
        std::span(devices).first(std::min(devices.size(), kMostListed))) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/time/time.h>
+
 #include <string>
 #include <vector>
 
@@ -15,6 +17,13 @@ Devices SelectDevices(const v1::DeviceSelector& selector, const Devices& devices
 // Groups devices into targets, each of which runs every case once: a device alone or, under
 // `each: class`, all that are alike in hardware and software.
 std::vector<Devices> GroupIntoTargets(const v1::DeviceSelector& selector, const Devices& devices);
+
+// A note for each known device that fits the selector and cannot take part, so that a broken
+// driver never looks like success. Left out are a back end that never worked on hardware that is
+// selected through another, and agents last heard before `absent_since`.
+std::vector<std::string> DescribeLeftOut(const v1::DeviceSelector& selector,
+                                         const std::vector<storage::KnownDevice>& known,
+                                         const Devices& connected, absl::Time absent_since);
 
 // Says what is connected, for someone whose selector matched too little.
 std::string DescribeDevices(const Devices& devices);

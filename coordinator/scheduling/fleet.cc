@@ -35,6 +35,23 @@ Fleet::Member* Fleet::Find(const v1::AgentIdentity& agent) {
   return member.registration.agent().instance_id() == agent.instance_id() ? &member : nullptr;
 }
 
+v1::RegisterRequest Fleet::WithoutTakenDevices(const v1::RegisterRequest& request) const {
+  v1::RegisterRequest accepted = request;
+  accepted.clear_devices();
+  for (const v1::Device& device : request.devices()) {
+    const auto owner = owners_.find(device.device_id());
+    const auto member = owner == owners_.end() ? members_.end() : members_.find(owner->second);
+    if (member != members_.end() && member->first != request.agent().name() &&
+        IsConnected(member->second)) {
+      LogWarning(device.device_id(), " stays with the agent ", member->first,
+                 ", which had it first");
+    } else {
+      *accepted.add_devices() = device;
+    }
+  }
+  return accepted;
+}
+
 absl::Status Fleet::Register(const v1::RegisterRequest& request) {
   RETURN_IF_ERROR(CheckRegistration(request));
   const std::string& name = request.agent().name();
@@ -43,14 +60,16 @@ absl::Status Fleet::Register(const v1::RegisterRequest& request) {
     return absl::AlreadyExistsError("an agent named '" + name +
                                     "' is already connected; give this one another --name");
   }
+  const v1::RegisterRequest accepted = WithoutTakenDevices(request);
   RETURN_IF_ERROR(store_.Write([&](storage::Database& db) {
-    storage::SaveAgent(db, {.host = request.host(),
-                            .devices = {request.devices().begin(), request.devices().end()},
+    storage::SaveAgent(db, {.host = accepted.host(),
+                            .devices = {accepted.devices().begin(), accepted.devices().end()},
                             .last_contact = FormatUtc(clock_.Now())});
     return absl::OkStatus();
   }));
-  members_[name] = {request, clock_.Monotonic(), clock_.Monotonic()};
-  LogInfo("agent ", name, " registered ", Counted(request.devices_size(), "device"));
+  members_[name] = {accepted, clock_.Monotonic(), clock_.Monotonic()};
+  for (const v1::Device& device : accepted.devices()) owners_[device.device_id()] = name;
+  LogInfo("agent ", name, " registered ", Counted(accepted.devices_size(), "device"));
   return absl::OkStatus();
 }
 
@@ -84,7 +103,8 @@ std::vector<storage::PlacedDevice> Fleet::ConnectedDevices() const {
   for (const auto& [name, member] : members_) {
     if (!IsConnected(member)) continue;
     for (const v1::Device& device : member.registration.devices()) {
-      devices.push_back({device, member.registration.host()});
+      if (owners_.at(device.device_id()) == name)
+        devices.push_back({device, member.registration.host()});
     }
   }
   return devices;

@@ -42,12 +42,15 @@ class Fleet {
   };
 
   bool IsConnected(const Member& member) const;
+  // Two agents on one machine both see its GPUs, under the same UUIDs.
+  v1::RegisterRequest WithoutTakenDevices(const v1::RegisterRequest& request) const;
   Member* Find(const v1::AgentIdentity& agent);
 
   const Clock& clock_;
   storage::Store& store_;
   mutable std::mutex mutex_;
   std::map<std::string, Member> members_;
+  std::map<std::string, std::string> owners_;  // Agents' names, by device id.
 };
 
 }  // namespace ridgeline

@@ -89,12 +89,18 @@ v1::Lease LeaseScheduler::Grant(Database& db, const std::string& agent,
   return lease;
 }
 
-absl::StatusOr<v1::AcquireLeaseResponse> LeaseScheduler::Acquire(const std::string& agent) {
+absl::StatusOr<v1::AcquireLeaseResponse> LeaseScheduler::Acquire(
+    const std::string& agent, const std::set<std::string>& device_ids) {
+  const auto wanted = [&](const std::string& id) {
+    return device_ids.empty() || device_ids.contains(id);
+  };
   return store_.Write([&](Database& db) -> absl::StatusOr<v1::AcquireLeaseResponse> {
     // The agent has restarted, or never heard that the lease was granted.
-    for (const storage::LeaseRecord& lost : storage::LiveLeasesOf(db, agent)) Expire(db, lost);
+    for (const storage::LeaseRecord& lost : storage::LiveLeasesOf(db, agent)) {
+      if (wanted(lost.device_id)) Expire(db, lost);
+    }
     v1::AcquireLeaseResponse response;
-    if (const auto offer = storage::NextOffer(db, agent, options_.embedded)) {
+    if (const auto offer = storage::NextOffer(db, agent, options_.embedded, wanted)) {
       *response.mutable_lease() = Grant(db, agent, *offer);
     }
     response.set_work_pending(storage::HasUnfinishedJobs(db, agent, options_.embedded) ||

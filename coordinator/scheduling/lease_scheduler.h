@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "common/clock.h"
@@ -36,8 +37,10 @@ class LeaseScheduler {
   LeaseScheduler(const Clock& clock, storage::Store& store, LeaseOptions options)
       : clock_(clock), store_(store), options_(std::move(options)) {}
 
-  // Releases any lease that the agent holds, and grants another if there is work. Never waits.
-  absl::StatusOr<v1::AcquireLeaseResponse> Acquire(const std::string& agent);
+  // Ends any lease that the agent holds on these devices, or on any if there are none, and grants
+  // another if there is work. Never waits.
+  absl::StatusOr<v1::AcquireLeaseResponse> Acquire(const std::string& agent,
+                                                   const std::set<std::string>& device_ids = {});
 
   // Extends the lease to `ttl` from now. FailedPrecondition: it is over, or is another agent's.
   absl::Status Renew(const v1::RenewLeaseRequest& request);

@@ -16,6 +16,7 @@ namespace {
 using storage::Database;
 
 constexpr double kDefaultWaitSeconds = 30;
+constexpr absl::Duration kForgetAbsentAfter = absl::Hours(7 * 24);
 
 }  // namespace
 
@@ -26,6 +27,13 @@ absl::Status SweepScheduler::TryStart(Database& db, const storage::SweepRecord& 
   const int64_t wanted = selector.has_min_count() ? selector.min_count() : 1;
   if (std::ssize(selected) >= wanted) {
     QueueJobs(db, sweep.id, plan, GroupIntoTargets(selector, selected));
+    // An embedded sweep was never meant for other machines.
+    const absl::Time absent_since =
+        embedded_ ? absl::InfiniteFuture() : clock_.Now() - kForgetAbsentAfter;
+    for (const std::string& note :
+         DescribeLeftOut(selector, storage::KnownDevices(db), connected, absent_since)) {
+      storage::AddLeftOut(db, sweep.id, note);
+    }
     storage::StartSweep(db, sweep.id, FormatUtc(clock_.Now()));
     LogInfo("sweep ", sweep.id, " (", sweep.name, ") runs on ",
             Counted(std::ssize(selected), "device"));
@@ -125,6 +133,7 @@ v1::SweepStatus SweepScheduler::StatusOf(Database& db, int64_t id) const {
   status.set_reason(sweep.reason);
   status.set_submitted_at(sweep.submitted_at);
   if (!sweep.finished_at.empty()) status.set_finished_at(sweep.finished_at);
+  for (const std::string& note : storage::LeftOut(db, id)) status.add_left_out(note);
   status.set_total(tally.total);
   status.set_running(std::ssize(tally.running_expected_seconds));
   status.mutable_finished()->insert(tally.finished.begin(), tally.finished.end());

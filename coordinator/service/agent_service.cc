@@ -61,7 +61,9 @@ class AgentService : public v1::AgentService::Service {
     while (!context.IsCancelled()) {
       const uint64_t seen = coordinator_.changes.version();
       RETURN_IF_ERROR(coordinator_.fleet.Touch(request.agent()));
-      ASSIGN_OR_RETURN(response, coordinator_.leases.Acquire(request.agent().name()));
+      ASSIGN_OR_RETURN(response, coordinator_.leases.Acquire(
+                                     request.agent().name(),
+                                     {request.device_ids().begin(), request.device_ids().end()}));
       const absl::Duration left = deadline - coordinator_.clock.Monotonic();
       if (response.has_lease() || left <= absl::ZeroDuration()) return absl::OkStatus();
       // Each second too, since expiries and other processes change the queue without a signal.

@@ -51,7 +51,7 @@ v1::ListAgentsResponse ListAgentsAt(Database& db, absl::Time now) {
     agent.set_last_contact(record.last_contact);
     agent.set_connected(!record.signed_off && now - ParseUtc(record.last_contact) < kAgentSilence);
     for (const storage::LeaseRecord& lease : storage::LiveLeasesOf(db, record.host.agent())) {
-      agent.set_busy_device_id(lease.device_id);
+      agent.add_busy_device_ids(lease.device_id);
     }
   }
   return response;

@@ -93,9 +93,9 @@ TEST_F(DevicesTest, LeavesOutWhatItCannotRead) {
 }
 
 TEST_F(DevicesTest, SaysWhyACpuWithoutARunnerIsUnusable) {
-  const v1::Device cpu = DiscoverDevices(files_, "lab", root_.path()).at(0).device;
+  const v1::Device cpu = DiscoverDevices(files_, {"lab", {root_.path()}}).at(0).device;
   EXPECT_EQ(cpu.device_id(), "lab/cpu:cpu");
-  EXPECT_THAT(cpu.unusable(), ::testing::HasSubstr("runner-torch: No such file"));
+  EXPECT_THAT(cpu.unusable(), ::testing::HasSubstr("no runner for the CPU"));
 }
 
 }  // namespace

@@ -70,8 +70,8 @@ TEST(ComparisonTest, AllowsForAMachineWhoseProbesVaried) {
     return PairRows({Timed(1, 0.01)}, {Timed(1.2, 0.01)}, {}, 0.05, drift)->at(0).verdict;
   };
   EXPECT_EQ(verdict(99, "compute"), "slower");
-  EXPECT_EQ(verdict(85, "compute"), "unclear");
-  EXPECT_EQ(verdict(85, "memory"), "slower");
+  EXPECT_EQ(verdict(70, "compute"), "unclear");
+  EXPECT_EQ(verdict(70, "memory"), "slower");
 }
 
 TEST(ComparisonTest, NeverPairsUnlikeModelsOfOneName) {

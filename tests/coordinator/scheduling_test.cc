@@ -270,6 +270,46 @@ TEST_F(SchedulingTest, SelectsDevices) {
   EXPECT_EQ(coordinator_->sweeps.AllStatuses()->size(), 3);
 }
 
+TEST_F(SchedulingTest, NamesTheDevicesThatCannotTakePart) {
+  v1::RegisterRequest laptop = Registration("a");
+  const auto add = [&](const std::string& hardware, const std::string& backend, const char* problem) {
+    v1::Device* device = laptop.add_devices();
+    device->set_hardware_id(hardware);
+    device->set_device_id(hardware + ":" + backend);
+    device->set_kind("integrated-gpu");
+    device->set_unusable(problem);
+    return device;
+  };
+  v1::Device* const vulkan = add("780m", "vulkan", "");
+  add("780m", "rocm", "no runner");
+  const auto left_out = [&](const std::string& keys = "") {
+    EXPECT_TRUE(coordinator_->fleet.Register(laptop).ok());
+    return Submit(kSweep + keys)->left_out();
+  };
+  EXPECT_THAT(left_out(), ElementsAre()) << "the card runs another way";
+  Connect("b");
+  clock_.Advance(absl::Hours(1));
+  vulkan->set_unusable("no driver");
+  EXPECT_THAT(left_out(), ElementsAre(HasSubstr("no runner"), HasSubstr("no driver"), HasSubstr("b has been away")));
+  EXPECT_THAT(left_out("devices: {kind: cpu, labels: {rack: a}}"), ElementsAre());
+  clock_.Advance(absl::Hours(7 * 24));
+  laptop = Registration("a");
+  EXPECT_THAT(left_out(), ElementsAre(HasSubstr("(780m:vulkan): its agent no longer finds it")));
+}
+
+TEST_F(SchedulingTest, LendsToOneAgentsCardsAtOnceAndGivesACardToOneAgent) {
+  for (const char* agent : {"a", "b"}) {
+    v1::RegisterRequest request = Registration(agent);
+    for (const char* card : {"GPU-1", "GPU-2"}) request.add_devices()->set_device_id(card);
+    ASSERT_TRUE(coordinator_->fleet.Register(request).ok());
+  }
+  ASSERT_EQ(Submit(kSweep)->total(), 2 * 4);
+  const v1::Lease first = coordinator_->leases.Acquire("a", {"GPU-2"})->lease();
+  EXPECT_EQ(first.device_id(), "GPU-2");
+  EXPECT_EQ(coordinator_->leases.Acquire("a", {"GPU-1"})->lease().device_id(), "GPU-1");
+  EXPECT_TRUE(Renew(first, "a").ok());
+}
+
 TEST_F(SchedulingTest, SharesAClassesCases) {
   Connect("a");
   Connect("b");

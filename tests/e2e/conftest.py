@@ -37,6 +37,8 @@ class Ridgeline:
             "HF_HUB_OFFLINE": "1",
             "RIDGELINE_HOST_LOCK": str(folder / "host.lock"),
         }
+        # On a machine with GPUs, the tests still count on the CPU alone.
+        self.env |= {"CUDA_VISIBLE_DEVICES": "", "ROCR_VISIBLE_DEVICES": ""}
         self.children = []
 
     def start(self, program, *arguments):
@@ -102,9 +104,9 @@ class Ridgeline:
                 continue
         return found
 
-    def ask_runner(self, *requests):
+    def ask_runner(self, *requests, runner="runner-torch"):
         stdin = "".join(json.dumps(request) + "\n" for request in requests)
-        events = list(map(json.loads, self.run("runner-torch", stdin=stdin).stdout.splitlines()))
+        events = list(map(json.loads, self.run(runner, stdin=stdin).stdout.splitlines()))
         assert [event for event in events if event["type"] == "failed"] == []
         return events
 

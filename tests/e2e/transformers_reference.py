@@ -23,7 +23,7 @@ def centred(positions):
     return [value - fmean(position) for position in positions for value in position]
 
 
-def logit_errors(ridgeline, load, expected):
+def logit_errors(ridgeline, load, expected, runner="runner-torch"):
     """The relative RMS error of each phase, after subtracting each position's mean."""
     prompts, columns = expected["prompts"], expected["columns"]
     length, vocab = len(prompts[0]), columns[-1] + 1
@@ -43,7 +43,7 @@ def logit_errors(ridgeline, load, expected):
         }
         for phase, (new_tokens, _) in phases.items()
     ]
-    ridgeline.ask_runner(load, *requests)
+    ridgeline.ask_runner(load, *requests, runner=runner)
 
     errors = {}
     for phase, (_, positions) in phases.items():
@@ -54,10 +54,10 @@ def logit_errors(ridgeline, load, expected):
     return errors
 
 
-def assert_same_greedy_tokens(ridgeline, model, kernels, expected):
+def assert_same_greedy_tokens(ridgeline, model, kernels, expected, device="cpu"):
     (row,) = ridgeline.rows(
         *("generate", "--model", model, "--kernels", kernels, "--new-tokens", 32),
-        *("--prompt", expected["prompt_texts"][0]),
+        *("--prompt", expected["prompt_texts"][0], "--device", device),
         program="agent",
     )
     assert list(map(int, row["prompt_token_ids"].split())) == expected["prompts"][0]

@@ -1,0 +1,220 @@
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include <iostream>
+
+#include "agent/cli/commands.h"
+#include "agent/cli/device_text.h"
+#include "agent/devices/datasheets.h"
+#include "agent/devices/host.h"
+#include "agent/runners/lease_executor.h"
+#include "common/conversions.h"
+#include "common/interrupt.h"
+#include "common/log.h"
+#include "common/model_names.h"
+#include "common/progress_line.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "runner/measure/roofline.h"
+#include "runner/measure/statistics.h"
+
+namespace ridgeline {
+namespace {
+
+// A card that boosts past its rated clock can beat its datasheet, but not by this much.
+constexpr double kImpossibleDatasheetShare = 1.25;
+
+class Collector : public LeaseListener {
+ public:
+  explicit Collector(std::string subject) : subject_(std::move(subject)) {}
+
+  void SetActivity(const std::string& activity) override {
+    line_.Show(std::nullopt, subject_ + ": " + activity);
+  }
+  void SetProgress(const v1::Attempt&, double) override {}
+  void Report(const v1::Attempt& attempt, v1::Result result) override {
+    results[attempt.token()] = std::move(result);
+  }
+
+  std::map<std::string, v1::Result> results;  // By the attempt's token.
+
+ private:
+  std::string subject_;
+  ProgressLine line_;
+};
+
+// One case of each phase, whose name is its token.
+v1::Lease LeaseFor(const v1::Setup& setup) {
+  v1::Lease lease;
+  *lease.mutable_setup() = setup;
+  v1::Method& method = *lease.mutable_method();
+  method.set_warmup(0);
+  method.set_runs(2);
+  method.set_timeout_seconds(600);
+  method.set_profile(true);
+  for (const std::string_view phase : kPhaseNames) {
+    v1::Attempt& attempt = *lease.add_attempts();
+    attempt.set_token(phase);
+    *attempt.mutable_work() =
+        ToProto(Case{ParsePhase(phase), 32, 2, ProducesTokens(ParsePhase(phase)) ? 4 : 0});
+  }
+  return lease;
+}
+
+// Tests one device, and writes down what it finds.
+class DeviceTest {
+ public:
+  DeviceTest(const LocalDevice& local, LeaseExecutor& executor, std::stop_token stop)
+      : local_(local), executor_(executor), stop_(std::move(stop)) {}
+
+  void Run(const v1::Model& model) {
+    v1::Setup setup;
+    *setup.mutable_model() = model;
+    setup.set_threads(local_.device.usable_cores());
+    for (const std::string& precision : local_.device.precisions()) {
+      setup.set_precision(precision);
+      std::optional<v1::Ceilings> ceilings;
+      for (const std::string_view kernels : kKernelsNames) {
+        setup.set_kernels(kernels);
+        RunSetup(setup, ceilings);
+      }
+      if (ceilings) CheckCeilings(precision, FromProto(*ceilings));
+    }
+  }
+
+  std::string Text() const {
+    std::string text =
+        AlignedTable({"precision", "kernels", "phase", "status", "logit_error", "latency",
+                      "of roof", "memory", "power"},
+                     cases_, "  ") +
+        "\n" +
+        AlignedTable({"precision", "GFLOP/s", "of datasheet", "GB/s", "of datasheet", "launch"},
+                     ceilings_, "  ");
+    for (const std::string& failure : failures_)
+      text += Wrapped(Printable("FAILED " + failure), "  ");
+    return text;
+  }
+
+  int64_t failures() const { return std::ssize(failures_); }
+
+ private:
+  void RunSetup(const v1::Setup& setup, std::optional<v1::Ceilings>& ceilings) {
+    v1::Lease lease = LeaseFor(setup);
+    Collector collector(absl::StrCat(local_.device.device_id(), ", ", setup.precision()));
+    // A crash ends one case, and leaves the others for another try.
+    while (!lease.attempts().empty() && !stop_.stop_requested()) {
+      if (ceilings) *lease.mutable_ceilings() = *ceilings;
+      executor_.Execute(lease, local_, collector, stop_);
+      v1::Lease rest = lease;
+      rest.clear_attempts();
+      for (const v1::Attempt& attempt : lease.attempts()) {
+        const auto result = collector.results.find(attempt.token());
+        if (result == collector.results.end()) {
+          *rest.add_attempts() = attempt;
+          continue;
+        }
+        if (result->second.has_ceilings()) ceilings = result->second.ceilings();
+        CheckCase(setup, attempt.work(), result->second);
+      }
+      lease = rest;
+    }
+  }
+
+  void CheckCase(const v1::Setup& setup, const v1::Work& work, const v1::Result& result) {
+    const std::string name =
+        absl::StrCat(setup.precision(), ", ", setup.kernels(), ", ", work.phase());
+    std::vector<std::string>& row = cases_.emplace_back(std::vector<std::string>{
+        setup.precision(), setup.kernels(), work.phase(), result.status(),
+        result.has_logit_error() ? absl::StrFormat("%.1e", result.logit_error()) : ""});
+    if (result.status() != "ok") {
+      row.resize(9);
+      failures_.push_back(name + ": " + result.error());
+      return;
+    }
+    const double latency_s = Summarize(SamplesOf(result)).median;
+    const Cost cost =
+        CostOf(FromProto(result.shape()), ParsePrecision(setup.precision()), FromProto(work));
+    const double fraction =
+        Judge(cost, RoofsFor(FromProto(result.ceilings()), cost), latency_s).roof_fraction;
+    row.insert(row.end(),
+               {HumanLatency(latency_s), Percent(fraction),
+                result.has_peak_memory_bytes() ? HumanBytes(result.peak_memory_bytes()) : "",
+                result.has_energy() ? ThreeDigits(result.energy().power_w()) + " W" : ""});
+    if (fraction > kImpossibleRoofFraction) failures_.push_back(name + ": it beats its roof");
+  }
+
+  void CheckCeilings(const std::string& precision, const Ceilings& ceilings) {
+    const auto sheet = DatasheetFor(local_.device.name(), ParsePrecision(precision));
+    const auto share = [&](const char* what, double measured, std::optional<double> published) {
+      if (!published) return std::string("-");
+      if (measured > kImpossibleDatasheetShare * *published) {
+        failures_.push_back(
+            absl::StrCat(precision, ": the ", what, " ceiling beats the datasheet"));
+      }
+      return Percent(measured / *published);
+    };
+    const double bandwidth = ceilings.levels.back().bytes_per_second;
+    ceilings_.push_back(
+        {precision, ThreeDigits(ceilings.flops_per_second / 1e9),
+         share("FLOP/s", ceilings.flops_per_second, sheet ? sheet->flops_per_second : std::nullopt),
+         ThreeDigits(bandwidth / 1e9),
+         share("bandwidth", bandwidth,
+               sheet ? std::optional(sheet->bytes_per_second) : std::nullopt),
+         HumanLatency(ceilings.launch_seconds)});
+  }
+
+  const LocalDevice& local_;
+  LeaseExecutor& executor_;
+  std::stop_token stop_;
+  std::vector<std::vector<std::string>> cases_;
+  std::vector<std::vector<std::string>> ceilings_;
+  std::vector<std::string> failures_;
+};
+
+}  // namespace
+
+absl::Status SelfTest(const SelfTestOptions& options) {
+  SetLogThreshold(Severity::kWarning);
+  const std::stop_token interrupted = CatchInterrupts();
+  ASSIGN_OR_RETURN(v1::Model model, ModelNamed(options.model.empty() ? "gpt2" : options.model));
+  if (options.model.empty()) model.set_weights(kRandom);
+
+  const SystemFiles files;
+  std::vector<LocalDevice> devices = DiscoverDevices(files, DefaultDiscovery(HostName()));
+  if (options.device.empty()) {
+    std::erase_if(devices, [](const LocalDevice& local) { return !local.gpu; });
+  } else {
+    ASSIGN_OR_RETURN(const LocalDevice chosen, ChooseDevice(devices, options.device));
+    devices = {chosen};
+  }
+  std::cout << HostText(DescribeHost(files, HostName(), {}));
+  if (devices.empty()) {
+    std::cout
+        << "\nSkipped: this machine has no GPU. --device can name the CPU or a software device.\n";
+    return absl::OkStatus();
+  }
+
+  ModelStore models(
+      {.hub = HubSettingsFromEnvironment(), .model_dirs = {"."}, .allow_any_folder = true},
+      SystemClock());
+  LeaseExecutor executor(models);
+  int64_t tested = 0;
+  int64_t failures = 0;
+  for (const LocalDevice& local : devices) {
+    std::cout << "\n" << DeviceText(local) << std::flush;
+    if (!local.device.unusable().empty()) continue;
+    DeviceTest test(local, executor, interrupted);
+    test.Run(model);
+    if (interrupted.stop_requested()) return absl::CancelledError("Interrupted.");
+    std::cout << "\n" << test.Text();
+    failures += test.failures();
+    ++tested;
+  }
+  if (tested == 0) return absl::AbortedError("no device is usable, for the reasons above");
+  if (failures > 0) return absl::AbortedError(Counted(failures, "check") + " failed");
+  std::cout << "\nPassed on " << Counted(tested, "device") << ", with " << Printable(model.name())
+            << " and " << model.weights() << " weights.\n";
+  return absl::OkStatus();
+}
+
+}  // namespace ridgeline

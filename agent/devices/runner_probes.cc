@@ -1,0 +1,74 @@
+#include "agent/devices/runner_probes.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <unistd.h>
+
+#include "common/durable_file.h"
+#include "common/paths.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace ridgeline {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::Status Explained(const absl::Status& status, absl::Duration timeout) {
+  if (!absl::IsDeadlineExceeded(status)) return status;
+  return absl::DeadlineExceededError("its probe hung for " +
+                                     HumanDuration(absl::ToDoubleSeconds(timeout)));
+}
+
+}  // namespace
+
+std::vector<fs::path> RunnerFolders() {
+  std::vector<fs::path> folders;
+  for (const std::string_view folder :
+       absl::StrSplit(Env("RIDGELINE_RUNNER_PATH").value_or(""), ':', absl::SkipEmpty())) {
+    folders.push_back(fs::absolute(ExpandHome(std::string(folder))));
+  }
+  folders.push_back(ProgramDirectory());
+  for (const char* inner : {"cuda", "rocm"}) folders.push_back(ProgramDirectory() / inner);
+  return folders;
+}
+
+std::vector<fs::path> FindRunners(const std::vector<fs::path>& folders) {
+  std::vector<fs::path> runners;
+  for (const fs::path& folder : folders) {
+    for (const std::string& path : SystemFiles().List(folder, "runner-")) {
+      std::error_code ignored;
+      if (fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0) {
+        runners.emplace_back(path);
+      }
+    }
+  }
+  return runners;
+}
+
+absl::StatusOr<std::vector<Backend>> DescribeRunner(const RunnerCommand& runner,
+                                                    absl::Duration timeout) {
+  ASSIGN_OR_RETURN(const auto process, RunnerProcess::Start(runner));
+  const auto described = process->AskFor<protocol::Described>(protocol::Describe{}, timeout, {});
+  if (!described.ok()) return Explained(described.status(), timeout);
+  return described->backends;
+}
+
+absl::Status CheckDevice(const RunnerCommand& runner, const Setup& setup, absl::Duration timeout,
+                         const fs::path& marker, const SystemFiles& files) {
+  const std::string boot = files.Text("/proc/sys/kernel/random/boot_id").value_or("unknown");
+  if (const auto earlier = SystemFiles().Text(marker); earlier && *earlier != boot) {
+    return absl::AbortedError(absl::StrCat(
+        "the machine went down during its last probe; to try it again, delete ", marker.string()));
+  }
+  // With nowhere to keep the marker, the probe still runs.
+  WriteDurably(marker, boot).IgnoreError();
+  const auto process = RunnerProcess::Start(runner);
+  const absl::Status status = process.ok()
+                                  ? (*process)->Ask(protocol::Check{setup}, timeout, {}).status()
+                                  : process.status();
+  RemoveDurably(marker);
+  return Explained(status, timeout);
+}
+
+}  // namespace ridgeline

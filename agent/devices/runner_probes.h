@@ -1,0 +1,30 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "agent/devices/system_files.h"
+#include "agent/runners/runner_process.h"
+
+// Asking runners what they can do. Each probe is a child process with a deadline, so a driver that
+// crashes or hangs costs one device and not the agent.
+namespace ridgeline {
+
+// The folders in RIDGELINE_RUNNER_PATH, then the agent's own, then cuda and rocm in that.
+std::vector<std::filesystem::path> RunnerFolders();
+
+// The programs named runner-* in these folders, in the folders' order.
+std::vector<std::filesystem::path> FindRunners(const std::vector<std::filesystem::path>& folders);
+
+absl::StatusOr<std::vector<Backend>> DescribeRunner(const RunnerCommand& runner,
+                                                    absl::Duration timeout);
+
+// Runs a tiny model on the device. `marker` exists meanwhile, so that a probe which takes the whole
+// machine down is not run again at every boot. An error gives the cause.
+absl::Status CheckDevice(const RunnerCommand& runner, const Setup& setup, absl::Duration timeout,
+                         const std::filesystem::path& marker, const SystemFiles& files);
+
+}  // namespace ridgeline

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "agent/devices/gpu.h"
+
+namespace ridgeline {
+
+// Whether CUDA_VISIBLE_DEVICES, for NVIDIA, or ROCR_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES, for
+// AMD, are set at all.
+bool IsVisibilityLimited(const Gpu& gpu);
+
+// Whether they leave the GPU to this process. Indices count its vendor's cards among `all`, in PCI
+// order. A MIG instance is visible if it or its card is named.
+bool IsVisible(const Gpu& gpu, const std::vector<Gpu>& all);
+
+}  // namespace ridgeline

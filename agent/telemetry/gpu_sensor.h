@@ -1,0 +1,51 @@
+#pragma once
+
+#include <absl/time/time.h>
+#include <sys/types.h>
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "agent/devices/gpu.h"
+#include "agent/devices/system_files.h"
+#include "common/clock.h"
+
+namespace ridgeline {
+
+// What a GPU says of itself at one moment. A sensor that it lacks gives nothing.
+struct GpuReading {
+  std::optional<double> utilization;  // From 0 to 1, as is the next.
+  std::optional<double> memory_utilization;
+  std::optional<double> clock_mhz;
+  std::optional<double> memory_clock_mhz;
+  std::optional<double> temperature_c;
+  std::optional<double> power_w;
+  std::optional<double> energy_j;  // Only ever grows.
+  std::optional<double> other_processes;
+  // Of "power_cap", "thermal", "slowdown" and "power_brake".
+  std::optional<std::set<std::string>> throttle_reasons;
+};
+
+class GpuSensor {
+ public:
+  virtual ~GpuSensor() = default;
+  virtual GpuReading Read() = 0;
+};
+
+// `runner` is the process that does not count as another. `files` and `clock` must outlive it.
+std::unique_ptr<GpuSensor> NewAmdgpuSensor(const SystemFiles& files, const Gpu& gpu, pid_t runner,
+                                           const Clock& clock);
+
+struct NvmlSensorOptions {
+  std::string library;
+  pid_t runner = 0;
+  bool runner_computes = false;  // It uses CUDA, so NVML lists it, perhaps under another pid.
+  absl::Duration timeout = absl::Seconds(5);
+};
+
+// After one reading that outlasts the timeout, it gives nothing for good.
+std::unique_ptr<GpuSensor> NewNvmlSensor(const Gpu& gpu, const NvmlSensorOptions& options);
+
+}  // namespace ridgeline
