@@ -36,7 +36,7 @@ double Unsteadiness(const Ceilings& ceilings, std::string_view roof) {
   const std::vector<double> rates = roof == "memory"
                                         ? RatesBehind(ceilings, main.name, main.bytes_per_second)
                                         : RatesBehind(ceilings, kCompute, ceilings.flops_per_second);
-  return std::log(Quantile(rates, 0.75) / Median(rates));
+  return std::log(Quantile(rates, 1) / Median(rates));
 }
 
 }  // namespace ridgeline
