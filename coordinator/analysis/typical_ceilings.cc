@@ -33,9 +33,9 @@ Ceilings TypicalCeilings(Ceilings ceilings) {
 double Unsteadiness(const Ceilings& ceilings, std::string_view roof) {
   if (ceilings.levels.empty()) return 0;
   const MemoryLevel& main = ceilings.levels.back();
-  const std::vector<double> rates = roof == "memory"
-                                        ? RatesBehind(ceilings, main.name, main.bytes_per_second)
-                                        : RatesBehind(ceilings, kCompute, ceilings.flops_per_second);
+  const std::vector<double> rates =
+      roof == "memory" ? RatesBehind(ceilings, main.name, main.bytes_per_second)
+                       : RatesBehind(ceilings, kCompute, ceilings.flops_per_second);
   return std::log(Quantile(rates, 1) / Median(rates));
 }
 

@@ -102,7 +102,8 @@ std::optional<Found> Examine(VkPhysicalDevice handle, uint32_t index) {
   const bool software = basic.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
   const bool integrated = basic.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
   // Lavapipe emulates them, in a shape on which ggml's kernels give wrong products.
-  const bool matrix_cores = !software && extensions.contains(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
+  const bool matrix_cores =
+      !software && extensions.contains(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
   EngineDevice device{
       .precisions = PrecisionsOf(handle),
       .name = basic.deviceName,
@@ -114,8 +115,7 @@ std::optional<Found> Examine(VkPhysicalDevice handle, uint32_t index) {
       .memory_bytes = MemoryBytes(handle, !software && !integrated),
       .facts = {{"vulkan_version", Concat(VK_API_VERSION_MAJOR(basic.apiVersion), ".",
                                           VK_API_VERSION_MINOR(basic.apiVersion))},
-                {"matrix_cores",
-                 matrix_cores ? "yes" : "no"}}};
+                {"matrix_cores", matrix_cores ? "yes" : "no"}}};
   if (on_pci && !software) {
     device.pci_address = PciAddress(pci.pciDomain, pci.pciBus, pci.pciDevice, pci.pciFunction);
   }

@@ -33,8 +33,8 @@ class GpuDiscoveryTest : public ::testing::Test, public GpuMachine {
  protected:
   GpuDiscoveryTest() {
     std::signal(SIGPIPE, SIG_IGN);
-    for (const char* name : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
-                             "STAND_IN_NVML"}) {
+    for (const char* name :
+         {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "STAND_IN_NVML"}) {
       unsetenv(name);
     }
   }
@@ -111,7 +111,9 @@ TEST_F(GpuDiscoveryTest, ListsAMixedMachineAndHonoursWhatIsHidden) {
   AddPciDevice("0000:41:00.1", "0x10de", "0x040300");  // Its sound card.
   options_.nvml_library = RIDGELINE_STAND_IN_NVML;
   AddRunner("cuda", {Offer("0000:41:00.0", kGeforce), Offer("0000:b7:00.0")});
-  AddRunner("vulkan", {Offer("0000:c4:00.0"), Offer("0000:03:00.0"), Offer("0000:41:00.0"),
+  AddRunner("vulkan", {Offer("0000:c4:00.0"),
+                       Offer("0000:03:00.0"),
+                       Offer("0000:41:00.0"),
                        {.key = "software", .kind = "software"}});
   EXPECT_THAT(Usable(), ElementsAre(kGeforce + ":cuda", kGeforce + ":vulkan", kRx7900 + ":vulkan",
                                     "MIG-aaaa:cuda", "MIG-bbbb:cuda", "lab/0000:c4:00.0:vulkan",
@@ -204,7 +206,8 @@ TEST_F(GpuDiscoveryTest, DoesNotRepeatAProbeThatTookTheMachineDown) {
   AddRx7900();
   // The copy is the disk as a power cut during the probe would leave it.
   AddRunner("vulkan", {Offer("0000:03:00.0")},
-            absl::StrCat("cp -r '", At("/markers").string(), "' '", At("/disk").string(), "'; ", kPasses));
+            absl::StrCat("cp -r '", At("/markers").string(), "' '", At("/disk").string(), "'; ",
+                         kPasses));
   EXPECT_THAT(Usable(), ElementsAre(kRx7900 + ":vulkan"));
   EXPECT_TRUE(fs::is_empty(At("/markers")));
   AddRunner("vulkan", {Offer("0000:03:00.0")});

@@ -27,7 +27,10 @@ class GpuTelemetryTest : public ::testing::Test, public GpuMachine {
   // 0 is the RTX 3060, and 2 a MIG instance.
   Telemetry WatchNvidia(size_t index, absl::Duration timeout = absl::Minutes(1)) {
     const Gpu gpu = ListNvidiaGpus(RIDGELINE_STAND_IN_NVML, absl::Minutes(1))->at(index);
-    return {files, {0}, kRunner, clock_,
+    return {files,
+            {0},
+            kRunner,
+            clock_,
             {gpu.kind, NewNvmlSensor(gpu, {RIDGELINE_STAND_IN_NVML, kRunner, true, timeout})}};
   }
 
@@ -55,7 +58,8 @@ TEST_F(GpuTelemetryTest, ReadsA780mOnceItsAveragesHaveSettled) {
   Add780m();
   Telemetry telemetry = WatchAmd();
   const v1::Result result = Watch(telemetry, [&](int step) {
-    root.Write(kApu + std::string("/hwmon/hwmon4/power1_average"), step < 5 ? "9000000" : "40000000");
+    root.Write(kApu + std::string("/hwmon/hwmon4/power1_average"),
+               step < 5 ? "9000000" : "40000000");
   });
   EXPECT_DOUBLE_EQ(result.energy().power_w(), 40);
   EXPECT_DOUBLE_EQ(result.energy().joules_per_token(), 0.12);
@@ -85,7 +89,8 @@ TEST_F(GpuTelemetryTest, FlagsOnlyProcessesThatReallyUseARadeon) {
                absl::StrCat("drm-pdev:\t0000:03:00.0\ndrm-client-id:\t", pid, "\ndrm-engine-gfx:\t",
                             milliseconds, "000000 ns\n"));
   };
-  for (const int pid : {kRunner, 8}) Link(absl::StrCat("/proc/", pid, "/fd/5"), "/dev/dri/renderD129");
+  for (const int pid : {kRunner, 8})
+    Link(absl::StrCat("/proc/", pid, "/fd/5"), "/dev/dri/renderD129");
   set_busy(8, 50'000);
   Telemetry telemetry = WatchAmd();
   const v1::Result desktop = Watch(telemetry, [&](int step) {

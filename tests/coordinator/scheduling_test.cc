@@ -272,7 +272,8 @@ TEST_F(SchedulingTest, SelectsDevices) {
 
 TEST_F(SchedulingTest, NamesTheDevicesThatCannotTakePart) {
   v1::RegisterRequest laptop = Registration("a");
-  const auto add = [&](const std::string& hardware, const std::string& backend, const char* problem) {
+  const auto add = [&](const std::string& hardware, const std::string& backend,
+                       const char* problem) {
     v1::Device* device = laptop.add_devices();
     device->set_hardware_id(hardware);
     device->set_device_id(hardware + ":" + backend);
@@ -290,7 +291,8 @@ TEST_F(SchedulingTest, NamesTheDevicesThatCannotTakePart) {
   Connect("b");
   clock_.Advance(absl::Hours(1));
   vulkan->set_unusable("no driver");
-  EXPECT_THAT(left_out(), ElementsAre(HasSubstr("no runner"), HasSubstr("no driver"), HasSubstr("b has been away")));
+  EXPECT_THAT(left_out(), ElementsAre(HasSubstr("no runner"), HasSubstr("no driver"),
+                                      HasSubstr("b has been away")));
   EXPECT_THAT(left_out("devices: {kind: cpu, labels: {rack: a}}"), ElementsAre());
   clock_.Advance(absl::Hours(7 * 24));
   laptop = Registration("a");

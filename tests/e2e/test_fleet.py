@@ -27,7 +27,10 @@ def test_two_agents_give_a_row_per_case_and_device(ridgeline):
 
     right.terminate()
     assert right.wait(30) == 0
-    assert {row["agent"]: row["state"] for row in ridgeline.rows("agents")} == {"left": "idle", "right": "offline"}
+    assert {row["agent"]: row["state"] for row in ridgeline.rows("agents")} == {
+        "left": "idle",
+        "right": "offline",
+    }
     assert {row["agent"] for row in ridgeline.submit()} == {"left"}
 
 

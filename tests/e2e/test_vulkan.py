@@ -75,7 +75,9 @@ def test_submit_names_a_device_that_has_dropped_out(ridgeline):
 
 
 def test_selftest_skips_without_a_gpu(ridgeline):
-    if any(row["device_kind"].endswith("gpu") for row in ridgeline.rows("devices", program="agent")):
+    if any(
+        row["device_kind"].endswith("gpu") for row in ridgeline.rows("devices", program="agent")
+    ):
         pytest.skip("this machine has a GPU")
     assert "Skipped: this machine has no GPU" in ridgeline.run("agent", "selftest").stdout
 

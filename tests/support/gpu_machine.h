@@ -73,12 +73,14 @@ class GpuMachine {
  private:
   void AddAmd(const std::string& folder, int number, const std::string& kfd,
               const std::map<std::string, std::string>& contents) {
-    for (const auto& [name, text] : contents) root.Write(absl::StrCat(folder, "/", name), text + "\n");
+    for (const auto& [name, text] : contents)
+      root.Write(absl::StrCat(folder, "/", name), text + "\n");
     root.Write(folder + "/vendor", "0x1002\n");
     root.Write(absl::StrCat(folder, "/drm/renderD", 127 + number, "/dev"), "226:128\n");
     root.Write(absl::StrCat("/dev/dri/renderD", 127 + number), "");
     root.Write(absl::StrCat("/sys/class/kfd/kfd/topology/nodes/", number, "/properties"), kfd);
-    root.Write(absl::StrCat("/sys/class/kfd/kfd/topology/nodes/", number, "/gpu_id"), absl::StrCat(number, "234"));
+    root.Write(absl::StrCat("/sys/class/kfd/kfd/topology/nodes/", number, "/gpu_id"),
+               absl::StrCat(number, "234"));
     Link(absl::StrCat("/sys/class/drm/card", number, "/device"), folder);
     Link(absl::StrCat("/sys/class/drm/card", number, "-DP-1/device"), folder);
     AddPciDevice(folder.substr(folder.rfind('/') + 1), "0x1002");

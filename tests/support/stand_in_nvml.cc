@@ -20,7 +20,8 @@ struct Card {
   unsigned long long memory;
 };
 
-Card geforce{"NVIDIA GeForce RTX 3060", "GPU-3060aaaa-0000-1111-2222-333344445555", 0x41, 12ULL << 30};
+Card geforce{"NVIDIA GeForce RTX 3060", "GPU-3060aaaa-0000-1111-2222-333344445555", 0x41,
+             12ULL << 30};
 Card a100{"NVIDIA A100-SXM4-80GB", "GPU-a100bbbb-0000-1111-2222-333344445555", 0xB7, 80ULL << 30};
 Card instances[] = {{"NVIDIA A100-SXM4-80GB MIG 3g.40gb", "MIG-aaaa", 0, 40ULL << 30},
                     {"NVIDIA A100-SXM4-80GB MIG 1g.10gb", "MIG-bbbb", 0, 10ULL << 30}};
@@ -63,9 +64,15 @@ int nvmlDeviceGetHandleByUUID(const char* uuid, Card** into) {
   return kNotFound;
 }
 
-int nvmlDeviceGetName(Card* card, char* into, unsigned size) { return GiveText(card->name, into, size); }
-int nvmlDeviceGetUUID(Card* card, char* into, unsigned size) { return GiveText(card->uuid, into, size); }
-int nvmlDeviceGetMemoryInfo(Card* card, unsigned long long* total) { return Give(card->memory, total); }
+int nvmlDeviceGetName(Card* card, char* into, unsigned size) {
+  return GiveText(card->name, into, size);
+}
+int nvmlDeviceGetUUID(Card* card, char* into, unsigned size) {
+  return GiveText(card->uuid, into, size);
+}
+int nvmlDeviceGetMemoryInfo(Card* card, unsigned long long* total) {
+  return Give(card->memory, total);
+}
 
 int nvmlDeviceGetPciInfo_v3(Card* card, unsigned* words) {
   std::memset(words, 0, 68);
