@@ -27,6 +27,8 @@ dependencies:
   - libvulkan-headers=1.4
   - libvulkan-loader=1.4
   - prometheus-cpp=1.3
+  - cpp-httplib=0.43
+  - plotly=7 # For plotly.min.js, which the report carries.
   # Tests and linters
   - mesa-lavapipe # A Vulkan device for machines with no GPU.
   - cuda-cudart-dev_linux-64=13.0 # Headers alone, to compile the CUDA-only source anywhere.

@@ -1,5 +1,4 @@
 find_package(CURL REQUIRED GLOBAL)
-find_package(OpenSSL REQUIRED GLOBAL)
 
 add_library(ridgeline_agent STATIC
   cli/device_text.cc
@@ -20,7 +19,6 @@ add_library(ridgeline_agent STATIC
   devices/runner_probes.cc
   devices/system_files.cc
   devices/visibility.cc
-  models/checksum.cc
   models/http.cc
   models/hub.cc
   models/hub_settings.cc
@@ -32,7 +30,9 @@ add_library(ridgeline_agent STATIC
   runners/runner_process.cc
   runners/supervisor.cc
   service/agent_loop.cc
+  service/courier.cc
   service/lease_keeper.cc
+  service/spool.cc
   telemetry/amdgpu_sensor.cc
   telemetry/conditions.cc
   telemetry/device_telemetry.cc
@@ -43,7 +43,7 @@ add_library(ridgeline_agent STATIC
   telemetry/telemetry.cc)
 target_link_libraries(ridgeline_agent
   PUBLIC ridgeline_common
-  PRIVATE CURL::libcurl OpenSSL::Crypto ${CMAKE_DL_LIBS})
+  PRIVATE CURL::libcurl ${CMAKE_DL_LIBS})
 
 add_executable(agent cli/main.cc)
 target_compile_options(agent PRIVATE -O1)

@@ -1,5 +1,7 @@
 add_library(ridgeline_common STATIC
+  address.cc
   channel.cc
+  checksum.cc
   clock.cc
   conversions.cc
   device_rows.cc
@@ -16,9 +18,10 @@ add_library(ridgeline_common STATIC
   status.cc
   subprocess.cc
   text.cc
+  token.cc
   version.cc)
 set_source_files_properties(version.cc PROPERTIES
   COMPILE_DEFINITIONS RIDGELINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ridgeline_common PUBLIC
   ridgeline_measure ridgeline_proto absl::statusor absl::str_format absl::strings absl::time
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)

@@ -10,20 +10,24 @@
 #include <stop_token>
 #include <string>
 
+#include "common/token.h"
+
 namespace ridgeline {
 
-// The largest message that either side accepts.
-inline constexpr int kMaxMessageBytes = 32 << 20;
+// The largest messages that a coordinator and its callers accept.
+inline constexpr int kMaxRequestBytes = 8 << 20;
+inline constexpr int kMaxResponseBytes = 64 << 20;
 
-struct HostPort {
-  std::string host;  // An IPv6 address keeps its brackets.
-  int port = 0;
-};
+// See AgentIdentity in agent.proto.
+inline constexpr int kProtocolVersion = 1;
 
-absl::StatusOr<HostPort> ParseHostPort(const std::string& address);
+// A channel to the coordinator at HOST:PORT or unix:PATH. It connects on first use. With a token it
+// uses TLS, and without one it goes no further than this machine.
+absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const std::string& address,
+                                                           const std::optional<AccessToken>& token);
 
-// A channel to the coordinator at HOST:PORT or unix:PATH. It connects on first use.
-absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const std::string& address);
+// What to try after a call that got no answer.
+std::string RemedyForSilence(const absl::Status& status);
 
 // Keeps gRPC's own log lines off stderr, unless GRPC_VERBOSITY asks for them.
 void SilenceGrpc();

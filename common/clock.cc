@@ -1,5 +1,7 @@
 #include "common/clock.h"
 
+#include <absl/strings/numbers.h>
+#include <absl/strings/strip.h>
 #include <absl/time/clock.h>
 
 #include <chrono>
@@ -40,6 +42,15 @@ std::string FormatUtc(absl::Time time) {
 absl::Time ParseUtc(const std::string& text) {
   absl::Time time;
   return absl::ParseTime(absl::RFC3339_full, text, &time, nullptr) ? time : absl::InfinitePast();
+}
+
+std::optional<absl::Duration> ParseSpan(std::string_view text) {
+  absl::Duration span;
+  if (absl::ParseDuration(text, &span)) return span;
+  double days = 0;
+  if (absl::ConsumeSuffix(&text, "d") && absl::SimpleAtod(text, &days))
+    return absl::Hours(24 * days);
+  return std::nullopt;
 }
 
 }  // namespace ridgeline

@@ -2,6 +2,7 @@
 
 #include <absl/time/time.h>
 
+#include <optional>
 #include <stop_token>
 #include <string>
 
@@ -26,5 +27,8 @@ std::string FormatUtc(absl::Time time);
 
 // The inverse of FormatUtc. Anything else gives the infinite past.
 absl::Time ParseUtc(const std::string& text);
+
+// Reads a length of time such as "90s", "1h30m" or "7d".
+std::optional<absl::Duration> ParseSpan(std::string_view text);
 
 }  // namespace ridgeline

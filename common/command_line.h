@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "common/log.h"
 #include "common/row_writer.h"
 #include "common/spelling.h"
 #include "common/status.h"
@@ -29,6 +30,24 @@ inline void AddFormatOption(CLI::App& command, Format& format) {
   };
   command.add_option_function<std::string>("--format", choose, "table, json, csv or markdown")
       ->type_name("FORMAT");
+}
+
+inline void AddLogFormatOption(CLI::App& command) {
+  const auto choose = [](const std::string& name) {
+    if (name != "text" && name != "json")
+      throw CLI::ValidationError("--log-format " + name, "give text or json");
+    SetLogFormat(name == "json" ? LogFormat::kJson : LogFormat::kText);
+  };
+  command
+      .add_option_function<std::string>("--log-format", choose,
+                                        "text (the default), or json for an object a line")
+      ->type_name("FORMAT");
+}
+
+inline CLI::Option* AddTokenOption(CLI::App& command, std::string& file) {
+  return command
+      .add_option("--token-file", file, "Holds the coordinator's token (default: $RIDGELINE_TOKEN)")
+      ->type_name("FILE");
 }
 
 inline void AddLabelOption(CLI::App& command, std::map<std::string, std::string>& labels,

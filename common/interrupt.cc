@@ -7,8 +7,9 @@
 #include "common/status.h"
 
 namespace ridgeline {
+namespace {
 
-std::stop_token CatchInterrupts() {
+std::stop_token StartCatching() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
@@ -26,6 +27,13 @@ std::stop_token CatchInterrupts() {
     }
   }).detach();
   return source.get_token();
+}
+
+}  // namespace
+
+std::stop_token CatchInterrupts() {
+  static const std::stop_token interrupted = StartCatching();
+  return interrupted;
 }
 
 }  // namespace ridgeline

@@ -2,26 +2,54 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <string_view>
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
 
 namespace ridgeline {
 
-enum class Severity { kInfo, kWarning };
+enum class Severity { kInfo, kWarning, kError };
+enum class LogFormat { kText, kJson };
 
 // Drops less severe lines. The default keeps all.
 void SetLogThreshold(Severity severity);
+void SetLogFormat(LogFormat format);
+LogFormat CurrentLogFormat();
 
-// Writes one line to stderr, with the time. Thread-safe.
-void LogLine(Severity severity, std::string_view message);
+// A part of a message that a JSON line also has under a key of its own.
+struct Field {
+  const char* key;
+  std::variant<int64_t, std::string> value;
+};
+
+class LogLine {
+ public:
+  void Add(const absl::AlphaNum& part) { absl::StrAppend(&message_, part); }
+  void Add(const Field& field);
+  // To stderr, with the time. Thread-safe.
+  void Write(Severity severity) const;
+
+ private:
+  std::string message_;
+  std::vector<Field> fields_;
+};
+
+template <typename... Parts>
+void Log(Severity severity, const Parts&... parts) {
+  LogLine line;
+  (line.Add(parts), ...);
+  line.Write(severity);
+}
 
 template <typename... Parts>
 void LogInfo(const Parts&... parts) {
-  LogLine(Severity::kInfo, absl::StrCat(parts...));
+  Log(Severity::kInfo, parts...);
 }
 
 template <typename... Parts>
 void LogWarning(const Parts&... parts) {
-  LogLine(Severity::kWarning, absl::StrCat(parts...));
+  Log(Severity::kWarning, parts...);
 }
 
 }  // namespace ridgeline

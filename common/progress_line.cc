@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <iostream>
+#include <utility>
 
 #include "common/clock.h"
 #include "common/paths.h"
@@ -31,14 +32,15 @@ size_t TerminalWidth() {
 
 ProgressLine::ProgressLine() : on_terminal_(isatty(STDERR_FILENO) != 0 && Env("TERM") != "dumb") {}
 
-ProgressLine::~ProgressLine() {
-  if (on_terminal_) std::cerr << kWipeLine;
+void ProgressLine::Clear() {
+  if (std::exchange(drawn_, false)) std::cerr << kWipeLine;
 }
 
 void ProgressLine::Show(std::optional<double> fraction, const std::string& text) {
   std::string line = Printable(text);
   if (fraction) line = absl::StrFormat("%3d%%  %s", static_cast<int>(100 * *fraction), line);
   if (on_terminal_) {
+    drawn_ = true;
     std::cerr << kWipeLine +
                      Shortened((fraction ? Bar(*fraction) : "") + line, TerminalWidth() - 1);
     return;

@@ -13,13 +13,17 @@ class ProgressLine {
  public:
   ProgressLine();
   ProgressLine(const ProgressLine&) = delete;
-  ~ProgressLine();
+  ~ProgressLine() { Clear(); }
+
+  // Makes way for other output.
+  void Clear();
 
   // With a `fraction`, from 0 to 1, the line starts with a bar.
   void Show(std::optional<double> fraction, const std::string& text);
 
  private:
   bool on_terminal_;
+  bool drawn_ = false;
   std::string printed_;
   absl::Duration next_print_ = -absl::InfiniteDuration();
 };

@@ -21,19 +21,6 @@ std::string ReadableText(const Cell& cell) {
   return ExactText(cell);
 }
 
-std::string JsonText(const Cell& cell) {
-  const auto* real = std::get_if<double>(&cell);
-  if (cell.index() == 0 || (real != nullptr && !std::isfinite(*real))) return "null";
-  const auto* text = std::get_if<std::string>(&cell);
-  if (text == nullptr) return ExactText(cell);
-  std::string quoted = "\"";
-  for (const char c : ValidUtf8(*text)) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    quoted += absl::ascii_iscntrl(c) ? absl::StrFormat("\\u%04x", c) : std::string(1, c);
-  }
-  return quoted + '"';
-}
-
 std::string CsvText(const Cell& cell) {
   std::string text = Printable(ExactText(cell));
   if (!std::holds_alternative<std::string>(cell)) return text;
@@ -133,6 +120,19 @@ std::string ExactText(const Cell& cell) {
   if (cell.index() == 0) return "";
   std::array<char, 32> digits{};
   return {digits.data(), std::to_chars(digits.begin(), digits.end(), std::get<double>(cell)).ptr};
+}
+
+std::string JsonText(const Cell& cell) {
+  const auto* real = std::get_if<double>(&cell);
+  if (cell.index() == 0 || (real != nullptr && !std::isfinite(*real))) return "null";
+  const auto* text = std::get_if<std::string>(&cell);
+  if (text == nullptr) return ExactText(cell);
+  std::string quoted = "\"";
+  for (const char c : ValidUtf8(*text)) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    quoted += absl::ascii_iscntrl(c) ? absl::StrFormat("\\u%04x", c) : std::string(1, c);
+  }
+  return quoted + '"';
 }
 
 std::unique_ptr<RowWriter> RowWriter::Create(Format format, std::vector<std::string> columns,

@@ -5,6 +5,7 @@
 
 #include <iostream>
 
+#include "common/log.h"
 #include "common/text.h"
 #include "runner/gpt2/error.h"
 
@@ -13,9 +14,12 @@ namespace ridgeline {
 int ExitWith(const absl::Status& status) {
   if (status.ok()) return 0;
   const bool interrupted = absl::IsCancelled(status);
-  if (!interrupted) std::cerr << "error: ";
-  for (const std::string_view line : absl::StrSplit(status.message(), '\n')) {
-    std::cerr << Printable(line) << '\n';
+  if (CurrentLogFormat() == LogFormat::kJson) {
+    Log(Severity::kError, status.message());
+  } else {
+    if (!interrupted) std::cerr << "error: ";
+    for (const std::string_view line : absl::StrSplit(status.message(), '\n'))
+      std::cerr << Printable(line) << '\n';
   }
   if (interrupted) return kExitInterrupted;
   return absl::IsInvalidArgument(status) || absl::IsNotFound(status) ? kExitBadInput : kExitFailure;

@@ -17,7 +17,9 @@ namespace {
 std::vector<std::string> EnvironmentWith(const std::map<std::string, std::string>& changes) {
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!changes.contains({*entry, std::strcspn(*entry, "=")})) entries.emplace_back(*entry);
+    const std::string name(*entry, std::strcspn(*entry, "="));
+    // No child needs the token, and a driver's crash report could show it.
+    if (!changes.contains(name) && name != "RIDGELINE_TOKEN") entries.emplace_back(*entry);
   }
   for (const auto& [name, value] : changes) entries.push_back(absl::StrCat(name, "=", value));
   return entries;

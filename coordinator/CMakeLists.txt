@@ -1,4 +1,15 @@
+find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
+# The package's own target would add compression, which a page with secrets is safer without.
+find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
+
+add_library(ridgeline_sweep STATIC
+  sweep/models.cc
+  sweep/sweep_file.cc
+  sweep/text_file.cc
+  sweep/values.cc
+  sweep/yaml_tree.cc)
+target_link_libraries(ridgeline_sweep PUBLIC ridgeline_common PRIVATE yaml-cpp::yaml-cpp)
 
 add_library(ridgeline_coordinator STATIC
   analysis/comparison.cc
@@ -9,6 +20,7 @@ add_library(ridgeline_coordinator STATIC
   analysis/row_text.cc
   analysis/typical_ceilings.cc
   cli/agents_command.cc
+  cli/backup_command.cc
   cli/compare_command.cc
   cli/comparison_output.cc
   cli/connection.cc
@@ -21,23 +33,32 @@ add_library(ridgeline_coordinator STATIC
   cli/status_command.cc
   cli/status_table.cc
   cli/submit_command.cc
+  cli/token_command.cc
   cli/trace_command.cc
+  scheduling/coordinator.cc
   scheduling/device_selection.cc
   scheduling/fleet.cc
   scheduling/jobs.cc
   scheduling/lease_scheduler.cc
+  scheduling/overview.cc
+  scheduling/result_check.cc
   scheduling/sweep_scheduler.cc
+  security/certificates.cc
+  security/authenticator.cc
+  security/x509.cc
   service/agent_service.cc
   service/client_service.cc
-  service/server.cc
-  sweep/models.cc
-  sweep/sweep_file.cc
-  sweep/text_file.cc
-  sweep/values.cc
-  sweep/yaml_tree.cc)
+  service/commit_queue.cc
+  service/guard.cc
+  service/http_server.cc
+  service/metrics.cc
+  service/server.cc)
+set_source_files_properties(service/http_server.cc PROPERTIES
+  COMPILE_DEFINITIONS CPPHTTPLIB_OPENSSL_SUPPORT COMPILE_OPTIONS -O1)
+target_include_directories(ridgeline_coordinator SYSTEM PRIVATE "${HTTPLIB_INCLUDE_DIR}")
 target_link_libraries(ridgeline_coordinator
-  PUBLIC ridgeline_common ridgeline_storage
-  PRIVATE yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
+  PUBLIC ridgeline_common ridgeline_storage ridgeline_sweep
+  PRIVATE gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::core)
 
 add_executable(coordinator cli/main.cc)
 target_compile_options(coordinator PRIVATE -O1)

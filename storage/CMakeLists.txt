@@ -4,13 +4,16 @@ pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET GLOBAL sqlite3>=3.51.3)
 add_library(ridgeline_storage STATIC
   agents.cc
   ceilings.cc
+  crashes.cc
+  leases.cc
   migrations.cc
   queue.cc
   result_query.cc
   results.cc
   sqlite.cc
   store.cc
-  sweeps.cc)
+  sweeps.cc
+  tokens.cc)
 target_link_libraries(ridgeline_storage
   PUBLIC ridgeline_proto absl::statusor absl::strings
   PRIVATE PkgConfig::SQLITE)

@@ -19,9 +19,9 @@ int64_t SaveSnapshot(Database& db, const google::protobuf::Message& message) {
 void SaveAgent(Database& db, const AgentRecord& agent) {
   const std::string& name = agent.host.agent();
   db.Execute(
-      "INSERT INTO agents VALUES (?1, ?2, ?3, 0) ON CONFLICT DO"
-      " UPDATE SET host_snapshot = ?2, last_contact = ?3, signed_off = 0",
-      {name, SaveSnapshot(db, agent.host), agent.last_contact});
+      "INSERT INTO agents VALUES (?1, ?2, ?3, 0, ?4) ON CONFLICT DO"
+      " UPDATE SET host_snapshot = ?2, last_contact = ?3, signed_off = 0, instance_id = ?4",
+      {name, SaveSnapshot(db, agent.host), agent.last_contact, agent.instance_id});
   db.Execute("UPDATE devices SET present = 0 WHERE agent = ?", {name});
   for (const v1::Device& device : agent.devices) {
     db.Execute(
@@ -47,11 +47,11 @@ std::vector<AgentRecord> AllAgents(Database& db) {
         {agent}, [](const Row& row) { return row.Proto<v1::Device>(0); });
   };
   return db.All(
-      "SELECT name, message, last_contact, signed_off FROM agents"
+      "SELECT name, message, last_contact, signed_off, instance_id FROM agents"
       " JOIN snapshots ON id = host_snapshot ORDER BY name",
       {}, [&](const Row& row) {
         return AgentRecord{row.Proto<v1::Host>(1), devices_of(row.Text(0)), row.Text(2),
-                           row.Integer(3) != 0};
+                           row.Integer(3) != 0, row.Text(4)};
       });
 }
 
@@ -64,6 +64,11 @@ std::vector<KnownDevice> KnownDevices(Database& db) {
         return KnownDevice{
             {row.Proto<v1::Device>(0), row.Proto<v1::Host>(1)}, row.Integer(2) != 0, row.Text(3)};
       });
+}
+
+std::optional<std::string> AgentOfDevice(Database& db, const std::string& device_id) {
+  return db.First("SELECT agent FROM devices WHERE device_id = ?", {device_id},
+                  [](const Row& row) { return row.Text(0); });
 }
 
 PlacedDevice GetDevice(Database& db, const std::string& device_id) {

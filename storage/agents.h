@@ -14,6 +14,7 @@ struct AgentRecord {
   std::vector<v1::Device> devices;
   std::string last_contact;
   bool signed_off = false;
+  std::string instance_id;  // Empty for an embedded agent.
 };
 
 // A device with the machine that it is in.
@@ -38,6 +39,9 @@ struct KnownDevice {
 
 // Every device that any agent has ever registered.
 std::vector<KnownDevice> KnownDevices(Database& db);
+
+// The agent that last had the device, if any has.
+std::optional<std::string> AgentOfDevice(Database& db, const std::string& device_id);
 
 // As last registered. The device must be known.
 PlacedDevice GetDevice(Database& db, const std::string& device_id);

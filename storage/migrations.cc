@@ -193,6 +193,34 @@ CREATE TABLE left_out (
   note TEXT NOT NULL
 );
 CREATE INDEX left_out_by_sweep ON left_out (sweep_id);
+)sql",
+                                    R"sql(
+ALTER TABLE sweeps ADD COLUMN resumed_at TEXT;
+ALTER TABLE sweeps ADD COLUMN deadline_at TEXT;
+ALTER TABLE agents ADD COLUMN instance_id TEXT;
+ALTER TABLE leases ADD COLUMN idempotency_key TEXT;  -- Of the call that asked for it.
+-- Attempts that expired or, in the state 'crashed', ended with their runner.
+ALTER TABLE jobs ADD COLUMN lost_attempts INTEGER NOT NULL DEFAULT 0;
+
+-- Devices whose runner has crashed since their last good result.
+CREATE TABLE crashes (
+  device_id TEXT PRIMARY KEY REFERENCES devices,
+  leases INTEGER NOT NULL,  -- How many had a crash.
+  last_lease_id TEXT NOT NULL,
+  last_error TEXT NOT NULL,
+  rest_from TEXT,
+  rest_until TEXT
+);
+
+CREATE TABLE tokens (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  hash TEXT NOT NULL UNIQUE,  -- SHA-256 of the secret.
+  role TEXT NOT NULL,
+  agent TEXT,                 -- The only name that it is good for.
+  note TEXT,
+  created_at TEXT NOT NULL,
+  revoked_at TEXT
+);
 )sql"};
 
 int64_t SchemaVersion(Database& db) {

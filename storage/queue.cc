@@ -6,8 +6,7 @@ namespace ridgeline::storage {
 namespace {
 
 constexpr const char* kJobColumns =
-    "jobs.id, jobs.sweep_id, jobs.target, setup, work, expected_seconds";
-constexpr int kAfterJob = 6;
+    "jobs.id, jobs.sweep_id, jobs.target, setup, work, expected_seconds, lost_attempts";
 
 // The running sweeps of one agent's devices. Takes the agent and whether they are embedded.
 constexpr const char* kAgentTargets =
@@ -16,11 +15,15 @@ constexpr const char* kAgentTargets =
     " WHERE agent = ? AND present AND embedded = ? AND sweeps.state = 'running'";
 constexpr const char* kTargetJobs =
     " FROM jobs WHERE jobs.sweep_id = sweeps.id AND jobs.target = targets.target";
+constexpr const char* kDemands =
+    " FROM sweeps CROSS JOIN targets ON targets.sweep_id = sweeps.id JOIN devices USING (device_id)"
+    " WHERE EXISTS (SELECT 1 FROM jobs WHERE jobs.sweep_id = sweeps.id AND jobs.state = 'queued'"
+    " AND jobs.target = targets.target)";
 constexpr const char* kLikeJob = " FROM jobs WHERE sweep_id = ? AND target = ? AND setup = ?";
 
 Job ReadJob(const Row& row) {
-  return {row.Integer(0),          row.Integer(1),         row.Integer(2),
-          row.Proto<v1::Setup>(3), row.Proto<v1::Work>(4), row.Real(5)};
+  return {row.Integer(0),         row.Integer(1), row.Integer(2), row.Proto<v1::Setup>(3),
+          row.Proto<v1::Work>(4), row.Real(5),    row.Integer(6)};
 }
 
 std::vector<Job> SelectJobs(Database& db, const std::string& from,
@@ -28,16 +31,11 @@ std::vector<Job> SelectJobs(Database& db, const std::string& from,
   return db.All(absl::StrCat("SELECT ", kJobColumns, from), arguments, ReadJob);
 }
 
-std::vector<LeaseRecord> SelectLiveLeases(Database& db, const char* condition,
-                                          const Database::Arguments& arguments) {
-  return db.All(
-      absl::StrCat("SELECT id, sweep_id, agent, device_id FROM leases WHERE live", condition),
-      arguments, [](const Row& row) {
-        return LeaseRecord{row.Text(0), row.Integer(1), row.Text(2), row.Text(3)};
-      });
-}
-
 }  // namespace
+
+Job GetJob(Database& db, int64_t id) {
+  return SelectJobs(db, " FROM jobs WHERE id = ?", {id}).at(0);
+}
 
 void AddToTarget(Database& db, int64_t sweep_id, int64_t target, const std::string& device_id) {
   db.Execute("INSERT INTO targets VALUES (?, ?, ?)", {device_id, sweep_id, target});
@@ -46,6 +44,17 @@ void AddToTarget(Database& db, int64_t sweep_id, int64_t target, const std::stri
 std::vector<std::string> DevicesOfTarget(Database& db, int64_t sweep_id, int64_t target) {
   return db.All("SELECT device_id FROM targets WHERE sweep_id = ? AND target = ? ORDER BY 1",
                 {sweep_id, target}, [](const Row& row) { return row.Text(0); });
+}
+
+int64_t CountDevicesOfTarget(Database& db, int64_t sweep_id, int64_t target) {
+  return *db.Integer("SELECT count(*) FROM targets WHERE sweep_id = ? AND target = ?",
+                     {sweep_id, target});
+}
+
+bool IsInSweep(Database& db, int64_t sweep_id, const std::string& device_id) {
+  return db
+      .Integer("SELECT 1 FROM targets WHERE device_id = ? AND sweep_id = ?", {device_id, sweep_id})
+      .has_value();
 }
 
 void QueueJob(Database& db, const Job& job) {
@@ -69,7 +78,7 @@ std::optional<Offer> NextOffer(Database& db, const std::string& agent, bool embe
         return !offer;
       });
   if (!offer) return std::nullopt;
-  return Offer{offer->first, SelectJobs(db, " FROM jobs WHERE id = ?", {offer->second}).at(0)};
+  return Offer{offer->first, GetJob(db, offer->second)};
 }
 
 bool HasUnfinishedJobs(Database& db, const std::string& agent, bool embedded) {
@@ -78,6 +87,24 @@ bool HasUnfinishedJobs(Database& db, const std::string& agent, bool embedded) {
                             " AND jobs.state IN ('queued', 'leased'))"),
                {agent, int64_t{embedded}})
       .has_value();
+}
+
+std::vector<Demand> AllDemands(Database& db, bool embedded) {
+  return db.All(absl::StrCat("SELECT sweeps.id, target, device_id, agent", kDemands,
+                             " AND sweeps.state = 'running' AND embedded = ?"),
+                {int64_t{embedded}}, [](const Row& row) {
+                  return Demand{row.Integer(0), row.Integer(1), row.Text(2), row.Text(3)};
+                });
+}
+
+std::map<std::string, std::string> AwaitedAgents(Database& db, int64_t sweep_id,
+                                                 const std::string& since) {
+  const auto agents = db.All(
+      absl::StrCat("SELECT name, last_contact FROM agents WHERE (signed_off OR last_contact < ?)"
+                   " AND name IN (SELECT agent",
+                   kDemands, " AND sweeps.id = ?)"),
+      {since, sweep_id}, [](const Row& row) { return std::pair(row.Text(0), row.Text(1)); });
+  return {agents.begin(), agents.end()};
 }
 
 std::vector<Job> QueuedJobsLike(Database& db, const Job& job, int64_t limit) {
@@ -93,12 +120,36 @@ std::optional<double> PaceOfJobsLike(Database& db, const Job& job) {
 }
 
 int64_t CountJobsLike(Database& db, const Job& job) {
-  return *db.Integer(absl::StrCat("SELECT count(*)", kLikeJob),
-                     {job.sweep_id, job.target, job.setup});
+  // Naming every state lets the index reach the target.
+  return *db.Integer(
+      absl::StrCat("SELECT count(*)", kLikeJob, " AND state IN ('queued', 'leased', 'finished')"),
+      {job.sweep_id, job.target, job.setup});
 }
 
 std::vector<Job> UnfinishedJobs(Database& db, int64_t sweep_id) {
   return SelectJobs(db, " FROM jobs WHERE sweep_id = ? AND state != 'finished'", {sweep_id});
+}
+
+std::vector<Job> QueuedJobsOfTarget(Database& db, int64_t sweep_id, int64_t target) {
+  return SelectJobs(db, " FROM jobs WHERE sweep_id = ? AND state = 'queued' AND target = ?",
+                    {sweep_id, target});
+}
+
+std::vector<Job> FinishedJobsNotOk(Database& db, int64_t sweep_id) {
+  return SelectJobs(
+      db, " FROM jobs JOIN result_rows ON job_id = id WHERE jobs.sweep_id = ? AND status != 'ok'",
+      {sweep_id});
+}
+
+void RequeueJob(Database& db, int64_t job_id) {
+  db.Execute("UPDATE jobs SET state = 'queued', lost_attempts = 0 WHERE id = ?", {job_id});
+}
+
+void RestartProgress(Database& db, int64_t sweep_id) {
+  db.Execute(
+      "UPDATE jobs SET expected_seconds = 0, elapsed_seconds = NULL"
+      " WHERE sweep_id = ? AND state = 'finished' AND elapsed_seconds IS NOT NULL",
+      {sweep_id});
 }
 
 bool IsAllFinished(Database& db, int64_t sweep_id) {
@@ -109,64 +160,6 @@ bool IsAllFinished(Database& db, int64_t sweep_id) {
 void FinishJob(Database& db, int64_t job_id, std::optional<double> elapsed_seconds) {
   db.Execute("UPDATE jobs SET state = 'finished', elapsed_seconds = ? WHERE id = ?",
              {elapsed_seconds, job_id});
-}
-
-void InsertLease(Database& db, const LeaseRecord& lease, const std::string& now) {
-  db.Execute(
-      "INSERT INTO leases (id, sweep_id, agent, device_id, granted_at, live)"
-      " VALUES (?, ?, ?, ?, ?, 1)",
-      {lease.id, lease.sweep_id, lease.agent, lease.device_id, now});
-}
-
-std::optional<LeaseRecord> FindLiveLease(Database& db, const std::string& id) {
-  const std::vector<LeaseRecord> leases = SelectLiveLeases(db, " AND id = ?", {id});
-  if (leases.empty()) return std::nullopt;
-  return leases.front();
-}
-
-std::vector<LeaseRecord> LiveLeases(Database& db) { return SelectLiveLeases(db, "", {}); }
-
-std::vector<LeaseRecord> LiveLeasesOf(Database& db, const std::string& agent) {
-  return SelectLiveLeases(db, " AND agent = ?", {agent});
-}
-
-std::vector<Job> EndLease(Database& db, const std::string& id, const std::string& attempt_state) {
-  std::vector<Job> jobs = SelectJobs(
-      db, " FROM attempts JOIN jobs ON id = job_id WHERE lease_id = ? AND attempts.state = ?",
-      {id, kAttemptRunning});
-  for (const Job& job : jobs) db.Execute("UPDATE jobs SET state = 'queued' WHERE id = ?", {job.id});
-  db.Execute("UPDATE attempts SET state = ? WHERE lease_id = ? AND state = ?",
-             {attempt_state, id, kAttemptRunning});
-  db.Execute("UPDATE leases SET live = 0 WHERE id = ? AND live", {id});
-  return jobs;
-}
-
-void StartAttempt(Database& db, const std::string& token, int64_t job_id,
-                  const std::string& lease_id) {
-  db.Execute("INSERT INTO attempts VALUES (?, ?, ?, ?, NULL)",
-             {token, job_id, lease_id, kAttemptRunning});
-  db.Execute("UPDATE jobs SET state = 'leased' WHERE id = ?", {job_id});
-}
-
-std::optional<AttemptRecord> FindAttempt(Database& db, const std::string& token) {
-  return db.First(absl::StrCat("SELECT ", kJobColumns,
-                               ", attempts.state, idempotency_key, device_id FROM attempts"
-                               " JOIN jobs ON jobs.id = job_id JOIN leases ON leases.id = lease_id"
-                               " WHERE token = ?"),
-                  {token}, [](const Row& row) {
-                    return AttemptRecord{ReadJob(row), row.Text(kAfterJob), row.Text(kAfterJob + 1),
-                                         row.Text(kAfterJob + 2)};
-                  });
-}
-
-void FinishAttempt(Database& db, const std::string& token, const std::string& idempotency_key) {
-  db.Execute("UPDATE attempts SET state = ?, idempotency_key = ? WHERE token = ?",
-             {kAttemptFinished, idempotency_key, token});
-}
-
-int64_t CountAttempts(Database& db, int64_t job_id, const std::string& state) {
-  return *db.Integer("SELECT count(*) FROM attempts WHERE job_id = ? AND state = ?",
-                     {job_id, state});
 }
 
 Tally TallyJobs(Database& db, int64_t sweep_id) {
@@ -185,8 +178,8 @@ Tally TallyJobs(Database& db, int64_t sweep_id) {
       });
   db.Visit(
       "SELECT token, expected_seconds FROM jobs JOIN attempts ON job_id = id"
-      " WHERE sweep_id = ? AND jobs.state = 'leased' AND attempts.state = ?",
-      {sweep_id, kAttemptRunning}, [&](const Row& row) {
+      " WHERE sweep_id = ? AND jobs.state = 'leased' AND attempts.state = 'running'",
+      {sweep_id}, [&](const Row& row) {
         tally.running_expected_seconds[row.Text(0)] = row.Real(1);
         return true;
       });

@@ -8,8 +8,8 @@
 #include "ridgeline/v1/types.pb.h"
 #include "storage/sqlite.h"
 
-// Jobs, the leases on them and their attempts. A job is one case on one target, and a target is one
-// device or several identical ones that share the work.
+// A job is one case on one target, and a target is one device or several identical ones that share
+// the work.
 namespace ridgeline::storage {
 
 struct Job {
@@ -19,10 +19,16 @@ struct Job {
   v1::Setup setup;
   v1::Work work;
   double expected_seconds = 0;
+  int64_t lost_attempts = 0;
 };
+
+// The job must exist.
+Job GetJob(Database& db, int64_t id);
 
 void AddToTarget(Database& db, int64_t sweep_id, int64_t target, const std::string& device_id);
 std::vector<std::string> DevicesOfTarget(Database& db, int64_t sweep_id, int64_t target);
+int64_t CountDevicesOfTarget(Database& db, int64_t sweep_id, int64_t target);
+bool IsInSweep(Database& db, int64_t sweep_id, const std::string& device_id);
 void QueueJob(Database& db, const Job& job);
 
 // A device and the first job that is queued for it.
@@ -37,6 +43,22 @@ std::optional<Offer> NextOffer(Database& db, const std::string& agent, bool embe
                                const std::function<bool(const std::string&)>& wanted);
 bool HasUnfinishedJobs(Database& db, const std::string& agent, bool embedded);
 
+// A device that has jobs queued.
+struct Demand {
+  int64_t sweep_id = 0;
+  int64_t target = 0;
+  std::string device_id;
+  std::string agent;
+};
+
+// Over the running sweeps that are embedded, or over the others.
+std::vector<Demand> AllDemands(Database& db, bool embedded);
+
+// The agents that a sweep has jobs queued for and that have not been heard since `since`, each with
+// its last contact.
+std::map<std::string, std::string> AwaitedAgents(Database& db, int64_t sweep_id,
+                                                 const std::string& since);
+
 // The first queued jobs with the sweep, target and setup of `job`.
 std::vector<Job> QueuedJobsLike(Database& db, const Job& job, int64_t limit);
 // Elapsed over expected time, for the measured jobs with the sweep, target and setup of `job`.
@@ -44,43 +66,14 @@ std::optional<double> PaceOfJobsLike(Database& db, const Job& job);
 int64_t CountJobsLike(Database& db, const Job& job);
 
 std::vector<Job> UnfinishedJobs(Database& db, int64_t sweep_id);
+std::vector<Job> QueuedJobsOfTarget(Database& db, int64_t sweep_id, int64_t target);
+std::vector<Job> FinishedJobsNotOk(Database& db, int64_t sweep_id);
+// Queues a finished job as if it were new. Its result must be deleted first.
+void RequeueJob(Database& db, int64_t job_id);
+// Leaves what is finished out of the sweep's progress and pace from now on.
+void RestartProgress(Database& db, int64_t sweep_id);
 bool IsAllFinished(Database& db, int64_t sweep_id);
 void FinishJob(Database& db, int64_t job_id, std::optional<double> elapsed_seconds);
-
-struct LeaseRecord {
-  std::string id;
-  int64_t sweep_id = 0;
-  std::string agent;
-  std::string device_id;
-};
-
-void InsertLease(Database& db, const LeaseRecord& lease, const std::string& now);
-std::optional<LeaseRecord> FindLiveLease(Database& db, const std::string& id);
-std::vector<LeaseRecord> LiveLeases(Database& db);
-std::vector<LeaseRecord> LiveLeasesOf(Database& db, const std::string& agent);
-
-// An attempt's states.
-inline constexpr const char* kAttemptRunning = "running";
-inline constexpr const char* kAttemptFinished = "finished";
-inline constexpr const char* kAttemptReleased = "released";
-inline constexpr const char* kAttemptExpired = "expired";
-inline constexpr const char* kAttemptCancelled = "cancelled";
-
-// Gives the lease's running attempts this state and queues their jobs again, which it returns.
-std::vector<Job> EndLease(Database& db, const std::string& id, const std::string& attempt_state);
-
-struct AttemptRecord {
-  Job job;
-  std::string state;
-  std::string idempotency_key;
-  std::string device_id;
-};
-
-void StartAttempt(Database& db, const std::string& token, int64_t job_id,
-                  const std::string& lease_id);
-std::optional<AttemptRecord> FindAttempt(Database& db, const std::string& token);
-void FinishAttempt(Database& db, const std::string& token, const std::string& idempotency_key);
-int64_t CountAttempts(Database& db, int64_t job_id, const std::string& state);
 
 struct Tally {
   int64_t total = 0;

@@ -27,6 +27,16 @@ void InsertDetails(Database& db, int64_t id, const v1::Result& result) {
   if (result.has_trace()) db.Execute("INSERT INTO traces VALUES (?, ?)", {id, result.trace()});
 }
 
+void DeleteResultsWith(Database& db, const char* column, int64_t value) {
+  for (const char* table : {"samples", "conditions", "operators", "traces", "result_rows"}) {
+    db.Execute(absl::StrCat("DELETE FROM ", table,
+                            " WHERE result_id IN"
+                            " (SELECT result_id FROM result_rows WHERE ",
+                            column, " = ?)"),
+               {value});
+  }
+}
+
 v1::Sample ReadSample(const Row& row) {
   v1::Sample sample;
   sample.set_round(row.Integer(0));
@@ -82,6 +92,16 @@ void InsertResult(Database& db, const Job& job, const ResultCells& cells, const 
   const std::string sql =
       absl::StrCat("INSERT INTO result_rows (", columns, ") VALUES (", marks, ")");
   InsertDetails(db, db.Insert(sql, values), result);
+}
+
+int64_t CountResultsEverStored(Database& db) {
+  return db.Integer("SELECT seq FROM sqlite_sequence WHERE name = 'result_rows'").value_or(0);
+}
+
+void DeleteResultOfJob(Database& db, int64_t job_id) { DeleteResultsWith(db, "job_id", job_id); }
+
+void DeleteResultsOfSweep(Database& db, int64_t sweep_id) {
+  DeleteResultsWith(db, "sweep_id", sweep_id);
 }
 
 absl::StatusOr<v1::GetResultResponse> GetResult(Database& db, const v1::GetResultRequest& request) {

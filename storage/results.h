@@ -18,6 +18,12 @@ using ResultCells = std::map<std::string, Cell>;
 void InsertResult(Database& db, const Job& job, const ResultCells& cells, const v1::Result& result,
                   const PlacedDevice& where);
 
+// Counts deleted ones too.
+int64_t CountResultsEverStored(Database& db);
+
+void DeleteResultOfJob(Database& db, int64_t job_id);
+void DeleteResultsOfSweep(Database& db, int64_t sweep_id);
+
 // NotFound if no row has that `result_id`.
 absl::StatusOr<v1::GetResultResponse> GetResult(Database& db, const v1::GetResultRequest& request);
 

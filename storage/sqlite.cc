@@ -68,8 +68,9 @@ void Row::Parse(int column, google::protobuf::MessageLite& message) const {
 
 Database::Database(const std::string& path) : path_(path), connection_(nullptr, sqlite3_close_v2) {
   sqlite3* connection = nullptr;
-  const int code = sqlite3_open_v2(path.c_str(), &connection,
-                                   SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, nullptr);
+  const int code =
+      sqlite3_open_v2(path.c_str(), &connection,
+                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
   connection_.reset(connection);
   Check(code);
   constexpr int kBusyMilliseconds = 10'000;
@@ -94,10 +95,11 @@ void Database::Check(int code) const {
     case SQLITE_CORRUPT:
       throw failure(absl::StatusCode::kDataLoss, "; restore a backup");
     case SQLITE_NOTADB:
+      throw failure(absl::StatusCode::kDataLoss, "; give --db a Ridgeline database or a new file");
     case SQLITE_CANTOPEN:
     case SQLITE_READONLY:
-      throw failure(absl::StatusCode::kFailedPrecondition,
-                    "; give --db a Ridgeline database or a new file, in a writable folder");
+      throw failure(absl::StatusCode::kUnavailable,
+                    "; check that this user may write to it and to its folder");
     default:
       throw failure(absl::StatusCode::kInternal, "");
   }
@@ -145,8 +147,10 @@ std::optional<int64_t> Database::Integer(const std::string& sql, const Arguments
   return value;
 }
 
+bool Database::InTransaction() const { return sqlite3_get_autocommit(connection_.get()) == 0; }
+
 void Database::Abandon() noexcept {
-  if (sqlite3_get_autocommit(connection_.get()) == 0) {
+  if (InTransaction()) {
     sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
   }
 }

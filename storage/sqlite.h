@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -116,6 +116,7 @@ class Database {
   // The first column of the first row, unless there is no row or it is NULL.
   std::optional<int64_t> Integer(const std::string& sql, const Arguments& arguments = {});
 
+  bool InTransaction() const;
   // Rolls back the open transaction, if there is one.
   void Abandon() noexcept;
 
@@ -126,7 +127,7 @@ class Database {
 
   std::string path_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
-  std::map<std::string, sqlite3_stmt*> statements_;
+  std::unordered_map<std::string, sqlite3_stmt*> statements_;
 };
 
 }  // namespace ridgeline::storage

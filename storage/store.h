@@ -2,9 +2,12 @@
 
 #include <absl/status/statusor.h>
 
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "storage/sqlite.h"
 
@@ -13,52 +16,69 @@ namespace ridgeline::storage {
 // The database file. All access is in transactions: a `body` takes a Database, passes it to the
 // functions in storage/'s other headers, and returns absl::Status or absl::StatusOr. If it returns
 // an error or one of them fails, nothing that it wrote is kept. Thread-safe.
+//
+// A fault of the disk or the file is Unavailable or DataLoss, never a code that blames the caller.
 class Store {
  public:
   static constexpr const char* kInMemory = ":memory:";
 
-  // Creates or upgrades the file. Another program's file, or a later release's, is left untouched.
-  static absl::StatusOr<std::unique_ptr<Store>> Open(const std::string& path);
+  enum class Purpose {
+    kRead,   // Opens at once, and waits for no writer.
+    kWrite,  // First reads the whole file for damage, which writing could spread.
+  };
 
-  // Returns once the changes are on disk.
+  // Creates or upgrades the file. Another program's file, a later release's and one that is found
+  // damaged are left untouched.
+  static absl::StatusOr<std::unique_ptr<Store>> Open(const std::string& path,
+                                                     Purpose purpose = Purpose::kWrite);
+
+  // Returns once the changes are on disk. Inside another Write it is a part of that one, which can
+  // fail alone and is on disk when the whole is.
   template <typename Body>
   auto Write(const Body& body) {
-    const std::scoped_lock lock(mutex_);
-    return Transact(db_, "BEGIN IMMEDIATE", body);
+    return Through(&Store::WriteWith, body);
   }
 
+  // Sees what is committed, on a connection of its own, so that a slow `body` holds nobody up.
   template <typename Body>
   auto Read(const Body& body) {
-    const std::scoped_lock lock(mutex_);
-    return Transact(db_, "BEGIN", body);
+    return Through(&Store::ReadWith, body);
   }
 
-  // Reads on a connection of its own, so that a slow `body` holds nobody up.
-  absl::Status ReadAlone(const std::function<absl::Status(Database&)>& body);
+  // Writes a snapshot to a file that is new or empty, while others go on writing.
+  absl::Status CopyTo(const std::string& file);
+
+  const std::string& path() const { return db_.path(); }
 
  private:
+  using Step = std::function<absl::Status(Database&)>;
+
   explicit Store(const std::string& path) : db_(path) {}
 
   template <typename Body>
-  static std::invoke_result_t<Body, Database&> Transact(Database& db, const char* begin,
-                                                        const Body& body) {
-    try {
-      db.Execute(begin);
-      auto outcome = body(db);
-      if (outcome.ok()) db.Execute("COMMIT");
-      db.Abandon();
-      return outcome;
-    } catch (const Failure& failure) {
-      db.Abandon();
-      return failure.status();
-    } catch (const std::exception& error) {
-      db.Abandon();
-      return absl::InternalError(error.what());
-    }
+  std::invoke_result_t<Body, Database&> Through(absl::Status (Store::*transact)(const Step&),
+                                                const Body& body) {
+    std::optional<std::invoke_result_t<Body, Database&>> outcome;
+    const absl::Status status = (this->*transact)([&](Database& db) {
+      outcome.emplace(body(db));
+      return outcome->ok() ? absl::OkStatus() : absl::CancelledError();
+    });
+    if (outcome && (status.ok() || !outcome->ok())) return *std::move(outcome);
+    return status;
   }
 
-  std::mutex mutex_;
+  absl::Status WriteWith(const Step& step);
+  absl::Status WritePart(const Step& step);
+  absl::Status ReadWith(const Step& step);
+
+  std::recursive_mutex mutex_;
   Database db_;
+  bool writing_ = false;
+  absl::Status lost_;    // Why SQLite has rolled back the write under way.
+  absl::Status damage_;  // Once it is found, nothing more is written.
+
+  std::mutex readers_mutex_;
+  std::vector<std::unique_ptr<Database>> idle_readers_;
 };
 
 }  // namespace ridgeline::storage

@@ -3,20 +3,25 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
+#include "storage/results.h"
+
 namespace ridgeline::storage {
 namespace {
 
 std::vector<SweepRecord> Select(Database& db, const char* condition,
                                 const Database::Arguments& arguments) {
-  return db.All(absl::StrCat("SELECT id, name, embedded, method, state, reason, submitted_at,"
-                             " started_at, finished_at FROM sweeps WHERE ",
-                             condition, " ORDER BY id"),
-                arguments, [](const Row& row) {
-                  return SweepRecord{
-                      row.Integer(0), row.Text(1), row.Integer(2) != 0, row.Proto<v1::Method>(3),
-                      row.Text(4),    row.Text(5), row.Text(6),         row.Text(7),
-                      row.Text(8)};
-                });
+  return db.All(
+      absl::StrCat(
+          "SELECT id, name, embedded, method, state, reason, submitted_at,"
+          " started_at, finished_at, coalesce(resumed_at, submitted_at), deadline_at, file_name"
+          " FROM sweeps WHERE ",
+          condition, " ORDER BY id"),
+      arguments, [](const Row& row) {
+        return SweepRecord{
+            row.Integer(0), row.Text(1), row.Integer(2) != 0, row.Proto<v1::Method>(3),
+            row.Text(4),    row.Text(5), row.Text(6),         row.Text(7),
+            row.Text(8),    row.Text(9), row.Text(10),        row.Text(11)};
+      });
 }
 
 std::optional<int64_t> FindByName(Database& db, const std::string& name, int64_t back) {
@@ -30,9 +35,10 @@ int64_t InsertSweep(Database& db, const SweepRecord& sweep, const SweepFile& fil
                     const std::string& idempotency_key) {
   return db.Insert(
       "INSERT INTO sweeps (idempotency_key, name, source, file_name, file_text, embedded, method,"
-      " state, submitted_at) VALUES (?, ?, 'ridgeline', ?, ?, ?, ?, ?, ?)",
+      " state, submitted_at, deadline_at) VALUES (?, ?, 'ridgeline', ?, ?, ?, ?, ?, ?, nullif(?, "
+      "''))",
       {idempotency_key, sweep.name, file.name, file.text, int64_t{sweep.embedded}, sweep.method,
-       kWaiting, sweep.submitted_at});
+       kWaiting, sweep.submitted_at, sweep.deadline_at});
 }
 
 std::optional<int64_t> FindSweepByKey(Database& db, const std::string& idempotency_key) {
@@ -56,7 +62,7 @@ absl::StatusOr<int64_t> ResolveSweep(Database& db, const std::string& reference)
       absl::StrCat("there is no sweep '", reference, "'; `coordinator status` lists them"));
 }
 
-SweepRecord GetSweep(Database& db, int64_t id) { return Select(db, "id = ?", {id}).at(0); }
+SweepRecord GetSweep(Database& db, int64_t id) { return FindSweep(db, id).value(); }
 
 SweepFile GetSweepFile(Database& db, int64_t id) {
   return db
@@ -78,6 +84,27 @@ void AddLeftOut(Database& db, int64_t id, const std::string& note) {
 std::vector<std::string> LeftOut(Database& db, int64_t id) {
   return db.All("SELECT note FROM left_out WHERE sweep_id = ? ORDER BY rowid", {id},
                 [](const Row& row) { return row.Text(0); });
+}
+
+void ReopenSweep(Database& db, const SweepRecord& sweep) {
+  db.Execute(
+      "UPDATE sweeps SET state = ?, reason = NULL, finished_at = NULL, embedded = ?,"
+      " resumed_at = ?, deadline_at = nullif(?, '') WHERE id = ?",
+      {kWaiting, int64_t{sweep.embedded}, sweep.queued_at, sweep.deadline_at, sweep.id});
+}
+
+void DeleteSweep(Database& db, int64_t id) {
+  DeleteResultsOfSweep(db, id);
+  db.Execute("DELETE FROM attempts WHERE job_id IN (SELECT id FROM jobs WHERE sweep_id = ?)", {id});
+  for (const char* table : {"leases", "jobs", "targets", "left_out"}) {
+    db.Execute(absl::StrCat("DELETE FROM ", table, " WHERE sweep_id = ?"), {id});
+  }
+  db.Execute("DELETE FROM sweeps WHERE id = ?", {id});
+}
+
+std::optional<SweepRecord> FindSweep(Database& db, int64_t id) {
+  const std::vector<SweepRecord> found = Select(db, "id = ?", {id});
+  return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
 void SetWaitingReason(Database& db, int64_t id, const std::string& reason) {

@@ -33,15 +33,21 @@ struct SweepRecord {
   std::string submitted_at;
   std::string started_at;   // Empty while it waits.
   std::string finished_at;  // Empty until it ends.
+  std::string queued_at;    // When it was submitted, or last resumed.
+  std::string deadline_at;  // Empty if it has none.
+  std::string file_name;
 };
 
-// Stores a waiting sweep, from the record's name, `embedded`, method and time. Returns its id.
+// Stores a waiting sweep, from the record's name, `embedded`, method, time and deadline. Returns
+// its id.
 int64_t InsertSweep(Database& db, const SweepRecord& sweep, const SweepFile& file,
                     const std::string& idempotency_key);
 std::optional<int64_t> FindSweepByKey(Database& db, const std::string& idempotency_key);
 
 // Takes an id, a name, or a name with "~N" for the Nth before its newest.
 absl::StatusOr<int64_t> ResolveSweep(Database& db, const std::string& reference);
+
+std::optional<SweepRecord> FindSweep(Database& db, int64_t id);
 
 // The sweep must exist.
 SweepRecord GetSweep(Database& db, int64_t id);
@@ -53,6 +59,11 @@ std::vector<SweepRecord> SweepsInState(Database& db, const std::string& state);
 
 void AddLeftOut(Database& db, int64_t id, const std::string& note);
 std::vector<std::string> LeftOut(Database& db, int64_t id);
+
+// Makes the sweep wait again, under the record's `embedded`, `queued_at` and deadline.
+void ReopenSweep(Database& db, const SweepRecord& sweep);
+// With its jobs and results.
+void DeleteSweep(Database& db, int64_t id);
 
 void SetWaitingReason(Database& db, int64_t id, const std::string& reason);
 void StartSweep(Database& db, int64_t id, const std::string& now);

@@ -23,18 +23,25 @@ add_test_program(runner_tests ridgeline_measure
   runner/rounds_test.cc
   runner/statistics_test.cc
   runner/tokenizer_test.cc)
-add_test_program(torch_tests ridgeline_torch
-  runner/graph_test.cc)
-add_test_program(ggml_tests ridgeline_ggml
-  runner/vulkan_test.cc)
+if(RIDGELINE_TORCH)
+  add_test_program(torch_tests ridgeline_torch runner/graph_test.cc)
+endif()
+if(RIDGELINE_GGML)
+  add_test_program(ggml_tests ridgeline_ggml runner/vulkan_test.cc)
+endif()
 add_test_program(coordinator_tests ridgeline_coordinator
   common/output_test.cc
   coordinator/analysis_test.cc
+  coordinator/recovery_test.cc
   coordinator/scheduling_test.cc
+  coordinator/security_test.cc
+  coordinator/service_test.cc
+  coordinator/simulation_test.cc
   coordinator/sweep_file_test.cc
   storage/store_test.cc)
 add_test_program(agent_tests ridgeline_agent
   agent/ceilings_test.cc
+  agent/courier_test.cc
   agent/devices_test.cc
   agent/gpu_discovery_test.cc
   agent/gpu_telemetry_test.cc
@@ -46,7 +53,10 @@ add_dependencies(agent_tests stand_in_nvml)
 target_compile_definitions(agent_tests PRIVATE
   RIDGELINE_STAND_IN_NVML="$<TARGET_FILE:stand_in_nvml>")
 
-foreach(name downloads embedded fleet gpt2_small tiny_checkpoint verdicts vulkan)
+add_subdirectory(fuzz)
+
+foreach(name chaos downloads embedded fleet gpt2_small operations recovery tiny_checkpoint verdicts
+    vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.
   set_tests_properties(e2e.${name} PROPERTIES

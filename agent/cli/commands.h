@@ -14,6 +14,7 @@ namespace ridgeline {
 
 struct RunOptions {
   std::string server;
+  std::string token_file;
   std::string name;
   std::map<std::string, std::string> labels;
   std::string state_dir;

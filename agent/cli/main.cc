@@ -13,6 +13,7 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
   run->add_option("--server", options.server, "The coordinator")
       ->type_name("HOST:PORT")
       ->envname("RIDGELINE_SERVER");
+  AddTokenOption(*run, options.token_file);
   run->add_option("--name", options.name, "Identifies this machine (default: the host name)");
   AddLabelOption(*run, options.labels, "A label for sweeps to select by; may be repeated");
   run->add_option("--state-dir", options.state_dir,
@@ -30,6 +31,7 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
   run->add_option("--idle-seconds", options.idle_seconds, "For how long (default: 60)")
       ->type_name("SECONDS")
       ->check(CLI::Range(0.0, 1e9).description(""));
+  AddLogFormatOption(*run);
   run->add_flag("--embedded", options.embedded)->group("");
   return run;
 }

@@ -2,13 +2,13 @@
 #include <sys/prctl.h>
 
 #include <csignal>
-#include <fstream>
 
 #include "agent/cli/commands.h"
 #include "agent/devices/gpu_inventory.h"
 #include "agent/devices/host.h"
 #include "agent/service/agent_loop.h"
 #include "common/channel.h"
+#include "common/durable_file.h"
 #include "common/file_lock.h"
 #include "common/interrupt.h"
 #include "common/log.h"
@@ -45,11 +45,12 @@ absl::StatusOr<Descriptor> LockState(const fs::path& folder, const std::string& 
 
 absl::StatusOr<std::string> InstanceId(const fs::path& folder) {
   const fs::path file = folder / "instance-id";
-  if (const auto kept = SystemFiles().Text(file)) return *kept;
+  if (const auto kept = SystemFiles().Text(file); kept && !kept->empty()) return ValidUtf8(*kept);
   std::string id = RandomId();
-  if (std::ofstream(file) << id << std::endl) return id;  // NOLINT(performance-avoid-endl)
-  return absl::FailedPreconditionError("cannot write " + file.string() +
-                                       "; choose another --state-dir");
+  const absl::Status written = WriteDurably(file, id + "\n");
+  if (written.ok()) return id;
+  return absl::FailedPreconditionError(
+      absl::StrCat(written.message(), "; choose another --state-dir"));
 }
 
 }  // namespace
@@ -59,6 +60,7 @@ absl::Status Run(const RunOptions& options) {
     return absl::InvalidArgumentError("give --server HOST:PORT, or set RIDGELINE_SERVER");
   }
   RETURN_IF_ERROR(CheckName(options.name));
+  ASSIGN_OR_RETURN(const std::optional<AccessToken> token, LoadToken(options.token_file));
   const std::stop_token interrupted = CatchInterrupts();
   if (options.embedded) {
     SetLogThreshold(Severity::kWarning);
@@ -78,12 +80,14 @@ absl::Status Run(const RunOptions& options) {
     for (const LocalDevice& local : devices) {
       const v1::Device& device = local.device;
       if (!device.unusable().empty())
-        LogInfo(device.device_id(), " is unusable: ", device.unusable());
+        LogInfo(Field{"device_id", device.device_id()}, " is unusable: ", device.unusable());
     }
     return devices;
   };
   AgentOptions agent{
       .server = options.server,
+      .token = token,
+      .spool_folder = state / "spool",
       .models = {.hub = HubSettingsFromEnvironment(),
                  .model_dirs = {options.model_dirs.begin(), options.model_dirs.end()},
                  .allow_any_folder = options.embedded},
@@ -93,6 +97,8 @@ absl::Status Run(const RunOptions& options) {
       .driver_stamp = [&] { return DriverStamp(files); }};
   agent.identity.set_name(options.name);
   agent.identity.set_instance_id(instance_id);
+  agent.identity.set_run_id(RandomId());
+  agent.identity.set_protocol_version(kProtocolVersion);
   if (options.exit_when_idle) agent.exit_when_idle = absl::Seconds(options.idle_seconds);
   return RunAgent(agent, interrupted);
 }

@@ -10,7 +10,7 @@
 #include "agent/devices/remedies.h"
 #include "agent/devices/runner_probes.h"
 #include "agent/devices/visibility.h"
-#include "agent/models/checksum.h"
+#include "common/checksum.h"
 #include "common/log.h"
 #include "common/paths.h"
 #include "common/text.h"

@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "agent/devices/system_files.h"
-#include "agent/models/checksum.h"
+#include "common/checksum.h"
 #include "common/file_lock.h"
 #include "common/log.h"
 #include "common/status.h"

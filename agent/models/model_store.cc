@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "agent/models/checksum.h"
+#include "common/checksum.h"
 #include "common/conversions.h"
 #include "common/model_names.h"
 #include "common/paths.h"
@@ -59,6 +59,23 @@ bool IsInside(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
+bool ModelStore::MayRead(const fs::path& path) const {
+  return options_.allow_any_folder ||
+         std::ranges::any_of(options_.model_dirs,
+                             [&](const fs::path& base) { return IsInside(path, base); });
+}
+
+absl::Status ModelStore::CheckLinksIn(const fs::path& folder) const {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (!entry.is_symlink() || entry.is_directory() || MayRead(fs::weakly_canonical(entry)))
+      continue;
+    return absl::PermissionDeniedError(entry.path().filename().string() +
+                                       " links to a file outside the agent's --model-dir; copy it "
+                                       "in, or add its folder as a --model-dir");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<fs::path> ModelStore::FindFolder(const std::string& location) const {
   const fs::path given = ExpandHome(location);
   std::vector<fs::path> candidates = {given};
@@ -70,12 +87,11 @@ absl::StatusOr<fs::path> ModelStore::FindFolder(const std::string& location) con
   for (const fs::path& candidate : candidates) {
     std::error_code error;
     fs::path folder = fs::canonical(candidate, error);
-    const auto contains = [&](const fs::path& base) { return IsInside(folder, base); };
-    if (error ||
-        !(options_.allow_any_folder || std::ranges::any_of(options_.model_dirs, contains))) {
-      continue;
+    if (error || !MayRead(folder)) continue;
+    if (fs::is_directory(folder)) {
+      RETURN_IF_ERROR(CheckLinksIn(folder));
+      return folder;
     }
-    if (fs::is_directory(folder)) return folder;
     return absl::InvalidArgumentError(
         absl::StrCat(location, " is a file; name the folder that holds ", kConfigFile));
   }
@@ -90,7 +106,8 @@ absl::StatusOr<fs::path> ModelStore::Locate(const v1::Model& model, const Task& 
   // As in Transformers, a folder wins over a Hub id of that name; but not over a published model.
   if (!model.has_shape()) {
     absl::StatusOr<fs::path> folder = FindFolder(model.location());
-    if (folder.ok() || !IsHubId(model.location())) return folder;
+    if (folder.ok() || absl::IsPermissionDenied(folder.status()) || !IsHubId(model.location()))
+      return folder;
   }
   if (!IsHubId(model.location())) return absl::InvalidArgumentError("that is not a Hub id");
 

@@ -37,6 +37,8 @@ class ModelStore {
   absl::StatusOr<protocol::ModelSource> Resolve(const v1::Model& model, const Task& task);
   absl::StatusOr<std::filesystem::path> Locate(const v1::Model& model, const Task& task);
   absl::StatusOr<std::filesystem::path> FindFolder(const std::string& location) const;
+  bool MayRead(const std::filesystem::path& path) const;
+  absl::Status CheckLinksIn(const std::filesystem::path& folder) const;
   absl::StatusOr<std::string> ChecksumOf(const std::filesystem::path& file);
 
   ModelStoreOptions options_;

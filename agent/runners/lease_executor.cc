@@ -94,6 +94,9 @@ absl::Status LeaseExecutor::Run(Execution& execution) {
   if (!runner_) {
     ASSIGN_OR_RETURN(runner_, RunnerProcess::Start(execution.device.runner));
   }
+  // A hang outside any case ends about as soon as one inside would.
+  runner_->set_stall_limit(absl::Seconds(std::max(lease.method().timeout_seconds(), 10.0) +
+                                         lease.method().cooldown_seconds()));
   // Before loading, while there is the most memory to probe with.
   CeilingKeeper keeper = NewCeilingKeeper(execution);
   const auto stored =

@@ -12,6 +12,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/status.h"
+#include "common/text.h"
 
 namespace ridgeline {
 namespace {
@@ -37,6 +38,28 @@ std::string ReadSome(const Descriptor& source) {
   const ssize_t count = TEMP_FAILURE_RETRY(read(source.get(), buffer.data(), buffer.size()));
   return {buffer.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
 }
+
+// Notices a process that has stopped using the CPU.
+class StallWatch {
+ public:
+  StallWatch(pid_t pid, absl::Duration limit) : pid_(pid), limit_(limit) {}
+
+  bool HasStalled() {
+    clockid_t clock{};
+    timespec time{};
+    if (clock_getcpuclockid(pid_, &clock) != 0 || clock_gettime(clock, &time) != 0) return false;
+    const absl::Duration used = absl::DurationFromTimespec(time);
+    // Counting looks, not time, leaves out a spell in which the agent was stopped too.
+    idle_ = std::exchange(used_, used) == used ? idle_ + kStopLatency : absl::ZeroDuration();
+    return idle_ >= limit_;
+  }
+
+ private:
+  pid_t pid_;
+  absl::Duration limit_;
+  absl::Duration used_;
+  absl::Duration idle_;
+};
 
 }  // namespace
 
@@ -93,6 +116,7 @@ absl::Status RunnerProcess::Death() {
 absl::StatusOr<protocol::Event> RunnerProcess::Receive(absl::Duration timeout,
                                                        std::stop_token stop) {
   const absl::Duration deadline = SystemClock().Monotonic() + timeout;
+  StallWatch watch(pid(), stall_limit_);
   size_t end = 0;
   while ((end = unread_.find('\n')) == std::string::npos) {
     const absl::Duration left = deadline - SystemClock().Monotonic();
@@ -102,8 +126,12 @@ absl::StatusOr<protocol::Event> RunnerProcess::Receive(absl::Duration timeout,
       return absl::AbortedError("the runner sent an endless line");
 
     std::array<pollfd, 2> sources = {{{errors_.get(), POLLIN}, {events_.get(), POLLIN}}};
-    poll(sources.data(), sources.size(),
-         1 + absl::ToInt64Milliseconds(std::min(left, kStopLatency)));
+    const int ready = poll(sources.data(), sources.size(),
+                           1 + absl::ToInt64Milliseconds(std::min(left, kStopLatency)));
+    if (ready == 0 && watch.HasStalled()) {
+      return absl::DeadlineExceededError("the runner hung, and did nothing for " +
+                                         HumanDuration(absl::ToDoubleSeconds(stall_limit_)));
+    }
     if (sources[0].revents != 0) ReadErrors();
     if (sources[1].revents == 0) continue;
     const std::string more = ReadSome(events_);

@@ -59,6 +59,9 @@ class RunnerProcess : public RunnerEvents {
     return absl::InternalError("the runner did not answer");
   }
 
+  // Receive gives up early on a runner that uses no CPU time for this long.
+  void set_stall_limit(absl::Duration limit) { stall_limit_ = limit; }
+
   bool IsAlive() { return !process_->Wait(absl::ZeroDuration()); }
   pid_t pid() const { return process_->pid(); }
 
@@ -72,6 +75,7 @@ class RunnerProcess : public RunnerEvents {
   Descriptor events_;
   Descriptor errors_;
   std::unique_ptr<Subprocess> process_;
+  absl::Duration stall_limit_ = absl::InfiniteDuration();
   std::string unread_;      // Of `events_`.
   std::string last_words_;  // The end of `errors_`.
 };

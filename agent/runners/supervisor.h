@@ -13,8 +13,8 @@
 
 namespace ridgeline {
 
-// Gives `result` the status and error that stand for `outcome`: Unimplemented is "skipped" and
-// DeadlineExceeded is "timeout".
+// Gives `result` the status and error that stand for `outcome`: Unimplemented is "skipped",
+// DeadlineExceeded is "timeout" and Aborted is a crash.
 v1::Result EndedWith(v1::Result result, const absl::Status& outcome);
 
 // Follows a runner through one Measure request, and turns its events into results.

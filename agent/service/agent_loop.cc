@@ -7,6 +7,7 @@
 #include "agent/service/lease_keeper.h"
 #include "common/channel.h"
 #include "common/log.h"
+#include "common/random_id.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -15,7 +16,9 @@ namespace {
 
 using Stub = v1::AgentService::Stub;
 
-constexpr absl::Duration kLongestPoll = absl::Seconds(5);
+constexpr absl::Duration kLongestPoll = absl::Seconds(10);
+// For each last word to a coordinator that may be away.
+constexpr absl::Duration kFarewell = absl::Seconds(3);
 
 // Devices that take turns on one lease at a time.
 struct Lane {
@@ -37,11 +40,30 @@ std::vector<Lane> LanesOf(const std::vector<LocalDevice>& devices, bool parallel
   return lanes;
 }
 
+bool IsRefusal(const absl::Status& status) {
+  return absl::IsAlreadyExists(status) || absl::IsInvalidArgument(status) ||
+         absl::IsUnimplemented(status) || absl::IsUnauthenticated(status) ||
+         absl::IsPermissionDenied(status);
+}
+
+// What a lane remembers between its calls, so that repeating one does no harm.
+struct Dealings {
+  std::string acquire_key = RandomId();
+  std::string lease_to_release;
+};
+
 class Agent {
  public:
   Agent(const AgentOptions& options, const std::shared_ptr<grpc::Channel>& channel,
         std::stop_token stop)
-      : options_(options), stub_(channel), stop_(std::move(stop)) {}
+      : options_(options),
+        stub_(channel),
+        stop_(std::move(stop)),
+        courier_(Spool(options.spool_folder), [this](const v1::ReportResultRequest& report,
+                                                     std::stop_token sending) {
+          return Call(stub_, &Stub::ReportResult, report, {absl::Minutes(2), std::move(sending)})
+              .status();
+        }) {}
 
   absl::Status Run() {
     while (!stop_.stop_requested() && !outcome_) {
@@ -55,7 +77,7 @@ class Agent {
     }
     v1::SignOffRequest request;
     *request.mutable_agent() = options_.identity;
-    Call(stub_, &Stub::SignOff, request, {.timeout = absl::Seconds(2)}).IgnoreError();
+    Call(stub_, &Stub::SignOff, request, {.timeout = kFarewell}).IgnoreError();
     return outcome_.value_or(absl::OkStatus());
   }
 
@@ -64,17 +86,35 @@ class Agent {
   void RunLane(const Lane& lane) {
     ModelStore models(options_.models, clock_);
     LeaseExecutor executor(models, lane.use);
+    Dealings dealings;
     while (!stop_.stop_requested()) {
       if (options_.driver_stamp() != stamp_) {
-        return LogInfo("a driver has changed, so the devices are probed again");
+        LogInfo("a driver has changed, so the devices are probed again");
+        break;
       }
       absl::Status status = EnsureRegistered();
-      if (status.ok()) status = WorkOnce(lane, executor);
-      if (stop_.stop_requested() || !GoesOnAfter(status)) return;
+      if (status.ok()) status = HandBack(dealings, {.stop = stop_});
+      if (status.ok()) status = WorkOnce(lane, executor, dealings);
+      if (stop_.stop_requested() || !GoesOnAfter(status)) break;
       if (status.ok() || absl::IsNotFound(status)) continue;
       executor.Rest();
       clock_.Sleep(absl::Milliseconds(500), stop_);
     }
+    executor.Rest();
+    // If this fails, the results wait in the spool, and the lease expires.
+    HandBack(dealings, {.timeout = kFarewell}).IgnoreError();
+  }
+
+  // Results go first, since the end of their lease would rule them out.
+  absl::Status HandBack(Dealings& dealings, const CallOptions& call) {
+    RETURN_IF_ERROR(courier_.Flush(call.timeout, call.stop));
+    if (dealings.lease_to_release.empty()) return absl::OkStatus();
+    v1::ReleaseLeaseRequest request;
+    *request.mutable_agent() = options_.identity;
+    request.set_lease_id(dealings.lease_to_release);
+    RETURN_IF_ERROR(Call(stub_, &Stub::ReleaseLease, request, call).status());
+    dealings.lease_to_release.clear();
+    return absl::OkStatus();
   }
 
   absl::Duration IdleTimeLeft() {
@@ -98,14 +138,16 @@ class Agent {
     *request.mutable_host() = options_.describe_host();
     for (const LocalDevice& local : devices_) *request.add_devices() = local.device;
     RETURN_IF_ERROR(Call(stub_, &Stub::Register, request, {.stop = stop_}).status());
-    LogInfo("registered as ", options_.identity.name(), " with ", options_.server);
+    LogInfo("registered as ", Field{"agent", options_.identity.name()}, " with ",
+            Field{"server", options_.server});
     registered_ = true;
     return absl::OkStatus();
   }
 
-  absl::Status WorkOnce(const Lane& lane, LeaseExecutor& executor) {
+  absl::Status WorkOnce(const Lane& lane, LeaseExecutor& executor, Dealings& dealings) {
     v1::AcquireLeaseRequest request;
     *request.mutable_agent() = options_.identity;
+    request.set_idempotency_key(dealings.acquire_key);
     request.set_wait_seconds(absl::ToDoubleSeconds(std::min(kLongestPoll, IdleTimeLeft())));
     for (const LocalDevice& local : lane.devices) request.add_device_ids(local.device.device_id());
     ASSIGN_OR_RETURN(const auto response,
@@ -115,6 +157,7 @@ class Agent {
       executor.Rest();
       return absl::OkStatus();
     }
+    dealings = {.lease_to_release = response.lease().lease_id()};
     NoteNeeded(+1);
     Hold(response.lease(), executor);
     NoteNeeded(-1);
@@ -128,13 +171,14 @@ class Agent {
     for (const LocalDevice& local : devices_) {
       if (local.device.device_id() == lease.device_id()) device = local;
     }
-    LogInfo("sweep ", lease.sweep_id(), ": ", Counted(lease.attempts_size(), "case"), " of ",
-            lease.setup().model().name(), " on ", lease.device_id());
-    LeaseKeeper keeper({stub_, options_.identity, device.device, options_.describe_host, stop_,
-                        options_.exit_when_idle.value_or(absl::InfiniteDuration())},
-                       lease);
+    LogInfo("sweep ", Field{"sweep_id", lease.sweep_id()}, ": ",
+            Counted(lease.attempts_size(), "case"), " of ",
+            Field{"model", lease.setup().model().name()}, " on ",
+            Field{"device_id", lease.device_id()});
+    LeaseKeeper keeper(
+        {stub_, courier_, options_.identity, device.device, options_.describe_host, stop_}, lease);
     // Or the lease is handed back, so that no result carries the name of a replaced driver.
-    if (options_.driver_stamp() == stamp_)
+    if (options_.driver_stamp() == stamp_ && !lease.attempts().empty())
       executor.Execute(lease, device, keeper, keeper.stop_work());
   }
 
@@ -143,16 +187,15 @@ class Agent {
     const std::scoped_lock lock(mutex_);
     if (outcome_) return false;
     const bool failing = !status.ok() && !absl::IsNotFound(status);
-    if (absl::IsAlreadyExists(status) || absl::IsInvalidArgument(status) ||
-        absl::IsUnimplemented(status)) {
+    if (IsRefusal(status)) {
       outcome_ = absl::AbortedError(
           absl::StrCat(options_.server, " refused this agent: ", status.message()));
     } else if (idle) {
       if (!failing) LogInfo("exiting, since no sweep needs this agent");
       outcome_ = failing ? WithContext(status, "gave up on " + options_.server) : absl::OkStatus();
     } else if (failing && !was_failing_) {
-      LogWarning("cannot reach the coordinator at ", options_.server, " (", status.message(),
-                 "); trying again until it answers");
+      LogWarning("the coordinator at ", Field{"server", options_.server}, " is unavailable (",
+                 status.message(), "); ", RemedyForSilence(status), ". The agent keeps trying");
     }
     was_failing_ = failing;
     if (!status.ok()) registered_ = false;
@@ -162,6 +205,7 @@ class Agent {
   const AgentOptions& options_;
   Stub stub_;
   std::stop_token stop_;
+  Courier courier_;
   Clock& clock_ = SystemClock();
   // These two change only while no lane runs.
   std::string stamp_;
@@ -178,7 +222,7 @@ class Agent {
 }  // namespace
 
 absl::Status RunAgent(const AgentOptions& options, std::stop_token stop) {
-  ASSIGN_OR_RETURN(const auto channel, OpenChannel(options.server));
+  ASSIGN_OR_RETURN(const auto channel, OpenChannel(options.server, options.token));
   return Agent(options, channel, std::move(stop)).Run();
 }
 

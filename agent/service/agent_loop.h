@@ -10,13 +10,16 @@
 #include <vector>
 
 #include "agent/runners/lease_executor.h"
+#include "common/token.h"
 #include "ridgeline/v1/agent.pb.h"
 
 namespace ridgeline {
 
 struct AgentOptions {
   std::string server;
+  std::optional<AccessToken> token;
   v1::AgentIdentity identity;
+  std::filesystem::path spool_folder;
   ModelStoreOptions models;
   // Each discrete GPU works beside the others, instead of in turn.
   bool parallel_gpus = false;

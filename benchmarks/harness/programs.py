@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -83,9 +85,28 @@ class Database:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.path = folder / "results.db"
 
     def command(self, name: str, *arguments: str) -> list[str]:
-        return [str(BIN / "coordinator"), name, "--db", str(self.folder / "results.db"), *arguments]
+        return [str(BIN / "coordinator"), name, "--db", str(self.path), *arguments]
+
+    @contextmanager
+    def serve(self, *arguments: str) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
+        """Gives a coordinator and its address, and kills it afterwards."""
+        log = self.folder / "serve.log"
+        with log.open("w") as stderr:
+            server = subprocess.Popen(
+                self.command("serve", "--listen", "127.0.0.1:0", *arguments), stderr=stderr
+            )
+        try:
+            while not (found := re.search(r"listening on (\S+)", log.read_text())):
+                if server.poll() is not None:
+                    raise RuntimeError(log.read_text())
+                time.sleep(0.05)
+            yield server, found[1]
+        finally:
+            server.kill()
+            server.wait()
 
     def rows(self, name: str, *arguments: str) -> list[Row]:
         command = self.command(name, *arguments, "--format", "json")

@@ -13,8 +13,8 @@ inline constexpr const char* kUnsteadyFlag = "ceilings-unsteady";
 // probe. On a quiet machine the two are the same.
 Ceilings TypicalCeilings(Ceilings ceilings);
 
-// The logarithm of a probe's upper quartile over its median, which one lucky sample cannot move: of
-// main memory if `roof` is "memory", and else of FLOP/s. 0 for ceilings that were never measured.
+// The logarithm of a probe's best over its median: of main memory if `roof` is "memory", and else
+// of FLOP/s. 0 for ceilings that were never measured.
 double Unsteadiness(const Ceilings& ceilings, std::string_view roof);
 
 }  // namespace ridgeline

@@ -7,15 +7,10 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "coordinator/cli/connection.h"
+#include "coordinator/scheduling/overview.h"
 
 namespace ridgeline {
 namespace {
-
-std::string StateOf(const v1::AgentStatus& agent, const v1::Device& device) {
-  if (!agent.connected()) return "offline";
-  if (!device.unusable().empty()) return "unusable";
-  return std::ranges::count(agent.busy_device_ids(), device.device_id()) > 0 ? "busy" : "idle";
-}
 
 void PrintForPeople(const v1::ListAgentsResponse& fleet) {
   std::vector<std::vector<std::string>> rows;
@@ -24,11 +19,15 @@ void PrintForPeople(const v1::ListAgentsResponse& fleet) {
     const absl::Duration silence = SystemClock().Now() - ParseUtc(agent.last_contact());
     for (const v1::Device& device : agent.devices()) {
       rows.push_back({agent.host().agent(), Shortened(Printable(device.name()), 32), device.kind(),
-                      device.backend(), StateOf(agent, device),
+                      device.backend(), StateOfDevice(agent, device),
                       HumanDuration(std::max(0.0, absl::ToDoubleSeconds(silence))) + " ago",
                       LabelsText(agent.host())});
       if (device.unusable().empty()) continue;
       notes += Wrapped(Printable(device.device_id() + " is unusable: " + device.unusable()));
+    }
+    for (const v1::Rest& rest : agent.rests()) {
+      notes += Wrapped(Printable(absl::StrCat(rest.device_id(), " keeps crashing, and rests until ",
+                                              rest.until(), ": ", rest.last_crash())));
     }
   }
   std::cout << AlignedTable(
@@ -49,12 +48,16 @@ absl::Status ShowAgents(const Endpoint& endpoint, Format format) {
     return absl::OkStatus();
   }
   std::vector<std::string> columns = DeviceColumns();
-  columns.insert(columns.end(), {"state", "last_contact"});
+  columns.insert(columns.end(), {"state", "last_contact", "rests_until", "last_crash"});
   const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const v1::AgentStatus& agent : fleet.agents()) {
     for (const v1::Device& device : agent.devices()) {
       std::vector<Cell> row = DeviceCells(device, agent.host());
-      row.insert(row.end(), {StateOf(agent, device), agent.last_contact()});
+      const auto rest = std::ranges::find(agent.rests(), device.device_id(), &v1::Rest::device_id);
+      const bool rests = rest != agent.rests().end();
+      row.insert(row.end(),
+                 {StateOfDevice(agent, device), agent.last_contact(),
+                  rests ? Cell(rest->until()) : Cell(), rests ? Cell(rest->last_crash()) : Cell()});
       writer->Write(row);
     }
   }

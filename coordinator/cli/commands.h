@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/status/status.h>
+#include <absl/time/time.h>
 
 #include <map>
 #include <optional>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "common/row_writer.h"
+#include "coordinator/service/server.h"
 
 // The coordinator's commands. Each prints its data to stdout, and anything else to stderr.
 namespace ridgeline {
@@ -16,6 +18,7 @@ namespace ridgeline {
 struct Endpoint {
   std::string server;    // HOST:PORT. If empty, the command is embedded.
   std::string database;  // For an embedded command.
+  std::string token_file;
 };
 
 // Filters as they were typed.
@@ -27,10 +30,20 @@ struct FilterFlags {
   std::string until;
 };
 
+struct FollowOptions {
+  bool detach = false;
+  std::optional<absl::Duration> deadline;
+};
+
 struct SubmitOptions {
   std::string file;
-  bool detach = false;
   bool dry_run = false;
+};
+
+struct TokenOptions {
+  std::string role;
+  std::string agent;
+  std::string note;
 };
 
 struct QueryOptions {
@@ -47,8 +60,16 @@ struct CompareOptions {
   std::optional<double> fail_if_slower;  // A fraction, like `margin`.
 };
 
-absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options, Format format);
-absl::Status Serve(const std::string& database, const std::string& listen);
+absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
+                    const FollowOptions& run, Format format);
+absl::Status Resume(const Endpoint& endpoint, const std::string& sweep, const FollowOptions& run,
+                    Format format);
+absl::Status Serve(const Server::Options& options);
+absl::Status Delete(const Endpoint& endpoint, const std::string& sweep, bool confirmed);
+absl::Status Backup(const Endpoint& endpoint, const std::string& file);
+absl::Status CreateToken(const std::string& database, const TokenOptions& options);
+absl::Status ListTokens(const std::string& database, Format format);
+absl::Status RevokeToken(const std::string& database, int64_t id);
 absl::Status ShowStatus(const Endpoint& endpoint, const std::string& sweep, Format format);
 absl::Status Cancel(const Endpoint& endpoint, const std::string& sweep, Format format);
 absl::Status ShowAgents(const Endpoint& endpoint, Format format);

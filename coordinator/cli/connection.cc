@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "common/channel.h"
+#include "common/clock.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "coordinator/service/server.h"
@@ -14,6 +15,10 @@ namespace ridgeline {
 namespace {
 
 using Stub = v1::ClientService::Stub;
+
+constexpr absl::Duration kLongestRestart = absl::Minutes(30);
+// Starting or deleting a very large sweep takes a while. Keepalives notice a dead server sooner.
+constexpr absl::Duration kLongestCall = absl::Minutes(10);
 
 std::vector<Cell> CellsOf(const v1::Row& row) {
   std::vector<Cell> cells;
@@ -31,7 +36,35 @@ class GrpcConnection : public Connection {
   // `address` is empty for an embedded server, which the connection may own.
   explicit GrpcConnection(const std::shared_ptr<grpc::Channel>& channel, std::string address = "",
                           std::unique_ptr<Server> owned = nullptr)
-      : owned_(std::move(owned)), address_(std::move(address)), stub_(channel) {}
+      : owned_(std::move(owned)), address_(std::move(address)), channel_(channel), stub_(channel) {}
+
+  void RideOutRestarts(std::stop_token stop, std::function<void()> notice) override {
+    auto state = channel_->GetState(/*try_to_connect=*/true);
+    const auto deadline = std::chrono::system_clock::now() + std::chrono::seconds(10);
+    while ((state == GRPC_CHANNEL_IDLE || state == GRPC_CHANNEL_CONNECTING) &&
+           channel_->WaitForStateChange(state, deadline))
+      state = channel_->GetState(true);
+    if (state != GRPC_CHANNEL_READY) return;
+    stop_ = std::move(stop);
+    notice_ = std::move(notice);
+  }
+
+  absl::StatusOr<v1::SweepStatus> ResumeSweep(const v1::ResumeSweepRequest& request) override {
+    ASSIGN_OR_RETURN(const auto response, Unary(&Stub::ResumeSweep, request));
+    return response.status();
+  }
+
+  absl::Status DeleteSweep(int64_t sweep_id) override {
+    v1::DeleteSweepRequest request;
+    request.set_sweep_id(sweep_id);
+    return Unary(&Stub::DeleteSweep, request).status();
+  }
+
+  absl::Status BackupDatabase(const std::function<bool(const std::string&)>& write) override {
+    return Explained(Stream<v1::BackupDatabaseResponse>(
+        &Stub::BackupDatabase, v1::BackupDatabaseRequest(), {},
+        [&](const v1::BackupDatabaseResponse& response) { return write(response.data()); }));
+  }
 
   absl::StatusOr<v1::SweepStatus> SubmitSweep(const v1::SubmitSweepRequest& request) override {
     ASSIGN_OR_RETURN(const auto response, Unary(&Stub::SubmitSweep, request));
@@ -42,9 +75,13 @@ class GrpcConnection : public Connection {
                           const std::function<bool(const v1::SweepStatus&)>& visit) override {
     v1::WatchSweepRequest request;
     request.set_sweep(std::to_string(sweep_id));
-    return Stream<v1::WatchSweepResponse>(
-        &Stub::WatchSweep, request, stop,
-        [&](const v1::WatchSweepResponse& response) { return visit(response.status()); });
+    absl::Status status;
+    do {
+      status = Stream<v1::WatchSweepResponse>(
+          &Stub::WatchSweep, request, stop,
+          [&](const v1::WatchSweepResponse& response) { return visit(response.status()); });
+    } while (IsWorthRepeating(status));
+    return stop.stop_requested() ? absl::OkStatus() : Explained(status);
   }
 
   absl::StatusOr<v1::GetStatusResponse> GetStatus(const std::string& sweep) override {
@@ -72,18 +109,20 @@ class GrpcConnection : public Connection {
     *request.mutable_filter() = filter;
     ResultRow::Columns columns;
     absl::Status visited;
-    RETURN_IF_ERROR(Stream<v1::QueryResultsResponse>(
-        &Stub::QueryResults, request, {}, [&](const v1::QueryResultsResponse& response) {
-          if (!columns) {
-            columns = std::make_shared<std::vector<std::string>>(response.columns().begin(),
-                                                                 response.columns().end());
-          }
-          for (const v1::Row& row : response.rows()) {
-            if (visited.ok()) visited = visit(ResultRow(columns, CellsOf(row)));
-          }
-          return visited.ok();
-        }));
-    return visited;
+    const auto take = [&](const v1::QueryResultsResponse& response) {
+      if (!columns)
+        columns = std::make_shared<std::vector<std::string>>(response.columns().begin(),
+                                                             response.columns().end());
+      for (const v1::Row& row : response.rows()) {
+        if (visited.ok()) visited = visit(ResultRow(columns, CellsOf(row)));
+      }
+      return visited.ok();
+    };
+    absl::Status status;
+    do {
+      status = Stream<v1::QueryResultsResponse>(&Stub::QueryResults, request, {}, take);
+    } while (!columns && IsWorthRepeating(status));  // Later, rows would come twice.
+    return status.ok() ? visited : Explained(status);
   }
 
   absl::StatusOr<v1::GetResultResponse> GetResult(const ResultRow& row, Detail detail) override {
@@ -97,15 +136,27 @@ class GrpcConnection : public Connection {
   absl::Status Explained(const absl::Status& status) const {
     if (address_.empty() || !IsTransient(status)) return status;
     return absl::UnavailableError(absl::StrCat("the coordinator at ", address_,
-                                               " does not answer (", status.message(),
-                                               "); check that `coordinator serve` runs there"));
+                                               " does not answer (", status.message(), "); ",
+                                               RemedyForSilence(status)));
+  }
+
+  // Pauses before it says yes.
+  bool IsWorthRepeating(const absl::Status& status) {
+    if (!notice_ || !IsTransient(status) || stop_.stop_requested() ||
+        SystemClock().Monotonic() - heard_at_ > kLongestRestart)
+      return false;
+    notice_();
+    return SystemClock().Sleep(absl::Milliseconds(500), stop_);
   }
 
   template <typename Request, typename Response>
   absl::StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                               Response*),
                                  const Request& request) {
-    absl::StatusOr<Response> response = Call(stub_, method, request);
+    absl::StatusOr<Response> response;
+    do {
+      response = Call(stub_, method, request, {.timeout = kLongestCall});
+    } while (IsWorthRepeating(response.status()));
     if (!response.ok()) return Explained(response.status());
     return response;
   }
@@ -118,22 +169,30 @@ class GrpcConnection : public Connection {
     const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
     const auto reader = (stub_.*method)(&context, request);
     bool wanted = true;
-    for (Response response; wanted && reader->Read(&response);) wanted = visit(response);
+    for (Response response; wanted && reader->Read(&response);) {
+      heard_at_ = SystemClock().Monotonic();
+      wanted = visit(response);
+    }
     if (!wanted) context.TryCancel();
     const absl::Status status = FromGrpc(reader->Finish());
-    return wanted && !stop.stop_requested() ? Explained(status) : absl::OkStatus();
+    return wanted && !stop.stop_requested() ? status : absl::OkStatus();
   }
 
   std::unique_ptr<Server> owned_;
   std::string address_;
+  std::shared_ptr<grpc::Channel> channel_;
   Stub stub_;
+  std::stop_token stop_;
+  std::function<void()> notice_;  // Empty unless restarts are ridden out.
+  absl::Duration heard_at_ = SystemClock().Monotonic();
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Endpoint& endpoint) {
+absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Endpoint& endpoint, Use use) {
   if (!endpoint.server.empty()) {
-    ASSIGN_OR_RETURN(const auto channel, OpenChannel(endpoint.server));
+    ASSIGN_OR_RETURN(const std::optional<AccessToken> token, LoadToken(endpoint.token_file));
+    ASSIGN_OR_RETURN(const auto channel, OpenChannel(endpoint.server, token));
     return std::make_unique<GrpcConnection>(channel, endpoint.server);
   }
   std::error_code error;
@@ -144,7 +203,8 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Endpoint& end
   }
   ASSIGN_OR_RETURN(
       std::unique_ptr<Server> server,
-      Server::Start({.database = missing ? storage::Store::kInMemory : endpoint.database}));
+      Server::Start({.database = missing ? storage::Store::kInMemory : endpoint.database,
+                     .only_reads = use == Use::kRead}));
   const std::shared_ptr<grpc::Channel> channel = server->InProcessChannel();
   return std::make_unique<GrpcConnection>(channel, "", std::move(server));
 }

@@ -13,19 +13,28 @@
 
 namespace ridgeline {
 
-class Server;
-
 // The client service of a coordinator, whether another process or embedded in this one.
 class Connection {
  public:
+  enum class Use { kRead, kChange };
+
   // Reading a database that does not exist gives nothing and a note, and does not make the file.
-  static absl::StatusOr<std::unique_ptr<Connection>> Open(const Endpoint& endpoint);
+  static absl::StatusOr<std::unique_ptr<Connection>> Open(const Endpoint& endpoint,
+                                                          Use use = Use::kRead);
   // `server` must outlive the connection.
   static std::unique_ptr<Connection> To(Server& server);
 
   virtual ~Connection() = default;
 
+  // From now on, once the server has been reached, calls wait for it to return if it goes away, and
+  // tell `notice` meanwhile.
+  virtual void RideOutRestarts(std::stop_token stop, std::function<void()> notice) = 0;
+
   virtual absl::StatusOr<v1::SweepStatus> SubmitSweep(const v1::SubmitSweepRequest& request) = 0;
+  virtual absl::StatusOr<v1::SweepStatus> ResumeSweep(const v1::ResumeSweepRequest& request) = 0;
+  virtual absl::Status DeleteSweep(int64_t sweep_id) = 0;
+  // Hands over the file in parts, until `write` returns false.
+  virtual absl::Status BackupDatabase(const std::function<bool(const std::string&)>& write) = 0;
   // Returns when the sweep ends, `visit` returns false or a stop is requested.
   virtual absl::Status WatchSweep(int64_t sweep_id, std::stop_token stop,
                                   const std::function<bool(const v1::SweepStatus&)>& visit) = 0;

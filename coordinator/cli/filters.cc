@@ -1,9 +1,7 @@
 #include "coordinator/cli/filters.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 
 #include <set>
 
@@ -37,13 +35,7 @@ absl::StatusOr<std::string> ParseMoment(const std::string& text, absl::Time now,
                              "%Y-%m-%d%ET%H:%M", "%Y-%m-%d %H:%M"}) {
     if (absl::ParseTime(format, text, &time, nullptr)) return FormatUtc(time);
   }
-  absl::Duration age;
-  std::string_view number = text;
-  double days = 0;
-  if (absl::ConsumeSuffix(&number, "d") && absl::SimpleAtod(number, &days)) {
-    return FormatUtc(now - absl::Hours(24 * days));
-  }
-  if (absl::ParseDuration(text, &age)) return FormatUtc(now - age);
+  if (const auto age = ParseSpan(text)) return FormatUtc(now - *age);
   return absl::InvalidArgumentError(
       "'" + text + "' is not a time; write 2026-01-31, 2026-01-31T09:00 (UTC), or an age: 2h, 7d");
 }

@@ -33,8 +33,9 @@ absl::StatusOr<std::unique_ptr<LocalAgent>> LocalAgent::Start(
   std::unique_ptr<LocalAgent> local(new LocalAgent);
   ASSIGN_OR_RETURN(local->private_folder_, MakePrivateFolder());
   const std::string address = "unix:" + (local->private_folder_ / "socket").string();
-  ASSIGN_OR_RETURN(local->server_,
-                   Server::Start({.database = database, .listen = address, .embedded = true}));
+  ASSIGN_OR_RETURN(
+      local->server_,
+      Server::Start({.database = database, .listen = address, .scheduling = {.embedded = true}}));
   ASSIGN_OR_RETURN(
       local->agent_,
       Subprocess::Start({.arguments = {ProgramDirectory() / "agent", "run", "--embedded",

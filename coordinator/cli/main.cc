@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "common/channel.h"
+#include "common/clock.h"
 #include "common/command_line.h"
 #include "common/paths.h"
 #include "coordinator/cli/commands.h"
@@ -27,6 +28,19 @@ void AddPercentOption(CLI::App& command, const std::string& flag, const std::str
   command.add_option_function<std::string>(flag, parse, help)->type_name("PERCENT");
 }
 
+void AddSpanOption(CLI::App& command, const std::string& flag, const std::string& help,
+                   const std::function<void(absl::Duration)>& store) {
+  const auto parse = [flag, store](const std::string& text) {
+    const std::optional<absl::Duration> span = ParseSpan(text);
+    if (!span || *span <= absl::ZeroDuration() || *span > absl::Hours(24 * 3650)) {
+      throw CLI::ValidationError(flag + " " + text,
+                                 "give a length of time with its unit, such as 90s, 30m, 8h or 2d");
+    }
+    store(*span);
+  };
+  command.add_option_function<std::string>(flag, parse, help)->type_name("TIME");
+}
+
 // Declares the commands and their flags, and runs the one that was chosen.
 class CommandLine {
  public:
@@ -41,6 +55,12 @@ class CommandLine {
                          [this] { return Explain(endpoint_, filters_, format_); }));
     AddCompare();
     AddTrace();
+    AddConnected("backup", "Copy the database to a new file, even while it is in use",
+                 [this] { return Backup(endpoint_, output_); })
+        .add_option("FILE", output_, "The file to make")
+        ->type_name("")
+        ->required();
+    AddTokenCommands();
   }
 
   int Run(int argc, char** argv) {
@@ -53,14 +73,17 @@ class CommandLine {
         std::filesystem::absolute(endpoint_.database.empty() ? DataHome() / "ridgeline/results.db"
                                                              : ExpandHome(endpoint_.database));
     SilenceGrpc();
-    return Finish(actions_.at(app_.get_subcommands().front())());
+    const CLI::App* chosen = &app_;
+    while (!chosen->get_subcommands().empty()) chosen = chosen->get_subcommands().front();
+    return Finish(actions_.at(chosen)());
   }
 
  private:
   using Action = std::function<absl::Status()>;
 
-  CLI::App& Add(const std::string& name, const std::string& help, Action action) {
-    CLI::App* command = app_.add_subcommand(name, help);
+  CLI::App& Add(const std::string& name, const std::string& help, Action action,
+                CLI::App* parent = nullptr) {
+    CLI::App* command = (parent != nullptr ? *parent : app_).add_subcommand(name, help);
     command
         ->add_option("--db", endpoint_.database,
                      "The database (default: $XDG_DATA_HOME/ridgeline/results.db)")
@@ -77,6 +100,7 @@ class CommandLine {
                     "A running coordinator (default: $RIDGELINE_SERVER, or none)")
         ->type_name("HOST:PORT")
         ->excludes("--db");
+    AddTokenOption(command, endpoint_.token_file);
     return command;
   }
 
@@ -108,30 +132,91 @@ class CommandLine {
         "--device-name '*EPYC*'.");
   }
 
+  void AddFollowOptions(CLI::App& command) {
+    command.add_flag("--detach", run_.detach, "Return once the server has the sweep");
+    AddSpanOption(command, "--deadline", "Cancel the cases that are left after this long, as in 8h",
+                  [this](absl::Duration span) { run_.deadline = span; });
+  }
+
   void AddSubmit() {
     CLI::App& command = AddClient("submit", "Run a sweep and print its results",
-                                  [this] { return Submit(endpoint_, submit_, format_); });
+                                  [this] { return Submit(endpoint_, submit_, run_, format_); });
     command.add_option("FILE", submit_.file, "The sweep file")->type_name("")->required();
-    command.add_flag("--detach", submit_.detach, "Return once the server has the sweep");
     command.add_flag("--dry-run", submit_.dry_run, "Check the file and list its cases");
+    AddFollowOptions(command);
   }
 
   void AddServe() {
-    Add("serve", "Run the service that agents and other commands connect to",
-        [this] { return Serve(endpoint_.database, listen_); })
-        .add_option("--listen", listen_, "A loopback address (default: " + listen_ + ")")
+    CLI::App& command =
+        Add("serve", "Run the service that agents and other commands connect to", [this] {
+          serve_.database = endpoint_.database;
+          if (!certificate_.chain.empty()) serve_.certificate = certificate_;
+          return Serve(serve_);
+        });
+    command
+        .add_option("--listen", serve_.listen,
+                    "Default: " + serve_.listen + ". Beyond loopback, callers need TLS and tokens")
         ->type_name("HOST:PORT");
+    command.add_option("--http", serve_.http, "Serve /metrics and /healthz there")
+        ->type_name("HOST:PORT");
+    command.add_flag("--require-token", serve_.require_token,
+                     "Want TLS and tokens on loopback too");
+    CLI::Option* chain = command.add_option("--tls-cert", certificate_.chain,
+                                            "Use this PEM chain instead of making a certificate");
+    CLI::Option* key = command.add_option("--tls-key", certificate_.key, "Its key");
+    CLI::Option* authority = command.add_option("--tls-ca", certificate_.authority,
+                                                "Its root, which new tokens will trust");
+    chain->type_name("FILE")->needs(key, authority);
+    for (CLI::Option* option : {key, authority}) option->type_name("FILE")->needs(chain);
+    AddSpanOption(command, "--absent-wait",
+                  "How long cases wait for a device that is away (default: 1h)",
+                  [this](absl::Duration span) { serve_.scheduling.absent_wait = span; });
+    AddLogFormatOption(command);
+  }
+
+  CLI::Option* AddSweep(CLI::App& command) {
+    return command
+        .add_option("SWEEP", sweep_, "An id or a name; NAME~1 is the one before the newest")
+        ->type_name("");
   }
 
   void AddSweepCommands() {
-    const std::string help = "An id or a name; NAME~1 is the one before the newest";
-    AddClient("status", "Show where sweeps stand",
-              [this] { return ShowStatus(endpoint_, sweep_, format_); })
-        .add_option("SWEEP", sweep_, help)
-        ->type_name("");
-    AddClient("cancel", "End a sweep, keeping its finished cases",
-              [this] { return Cancel(endpoint_, sweep_, format_); })
-        .add_option("SWEEP", sweep_, help)
+    AddSweep(AddClient("status", "Show where sweeps stand",
+                       [this] { return ShowStatus(endpoint_, sweep_, format_); }));
+    AddSweep(AddClient("cancel", "End a sweep, keeping its finished cases", [this] {
+      return Cancel(endpoint_, sweep_, format_);
+    }))->required();
+    CLI::App& resume = AddClient("resume", "Run the cases of a sweep that have no good result",
+                                 [this] { return Resume(endpoint_, sweep_, run_, format_); });
+    AddSweep(resume)->required();
+    AddFollowOptions(resume);
+    CLI::App& remove = AddConnected("delete", "Remove a sweep and its results, after asking",
+                                    [this] { return Delete(endpoint_, sweep_, confirmed_); });
+    AddSweep(remove)->required();
+    remove.add_flag("-y,--yes", confirmed_, "Do not ask");
+  }
+
+  void AddTokenCommands() {
+    CLI::App* token =
+        app_.add_subcommand("token", "Make, list and revoke tokens, on the coordinator's machine");
+    token->require_subcommand(1);
+    CLI::App& create = Add(
+        "create", "Print a new token", [this] { return CreateToken(endpoint_.database, token_); },
+        token);
+    create.add_option("--role", token_.role, "agent, submit or read")
+        ->type_name("ROLE")
+        ->required();
+    create.add_option("--agent", token_.agent, "Tie it to the agent of this name")
+        ->type_name("NAME");
+    create.add_option("--note", token_.note, "Whom or what it is for");
+    AddFormatOption(Add(
+                        "list", "List the tokens, without their secrets",
+                        [this] { return ListTokens(endpoint_.database, format_); }, token),
+                    format_);
+    Add(
+        "revoke", "Make a token useless, at once",
+        [this] { return RevokeToken(endpoint_.database, token_id_); }, token)
+        .add_option("ID", token_id_, "From `coordinator token list`")
         ->type_name("")
         ->required();
   }
@@ -185,7 +270,12 @@ class CommandLine {
   Format format_ = Format::kTable;
   FilterFlags filters_;
   std::string sweep_;
-  std::string listen_ = "127.0.0.1:7411";
+  Server::Options serve_{.listen = "127.0.0.1:7411"};
+  GivenCertificate certificate_;
+  FollowOptions run_;
+  TokenOptions token_;
+  int64_t token_id_ = 0;
+  bool confirmed_ = false;
   SubmitOptions submit_;
   QueryOptions query_;
   CompareOptions compare_;

@@ -1,35 +1,45 @@
-#include <arpa/inet.h>
+#include <sys/resource.h>
 
-#include "common/channel.h"
+#include <csignal>
+
+#include "common/address.h"
 #include "common/clock.h"
 #include "common/interrupt.h"
 #include "common/log.h"
 #include "common/status.h"
 #include "coordinator/cli/commands.h"
-#include "coordinator/service/server.h"
 
 namespace ridgeline {
 namespace {
 
-bool IsLoopback(const std::string& host) {
-  in_addr address{};
-  if (inet_pton(AF_INET, host.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 == 127;
-  return host == "localhost" || host == "[::1]";
+// Each agent takes a descriptor, and the usual soft limit is 1,024.
+void AllowManyConnections() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+std::string WithPort(const std::string& address, int port) {
+  return absl::StrCat(ParseHostPort(address)->host, ":", port);
 }
 
 }  // namespace
 
-absl::Status Serve(const std::string& database, const std::string& listen) {
-  ASSIGN_OR_RETURN(const HostPort address, ParseHostPort(listen));
-  if (!IsLoopback(address.host)) {
-    return absl::InvalidArgumentError(
-        "--listen " + listen +
-        " is not a loopback address, and the coordinator has no encryption or access control; use "
-        "127.0.0.1:PORT, and reach it from other machines through an SSH tunnel");
-  }
+absl::Status Serve(const Server::Options& options) {
+  RETURN_IF_ERROR(ParseHostPort(options.listen).status());
   const std::stop_token interrupted = CatchInterrupts();
-  ASSIGN_OR_RETURN(const auto server, Server::Start({.database = database, .listen = listen}));
-  LogInfo("listening on ", address.host, ":", server->port(), " with the database ", database);
+  std::signal(SIGPIPE, SIG_IGN);
+  AllowManyConnections();
+  ASSIGN_OR_RETURN(const auto server, Server::Start(options));
+  if (server->requires_token())
+    LogInfo("every caller needs a token from `coordinator token create`, and uses TLS");
+  if (!options.http.empty()) {
+    LogInfo("serving ", Field{"url", (server->requires_token() ? "https://" : "http://") +
+                                         WithPort(options.http, server->http_port())});
+  }
+  LogInfo("listening on ", Field{"address", WithPort(options.listen, server->port())},
+          " with the database ", Field{"database", options.database});
   while (SystemClock().Sleep(absl::Hours(1), interrupted)) {
   }
   LogInfo("stopping");

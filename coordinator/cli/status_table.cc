@@ -27,6 +27,8 @@ void PrintForPeople(std::span<const v1::SweepStatus> statuses) {
     if (!status.reason().empty()) {
       notes += Wrapped(Printable(absl::StrReplaceAll(status.reason(), {{"\n", " "}})));
     }
+    if (status.has_deadline_at() && !status.has_finished_at())
+      notes += "Its deadline is " + Printable(status.deadline_at()) + ".\n";
     notes += LeftOutText(status);
     for (const std::string& activity : status.activities()) notes += Wrapped(Printable(activity));
   }
@@ -70,7 +72,7 @@ void PrintStatuses(std::span<const v1::SweepStatus> statuses, Format format) {
                                       "submitted_at", "finished_at", "progress", "seconds_left",
                                       "total",        "queued",      "running"};
   columns.insert(columns.end(), kOutcomes.begin(), kOutcomes.end());
-  columns.emplace_back("left_out");
+  columns.insert(columns.end(), {"left_out", "deadline_at"});
   const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const v1::SweepStatus& status : statuses) {
     std::vector<Cell> row = {
@@ -81,7 +83,8 @@ void PrintStatuses(std::span<const v1::SweepStatus> statuses, Format format) {
         status.total(),        status.total() - status.running() - FinishedCases(status),
         status.running()};
     for (const char* outcome : kOutcomes) row.emplace_back(CasesWith(status, outcome));
-    row.push_back(TextOrNull(absl::StrJoin(status.left_out(), " | ")));
+    row.insert(row.end(), {TextOrNull(absl::StrJoin(status.left_out(), " | ")),
+                           TextOrNull(status.deadline_at())});
     writer->Write(row);
   }
   writer->Finish();

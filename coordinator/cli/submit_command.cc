@@ -51,9 +51,9 @@ std::string ProgressText(const v1::SweepStatus& status) {
 // Returns the sweep's last status. It is cancelled if the user interrupts or `local` loses its
 // agent.
 absl::StatusOr<v1::SweepStatus> Follow(Connection& connection, v1::SweepStatus status,
-                                       LocalAgent* local, std::stop_token interrupted) {
+                                       LocalAgent* local, ProgressLine& line,
+                                       std::stop_token interrupted) {
   const int64_t id = status.sweep_id();
-  ProgressLine line;
   absl::Status agent;
   const absl::Status watched = connection.WatchSweep(id, interrupted, [&](const auto& latest) {
     status = latest;
@@ -81,12 +81,13 @@ absl::Status Verdict(const v1::SweepStatus& status, bool interrupted) {
   return CasesWith(status, "ok") > 0 ? absl::OkStatus() : absl::AbortedError("no case could run");
 }
 
-absl::Status PrintOutcome(Connection& connection, const v1::SweepStatus& status, Format format) {
+absl::Status PrintOutcome(Connection& connection, const v1::SweepStatus& status, absl::Time start,
+                          Format format) {
   v1::ResultFilter filter;
   filter.add_sweeps(std::to_string(status.sweep_id()));
   RETURN_IF_ERROR(PrintResults(connection, filter, {}, format).status());
   if (status.total() == 0) return absl::OkStatus();
-  const absl::Duration took = ParseUtc(status.finished_at()) - ParseUtc(status.submitted_at());
+  const absl::Duration took = SystemClock().Now() - start;
   std::cerr << "\n"
             << OutcomeText(status) << " in " << HumanDuration(absl::ToDoubleSeconds(took))
             << ". For the reasons: coordinator explain --sweep " << status.sweep_id() << "\n"
@@ -94,45 +95,87 @@ absl::Status PrintOutcome(Connection& connection, const v1::SweepStatus& status,
   return absl::OkStatus();
 }
 
+// Has `queue` put a sweep's cases in the queue, and sees them through. An embedded agent looks for
+// models beside `sweep_file`.
+absl::Status RunSweep(const Endpoint& endpoint, const FollowOptions& run,
+                      const std::string& sweep_file, Format format,
+                      const std::function<absl::StatusOr<v1::SweepStatus>(Connection&)>& queue) {
+  if (run.detach && endpoint.server.empty()) {
+    return absl::InvalidArgumentError(
+        "--detach needs a coordinator that keeps running; start `coordinator serve` and add "
+        "--server");
+  }
+  SetLogThreshold(Severity::kWarning);
+  const std::stop_token interrupted = CatchInterrupts();
+  std::unique_ptr<LocalAgent> local;
+  std::unique_ptr<Connection> connection;
+  ProgressLine line;
+  if (endpoint.server.empty()) {
+    std::error_code ignored;
+    const std::filesystem::path folder = std::filesystem::path(sweep_file).parent_path();
+    ASSIGN_OR_RETURN(
+        local, LocalAgent::Start(endpoint.database,
+                                 std::filesystem::is_directory(folder, ignored) ? folder : ".",
+                                 interrupted));
+    connection = Connection::To(local->server());
+  } else {
+    ASSIGN_OR_RETURN(connection, Connection::Open(endpoint));
+    connection->RideOutRestarts(
+        interrupted, [&] { line.Show(std::nullopt, "waiting for the coordinator to return"); });
+  }
+
+  const absl::Time start = SystemClock().Now();
+  ASSIGN_OR_RETURN(v1::SweepStatus status, queue(*connection));
+  line.Clear();
+  if (run.detach) {
+    PrintStatuses({&status, 1}, format);
+    return absl::OkStatus();
+  }
+  std::cerr << LeftOutText(status);  // And again at the end, where it is not scrolled away.
+  ASSIGN_OR_RETURN(status, Follow(*connection, status, local.get(), line, interrupted));
+  line.Clear();
+  RETURN_IF_ERROR(PrintOutcome(*connection, status, start, format));
+  return Verdict(status, interrupted.stop_requested());
+}
+
 }  // namespace
 
-absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options, Format format) {
+absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
+                    const FollowOptions& run, Format format) {
   v1::SubmitSweepRequest request;
   request.set_file_name(ValidUtf8(options.file));
   request.set_idempotency_key(RandomId());
+  if (run.deadline) request.set_deadline_seconds(absl::ToDoubleSeconds(*run.deadline));
   ASSIGN_OR_RETURN(*request.mutable_file_text(), ReadSweepText(options.file));
   ASSIGN_OR_RETURN(const v1::Plan plan, ParseSweep(request.file_text(), request.file_name()));
   if (options.dry_run) {
     PrintCases(plan, format);
     return absl::OkStatus();
   }
-  if (options.detach && endpoint.server.empty()) {
-    return absl::InvalidArgumentError(
-        "--detach needs a coordinator that keeps running; start `coordinator serve` and add "
-        "--server");
-  }
+  const std::string file = std::filesystem::absolute(options.file);
+  // So that `resume` finds the same model folders from anywhere.
+  if (endpoint.server.empty() && options.file != "-") request.set_file_name(ValidUtf8(file));
+  return RunSweep(endpoint, run, file, format,
+                  [&](Connection& connection) { return connection.SubmitSweep(request); });
+}
 
-  SetLogThreshold(Severity::kWarning);
-  const std::stop_token interrupted = CatchInterrupts();
-  std::unique_ptr<LocalAgent> local;
-  std::unique_ptr<Connection> connection;
-  if (endpoint.server.empty()) {
-    const std::filesystem::path folder = std::filesystem::absolute(options.file).parent_path();
-    ASSIGN_OR_RETURN(local, LocalAgent::Start(endpoint.database, folder, interrupted));
-    connection = Connection::To(local->server());
-  } else {
-    ASSIGN_OR_RETURN(connection, Connection::Open(endpoint));
+absl::Status Resume(const Endpoint& endpoint, const std::string& sweep, const FollowOptions& run,
+                    Format format) {
+  if (sweep.empty()) return absl::InvalidArgumentError("name the sweep to resume");
+  CatchInterrupts();
+  v1::SweepStatus before;
+  {
+    ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
+    ASSIGN_OR_RETURN(const v1::GetStatusResponse response, connection->GetStatus(sweep));
+    before = response.sweeps(0);
   }
-
-  ASSIGN_OR_RETURN(v1::SweepStatus status, connection->SubmitSweep(request));
-  if (options.detach) {
-    PrintStatuses({&status, 1}, format);
-    return absl::OkStatus();
-  }
-  std::cerr << LeftOutText(status);  // And again at the end, where it is not scrolled away.
-  ASSIGN_OR_RETURN(status, Follow(*connection, status, local.get(), interrupted));
-  RETURN_IF_ERROR(PrintOutcome(*connection, status, format));
-  return Verdict(status, interrupted.stop_requested());
+  if (before.total() > 0 && CasesWith(before, "ok") == before.total())
+    std::cerr << "Every case has a good result already.\n";
+  v1::ResumeSweepRequest request;
+  request.set_sweep(std::to_string(before.sweep_id()));
+  if (run.deadline) request.set_deadline_seconds(absl::ToDoubleSeconds(*run.deadline));
+  return RunSweep(endpoint, run, before.file_name(), format,
+                  [&](Connection& connection) { return connection.ResumeSweep(request); });
 }
 
 }  // namespace ridgeline

@@ -7,32 +7,42 @@
 #include <string>
 #include <vector>
 
-#include "common/clock.h"
+#include "coordinator/scheduling/awake_clock.h"
 #include "ridgeline/v1/agent.pb.h"
 #include "storage/agents.h"
-#include "storage/store.h"
 
 namespace ridgeline {
 
-// An agent that has been silent for this long no longer counts as connected.
-inline constexpr absl::Duration kAgentSilence = absl::Seconds(30);
-
-// Knows which agents are connected to this process, and records them. Thread-safe.
+// Knows which agents are connected to this process, and records them. Whatever takes a Database
+// wants a write transaction. Thread-safe.
 class Fleet {
  public:
-  // `clock` and `store` must outlive the fleet.
-  Fleet(const Clock& clock, storage::Store& store) : clock_(clock), store_(store) {}
+  // `clock` must outlive the fleet.
+  Fleet(const AwakeClock& clock, bool embedded) : clock_(clock), embedded_(embedded) {}
+
+  // Counts the agents of a coordinator that has just stopped as connected for some seconds, so that
+  // a new sweep does not start without those that are slower to return.
+  void Restore(storage::Database& db);
 
   // AlreadyExists: a connected agent with another instance id has the name.
-  absl::Status Register(const v1::RegisterRequest& request);
+  // Unimplemented: it speaks another version of the protocol.
+  absl::Status Register(storage::Database& db, const v1::RegisterRequest& request);
 
-  // Notes that the agent is alive. NotFound: it must register first.
-  absl::Status Touch(const v1::AgentIdentity& agent);
+  // Notes that the agent is alive. NotFound: it must register first. AlreadyExists: a later run of
+  // it has registered.
+  absl::Status Touch(storage::Database& db, const v1::AgentIdentity& agent);
 
-  absl::Status SignOff(const v1::AgentIdentity& agent);
+  // The same errors, without counting as a sign of life.
+  absl::Status Check(const v1::AgentIdentity& agent) const;
+
+  void SignOff(storage::Database& db, const v1::AgentIdentity& agent);
+
+  // Call it after each transaction. One that failed takes its registrations with it.
+  void Settle(bool committed);
 
   // The devices of connected agents, usable or not, sorted by agent.
   std::vector<storage::PlacedDevice> ConnectedDevices() const;
+  bool IsDeviceConnected(const std::string& device_id) const;
 
  private:
   struct Member {
@@ -41,16 +51,21 @@ class Fleet {
     absl::Duration recorded_at;
   };
 
-  bool IsConnected(const Member& member) const;
+  // These want the mutex.
+  bool IsConnected(const std::string& agent) const;
+  absl::Status CheckMember(const v1::AgentIdentity& agent) const;
+  void Admit(const v1::RegisterRequest& registration, absl::Duration heard_at);
+  void Dismiss(const std::string& agent);
   // Two agents on one machine both see its GPUs, under the same UUIDs.
-  v1::RegisterRequest WithoutTakenDevices(const v1::RegisterRequest& request) const;
-  Member* Find(const v1::AgentIdentity& agent);
+  absl::StatusOr<v1::RegisterRequest> WithoutTakenDevices(storage::Database& db,
+                                                          const v1::RegisterRequest& request) const;
 
-  const Clock& clock_;
-  storage::Store& store_;
+  const AwakeClock& clock_;
+  bool embedded_;
   mutable std::mutex mutex_;
   std::map<std::string, Member> members_;
-  std::map<std::string, std::string> owners_;  // Agents' names, by device id.
+  std::map<std::string, std::string> owners_;  // Members' names, by device id.
+  std::vector<std::string> uncommitted_;
 };
 
 }  // namespace ridgeline

@@ -28,6 +28,7 @@ double GuessSeconds(const v1::Setup& setup, const Case& c, const v1::Method& met
 
 void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
                const std::vector<Devices>& targets) {
+  std::map<std::string, double> guesses;  // By case. Most targets have the same ones.
   for (int64_t target = 0; target < std::ssize(targets); ++target) {
     for (const storage::PlacedDevice& placed : targets[target]) {
       storage::AddToTarget(db, sweep_id, target, placed.device.device_id());
@@ -41,13 +42,15 @@ void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
       } else if (setup.threads() == 0) {
         setup.set_threads(device.usable_cores());
       }
-      if (!queued.insert(next.SerializeAsString()).second) continue;
-      storage::QueueJob(
-          db, {.sweep_id = sweep_id,
-               .target = target,
-               .setup = setup,
-               .work = next.work(),
-               .expected_seconds = GuessSeconds(setup, FromProto(next.work()), plan.method())});
+      const std::string key = next.SerializeAsString();
+      if (!queued.insert(key).second) continue;
+      if (!guesses.contains(key))
+        guesses[key] = GuessSeconds(setup, FromProto(next.work()), plan.method());
+      storage::QueueJob(db, {.sweep_id = sweep_id,
+                             .target = target,
+                             .setup = setup,
+                             .work = next.work(),
+                             .expected_seconds = guesses[key]});
     }
   }
 }
@@ -64,11 +67,11 @@ void RecordResult(storage::Database& db, const storage::Job& job, const v1::Resu
 }
 
 void RecordEnding(storage::Database& db, const storage::Job& job, const std::string& status,
-                  const std::string& error, absl::Time now) {
+                  const std::string& error, absl::Time now, std::string device_id) {
   v1::Result result;
   result.set_status(status);
   result.set_error(error);
-  const std::string device_id = storage::DevicesOfTarget(db, job.sweep_id, job.target).at(0);
+  if (device_id.empty()) device_id = storage::DevicesOfTarget(db, job.sweep_id, job.target).at(0);
   RecordResult(db, job, result, storage::GetDevice(db, device_id), now);
 }
 

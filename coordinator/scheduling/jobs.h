@@ -20,8 +20,9 @@ void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
 void RecordResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
                   const storage::PlacedDevice& where, absl::Time now);
 
-// The same, for a job that the coordinator ends with no word from an agent.
+// The same, for a job that the coordinator ends with no word from an agent. The row names
+// `device_id` or, if that is empty, one of the job's devices.
 void RecordEnding(storage::Database& db, const storage::Job& job, const std::string& status,
-                  const std::string& error, absl::Time now);
+                  const std::string& error, absl::Time now, std::string device_id = "");
 
 }  // namespace ridgeline

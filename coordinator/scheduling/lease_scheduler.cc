@@ -1,12 +1,14 @@
 #include "coordinator/scheduling/lease_scheduler.h"
 
 #include <algorithm>
-#include <cmath>
-#include <set>
 
 #include "common/log.h"
+#include "common/status.h"
+#include "common/text.h"
 #include "coordinator/scheduling/jobs.h"
+#include "coordinator/scheduling/result_check.h"
 #include "storage/ceilings.h"
+#include "storage/crashes.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline {
@@ -14,168 +16,226 @@ namespace {
 
 using storage::Database;
 
-bool IsPositive(double value) { return std::isfinite(value) && value > 0; }
+// A small fleet renews each second, which keeps its progress fresh. A large one renews less often.
+constexpr double kRenewalsPerSecond = 200;
+// A failed transaction can leave a lease live that memory has dropped.
+constexpr absl::Duration kAdoptEvery = absl::Seconds(10);
 
-bool IsUsable(const v1::Ceilings& ceilings) {
-  const auto& levels = ceilings.levels();
-  return IsPositive(ceilings.flops_per_second()) && IsPositive(ceilings.launch_seconds()) &&
-         !levels.empty() && levels.rbegin()->capacity_bytes() == 0 &&
-         std::ranges::all_of(levels, IsPositive, &v1::MemoryLevel::bytes_per_second);
+bool Names(const v1::AcquireLeaseRequest& request, const std::string& device_id) {
+  return request.device_ids().empty() || std::ranges::count(request.device_ids(), device_id) > 0;
 }
 
-absl::Status CheckResult(const v1::ReportResultRequest& request) {
-  static const std::set<std::string> statuses = {"ok", "failed", "timeout", "skipped", "cancelled"};
-  const v1::Result& result = request.result();
-  if (request.idempotency_key().empty() || !statuses.contains(result.status())) {
-    return absl::InvalidArgumentError("a result needs an idempotency key and a known status");
-  }
-  if (result.has_ceilings() && !IsUsable(result.ceilings())) {
-    return absl::InvalidArgumentError("ceilings must be above zero, and end with main memory");
-  }
-  const bool all_positive =
-      std::ranges::all_of(result.samples(), IsPositive, &v1::Sample::latency_s);
-  if (!all_positive || (result.status() == "ok" && result.samples().empty())) {
-    return absl::InvalidArgumentError("an ok result needs samples, and each must be above zero");
-  }
-  return absl::OkStatus();
+bool Answers(const storage::LeaseRecord& lease, const v1::AcquireLeaseRequest& request) {
+  return !lease.idempotency_key.empty() && lease.idempotency_key == request.idempotency_key();
+}
+
+absl::Status CheckHolder(const storage::LeaseRecord& lease, const std::string& agent) {
+  return lease.agent == agent ? absl::OkStatus()
+                              : absl::PermissionDeniedError("the lease is another agent's");
 }
 
 }  // namespace
 
 std::vector<storage::Job> LeaseScheduler::ChooseJobs(Database& db,
                                                      const storage::Job& first) const {
+  // A last try is made alone, so that a case which kills its agent takes no other with it.
+  const auto is_last_try = [&](const storage::Job& job) {
+    return job.lost_attempts > 0 && job.lost_attempts + 1 >= options_.max_lost_attempts;
+  };
+  if (is_last_try(first)) return {first};
+
+  int64_t most = options_.max_lease_cases;
   // The devices of one class each get a share, however small the sweep.
-  const int64_t sharers = std::ssize(storage::DevicesOfTarget(db, first.sweep_id, first.target));
-  const int64_t share = (storage::CountJobsLike(db, first) + sharers - 1) / sharers;
-  std::vector<storage::Job> jobs =
-      storage::QueuedJobsLike(db, first, std::min(options_.max_cases, share));
+  if (const int64_t sharers = storage::CountDevicesOfTarget(db, first.sweep_id, first.target);
+      sharers > 1) {
+    most = std::min(most, (storage::CountJobsLike(db, first) + sharers - 1) / sharers);
+  }
+  std::vector<storage::Job> jobs = storage::QueuedJobsLike(db, first, most);
+  std::erase_if(jobs, is_last_try);
 
   const double pace = storage::PaceOfJobsLike(db, first).value_or(1);
   size_t count = 0;
   // A case goes in if that brings the lease nearer to its intended length.
   for (double seconds = 0; count < jobs.size(); ++count) {
     const double next = pace * jobs[count].expected_seconds;
-    if (count > 0 && seconds + next / 2 > absl::ToDoubleSeconds(options_.work)) break;
+    if (count > 0 && seconds + next / 2 > absl::ToDoubleSeconds(options_.lease_work)) break;
     seconds += next;
   }
   jobs.resize(count);
   return jobs;
 }
 
-v1::Lease LeaseScheduler::Grant(Database& db, const std::string& agent,
-                                const storage::Offer& offer) {
+v1::Lease LeaseScheduler::Describe(Database& db, const storage::LeaseRecord& record) {
   v1::Lease lease;
-  lease.set_lease_id(options_.new_id());
-  lease.set_sweep_id(offer.job.sweep_id);
-  lease.set_device_id(offer.device_id);
-  *lease.mutable_setup() = offer.job.setup;
-  *lease.mutable_method() = storage::GetSweep(db, offer.job.sweep_id).method;
-  lease.set_renew_seconds(absl::ToDoubleSeconds(options_.renew_every));
-  if (const auto stored = storage::NewestCeilings(db, storage::GetDevice(db, offer.device_id),
-                                                  lease.setup(), lease.sweep_id())) {
-    *lease.mutable_ceilings() = stored->ceilings;
+  lease.set_lease_id(record.id);
+  lease.set_sweep_id(record.sweep_id);
+  lease.set_device_id(record.device_id);
+  *lease.mutable_method() = storage::GetSweep(db, record.sweep_id).method;
+  for (const auto& [token, job_id] : storage::RunningAttempts(db, record.id)) {
+    storage::Job job = storage::GetJob(db, job_id);
+    *lease.mutable_setup() = std::move(job.setup);
+    v1::Attempt& attempt = *lease.add_attempts();
+    attempt.set_token(token);
+    *attempt.mutable_work() = std::move(job.work);
+  }
+  if (auto stored = storage::NewestCeilings(db, storage::GetDevice(db, record.device_id),
+                                            lease.setup(), record.sweep_id)) {
+    *lease.mutable_ceilings() = std::move(stored->ceilings);
     lease.set_check_ceilings(!stored->used_in_sweep);
   }
-  storage::InsertLease(db, {lease.lease_id(), lease.sweep_id(), agent, offer.device_id},
-                       FormatUtc(clock_.Now()));
-  for (const storage::Job& job : ChooseJobs(db, offer.job)) {
-    v1::Attempt& attempt = *lease.add_attempts();
-    attempt.set_token(options_.new_id());
-    *attempt.mutable_work() = job.work;
-    storage::StartAttempt(db, attempt.token(), job.id, lease.lease_id());
-  }
+  Extend(record.id);
   const std::scoped_lock lock(mutex_);
-  leases_[lease.lease_id()].deadline = clock_.Monotonic() + options_.ttl;
+  lease.set_renew_seconds(std::min(std::max(leases_.size() / kRenewalsPerSecond, 1.0),
+                                   absl::ToDoubleSeconds(options_.lease_ttl) / 3));
   return lease;
 }
 
-absl::StatusOr<v1::AcquireLeaseResponse> LeaseScheduler::Acquire(
-    const std::string& agent, const std::set<std::string>& device_ids) {
-  const auto wanted = [&](const std::string& id) {
-    return device_ids.empty() || device_ids.contains(id);
-  };
-  return store_.Write([&](Database& db) -> absl::StatusOr<v1::AcquireLeaseResponse> {
-    // The agent has restarted, or never heard that the lease was granted.
-    for (const storage::LeaseRecord& lost : storage::LiveLeasesOf(db, agent)) {
-      if (wanted(lost.device_id)) Expire(db, lost);
-    }
-    v1::AcquireLeaseResponse response;
-    if (const auto offer = storage::NextOffer(db, agent, options_.embedded, wanted)) {
-      *response.mutable_lease() = Grant(db, agent, *offer);
-    }
-    response.set_work_pending(storage::HasUnfinishedJobs(db, agent, options_.embedded) ||
-                              !storage::SweepsInState(db, storage::kWaiting).empty());
-    return response;
-  });
+v1::Lease LeaseScheduler::Grant(Database& db, const v1::AcquireLeaseRequest& request,
+                                const storage::Offer& offer) {
+  const storage::LeaseRecord lease{options_.new_id(), offer.job.sweep_id, request.agent().name(),
+                                   offer.device_id, request.idempotency_key()};
+  storage::InsertLease(db, lease, FormatUtc(clock_.Now()));
+  for (const storage::Job& job : ChooseJobs(db, offer.job))
+    storage::StartAttempt(db, options_.new_id(), job.id, lease.id);
+  return Describe(db, lease);
 }
 
-absl::Status LeaseScheduler::Renew(const v1::RenewLeaseRequest& request) {
-  return store_.Read([&](Database& db) {
-    const auto lease = storage::FindLiveLease(db, request.lease_id());
-    if (!lease || lease->agent != request.agent().name()) {
-      return absl::FailedPreconditionError("the lease has expired or its sweep was cancelled");
-    }
-    const std::scoped_lock lock(mutex_);
-    leases_[lease->id] = {clock_.Monotonic() + options_.ttl, request};
-    return absl::OkStatus();
-  });
-}
-
-absl::Status LeaseScheduler::Report(const v1::ReportResultRequest& request) {
-  if (absl::Status valid = CheckResult(request); !valid.ok()) return valid;
-  return store_.Write([&](Database& db) {
-    const auto attempt = storage::FindAttempt(db, request.attempt_token());
-    if (!attempt) return absl::NotFoundError("no such attempt was issued");
-    if (attempt->idempotency_key == request.idempotency_key()) return absl::OkStatus();
-    if (attempt->state != storage::kAttemptRunning) {
-      return absl::FailedPreconditionError("the attempt has already ended as " + attempt->state);
-    }
-    if (request.device().device_id() != attempt->device_id) {
-      return absl::InvalidArgumentError("the attempt was for the device " + attempt->device_id);
-    }
-    storage::FinishAttempt(db, request.attempt_token(), request.idempotency_key());
-    RecordResult(db, attempt->job, request.result(), {request.device(), request.host()},
-                 clock_.Now());
-    return absl::OkStatus();
-  });
-}
-
-absl::Status LeaseScheduler::Release(const std::string& lease_id) {
-  return store_.Write([&](Database& db) {
-    storage::EndLease(db, lease_id, storage::kAttemptReleased);
-    return absl::OkStatus();
-  });
-}
-
-void LeaseScheduler::Expire(Database& db, const storage::LeaseRecord& lease) {
-  LogWarning("agent ", lease.agent, " lost its lease on sweep ", lease.sweep_id);
-  for (const storage::Job& job : storage::EndLease(db, lease.id, storage::kAttemptExpired)) {
-    if (storage::CountAttempts(db, job.id, storage::kAttemptExpired) < options_.max_expiries)
-      continue;
-    RecordEnding(db, job, "failed",
-                 absl::StrCat("the agent ", lease.agent, " stopped answering during this case, ",
-                              options_.max_expiries, " times; see its log"),
-                 clock_.Now());
+void LeaseScheduler::EndForgotten(Database& db, const v1::AcquireLeaseRequest& request) {
+  for (const storage::LeaseRecord& lease : storage::LiveLeasesOf(db, request.agent().name())) {
+    if (Names(request, lease.device_id) && !Answers(lease, request)) Expire(db, lease);
   }
 }
 
-absl::Status LeaseScheduler::ExpireLeases() {
-  return store_.Write([&](Database& db) {
+v1::AcquireLeaseResponse LeaseScheduler::Offer(Database& db,
+                                               const v1::AcquireLeaseRequest& request) {
+  const std::string& agent = request.agent().name();
+  v1::AcquireLeaseResponse response;
+  response.set_work_pending(true);
+  for (const storage::LeaseRecord& lease : storage::LiveLeasesOf(db, agent)) {
+    if (!Names(request, lease.device_id)) continue;
+    if (Answers(lease, request)) *response.mutable_lease() = Describe(db, lease);
+    return response;
+  }
+  const std::string now = FormatUtc(clock_.Now());
+  const auto may_work = [&](const std::string& id) {
+    return Names(request, id) && !storage::CrashesOf(db, id).RestsAt(now);
+  };
+  if (const auto offer = storage::NextOffer(db, agent, options_.embedded, may_work)) {
+    *response.mutable_lease() = Grant(db, request, *offer);
+  } else {
+    response.set_work_pending(storage::HasUnfinishedJobs(db, agent, options_.embedded) ||
+                              !storage::SweepsInState(db, storage::kWaiting).empty());
+  }
+  return response;
+}
+
+void LeaseScheduler::Extend(const std::string& lease_id) {
+  const std::scoped_lock lock(mutex_);
+  leases_[lease_id].deadline = clock_.Awake() + options_.lease_ttl;
+}
+
+void LeaseScheduler::Forget(const std::string& lease_id) {
+  const std::scoped_lock lock(mutex_);
+  leases_.erase(lease_id);
+}
+
+absl::Status LeaseScheduler::Renew(Database& db, const v1::RenewLeaseRequest& request) {
+  const auto lease = storage::FindLiveLease(db, request.lease_id());
+  if (!lease)
+    return absl::FailedPreconditionError("the lease has expired or its sweep was cancelled");
+  RETURN_IF_ERROR(CheckHolder(*lease, request.agent().name()));
+  if (request.ByteSizeLong() > 64 << 10)
+    return absl::InvalidArgumentError("a renewal may take 64 kB");
+  const std::scoped_lock lock(mutex_);
+  leases_[lease->id] = {clock_.Awake() + options_.lease_ttl, request};
+  return absl::OkStatus();
+}
+
+bool LeaseScheduler::NoteCrash(Database& db, const storage::AttemptRecord& attempt,
+                               const std::string& error) {
+  storage::Crashes crashes = storage::CrashesOf(db, attempt.lease.device_id);
+  // A rest that has not helped makes further tries a waste of the night.
+  const bool hopeless =
+      !crashes.rest_from.empty() && crashes.leases >= options_.crashes_before_rest;
+  crashes.last_error = error;
+  if (std::exchange(crashes.last_lease_id, attempt.lease.id) != attempt.lease.id &&
+      ++crashes.leases % options_.crashes_before_rest == 0) {
+    crashes.rest_from = FormatUtc(clock_.Now());
+    crashes.rest_until = FormatUtc(clock_.Now() + options_.rest);
+    LogWarning(Field{"device_id", crashes.device_id}, " rests until ", crashes.rest_until,
+               " after ", crashes.leases, " crashes: ", error);
+  }
+  storage::SaveCrashes(db, crashes);
+  return storage::CountLostAttempt(db, attempt.job_id) < options_.max_lost_attempts && !hopeless;
+}
+
+absl::Status LeaseScheduler::Report(Database& db, const v1::ReportResultRequest& request) {
+  RETURN_IF_ERROR(CheckResult(request));
+  const auto attempt = storage::FindAttempt(db, request.attempt_token());
+  if (!attempt) return absl::NotFoundError("no such attempt was issued");
+  RETURN_IF_ERROR(CheckHolder(attempt->lease, request.host().agent()));
+  if (attempt->idempotency_key == request.idempotency_key()) return absl::OkStatus();
+  if (attempt->state != storage::kAttemptRunning) {
+    return absl::FailedPreconditionError("the attempt has already ended as " + attempt->state);
+  }
+  if (request.device().device_id() != attempt->lease.device_id) {
+    return absl::InvalidArgumentError("the attempt was for the device " + attempt->lease.device_id);
+  }
+  Extend(attempt->lease.id);
+  const v1::Result& result = request.result();
+  const bool crashed = result.crashed() && result.status() == "failed";
+  storage::EndAttempt(db, request.attempt_token(),
+                      crashed ? storage::kAttemptCrashed : storage::kAttemptFinished,
+                      request.idempotency_key());
+  if (crashed && NoteCrash(db, *attempt, result.error())) return absl::OkStatus();
+  if (result.status() == "ok") storage::ForgetCrashes(db, attempt->lease.device_id);
+  RecordResult(db, storage::GetJob(db, attempt->job_id), result, {request.device(), request.host()},
+               clock_.Now());
+  return absl::OkStatus();
+}
+
+absl::Status LeaseScheduler::Release(Database& db, const v1::ReleaseLeaseRequest& request) {
+  const auto lease = storage::FindLiveLease(db, request.lease_id());
+  if (!lease) return absl::OkStatus();
+  RETURN_IF_ERROR(CheckHolder(*lease, request.agent().name()));
+  storage::EndLease(db, lease->id, storage::kAttemptReleased);
+  Forget(lease->id);
+  return absl::OkStatus();
+}
+
+void LeaseScheduler::Expire(Database& db, const storage::LeaseRecord& lease) {
+  const std::vector<int64_t> jobs = storage::EndLease(db, lease.id, storage::kAttemptExpired);
+  Forget(lease.id);
+  if (jobs.empty()) return;
+  LogWarning("agent ", Field{"agent", lease.agent}, " lost its lease on ",
+             Counted(std::ssize(jobs), "case"), " of sweep ", Field{"sweep_id", lease.sweep_id});
+  for (const int64_t job : jobs) {
+    if (storage::CountLostAttempt(db, job) < options_.max_lost_attempts) continue;
+    RecordEnding(db, storage::GetJob(db, job), "failed",
+                 absl::StrCat("the agent ", lease.agent, " stopped answering during the last of ",
+                              options_.max_lost_attempts, " tries; see its log"),
+                 clock_.Now(), lease.device_id);
+  }
+}
+
+void LeaseScheduler::ExpireOverdue(Database& db) {
+  const absl::Duration now = clock_.Awake();
+  std::vector<std::string> overdue;
+  {
     const std::scoped_lock lock(mutex_);
-    const absl::Duration now = clock_.Monotonic();
-    std::map<std::string, Liveness> live;
-    for (const storage::LeaseRecord& lease : storage::LiveLeases(db)) {
-      const Liveness& liveness =
-          leases_.try_emplace(lease.id, Liveness{now + options_.ttl}).first->second;
-      if (now < liveness.deadline) {
-        live[lease.id] = liveness;
-      } else {
-        Expire(db, lease);
-      }
+    if (now >= next_adoption_) {
+      for (const storage::LeaseRecord& lease : storage::LiveLeases(db))
+        leases_.try_emplace(lease.id, Liveness{now + options_.lease_ttl});
+      next_adoption_ = now + kAdoptEvery;
     }
-    leases_ = std::move(live);
-    return absl::OkStatus();
-  });
+    for (const auto& [id, liveness] : leases_) {
+      if (liveness.deadline <= now) overdue.push_back(id);
+    }
+  }
+  for (const std::string& id : overdue) {
+    if (const auto lease = storage::FindLiveLease(db, id)) Expire(db, *lease);
+    Forget(id);
+  }
 }
 
 v1::RenewLeaseRequest LeaseScheduler::LatestRenewal(const std::string& lease_id) const {

@@ -2,59 +2,45 @@
 
 #include <absl/status/statusor.h>
 
-#include <functional>
 #include <map>
 #include <mutex>
-#include <set>
 #include <string>
 
-#include "common/clock.h"
-#include "common/random_id.h"
+#include "coordinator/scheduling/awake_clock.h"
+#include "coordinator/scheduling/options.h"
 #include "ridgeline/v1/agent.pb.h"
+#include "storage/leases.h"
 #include "storage/queue.h"
-#include "storage/store.h"
 
 namespace ridgeline {
 
-struct LeaseOptions {
-  // Lend embedded sweeps only, instead of all the others.
-  bool embedded = false;
-  absl::Duration ttl = absl::Seconds(30);
-  absl::Duration renew_every = absl::Seconds(1);
-  // How much work one lease holds, unless a single case takes longer.
-  absl::Duration work = absl::Minutes(1);
-  int64_t max_cases = 64;
-  // A job fails when this many of its leases have expired, in case it is what kills its agents.
-  int64_t max_expiries = 3;
-  std::function<std::string()> new_id = RandomId;
-};
-
 // Lends queued jobs to agents, one live attempt per job, and takes their results. The queue is in
-// the store; only deadlines and progress are in memory. Thread-safe.
+// the database; only deadlines and progress are in memory. Whatever takes a Database wants a write
+// transaction, and is safe to repeat. Thread-safe.
 class LeaseScheduler {
  public:
-  // `clock` and `store` must outlive the scheduler.
-  LeaseScheduler(const Clock& clock, storage::Store& store, LeaseOptions options)
-      : clock_(clock), store_(store), options_(std::move(options)) {}
+  // Both must outlive the scheduler.
+  LeaseScheduler(const AwakeClock& clock, const SchedulingOptions& options)
+      : clock_(clock), options_(options) {}
 
-  // Ends any lease that the agent holds on these devices, or on any if there are none, and grants
-  // another if there is work. Never waits.
-  absl::StatusOr<v1::AcquireLeaseResponse> Acquire(const std::string& agent,
-                                                   const std::set<std::string>& device_ids = {});
+  // Ends the leases that the agent holds on the request's devices and no longer knows of.
+  void EndForgotten(storage::Database& db, const v1::AcquireLeaseRequest& request);
 
-  // Extends the lease to `ttl` from now. FailedPrecondition: it is over, or is another agent's.
-  absl::Status Renew(const v1::RenewLeaseRequest& request);
+  // Grants a lease if there is work and the agent holds none on those devices. Never waits.
+  v1::AcquireLeaseResponse Offer(storage::Database& db, const v1::AcquireLeaseRequest& request);
 
-  // Returns once the result is stored. Safe to repeat with the same key.
+  // Starts the lease's time again. FailedPrecondition: it is over. PermissionDenied, here and
+  // below: it is another agent's.
+  absl::Status Renew(storage::Database& db, const v1::RenewLeaseRequest& request);
+
   // NotFound: the token was never issued. FailedPrecondition: the attempt has ended otherwise.
-  absl::Status Report(const v1::ReportResultRequest& request);
+  absl::Status Report(storage::Database& db, const v1::ReportResultRequest& request);
 
-  // Queues the lease's unfinished jobs again. Safe to repeat.
-  absl::Status Release(const std::string& lease_id);
+  // Queues the lease's unfinished jobs again.
+  absl::Status Release(storage::Database& db, const v1::ReleaseLeaseRequest& request);
 
-  // Ends the leases whose time is up. One from before a restart gets a whole `ttl` from the first
-  // call. Call it about once a second.
-  absl::Status ExpireLeases();
+  // Ends the leases whose time is up. One from before a restart first gets its whole time.
+  void ExpireOverdue(storage::Database& db);
 
   // What the holder of a live lease last said of its progress.
   v1::RenewLeaseRequest LatestRenewal(const std::string& lease_id) const;
@@ -66,14 +52,21 @@ class LeaseScheduler {
   };
 
   std::vector<storage::Job> ChooseJobs(storage::Database& db, const storage::Job& first) const;
-  v1::Lease Grant(storage::Database& db, const std::string& agent, const storage::Offer& offer);
+  v1::Lease Grant(storage::Database& db, const v1::AcquireLeaseRequest& request,
+                  const storage::Offer& offer);
+  v1::Lease Describe(storage::Database& db, const storage::LeaseRecord& record);
+  void Extend(const std::string& lease_id);
+  void Forget(const std::string& lease_id);
   void Expire(storage::Database& db, const storage::LeaseRecord& lease);
+  // Returns whether the job is to be tried again.
+  bool NoteCrash(storage::Database& db, const storage::AttemptRecord& attempt,
+                 const std::string& error);
 
-  const Clock& clock_;
-  storage::Store& store_;
-  LeaseOptions options_;
-  mutable std::mutex mutex_;  // Never held while waiting for the store.
+  const AwakeClock& clock_;
+  const SchedulingOptions& options_;
+  mutable std::mutex mutex_;
   std::map<std::string, Liveness> leases_;
+  absl::Duration next_adoption_;
 };
 
 }  // namespace ridgeline

@@ -9,6 +9,9 @@
 #include "common/text.h"
 #include "coordinator/scheduling/jobs.h"
 #include "coordinator/sweep/sweep_file.h"
+#include "storage/crashes.h"
+#include "storage/leases.h"
+#include "storage/results.h"
 
 namespace ridgeline {
 namespace {
@@ -17,26 +20,49 @@ using storage::Database;
 
 constexpr double kDefaultWaitSeconds = 30;
 constexpr absl::Duration kForgetAbsentAfter = absl::Hours(7 * 24);
+constexpr int64_t kMaxJobs = 1'000'000;
+
+// Empty if the request has none.
+template <typename Request>
+absl::StatusOr<std::string> DeadlineOf(const Request& request, absl::Time now) {
+  if (!request.has_deadline_seconds()) return "";
+  if (!(request.deadline_seconds() > 0 && request.deadline_seconds() < 1e9)) {
+    return absl::InvalidArgumentError("a deadline must be above zero and within 30 years");
+  }
+  return FormatUtc(now + absl::Seconds(request.deadline_seconds()));
+}
+
+absl::StatusOr<v1::Plan> StoredPlan(Database& db, int64_t id) {
+  const storage::SweepFile file = storage::GetSweepFile(db, id);
+  return ParseSweep(file.text, file.name);
+}
 
 }  // namespace
 
 absl::Status SweepScheduler::TryStart(Database& db, const storage::SweepRecord& sweep,
-                                      const v1::Plan& plan, const Devices& connected) {
+                                      const v1::Plan& plan) {
   const v1::DeviceSelector& selector = plan.devices();
+  const Devices connected = fleet_.ConnectedDevices();
   const Devices selected = SelectDevices(selector, connected);
   const int64_t wanted = selector.has_min_count() ? selector.min_count() : 1;
   if (std::ssize(selected) >= wanted) {
-    QueueJobs(db, sweep.id, plan, GroupIntoTargets(selector, selected));
+    const std::vector<Devices> targets = GroupIntoTargets(selector, selected);
+    if (std::ssize(targets) * plan.cases_size() > kMaxJobs) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          Counted(plan.cases_size(), "case"), " on ", Counted(std::ssize(targets), "device"),
+          " pass the limit of ", kMaxJobs, " rows for a sweep; split it, or use `each: class`"));
+    }
+    QueueJobs(db, sweep.id, plan, targets);
     // An embedded sweep was never meant for other machines.
     const absl::Time absent_since =
-        embedded_ ? absl::InfiniteFuture() : clock_.Now() - kForgetAbsentAfter;
+        options_.embedded ? absl::InfiniteFuture() : clock_.Now() - kForgetAbsentAfter;
     for (const std::string& note :
          DescribeLeftOut(selector, storage::KnownDevices(db), connected, absent_since)) {
       storage::AddLeftOut(db, sweep.id, note);
     }
     storage::StartSweep(db, sweep.id, FormatUtc(clock_.Now()));
-    LogInfo("sweep ", sweep.id, " (", sweep.name, ") runs on ",
-            Counted(std::ssize(selected), "device"));
+    LogInfo("sweep ", Field{"sweep_id", sweep.id}, " (", Field{"sweep_name", sweep.name},
+            ") runs on ", Counted(std::ssize(selected), "device"));
     return absl::OkStatus();
   }
 
@@ -45,8 +71,9 @@ absl::Status SweepScheduler::TryStart(Database& db, const storage::SweepRecord& 
   const bool asked_to_wait = selector.has_min_count() || selector.has_wait_seconds();
   const absl::Duration patience =
       absl::Seconds(selector.has_wait_seconds() ? selector.wait_seconds() : kDefaultWaitSeconds);
-  if (embedded_ || (!asked_to_wait && !connected.empty()) ||
-      clock_.Now() - ParseUtc(sweep.submitted_at) >= patience) {
+  // No device could connect while the coordinator was down.
+  const absl::Duration waited = std::min(clock_.Now() - ParseUtc(sweep.queued_at), clock_.Awake());
+  if (options_.embedded || (!asked_to_wait && !connected.empty()) || waited >= patience) {
     return absl::FailedPreconditionError(
         absl::StrCat("the sweep needs ", shortfall, ". ", DescribeDevices(connected)));
   }
@@ -54,42 +81,35 @@ absl::Status SweepScheduler::TryStart(Database& db, const storage::SweepRecord& 
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::SweepStatus> SweepScheduler::Submit(const v1::SubmitSweepRequest& request) {
-  ASSIGN_OR_RETURN(const v1::Plan plan, ParseSweep(request.file_text(), request.file_name()));
+absl::StatusOr<int64_t> SweepScheduler::Submit(Database& db, const v1::SubmitSweepRequest& request,
+                                               const v1::Plan& plan) {
   const std::string key =
-      request.idempotency_key().empty() ? RandomId() : request.idempotency_key();
-  const Devices connected = fleet_.ConnectedDevices();
-  return store_.Write([&](Database& db) -> absl::StatusOr<v1::SweepStatus> {
-    if (const auto earlier = storage::FindSweepByKey(db, key)) {
-      if (storage::GetSweepFile(db, *earlier).text == request.file_text()) {
-        return StatusOf(db, *earlier);
-      }
-      return absl::InvalidArgumentError("that idempotency key came with another file before");
-    }
-    storage::SweepRecord sweep{.name = plan.name(),
-                               .embedded = embedded_,
-                               .method = plan.method(),
-                               .submitted_at = FormatUtc(clock_.Now())};
-    sweep.id = storage::InsertSweep(db, sweep, {request.file_name(), request.file_text()}, key);
-    RETURN_IF_ERROR(TryStart(db, sweep, plan, connected));
-    return StatusOf(db, sweep.id);
-  });
+      request.idempotency_key().empty() ? options_.new_id() : request.idempotency_key();
+  if (const auto earlier = storage::FindSweepByKey(db, key)) {
+    if (storage::GetSweepFile(db, *earlier).text == request.file_text()) return *earlier;
+    return absl::InvalidArgumentError("that idempotency key came with another file before");
+  }
+  const std::string now = FormatUtc(clock_.Now());
+  storage::SweepRecord sweep{.name = plan.name(),
+                             .embedded = options_.embedded,
+                             .method = plan.method(),
+                             .submitted_at = now,
+                             .queued_at = now};
+  ASSIGN_OR_RETURN(sweep.deadline_at, DeadlineOf(request, clock_.Now()));
+  sweep.id = storage::InsertSweep(db, sweep, {request.file_name(), request.file_text()}, key);
+  RETURN_IF_ERROR(TryStart(db, sweep, plan));
+  return sweep.id;
 }
 
-absl::Status SweepScheduler::StartWaitingSweeps() {
-  if (embedded_) return absl::OkStatus();
-  const Devices connected = fleet_.ConnectedDevices();
-  return store_.Write([&](Database& db) {
-    for (const storage::SweepRecord& sweep : storage::SweepsInState(db, storage::kWaiting)) {
-      const storage::SweepFile file = storage::GetSweepFile(db, sweep.id);
-      const absl::StatusOr<v1::Plan> plan = ParseSweep(file.text, file.name);
-      const absl::Status status = plan.ok() ? TryStart(db, sweep, *plan, connected) : plan.status();
-      if (status.ok()) continue;
-      storage::EndSweep(db, sweep.id, storage::kFailed, std::string(status.message()),
-                        FormatUtc(clock_.Now()));
-    }
-    return absl::OkStatus();
-  });
+void SweepScheduler::StartWaiting(Database& db) {
+  if (options_.embedded) return;
+  for (const storage::SweepRecord& sweep : storage::SweepsInState(db, storage::kWaiting)) {
+    const absl::StatusOr<v1::Plan> plan = StoredPlan(db, sweep.id);
+    const absl::Status status = plan.ok() ? TryStart(db, sweep, *plan) : plan.status();
+    if (status.ok()) continue;
+    storage::EndSweep(db, sweep.id, storage::kFailed, std::string(status.message()),
+                      FormatUtc(clock_.Now()));
+  }
 }
 
 void SweepScheduler::CancelUnfinished(Database& db, const storage::SweepRecord& sweep,
@@ -98,84 +118,118 @@ void SweepScheduler::CancelUnfinished(Database& db, const storage::SweepRecord& 
   for (const storage::LeaseRecord& lease : storage::LiveLeases(db)) {
     if (lease.sweep_id == sweep.id) storage::EndLease(db, lease.id, storage::kAttemptCancelled);
   }
-  for (const storage::Job& job : storage::UnfinishedJobs(db, sweep.id)) {
+  for (const storage::Job& job : storage::UnfinishedJobs(db, sweep.id))
     RecordEnding(db, job, "cancelled", reason, clock_.Now());
-  }
   storage::EndSweep(db, sweep.id, storage::kCancelled, reason, FormatUtc(clock_.Now()));
+  LogInfo("sweep ", Field{"sweep_id", sweep.id}, " ended early: ", reason);
 }
 
-absl::StatusOr<v1::SweepStatus> SweepScheduler::Cancel(const std::string& reference,
-                                                       const std::string& reason) {
-  return store_.Write([&](Database& db) -> absl::StatusOr<v1::SweepStatus> {
-    ASSIGN_OR_RETURN(const int64_t id, storage::ResolveSweep(db, reference));
-    CancelUnfinished(db, storage::GetSweep(db, id),
-                     reason.empty() ? "the sweep was cancelled" : reason);
-    return StatusOf(db, id);
-  });
+absl::StatusOr<int64_t> SweepScheduler::Cancel(Database& db,
+                                               const v1::CancelSweepRequest& request) {
+  ASSIGN_OR_RETURN(const int64_t id, storage::ResolveSweep(db, request.sweep()));
+  // Every unfinished case gets a copy.
+  const std::string reason = Shortened(request.reason(), 500);
+  CancelUnfinished(db, storage::GetSweep(db, id),
+                   reason.empty() ? "the sweep was cancelled" : reason);
+  return id;
 }
 
-absl::Status SweepScheduler::CancelAbandonedSweeps() {
-  return store_.Write([&](Database& db) {
-    for (const storage::SweepRecord& sweep : storage::SweepsInState(db, storage::kRunning)) {
-      if (sweep.embedded) CancelUnfinished(db, sweep, "the command that ran the sweep was killed");
-    }
-    return absl::OkStatus();
-  });
-}
-
-v1::SweepStatus SweepScheduler::StatusOf(Database& db, int64_t id) const {
-  const storage::SweepRecord sweep = storage::GetSweep(db, id);
-  const storage::Tally tally = storage::TallyJobs(db, id);
-  v1::SweepStatus status;
-  status.set_sweep_id(id);
-  status.set_name(sweep.name);
-  status.set_state(sweep.state);
-  status.set_reason(sweep.reason);
-  status.set_submitted_at(sweep.submitted_at);
-  if (!sweep.finished_at.empty()) status.set_finished_at(sweep.finished_at);
-  for (const std::string& note : storage::LeftOut(db, id)) status.add_left_out(note);
-  status.set_total(tally.total);
-  status.set_running(std::ssize(tally.running_expected_seconds));
-  status.mutable_finished()->insert(tally.finished.begin(), tally.finished.end());
-
-  double done = tally.finished_expected_seconds;
-  for (const storage::LeaseRecord& lease : storage::LiveLeases(db)) {
-    if (lease.sweep_id != id) continue;
-    const v1::RenewLeaseRequest renewal = leases_.LatestRenewal(lease.id);
-    if (!renewal.activity().empty()) status.add_activities(lease.agent + ": " + renewal.activity());
-    for (const auto& [token, progress] : renewal.progress()) {
-      const auto running = tally.running_expected_seconds.find(token);
-      if (running == tally.running_expected_seconds.end() || !(progress > 0)) continue;
-      done += running->second * std::min(progress, 1.0);
+void SweepScheduler::CancelOverdue(Database& db) {
+  for (const char* state : {storage::kWaiting, storage::kRunning}) {
+    for (const storage::SweepRecord& sweep : storage::SweepsInState(db, state)) {
+      if (sweep.deadline_at.empty() || clock_.Now() < ParseUtc(sweep.deadline_at)) continue;
+      CancelUnfinished(db, sweep,
+                       "the sweep's deadline passed; `coordinator resume` runs the rest");
     }
   }
-  if (tally.expected_seconds > 0) status.set_progress(std::min(done / tally.expected_seconds, 1.0));
-  if (sweep.state == storage::kRunning) {
-    // The pace so far, drawn toward the first guess while little is done, because downloading and
-    // loading come first and say nothing about the rest.
-    const double prior = tally.expected_seconds / 10;
-    const double elapsed = absl::ToDoubleSeconds(clock_.Now() - ParseUtc(sweep.started_at));
-    const double pace = (std::max(elapsed, 0.0) + prior) / (done + prior);
-    if (done > 0) status.set_seconds_left(pace * std::max(tally.expected_seconds - done, 0.0));
+}
+
+void SweepScheduler::CancelAbandoned(Database& db) {
+  for (const storage::SweepRecord& sweep : storage::SweepsInState(db, storage::kRunning)) {
+    if (sweep.embedded) CancelUnfinished(db, sweep, "the command that ran the sweep was killed");
   }
-  return status;
 }
 
-absl::StatusOr<v1::SweepStatus> SweepScheduler::Status(const std::string& reference) const {
-  return store_.Read([&](Database& db) -> absl::StatusOr<v1::SweepStatus> {
-    ASSIGN_OR_RETURN(const int64_t id, storage::ResolveSweep(db, reference));
-    return StatusOf(db, id);
-  });
-}
-
-absl::StatusOr<std::vector<v1::SweepStatus>> SweepScheduler::AllStatuses() const {
-  return store_.Read([&](Database& db) -> absl::StatusOr<std::vector<v1::SweepStatus>> {
-    std::vector<v1::SweepStatus> statuses;
-    for (const storage::SweepRecord& sweep : storage::AllSweeps(db)) {
-      statuses.push_back(StatusOf(db, sweep.id));
+void SweepScheduler::GiveUpOnAbsent(Database& db, const std::vector<storage::Demand>& demands) {
+  std::map<std::pair<int64_t, int64_t>, bool> attended;
+  for (const storage::Demand& demand : demands)
+    attended[{demand.sweep_id, demand.target}] |= fleet_.IsDeviceConnected(demand.device_id);
+  const auto before = std::exchange(absent_since_, {});
+  for (const auto& [target, has_device] : attended) {
+    if (has_device) continue;
+    const absl::Duration since = before.contains(target) ? before.at(target) : clock_.Awake();
+    if (clock_.Awake() - since < options_.absent_wait) {
+      absent_since_[target] = since;
+      continue;
     }
-    return statuses;
+    const std::string error = absl::StrCat(
+        "the device was away for ", HumanDuration(absl::ToDoubleSeconds(options_.absent_wait)),
+        "; start its agent, and `coordinator resume` runs the case");
+    for (const storage::Job& job : storage::QueuedJobsOfTarget(db, target.first, target.second))
+      RecordEnding(db, job, "failed", error, clock_.Now());
+    LogWarning("sweep ", Field{"sweep_id", target.first}, " gave up on ",
+               Field{"device_id", storage::DevicesOfTarget(db, target.first, target.second).at(0)});
+  }
+}
+
+absl::StatusOr<std::vector<storage::Job>> SweepScheduler::JobsToResume(Database& db,
+                                                                       int64_t id) const {
+  std::vector<storage::Job> jobs = storage::FinishedJobsNotOk(db, id);
+  if (jobs.empty() || !options_.embedded) return jobs;
+  std::erase_if(jobs, [&](const storage::Job& job) {
+    return std::ranges::none_of(
+        storage::DevicesOfTarget(db, id, job.target),
+        [&](const std::string& device) { return fleet_.IsDeviceConnected(device); });
   });
+  if (!jobs.empty()) return jobs;
+  return absl::FailedPreconditionError(
+      "the cases that are left are for other agents' devices; start `coordinator serve`, and add "
+      "--server");
+}
+
+absl::StatusOr<int64_t> SweepScheduler::Resume(Database& db,
+                                               const v1::ResumeSweepRequest& request) {
+  ASSIGN_OR_RETURN(const int64_t id, storage::ResolveSweep(db, request.sweep()));
+  storage::SweepRecord sweep = storage::GetSweep(db, id);
+  const bool ended = !sweep.finished_at.empty();
+  if (!ended && options_.embedded) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "sweep ", id,
+        " is a server's and has not ended; start `coordinator serve`, or cancel it first"));
+  }
+  sweep.embedded = options_.embedded;
+  sweep.queued_at = FormatUtc(clock_.Now());
+  ASSIGN_OR_RETURN(sweep.deadline_at, DeadlineOf(request, clock_.Now()));
+  if (sweep.started_at.empty()) {
+    ASSIGN_OR_RETURN(const v1::Plan plan, StoredPlan(db, id));
+    storage::ReopenSweep(db, sweep);
+    RETURN_IF_ERROR(TryStart(db, sweep, plan));
+    return id;
+  }
+  ASSIGN_OR_RETURN(const std::vector<storage::Job> jobs, JobsToResume(db, id));
+  if (ended && jobs.empty()) return id;
+  for (const storage::Job& job : jobs) {
+    storage::DeleteResultOfJob(db, job.id);
+    storage::RequeueJob(db, job.id);
+  }
+  storage::ForgetCrashesInSweep(db, id);
+  storage::RestartProgress(db, id);
+  storage::ReopenSweep(db, sweep);
+  storage::StartSweep(db, id, sweep.queued_at);
+  LogInfo("sweep ", Field{"sweep_id", id}, " resumes with ", Counted(std::ssize(jobs), "case"));
+  return id;
+}
+
+absl::Status SweepScheduler::Delete(Database& db, int64_t id) {
+  const std::optional<storage::SweepRecord> sweep = storage::FindSweep(db, id);
+  if (!sweep) return absl::NotFoundError(absl::StrCat("there is no sweep ", id));
+  if (sweep->finished_at.empty()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("sweep ", id, " has not ended; `coordinator cancel ", id, "` ends it"));
+  }
+  storage::DeleteSweep(db, id);
+  LogInfo("sweep ", Field{"sweep_id", id}, " was deleted");
+  return absl::OkStatus();
 }
 
 }  // namespace ridgeline

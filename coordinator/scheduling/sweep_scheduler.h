@@ -2,55 +2,56 @@
 
 #include <absl/status/statusor.h>
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "coordinator/scheduling/fleet.h"
-#include "coordinator/scheduling/lease_scheduler.h"
+#include "coordinator/scheduling/options.h"
 #include "ridgeline/v1/client.pb.h"
+#include "storage/queue.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline {
 
-// Takes sweeps in, gives them devices, ends them early and says where they stand. A `reference` is
-// a sweep's id or name. Thread-safe.
+// Takes sweeps in, gives them devices, and ends or reopens them. Every call wants a write
+// transaction, to be abandoned after an error. Those that take a request return the sweep's id.
 class SweepScheduler {
  public:
-  // The first four must outlive the scheduler. An embedded one never waits for devices, since no
-  // more can come.
-  SweepScheduler(const Clock& clock, storage::Store& store, const Fleet& fleet,
-                 const LeaseScheduler& leases, bool embedded)
-      : clock_(clock), store_(store), fleet_(fleet), leases_(leases), embedded_(embedded) {}
+  // All three must outlive the scheduler.
+  SweepScheduler(const AwakeClock& clock, const Fleet& fleet, const SchedulingOptions& options)
+      : clock_(clock), fleet_(fleet), options_(options) {}
 
-  // A sweep that is refused is not stored.
-  absl::StatusOr<v1::SweepStatus> Submit(const v1::SubmitSweepRequest& request);
+  // `plan` is the request's file.
+  absl::StatusOr<int64_t> Submit(storage::Database& db, const v1::SubmitSweepRequest& request,
+                                 const v1::Plan& plan);
+  absl::StatusOr<int64_t> Cancel(storage::Database& db, const v1::CancelSweepRequest& request);
+  absl::StatusOr<int64_t> Resume(storage::Database& db, const v1::ResumeSweepRequest& request);
+  static absl::Status Delete(storage::Database& db, int64_t id);
 
   // Starts the waiting sweeps that now have their devices, and fails those that have waited long
-  // enough. Call it when an agent registers, and about once a second.
-  absl::Status StartWaitingSweeps();
-
-  absl::StatusOr<v1::SweepStatus> Cancel(const std::string& reference, const std::string& reason);
+  // enough.
+  void StartWaiting(storage::Database& db);
+  void CancelOverdue(storage::Database& db);
+  // Fails the queued jobs whose devices have been away for too long. Takes all demands.
+  void GiveUpOnAbsent(storage::Database& db, const std::vector<storage::Demand>& demands);
 
   // Cancels what killed `submit` commands left unfinished. Only for the holder of the database's
   // lock.
-  absl::Status CancelAbandonedSweeps();
-
-  absl::StatusOr<v1::SweepStatus> Status(const std::string& reference) const;
-  absl::StatusOr<std::vector<v1::SweepStatus>> AllStatuses() const;
+  void CancelAbandoned(storage::Database& db);
 
  private:
   // FailedPrecondition: it lacks devices and may wait no longer.
   absl::Status TryStart(storage::Database& db, const storage::SweepRecord& sweep,
-                        const v1::Plan& plan, const std::vector<storage::PlacedDevice>& connected);
+                        const v1::Plan& plan);
   void CancelUnfinished(storage::Database& db, const storage::SweepRecord& sweep,
                         const std::string& reason);
-  v1::SweepStatus StatusOf(storage::Database& db, int64_t id) const;
+  absl::StatusOr<std::vector<storage::Job>> JobsToResume(storage::Database& db, int64_t id) const;
 
-  const Clock& clock_;
-  storage::Store& store_;
+  const AwakeClock& clock_;
   const Fleet& fleet_;
-  const LeaseScheduler& leases_;
-  bool embedded_;
+  const SchedulingOptions& options_;
+  std::map<std::pair<int64_t, int64_t>, absl::Duration> absent_since_;  // By sweep and target.
 };
 
 }  // namespace ridgeline

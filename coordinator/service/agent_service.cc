@@ -8,77 +8,108 @@
 namespace ridgeline {
 namespace {
 
-using grpc::ServerContext;
+using Context = grpc::CallbackServerContext;
+using Reactor = grpc::ServerUnaryReactor;
 
-class AgentService : public v1::AgentService::Service {
+constexpr double kLongestWaitSeconds = 10;
+
+// No call has a thread: each waits in the commit queue or the waiting room.
+class AgentService : public v1::AgentService::CallbackService {
  public:
-  explicit AgentService(Coordinator& coordinator) : coordinator_(coordinator) {}
+  explicit AgentService(const ServiceParts& parts) : parts_(parts) {}
 
-  grpc::Status Register(ServerContext*, const v1::RegisterRequest* request,
-                        v1::RegisterResponse*) override {
-    const absl::Status status = coordinator_.fleet.Register(*request);
-    return Changed(status.ok() ? coordinator_.sweeps.StartWaitingSweeps() : status);
+  Reactor* Register(Context* context, const v1::RegisterRequest* request,
+                    v1::RegisterResponse*) override {
+    return Forward(context, "Register", request->agent().name(), &Coordinator::Register, request);
   }
 
-  grpc::Status AcquireLease(ServerContext* context, const v1::AcquireLeaseRequest* request,
-                            v1::AcquireLeaseResponse* response) override {
-    return ToGrpc(WaitForLease(*context, *request, *response));
+  Reactor* AcquireLease(Context* context, const v1::AcquireLeaseRequest* request,
+                        v1::AcquireLeaseResponse* response) override {
+    const double wait =
+        request->wait_seconds() > 0 ? std::min(request->wait_seconds(), kLongestWaitSeconds) : 0;
+    Reactor* reactor = context->DefaultReactor();
+    Look({context, reactor, request, response, SystemClock().Monotonic() + absl::Seconds(wait)},
+         &Coordinator::Acquire);
+    return reactor;
   }
 
-  grpc::Status RenewLease(ServerContext*, const v1::RenewLeaseRequest* request,
-                          v1::RenewLeaseResponse*) override {
-    // A lease outlives a restart of the coordinator, though its agent's registration does not.
-    coordinator_.fleet.Touch(request->agent()).IgnoreError();
-    return ToGrpc(coordinator_.leases.Renew(*request));
+  Reactor* RenewLease(Context* context, const v1::RenewLeaseRequest* request,
+                      v1::RenewLeaseResponse*) override {
+    return Forward(context, "RenewLease", request->agent().name(), &Coordinator::Renew, request);
   }
 
-  grpc::Status ReportResult(ServerContext*, const v1::ReportResultRequest* request,
-                            v1::ReportResultResponse*) override {
-    return Changed(coordinator_.leases.Report(*request));
+  Reactor* ReportResult(Context* context, const v1::ReportResultRequest* request,
+                        v1::ReportResultResponse*) override {
+    return Forward(context, "ReportResult", request->host().agent(), &Coordinator::Report, request);
   }
 
-  grpc::Status ReleaseLease(ServerContext*, const v1::ReleaseLeaseRequest* request,
-                            v1::ReleaseLeaseResponse*) override {
-    return Changed(coordinator_.leases.Release(request->lease_id()));
+  Reactor* ReleaseLease(Context* context, const v1::ReleaseLeaseRequest* request,
+                        v1::ReleaseLeaseResponse*) override {
+    return Forward(context, "ReleaseLease", request->agent().name(), &Coordinator::Release,
+                   request);
   }
 
-  grpc::Status SignOff(ServerContext*, const v1::SignOffRequest* request,
-                       v1::SignOffResponse*) override {
-    return ToGrpc(coordinator_.fleet.SignOff(request->agent()));
+  Reactor* SignOff(Context* context, const v1::SignOffRequest* request,
+                   v1::SignOffResponse*) override {
+    return Forward(context, "SignOff", request->agent().name(), &Coordinator::SignOff, request);
   }
 
  private:
-  grpc::Status Changed(const absl::Status& status) {
-    coordinator_.changes.Notify();
-    return ToGrpc(status);
+  // An AcquireLease call. What it points to lives until the reactor is finished.
+  struct Poll {
+    Context* context;
+    Reactor* reactor;
+    const v1::AcquireLeaseRequest* request;
+    v1::AcquireLeaseResponse* response;
+    absl::Duration deadline;
+  };
+
+  void Finish(Reactor* reactor, const char* method, const absl::Status& status) {
+    parts_.metrics.NoteAgentCall(method, status);
+    reactor->Finish(ToGrpc(status));
   }
 
-  absl::Status WaitForLease(const ServerContext& context, const v1::AcquireLeaseRequest& request,
-                            v1::AcquireLeaseResponse& response) {
-    const absl::Duration deadline =
-        coordinator_.clock.Monotonic() +
-        std::min(absl::Seconds(request.wait_seconds()), absl::Seconds(10));
-    while (!context.IsCancelled()) {
-      const uint64_t seen = coordinator_.changes.version();
-      RETURN_IF_ERROR(coordinator_.fleet.Touch(request.agent()));
-      ASSIGN_OR_RETURN(response, coordinator_.leases.Acquire(
-                                     request.agent().name(),
-                                     {request.device_ids().begin(), request.device_ids().end()}));
-      const absl::Duration left = deadline - coordinator_.clock.Monotonic();
-      if (response.has_lease() || left <= absl::ZeroDuration()) return absl::OkStatus();
-      // Each second too, since expiries and other processes change the queue without a signal.
-      if (!coordinator_.changes.Wait(seen, std::min(left, absl::Seconds(1)))) break;
-    }
-    return absl::UnavailableError("the coordinator is stopping");
+  void PostAs(const Context& context, const std::string& agent, CommitQueue::Work work,
+              CommitQueue::Done done) {
+    if (const absl::Status allowed = parts_.Confirm(context, &agent); !allowed.ok())
+      return done(allowed);
+    parts_.queue.Post(std::move(work), std::move(done));
   }
 
-  Coordinator& coordinator_;
+  template <typename Request>
+  Reactor* Forward(Context* context, const char* name, const std::string& agent,
+                   absl::Status (Coordinator::*method)(const Request&), const Request* request) {
+    Reactor* reactor = context->DefaultReactor();
+    PostAs(
+        *context, agent, [=, this] { return (parts_.coordinator.*method)(*request); },
+        [=, this](const absl::Status& status) { Finish(reactor, name, status); });
+    return reactor;
+  }
+
+  void Look(const Poll& poll, decltype(&Coordinator::Acquire) method) {
+    const std::string& agent = poll.request->agent().name();
+    const auto look = [=, this]() -> absl::Status {
+      if (poll.context->IsCancelled()) return absl::CancelledError("the agent has hung up");
+      ASSIGN_OR_RETURN(*poll.response, (parts_.coordinator.*method)(*poll.request));
+      return absl::OkStatus();
+    };
+    PostAs(*poll.context, agent, look, [=, this](const absl::Status& status) {
+      if (!status.ok() || poll.response->has_lease() ||
+          SystemClock().Monotonic() >= poll.deadline) {
+        return Finish(poll.reactor, "AcquireLease", status);
+      }
+      parts_.waiting.Add(poll.request->agent().name(), poll.deadline,
+                         [=, this] { Look(poll, &Coordinator::LookAgain); });
+    });
+  }
+
+  ServiceParts parts_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> NewAgentService(Coordinator& coordinator) {
-  return std::make_unique<AgentService>(coordinator);
+std::unique_ptr<grpc::Service> NewAgentService(const ServiceParts& parts) {
+  return std::make_unique<AgentService>(parts);
 }
 
 }  // namespace ridgeline

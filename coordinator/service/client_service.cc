@@ -1,7 +1,13 @@
+#include <absl/cleanup/cleanup.h>
+
+#include <filesystem>
+#include <fstream>
+
 #include "common/channel.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "coordinator/service/services.h"
+#include "coordinator/sweep/sweep_file.h"
 #include "ridgeline/v1/client.grpc.pb.h"
 #include "storage/result_query.h"
 #include "storage/results.h"
@@ -12,11 +18,16 @@ namespace {
 using grpc::ServerContext;
 using storage::Database;
 
+// A person's command waits out UNAVAILABLE as a restart, so a full disk must read otherwise.
+grpc::Status Answer(const absl::Status& status) {
+  const bool is_fault = absl::IsUnavailable(status) && status != StoppingError();
+  return ToGrpc(is_fault ? absl::AbortedError(status.message()) : status);
+}
+
 template <typename Message>
 grpc::Status Answer(absl::StatusOr<Message> outcome, Message* into) {
-  if (!outcome.ok()) return ToGrpc(outcome.status());
-  *into = *std::move(outcome);
-  return grpc::Status::OK;
+  if (outcome.ok()) *into = *std::move(outcome);
+  return Answer(outcome.status());
 }
 
 void AddRow(const std::vector<storage::Cell>& cells, v1::Row& row) {
@@ -41,97 +52,134 @@ absl::Status StreamResults(Database& db, const v1::ResultFilter& filter,
   return absl::OkStatus();
 }
 
-// From the database alone, so that an embedded command sees the agents of a server beside it.
-v1::ListAgentsResponse ListAgentsAt(Database& db, absl::Time now) {
-  v1::ListAgentsResponse response;
-  for (const storage::AgentRecord& record : storage::AllAgents(db)) {
-    v1::AgentStatus& agent = *response.add_agents();
-    *agent.mutable_host() = record.host;
-    agent.mutable_devices()->Assign(record.devices.begin(), record.devices.end());
-    agent.set_last_contact(record.last_contact);
-    agent.set_connected(!record.signed_off && now - ParseUtc(record.last_contact) < kAgentSilence);
-    for (const storage::LeaseRecord& lease : storage::LiveLeasesOf(db, record.host.agent())) {
-      agent.add_busy_device_ids(lease.device_id);
-    }
+absl::Status StreamBackup(storage::Store& store,
+                          grpc::ServerWriter<v1::BackupDatabaseResponse>& writer) {
+  const std::string copy = store.path() + ".backup-" + RandomId();
+  std::ifstream file;
+  {
+    const absl::Cleanup remove = [&] { std::remove(copy.c_str()); };
+    RETURN_IF_ERROR(store.CopyTo(copy));
+    file.open(copy, std::ios::binary);
   }
-  return response;
+  v1::BackupDatabaseResponse response;
+  std::string& data = *response.mutable_data();
+  while (file.good()) {
+    data.resize(1 << 20);
+    data.resize(file.read(data.data(), std::ssize(data)).gcount());
+    if (!writer.Write(response)) return absl::CancelledError("the caller has hung up");
+  }
+  return file.eof() && !file.bad() ? absl::OkStatus() : absl::DataLossError("cannot read " + copy);
 }
 
 class ClientService : public v1::ClientService::Service {
  public:
-  explicit ClientService(Coordinator& coordinator) : coordinator_(coordinator) {}
+  explicit ClientService(const ServiceParts& parts)
+      : parts_(parts), coordinator_(parts.coordinator) {}
 
   grpc::Status SubmitSweep(ServerContext*, const v1::SubmitSweepRequest* request,
                            v1::SubmitSweepResponse* response) override {
-    auto status = coordinator_.sweeps.Submit(*request);
-    coordinator_.changes.Notify();
-    return Answer(std::move(status), response->mutable_status());
+    const absl::StatusOr<v1::Plan> plan = ParseSweep(request->file_text(), request->file_name());
+    if (!plan.ok()) return Answer(plan.status());
+    return Change([&] { return coordinator_.Submit(*request, *plan); }, response->mutable_status());
   }
 
-  grpc::Status WatchSweep(ServerContext*, const v1::WatchSweepRequest* request,
+  grpc::Status WatchSweep(ServerContext* context, const v1::WatchSweepRequest* request,
                           grpc::ServerWriter<v1::WatchSweepResponse>* writer) override {
-    v1::WatchSweepResponse response;
-    std::string sweep = request->sweep();
-    while (true) {
-      const uint64_t seen = coordinator_.changes.version();
-      grpc::Status found = Answer(coordinator_.sweeps.Status(sweep), response.mutable_status());
-      if (!found.ok() || !writer->Write(response) || response.status().has_finished_at()) {
-        return found;
-      }
-      // A newer sweep may take the name meanwhile.
-      sweep = std::to_string(response.status().sweep_id());
-      if (!coordinator_.changes.Wait(seen, absl::Seconds(1))) {
-        return {grpc::StatusCode::UNAVAILABLE, "the coordinator is stopping"};
-      }
-    }
+    return Answer(Watch(*context, request->sweep(), *writer));
   }
 
   grpc::Status GetStatus(ServerContext*, const v1::GetStatusRequest* request,
                          v1::GetStatusResponse* response) override {
-    if (!request->sweep().empty()) {
-      return Answer(coordinator_.sweeps.Status(request->sweep()), response->add_sweeps());
-    }
-    const auto all = coordinator_.sweeps.AllStatuses();
+    if (!request->sweep().empty())
+      return Answer(coordinator_.Status(request->sweep()), response->add_sweeps());
+    const auto all = coordinator_.Statuses(Coordinator::Which::kAll);
     if (all.ok()) response->mutable_sweeps()->Assign(all->begin(), all->end());
-    return ToGrpc(all.status());
+    return Answer(all.status());
   }
 
   grpc::Status CancelSweep(ServerContext*, const v1::CancelSweepRequest* request,
                            v1::CancelSweepResponse* response) override {
-    auto status = coordinator_.sweeps.Cancel(request->sweep(), request->reason());
-    coordinator_.changes.Notify();
-    return Answer(std::move(status), response->mutable_status());
+    return Change([&] { return coordinator_.Cancel(*request); }, response->mutable_status());
+  }
+
+  grpc::Status ResumeSweep(ServerContext*, const v1::ResumeSweepRequest* request,
+                           v1::ResumeSweepResponse* response) override {
+    return Change([&] { return coordinator_.Resume(*request); }, response->mutable_status());
+  }
+
+  grpc::Status DeleteSweep(ServerContext*, const v1::DeleteSweepRequest* request,
+                           v1::DeleteSweepResponse*) override {
+    return Answer(parts_.queue.Run([&] { return coordinator_.Delete(*request); }));
+  }
+
+  grpc::Status BackupDatabase(ServerContext*, const v1::BackupDatabaseRequest*,
+                              grpc::ServerWriter<v1::BackupDatabaseResponse>* writer) override {
+    return Answer(StreamBackup(coordinator_.store(), *writer));
   }
 
   grpc::Status ListAgents(ServerContext*, const v1::ListAgentsRequest*,
                           v1::ListAgentsResponse* response) override {
-    return ToGrpc(coordinator_.store.Read([&](Database& db) {
-      *response = ListAgentsAt(db, coordinator_.clock.Now());
-      return absl::OkStatus();
-    }));
+    return Answer(coordinator_.Agents(), response);
   }
 
   grpc::Status QueryResults(ServerContext*, const v1::QueryResultsRequest* request,
                             grpc::ServerWriter<v1::QueryResultsResponse>* writer) override {
-    return ToGrpc(coordinator_.store.ReadAlone(
+    return Answer(coordinator_.store().Read(
         [&](Database& db) { return StreamResults(db, request->filter(), *writer); }));
   }
 
   grpc::Status GetResult(ServerContext*, const v1::GetResultRequest* request,
                          v1::GetResultResponse* response) override {
     return Answer(
-        coordinator_.store.Read([&](Database& db) { return storage::GetResult(db, *request); }),
+        coordinator_.store().Read([&](Database& db) { return storage::GetResult(db, *request); }),
         response);
   }
 
  private:
+  template <typename Call>
+  grpc::Status Change(const Call& call, v1::SweepStatus* status) {
+    return Answer(parts_.queue.Run([&]() -> absl::Status {
+      ASSIGN_OR_RETURN(*status, call());
+      return absl::OkStatus();
+    }));
+  }
+
+  // Returns after a second, or sooner if the sweep ends.
+  absl::Status AwaitNews(int64_t id) {
+    const absl::Duration until = SystemClock().Monotonic() + absl::Seconds(1);
+    while (SystemClock().Monotonic() < until) {
+      ASSIGN_OR_RETURN(const bool ended,
+                       coordinator_.store().Read([&](Database& db) -> absl::StatusOr<bool> {
+                         const auto sweep = storage::FindSweep(db, id);
+                         return !sweep || !sweep->finished_at.empty();
+                       }));
+      if (ended) break;
+      if (!parts_.queue.AwaitCommit(absl::Milliseconds(250))) return StoppingError();
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Watch(const ServerContext& context, std::string sweep,
+                     grpc::ServerWriter<v1::WatchSweepResponse>& writer) {
+    while (true) {
+      RETURN_IF_ERROR(parts_.Confirm(context));
+      v1::WatchSweepResponse response;
+      ASSIGN_OR_RETURN(*response.mutable_status(), coordinator_.Status(sweep));
+      if (!writer.Write(response) || response.status().has_finished_at()) return absl::OkStatus();
+      // A newer sweep may take the name meanwhile.
+      sweep = std::to_string(response.status().sweep_id());
+      RETURN_IF_ERROR(AwaitNews(response.status().sweep_id()));
+    }
+  }
+
+  ServiceParts parts_;
   Coordinator& coordinator_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> NewClientService(Coordinator& coordinator) {
-  return std::make_unique<ClientService>(coordinator);
+std::unique_ptr<grpc::Service> NewClientService(const ServiceParts& parts) {
+  return std::make_unique<ClientService>(parts);
 }
 
 }  // namespace ridgeline

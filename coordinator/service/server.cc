@@ -1,10 +1,15 @@
 #include "coordinator/service/server.h"
 
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <unistd.h>
 
+#include <array>
 #include <filesystem>
 #include <thread>
 
@@ -12,43 +17,96 @@
 #include "common/file_lock.h"
 #include "common/log.h"
 #include "common/status.h"
+#include "coordinator/service/http_server.h"
 #include "coordinator/service/services.h"
 
 namespace ridgeline {
 namespace {
 
+constexpr int kMostClientCalls = 256;
+
 absl::StatusOr<Descriptor> LockScheduling(const std::string& database) {
-  std::error_code ignored;
-  absl::StatusOr<Descriptor> lock =
-      TryLock(std::filesystem::canonical(database, ignored).string() + ".lock");
+  std::error_code error;
+  const std::filesystem::path file = std::filesystem::weakly_canonical(database, error);
+  absl::StatusOr<Descriptor> lock = TryLock((error ? database : file.string()) + ".lock");
   if (!absl::IsUnavailable(lock.status())) return lock;
   return absl::FailedPreconditionError(
       "another coordinator is running sweeps in " + database +
       "; reach it with --server HOST:PORT, wait for it to end, or choose another --db");
 }
 
+// Nothing if the server needs none.
+absl::StatusOr<std::optional<ServerCertificate>> CertificateFor(
+    const Server::Options& options, const std::vector<std::string>& hosts) {
+  if (!options.certificate && !options.require_token && std::ranges::all_of(hosts, IsLoopback))
+    return std::nullopt;
+  std::array<char, 256> this_host{};
+  gethostname(this_host.data(), this_host.size() - 1);
+  std::vector<std::string> names = hosts;
+  names.emplace_back(this_host.data());
+  ASSIGN_OR_RETURN(ServerCertificate certificate,
+                   options.certificate ? UseGivenCertificate(options.database, *options.certificate)
+                                       : UseOwnCertificate(options.database, names));
+  return certificate;
+}
+
+absl::StatusOr<std::vector<std::string>> HostsOf(const Server::Options& options) {
+  std::vector<std::string> hosts;
+  for (const std::string& address : {options.listen, options.http}) {
+    if (address.empty() || (options.scheduling.embedded && address.starts_with("unix:"))) continue;
+    ASSIGN_OR_RETURN(const HostPort parsed, ParseHostPort(address));
+    hosts.push_back(parsed.host);
+  }
+  return hosts;
+}
+
+void SetLimits(grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostClientCalls));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 100);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 120'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // By default gRPC would let two coordinators share a port, and split the calls between them.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+}
+
 class GrpcServer : public Server {
  public:
-  GrpcServer(std::unique_ptr<storage::Store> store, bool embedded)
-      : store_(std::move(store)), coordinator_(SystemClock(), *store_, {.embedded = embedded}) {}
+  GrpcServer(const Options& options, Descriptor lock, std::unique_ptr<storage::Store> store,
+             std::optional<ServerCertificate> certificate)
+      : scheduling_lock_(std::move(lock)),
+        store_(std::move(store)),
+        certificate_(std::move(certificate)),
+        coordinator_(SystemClock(), *store_, options.scheduling) {}
 
   ~GrpcServer() override {
-    coordinator_.changes.Close();
+    http_.reset();
+    ticker_ = {};
+    queue_.Stop();
+    waiting_.Wake({}, absl::InfiniteDuration());
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(2));
   }
 
   absl::Status Run(const Options& options) {
-    grpc::ServerBuilder builder;
-    builder.RegisterService(client_service_.get());
-    builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
     const bool schedules = !options.listen.empty();
     if (schedules) {
-      ASSIGN_OR_RETURN(scheduling_lock_, LockScheduling(options.database));
-      RETURN_IF_ERROR(coordinator_.sweeps.CancelAbandonedSweeps());
+      RETURN_IF_ERROR(coordinator_.TakeOver());
+      grpc::EnableDefaultHealthCheckService(true);
+      grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    }
+    grpc::ServerBuilder builder;
+    SetLimits(builder);
+    builder.RegisterService(client_service_.get());
+    if (schedules) {
       builder.RegisterService(agent_service_.get());
-      // By default gRPC would let two coordinators share a port, and split the calls between them.
-      builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-      builder.AddListeningPort(options.listen, grpc::InsecureServerCredentials(), &port_);
+      builder.AddListeningPort(options.listen,
+                               certificate_ ? GuardedCredentials(*certificate_, parts_)
+                                            : grpc::InsecureServerCredentials(),
+                               &port_);
     }
     server_ = builder.BuildAndStart();
     if (!server_) {
@@ -56,46 +114,105 @@ class GrpcServer : public Server {
           "cannot listen on " + options.listen +
           "; stop the program that has that port, or choose another with --listen");
     }
-    if (schedules) ticker_ = std::jthread([this](std::stop_token stop) { Tick(stop); });
-    return absl::OkStatus();
+    if (schedules)
+      ticker_ = std::jthread([this](std::stop_token stop) {
+        while (SystemClock().Sleep(absl::Seconds(1), stop)) Tick();
+      });
+    return options.http.empty() ? absl::OkStatus() : ServeHttp(*ParseHostPort(options.http));
   }
 
   int port() const override { return port_; }
+  int http_port() const override { return http_ ? http_->port() : 0; }
+  bool requires_token() const override { return certificate_.has_value(); }
+  bool HasConnectedDevice() const override { return coordinator_.HasConnectedDevice(); }
 
   std::shared_ptr<grpc::Channel> InProcessChannel() override {
     grpc::ChannelArguments arguments;
-    arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+    arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
     return server_->InProcessChannel(arguments);
   }
 
-  bool HasConnectedDevice() const override {
-    return !coordinator_.fleet.ConnectedDevices().empty();
+ private:
+  absl::Status ServeHttp(const HostPort& address) {
+    const auto health = [this](const HttpServer::Query&) -> absl::StatusOr<std::string> {
+      // Anyone may ask, so the reason stays in the log.
+      if (IsHealthy()) return "ok\n";
+      return absl::UnavailableError("the database cannot be written; see the coordinator's log");
+    };
+    const auto metrics = [this](const HttpServer::Query&) { return metrics_.Text(coordinator_); };
+    ASSIGN_OR_RETURN(
+        http_,
+        HttpServer::Start({address,
+                           certificate_,
+                           parts_.authenticator,
+                           {{"/healthz", "text/plain", health, /*needs_token=*/false},
+                            {"/metrics", "text/plain; version=0.0.4; charset=utf-8", metrics}}}));
+    return absl::OkStatus();
   }
 
- private:
-  void Tick(std::stop_token stop) {
-    while (SystemClock().Sleep(absl::Seconds(1), stop)) {
-      absl::Status status = coordinator_.leases.ExpireLeases();
-      status.Update(coordinator_.sweeps.StartWaitingSweeps());
-      if (!status.ok()) LogWarning(status.message());
+  // On a full disk, a transaction that changes nothing still succeeds.
+  bool IsHealthy() const {
+    return absl::ToInt64Seconds(SystemClock().Monotonic()) >= troubled_until_s_;
+  }
+
+  void AfterCommit(absl::Duration took, const absl::Status& outcome) {
+    metrics_.NoteCommit(took, outcome);
+    if (!outcome.ok()) {
+      if (IsHealthy() && scheduling_lock_.valid())
+        LogWarning("cannot store anything, and agents keep their results: ", outcome.message());
+      troubled_until_s_ = absl::ToInt64Seconds(SystemClock().Monotonic()) + 15;
     }
+    const auto agents = coordinator_.AgentsToWake();
+    if (agents.ok() && !agents->empty()) waiting_.Wake(*agents, SystemClock().Monotonic());
+  }
+
+  void Tick() {
+    std::set<std::string> agents;
+    const absl::Status status = queue_.Run([&]() -> absl::Status {
+      ASSIGN_OR_RETURN(agents, coordinator_.Tick());
+      return absl::OkStatus();
+    });
+    if (!status.ok() && IsHealthy()) LogWarning(status.message());
+    waiting_.Wake(agents, SystemClock().Monotonic());
+    server_->GetHealthCheckService()->SetServingStatus(IsHealthy());
   }
 
   Descriptor scheduling_lock_;
   std::unique_ptr<storage::Store> store_;
+  std::optional<ServerCertificate> certificate_;
   Coordinator coordinator_;
-  std::unique_ptr<grpc::Service> agent_service_ = NewAgentService(coordinator_);
-  std::unique_ptr<grpc::Service> client_service_ = NewClientService(coordinator_);
+  Authenticator authenticator_{SystemClock(), *store_};
+  Metrics metrics_;
+  WaitingRoom waiting_;
+  std::atomic<int64_t> troubled_until_s_ = 0;
+  CommitQueue queue_{coordinator_, [this](absl::Duration took, const absl::Status& outcome) {
+                       AfterCommit(took, outcome);
+                     }};
+  ServiceParts parts_{coordinator_, queue_, waiting_, metrics_,
+                      certificate_ ? &authenticator_ : nullptr};
+  std::unique_ptr<grpc::Service> agent_service_ = NewAgentService(parts_);
+  std::unique_ptr<grpc::Service> client_service_ = NewClientService(parts_);
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
   std::jthread ticker_;
+  std::unique_ptr<HttpServer> http_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
-  ASSIGN_OR_RETURN(std::unique_ptr<storage::Store> store, storage::Store::Open(options.database));
-  auto server = std::make_unique<GrpcServer>(std::move(store), options.embedded);
+  ASSIGN_OR_RETURN(const std::vector<std::string> hosts, HostsOf(options));
+  Descriptor lock;
+  if (!options.listen.empty()) {
+    ASSIGN_OR_RETURN(lock, LockScheduling(options.database));
+  }
+  using Purpose = storage::Store::Purpose;
+  ASSIGN_OR_RETURN(auto store,
+                   storage::Store::Open(options.database,
+                                        options.only_reads ? Purpose::kRead : Purpose::kWrite));
+  ASSIGN_OR_RETURN(auto certificate, CertificateFor(options, hosts));
+  auto server = std::make_unique<GrpcServer>(options, std::move(lock), std::move(store),
+                                             std::move(certificate));
   RETURN_IF_ERROR(server->Run(options));
   return server;
 }

@@ -3,7 +3,11 @@
 #include <absl/status/statusor.h>
 
 #include <memory>
+#include <optional>
 #include <string>
+
+#include "coordinator/scheduling/options.h"
+#include "coordinator/security/certificates.h"
 
 namespace grpc {
 class Channel;
@@ -19,15 +23,22 @@ class Server {
     // HOST:PORT or unix:PATH for agents and clients. A server that listens also schedules, and only
     // one process at a time may do that for a database. If empty, it answers only its own channel.
     std::string listen;
-    // It runs the sweeps of one `submit` command, and leaves those of `serve` alone.
-    bool embedded = false;
+    std::string http;  // HOST:PORT, or empty for none.
+    // Both addresses use TLS and want tokens. Any address but loopback implies it.
+    bool require_token = false;
+    std::optional<GivenCertificate> certificate;  // It implies that too.
+    // No call will change anything, so the file need not be searched for damage first.
+    bool only_reads = false;
+    SchedulingOptions scheduling;
   };
 
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options);
   virtual ~Server() = default;
 
-  // The TCP port, which the system chooses if `listen` asks for port 0.
+  // The system chooses these if port 0 is asked for.
   virtual int port() const = 0;
+  virtual int http_port() const = 0;
+  virtual bool requires_token() const = 0;
   virtual std::shared_ptr<grpc::Channel> InProcessChannel() = 0;
   virtual bool HasConnectedDevice() const = 0;
 };

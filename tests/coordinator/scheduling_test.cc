@@ -1,10 +1,5 @@
-#include <gmock/gmock.h>
-
 #include "common/conversions.h"
-#include "common/log.h"
-#include "coordinator/service/coordinator.h"
-#include "tests/support/fake_clock.h"
-#include "tests/support/files.h"
+#include "tests/support/scheduling_fixture.h"
 
 namespace ridgeline {
 namespace {
@@ -13,98 +8,7 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-const std::string kSweep = "models: gpt2\nsequence_lengths: 16\nbatch_sizes: [1, 2]\n";
-
-class SchedulingTest : public ::testing::Test {
- protected:
-  SchedulingTest() {
-    SetLogThreshold(Severity::kWarning);
-    Restart();
-  }
-
-  void Restart(bool embedded = false) {
-    coordinator_.reset();
-    store_ = *storage::Store::Open(folder_.path() / "results.db");
-    coordinator_ =
-        std::make_unique<Coordinator>(clock_, *store_, LeaseOptions{.embedded = embedded});
-  }
-
-  static v1::RegisterRequest Registration(const std::string& name,
-                                          const std::string& kind = "cpu") {
-    v1::RegisterRequest request;
-    request.mutable_agent()->set_name(name);
-    request.mutable_agent()->set_instance_id(name + "-1");
-    request.mutable_host()->set_agent(name);
-    (*request.mutable_host()->mutable_labels())["rack"] = name;
-    v1::Device& device = *request.add_devices();
-    device.set_device_id(name);
-    device.set_name("Acme " + kind);
-    device.set_kind(kind);
-    device.set_usable_cores(kind == "cpu" ? 4 : 0);
-    return request;
-  }
-
-  void Connect(const std::string& name, const std::string& kind = "cpu") {
-    ASSERT_TRUE(coordinator_->fleet.Register(Registration(name, kind)).ok());
-    ASSERT_TRUE(coordinator_->sweeps.StartWaitingSweeps().ok());
-  }
-
-  absl::StatusOr<v1::SweepStatus> Submit(const std::string& text, const std::string& key = "") {
-    v1::SubmitSweepRequest request;
-    request.set_file_name("s.yaml");
-    request.set_file_text(text);
-    request.set_idempotency_key(key);
-    return coordinator_->sweeps.Submit(request);
-  }
-
-  v1::Lease Acquire(const std::string& agent) {
-    return coordinator_->leases.Acquire(agent)->lease();
-  }
-
-  absl::Status Renew(const v1::Lease& lease, const std::string& agent) {
-    v1::RenewLeaseRequest request;
-    request.mutable_agent()->set_name(agent);
-    request.set_lease_id(lease.lease_id());
-    return coordinator_->leases.Renew(request);
-  }
-
-  absl::Status Report(const v1::Lease& lease, int index, const std::string& key = "key",
-                      double latency_s = 0.5) {
-    const v1::RegisterRequest agent = Registration(lease.device_id());
-    v1::ReportResultRequest request;
-    request.set_attempt_token(lease.attempts(index).token());
-    request.set_idempotency_key(key);
-    *request.mutable_device() = agent.devices(0);
-    *request.mutable_host() = agent.host();
-    request.mutable_result()->set_status("ok");
-    request.mutable_result()->set_elapsed_seconds(30);
-    request.mutable_result()->add_samples()->set_latency_s(latency_s);
-    request.mutable_result()->MergeFrom(extra_);
-    return coordinator_->leases.Report(request);
-  }
-
-  void Pass(absl::Duration time) {
-    clock_.Advance(time);
-    ASSERT_TRUE(coordinator_->leases.ExpireLeases().ok());
-    ASSERT_TRUE(coordinator_->sweeps.StartWaitingSweeps().ok());
-  }
-
-  std::vector<std::string> Results(const std::string& expression) {
-    storage::Database db(folder_.path() / "results.db");
-    return db.All("SELECT " + expression + " FROM results ORDER BY 1", {},
-                  [](const storage::Row& row) { return row.Text(0); });
-  }
-
-  v1::SweepStatus Status(const std::string& sweep = "s") {
-    return *coordinator_->sweeps.Status(sweep);
-  }
-
-  TempFolder folder_;
-  FakeClock clock_;
-  v1::Result extra_;  // Added to each result.
-  std::unique_ptr<storage::Store> store_;
-  std::unique_ptr<Coordinator> coordinator_;
-};
+using SchedulingTest = SchedulingFixture;
 
 TEST_F(SchedulingTest, RunsEachCaseOnEachDevice) {
   Connect("a");
@@ -131,48 +35,6 @@ TEST_F(SchedulingTest, StoresARepeatedSubmissionOrResultOnce) {
   EXPECT_TRUE(absl::IsFailedPrecondition(Report(lease, 0, "second")));
   EXPECT_TRUE(absl::IsInvalidArgument(Report(lease, 1, "zero", 0)));
   EXPECT_EQ(Results("1").size(), 1);
-}
-
-TEST_F(SchedulingTest, RequeuesWhenALeaseExpiresAndRefusesItsResults) {
-  Connect("a");
-  ASSERT_TRUE(Submit(kSweep).ok());
-  const v1::Lease stale = Acquire("a");
-  Pass(absl::Seconds(29));
-  EXPECT_FALSE(Renew(stale, "b").ok());
-  EXPECT_TRUE(Renew(stale, "a").ok());
-  Pass(absl::Seconds(29));
-  EXPECT_TRUE(Report(stale, 0).ok());
-  Pass(absl::Seconds(1));
-  EXPECT_TRUE(absl::IsFailedPrecondition(Renew(stale, "a")));
-  EXPECT_TRUE(absl::IsFailedPrecondition(Report(stale, 1)));
-
-  const v1::Lease fresh = Acquire("a");
-  ASSERT_EQ(fresh.attempts_size(), 1);
-  EXPECT_NE(fresh.attempts(0).token(), stale.attempts(1).token());
-  EXPECT_TRUE(Report(fresh, 0).ok());
-}
-
-TEST_F(SchedulingTest, FailsACaseAfterThreeLostLeasesButNotReleasedOnes) {
-  Connect("a");
-  ASSERT_TRUE(Submit(kSweep).ok());
-  for (int i = 0; i < 5; ++i)
-    ASSERT_TRUE(coordinator_->leases.Release(Acquire("a").lease_id()).ok());
-  for (int i = 0; i < 3; ++i) {
-    ASSERT_EQ(Acquire("a").attempts_size(), 2);
-    Pass(absl::Seconds(30));
-  }
-  EXPECT_THAT(Results("status"), ElementsAre("failed", "failed"));
-  EXPECT_EQ(Status().state(), "finished");
-}
-
-TEST_F(SchedulingTest, KeepsTheQueueAndLeasesAcrossARestart) {
-  Connect("a");
-  ASSERT_TRUE(Submit(kSweep + "kernels: [tuned, plain]").ok());
-  const v1::Lease before = Acquire("a");
-  Restart();
-  Pass(absl::Hours(1));
-  EXPECT_TRUE(Report(before, 0).ok() && Report(before, 1).ok());
-  EXPECT_EQ(Acquire("a").setup().kernels(), "plain");
 }
 
 TEST_F(SchedulingTest, SizesLeasesToAMinuteAtTheMeasuredPace) {
@@ -206,7 +68,7 @@ TEST_F(SchedulingTest, ReusesCeilingsWhileDeviceAndEngineAreUnchanged) {
   EXPECT_EQ(run("precisions: bf16"), "measure");
   v1::RegisterRequest upgraded = Registration("a");
   upgraded.mutable_devices(0)->set_driver("newer");
-  ASSERT_TRUE(coordinator_->fleet.Register(upgraded).ok());
+  ASSERT_TRUE(coordinator_->Register(upgraded).ok());
   EXPECT_EQ(run("name: upgraded"), "measure");
 }
 
@@ -242,7 +104,7 @@ TEST_F(SchedulingTest, CancelKeepsFinishedCases) {
   ASSERT_TRUE(Submit(kSweep).ok());
   const v1::Lease lease = Acquire("a");
   ASSERT_TRUE(Report(lease, 0).ok());
-  EXPECT_EQ(coordinator_->sweeps.Cancel("s", "")->state(), "cancelled");
+  EXPECT_EQ(coordinator_->Cancel(About<v1::CancelSweepRequest>("s"))->state(), "cancelled");
   EXPECT_FALSE(Renew(lease, "a").ok());
   EXPECT_FALSE(Report(lease, 1).ok());
   EXPECT_THAT(Results("status || ' ' || quote(latency_s)"),
@@ -267,7 +129,7 @@ TEST_F(SchedulingTest, SelectsDevices) {
   EXPECT_EQ(devices("labels: {rack: b}, name: 'acme*'"), 1);
   EXPECT_THAT(Submit(kSweep + "devices: {vendor: nvidia}").status().message(),
               AllOf(HasSubstr("has 0"), HasSubstr("b: name Acme cpu, kind cpu")));
-  EXPECT_EQ(coordinator_->sweeps.AllStatuses()->size(), 3);
+  EXPECT_EQ(coordinator_->Statuses(Coordinator::Which::kAll)->size(), 3);
 }
 
 TEST_F(SchedulingTest, NamesTheDevicesThatCannotTakePart) {
@@ -284,12 +146,12 @@ TEST_F(SchedulingTest, NamesTheDevicesThatCannotTakePart) {
   v1::Device* const vulkan = add("780m", "vulkan", "");
   add("780m", "rocm", "no runner");
   const auto left_out = [&](const std::string& keys = "") {
-    EXPECT_TRUE(coordinator_->fleet.Register(laptop).ok());
+    EXPECT_TRUE(coordinator_->Register(laptop).ok());
     return Submit(kSweep + keys)->left_out();
   };
   EXPECT_THAT(left_out(), ElementsAre()) << "the card runs another way";
   Connect("b");
-  clock_.Advance(absl::Hours(1));
+  Pass(absl::Seconds(30));
   vulkan->set_unusable("no driver");
   EXPECT_THAT(left_out(), ElementsAre(HasSubstr("no runner"), HasSubstr("no driver"),
                                       HasSubstr("b has been away")));
@@ -303,13 +165,24 @@ TEST_F(SchedulingTest, LendsToOneAgentsCardsAtOnceAndGivesACardToOneAgent) {
   for (const char* agent : {"a", "b"}) {
     v1::RegisterRequest request = Registration(agent);
     for (const char* card : {"GPU-1", "GPU-2"}) request.add_devices()->set_device_id(card);
-    ASSERT_TRUE(coordinator_->fleet.Register(request).ok());
+    ASSERT_TRUE(coordinator_->Register(request).ok());
   }
   ASSERT_EQ(Submit(kSweep)->total(), 2 * 4);
-  const v1::Lease first = coordinator_->leases.Acquire("a", {"GPU-2"})->lease();
+  const v1::Lease first = Acquire("a", "GPU-2");
   EXPECT_EQ(first.device_id(), "GPU-2");
-  EXPECT_EQ(coordinator_->leases.Acquire("a", {"GPU-1"})->lease().device_id(), "GPU-1");
+  EXPECT_EQ(Acquire("a", "GPU-1").device_id(), "GPU-1");
   EXPECT_TRUE(Renew(first, "a").ok());
+}
+
+TEST_F(SchedulingTest, GivesASmallSweepTheNextLeaseBesideALongOne) {
+  Connect("a");
+  ASSERT_TRUE(Submit(kSweep + "name: night\nkernels: [tuned, plain]\nthreads: [1, 2, 3]").ok());
+  ASSERT_TRUE(Release(Acquire("a"), "a").ok());
+  const int64_t small = Submit(kSweep)->sweep_id();
+  const v1::Lease lease = Acquire("a");
+  EXPECT_EQ(lease.sweep_id(), small);
+  ASSERT_TRUE(Release(lease, "a").ok());
+  EXPECT_NE(Acquire("a").sweep_id(), small) << "they take turns";
 }
 
 TEST_F(SchedulingTest, SharesAClassesCases) {
@@ -324,24 +197,13 @@ TEST_F(SchedulingTest, WaitsForDevicesThenGivesUp) {
   ASSERT_EQ(Submit(kSweep + "name: two\ndevices: {min_count: 2}")->state(), "waiting");
   ASSERT_EQ(Submit(kSweep + "name: three\ndevices: {min_count: 3}")->state(), "waiting");
   Connect("a");
-  EXPECT_TRUE(coordinator_->leases.Acquire("a")->work_pending());
+  EXPECT_TRUE(coordinator_->Acquire(From<v1::AcquireLeaseRequest>("a"))->work_pending());
   Pass(absl::Seconds(29));
   Connect("b");
   EXPECT_EQ(Status("two").total(), 4);
   EXPECT_EQ(Status("three").state(), "waiting");
   Pass(absl::Seconds(1));
   EXPECT_EQ(Status("three").state(), "failed");
-}
-
-TEST_F(SchedulingTest, GivesANameToOneLiveAgent) {
-  Connect("a");
-  v1::RegisterRequest twin = Registration("a");
-  twin.mutable_agent()->set_instance_id("other");
-  clock_.Advance(absl::Seconds(29));
-  EXPECT_TRUE(absl::IsAlreadyExists(coordinator_->fleet.Register(twin)));
-  clock_.Advance(absl::Seconds(1));
-  EXPECT_TRUE(coordinator_->fleet.Register(twin).ok());
-  EXPECT_TRUE(absl::IsNotFound(coordinator_->fleet.Touch(Registration("a").agent())));
 }
 
 TEST_F(SchedulingTest, KeepsEmbeddedAndServedSweepsApart) {
@@ -352,7 +214,6 @@ TEST_F(SchedulingTest, KeepsEmbeddedAndServedSweepsApart) {
   EXPECT_EQ(Acquire("a").attempts_size(), 0);
   ASSERT_TRUE(Submit(kSweep).ok());
   Restart();
-  ASSERT_TRUE(coordinator_->sweeps.CancelAbandonedSweeps().ok());
   EXPECT_EQ(Status().state(), "cancelled");
   EXPECT_EQ(Status("served").state(), "running");
 }

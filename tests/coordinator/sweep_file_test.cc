@@ -167,6 +167,7 @@ TEST(SweepFileTest, AnswersAnyDamageWithAPlanOrAnError) {
 TEST(SweepFileTest, ReadsTheExamples) {
   EXPECT_EQ(Parsed(ReadBytes(SourcePath("examples/study.yaml"))).cases_size(), 80);
   for (const auto& file : std::filesystem::directory_iterator(SourcePath("examples"))) {
+    if (file.path().extension() != ".yaml") continue;
     EXPECT_GT(Parsed(ReadBytes(file)).cases_size(), 0) << file;
   }
 }

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -40,13 +42,14 @@ class Ridgeline:
         # On a machine with GPUs, the tests still count on the CPU alone.
         self.env |= {"CUDA_VISIBLE_DEVICES": "", "ROCR_VISIBLE_DEVICES": ""}
         self.children = []
+        self.prefixes = {}  # By program: a command to run it under.
 
     def start(self, program, *arguments):
         """The child's stderr goes to the file `child.log`."""
         log = self.folder / f"{len(self.children)}.log"
         with log.open("w") as stderr:
             child = subprocess.Popen(
-                [BIN / program, *map(str, arguments)],
+                [*self.prefixes.get(program, []), BIN / program, *map(str, arguments)],
                 env=self.env,
                 cwd=self.folder,
                 stdin=subprocess.PIPE,
@@ -79,12 +82,24 @@ class Ridgeline:
     def submit(self, status=0, **keys):
         return self.rows("submit", self.sweep(**keys), status=status)
 
-    def serve(self, listen="127.0.0.1:0"):
+    def serve(self, listen="127.0.0.1:0", *arguments):
         """Starts a coordinator that later commands use."""
-        server = self.start("coordinator", "serve", "--listen", listen)
+        server = self.start("coordinator", "serve", "--listen", listen, *arguments)
         found = wait_until(lambda: re.search(r"listening on (\S+)", server.log.read_text()))
         self.env["RIDGELINE_SERVER"] = found[1]
         return server
+
+    def token(self, role, *arguments):
+        """Returns the file that holds a new token."""
+        file = self.folder / f"{len(self.children)}.token"
+        file.write_text(
+            self.run("coordinator", "token", "create", "--role", role, *arguments).stdout
+        )
+        return file
+
+    def sql(self, statement, database=None):
+        with closing(sqlite3.connect(database or self.database)) as connection:
+            return connection.execute(statement).fetchall()
 
     def agent(self, name, *arguments):
         agent = self.start("agent", "run", "--name", name, *arguments)

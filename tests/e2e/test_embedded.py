@@ -175,10 +175,21 @@ def test_another_command_can_cancel_but_not_schedule(ridgeline):
     assert submit.wait(30) == 1
 
 
-@pytest.mark.parametrize(("victim", "status"), [("runner-torch", "failed"), ("agent", "cancelled")])
-def test_a_crash_ends_in_a_row_that_says_so(ridgeline, victim, status):
+def test_a_killed_agent_ends_in_a_row_that_says_so(ridgeline):
     submit = start_endless_sweep(ridgeline)
-    os.kill(ridgeline.processes(victim)[0], signal.SIGKILL)
+    os.kill(ridgeline.processes("agent")[0], signal.SIGKILL)
     assert submit.wait(30) == 1
     (row,) = ridgeline.rows("query", "--model", "tiny")
-    assert row["status"] == status and "was killed by SIGKILL" in row["error"]
+    assert row["status"] == "cancelled" and "was killed by SIGKILL" in row["error"]
+
+
+def test_a_runner_that_keeps_dying_ends_in_a_row_that_says_so(ridgeline):
+    submit = start_endless_sweep(ridgeline)
+    killed = set()
+    for _ in range(3):
+        (runner,) = wait_until(lambda: set(ridgeline.processes("runner-torch")) - killed)
+        os.kill(runner, signal.SIGKILL)
+        killed.add(runner)
+    assert submit.wait(30) == 1
+    (row,) = ridgeline.rows("query", "--model", "tiny")
+    assert row["status"] == "failed" and "was killed by SIGKILL" in row["error"]

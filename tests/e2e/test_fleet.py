@@ -1,7 +1,7 @@
 """`coordinator serve` with agents of their own."""
 
+import os
 import shutil
-import signal
 
 from conftest import DATA, ENDLESS, TINY, wait_until
 
@@ -46,19 +46,6 @@ def test_detach_status_and_cancel(ridgeline):
     assert ridgeline.processes("runner-torch") == []
 
 
-def test_the_queue_and_the_agent_outlast_the_coordinator(ridgeline):
-    server = ridgeline.serve()
-    agent = ridgeline.agent("a")
-    agent.send_signal(signal.SIGSTOP)
-    ridgeline.rows("submit", ridgeline.sweep(), "--detach")
-    server.kill()
-    server.wait()
-    assert "does not answer" in ridgeline.run("coordinator", "status", status=1).stderr
-    ridgeline.serve(ridgeline.env["RIDGELINE_SERVER"])
-    agent.send_signal(signal.SIGCONT)
-    wait_until(lambda: ridgeline.rows("status")[0]["ok"] == 2)
-
-
 def test_refuses_a_second_agent_or_coordinator(ridgeline):
     ridgeline.serve()
     ridgeline.agent("a")
@@ -68,6 +55,8 @@ def test_refuses_a_second_agent_or_coordinator(ridgeline):
             in ridgeline.run("agent", "run", "--name", "a", *extra, status=1).stderr
         )
     same_port = ("serve", "--listen", ridgeline.env["RIDGELINE_SERVER"], "--db", "other.db")
+    same_database = ridgeline.run("coordinator", "serve", "--listen", "127.0.0.1:0", status=1)
+    assert "another coordinator" in same_database.stderr
     assert "cannot listen" in ridgeline.run("coordinator", *same_port, status=1).stderr
 
 
@@ -76,9 +65,12 @@ def test_folders_must_lie_under_the_model_dir(ridgeline):
     shutil.copytree(DATA / "tiny-gpt2", models / "inside")
     shutil.copytree(DATA / "tiny-gpt2", ridgeline.folder / "models-outside")
     (models / "link").symlink_to("../models-outside")
+    shutil.copytree(
+        ridgeline.folder / "models-outside", models / "linked-files", copy_function=os.symlink
+    )
     ridgeline.serve()
     ridgeline.agent("a", "--model-dir", models)
-    names = ["inside", "../models-outside", "./link", f"{models}-outside"]
+    names = ["inside", "../models-outside", "./link", "linked-files", f"{models}-outside"]
     rows = ridgeline.submit(models=names, batch_sizes=1, status=1)
     assert [row["model"] for row in rows if row["status"] == "ok"] == ["inside"]
-    assert sum("--model-dir" in (row["error"] or "") for row in rows) == 3
+    assert sum("--model-dir" in (row["error"] or "") for row in rows) == 4

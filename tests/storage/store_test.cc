@@ -96,7 +96,9 @@ TEST_F(StoreTest, UpgradesAnOlderSchemaAndKeepsItsRows) {
   {
     Database old(path_);
     Migrate(old, 1);
-    AddSweep(old, "old");
+    old.Execute(
+        "INSERT INTO sweeps VALUES (1, 'key', 'old', 'ridgeline', '', '', 0, x'', 'finished', "
+        "NULL, '', '', '')");
     old.Execute("INSERT INTO result_rows (sweep_id, status, latency_s) VALUES (1, 'ok', 7)");
   }
   EXPECT_TRUE(With([](Database& db) {
@@ -111,6 +113,49 @@ TEST_F(StoreTest, LeavesOtherFilesUntouched) {
   ExpectRefusedAndUntouched("another program's database");
   folder_.Write("results.db", std::string(5000, 'x'));
   ExpectRefusedAndUntouched("not a database");
+}
+
+TEST_F(StoreTest, LeavesADamagedFileUntouched) {
+  ASSERT_TRUE(Store::Open(path_).ok());
+  std::string bytes = ReadBytes(path_);
+  folder_.Write("results.db", bytes.replace(size_t{3} * 4096, 4096, 4096, '\xFF'));
+  ExpectRefusedAndUntouched("restore a backup");
+  folder_.Write("results.db", bytes.substr(0, 10'000));
+  ExpectRefusedAndUntouched("restore a backup");
+}
+
+TEST_F(StoreTest, KeepsNoPartOfAGroupThatFillsTheDiskAndGoesOnAfter) {
+  const auto store = *Store::Open(path_);
+  const auto add = [&](const std::string& name) {
+    return store->Write([&](Database& db) {
+      AddSweep(db, name);
+      return absl::OkStatus();
+    });
+  };
+  const absl::Status group = store->Write([&](Database& db) {
+    db.Execute("PRAGMA max_page_count=200");
+    EXPECT_TRUE(add("before").ok());
+    EXPECT_THAT(add(std::string(1 << 20, 'x')).message(), HasSubstr("free space"));
+    add("after").IgnoreError();
+    return absl::OkStatus();
+  });
+  ASSERT_TRUE(add("later").ok());
+  EXPECT_EQ(Database(path_).Integer("SELECT count(*) FROM sweeps"), group.ok() ? 3 : 1);
+}
+
+TEST_F(StoreTest, ReadsAndCopiesWhileAnotherWrites) {
+  const std::string copy = folder_.path() / "copy.db";
+  EXPECT_TRUE(With([&](Database& writer) {
+                AddSweep(writer, "uncommitted");
+                const auto store = *Store::Open(path_, Store::Purpose::kRead);
+                EXPECT_TRUE(store->CopyTo(copy).ok());
+                return store->Read([](Database& db) {
+                  EXPECT_TRUE(AllSweeps(db).empty());
+                  return absl::OkStatus();
+                });
+              }).ok());
+  Database copied(copy);
+  EXPECT_TRUE(IsCurrent(copied));
 }
 
 TEST_F(StoreTest, LeavesALaterReleasesFileUntouched) {

@@ -1,4 +1,4 @@
-#include "agent/models/checksum.h"
+#include "common/checksum.h"
 
 #include <absl/strings/escaping.h>
 #include <openssl/evp.h>

@@ -1,0 +1,148 @@
+#include "coordinator/scheduling/coordinator.h"
+
+#include "common/status.h"
+#include "coordinator/scheduling/overview.h"
+
+namespace ridgeline {
+namespace {
+
+using storage::Database;
+using Names = std::set<std::string>;
+
+Names AgentsOf(const std::vector<storage::Demand>& demands) {
+  Names agents;
+  for (const storage::Demand& demand : demands) agents.insert(demand.agent);
+  return agents;
+}
+
+}  // namespace
+
+absl::Status Coordinator::TakeOver() {
+  return store_.Write([&](Database& db) {
+    sweeps_.CancelAbandoned(db);
+    if (!options_.embedded) fleet_.Restore(db);
+    leases_.ExpireOverdue(db);
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Coordinator::Together(const std::function<absl::Status()>& calls) {
+  absl::Status status = store_.Write([&](Database&) { return calls(); });
+  fleet_.Settle(status.ok());
+  return status;
+}
+
+absl::StatusOr<Names> Coordinator::Tick() {
+  return store_.Write([&](Database& db) -> absl::StatusOr<Names> {
+    clock_.Tick();
+    leases_.ExpireOverdue(db);
+    sweeps_.CancelOverdue(db);
+    sweeps_.StartWaiting(db);
+    const std::vector<storage::Demand> demands = storage::AllDemands(db, options_.embedded);
+    sweeps_.GiveUpOnAbsent(db, demands);
+    return AgentsOf(demands);
+  });
+}
+
+absl::StatusOr<Names> Coordinator::AgentsToWake() {
+  if (!std::exchange(may_have_new_work_, false)) return Names();
+  return store_.Write([&](Database& db) -> absl::StatusOr<Names> {
+    return AgentsOf(storage::AllDemands(db, options_.embedded));
+  });
+}
+
+absl::Status Coordinator::Register(const v1::RegisterRequest& request) {
+  return store_.Write([&](Database& db) { return fleet_.Register(db, request); });
+}
+
+absl::StatusOr<v1::AcquireLeaseResponse> Coordinator::Acquire(
+    const v1::AcquireLeaseRequest& request) {
+  return store_.Write([&](Database& db) -> absl::StatusOr<v1::AcquireLeaseResponse> {
+    RETURN_IF_ERROR(fleet_.Touch(db, request.agent()));
+    leases_.EndForgotten(db, request);
+    return leases_.Offer(db, request);
+  });
+}
+
+absl::StatusOr<v1::AcquireLeaseResponse> Coordinator::LookAgain(
+    const v1::AcquireLeaseRequest& request) {
+  RETURN_IF_ERROR(fleet_.Check(request.agent()));
+  return store_.Write([&](Database& db) -> absl::StatusOr<v1::AcquireLeaseResponse> {
+    return leases_.Offer(db, request);
+  });
+}
+
+absl::Status Coordinator::Renew(const v1::RenewLeaseRequest& request) {
+  return store_.Write([&](Database& db) {
+    // A lease can outlive its agent's registration, over a long restart of the coordinator.
+    fleet_.Touch(db, request.agent()).IgnoreError();
+    return leases_.Renew(db, request);
+  });
+}
+
+absl::Status Coordinator::Report(const v1::ReportResultRequest& request) {
+  return store_.Write([&](Database& db) { return leases_.Report(db, request); });
+}
+
+absl::Status Coordinator::Release(const v1::ReleaseLeaseRequest& request) {
+  return store_.Write([&](Database& db) { return leases_.Release(db, request); });
+}
+
+absl::Status Coordinator::SignOff(const v1::SignOffRequest& request) {
+  return store_.Write([&](Database& db) {
+    fleet_.SignOff(db, request.agent());
+    return absl::OkStatus();
+  });
+}
+
+template <typename Change>
+absl::StatusOr<v1::SweepStatus> Coordinator::ChangeSweep(const Change& change) {
+  may_have_new_work_ = true;
+  return store_.Write([&](Database& db) -> absl::StatusOr<v1::SweepStatus> {
+    ASSIGN_OR_RETURN(const int64_t id, change(db));
+    return StatusOfSweep(db, id, leases_, clock_.Now());
+  });
+}
+
+absl::StatusOr<v1::SweepStatus> Coordinator::Submit(const v1::SubmitSweepRequest& request,
+                                                    const v1::Plan& plan) {
+  return ChangeSweep([&](Database& db) { return sweeps_.Submit(db, request, plan); });
+}
+
+absl::StatusOr<v1::SweepStatus> Coordinator::Cancel(const v1::CancelSweepRequest& request) {
+  return ChangeSweep([&](Database& db) { return sweeps_.Cancel(db, request); });
+}
+
+absl::StatusOr<v1::SweepStatus> Coordinator::Resume(const v1::ResumeSweepRequest& request) {
+  return ChangeSweep([&](Database& db) { return sweeps_.Resume(db, request); });
+}
+
+absl::Status Coordinator::Delete(const v1::DeleteSweepRequest& request) {
+  return store_.Write([&](Database& db) { return SweepScheduler::Delete(db, request.sweep_id()); });
+}
+
+absl::StatusOr<v1::SweepStatus> Coordinator::Status(const std::string& sweep) const {
+  return store_.Read([&](Database& db) -> absl::StatusOr<v1::SweepStatus> {
+    ASSIGN_OR_RETURN(const int64_t id, storage::ResolveSweep(db, sweep));
+    return StatusOfSweep(db, id, leases_, clock_.Now());
+  });
+}
+
+absl::StatusOr<std::vector<v1::SweepStatus>> Coordinator::Statuses(Which which) const {
+  return store_.Read([&](Database& db) -> absl::StatusOr<std::vector<v1::SweepStatus>> {
+    std::vector<v1::SweepStatus> statuses;
+    for (const storage::SweepRecord& sweep : storage::AllSweeps(db)) {
+      if (which == Which::kAll || sweep.finished_at.empty())
+        statuses.push_back(StatusOfSweep(db, sweep.id, leases_, clock_.Now()));
+    }
+    return statuses;
+  });
+}
+
+absl::StatusOr<v1::ListAgentsResponse> Coordinator::Agents() const {
+  return store_.Read([&](Database& db) -> absl::StatusOr<v1::ListAgentsResponse> {
+    return ListAgentsAt(db, clock_.Now());
+  });
+}
+
+}  // namespace ridgeline

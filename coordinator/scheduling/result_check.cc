@@ -1,0 +1,51 @@
+#include "coordinator/scheduling/result_check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "common/conversions.h"
+
+namespace ridgeline {
+namespace {
+
+bool IsPositive(double value) { return std::isfinite(value) && value > 0; }
+
+bool IsUsable(const v1::Shape& message) {
+  const Shape shape = FromProto(message);
+  const std::array sizes = {&Shape::layers,    &Shape::width, &Shape::heads,  &Shape::head_width,
+                            &Shape::mlp_width, &Shape::vocab, &Shape::context};
+  return std::ranges::all_of(
+      sizes, [&](auto size) { return shape.*size > 0 && shape.*size <= kLargestShape.*size; });
+}
+
+bool IsUsable(const v1::Ceilings& ceilings) {
+  const auto& levels = ceilings.levels();
+  return IsPositive(ceilings.flops_per_second()) && IsPositive(ceilings.launch_seconds()) &&
+         !levels.empty() && levels.rbegin()->capacity_bytes() == 0 &&
+         std::ranges::all_of(levels, IsPositive, &v1::MemoryLevel::bytes_per_second);
+}
+
+}  // namespace
+
+absl::Status CheckResult(const v1::ReportResultRequest& request) {
+  static const std::set<std::string> statuses = {"ok", "failed", "timeout", "skipped", "cancelled"};
+  const v1::Result& result = request.result();
+  if (request.idempotency_key().empty() || !statuses.contains(result.status())) {
+    return absl::InvalidArgumentError("a result needs an idempotency key and a known status");
+  }
+  if ((result.has_shape() || !result.operators().empty()) && !IsUsable(result.shape())) {
+    return absl::InvalidArgumentError("a size in the model's shape is out of range");
+  }
+  if (result.has_ceilings() && !IsUsable(result.ceilings())) {
+    return absl::InvalidArgumentError("ceilings must be above zero, and end with main memory");
+  }
+  const bool all_positive =
+      std::ranges::all_of(result.samples(), IsPositive, &v1::Sample::latency_s);
+  if (!all_positive || (result.status() == "ok" && result.samples().empty())) {
+    return absl::InvalidArgumentError("an ok result needs samples, and each must be above zero");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include "ridgeline/v1/agent.pb.h"
+
+namespace ridgeline {
+
+// InvalidArgument unless every figure that the coordinator derives from the report would be sound.
+absl::Status CheckResult(const v1::ReportResultRequest& request);
+
+}  // namespace ridgeline

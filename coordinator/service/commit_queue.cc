@@ -1,0 +1,78 @@
+#include "coordinator/service/commit_queue.h"
+
+#include <future>
+
+namespace ridgeline {
+namespace {
+
+constexpr size_t kMostWaiting = 20'000;
+constexpr size_t kLargestGroup = 256;
+
+}  // namespace
+
+absl::Status StoppingError() { return absl::UnavailableError("the coordinator is stopping"); }
+
+CommitQueue::CommitQueue(Coordinator& coordinator, Observer observer)
+    : coordinator_(coordinator), observer_(std::move(observer)) {
+  thread_ = std::thread([this] {
+    for (std::vector<Call> group = NextGroup(); !group.empty(); group = NextGroup()) Commit(group);
+  });
+}
+
+std::vector<CommitQueue::Call> CommitQueue::NextGroup() {
+  std::unique_lock lock(mutex_);
+  posted_.wait(lock, [&] { return stopping_ || !calls_.empty(); });
+  const auto end = calls_.begin() + std::min(calls_.size(), kLargestGroup);
+  std::vector<Call> group(std::make_move_iterator(calls_.begin()), std::make_move_iterator(end));
+  calls_.erase(calls_.begin(), end);
+  return group;
+}
+
+void CommitQueue::Commit(std::vector<Call>& group) {
+  const absl::Duration start = SystemClock().Monotonic();
+  const absl::Status committed = coordinator_.Together([&] {
+    for (Call& call : group) call.outcome = call.work();
+    return absl::OkStatus();
+  });
+  const absl::Duration took = SystemClock().Monotonic() - start;
+  // Even a refusal may rest on a change that was not kept.
+  for (const Call& call : group) call.done(committed.ok() ? call.outcome : committed);
+  observer_(took, committed);
+  committed_.notify_all();
+}
+
+void CommitQueue::Post(Work work, Done done) {
+  std::unique_lock lock(mutex_);
+  if (stopping_ || calls_.size() >= kMostWaiting) {
+    const bool stopping = stopping_;
+    lock.unlock();
+    return done(stopping ? StoppingError()
+                         : absl::UnavailableError("the coordinator is overloaded; try again"));
+  }
+  calls_.push_back({std::move(work), std::move(done)});
+  posted_.notify_one();
+}
+
+absl::Status CommitQueue::Run(Work work) {
+  const auto outcome = std::make_shared<std::promise<absl::Status>>();
+  Post(std::move(work), [outcome](const absl::Status& status) { outcome->set_value(status); });
+  return outcome->get_future().get();
+}
+
+bool CommitQueue::AwaitCommit(absl::Duration timeout) {
+  std::unique_lock lock(mutex_);
+  if (!stopping_) committed_.wait_for(lock, absl::ToChronoNanoseconds(timeout));
+  return !stopping_;
+}
+
+void CommitQueue::Stop() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  posted_.notify_one();
+  committed_.notify_all();
+  if (thread_.joinable()) thread_.join();
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,59 @@
+#include <grpcpp/security/auth_metadata_processor.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server_context.h>
+
+#include "common/channel.h"
+#include "coordinator/service/services.h"
+
+namespace ridgeline {
+namespace {
+
+// Empty unless there is exactly one.
+std::string_view Header(const std::multimap<grpc::string_ref, grpc::string_ref>& headers,
+                        const char* name) {
+  if (headers.count(name) != 1) return "";
+  const grpc::string_ref value = headers.find(name)->second;
+  return {value.data(), value.size()};
+}
+
+// It runs before a call's message is read, so a stranger's is never parsed.
+class Guard : public grpc::AuthMetadataProcessor {
+ public:
+  explicit Guard(const ServiceParts& parts) : parts_(parts) {}
+
+  // Reading the database waits for no writer.
+  bool IsBlocking() const override { return false; }
+
+  grpc::Status Process(const InputMetadata& headers, grpc::AuthContext*, OutputMetadata*,
+                       OutputMetadata*) override {
+    const absl::Status admitted = parts_.authenticator->Admit(Header(headers, "authorization"),
+                                                              AccessFor(Header(headers, ":path")));
+    if (!admitted.ok()) parts_.metrics.NoteRefusal(admitted);
+    return ToGrpc(admitted);
+  }
+
+ private:
+  ServiceParts parts_;
+};
+
+}  // namespace
+
+absl::Status ServiceParts::Confirm(const grpc::ServerContextBase& call,
+                                   const std::string* agent) const {
+  if (authenticator == nullptr) return absl::OkStatus();
+  absl::Status confirmed =
+      authenticator->Confirm(Header(call.client_metadata(), "authorization"), agent);
+  if (!confirmed.ok()) metrics.NoteRefusal(confirmed);
+  return confirmed;
+}
+
+std::shared_ptr<grpc::ServerCredentials> GuardedCredentials(const ServerCertificate& certificate,
+                                                            const ServiceParts& parts) {
+  grpc::SslServerCredentialsOptions options;
+  options.pem_key_cert_pairs.push_back({certificate.key, certificate.chain});
+  std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(options);
+  credentials->SetAuthMetadataProcessor(std::make_shared<Guard>(parts));
+  return credentials;
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,52 @@
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "common/log.h"
+#include "coordinator/service/server.h"
+#include "ridgeline/v1/agent.grpc.pb.h"
+#include "ridgeline/v1/client.grpc.pb.h"
+#include "tests/support/files.h"
+#include "tests/support/fleet.h"
+
+namespace ridgeline {
+namespace {
+
+using Agents = v1::AgentService::Stub;
+using Clients = v1::ClientService::Stub;
+
+void WorkOneLease(Agents& stub, const std::string& name) {
+  auto request = RequestFrom<v1::AcquireLeaseRequest>(Registration(name).agent());
+  request.set_wait_seconds(10);
+  const auto response = Call(stub, &Agents::AcquireLease, request);
+  ASSERT_TRUE(response.ok()) << response.status();
+  for (int i = 0; i < response->lease().attempts_size(); ++i) {
+    EXPECT_TRUE(Call(stub, &Agents::ReportResult, ReportFor(response->lease(), i, "key", 1)).ok());
+  }
+}
+
+TEST(ServiceTest, WakesWaitingAgentsAndStoresTheirResultsTogether) {
+  SetLogThreshold(Severity::kError);
+  const TempFolder folder;
+  const auto server =
+      *Server::Start({.database = folder.path() / "results.db", .listen = "127.0.0.1:0"});
+  const auto channel = *OpenChannel("127.0.0.1:" + std::to_string(server->port()), std::nullopt);
+  Agents agents(channel);
+  Clients client(channel);
+  std::vector<std::jthread> workers;
+  for (char name = 'a'; name < 'a' + 16; ++name) {
+    ASSERT_TRUE(Call(agents, &Agents::Register, Registration({name})).ok());
+    workers.emplace_back([&, name] { WorkOneLease(agents, {name}); });
+  }
+  v1::SubmitSweepRequest submit;
+  submit.set_file_name("s.yaml");
+  submit.set_file_text("models: gpt2\nsequence_lengths: 8\nbatch_sizes: [1, 2, 3]");
+  ASSERT_TRUE(Call(client, &Clients::SubmitSweep, submit).ok());
+  EXPECT_TRUE(Call(client, &Clients::ListAgents, {}).ok());
+  EXPECT_TRUE(Call(client, &Clients::GetStatus, {}).ok());
+  workers.clear();
+  EXPECT_EQ(Call(client, &Clients::GetStatus, {})->sweeps(0).finished().at("ok"), 48);
+}
+
+}  // namespace
+}  // namespace ridgeline

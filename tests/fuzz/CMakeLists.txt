@@ -1,0 +1,13 @@
+# Every build compiles the targets. Only scripts/fuzz, with Clang, links them.
+add_compile_options(-O1)
+add_library(fuzz_entry OBJECT entry.cc)
+foreach(name protocol safetensors sweep tokenizer)
+  if(RIDGELINE_FUZZ)
+    add_executable(fuzz_${name} ${name}.cc $<TARGET_OBJECTS:fuzz_entry>)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cc)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE ridgeline_measure)
+endforeach()
+target_link_libraries(fuzz_sweep PRIVATE ridgeline_sweep)
