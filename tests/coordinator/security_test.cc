@@ -209,6 +209,7 @@ TEST_F(SecurityTest, KeepsTokensAcrossARestartAndStoresNoSecret) {
   Serve();
   Serve();
   EXPECT_EQ(Try(With(token), "/ridgeline.v1.ClientService/ListAgents"), Code::kOk);
+  EXPECT_EQ(Try(With(token), "/grpc.health.v1.Health/Check"), Code::kOk);
   EXPECT_THAT(ReadBytes(database_) + ReadBytes(database_ + "-wal"), Not(HasSubstr(token.secret)));
 }
 

@@ -72,7 +72,9 @@ def test_query_filters_and_formats(ridgeline):
         (["query", "--columns", "latency"], "did you mean 'latency_s'?"),
         (["query", "--format", "xml"], "markdown"),
         (["status", "7"], "there is no sweep '7'"),
-        (["serve", "--listen", "0.0.0.0:7411"], "not a loopback address"),
+        (["serve", "--listen", "7411"], "is not an address"),
+        (["submit", "sweep.yaml", "--deadline", "8"], "with its unit"),
+        (["token", "create", "--role", "admin"], "the choices are"),
     ],
 )
 def test_bad_usage_exits_2_and_stores_nothing(ridgeline, arguments, words):

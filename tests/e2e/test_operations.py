@@ -86,7 +86,7 @@ def test_grpcurl_lists_the_services_and_submits(ridgeline):
     assert {"ridgeline.v1.AgentService", "ridgeline.v1.ClientService"} <= set(
         grpcurl("list").split()
     )
-    assert json.loads(grpcurl("grpc.health.v1.Health/Check")) == {"status": "SERVING"}
+    assert "rpc AcquireLease" in grpcurl("describe", "ridgeline.v1.AgentService")
     request = json.dumps({"file_name": "probe.yaml", "file_text": ridgeline.sweep().read_text()})
     answer = json.loads(grpcurl("ridgeline.v1.ClientService/SubmitSweep", request=["-d", request]))
     assert answer["status"]["name"] == "probe"

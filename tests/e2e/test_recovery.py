@@ -61,10 +61,7 @@ def test_sigterm_hands_the_lease_back_and_sigkill_takes_the_runner(ridgeline):
     ridgeline.rows(
         "submit", ridgeline.sweep(models=[TINY | {"width": 512}], measure=ENDLESS), "--detach"
     )
-    for stop, states in [
-        (signal.SIGTERM, ["released"] * 2),
-        (signal.SIGKILL, ["released"] * 2 + ["running"] * 2),
-    ]:
+    for stop, states in [(signal.SIGTERM, ["released"]), (signal.SIGKILL, ["released", "running"])]:
         agent = ridgeline.agent("a")
         wait_until(lambda: ridgeline.processes("runner-torch"))
         agent.send_signal(stop)
