@@ -32,6 +32,9 @@ grpc::ChannelArguments CommonArguments() {
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // Estimating the bandwidth takes a ping for almost every small message.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes);
   // Together these find a coordinator within ten seconds of its return, even after a silent cut,
   // when TCP alone would back off for minutes. The "minimum backoff" limits one try to connect.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 200);

@@ -18,6 +18,9 @@ namespace ridgeline {
 inline constexpr int kMaxRequestBytes = 8 << 20;
 inline constexpr int kMaxResponseBytes = 64 << 20;
 
+// What a call may have in flight.
+inline constexpr int kWindowBytes = 1 << 20;
+
 // See AgentIdentity in agent.proto.
 inline constexpr int kProtocolVersion = 1;
 

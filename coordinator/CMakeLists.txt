@@ -11,23 +11,38 @@ add_library(ridgeline_sweep STATIC
   sweep/yaml_tree.cc)
 target_link_libraries(ridgeline_sweep PUBLIC ridgeline_common PRIVATE yaml-cpp::yaml-cpp)
 
+include(report/Assets.cmake)
+
 add_library(ridgeline_coordinator STATIC
+  analysis/aggregates.cc
+  analysis/budget.cc
   analysis/comparison.cc
   analysis/differences.cc
   analysis/explanation.cc
   analysis/explanation_text.cc
+  analysis/groups.cc
+  analysis/observations.cc
+  analysis/prediction.cc
   analysis/result_cells.cc
+  analysis/result_source.cc
   analysis/row_text.cc
+  analysis/scaling.cc
+  analysis/table.cc
   analysis/typical_ceilings.cc
   cli/agents_command.cc
   cli/backup_command.cc
   cli/compare_command.cc
   cli/comparison_output.cc
   cli/connection.cc
+  cli/dashboard.cc
+  cli/exchange_commands.cc
   cli/explain_command.cc
   cli/filters.cc
   cli/local_agent.cc
+  cli/output_file.cc
+  cli/predict_command.cc
   cli/query_command.cc
+  cli/report_command.cc
   cli/result_table.cc
   cli/serve_command.cc
   cli/status_command.cc
@@ -35,6 +50,15 @@ add_library(ridgeline_coordinator STATIC
   cli/submit_command.cc
   cli/token_command.cc
   cli/trace_command.cc
+  import/export_file.cc
+  import/foreign_file.cc
+  import/llama_bench.cc
+  import/optimum_benchmark.cc
+  import/study.cc
+  import/text_table.cc
+  report/page.cc
+  report/report_data.cc
+  report/report_text.cc
   scheduling/coordinator.cc
   scheduling/device_selection.cc
   scheduling/fleet.cc
@@ -52,7 +76,9 @@ add_library(ridgeline_coordinator STATIC
   service/guard.cc
   service/http_server.cc
   service/metrics.cc
-  service/server.cc)
+  service/server.cc
+  service/streams.cc
+  "${CMAKE_CURRENT_BINARY_DIR}/assets.cc")
 set_source_files_properties(service/http_server.cc PROPERTIES
   COMPILE_DEFINITIONS CPPHTTPLIB_OPENSSL_SUPPORT COMPILE_OPTIONS -O1)
 target_include_directories(ridgeline_coordinator SYSTEM PRIVATE "${HTTPLIB_INCLUDE_DIR}")

@@ -1,6 +1,6 @@
 set(out "${CMAKE_BINARY_DIR}/generated")
 file(MAKE_DIRECTORY "${out}")
-set(protos types agent client)
+set(protos types records agent client)
 list(TRANSFORM protos REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/ridgeline/v1/\\1.proto"
   OUTPUT_VARIABLE inputs)
 list(TRANSFORM protos REPLACE "(.+)" "${out}/ridgeline/v1/\\1.pb.cc" OUTPUT_VARIABLE messages)
@@ -15,7 +15,7 @@ add_custom_command(
   DEPENDS ${inputs}
   VERBATIM)
 
-list(FILTER services EXCLUDE REGEX "types\\.grpc")
+list(FILTER services EXCLUDE REGEX "(types|records)\\.grpc")
 add_library(ridgeline_proto STATIC ${messages} ${services})
 target_include_directories(ridgeline_proto SYSTEM PUBLIC "${out}")
 target_compile_options(ridgeline_proto PRIVATE -w -O1)

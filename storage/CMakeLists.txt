@@ -4,7 +4,10 @@ pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET GLOBAL sqlite3>=3.51.3)
 add_library(ridgeline_storage STATIC
   agents.cc
   ceilings.cc
+  columns.cc
   crashes.cc
+  export.cc
+  import.cc
   leases.cc
   migrations.cc
   queue.cc
@@ -13,7 +16,8 @@ add_library(ridgeline_storage STATIC
   sqlite.cc
   store.cc
   sweeps.cc
-  tokens.cc)
+  tokens.cc
+  user_sql.cc)
 target_link_libraries(ridgeline_storage
   PUBLIC ridgeline_proto absl::statusor absl::strings
   PRIVATE PkgConfig::SQLITE)

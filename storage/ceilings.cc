@@ -10,7 +10,8 @@ constexpr const char* kHasKey =
     " = (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
 
 // The key's values, and then `eighth`.
-Database::Arguments KeyAnd(const PlacedDevice& where, const v1::Setup& setup, int64_t eighth) {
+Database::Arguments KeyAnd(const PlacedDevice& where, const v1::Setup& setup,
+                           const Argument& eighth) {
   const v1::Device& device = where.device;
   return {device.device_id(),
           device.name(),
@@ -26,7 +27,21 @@ Database::Arguments KeyAnd(const PlacedDevice& where, const v1::Setup& setup, in
 
 int64_t SaveCeilings(Database& db, const PlacedDevice& where, const v1::Setup& setup,
                      const v1::Ceilings& ceilings) {
-  const Database::Arguments values = KeyAnd(where, setup, SaveSnapshot(db, ceilings));
+  const Argument message(ceilings);
+  // Among one device's few, since an index of such long blobs is slow to search.
+  const std::optional<int64_t> id =
+      db.Integer(absl::StrCat("SELECT ceilings.id FROM ceilings CROSS JOIN snapshots ON "
+                              "snapshots.id = snapshot WHERE +message = ?8 AND",
+                              kHasKey, " ORDER BY snapshot DESC"),
+                 KeyAnd(where, setup, message));
+  return id ? *id
+            : db.Insert("INSERT INTO ceilings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        KeyAnd(where, setup, SaveSnapshot(db, ceilings)));
+}
+
+// No agent's device has an empty id.
+int64_t SaveImportedCeilings(Database& db, const v1::Ceilings& ceilings) {
+  const Database::Arguments values = KeyAnd({}, {}, SaveSnapshot(db, ceilings));
   const std::optional<int64_t> id =
       db.Integer(absl::StrCat("SELECT id FROM ceilings WHERE snapshot = ?8 AND", kHasKey), values);
   return id ? *id : db.Insert("INSERT INTO ceilings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values);

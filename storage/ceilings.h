@@ -11,6 +11,9 @@ namespace ridgeline::storage {
 int64_t SaveCeilings(Database& db, const PlacedDevice& where, const v1::Setup& setup,
                      const v1::Ceilings& ceilings);
 
+// For another database's ceilings, which no lease here is ever given.
+int64_t SaveImportedCeilings(Database& db, const v1::Ceilings& ceilings);
+
 struct StoredCeilings {
   v1::Ceilings ceilings;
   bool used_in_sweep = false;

@@ -221,6 +221,71 @@ CREATE TABLE tokens (
   created_at TEXT NOT NULL,
   revoked_at TEXT
 );
+)sql",
+                                    R"sql(
+ALTER TABLE sweeps ADD COLUMN uid TEXT;  -- The same in every database that holds the sweep.
+UPDATE sweeps SET uid = lower(hex(randomblob(16)));
+CREATE UNIQUE INDEX sweeps_by_uid ON sweeps (uid);
+
+-- Each distinct "what" and "where" of the results, through which two indexes serve most filters.
+CREATE TABLE cases (
+  id INTEGER PRIMARY KEY,
+  workload TEXT, model TEXT, model_digest TEXT, weights TEXT, phase TEXT, precision TEXT,
+  quantization TEXT, kernels TEXT, threads INTEGER, sequence_length INTEGER, batch_size INTEGER,
+  new_tokens INTEGER, cached_tokens INTEGER
+);
+CREATE INDEX cases_by_shape ON cases (model, sequence_length, batch_size, phase, precision);
+CREATE TABLE places (
+  id INTEGER PRIMARY KEY,
+  device_key TEXT,  -- `device_id`, or what stands for it in an imported row.
+  ridgeline_version TEXT, agent TEXT, labels TEXT, hardware_id TEXT, device_id TEXT,
+  device_name TEXT, device_kind TEXT, vendor TEXT, backend TEXT, driver TEXT, engine_version TEXT
+);
+CREATE INDEX places_by_device ON places (device_key);
+
+ALTER TABLE result_rows ADD COLUMN cached_tokens INTEGER;
+ALTER TABLE result_rows ADD COLUMN case_id INTEGER;
+ALTER TABLE result_rows ADD COLUMN place_id INTEGER;
+ALTER TABLE result_rows ADD COLUMN recency INTEGER;  -- Unix ms: when measured, or else imported.
+ALTER TABLE result_rows ADD COLUMN import_key TEXT;
+
+INSERT INTO cases SELECT DISTINCT NULL, workload, model, model_digest, weights, phase, precision,
+  quantization, kernels, threads, sequence_length, batch_size, new_tokens, NULL FROM result_rows;
+INSERT INTO places SELECT DISTINCT NULL, device_id, ridgeline_version, agent, labels, hardware_id,
+  device_id, device_name, device_kind, vendor, backend, driver, engine_version FROM result_rows;
+UPDATE result_rows AS r SET
+  recency = CAST(round(1000 * unixepoch(measured_at, 'subsec')) AS INTEGER),
+  case_id = (SELECT id FROM cases
+    WHERE (workload, model, model_digest, weights, phase, precision, quantization, kernels, threads,
+           sequence_length, batch_size, new_tokens)
+       IS (r.workload, r.model, r.model_digest, r.weights, r.phase, r.precision, r.quantization,
+           r.kernels, r.threads, r.sequence_length, r.batch_size, r.new_tokens)),
+  place_id = (SELECT id FROM places
+    WHERE (device_key, ridgeline_version, agent, labels, hardware_id, device_name, device_kind,
+           vendor, backend, driver, engine_version)
+       IS (r.device_id, r.ridgeline_version, r.agent, r.labels, r.hardware_id, r.device_name,
+           r.device_kind, r.vendor, r.backend, r.driver, r.engine_version));
+
+CREATE INDEX results_by_case ON result_rows (case_id, place_id, status, recency);
+CREATE INDEX results_by_place ON result_rows (place_id);
+CREATE INDEX results_by_time ON result_rows (measured_at);
+CREATE UNIQUE INDEX results_by_import ON result_rows (import_key) WHERE import_key IS NOT NULL;
+
+DROP VIEW results;
+CREATE VIEW results AS SELECT
+  sweep_id, sweeps.name AS sweep_name, source, measured_at, ridgeline_version,
+  agent, labels, hardware_id, device_id, device_name, device_kind, vendor, backend, driver,
+  engine_version,
+  workload, model, model_digest, weights, phase, precision, quantization, kernels, threads,
+  sequence_length, batch_size, new_tokens,
+  status, error, flags, logit_error,
+  samples, latency_s, latency_mean_s, latency_p90_s, latency_p99_s, latency_low_s, latency_high_s,
+  tokens_per_sec,
+  flops, bytes, intensity, gflops_per_sec, gbytes_per_sec, peak_gflops_per_sec,
+  peak_gbytes_per_sec, roof, roof_fraction, bound,
+  peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
+  result_id, cached_tokens
+FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
 )sql"};
 
 int64_t SchemaVersion(Database& db) {

@@ -176,6 +176,14 @@ Tally TallyJobs(Database& db, int64_t sweep_id) {
         }
         return true;
       });
+  if (tally.total == 0) {  // It may be imported.
+    db.Visit("SELECT status, count(*) FROM result_rows WHERE sweep_id = ? GROUP BY status",
+             {sweep_id}, [&](const Row& row) {
+               tally.total += tally.finished[row.Text(0)] = row.Integer(1);
+               tally.expected_seconds = tally.finished_expected_seconds = 1;
+               return true;
+             });
+  }
   db.Visit(
       "SELECT token, expected_seconds FROM jobs JOIN attempts ON job_id = id"
       " WHERE sweep_id = ? AND jobs.state = 'leased' AND attempts.state = 'running'",

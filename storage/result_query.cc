@@ -5,131 +5,164 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-#include <algorithm>
+#include <map>
 
-#include "ridgeline/v1/client.pb.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline::storage {
 namespace {
 
-constexpr Column Text(std::string_view name) { return {name, false}; }
-constexpr Column Number(std::string_view name) { return {name, true}; }
+using Of = Column::Of;
 
-// clang-format off
-constexpr Column kColumns[] = {
-    Number("sweep_id"), Text("sweep_name"), Text("source"), Text("measured_at"),
-    Text("ridgeline_version"),
-    Text("agent"), Text("labels"), Text("hardware_id"), Text("device_id"), Text("device_name"),
-    Text("device_kind"), Text("vendor"), Text("backend"), Text("driver"), Text("engine_version"),
-    Text("workload"), Text("model"), Text("model_digest"), Text("weights"), Text("phase"),
-    Text("precision"), Text("quantization"), Text("kernels"), Number("threads"),
-    Number("sequence_length"), Number("batch_size"), Number("new_tokens"),
-    Text("status"), Text("error"), Text("flags"), Number("logit_error"),
-    Number("samples"), Number("latency_s"), Number("latency_mean_s"), Number("latency_p90_s"),
-    Number("latency_p99_s"), Number("latency_low_s"), Number("latency_high_s"),
-    Number("tokens_per_sec"),
-    Number("flops"), Number("bytes"), Number("intensity"), Number("gflops_per_sec"),
-    Number("gbytes_per_sec"), Number("peak_gflops_per_sec"), Number("peak_gbytes_per_sec"),
-    Text("roof"), Number("roof_fraction"), Text("bound"),
-    Number("peak_memory_bytes"), Number("utilization"), Number("power_w"), Text("power_scope"),
-    Number("joules_per_token"),
-    Number("result_id")};
-// clang-format on
+absl::Status NoColumn(const std::string& name) {
+  return absl::InvalidArgumentError("the results have no column '" + name + "'");
+}
 
-// A WHERE clause under construction.
-struct Conditions {
-  std::string sql = "1";
-  Database::Arguments arguments;
+std::string StoredName(std::string_view column) {
+  return column == "sweep_name" ? "name" : std::string(column);
+}
 
-  void RequireAny(const std::vector<std::string>& tests) {
-    absl::StrAppend(&sql, " AND (", tests.empty() ? "0" : absl::StrJoin(tests, " OR "), ")");
-  }
-};
+void RequireAny(Selection& selection, const std::vector<std::string>& tests) {
+  absl::StrAppend(&selection.sql, selection.sql.empty() ? "(" : " AND (",
+                  tests.empty() ? "0" : absl::StrJoin(tests, " OR "), ")");
+}
 
-absl::Status AddColumnFilter(const v1::ColumnFilter& filter, Conditions& conditions) {
-  const Column* column = FindColumn(filter.column());
-  if (column == nullptr) {
-    return absl::InvalidArgumentError("the results have no column '" + filter.column() + "'");
-  }
+absl::Status AddColumnFilter(const Column& column, const v1::ColumnFilter& filter,
+                             Selection& selection) {
+  const std::string name = StoredName(column.name);
   std::vector<std::string> tests;
   for (const std::string& value : filter.values()) {
-    if (column->numeric) {
+    if (column.numeric) {
       double number = 0;
-      if (!absl::SimpleAtod(value, &number)) {
+      if (!absl::SimpleAtod(value, &number))
         return absl::InvalidArgumentError(
-            absl::StrCat(column->name, " holds numbers, and '", value, "' is not one"));
-      }
-      tests.push_back(absl::StrCat(column->name, " = ?"));
-      conditions.arguments.emplace_back(number);
-    } else if (column->name == "flags") {
+            absl::StrCat(name, " holds numbers, and '", value, "' is not one"));
+      tests.push_back(name + " = ?");
+      selection.arguments.emplace_back(number);
+    } else if (name == "flags") {
       tests.emplace_back("instr(',' || flags || ',', ?)");
-      conditions.arguments.emplace_back("," + value + ",");
+      selection.arguments.emplace_back("," + value + ",");
     } else if (value.find('*') != std::string::npos) {
-      tests.push_back(absl::StrCat(column->name, " LIKE ? ESCAPE '\\'"));
-      conditions.arguments.emplace_back(
+      tests.push_back(name + " LIKE ? ESCAPE '\\'");
+      selection.arguments.emplace_back(
           absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"%", "\\%"}, {"_", "\\_"}, {"*", "%"}}));
     } else {
-      tests.push_back(absl::StrCat(column->name, " = ?"));
-      conditions.arguments.emplace_back(value);
+      tests.push_back(name + " = ?");
+      selection.arguments.emplace_back(value);
     }
   }
-  conditions.RequireAny(tests);
+  RequireAny(selection, tests);
   return absl::OkStatus();
 }
 
-absl::StatusOr<Conditions> ConditionsOf(Database& db, const v1::ResultFilter& filter) {
-  Conditions conditions;
-  for (const v1::ColumnFilter& column : filter.columns()) {
-    if (absl::Status added = AddColumnFilter(column, conditions); !added.ok()) return added;
+// The tests of a filter, by the table that they can be made in.
+absl::StatusOr<std::map<Of, Selection>> TestsOf(Database& db, const v1::ResultFilter& filter) {
+  std::map<Of, Selection> tests;
+  for (const v1::ColumnFilter& test : filter.columns()) {
+    const Column* column = FindColumn(test.column());
+    if (column == nullptr) return NoColumn(test.column());
+    if (absl::Status added = AddColumnFilter(*column, test, tests[column->of]); !added.ok())
+      return added;
   }
   for (const std::string& sweep : filter.sweeps()) {
     const absl::StatusOr<int64_t> id = ResolveSweep(db, sweep);
     if (!id.ok()) return id.status();
-    conditions.arguments.emplace_back(*id);
+    tests[Of::kResult].arguments.emplace_back(*id);
   }
-  if (!filter.sweeps().empty()) {
-    conditions.RequireAny(std::vector<std::string>(filter.sweeps_size(), "sweep_id = ?"));
-  }
+  if (!filter.sweeps().empty())
+    RequireAny(tests[Of::kResult], std::vector<std::string>(filter.sweeps_size(), "sweep_id = ?"));
   for (const auto& [key, value] : filter.labels()) {
-    conditions.RequireAny({"EXISTS (SELECT 1 FROM json_each(labels) WHERE key = ? AND value = ?)"});
-    conditions.arguments.insert(conditions.arguments.end(), {key, value});
+    Selection& place = tests[Of::kPlace];
+    RequireAny(place, {"EXISTS (SELECT 1 FROM json_each(labels) WHERE key = ? AND value = ?)"});
+    place.arguments.insert(place.arguments.end(), {key, value});
   }
-  if (filter.has_since()) {
-    conditions.RequireAny({"julianday(measured_at) >= julianday(?)"});
-    conditions.arguments.emplace_back(filter.since());
+  const auto require_time = [&](const char* relation, const std::string& time) {
+    RequireAny(tests[Of::kResult], {absl::StrCat("unlikely(measured_at ", relation,
+                                                 " strftime('%Y-%m-%dT%H:%M:%fZ', ?))")});
+    tests[Of::kResult].arguments.emplace_back(time);
+  };
+  if (filter.has_since()) require_time(">=", filter.since());
+  if (filter.has_until()) require_time("<", filter.until());
+  return tests;
+}
+
+// The inner grouping reads one index in its own order. The outer joins a device's places, which
+// differ in driver or labels.
+std::string LatestOf(const std::string& condition) {
+  return absl::StrCat(
+      "result_id IN (SELECT result_id FROM (SELECT result_id, max(newest) FROM"
+      " (SELECT result_id, case_id, place_id, max(recency) AS newest FROM result_rows WHERE ",
+      condition,
+      " GROUP BY case_id, place_id) CROSS JOIN places ON places.id = place_id GROUP BY case_id, "
+      "device_key))");
+}
+
+absl::StatusOr<std::string> OrderOf(const v1::QueryResultsRequest& request) {
+  if (request.sort().empty()) {
+    return "sweep_id, device_id, model, weights, precision, threads, kernels, phase, new_tokens, "
+           "sequence_length, batch_size, result_id";
   }
-  if (filter.has_until()) {
-    conditions.RequireAny({"julianday(measured_at) < julianday(?)"});
-    conditions.arguments.emplace_back(filter.until());
+  std::string order;
+  for (const v1::SortKey& key : request.sort()) {
+    if (FindColumn(key.column()) == nullptr) return NoColumn(key.column());
+    absl::StrAppend(&order, StoredName(key.column()), key.descending() ? " DESC" : "");
+    if (key.column() == "result_id") return order;
+    order += " NULLS LAST, ";
   }
-  return conditions;
+  return order + "result_id";
 }
 
 }  // namespace
 
-std::span<const Column> ResultColumns() { return kColumns; }
-
-const Column* FindColumn(std::string_view name) {
-  const Column* found = std::ranges::find(kColumns, name, &Column::name);
-  return found == std::end(kColumns) ? nullptr : found;
+absl::StatusOr<Selection> SelectionOf(Database& db, const v1::ResultFilter& filter) {
+  static const std::map<Of, std::string> openings = {
+      {Of::kSweep, "sweep_id IN (SELECT id FROM sweeps WHERE "},
+      {Of::kPlace, "place_id IN (SELECT id FROM places WHERE "},
+      {Of::kCase, "case_id IN (SELECT id FROM cases WHERE "},
+      {Of::kResult, "("}};
+  const auto tests = TestsOf(db, filter);
+  if (!tests.ok()) return tests.status();
+  Selection all{"1"};
+  for (const auto& [of, part] : *tests) {
+    absl::StrAppend(&all.sql, " AND ", openings.at(of), part.sql, ")");
+    all.arguments.insert(all.arguments.end(), part.arguments.begin(), part.arguments.end());
+  }
+  return all;
 }
 
-absl::Status QueryResults(Database& db, const v1::ResultFilter& filter,
-                          const std::function<bool(const std::vector<Cell>&)>& visit) {
-  const absl::StatusOr<Conditions> conditions = ConditionsOf(db, filter);
-  if (!conditions.ok()) return conditions.status();
-  const std::string columns = absl::StrJoin(
-      kColumns, ", ", [](std::string* sql, const Column& column) { sql->append(column.name); });
-  std::vector<Cell> cells(std::size(kColumns));
-  db.Visit(
-      absl::StrCat("SELECT ", columns, " FROM results WHERE ", conditions->sql,
-                   " ORDER BY sweep_id, device_id, model, weights, precision, threads, kernels,"
-                   " phase, new_tokens, sequence_length, batch_size"),
-      conditions->arguments, [&](const Row& row) {
-        for (int i = 0; i < std::ssize(cells); ++i) cells[i] = row.Value(i);
-        return visit(cells);
-      });
+std::string SelectList(const std::vector<std::string>& columns) {
+  return absl::StrJoin(columns, ", ", [](std::string* sql, const std::string& column) {
+    *sql += StoredName(column);
+  });
+}
+
+std::vector<std::string> ColumnsOf(const v1::QueryResultsRequest& request) {
+  return request.columns().empty()
+             ? ColumnNames()
+             : std::vector(request.columns().begin(), request.columns().end());
+}
+
+absl::Status QueryResults(Database& db, const v1::QueryResultsRequest& request,
+                          const std::function<bool(const Row&)>& visit) {
+  for (const std::string& column : request.columns()) {
+    if (FindColumn(column) == nullptr) return NoColumn(column);
+  }
+  absl::StatusOr<Selection> selection = SelectionOf(db, request.filter());
+  const absl::StatusOr<std::string> order = OrderOf(request);
+  if (!selection.ok()) return selection.status();
+  if (!order.ok()) return order.status();
+  std::string condition = selection->sql;
+  if (request.latest()) {
+    condition = LatestOf(condition);
+  } else if (condition != "1") {
+    // On its own, the test can often be made in an index.
+    condition = "result_id IN (SELECT result_id FROM result_rows WHERE " + condition + ")";
+  }
+  selection->arguments.emplace_back(request.has_limit() ? std::max<int64_t>(request.limit(), 0)
+                                                        : -1);
+  db.Visit(absl::StrCat("SELECT ", SelectList(ColumnsOf(request)), kResultsTable, " WHERE ",
+                        condition, " ORDER BY ", *order, " LIMIT ?"),
+           selection->arguments, visit);
   return absl::OkStatus();
 }
 

@@ -1,33 +1,35 @@
 #pragma once
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 #include <functional>
-#include <span>
-#include <string_view>
 #include <vector>
 
+#include "ridgeline/v1/client.pb.h"
+#include "storage/columns.h"
 #include "storage/sqlite.h"
 
-namespace ridgeline::v1 {
-class ResultFilter;
-}
-
+// InvalidArgument or NotFound: the request is at fault.
 namespace ridgeline::storage {
 
-struct Column {
-  std::string_view name;
-  bool numeric = false;
+// A condition on `result_rows`.
+struct Selection {
+  std::string sql;
+  Database::Arguments arguments;
 };
 
-// The columns of the `results` view, in order.
-std::span<const Column> ResultColumns();
-// Null if the view has no such column.
-const Column* FindColumn(std::string_view name);
+absl::StatusOr<Selection> SelectionOf(Database& db, const v1::ResultFilter& filter);
 
-// Calls `visit` with a cell for each of ResultColumns(), for each matching row until it returns
-// false. InvalidArgument or NotFound: the filter is at fault.
-absl::Status QueryResults(Database& db, const v1::ResultFilter& filter,
-                          const std::function<bool(const std::vector<Cell>&)>& visit);
+// These columns of the view, for a SELECT from kResultsTable.
+std::string SelectList(const std::vector<std::string>& columns);
+inline constexpr const char* kResultsTable =
+    " FROM result_rows CROSS JOIN sweeps ON sweeps.id = sweep_id";
+
+// The columns that the request asks for.
+std::vector<std::string> ColumnsOf(const v1::QueryResultsRequest& request);
+
+// Calls `visit` for each row until it returns false.
+absl::Status QueryResults(Database& db, const v1::QueryResultsRequest& request,
+                          const std::function<bool(const Row&)>& visit);
 
 }  // namespace ridgeline::storage

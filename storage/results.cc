@@ -1,23 +1,38 @@
 #include "storage/results.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <cmath>
 
 #include "storage/ceilings.h"
-#include "storage/result_query.h"
+#include "storage/columns.h"
 
 namespace ridgeline::storage {
 namespace {
 
-void InsertDetails(Database& db, int64_t id, const v1::Result& result) {
-  int64_t position = 0;
-  for (const v1::Sample& sample : result.samples()) {
-    db.Execute("INSERT INTO samples VALUES (?, ?, ?, ?, ?)",
-               {id, position++, sample.round(), sample.unix_ns(), sample.latency_s()});
+// Many to a statement, since running one costs more than a row.
+void InsertSamples(Database& db, int64_t id, const v1::Result& result) {
+  constexpr int kAtOnce = 20;
+  for (int first = 0; first < result.samples_size(); first += kAtOnce) {
+    std::string sql = "INSERT INTO samples VALUES ";
+    Database::Arguments values;
+    for (int i = first; i < std::min(first + kAtOnce, result.samples_size()); ++i) {
+      const v1::Sample& sample = result.samples(i);
+      sql += i == first ? "(?, ?, ?, ?, ?)" : ", (?, ?, ?, ?, ?)";
+      values.insert(values.end(),
+                    {id, int64_t{i}, sample.round(), sample.unix_ns(), sample.latency_s()});
+    }
+    db.Execute(sql, values);
   }
+}
+
+void InsertDetails(Database& db, int64_t id, const v1::Result& result) {
+  InsertSamples(db, id, result);
   for (const auto& [name, value] : result.conditions()) {
     db.Execute("INSERT INTO conditions VALUES (?, ?, ?)", {id, name, value});
   }
-  position = 0;
+  int64_t position = 0;
   for (const v1::OperatorProfile& op : result.operators()) {
     const auto judged = [&](const Cell& cell) { return op.has_bound() ? cell : Cell(); };
     db.Execute("INSERT INTO operators VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -70,28 +85,140 @@ v1::GetResultResponse ReadProvenance(const Row& row) {
   return response;
 }
 
+// Some of the view's columns, as one statement names and binds them.
+class ColumnSet {
+ public:
+  // `extras` are bound first.
+  ColumnSet(std::vector<std::string> extras, const std::vector<std::string>& columns) {
+    for (const std::string& column : columns) {
+      indices_.push_back(IndexOfColumn(column));
+      extras.push_back(column);
+    }
+    names = "(" + absl::StrJoin(extras, ", ") + ")";
+    marks = "(" + absl::StrJoin(std::vector<std::string>(extras.size(), "?"), ", ") + ")";
+  }
+
+  Database::Arguments Bind(Database::Arguments extras, const std::vector<Cell>& cells) const {
+    extras.reserve(extras.size() + indices_.size());
+    for (const size_t index : indices_) extras.emplace_back(cells[index]);
+    return extras;
+  }
+
+  std::string names;
+  std::string marks;
+
+ private:
+  std::vector<size_t> indices_;
+};
+
+int64_t Intern(Database& db, const char* table, const ColumnSet& set,
+               const Database::Arguments& values) {
+  const auto id = db.Integer(
+      absl::StrCat("SELECT id FROM ", table, " WHERE ", set.names, " IS ", set.marks), values);
+  return id ? *id
+            : db.Insert(absl::StrCat("INSERT INTO ", table, set.names, " VALUES ", set.marks),
+                        values);
+}
+
+// Another tool's device has only a name. One with no name is known to be the same only in its file.
+std::string DeviceKey(const std::vector<Cell>& cells, int64_t sweep_id) {
+  const auto text = [&](const char* column) {
+    const auto* value = std::get_if<std::string>(&cells[IndexOfColumn(column)]);
+    return value != nullptr ? *value : "";
+  };
+  if (!text("device_id").empty()) return text("device_id");
+  return absl::StrCat(
+      text("device_name").empty() ? absl::StrCat("\n", sweep_id) : text("device_name"), "\n",
+      text("backend"));
+}
+
+std::vector<std::string> OwnColumns() {
+  std::vector<std::string> columns = ColumnNames();
+  std::erase_if(columns, [](const std::string& name) {
+    return FindColumn(name)->of == Column::Of::kSweep || name == "sweep_id" || name == "result_id";
+  });
+  return columns;
+}
+
 }  // namespace
+
+void InsertRow(Database& db, const RowLinks& links, const std::vector<Cell>& cells,
+               const v1::Result& details) {
+  static const ColumnSet of_case({}, ColumnNames(Column::Of::kCase));
+  static const ColumnSet of_place({"device_key"}, ColumnNames(Column::Of::kPlace));
+  static const ColumnSet of_row(
+      {"sweep_id", "result_id", "job_id", "import_key", "device_snapshot", "host_snapshot",
+       "ceilings_id", "shape", "case_id", "place_id", "recency"},
+      OwnColumns());
+  static const std::string insert =
+      absl::StrCat("INSERT INTO result_rows", of_row.names, " VALUES ", of_row.marks);
+  const auto recency = db.Integer(
+      "SELECT round(1000 * coalesce(unixepoch(?, 'subsec'), unixepoch(submitted_at, 'subsec'))) "
+      "FROM sweeps WHERE id = ?",
+      {cells[IndexOfColumn("measured_at")], links.sweep_id});
+  const int64_t id = db.Insert(
+      insert, of_row.Bind({links.sweep_id, links.result_id, links.job_id, links.import_key,
+                           links.device_snapshot, links.host_snapshot, links.ceilings_id,
+                           details.has_shape() ? Argument(details.shape()) : Argument(Cell()),
+                           Intern(db, "cases", of_case, of_case.Bind({}, cells)),
+                           Intern(db, "places", of_place,
+                                  of_place.Bind({DeviceKey(cells, links.sweep_id)}, cells)),
+                           recency},
+                          cells));
+  InsertDetails(db, id, details);
+}
 
 void InsertResult(Database& db, const Job& job, const ResultCells& cells, const v1::Result& result,
                   const PlacedDevice& where) {
-  std::string columns = "sweep_id, job_id, device_snapshot, host_snapshot, shape, ceilings_id";
-  std::string marks = "?, ?, ?, ?, ?, ?";
-  Database::Arguments values = {
-      job.sweep_id,
-      job.id,
-      SaveSnapshot(db, where.device),
-      SaveSnapshot(db, where.host),
-      result.has_shape() ? Argument(result.shape()) : Argument(Cell()),
-      result.has_ceilings() ? Cell(SaveCeilings(db, where, job.setup, result.ceilings())) : Cell()};
+  std::vector<Cell> row(ResultColumns().size());
   for (const auto& [name, cell] : cells) {
     if (FindColumn(name) == nullptr) throw Failure(absl::InternalError("no column " + name));
-    absl::StrAppend(&columns, ", ", name);
-    marks += ", ?";
-    values.emplace_back(cell);
+    row[IndexOfColumn(name)] = cell;
   }
-  const std::string sql =
-      absl::StrCat("INSERT INTO result_rows (", columns, ") VALUES (", marks, ")");
-  InsertDetails(db, db.Insert(sql, values), result);
+  RowLinks links{.sweep_id = job.sweep_id,
+                 .job_id = job.id,
+                 .device_snapshot = SaveSnapshot(db, where.device),
+                 .host_snapshot = SaveSnapshot(db, where.host)};
+  if (result.has_ceilings())
+    links.ceilings_id = SaveCeilings(db, where, job.setup, result.ceilings());
+  InsertRow(db, links, row, result);
+}
+
+v1::Value ValueOf(const Cell& cell) {
+  v1::Value value;
+  if (const auto* integer = std::get_if<int64_t>(&cell)) value.set_integer(*integer);
+  if (const auto* real = std::get_if<double>(&cell)) value.set_real(*real);
+  if (const auto* text = std::get_if<std::string>(&cell)) value.set_text(*text);
+  return value;
+}
+
+Cell CellOf(const v1::Value& value) {
+  return value.has_integer() ? Cell(value.integer())
+         : value.has_real()  ? Cell(value.real())
+         : value.has_text()  ? Cell(value.text())
+                             : Cell();
+}
+
+void ReadDetails(Database& db, int64_t result_id, v1::Result& details) {
+  const auto each = [&](const char* sql, const std::function<void(const Row&)>& take) {
+    db.Visit(sql, {result_id}, [&](const Row& row) {
+      take(row);
+      return true;
+    });
+  };
+  each("SELECT round, unix_ns, latency_s FROM samples WHERE result_id = ? ORDER BY position",
+       [&](const Row& row) { *details.add_samples() = ReadSample(row); });
+  each(
+      "SELECT name, launches, seconds, flops, bytes, roof, roof_fraction, bound FROM operators "
+      "WHERE result_id = ? ORDER BY position",
+      [&](const Row& row) { *details.add_operators() = ReadOperator(row); });
+  each("SELECT name, value FROM conditions WHERE result_id = ?", [&](const Row& row) {
+    (*details.mutable_conditions())[row.Text(0)] = row.IsNull(1) ? NAN : row.Real(1);
+  });
+}
+
+void DeleteResult(Database& db, int64_t result_id) {
+  DeleteResultsWith(db, "result_id", result_id);
 }
 
 int64_t CountResultsEverStored(Database& db) {
@@ -116,19 +243,11 @@ absl::StatusOr<v1::GetResultResponse> GetResult(Database& db, const v1::GetResul
       {id, int64_t{request.with_trace()}}, ReadProvenance);
   if (!found) return absl::NotFoundError(absl::StrCat("there is no result ", id));
 
-  const auto samples =
-      db.All("SELECT round, unix_ns, latency_s FROM samples WHERE result_id = ? ORDER BY position",
-             {id}, ReadSample);
-  found->mutable_samples()->Assign(samples.begin(), samples.end());
-  const auto operators = db.All(
-      "SELECT name, launches, seconds, flops, bytes, roof, roof_fraction, bound FROM operators"
-      " WHERE result_id = ? ORDER BY position",
-      {id}, ReadOperator);
-  found->mutable_operators()->Assign(operators.begin(), operators.end());
-  const auto conditions =
-      db.All("SELECT name, value FROM conditions WHERE result_id = ?", {id},
-             [](const Row& row) { return std::pair(row.Text(0), row.Real(1)); });
-  found->mutable_conditions()->insert(conditions.begin(), conditions.end());
+  v1::Result details;
+  ReadDetails(db, id, details);
+  found->mutable_samples()->Swap(details.mutable_samples());
+  found->mutable_operators()->Swap(details.mutable_operators());
+  found->mutable_conditions()->swap(*details.mutable_conditions());
   return *std::move(found);
 }
 

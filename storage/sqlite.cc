@@ -36,6 +36,7 @@ Argument::Argument(const google::protobuf::MessageLite& message) : is_blob(true)
   }
 }
 
+int Row::size() const { return sqlite3_column_count(statement_); }
 int64_t Row::Integer(int column) const { return sqlite3_column_int64(statement_, column); }
 double Row::Real(int column) const { return sqlite3_column_double(statement_, column); }
 bool Row::IsNull(int column) const {
@@ -67,12 +68,16 @@ void Row::Parse(int column, google::protobuf::MessageLite& message) const {
 }
 
 Database::Database(const std::string& path) : path_(path), connection_(nullptr, sqlite3_close_v2) {
+  // Counting its memory would take a lock for each allocation. This fails once SQLite is in use.
+  [[maybe_unused]] static const int configured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   sqlite3* connection = nullptr;
   const int code =
       sqlite3_open_v2(path.c_str(), &connection,
                       SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
   connection_.reset(connection);
   Check(code);
+  // Or SQLite plans some statements anew for every value that is bound.
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_QPSG, 1, nullptr);
   constexpr int kBusyMilliseconds = 10'000;
   sqlite3_busy_timeout(connection, kBusyMilliseconds);
 }

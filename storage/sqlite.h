@@ -55,6 +55,7 @@ class Row {
  public:
   explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
 
+  int size() const;
   int64_t Integer(int column) const;
   double Real(int column) const;
   std::string Text(int column) const;
@@ -116,11 +117,13 @@ class Database {
   // The first column of the first row, unless there is no row or it is NULL.
   std::optional<int64_t> Integer(const std::string& sql, const Arguments& arguments = {});
 
+  size_t prepared_statements() const { return statements_.size(); }
   bool InTransaction() const;
   // Rolls back the open transaction, if there is one.
   void Abandon() noexcept;
 
   const std::string& path() const { return path_; }
+  sqlite3* handle() const { return connection_.get(); }
 
  private:
   void Check(int code) const;

@@ -48,7 +48,8 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path, Purp
     }
     db.ExecuteScript(
         "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA temp_store=MEMORY;"
-        " PRAGMA cache_size=-32000; PRAGMA journal_size_limit=64000000");
+        " PRAGMA cache_size=-32000; PRAGMA journal_size_limit=64000000; PRAGMA "
+        "wal_autocheckpoint=4000");
     if (current) return absl::OkStatus();
     return store->Write([](Database& locked) {
       Migrate(locked);
@@ -113,9 +114,19 @@ absl::Status Store::ReadWith(const Step& step) {
     return outcome;
   });
   const std::scoped_lock lock(readers_mutex_);
-  if (status.ok() && idle_readers_.size() < kMostIdleReaders)
+  // Each shape of filter leaves a statement behind.
+  if (status.ok() && idle_readers_.size() < kMostIdleReaders && reader->prepared_statements() < 200)
     idle_readers_.push_back(std::move(reader));
   return status;
+}
+
+absl::Status Store::ReadAlone(const Step& body) {
+  return Caught([&] {
+    Database db(path());
+    if (path() == kInMemory) Migrate(db);
+    db.ExecuteScript("PRAGMA query_only=ON");
+    return body(db);
+  });
 }
 
 absl::Status Store::CopyTo(const std::string& file) {

@@ -45,6 +45,9 @@ class Store {
     return Through(&Store::ReadWith, body);
   }
 
+  // A connection for `body` alone, which it may set up as it likes. It must not write.
+  absl::Status ReadAlone(const std::function<absl::Status(Database&)>& body);
+
   // Writes a snapshot to a file that is new or empty, while others go on writing.
   absl::Status CopyTo(const std::string& file);
 

@@ -25,8 +25,11 @@ std::vector<SweepRecord> Select(Database& db, const char* condition,
 }
 
 std::optional<int64_t> FindByName(Database& db, const std::string& name, int64_t back) {
-  return db.Integer("SELECT id FROM sweeps WHERE name = ? ORDER BY id DESC LIMIT 1 OFFSET ?",
-                    {name, back});
+  return db.Integer(
+      "SELECT id FROM sweeps WHERE name = ?1 AND (state != 'imported' OR NOT EXISTS"
+      " (SELECT 1 FROM sweeps WHERE name = ?1 AND state != 'imported'))"
+      " ORDER BY iif(state = 'imported', submitted_at, '') DESC, id DESC LIMIT 1 OFFSET ?2",
+      {name, back});
 }
 
 }  // namespace
@@ -34,9 +37,9 @@ std::optional<int64_t> FindByName(Database& db, const std::string& name, int64_t
 int64_t InsertSweep(Database& db, const SweepRecord& sweep, const SweepFile& file,
                     const std::string& idempotency_key) {
   return db.Insert(
-      "INSERT INTO sweeps (idempotency_key, name, source, file_name, file_text, embedded, method,"
-      " state, submitted_at, deadline_at) VALUES (?, ?, 'ridgeline', ?, ?, ?, ?, ?, ?, nullif(?, "
-      "''))",
+      "INSERT INTO sweeps (idempotency_key, name, source, file_name, file_text, embedded, method, "
+      "state, submitted_at, deadline_at, uid)"
+      " VALUES (?, ?, 'ridgeline', ?, ?, ?, ?, ?, ?, nullif(?, ''), lower(hex(randomblob(16))))",
       {idempotency_key, sweep.name, file.name, file.text, int64_t{sweep.embedded}, sweep.method,
        kWaiting, sweep.submitted_at, sweep.deadline_at});
 }

@@ -17,6 +17,8 @@ inline constexpr const char* kRunning = "running";
 inline constexpr const char* kFinished = "finished";
 inline constexpr const char* kCancelled = "cancelled";
 inline constexpr const char* kFailed = "failed";
+// It ran elsewhere, and has results but no jobs.
+inline constexpr const char* kImported = "imported";
 
 struct SweepFile {
   std::string name;
@@ -44,7 +46,8 @@ int64_t InsertSweep(Database& db, const SweepRecord& sweep, const SweepFile& fil
                     const std::string& idempotency_key);
 std::optional<int64_t> FindSweepByKey(Database& db, const std::string& idempotency_key);
 
-// Takes an id, a name, or a name with "~N" for the Nth before its newest.
+// Takes an id, a name, or a name with "~N" for the Nth before its newest. A name means an imported
+// sweep only if none that ran here has it.
 absl::StatusOr<int64_t> ResolveSweep(Database& db, const std::string& reference);
 
 std::optional<SweepRecord> FindSweep(Database& db, int64_t id);

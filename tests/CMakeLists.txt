@@ -32,6 +32,8 @@ endif()
 add_test_program(coordinator_tests ridgeline_coordinator
   common/output_test.cc
   coordinator/analysis_test.cc
+  coordinator/import_test.cc
+  coordinator/questions_test.cc
   coordinator/recovery_test.cc
   coordinator/scheduling_test.cc
   coordinator/security_test.cc
@@ -55,8 +57,8 @@ target_compile_definitions(agent_tests PRIVATE
 
 add_subdirectory(fuzz)
 
-foreach(name chaos downloads embedded fleet gpt2_small operations recovery tiny_checkpoint verdicts
-    vulkan)
+foreach(name chaos downloads embedded exchange fleet gpt2_small operations recovery report
+    tiny_checkpoint verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.
   set_tests_properties(e2e.${name} PROPERTIES

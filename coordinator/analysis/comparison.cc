@@ -20,7 +20,10 @@ std::vector<std::string> Followers(const std::string& selected) {
   static const std::set<std::string> of_device = {"agent",       "labels", "hardware_id",
                                                   "device_id",   "vendor", "device_name",
                                                   "device_kind", "backend"};
-  if (of_device.contains(selected)) return {"agent", "hardware_id", "backend", "threads"};
+  if (of_device.contains(selected))
+    return {"agent", "hardware_id", "device_name", "backend", "threads"};
+  if (selected == "source")
+    return {"agent", "hardware_id", "device_name", "backend", "threads", "kernels", "weights"};
   if (selected == "model" || selected == "weights" || selected == "model_digest") {
     return {"model", "weights"};
   }
@@ -73,7 +76,8 @@ absl::StatusOr<std::map<Key, const ResultRow*>> Index(const char* side, const Ro
 // Each end adds the two sides' distances in that direction, and the drift, as independent errors of
 // the logarithm.
 Ratio RatioOf(const ResultRow& a, const ResultRow& b, double drift) {
-  Ratio ratio{*b.Number("latency_s") / *a.Number("latency_s")};
+  if (a.HasFlag("mean-only") || b.HasFlag("mean-only")) return {MeanRate(a) / MeanRate(b)};
+  Ratio ratio{b.Number("latency_s").value_or(NAN) / a.Number("latency_s").value_or(NAN)};
   if (!a.Number("latency_low_s") || !b.Number("latency_low_s")) return ratio;
   const auto reach = [](const ResultRow& row, const char* end) {
     return std::log(*row.Number(end) / *row.Number("latency_s"));
@@ -99,18 +103,37 @@ std::string_view VerdictOf(const Pair& pair, double margin) {
 
 }  // namespace
 
+double MeanRate(const ResultRow& row) {
+  const double rate = row.Number("tokens_per_sec").value_or(NAN);
+  // Other tools give that rate themselves.
+  if (row.Text("source") != "ridgeline") return rate;
+  return rate * row.Number("latency_s").value_or(NAN) / row.Number("latency_mean_s").value_or(NAN);
+}
+
 const std::vector<std::string>& PairingColumns() {
   static const std::vector<std::string> columns = {
-      "agent",        "hardware_id", "backend",         "workload",   "model",
-      "model_digest", "weights",     "phase",           "precision",  "quantization",
-      "kernels",      "threads",     "sequence_length", "batch_size", "new_tokens"};
+      "agent",           "hardware_id", "backend",    "workload",      "model",      "model_digest",
+      "weights",         "phase",       "precision",  "quantization",  "kernels",    "threads",
+      "sequence_length", "batch_size",  "new_tokens", "cached_tokens", "device_name"};
   return columns;
 }
 
 absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
                                            const std::set<std::string>& selected, double margin,
                                            const DriftOf& drift) {
-  const std::set<std::string> ignored = IgnoredColumns(a, b, selected);
+  std::set<std::string> ignored = IgnoredColumns(a, b, selected);
+  // An imported side cannot be told apart by what its file does not say, and a known device is the
+  // same under any name.
+  const auto never_says = [](const Rows& rows, const char* column) {
+    return !rows.empty() && std::ranges::all_of(rows, [&](const ResultRow& row) {
+      return row.Text("source") != "ridgeline" && row.Text(column).empty();
+    });
+  };
+  for (const char* column :
+       {"agent", "hardware_id", "device_name", "backend", "threads", "kernels", "weights"}) {
+    if (never_says(a, column) || never_says(b, column)) ignored.insert(column);
+  }
+  if (!never_says(a, "hardware_id") || !never_says(b, "hardware_id")) ignored.insert("device_name");
   std::vector<std::string> columns = PairingColumns();
   // A case that failed before it had its model has no digest, and still is its partner's.
   std::erase_if(columns,

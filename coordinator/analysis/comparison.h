@@ -31,6 +31,9 @@ struct Pair {
   const ResultRow& either() const { return a ? *a : *b; }
 };
 
+// Tokens a second, from the mean latency.
+double MeanRate(const ResultRow& row);
+
 // The columns that identify a case on a device.
 const std::vector<std::string>& PairingColumns();
 

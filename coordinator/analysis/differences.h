@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "coordinator/analysis/comparison.h"
-#include "coordinator/analysis/provenance.h"
+#include "coordinator/analysis/result_source.h"
 
 namespace ridgeline {
 

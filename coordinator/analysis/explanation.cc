@@ -5,14 +5,18 @@
 
 #include "common/conversions.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "coordinator/analysis/comparison.h"
+#include "coordinator/analysis/row_text.h"
 
 namespace ridgeline {
 namespace {
 
 using Rows = std::vector<ResultRow>;
 
-const auto kById = [](const ResultRow& row) { return row.Count("result_id"); };
+const auto kByTime = [](const ResultRow& row) {
+  return std::pair(row.Text("measured_at"), row.Count("result_id"));
+};
 const auto kByFlops = [](const Point* point) { return point->cost.flops(); };
 
 Rows NewestWithVerdicts(const Rows& rows) {
@@ -21,8 +25,10 @@ Rows NewestWithVerdicts(const Rows& rows) {
     return row.Number("roof_fraction").has_value();
   });
   Rows newest;
-  for (const Rows& repeats : GroupRows(judged, PairingColumns())) {
-    newest.push_back(std::ranges::max(repeats, {}, kById));
+  std::vector<std::string> columns = PairingColumns();
+  std::erase(columns, "device_name");
+  for (const Rows& repeats : GroupRows(judged, columns)) {
+    newest.push_back(std::ranges::max(repeats, {}, kByTime));
   }
   return newest;
 }
@@ -91,7 +97,7 @@ std::optional<double> TunedSpeedup(const Rows& group, const Rows& all) {
 
 absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSource& provenance) {
   ASSIGN_OR_RETURN(const v1::GetResultResponse newest,
-                   provenance(std::ranges::max(group, {}, kById)));
+                   provenance(std::ranges::max(group, {}, kByTime)));
   Explanation explanation{.ceilings = FromProto(newest.ceilings())};
   const Subject subject{FromProto(newest.shape()), ParsePrecision(group.front().Text("precision")),
                         explanation.ceilings};
@@ -125,6 +131,11 @@ bool Doubling::agrees() const { return std::abs(measured / modelled - 1) <= 0.25
 
 const Point& Series::fastest() const {
   return *std::ranges::max_element(points, {}, &Point::tokens_per_sec);
+}
+
+std::string Explanation::Heading() const {
+  const ResultRow& row = series.front().points.front().row;
+  return DeviceText(row) + ": " + Printable(row.Text("phase")) + " of " + SetupText(row);
 }
 
 std::vector<const Point*> Explanation::points() const {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "coordinator/analysis/provenance.h"
+#include "coordinator/analysis/result_source.h"
 #include "runner/measure/roofline.h"
 
 namespace ridgeline {
@@ -60,6 +60,7 @@ struct Explanation {
   // For plain kernels: how many times as fast tuned ones were, over the cases that have both.
   std::optional<double> tuned_speedup;
 
+  std::string Heading() const;
   std::vector<const Point*> points() const;
   const Point& smallest() const;
   const Point& largest() const;

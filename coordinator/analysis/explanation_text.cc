@@ -61,9 +61,7 @@ std::string LimitFinding(const Explanation& explanation) {
                        [](std::string* text, const auto& entry) { *text += entry.second; });
 }
 
-bool IsDoubtful(const Point* point) {
-  return point->row.Text("flags").find(kUnsteadyFlag) != std::string::npos;
-}
+bool IsDoubtful(const Point* point) { return point->row.HasFlag(kUnsteadyFlag); }
 
 std::string SteadinessFinding(const Explanation& explanation) {
   const std::vector<const Point*> points = explanation.points();

@@ -11,7 +11,7 @@
 #include "coordinator/analysis/typical_ceilings.h"
 #include "runner/measure/roofline.h"
 #include "runner/measure/statistics.h"
-#include "storage/result_query.h"
+#include "storage/columns.h"
 
 namespace ridgeline {
 namespace {

@@ -49,6 +49,12 @@ class ResultRow {
     return cells;
   }
 
+  const std::vector<Cell>& cells() const { return cells_; }
+
+  bool HasFlag(std::string_view flag) const {
+    return ("," + Text("flags") + ",").find("," + std::string(flag) + ",") != std::string::npos;
+  }
+
   bool ok() const { return Text("status") == "ok"; }
 
  private:

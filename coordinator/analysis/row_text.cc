@@ -1,31 +1,45 @@
 #include "coordinator/analysis/row_text.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include "common/text.h"
 
 namespace ridgeline {
 
 std::string DeviceText(const ResultRow& row) {
+  const std::string name = row.Text("device_name");
+  if (row.Text("device_id").empty()) {
+    if (name.empty())
+      return Printable(absl::StrCat("an unnamed device (sweep ", row.Text("sweep_id"), ")"));
+    return Printable(absl::StrCat(name, " (imported", row.Text("backend").empty() ? "" : ", ",
+                                  row.Text("backend"), ")"));
+  }
   return Printable(
-      absl::StrCat(row.Text("device_name"),
-                   row.Text("device_kind") == "software" ? ", a software device (" : " (",
+      absl::StrCat(name, row.Text("device_kind") == "software" ? ", a software device (" : " (",
                    row.Text("device_id"), ")"));
 }
 
 std::string SetupText(const ResultRow& row) {
+  const std::string kernels = row.Text("kernels");
   const int64_t threads = row.Count("threads");
-  return Printable(absl::StrCat(row.Text("model"),
-                                row.Text("weights") == "random" ? " with random weights, " : ", ",
-                                row.Text("precision"), ", ", row.Text("kernels"), " kernels",
-                                threads > 0 ? ", " + Counted(threads, "thread") : ""));
+  std::vector<std::string> parts = {
+      row.Text("model") + (row.Text("weights") == "random" ? " with random weights" : ""),
+      row.Text(row.Text("quantization").empty() || row.Text("source") == "ridgeline"
+                   ? "precision"
+                   : "quantization"),
+      kernels.empty() || kernels.find('=') != std::string::npos ? kernels : kernels + " kernels",
+      threads > 0 ? Counted(threads, "thread") : ""};
+  std::erase(parts, "");
+  return Printable(absl::StrJoin(parts, ", "));
 }
 
 std::string WorkText(const ResultRow& row) {
   const std::string new_tokens = row.Text("new_tokens");
   return Printable(absl::StrCat(row.Text("phase"), " ", row.Text("sequence_length"), "×",
-                                row.Text("batch_size"), new_tokens.empty() ? "" : " +",
-                                new_tokens));
+                                row.Text("batch_size"), new_tokens.empty() ? "" : " +", new_tokens,
+                                row.Count("cached_tokens") > 0 ? " after " : "",
+                                row.Text("cached_tokens")));
 }
 
 std::string Shown(const ResultRow& row, std::string_view column, std::string (*show)(double)) {

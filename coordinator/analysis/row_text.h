@@ -8,7 +8,7 @@
 // Parts of a result in words, safe to print.
 namespace ridgeline {
 
-// "AMD EPYC (lab-1/cpu:cpu)"
+// "AMD EPYC (lab-1/cpu:cpu)". Two rows have the same text only if they have the same device.
 std::string DeviceText(const ResultRow& row);
 // "gpt2-small, fp32, tuned kernels, 2 threads"
 std::string SetupText(const ResultRow& row);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/row_writer.h"
+#include "coordinator/import/foreign_file.h"
 #include "coordinator/service/server.h"
 
 // The coordinator's commands. Each prints its data to stdout, and anything else to stderr.
@@ -48,7 +49,35 @@ struct TokenOptions {
 
 struct QueryOptions {
   std::vector<std::string> columns;
+  std::vector<std::string> sort;  // Each is a column, perhaps with ":desc".
+  std::optional<int64_t> limit;
+  bool latest = false;
+  // At most one of the rest.
   bool raw_samples = false;
+  std::vector<std::string> group_by;
+  bool rank = false;
+  bool best = false;
+  bool pivot = false;
+  std::string baseline;
+  std::string budget;
+  std::optional<std::string> sql;
+  std::optional<absl::Duration> sql_timeout;
+};
+
+struct PredictOptions {
+  std::string model;
+  int64_t sequence_length = 0;
+  int64_t batch_size = 1;
+  int64_t new_tokens = 32;
+  std::string phase = "forward";
+  std::string precision = "fp32";
+  std::string kernels = "tuned";
+  std::vector<std::string> from_models;
+  // Hardware that is described instead of measured.
+  std::optional<double> gflops_per_sec;
+  std::optional<double> gbytes_per_sec;
+  double launch_microseconds = 5;
+  std::optional<double> memory_gbytes;
 };
 
 struct CompareOptions {
@@ -64,7 +93,7 @@ absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
                     const FollowOptions& run, Format format);
 absl::Status Resume(const Endpoint& endpoint, const std::string& sweep, const FollowOptions& run,
                     Format format);
-absl::Status Serve(const Server::Options& options);
+absl::Status Serve(Server::Options options);
 absl::Status Delete(const Endpoint& endpoint, const std::string& sweep, bool confirmed);
 absl::Status Backup(const Endpoint& endpoint, const std::string& file);
 absl::Status CreateToken(const std::string& database, const TokenOptions& options);
@@ -78,6 +107,13 @@ absl::Status Query(const Endpoint& endpoint, const FilterFlags& filters,
 absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters, Format format);
 absl::Status Compare(const Endpoint& endpoint, const FilterFlags& filters,
                      const CompareOptions& options, Format format);
+absl::Status Predict(const Endpoint& endpoint, const FilterFlags& devices,
+                     const PredictOptions& options, Format format);
+absl::Status Export(const Endpoint& endpoint, const FilterFlags& filters, const std::string& file);
+absl::Status Import(const Endpoint& endpoint, const std::vector<std::string>& files,
+                    const ImportHints& hints, Format format);
+absl::Status WriteReport(const Endpoint& endpoint, const FilterFlags& filters,
+                         const std::string& file);
 absl::Status WriteTrace(const Endpoint& endpoint, const FilterFlags& filters,
                         const std::string& file);
 

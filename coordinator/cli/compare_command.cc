@@ -51,7 +51,7 @@ absl::StatusOr<std::vector<ResultRow>> RowsOfSide(Connection& connection, const 
   ASSIGN_OR_RETURN(v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
   ASSIGN_OR_RETURN(const v1::ResultFilter own, BuildFilter(side, SystemClock().Now()));
   filter.MergeFrom(own);
-  return connection.AllResults(filter);
+  return AllRows(connection.Results(), QueryOf(filter));
 }
 
 // From how much the probes of each row's ceilings varied.

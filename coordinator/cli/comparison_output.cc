@@ -111,7 +111,7 @@ absl::StatusOr<std::string> ComparisonSummary(const Pairs& pairs,
 }
 
 void PrintPairs(const Pairs& pairs, Format format) {
-  std::vector<std::string> shared = {"device_id", "device_name"};
+  std::vector<std::string> shared = {"device_id"};
   shared.insert(shared.end(), PairingColumns().begin(), PairingColumns().end());
   const std::array per_side = {"result_id", "status", "flags", "latency_s"};
   std::vector<std::string> columns = shared;

@@ -5,7 +5,7 @@
 
 #include "common/row_writer.h"
 #include "coordinator/analysis/comparison.h"
-#include "coordinator/analysis/provenance.h"
+#include "coordinator/analysis/result_source.h"
 
 namespace ridgeline {
 

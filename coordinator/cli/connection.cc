@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "coordinator/service/server.h"
 #include "ridgeline/v1/client.grpc.pb.h"
+#include "storage/results.h"
 #include "storage/store.h"
 
 namespace ridgeline {
@@ -20,16 +21,31 @@ constexpr absl::Duration kLongestRestart = absl::Minutes(30);
 // Starting or deleting a very large sweep takes a while. Keepalives notice a dead server sooner.
 constexpr absl::Duration kLongestCall = absl::Minutes(10);
 
-std::vector<Cell> CellsOf(const v1::Row& row) {
-  std::vector<Cell> cells;
-  for (const v1::Value& value : row.values()) {
-    cells.push_back(value.has_integer() ? Cell(value.integer())
-                    : value.has_real()  ? Cell(value.real())
-                    : value.has_text()  ? Cell(value.text())
-                                        : Cell());
+// Turns a stream's messages into rows.
+class RowReader {
+ public:
+  explicit RowReader(const RowVisitor& visit) : visit_(visit) {}
+
+  // Returns whether more are wanted.
+  template <typename Response>
+  bool Take(const Response& response) {
+    if (!columns)
+      columns = std::make_shared<std::vector<std::string>>(response.columns().begin(),
+                                                           response.columns().end());
+    for (const v1::Row& row : response.rows()) {
+      std::vector<Cell> cells(row.values_size());
+      std::ranges::transform(row.values(), cells.begin(), storage::CellOf);
+      if (visited.ok()) visited = visit_(ResultRow(columns, std::move(cells)));
+    }
+    return visited.ok();
   }
-  return cells;
-}
+
+  ResultRow::Columns columns;  // Null until the first message.
+  absl::Status visited;
+
+ private:
+  const RowVisitor& visit_;
+};
 
 class GrpcConnection : public Connection {
  public:
@@ -103,26 +119,67 @@ class GrpcConnection : public Connection {
     return Unary(&Stub::ListAgents, v1::ListAgentsRequest());
   }
 
-  absl::Status QueryResults(const v1::ResultFilter& filter,
-                            const std::function<absl::Status(const ResultRow&)>& visit) override {
-    v1::QueryResultsRequest request;
-    *request.mutable_filter() = filter;
-    ResultRow::Columns columns;
-    absl::Status visited;
-    const auto take = [&](const v1::QueryResultsResponse& response) {
-      if (!columns)
-        columns = std::make_shared<std::vector<std::string>>(response.columns().begin(),
-                                                             response.columns().end());
-      for (const v1::Row& row : response.rows()) {
-        if (visited.ok()) visited = visit(ResultRow(columns, CellsOf(row)));
-      }
-      return visited.ok();
-    };
+  absl::Status QueryResults(const v1::QueryResultsRequest& request,
+                            const RowVisitor& visit) override {
+    RowReader rows(visit);
     absl::Status status;
     do {
-      status = Stream<v1::QueryResultsResponse>(&Stub::QueryResults, request, {}, take);
-    } while (!columns && IsWorthRepeating(status));  // Later, rows would come twice.
-    return status.ok() ? visited : Explained(status);
+      status = Stream<v1::QueryResultsResponse>(
+          &Stub::QueryResults, request, {},
+          [&](const auto& response) { return rows.Take(response); });
+    } while (!rows.columns && IsWorthRepeating(status));  // Later, rows would come twice.
+    return status.ok() ? rows.visited : Explained(status);
+  }
+
+  absl::Status RunSql(const v1::RunSqlRequest& request,
+                      const std::function<void(const std::vector<std::string>&)>& name_columns,
+                      const RowVisitor& visit) override {
+    RowReader rows(visit);
+    RETURN_IF_ERROR(
+        Explained(Stream<v1::RunSqlResponse>(&Stub::RunSql, request, {}, [&](const auto& response) {
+          if (!rows.columns) name_columns({response.columns().begin(), response.columns().end()});
+          return rows.Take(response);
+        })));
+    return rows.visited;
+  }
+
+  absl::Status ExportResults(const v1::ResultFilter& filter, const RecordSink& visit) override {
+    v1::ExportResultsRequest request;
+    *request.mutable_filter() = filter;
+    absl::Status visited;
+    RETURN_IF_ERROR(Explained(Stream<v1::ExportResultsResponse>(
+        &Stub::ExportResults, request, {}, [&](const auto& response) {
+          return std::ranges::all_of(response.records(), [&](const v1::Record& record) {
+            return (visited = visit(record)).ok();
+          });
+        })));
+    return visited;
+  }
+
+  absl::StatusOr<v1::ImportResultsResponse> ImportResults(
+      const std::function<absl::Status(const RecordSink&)>& produce) override {
+    grpc::ClientContext context;
+    v1::ImportResultsResponse response;
+    const auto writer = stub_.ImportResults(&context, &response);
+    v1::ImportResultsRequest request;
+    size_t bytes = 0;
+    bool heard = true;
+    const absl::Status produced = produce([&](const v1::Record& record) {
+      *request.add_records() = record;
+      if ((bytes += record.ByteSizeLong()) > 128 << 10 && !record.has_end()) {
+        heard = writer->Write(request);
+        request.Clear();
+        bytes = 0;
+      }
+      return heard ? absl::OkStatus() : absl::CancelledError();
+    });
+    // The series' end is held back until here, so without it the server stores nothing.
+    if (produced.ok()) writer->Write(request);
+    writer->WritesDone();
+    const absl::Status stored = Explained(FromGrpc(writer->Finish()));
+    if (heard) RETURN_IF_ERROR(produced);
+    RETURN_IF_ERROR(stored);
+    return response;
   }
 
   absl::StatusOr<v1::GetResultResponse> GetResult(const ResultRow& row, Detail detail) override {
@@ -196,7 +253,8 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Endpoint& end
     return std::make_unique<GrpcConnection>(channel, endpoint.server);
   }
   std::error_code error;
-  const bool missing = !std::filesystem::exists(endpoint.database, error) && !error;
+  const bool missing =
+      use != Use::kCreate && !std::filesystem::exists(endpoint.database, error) && !error;
   if (missing) {
     std::cerr << "There is no database at " << Printable(endpoint.database)
               << " yet; `coordinator submit` makes it.\n";
@@ -217,13 +275,10 @@ ProvenanceSource Connection::Provenance() {
   return [this](const ResultRow& row) { return GetResult(row, Detail::kWithoutTrace); };
 }
 
-absl::StatusOr<std::vector<ResultRow>> Connection::AllResults(const v1::ResultFilter& filter) {
-  std::vector<ResultRow> rows;
-  RETURN_IF_ERROR(QueryResults(filter, [&](const ResultRow& row) {
-    rows.push_back(row);
-    return absl::OkStatus();
-  }));
-  return rows;
+ResultSource Connection::Results() {
+  return [this](const v1::QueryResultsRequest& request, const RowVisitor& visit) {
+    return QueryResults(request, visit);
+  };
 }
 
 }  // namespace ridgeline

@@ -7,8 +7,9 @@
 #include <stop_token>
 #include <string>
 
-#include "coordinator/analysis/provenance.h"
+#include "coordinator/analysis/result_source.h"
 #include "coordinator/cli/commands.h"
+#include "coordinator/import/record_sink.h"
 #include "ridgeline/v1/client.pb.h"
 
 namespace ridgeline {
@@ -16,9 +17,9 @@ namespace ridgeline {
 // The client service of a coordinator, whether another process or embedded in this one.
 class Connection {
  public:
-  enum class Use { kRead, kChange };
+  enum class Use { kRead, kChange, kCreate };
 
-  // Reading a database that does not exist gives nothing and a note, and does not make the file.
+  // Unless it is to be created, a database that does not exist gives nothing and a note.
   static absl::StatusOr<std::unique_ptr<Connection>> Open(const Endpoint& endpoint,
                                                           Use use = Use::kRead);
   // `server` must outlive the connection.
@@ -42,15 +43,23 @@ class Connection {
   virtual absl::StatusOr<v1::SweepStatus> CancelSweep(const std::string& sweep,
                                                       const std::string& reason) = 0;
   virtual absl::StatusOr<v1::ListAgentsResponse> ListAgents() = 0;
-  // Stops at the first error from `visit`, and returns it.
-  virtual absl::Status QueryResults(const v1::ResultFilter& filter,
-                                    const std::function<absl::Status(const ResultRow&)>& visit) = 0;
+  // These three stop at the first error from `visit`, and return it.
+  virtual absl::Status QueryResults(const v1::QueryResultsRequest& request,
+                                    const RowVisitor& visit) = 0;
+  virtual absl::Status RunSql(
+      const v1::RunSqlRequest& request,
+      const std::function<void(const std::vector<std::string>&)>& name_columns,
+      const RowVisitor& visit) = 0;
+  virtual absl::Status ExportResults(const v1::ResultFilter& filter, const RecordSink& visit) = 0;
+  // `produce` gives one series to the sink. If it fails, nothing is stored.
+  virtual absl::StatusOr<v1::ImportResultsResponse> ImportResults(
+      const std::function<absl::Status(const RecordSink&)>& produce) = 0;
   enum class Detail { kWithoutTrace, kWithTrace };
   virtual absl::StatusOr<v1::GetResultResponse> GetResult(const ResultRow& row, Detail detail) = 0;
 
-  // The connection must outlive what this returns.
+  // The connection must outlive what these return.
   ProvenanceSource Provenance();
-  absl::StatusOr<std::vector<ResultRow>> AllResults(const v1::ResultFilter& filter);
+  ResultSource Results();
 };
 
 }  // namespace ridgeline

@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "coordinator/analysis/explanation_text.h"
 #include "coordinator/analysis/row_text.h"
+#include "coordinator/analysis/scaling.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/filters.h"
 
@@ -63,13 +64,14 @@ std::string ProfileTable(const ProfiledCase& profile) {
                       rows, "  ");
 }
 
+std::string Bullets(const std::string& heading, const std::vector<std::string>& findings) {
+  std::string text = Wrapped(heading) + "\n";
+  for (const std::string& finding : findings) text += Wrapped(finding, "    ").replace(2, 1, "•");
+  return text;
+}
+
 std::string Text(const Explanation& explanation) {
-  const ResultRow& row = explanation.smallest().row;
-  std::string text =
-      Wrapped(absl::StrCat(DeviceText(row), ": ", row.Text("phase"), " of ", SetupText(row))) +
-      "\n";
-  for (const std::string& finding : Findings(explanation))
-    text += Wrapped(finding, "    ").replace(2, 1, "•");
+  std::string text = Bullets(explanation.Heading(), Findings(explanation));
   text += "\n" + SeriesTable(explanation);
   for (const ProfiledCase& profile : explanation.profiles) text += "\n" + ProfileTable(profile);
   return text;
@@ -82,7 +84,8 @@ Cell ScalingCell(const Doubling& doubling) {
 }
 
 // A row for each case, with what is known of its series.
-void WriteRows(const std::vector<Explanation>& explanations, Format format) {
+void WriteRows(const std::vector<Explanation>& explanations,
+               const std::vector<ScalingStudy>& studies, Format format) {
   const std::vector<std::string> kept = {
       "result_id", "device_id",      "device_name", "model",           "weights",    "phase",
       "precision", "kernels",        "threads",     "sequence_length", "batch_size", "new_tokens",
@@ -91,7 +94,8 @@ void WriteRows(const std::vector<Explanation>& explanations, Format format) {
   columns.insert(columns.end(),
                  {"floor_s", "memory_floor_s", "compute_from_batch", "levels_off_at_batch",
                   "doubling_measured", "doubling_modelled", "scaling", "speedup_twice_compute",
-                  "speedup_twice_bandwidth", "speedup_half_launch_cost"});
+                  "speedup_twice_bandwidth", "speedup_half_launch_cost", "basis", "scaling_fits",
+                  "plateau_tokens_per_sec", "plateau_gflops_per_sec"});
   const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const Explanation& explanation : explanations) {
     for (const Series& series : explanation.series) {
@@ -108,7 +112,20 @@ void WriteRows(const std::vector<Explanation>& explanations, Format format) {
              CellOf(LevelsOffAtBatch(series)), doubled ? Cell(doubling->measured) : Cell(),
              doubled ? Cell(doubling->modelled) : Cell(), doubled ? ScalingCell(*doubling) : Cell(),
              remedies.twice_the_compute, remedies.twice_the_bandwidth,
-             remedies.half_the_launch_cost});
+             remedies.half_the_launch_cost, "ceilings"});
+        cells.resize(columns.size());
+        writer->Write(cells);
+      }
+    }
+  }
+  for (const ScalingStudy& study : studies) {
+    for (const auto& [rows, plateau] : study.series) {
+      for (const ResultRow& row : rows) {
+        std::vector<Cell> cells = row.Select(kept);
+        cells.resize(columns.size() - 4);
+        cells.insert(cells.end(), {"scaling", TextOrNull(study.fits),
+                                   plateau ? Cell(plateau->tokens_per_sec) : Cell(),
+                                   plateau ? CellOf(plateau->gflops_per_sec) : Cell()});
         writer->Write(cells);
       }
     }
@@ -121,22 +138,23 @@ void WriteRows(const std::vector<Explanation>& explanations, Format format) {
 absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters, Format format) {
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
-  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, connection->AllResults(filter));
+  v1::QueryResultsRequest request = GoodResultsOf(filter);
+  request.set_latest(true);
+  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection->Results(), request));
   ASSIGN_OR_RETURN(const std::vector<Explanation> explanations,
                    ExplainRows(rows, connection->Provenance()));
+  const std::vector<ScalingStudy> studies = StudyScaling(rows);
   if (format == Format::kTable) {
-    std::cout << absl::StrJoin(explanations, "\n",
-                               [](std::string* out, const Explanation& one) { *out += Text(one); });
+    const char* gap = "";
+    for (const Explanation& explanation : explanations)
+      std::cout << std::exchange(gap, "\n") << Text(explanation);
+    for (const ScalingStudy& study : studies)
+      std::cout << std::exchange(gap, "\n") << Bullets(study.Heading(), study.findings);
   } else {
-    WriteRows(explanations, format);
+    WriteRows(explanations, studies, format);
   }
-  int64_t left_out = std::ssize(rows);
-  for (const Explanation& explanation : explanations) left_out -= std::ssize(explanation.points());
-  if (rows.empty()) std::cerr << "No results match.\n";
-  if (left_out > 0) {
-    std::cerr << "\nLeft out " << Counted(left_out, "result")
-              << " with no verdict, or with a newer result of the same case.\n";
-  }
+  if (explanations.empty() && studies.empty())
+    std::cerr << "No good result matches; `coordinator query` shows what there is.\n";
   return absl::OkStatus();
 }
 

@@ -10,7 +10,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "runner/gpt2/shape.h"
-#include "storage/result_query.h"
+#include "storage/columns.h"
 
 namespace ridgeline {
 namespace {

@@ -1,26 +1,49 @@
+#include <absl/strings/strip.h>
+
 #include <iostream>
 
 #include "common/clock.h"
 #include "common/status.h"
+#include "common/text.h"
+#include "coordinator/analysis/aggregates.h"
+#include "coordinator/analysis/budget.h"
 #include "coordinator/cli/filters.h"
 #include "coordinator/cli/result_table.h"
+#include "storage/columns.h"
 
 namespace ridgeline {
 namespace {
 
-absl::StatusOr<int64_t> PrintSamples(Connection& connection, const v1::ResultFilter& filter,
-                                     std::vector<std::string> columns, Format format) {
+std::vector<v1::SortKey> SortKeys(const std::vector<std::string>& flags) {
+  std::vector<v1::SortKey> keys;
+  for (std::string_view flag : flags) {
+    v1::SortKey& key = keys.emplace_back();
+    key.set_descending(!absl::ConsumeSuffix(&flag, ":asc") &&
+                       (absl::ConsumeSuffix(&flag, ":desc") || absl::ConsumePrefix(&flag, "-")));
+    key.set_column(ValidUtf8(flag));
+  }
+  return keys;
+}
+
+absl::StatusOr<int64_t> PrintSamples(Connection& connection, v1::QueryResultsRequest request,
+                                     Format format) {
+  std::vector<std::string> columns(request.columns().begin(), request.columns().end());
   if (columns.empty()) columns = {"result_id", "phase", "sequence_length", "batch_size"};
+  request.clear_columns();
   std::vector<std::string> headings = columns;
   headings.insert(headings.end(), {"round", "sampled_at", "sample_latency_s"});
   const auto writer = RowWriter::Create(format, headings, std::cout);
   int64_t count = 0;
-  RETURN_IF_ERROR(connection.QueryResults(filter, [&](const ResultRow& row) -> absl::Status {
+  RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) -> absl::Status {
     ASSIGN_OR_RETURN(const v1::GetResultResponse result, connection.Provenance()(row));
     for (const v1::Sample& sample : result.samples()) {
       std::vector<Cell> cells = row.Select(columns);
-      cells.insert(cells.end(), {sample.round(), FormatUtc(absl::FromUnixNanos(sample.unix_ns())),
-                                 sample.latency_s()});
+      // Other tools record neither a sample's round nor its time.
+      const bool dated = sample.unix_ns() != 0;
+      cells.insert(cells.end(),
+                   {dated ? Cell(sample.round()) : Cell(),
+                    dated ? Cell(FormatUtc(absl::FromUnixNanos(sample.unix_ns()))) : Cell(),
+                    sample.latency_s()});
       writer->Write(cells);
     }
     ++count;
@@ -30,17 +53,98 @@ absl::StatusOr<int64_t> PrintSamples(Connection& connection, const v1::ResultFil
   return count;
 }
 
+absl::Status PrintRows(Connection& connection, const v1::ResultFilter& filter,
+                       const QueryOptions& options, Format format) {
+  v1::QueryResultsRequest request = QueryOf(filter);
+  for (const std::string& column : options.columns) {
+    RETURN_IF_ERROR(CheckColumn(column));
+    request.add_columns(column);
+  }
+  for (const v1::SortKey& key : SortKeys(options.sort)) {
+    RETURN_IF_ERROR(CheckColumn(key.column()));
+    *request.add_sort() = key;
+  }
+  if (options.limit) request.set_limit(*options.limit);
+  request.set_latest(options.latest);
+  ASSIGN_OR_RETURN(const int64_t count, (options.raw_samples ? PrintSamples : PrintResults)(
+                                            connection, request, format));
+  if (count == 0) std::cerr << "No results match.\n";
+  return absl::OkStatus();
+}
+
+absl::Status PrintSql(Connection& connection, const QueryOptions& options, Format format) {
+  v1::RunSqlRequest request;
+  request.set_sql(ValidUtf8(*options.sql));
+  if (options.sql_timeout) request.set_timeout_seconds(absl::ToDoubleSeconds(*options.sql_timeout));
+  std::unique_ptr<RowWriter> writer;
+  RETURN_IF_ERROR(connection.RunSql(
+      request,
+      [&](const std::vector<std::string>& columns) {
+        writer = RowWriter::Create(format, columns, std::cout);
+      },
+      [&](const ResultRow& row) {
+        writer->Write(row.cells());
+        return absl::OkStatus();
+      }));
+  if (writer) writer->Finish();
+  return absl::OkStatus();
+}
+
+// Whether the groups of this column are of one case's repeats, so that all of those are wanted.
+bool SplitsHistory(const std::string& column) {
+  using Of = storage::Column::Of;
+  const Of of = storage::FindColumn(column)->of;
+  return (of != Of::kCase && of != Of::kPlace) || column == "driver" ||
+         column.ends_with("_version");
+}
+
+absl::StatusOr<Table> Derive(Connection& connection, const v1::ResultFilter& filter,
+                             const QueryOptions& options) {
+  if (!options.budget.empty()) {
+    ASSIGN_OR_RETURN(const Budget budget, ParseBudget(options.budget));
+    v1::QueryResultsRequest request = GoodResultsOf(filter);
+    request.set_latest(true);
+    ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection.Results(), request));
+    return LargestBatches(rows, budget);
+  }
+  for (const std::string& column : options.group_by) RETURN_IF_ERROR(CheckColumn(column));
+  Observations observations(options.group_by);
+  v1::QueryResultsRequest request = GoodResultsOf(filter, observations.columns());
+  const bool history = std::ranges::any_of(options.group_by, SplitsHistory);
+  if (history) *request.mutable_filter() = filter;
+  request.set_latest(options.latest || !history);
+  request.add_sort()->set_column("result_id");
+  RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {
+    observations.Add(row);
+    return absl::OkStatus();
+  }));
+  ASSIGN_OR_RETURN(Table table, options.pivot ? Pivot(observations, options.baseline)
+                                : !options.group_by.empty()
+                                    ? Aggregate(observations, options.group_by)
+                                    : Rank(observations, options.best ? Contender::kBestOfHardware
+                                                                      : Contender::kDevice));
+  table.notes.emplace_back(request.latest()
+                               ? "Each device counts with its newest good result of a case."
+                               : "Repeats of a case count with their median.");
+  return table;
+}
+
 }  // namespace
 
 absl::Status Query(const Endpoint& endpoint, const FilterFlags& filters,
                    const QueryOptions& options, Format format) {
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
-  for (const std::string& column : options.columns) RETURN_IF_ERROR(CheckColumn(column));
+  if (options.sql && filter.ByteSizeLong() > 0)
+    return absl::InvalidArgumentError("--sql takes no filters; write them in its WHERE clause");
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
-  const auto print = options.raw_samples ? PrintSamples : PrintResults;
-  ASSIGN_OR_RETURN(const int64_t count, print(*connection, filter, options.columns, format));
-  if (count == 0) std::cerr << "No results match.\n";
-  return absl::OkStatus();
+  if (options.sql) return PrintSql(*connection, options, format);
+  if (options.group_by.empty() && options.budget.empty() && !options.rank && !options.best &&
+      !options.pivot)
+    return PrintRows(*connection, filter, options, format);
+  ASSIGN_OR_RETURN(Table table, Derive(*connection, filter, options));
+  RETURN_IF_ERROR(SortTable(table, SortKeys(options.sort)));
+  if (options.limit && *options.limit < std::ssize(table.rows)) table.rows.resize(*options.limit);
+  return PrintTable(table, options.columns, format);
 }
 
 }  // namespace ridgeline

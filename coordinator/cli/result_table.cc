@@ -34,56 +34,140 @@ std::string Section(const std::vector<ResultRow>& rows) {
       note = absl::StrCat(row.Text("status"), " [", error - errors.begin() + 1, "]");
     }
     lines.push_back({row.Text("phase"), row.Text("sequence_length"), row.Text("batch_size"),
-                     row.Text("new_tokens"), Shown(row, "latency_s", HumanLatency),
-                     Uncertainty(row), Shown(row, "tokens_per_sec", ThreeDigits), row.Text("bound"),
+                     row.Text("new_tokens"), row.Text("cached_tokens"),
+                     Shown(row, "latency_s", HumanLatency), Uncertainty(row),
+                     Shown(row, "tokens_per_sec", ThreeDigits), row.Text("bound"),
                      Shown(row, "roof_fraction", Percent), Shortened(Printable(note), 23)});
   }
   std::string text = "\n" + Wrapped(SetupText(rows.front()), "  ");
-  text += AlignedTable(
-      {"phase", "seq", "batch", "new", "latency", "95%", "tokens/s", "bound", "of roof", "notes"},
-      lines, "  ");
+  text += AlignedTable({"phase", "seq", "batch", "new", "cached", "latency", "95%", "tokens/s",
+                        "bound", "of roof", "notes"},
+                       lines, "  ");
   for (size_t i = 0; i < errors.size(); ++i) {
     text += Wrapped(absl::StrCat("[", i + 1, "] ", Printable(errors[i])), "  ");
   }
   return text;
 }
 
+std::string ForPeople(const std::string& column, const Cell& cell) {
+  const auto* figure = std::get_if<double>(&cell);
+  if (figure == nullptr) return cell.index() == 0 ? "-" : ExactText(cell);
+  if (column.ends_with("_s")) return HumanLatency(*figure);
+  if (column.ends_with("_bytes")) return HumanBytes(*figure);
+  if (column.ends_with("speedup")) return absl::StrFormat("%.2f×", *figure);
+  return column == "of_best" || column == "spread" ? Percent(*figure) : ThreeDigits(*figure);
+}
+
+// Shorter than a column's name, and without a unit that the cells show.
+std::string HeadingOf(const std::string& column) {
+  static const std::map<std::string, std::string> headings = {
+      {"sequence_length", "seq"},      {"batch_size", "batch"},
+      {"new_tokens", "new"},           {"cached_tokens", "cached"},
+      {"tokens_per_sec", "tokens/s"},  {"shared_cases", "cases"},
+      {"joules_per_token", "J/token"}, {"within_budget", "within"},
+      {"unknown_batches", "unknown"},  {"latency_s", "latency"},
+      {"latency_mean_s", "mean"},      {"latency_p90_s", "p90"},
+      {"latency_p99_s", "p99"},        {"latency_low_s", "low"},
+      {"latency_high_s", "high"},      {"fits_in_memory", "fits"}};
+  if (column.ends_with(" speedup")) return "speedup";
+  return headings.contains(column) ? headings.at(column) : Printable(column);
+}
+
+void PrintBriefly(const Table& table) {
+  std::vector<std::string> shared;
+  std::vector<std::string> headings;
+  std::vector<std::vector<std::string>> lines(table.rows.size());
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    const std::string& column = table.columns[i];
+    const Cell& first = table.rows.front()[i];
+    const bool constant =
+        std::ranges::all_of(table.rows, [&](const auto& row) { return row[i] == first; });
+    if (std::ranges::count(table.detail, column) > 0 || (constant && first.index() == 0)) continue;
+    const storage::Column* stored = storage::FindColumn(column);
+    if (constant &&
+        (column == "device" || (stored != nullptr && stored->of == storage::Column::Of::kCase &&
+                                column != "batch_size"))) {
+      shared.push_back(first.index() == 1 ? absl::StrCat(column, " ", ExactText(first))
+                                          : ExactText(first));
+      continue;
+    }
+    headings.push_back(HeadingOf(column));
+    for (size_t row = 0; row < lines.size(); ++row)
+      lines[row].push_back(ForPeople(column, table.rows[row][i]));
+  }
+  if (!shared.empty()) std::cout << Wrapped(Printable(absl::StrJoin(shared, ", ")));
+  std::cout << AlignedTable(headings, lines);
+}
+
 }  // namespace
 
 std::string ResultTable(const std::vector<ResultRow>& rows) {
   std::vector<std::string> blocks;
-  for (const auto& device_rows : GroupRows(rows, std::array{"sweep_id", "device_id"})) {
+  for (const auto& device_rows :
+       GroupRows(rows, std::array{"sweep_id", "device_id", "device_name", "backend"})) {
     const ResultRow& first = device_rows.front();
     std::string block =
         Wrapped(absl::StrCat("Sweep ", first.Text("sweep_id"), " (",
                              Printable(first.Text("sweep_name")), ") on ", DeviceText(first)));
-    const std::array setup = {"model", "weights", "precision", "kernels", "threads"};
+    const std::array setup = {"model",        "weights", "precision",
+                              "quantization", "kernels", "threads"};
     for (const auto& section : GroupRows(device_rows, setup)) block += Section(section);
     blocks.push_back(std::move(block));
   }
   return absl::StrJoin(blocks, "\n");
 }
 
-absl::StatusOr<int64_t> PrintResults(Connection& connection, const v1::ResultFilter& filter,
-                                     std::vector<std::string> columns, Format format) {
-  if (columns.empty() && format == Format::kTable) {
-    ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, connection.AllResults(filter));
-    std::cout << ResultTable(rows);
-    return std::ssize(rows);
+absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsRequest request,
+                                     Format format) {
+  if (request.columns().empty() && format == Format::kTable && request.sort().empty()) {
+    // Rows come sweep by sweep, so only one need be held.
+    std::vector<ResultRow> sweep;
+    int64_t count = 0;
+    RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {
+      if (count++ > 0 && row.At("sweep_id") != sweep.back().At("sweep_id"))
+        std::cout << ResultTable(std::exchange(sweep, {})) << "\n";
+      sweep.push_back(row);
+      return absl::OkStatus();
+    }));
+    std::cout << ResultTable(sweep);
+    return count;
   }
-  if (columns.empty()) {
-    for (const storage::Column& column : storage::ResultColumns())
-      columns.emplace_back(column.name);
+  if (request.columns().empty() && format == Format::kTable) {
+    for (const char* column : {"sweep_id", "device_name", "model", "phase", "precision",
+                               "sequence_length", "batch_size", "latency_s", "tokens_per_sec"})
+      request.add_columns(column);
+    for (const v1::SortKey& key : request.sort()) {
+      if (std::ranges::count(request.columns(), key.column()) == 0)
+        request.add_columns(key.column());
+    }
   }
+  const std::vector<std::string> columns = storage::ColumnsOf(request);
   const auto writer = RowWriter::Create(format, columns, std::cout);
   int64_t count = 0;
-  RETURN_IF_ERROR(connection.QueryResults(filter, [&](const ResultRow& row) {
-    writer->Write(row.Select(columns));
+  RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {
+    writer->Write(row.cells().size() == columns.size() ? row.cells() : row.Select(columns));
     ++count;
     return absl::OkStatus();
   }));
   writer->Finish();
   return count;
+}
+
+absl::Status PrintTable(const Table& table, std::vector<std::string> columns, Format format) {
+  for (const std::string& column : columns) RETURN_IF_ERROR(CheckColumnOf(table, column));
+  if (format == Format::kTable && columns.empty() && !table.rows.empty()) {
+    PrintBriefly(table);
+  } else {
+    if (columns.empty()) columns = table.columns;
+    const auto writer = RowWriter::Create(format, columns, std::cout);
+    for (size_t i = 0; i < table.rows.size(); ++i) writer->Write(table.RowAt(i).Select(columns));
+    writer->Finish();
+  }
+  std::cout.flush();
+  for (const std::string& note :
+       table.rows.empty() ? std::vector<std::string>{"No results match."} : table.notes)
+    std::cerr << Wrapped(Printable(note));
+  return absl::OkStatus();
 }
 
 }  // namespace ridgeline

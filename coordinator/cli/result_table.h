@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "coordinator/analysis/table.h"
 #include "coordinator/cli/connection.h"
 
 namespace ridgeline {
@@ -13,9 +14,13 @@ namespace ridgeline {
 // figures below and each distinct error once.
 std::string ResultTable(const std::vector<ResultRow>& rows);
 
-// Prints the matching results, and returns how many there were. With no `columns`, the table format
-// is ResultTable and the others have every column.
-absl::StatusOr<int64_t> PrintResults(Connection& connection, const v1::ResultFilter& filter,
-                                     std::vector<std::string> columns, Format format);
+// Prints the matching results, and returns how many there were. With no columns and no order asked
+// for, the table format is ResultTable.
+absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsRequest request,
+                                     Format format);
+
+// Prints these columns or else all, and the notes. For a terminal it leaves out detail, and puts
+// what all rows share above them.
+absl::Status PrintTable(const Table& table, std::vector<std::string> columns, Format format);
 
 }  // namespace ridgeline

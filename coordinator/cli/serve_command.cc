@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "common/status.h"
 #include "coordinator/cli/commands.h"
+#include "coordinator/cli/dashboard.h"
 
 namespace ridgeline {
 namespace {
@@ -26,7 +27,8 @@ std::string WithPort(const std::string& address, int port) {
 
 }  // namespace
 
-absl::Status Serve(const Server::Options& options) {
+absl::Status Serve(Server::Options options) {
+  options.pages = DashboardRoutes;
   RETURN_IF_ERROR(ParseHostPort(options.listen).status());
   const std::stop_token interrupted = CatchInterrupts();
   std::signal(SIGPIPE, SIG_IGN);

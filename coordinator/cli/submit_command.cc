@@ -85,7 +85,7 @@ absl::Status PrintOutcome(Connection& connection, const v1::SweepStatus& status,
                           Format format) {
   v1::ResultFilter filter;
   filter.add_sweeps(std::to_string(status.sweep_id()));
-  RETURN_IF_ERROR(PrintResults(connection, filter, {}, format).status());
+  RETURN_IF_ERROR(PrintResults(connection, QueryOf(filter), format).status());
   if (status.total() == 0) return absl::OkStatus();
   const absl::Duration took = SystemClock().Now() - start;
   std::cerr << "\n"

@@ -1,7 +1,5 @@
 #include <absl/strings/str_cat.h>
 
-#include <filesystem>
-#include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -11,6 +9,7 @@
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/filters.h"
+#include "coordinator/cli/output_file.h"
 
 namespace ridgeline {
 namespace {
@@ -41,28 +40,23 @@ absl::Status WriteTrace(const Endpoint& endpoint, const FilterFlags& filters,
                         const std::string& file) {
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
-  std::error_code ignored;
-  if (std::filesystem::equivalent(file, endpoint.database, ignored)) {
-    return absl::InvalidArgumentError("--output " + file + " is the database; name another file");
-  }
-  std::ofstream out;
   int64_t runs = 0;
-  RETURN_IF_ERROR(connection->QueryResults(filter, [&](const ResultRow& row) -> absl::Status {
-    ASSIGN_OR_RETURN(const auto result, connection->GetResult(row, Connection::Detail::kWithTrace));
-    if (!result.has_trace()) return absl::OkStatus();
-    if (runs == 0) out.open(file);
-    out << (runs++ == 0 ? "{\"traceEvents\": [\n" : ",\n");
-    WriteEvents(row, result.trace(), out);
+  RETURN_IF_ERROR(WriteOutput(file, [&](std::ostream& out) -> absl::Status {
+    RETURN_IF_ERROR(
+        connection->QueryResults(QueryOf(filter), [&](const ResultRow& row) -> absl::Status {
+          ASSIGN_OR_RETURN(const auto result,
+                           connection->GetResult(row, Connection::Detail::kWithTrace));
+          if (!result.has_trace()) return absl::OkStatus();
+          out << (runs++ == 0 ? "{\"traceEvents\": [\n" : ",\n");
+          WriteEvents(row, result.trace(), out);
+          return absl::OkStatus();
+        }));
+    if (runs == 0)
+      return absl::FailedPreconditionError(
+          "no matching result has a trace; submit a sweep with `profile: true`");
+    out << "\n]}\n";
     return absl::OkStatus();
   }));
-  if (runs == 0) {
-    return absl::FailedPreconditionError(
-        "no matching result has a trace; submit a sweep with `profile: true`");
-  }
-  if (!(out << "\n]}\n" << std::flush)) {
-    return absl::FailedPreconditionError("cannot write " + file +
-                                         "; check its folder and the free space");
-  }
   std::cerr << "Wrote " << Counted(runs, "run") << " to " << Printable(file)
             << ". Open it at ui.perfetto.dev.\n";
   return absl::OkStatus();

@@ -57,8 +57,12 @@ void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
 
 void RecordResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
                   const storage::PlacedDevice& where, absl::Time now) {
-  storage::InsertResult(db, job, CellsOf(job, result, where, now), WithOperatorCosts(job, result),
-                        where);
+  const storage::ResultCells cells = CellsOf(job, result, where, now);
+  if (result.operators().empty()) {
+    storage::InsertResult(db, job, cells, result, where);
+  } else {
+    storage::InsertResult(db, job, cells, WithOperatorCosts(job, result), where);
+  }
   const bool measured = result.status() == "ok";
   storage::FinishJob(db, job.id, measured ? std::optional(result.elapsed_seconds()) : std::nullopt);
   if (storage::IsAllFinished(db, job.sweep_id)) {

@@ -48,4 +48,15 @@ absl::Status CheckResult(const v1::ReportResultRequest& request) {
   return absl::OkStatus();
 }
 
+absl::Status CheckRecord(const v1::Record& record) {
+  const v1::Result& details = record.result().details();
+  const bool sound =
+      (!record.snapshot().has_ceilings() || IsUsable(record.snapshot().ceilings())) &&
+      (!details.has_shape() || IsUsable(details.shape())) &&
+      std::ranges::all_of(details.samples(), IsPositive, &v1::Sample::latency_s);
+  return sound ? absl::OkStatus()
+               : absl::InvalidArgumentError(
+                     "it holds an impossible ceiling, shape or sample; export it again");
+}
+
 }  // namespace ridgeline

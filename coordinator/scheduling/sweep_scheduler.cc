@@ -191,6 +191,10 @@ absl::StatusOr<int64_t> SweepScheduler::Resume(Database& db,
                                                const v1::ResumeSweepRequest& request) {
   ASSIGN_OR_RETURN(const int64_t id, storage::ResolveSweep(db, request.sweep()));
   storage::SweepRecord sweep = storage::GetSweep(db, id);
+  if (sweep.state == storage::kImported) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("sweep ", id, " was imported; resume it where it ran, and import it again"));
+  }
   const bool ended = !sweep.finished_at.empty();
   if (!ended && options_.embedded) {
     return absl::FailedPreconditionError(absl::StrCat(

@@ -1,3 +1,5 @@
+#include <google/protobuf/arena.h>
+
 #include <algorithm>
 
 #include "common/channel.h"
@@ -13,10 +15,32 @@ using Reactor = grpc::ServerUnaryReactor;
 
 constexpr double kLongestWaitSeconds = 10;
 
+// A result has hundreds of small parts, which an arena frees at once.
+class ReportAllocator
+    : public grpc::MessageAllocator<v1::ReportResultRequest, v1::ReportResultResponse> {
+  using Holder = grpc::MessageHolder<v1::ReportResultRequest, v1::ReportResultResponse>;
+
+  class InArena : public Holder {
+   public:
+    InArena() {
+      set_request(google::protobuf::Arena::Create<v1::ReportResultRequest>(&arena_));
+      set_response(google::protobuf::Arena::Create<v1::ReportResultResponse>(&arena_));
+    }
+    void Release() override { delete this; }
+
+   private:
+    google::protobuf::Arena arena_;
+  };
+
+  Holder* AllocateMessages() override { return new InArena; }
+};
+
 // No call has a thread: each waits in the commit queue or the waiting room.
 class AgentService : public v1::AgentService::CallbackService {
  public:
-  explicit AgentService(const ServiceParts& parts) : parts_(parts) {}
+  explicit AgentService(const ServiceParts& parts) : parts_(parts) {
+    SetMessageAllocatorFor_ReportResult(&allocator_);
+  }
 
   Reactor* Register(Context* context, const v1::RegisterRequest* request,
                     v1::RegisterResponse*) override {
@@ -104,6 +128,7 @@ class AgentService : public v1::AgentService::CallbackService {
   }
 
   ServiceParts parts_;
+  ReportAllocator allocator_;
 };
 
 }  // namespace

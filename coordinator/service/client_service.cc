@@ -1,15 +1,9 @@
-#include <absl/cleanup/cleanup.h>
-
-#include <filesystem>
-#include <fstream>
-
 #include "common/channel.h"
 #include "common/status.h"
-#include "common/text.h"
 #include "coordinator/service/services.h"
+#include "coordinator/service/streams.h"
 #include "coordinator/sweep/sweep_file.h"
 #include "ridgeline/v1/client.grpc.pb.h"
-#include "storage/result_query.h"
 #include "storage/results.h"
 
 namespace ridgeline {
@@ -28,47 +22,6 @@ template <typename Message>
 grpc::Status Answer(absl::StatusOr<Message> outcome, Message* into) {
   if (outcome.ok()) *into = *std::move(outcome);
   return Answer(outcome.status());
-}
-
-void AddRow(const std::vector<storage::Cell>& cells, v1::Row& row) {
-  for (const storage::Cell& cell : cells) {
-    v1::Value& value = *row.add_values();
-    if (const auto* integer = std::get_if<int64_t>(&cell)) value.set_integer(*integer);
-    if (const auto* real = std::get_if<double>(&cell)) value.set_real(*real);
-    if (const auto* text = std::get_if<std::string>(&cell)) value.set_text(ValidUtf8(*text));
-  }
-}
-
-absl::Status StreamResults(Database& db, const v1::ResultFilter& filter,
-                           grpc::ServerWriter<v1::QueryResultsResponse>& writer) {
-  constexpr int kRowsPerMessage = 256;
-  v1::QueryResultsResponse response;
-  for (const storage::Column& column : storage::ResultColumns()) response.add_columns(column.name);
-  RETURN_IF_ERROR(storage::QueryResults(db, filter, [&](const std::vector<storage::Cell>& cells) {
-    AddRow(cells, *response.add_rows());
-    return response.rows_size() < kRowsPerMessage || writer.Write(std::exchange(response, {}));
-  }));
-  writer.Write(response);
-  return absl::OkStatus();
-}
-
-absl::Status StreamBackup(storage::Store& store,
-                          grpc::ServerWriter<v1::BackupDatabaseResponse>& writer) {
-  const std::string copy = store.path() + ".backup-" + RandomId();
-  std::ifstream file;
-  {
-    const absl::Cleanup remove = [&] { std::remove(copy.c_str()); };
-    RETURN_IF_ERROR(store.CopyTo(copy));
-    file.open(copy, std::ios::binary);
-  }
-  v1::BackupDatabaseResponse response;
-  std::string& data = *response.mutable_data();
-  while (file.good()) {
-    data.resize(1 << 20);
-    data.resize(file.read(data.data(), std::ssize(data)).gcount());
-    if (!writer.Write(response)) return absl::CancelledError("the caller has hung up");
-  }
-  return file.eof() && !file.bad() ? absl::OkStatus() : absl::DataLossError("cannot read " + copy);
 }
 
 class ClientService : public v1::ClientService::Service {
@@ -124,8 +77,22 @@ class ClientService : public v1::ClientService::Service {
 
   grpc::Status QueryResults(ServerContext*, const v1::QueryResultsRequest* request,
                             grpc::ServerWriter<v1::QueryResultsResponse>* writer) override {
-    return Answer(coordinator_.store().Read(
-        [&](Database& db) { return StreamResults(db, request->filter(), *writer); }));
+    return Answer(StreamResults(coordinator_.store(), *request, *writer));
+  }
+
+  grpc::Status RunSql(ServerContext*, const v1::RunSqlRequest* request,
+                      grpc::ServerWriter<v1::RunSqlResponse>* writer) override {
+    return Answer(StreamSql(coordinator_.store(), *request, *writer));
+  }
+
+  grpc::Status ExportResults(ServerContext*, const v1::ExportResultsRequest* request,
+                             grpc::ServerWriter<v1::ExportResultsResponse>* writer) override {
+    return Answer(StreamExport(coordinator_.store(), request->filter(), *writer));
+  }
+
+  grpc::Status ImportResults(ServerContext*, grpc::ServerReader<v1::ImportResultsRequest>* reader,
+                             v1::ImportResultsResponse* response) override {
+    return Answer(ReceiveImport(coordinator_.store(), parts_.queue, *reader), response);
   }
 
   grpc::Status GetResult(ServerContext*, const v1::GetResultRequest* request,

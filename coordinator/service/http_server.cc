@@ -99,8 +99,7 @@ class Listener : public HttpServer {
   void Respond(const Route& route, const httplib::Request& request,
                httplib::Response& response) const {
     const absl::Status admitted = route.needs_token ? Admit(request) : absl::OkStatus();
-    absl::StatusOr<std::string> body =
-        admitted.ok() ? Capture([&] { return route.answer(request.params); }) : admitted;
+    absl::StatusOr<std::string> body = admitted.ok() ? Capture(route.answer) : admitted;
     if (body.ok()) return response.set_content(*std::move(body), route.content_type);
     response.status = HttpCode(body.status());
     if (absl::IsUnauthenticated(body.status()))

@@ -70,6 +70,8 @@ void SetLimits(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes);
   // By default gRPC would let two coordinators share a port, and split the calls between them.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
 }
@@ -118,7 +120,7 @@ class GrpcServer : public Server {
       ticker_ = std::jthread([this](std::stop_token stop) {
         while (SystemClock().Sleep(absl::Seconds(1), stop)) Tick();
       });
-    return options.http.empty() ? absl::OkStatus() : ServeHttp(*ParseHostPort(options.http));
+    return options.http.empty() ? absl::OkStatus() : ServeHttp(options);
   }
 
   int port() const override { return port_; }
@@ -133,20 +135,18 @@ class GrpcServer : public Server {
   }
 
  private:
-  absl::Status ServeHttp(const HostPort& address) {
-    const auto health = [this](const HttpServer::Query&) -> absl::StatusOr<std::string> {
+  absl::Status ServeHttp(const Options& options) {
+    const auto health = [this]() -> absl::StatusOr<std::string> {
       // Anyone may ask, so the reason stays in the log.
       if (IsHealthy()) return "ok\n";
       return absl::UnavailableError("the database cannot be written; see the coordinator's log");
     };
-    const auto metrics = [this](const HttpServer::Query&) { return metrics_.Text(coordinator_); };
-    ASSIGN_OR_RETURN(
-        http_,
-        HttpServer::Start({address,
-                           certificate_,
-                           parts_.authenticator,
-                           {{"/healthz", "text/plain", health, /*needs_token=*/false},
-                            {"/metrics", "text/plain; version=0.0.4; charset=utf-8", metrics}}}));
+    const auto metrics = [this]() { return metrics_.Text(coordinator_); };
+    std::vector<Route> routes = options.pages ? options.pages(*this) : std::vector<Route>();
+    routes.push_back({"/healthz", "text/plain", health, /*needs_token=*/false});
+    routes.push_back({"/metrics", "text/plain; version=0.0.4; charset=utf-8", metrics});
+    ASSIGN_OR_RETURN(http_, HttpServer::Start({*ParseHostPort(options.http), certificate_,
+                                               parts_.authenticator, routes}));
     return absl::OkStatus();
   }
 

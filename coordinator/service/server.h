@@ -8,6 +8,7 @@
 
 #include "coordinator/scheduling/options.h"
 #include "coordinator/security/certificates.h"
+#include "coordinator/service/route.h"
 
 namespace grpc {
 class Channel;
@@ -24,6 +25,8 @@ class Server {
     // one process at a time may do that for a database. If empty, it answers only its own channel.
     std::string listen;
     std::string http;  // HOST:PORT, or empty for none.
+    // Gives what to serve there beside /metrics and /healthz.
+    std::function<std::vector<Route>(Server&)> pages;
     // Both addresses use TLS and want tokens. Any address but loopback implies it.
     bool require_token = false;
     std::optional<GivenCertificate> certificate;  // It implies that too.

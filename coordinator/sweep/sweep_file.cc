@@ -202,7 +202,7 @@ v1::Plan ReadPlan(const YamlNode& root, const std::string& file_name) {
 }  // namespace
 
 absl::StatusOr<v1::Plan> ParseSweep(const std::string& bytes, const std::string& file_name) {
-  ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes, file_name));
+  ASSIGN_OR_RETURN(const std::string text, DecodeSweepText(bytes, file_name));
   try {
     return ReadPlan(ParseYaml(text), file_name);
   } catch (const LineError& error) {

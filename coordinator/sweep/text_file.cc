@@ -47,9 +47,6 @@ std::string FromUtf16(std::string_view bytes, bool big_endian) {
 }  // namespace
 
 absl::StatusOr<std::string> DecodeText(std::string_view bytes, const std::string& name) {
-  if (bytes.size() > kMaxSweepFileBytes) {
-    return absl::InvalidArgumentError(name + ": the file is over the limit of 1 MiB; split it");
-  }
   // Without a mark, UTF-16 shows in the zero half of its first character.
   const bool big_endian = bytes.starts_with("\xFE\xFF") || (bytes.size() > 1 && bytes[0] == 0);
   const bool little_endian = bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == 0);
@@ -66,6 +63,11 @@ absl::StatusOr<std::string> DecodeText(std::string_view bytes, const std::string
       absl::StrCat(name, ":", line, ": this is not UTF-8 or UTF-16 text; save the file as UTF-8"));
 }
 
+absl::StatusOr<std::string> DecodeSweepText(std::string_view bytes, const std::string& name) {
+  if (bytes.size() <= kMaxSweepFileBytes) return DecodeText(bytes, name);
+  return absl::InvalidArgumentError(name + ": the file is over the limit of 1 MiB; split it");
+}
+
 absl::StatusOr<std::string> ReadSweepText(const std::string& path) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
       std::fopen(path == "-" ? "/dev/stdin" : path.c_str(), "rbe"), std::fclose);
@@ -75,7 +77,7 @@ absl::StatusOr<std::string> ReadSweepText(const std::string& path) {
     return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", std::strerror(errno),
                                                    "; give the path of a sweep file"));
   }
-  return DecodeText(bytes, path);
+  return DecodeSweepText(bytes, path);
 }
 
 }  // namespace ridgeline

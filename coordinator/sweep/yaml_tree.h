@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runner/gpt2/error.h"
+#include "coordinator/sweep/line_error.h"
 
 namespace ridgeline {
 
@@ -17,14 +17,6 @@ struct YamlNode {
   int key_line = 1;
   std::string text;
   std::vector<YamlNode> children;
-};
-
-// A fault at a line of a sweep file. Thrown inside coordinator/sweep/, and caught by ParseSweep.
-class LineError : public Error {
- public:
-  template <typename... Parts>
-  explicit LineError(int line, const Parts&... parts)
-      : Error(Fault::kInvalid, line, ": ", parts...) {}
 };
 
 // Parses one document. Refuses repeated keys, nesting over 16 deep, and text that aliases expand to

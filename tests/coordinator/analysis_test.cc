@@ -5,6 +5,7 @@
 #include "coordinator/analysis/differences.h"
 #include "coordinator/analysis/explanation_text.h"
 #include "coordinator/analysis/typical_ceilings.h"
+#include "tests/support/rows.h"
 
 namespace ridgeline {
 namespace {
@@ -12,21 +13,15 @@ namespace {
 using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using Cells = std::map<std::string, Cell>;
+using Cells = NamedCells;
 
 ResultRow RowOf(Cells cells) {
-  cells.insert({{"status", "ok"},
-                {"agent", "a"},
-                {"model", "m"},
-                {"model_digest", "d"},
-                {"precision", "fp32"}});
-  const auto columns = std::make_shared<std::vector<std::string>>();
-  std::vector<Cell> values;
-  for (const auto& [name, cell] : cells) {
-    columns->push_back(name);
-    values.push_back(cell);
-  }
-  return {columns, values};
+  return RowWith(std::move(cells), {{"status", "ok"},
+                                    {"source", "ridgeline"},
+                                    {"agent", "a"},
+                                    {"model", "m"},
+                                    {"model_digest", "d"},
+                                    {"precision", "fp32"}});
 }
 
 ResultRow Timed(double latency_s, double error, Cells cells = {}) {

@@ -98,7 +98,7 @@ class Ridgeline:
         return file
 
     def sql(self, statement, database=None):
-        with closing(sqlite3.connect(database or self.database)) as connection:
+        with closing(sqlite3.connect(database or self.database)) as connection, connection:
             return connection.execute(statement).fetchall()
 
     def agent(self, name, *arguments):

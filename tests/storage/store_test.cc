@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "storage/columns.h"
 #include "storage/migrations.h"
-#include "storage/result_query.h"
 #include "storage/sweeps.h"
 #include "tests/support/files.h"
 

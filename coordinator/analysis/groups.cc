@@ -1,0 +1,126 @@
+#include "coordinator/analysis/groups.h"
+
+#include <cmath>
+#include <functional>
+
+#include "runner/measure/statistics.h"
+
+namespace ridgeline {
+namespace {
+
+using Names = std::vector<std::string>;
+
+bool HasAny(const Names& columns, std::initializer_list<const char*> names) {
+  return std::ranges::any_of(
+      names, [&](const char* name) { return std::ranges::count(columns, name) > 0; });
+}
+
+// Whether two good results that agree in `within` differ in `column`.
+bool Varies(const Observations& observations, const std::string& column, const Names& within) {
+  std::map<std::vector<Cell>, Cell> seen;
+  return std::ranges::any_of(observations.all(), [&](const Observation& one) {
+    const Cell value = observations.At(one, column);
+    return one.ok && seen.emplace(observations.Select(one, within), value).first->second != value;
+  });
+}
+
+Names CaseColumns(const Names& grouped, bool by_device) {
+  Names columns = {"model",           "variant",    "phase",      "precision",    "quantization",
+                   "sequence_length", "batch_size", "new_tokens", "cached_tokens"};
+  if (!by_device) columns.insert(columns.end(), {"device", "threads", "kernels"});
+  for (const std::string& column : grouped) std::erase(columns, column);
+  if (HasAny(grouped, {"phase"})) std::erase(columns, "new_tokens");
+  if (HasAny(grouped, {"precision"})) std::erase(columns, "quantization");
+  if (HasAny(grouped, {"weights", "model_digest"})) std::erase(columns, "variant");
+  return columns;
+}
+
+}  // namespace
+
+Grouping GroupObservations(const Observations& observations, Names columns) {
+  const bool by_device =
+      HasAny(columns, {"device", "agent", "labels", "hardware_id", "device_id", "device_name",
+                       "device_kind", "vendor", "backend", "source"});
+  const auto add_if_it_varies = [&](const char* column, const Names& within) {
+    if (!HasAny(columns, {column}) && Varies(observations, column, within))
+      columns.emplace_back(column);
+  };
+  const auto columns_and = [&](const char* more) {
+    Names both = columns;
+    both.emplace_back(more);
+    return both;
+  };
+  if (by_device) {
+    add_if_it_varies("backend", columns_and("hardware"));
+    add_if_it_varies("threads", columns_and("hardware"));
+    add_if_it_varies("kernels", {});
+  }
+  if (HasAny(columns, {"precision"})) add_if_it_varies("quantization", {"precision"});
+  if (HasAny(columns, {"weights"})) add_if_it_varies("model_digest", {"model", "weights"});
+
+  Grouping grouping{columns, CaseColumns(columns, by_device)};
+  std::map<std::vector<Cell>, Group> groups;
+  std::map<std::vector<Cell>, int> numbers;
+  for (const Observation& one : observations.all()) {
+    Group& group = groups[observations.Select(one, columns)];
+    group.example = &one;
+    ++group.results;
+    if (one.ok)
+      group
+          .cases[numbers.emplace(observations.Select(one, grouping.case_columns), numbers.size())
+                     .first->second]
+          .push_back(&one);
+  }
+  for (auto& [key, group] : groups) {
+    group.key = key;
+    grouping.groups.push_back(std::move(group));
+  }
+  return grouping;
+}
+
+std::vector<League> FormLeagues(std::vector<const Group*> groups) {
+  std::ranges::stable_sort(groups, std::greater(),
+                           [](const Group* group) { return group->cases.size(); });
+  std::vector<League> leagues;
+  for (const Group* group : groups) {
+    const auto has = [&](int number) { return group->cases.contains(number); };
+    auto league = std::ranges::find_if(leagues, [&](const League& one) {
+      return group->cases.empty() ? one.cases.empty() : std::ranges::any_of(one.cases, has);
+    });
+    if (league == leagues.end()) {
+      league = leagues.emplace(league);
+      for (const auto& [number, results] : group->cases) league->cases.push_back(number);
+    }
+    std::erase_if(league->cases, std::not_fn(has));
+    league->groups.push_back(group);
+  }
+  return leagues;
+}
+
+double MedianOf(const std::vector<const Observation*>& results, double Observation::* figure) {
+  std::vector<double> values;
+  for (const Observation* result : results) {
+    if (std::isnan(result->*figure)) return NAN;
+    values.push_back(result->*figure);
+  }
+  return Median(std::move(values));
+}
+
+double GeometricMeanOf(const Group& group, const std::vector<int>& cases,
+                       double Observation::* figure) {
+  double sum = 0;
+  for (const int number : cases) sum += std::log(MedianOf(group.cases.at(number), figure));
+  return cases.empty() ? NAN : std::exp(sum / cases.size());
+}
+
+bool HaveMedians(const League& league) {
+  return std::ranges::all_of(league.groups, [&](const Group* group) {
+    return std::ranges::all_of(league.cases, [&](int number) {
+      return std::ranges::all_of(group->cases.at(number), &Observation::has_median);
+    });
+  });
+}
+
+Cell FigureCell(double figure) { return std::isfinite(figure) ? Cell(figure) : Cell(); }
+
+}  // namespace ridgeline

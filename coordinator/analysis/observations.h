@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "coordinator/analysis/result_row.h"
+
+namespace ridgeline {
+
+// One result, small enough to hold a million of: its text is shared with the others'. An unknown
+// figure is NaN.
+struct Observation {
+  std::array<const std::vector<Cell>*, 3> parts;
+  bool ok = false;
+  bool has_median = false;  // Other tools' rates are of means.
+  double tokens_per_sec = 0;
+  double mean_tokens_per_sec = 0;
+  double latency_s = 0;
+  double latency_mean_s = 0;
+  double joules_per_token = 0;
+};
+
+// Results to aggregate. Beside the view's columns of case and place, they have:
+//   device    the device in words
+//   hardware  `hardware_id`, or else `device`
+//   variant   which of the unlike models of its name it is, from 0
+class Observations {
+ public:
+  // They keep the view's `extra` columns too.
+  explicit Observations(const std::vector<std::string>& extra = {});
+  Observations(const Observations&) = delete;
+
+  // What Add reads.
+  const std::vector<std::string>& columns() const { return wanted_; }
+  void Add(const ResultRow& row);
+
+  const std::deque<Observation>& all() const { return all_; }
+  Cell At(const Observation& observation, const std::string& column) const;
+  std::vector<Cell> Select(const Observation& observation,
+                           const std::vector<std::string>& columns) const;
+
+ private:
+  std::array<std::vector<std::string>, 3> part_columns_;
+  std::map<std::string, std::pair<size_t, size_t>> positions_;
+  std::vector<std::string> wanted_;
+  std::set<std::vector<Cell>> parts_;
+  std::map<std::vector<Cell>, std::set<Cell>> digests_;  // By model and weights.
+  std::deque<Observation> all_;
+};
+
+}  // namespace ridgeline

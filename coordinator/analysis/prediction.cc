@@ -1,0 +1,104 @@
+#include "coordinator/analysis/prediction.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace ridgeline {
+namespace {
+
+// Standard deviations of the logarithm, which are about relative errors.
+constexpr double kDrift = 0.03;  // Between two sweeps on a quiet machine.
+constexpr double kErrorPerDistance = 0.08;
+constexpr double kErrorOfOneCase = 0.15;  // As long as there is too little to cross-check.
+
+// Where a case lies among others. Cases that are close reach a like share of their roofs.
+struct Place {
+  std::array<double, 5> position;
+  double floor_s = 0;
+  double log_slowdown = 0;  // Of its measured time over the floor.
+};
+
+Cost CostOf(const Workload& workload) {
+  return CostOf(workload.shape, workload.precision, workload.work);
+}
+
+Place PlaceOf(const Workload& workload, const Ceilings& ceilings) {
+  const Cost cost = CostOf(workload);
+  const Roofs roofs = RoofsFor(ceilings, cost);
+  const Floors floors = FloorsOf(cost, roofs);
+  Cost attention = cost;
+  std::erase_if(attention.operators,
+                [](const OperatorCost& entry) { return entry.op != Operator::kAttention; });
+  const Case& c = workload.work;
+  const double rows =
+      static_cast<double>(c.batch_size) * (ProducesTokens(c.phase) ? 1 : c.sequence_length);
+  return {{std::log(rows), 0.5 * std::log(workload.shape.width),
+           8 * FloorsOf(attention, roofs).sum() / floors.sum(), 4 * floors.overhead / floors.sum(),
+           std::array{0.0, 0.5, 2.0, 1.5}.at(static_cast<size_t>(c.phase))},
+          floors.sum()};
+}
+
+double Distance(const Place& a, const Place& b) {
+  double squares = 0;
+  for (size_t i = 0; i < a.position.size(); ++i)
+    squares += std::pow(a.position[i] - b.position[i], 2);
+  return std::sqrt(squares);
+}
+
+double Closeness(const Place& a, const Place& b) {
+  return std::pow(0.1 + std::pow(Distance(a, b), 2), -2);
+}
+
+// From all the others.
+double LogSlowdownAt(const Place& target, const std::vector<Place>& known) {
+  double sum = 0;
+  double weight = 0;
+  for (const Place& place : known) {
+    if (&place == &target) continue;
+    sum += Closeness(target, place) * place.log_slowdown;
+    weight += Closeness(target, place);
+  }
+  return sum / weight;
+}
+
+}  // namespace
+
+Prediction PredictFromCases(const Workload& target, const Ceilings& ceilings,
+                            const std::vector<MeasuredCase>& evidence) {
+  constexpr size_t kMostUsed = 200;
+  const Place wanted = PlaceOf(target, ceilings);
+  std::vector<Place> known;
+  std::vector<double> errors;
+  for (const MeasuredCase& measured : evidence) {
+    Place& place = known.emplace_back(PlaceOf(measured.workload, ceilings));
+    place.log_slowdown = std::log(measured.latency_s / place.floor_s);
+    errors.push_back(measured.relative_error / 1.96);
+  }
+  std::ranges::sort(known, {}, [&](const Place& place) { return Distance(wanted, place); });
+  known.resize(std::min(known.size(), kMostUsed));
+
+  double missed = 0;
+  if (known.size() > 1) {
+    for (const Place& place : known)
+      missed += std::pow(place.log_slowdown - LogSlowdownAt(place, known), 2) / known.size();
+  }
+  const double variance = missed + std::pow(Median(errors), 2) + std::pow(kDrift, 2) +
+                          std::pow(kErrorPerDistance * Distance(wanted, known.front()), 2) +
+                          std::pow(kErrorOfOneCase / known.size(), 2);
+  const double latency_s = wanted.floor_s * std::exp(LogSlowdownAt(wanted, known));
+  const double reach = std::exp(1.96 * std::sqrt(variance));
+  const Cost cost = CostOf(target);
+  return {latency_s,
+          {latency_s / reach, latency_s * reach},
+          wanted.floor_s,
+          Judge(cost, RoofsFor(ceilings, cost), latency_s).roof};
+}
+
+Prediction EstimateFromRoofs(const Workload& target, const Roofs& roofs) {
+  const Cost cost = CostOf(target);
+  const double floor_s = FloorsOf(cost, roofs).sum();
+  return {floor_s / 0.7, {floor_s, floor_s / 0.35}, floor_s, Judge(cost, roofs, floor_s).roof};
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <functional>
+
+#include "coordinator/analysis/result_row.h"
+#include "ridgeline/v1/client.pb.h"
+
+namespace ridgeline {
+
+// Fetches what lies behind a row. Each call may cross the network.
+using ProvenanceSource = std::function<absl::StatusOr<v1::GetResultResponse>(const ResultRow&)>;
+
+using RowVisitor = std::function<absl::Status(const ResultRow&)>;
+
+// Gives each row of a query to the visitor, until that fails.
+using ResultSource = std::function<absl::Status(const v1::QueryResultsRequest&, const RowVisitor&)>;
+
+v1::QueryResultsRequest QueryOf(const v1::ResultFilter& filter);
+
+// Asks for the "ok" rows alone, and these columns or else all.
+v1::QueryResultsRequest GoodResultsOf(const v1::ResultFilter& filter,
+                                      const std::vector<std::string>& columns = {});
+
+absl::StatusOr<std::vector<ResultRow>> AllRows(const ResultSource& source,
+                                               const v1::QueryResultsRequest& request);
+
+}  // namespace ridgeline

@@ -1,0 +1,27 @@
+#include "coordinator/analysis/table.h"
+
+#include "common/spelling.h"
+#include "common/status.h"
+
+namespace ridgeline {
+
+absl::Status CheckColumnOf(const Table& table, const std::string& name) {
+  if (std::ranges::count(table.columns, name) > 0) return absl::OkStatus();
+  const std::vector<std::string_view> names(table.columns.begin(), table.columns.end());
+  return absl::InvalidArgumentError("there is no column '" + name + "'; " +
+                                    SuggestSpelling(name, names));
+}
+
+absl::Status SortTable(Table& table, const std::vector<v1::SortKey>& keys) {
+  for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
+    RETURN_IF_ERROR(CheckColumnOf(table, key->column()));
+    const size_t at = std::ranges::find(table.columns, key->column()) - table.columns.begin();
+    std::ranges::stable_sort(table.rows, [&](const auto& a, const auto& b) {
+      if (a[at].index() == 0 || b[at].index() == 0) return a[at].index() > b[at].index();
+      return key->descending() ? b[at] < a[at] : a[at] < b[at];
+    });
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <string>
+#include <vector>
+
+#include "coordinator/analysis/result_row.h"
+#include "ridgeline/v1/client.pb.h"
+
+namespace ridgeline {
+
+// Rows that are derived from results.
+struct Table {
+  std::vector<std::string> columns;
+  std::vector<std::vector<Cell>> rows;
+  std::vector<std::string> detail;  // Columns that a terminal can do without.
+  std::vector<std::string> notes;   // What a reader must know about the figures.
+
+  ResultRow RowAt(size_t index) const {
+    return {std::make_shared<std::vector<std::string>>(columns), rows[index]};
+  }
+};
+
+// InvalidArgument, with the nearest spelling, unless `name` is one of the columns.
+absl::Status CheckColumnOf(const Table& table, const std::string& name);
+
+// NULL comes last, and equal rows keep their order.
+absl::Status SortTable(Table& table, const std::vector<v1::SortKey>& keys);
+
+}  // namespace ridgeline

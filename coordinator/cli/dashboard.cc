@@ -1,0 +1,97 @@
+#include "coordinator/cli/dashboard.h"
+
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "common/checksum.h"
+#include "common/clock.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "coordinator/cli/connection.h"
+#include "coordinator/cli/status_table.h"
+#include "coordinator/report/page.h"
+#include "coordinator/report/report_data.h"
+#include "coordinator/scheduling/overview.h"
+
+namespace ridgeline {
+namespace {
+
+using Json = nlohmann::json;
+using Text = absl::StatusOr<std::string>;
+
+// Reuses an answer for four times as long as it took, so that open pages cannot keep a large
+// coordinator busy.
+std::function<Text()> Throttled(const std::function<Text()>& make) {
+  struct Cache {
+    std::mutex mutex;
+    Text text;
+    absl::Duration fresh_until;
+  };
+  return [make, cache = std::make_shared<Cache>()] {
+    const std::scoped_lock lock(cache->mutex);
+    if (const absl::Duration start = SystemClock().Monotonic(); start >= cache->fresh_until) {
+      cache->text = make();
+      cache->fresh_until = start + 5 * (SystemClock().Monotonic() - start);
+    }
+    return cache->text;
+  };
+}
+
+// Changes whenever the results do.
+std::string EditionOf(const v1::GetStatusResponse& status) {
+  std::string counts;
+  for (const v1::SweepStatus& sweep : status.sweeps())
+    absl::StrAppend(&counts, sweep.sweep_id(), OutcomeText(sweep), sweep.finished_at(), "\n");
+  return Sha256(counts);
+}
+
+Text LiveData(Connection& connection) {
+  constexpr int kRecentSweeps = 8;
+  ASSIGN_OR_RETURN(const v1::GetStatusResponse status, connection.GetStatus(""));
+  ASSIGN_OR_RETURN(const v1::ListAgentsResponse fleet, connection.ListAgents());
+  Json live = {{"edition", EditionOf(status)}, {"sweeps", Json::array()}, {"fleet", Json::array()}};
+  for (auto sweep = status.sweeps().rbegin(); sweep != status.sweeps().rend(); ++sweep) {
+    if (sweep->has_finished_at() && sweep - status.sweeps().rbegin() >= kRecentSweeps) continue;
+    live["sweeps"].push_back(
+        {{"id", sweep->sweep_id()},
+         {"name", Printable(sweep->name())},
+         {"state", sweep->state()},
+         {"progress", sweep->progress()},
+         {"cases", absl::StrCat(FinishedCases(*sweep), "/", sweep->total())},
+         {"left", sweep->has_seconds_left() ? HumanDuration(sweep->seconds_left()) : ""},
+         {"note",
+          Printable(sweep->activities().empty() ? OutcomeText(*sweep) + " " + sweep->reason()
+                                                : sweep->activities(0))}});
+  }
+  for (const v1::AgentStatus& agent : fleet.agents()) {
+    for (const v1::Device& device : agent.devices()) {
+      live["fleet"].push_back({{"agent", Printable(agent.host().agent())},
+                               {"device", Printable(device.name())},
+                               {"backend", Printable(device.backend())},
+                               {"state", StateOfDevice(agent, device)},
+                               {"last_contact", agent.last_contact()},
+                               {"note", Printable(device.unusable())}});
+    }
+  }
+  return live.dump();
+}
+
+Text ResultsData(Connection& connection) {
+  ASSIGN_OR_RETURN(const v1::GetStatusResponse status, connection.GetStatus(""));
+  ASSIGN_OR_RETURN(
+      const std::string report,
+      ReportData({}, connection.Results(), connection.Provenance(), SystemClock().Now()));
+  return absl::StrCat(R"({"edition": ")", EditionOf(status), R"(", "report": )", report, "}");
+}
+
+}  // namespace
+
+std::vector<Route> DashboardRoutes(Server& server) {
+  return {{"/", "text/html; charset=utf-8", []() -> Text { return ReportPage("null"); }},
+          {"/live.json", "application/json",
+           Throttled([&server] { return LiveData(*Connection::To(server)); })},
+          {"/results.json", "application/json",
+           Throttled([&server] { return ResultsData(*Connection::To(server)); })}};
+}
+
+}  // namespace ridgeline

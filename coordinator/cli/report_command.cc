@@ -1,0 +1,35 @@
+#include <iostream>
+
+#include "common/clock.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "coordinator/cli/connection.h"
+#include "coordinator/cli/filters.h"
+#include "coordinator/cli/output_file.h"
+#include "coordinator/report/page.h"
+#include "coordinator/report/report_data.h"
+
+namespace ridgeline {
+
+absl::Status WriteReport(const Endpoint& endpoint, const FilterFlags& filters,
+                         const std::string& file) {
+  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
+  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
+  v1::QueryResultsRequest any = QueryOf(filter);
+  any.set_limit(1);
+  ASSIGN_OR_RETURN(const std::vector<ResultRow> found, AllRows(connection->Results(), any));
+  if (found.empty())
+    return absl::FailedPreconditionError(
+        "no results match; `coordinator query` shows what there is");
+  ASSIGN_OR_RETURN(
+      const std::string data,
+      ReportData(filter, connection->Results(), connection->Provenance(), SystemClock().Now()));
+  RETURN_IF_ERROR(WriteOutput(file, [&](std::ostream& out) {
+    out << ReportPage(data);
+    return absl::OkStatus();
+  }));
+  std::cerr << "Wrote " << Printable(file) << ". It opens in a browser, and needs no network.\n";
+  return absl::OkStatus();
+}
+
+}  // namespace ridgeline

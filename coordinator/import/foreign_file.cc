@@ -1,0 +1,246 @@
+#include "coordinator/import/foreign_file.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <cmath>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "common/checksum.h"
+#include "common/conversions.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "coordinator/import/formats.h"
+#include "coordinator/sweep/line_error.h"
+#include "coordinator/sweep/text_file.h"
+#include "runner/gpt2/cost_model.h"
+#include "runner/measure/statistics.h"
+#include "storage/columns.h"
+#include "storage/results.h"
+
+namespace ridgeline {
+namespace {
+
+// The length of the object that `text` starts with, or 0 if it never ends.
+size_t ObjectLength(std::string_view text, int64_t line) {
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (quoted && text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      quoted = !quoted;
+    } else if (!quoted && (text[i] == '{' || text[i] == '[') && ++depth > 64) {
+      throw LineError(line, "the JSON is nested too deeply to be a benchmark's");
+    } else if (!quoted && (text[i] == '}' || text[i] == ']') && --depth == 0) {
+      return i + 1;
+    }
+  }
+  return 0;
+}
+
+// The objects of a JSON file, array or JSON lines, among any log lines. llama-bench leaves its
+// array open when it fails, and what it had finished is good.
+JsonObjects FindObjects(std::string_view text, std::vector<std::string>& notes) {
+  JsonObjects objects;
+  int64_t line = 1;
+  int64_t skipped = 0;
+  bool in_array = false;
+  for (size_t length = 0; !text.empty();
+       line += std::ranges::count(text.substr(0, length), '\n'), text.remove_prefix(length)) {
+    length = std::min(text.find_first_not_of(" \t\n[],"), text.size());
+    in_array = in_array || text.substr(0, length).find('[') != std::string_view::npos;
+    if (length > 0) continue;
+    if (text[0] != '{') {
+      length = std::min(text.find('\n'), text.size());
+      if (text.substr(0, length).find("\"avg_ts\"") != std::string_view::npos)
+        throw LineError(line, "a test is mixed up with other output; mend the line, or remove it");
+      ++skipped;
+      continue;
+    }
+    length = ObjectLength(text, line);
+    if (length == 0 && in_array && !objects.empty() &&
+        text.find('{', 1) == std::string_view::npos) {
+      notes.push_back(
+          absl::StrCat("the test from line ", line, " on is cut short, and was left out"));
+      break;
+    }
+    nlohmann::json object =
+        nlohmann::json::parse(text.substr(0, length), nullptr, /*allow_exceptions=*/false);
+    if (object.is_discarded())
+      throw LineError(
+          line, "the JSON object that starts here is broken or cut short; mend it, or remove it");
+    objects.emplace_back(line, std::move(object));
+  }
+  if (skipped > 0) notes.push_back("skipped " + Counted(skipped, "log line"));
+  return objects;
+}
+
+ForeignFile ReadAnyFormat(std::string_view text) {
+  if (auto file = ReadStudyTable(text)) return *std::move(file);
+  if (auto file = ReadLlamaBenchTable(text)) return *std::move(file);
+  std::vector<std::string> notes;
+  const JsonObjects objects = FindObjects(text, notes);
+  const auto has_any = [&](std::initializer_list<const char*> keys) {
+    return !objects.empty() && std::ranges::any_of(keys, [&](const char* key) {
+      return objects.front().second.contains(key);
+    });
+  };
+  if (!has_any({"avg_ts", "report", "forward", "prefill"})) {
+    throw LineError(
+        1,
+        "this is no export of Ridgeline's, output of llama-bench, benchmark.json of "
+        "optimum-benchmark, or table with the headings sequence_length, batch_size and latency_s");
+  }
+  ForeignFile file =
+      has_any({"avg_ts"}) ? ReadLlamaBenchJson(objects) : ReadOptimumBenchmark(objects);
+  file.notes = notes;
+  return file;
+}
+
+void AddTimes(ForeignRow& row) {
+  if (row.samples.empty()) {
+    row.cells["latency_s"] = row.cells["latency_mean_s"];
+    row.flags.emplace_back("mean-only");
+    return;
+  }
+  std::vector<Sample> samples;
+  samples.reserve(row.samples.size());
+  for (const double seconds : row.samples) samples.push_back({.latency_s = seconds});
+  const Summary summary = Summarize(samples);
+  row.cells.insert({{"samples", std::ssize(samples)},
+                    {"latency_s", summary.median},
+                    {"latency_p90_s", CellOf(summary.p90)},
+                    {"latency_p99_s", CellOf(summary.p99)}});
+}
+
+// Only where the tool is known to do the work that the cost model counts. Others' forward passes
+// may lack the head, and their prefills compute more logits than the last.
+void AddCost(const Shape& shape, const std::string& source, ForeignRow& row) {
+  const std::string phase = ExactText(row.cells["phase"]);
+  const auto* latency_s = std::get_if<double>(&row.cells["latency_s"]);
+  if (latency_s == nullptr ||
+      (source != "study-csv" &&
+       (phase != "decode" || ExactText(row.cells["kernels"]).starts_with("num_beams"))))
+    return;
+  const auto count = [&](const char* column) {
+    return row.cells[column].index() == 0 ? 0 : std::get<int64_t>(row.cells[column]);
+  };
+  const Case c{ParsePhase(phase), count("sequence_length"), count("batch_size"),
+               count("new_tokens")};
+  const std::string precision = ExactText(row.cells["precision"]);
+  const bool sized =
+      row.cells["quantization"].index() == 0 && std::ranges::count(kPrecisionNames, precision) > 0;
+  const Cost cost = CostOf(shape, sized ? ParsePrecision(precision) : Precision::kFp32, c);
+  if (cost.flops() > 1e18)
+    throw LineError(row.line, "no run is that large; check sequence_length and batch_size");
+  row.cells.insert({{"flops", int64_t{std::llround(cost.flops())}},
+                    {"gflops_per_sec", cost.flops() / *latency_s / 1e9}});
+  if (!sized) return;
+  row.cells.insert({{"bytes", int64_t{std::llround(cost.bytes())}},
+                    {"intensity", cost.flops() / cost.bytes()},
+                    {"gbytes_per_sec", cost.bytes() / *latency_s / 1e9}});
+}
+
+void Complete(ForeignFile& file, const ImportHints& hints) {
+  std::set<std::string> overruled;
+  for (ForeignRow& row : file.rows) {
+    for (const auto& [column, hint] :
+         {std::pair("model", hints.model), std::pair("device_name", hints.device_name)}) {
+      Cell& cell = row.cells[column];
+      if (cell.index() == 0) cell = TextOrNull(ValidUtf8(hint));
+      if (!hint.empty() && cell != Cell(ValidUtf8(hint))) overruled.insert(column);
+    }
+    if (row.cells["model"].index() == 0)
+      throw LineError(row.line,
+                      "the row names no model; give one with --model, as in --model gpt2-small");
+    AddTimes(row);
+    if (const NamedModel* named = FindNamedModel(ExactText(row.cells["model"]))) {
+      row.cells["model"] = std::string(named->name);
+      row.cells["workload"] = "gpt2";
+      AddCost(named->shape, file.source, row);
+    }
+    std::ranges::sort(row.flags);
+    row.cells.insert({{"status", "ok"}, {"flags", TextOrNull(absl::StrJoin(row.flags, ","))}});
+  }
+  for (const std::string& column : overruled)
+    file.notes.push_back("its own " + column + " was kept, since a flag only fills gaps");
+}
+
+// From what was measured alone, to six digits, so that it outlasts a spreadsheet and later
+// releases.
+std::string Fingerprint(const std::string& source, const ForeignRow& row) {
+  std::string text = source;
+  for (const char* column :
+       {"model", "precision", "device_name", "backend", "threads", "measured_at", "phase",
+        "sequence_length", "batch_size", "new_tokens", "cached_tokens", "tokens_per_sec"}) {
+    const Cell cell = row.cells.contains(column) ? row.cells.at(column) : Cell();
+    const auto* real = std::get_if<double>(&cell);
+    absl::StrAppend(&text, "\n", real != nullptr ? absl::StrCat(*real) : ExactText(cell));
+  }
+  return Sha256(text).substr(0, 32);
+}
+
+}  // namespace
+
+absl::StatusOr<ForeignFile> ReadForeignFile(std::string_view bytes, const std::string& name,
+                                            const ImportHints& hints) {
+  if (bytes.starts_with("PK\3\4") || bytes.starts_with("\xD0\xCF\x11\xE0"))
+    return absl::InvalidArgumentError(name + " is a workbook or an archive; save the sheet as CSV");
+  if (bytes.starts_with("\x1F\x8B"))
+    return absl::InvalidArgumentError(name + " is compressed; unpack it with gunzip");
+  if (bytes.starts_with("SQLite format"))
+    return absl::InvalidArgumentError(name +
+                                      " is a database; run `coordinator export --db` on it first");
+  ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes, name));
+  try {
+    ForeignFile file = ReadAnyFormat(text);
+    if (file.rows.empty())
+      return absl::InvalidArgumentError(
+          name + " holds no result of a forward pass, prefill or decode; did the run finish?");
+    Complete(file, hints);
+    return file;
+  } catch (const LineError& error) {
+    return absl::InvalidArgumentError(absl::StrCat(name, ":", error.what()));
+  }
+}
+
+absl::Status SendForeignFile(const ForeignFile& file, const std::string& name,
+                             const RecordSink& sink) {
+  std::map<std::string, int> repeats;
+  std::vector<std::string> keys;
+  for (const ForeignRow& row : file.rows) {
+    const std::string fingerprint = Fingerprint(file.source, row);
+    keys.push_back(absl::StrCat(fingerprint, "/", ++repeats[fingerprint]));
+  }
+  const std::vector<std::string> columns = storage::ColumnNames();
+  v1::Record record;
+  record.mutable_start()->mutable_columns()->Assign(columns.begin(), columns.end());
+  RETURN_IF_ERROR(sink(record));
+  v1::ExportedSweep& sweep = *record.mutable_sweep();
+  sweep.set_sweep_id(1);
+  sweep.set_uid(Sha256(absl::StrJoin(std::set(keys.begin(), keys.end()), " ")).substr(0, 32));
+  sweep.set_name(ValidUtf8(std::filesystem::path(name).stem().string()));
+  sweep.set_file_name(ValidUtf8(name));
+  sweep.set_source(file.source);
+  RETURN_IF_ERROR(sink(record));
+  for (int64_t i = 0; i < std::ssize(file.rows); ++i) {
+    std::map<std::string, Cell> cells = file.rows[i].cells;
+    cells.insert({{"sweep_id", int64_t{1}}, {"result_id", i + 1}});
+    record.Clear();
+    v1::ExportedResult& result = *record.mutable_result();
+    result.set_key(keys[i]);
+    for (const std::string& column : columns)
+      *result.mutable_row()->add_values() = storage::ValueOf(cells[column]);
+    for (const double seconds : file.rows[i].samples)
+      result.mutable_details()->add_samples()->set_latency_s(seconds);
+    RETURN_IF_ERROR(sink(record));
+  }
+  record.mutable_end()->set_results(std::ssize(file.rows));
+  return sink(record);
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/row_writer.h"
+#include "coordinator/import/record_sink.h"
+
+// Other tools' results.
+namespace ridgeline {
+
+struct ForeignRow {
+  int64_t line = 0;
+  std::map<std::string, Cell> cells;  // By the view's column. What the file does not say is absent.
+  std::vector<double> samples;        // Each as `latency_s` would be.
+  std::vector<std::string> flags;
+};
+
+struct ForeignFile {
+  std::string source;
+  std::vector<ForeignRow> rows;
+  std::vector<std::string> notes;  // For the person who imports it.
+};
+
+// What the user says of rows that do not say it themselves.
+struct ImportHints {
+  std::string model;
+  std::string device_name;
+};
+
+// Tells the format from the content, and completes the rows. `name` is for messages.
+// InvalidArgument: the message names the line.
+absl::StatusOr<ForeignFile> ReadForeignFile(std::string_view bytes, const std::string& name,
+                                            const ImportHints& hints);
+
+// Gives the sink the file as one sweep. Equal rows get equal keys, whatever file they came in.
+absl::Status SendForeignFile(const ForeignFile& file, const std::string& name,
+                             const RecordSink& sink);
+
+}  // namespace ridgeline

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "coordinator/import/foreign_file.h"
+#include "coordinator/import/text_table.h"
+
+// A reader for each tool. They throw LineError. A row has its tool's own `tokens_per_sec`, and any
+// mean in `latency_mean_s`.
+namespace ridgeline {
+
+// These give nothing if the text has no such table.
+std::optional<ForeignFile> ReadStudyTable(std::string_view text);
+std::optional<ForeignFile> ReadLlamaBenchTable(std::string_view text);
+
+// A JSON object, by the line that it starts on.
+using JsonObjects = std::vector<std::pair<int64_t, nlohmann::json>>;
+
+ForeignFile ReadLlamaBenchJson(const JsonObjects& tests);
+ForeignFile ReadOptimumBenchmark(const JsonObjects& benchmarks);
+
+}  // namespace ridgeline

@@ -1,0 +1,186 @@
+#include "coordinator/import/text_table.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "coordinator/sweep/line_error.h"
+
+namespace ridgeline {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+// Nothing if a quote is left open.
+std::optional<Cells> SplitCells(std::string_view line, char separator) {
+  Cells cells(1);
+  bool quoted = false;
+  for (size_t i = 0; i < line.size(); ++i) {
+    if (quoted && line.substr(i).starts_with("\"\"")) {
+      cells.back() += line[i++];
+    } else if (line[i] == '"' && (quoted || absl::StripAsciiWhitespace(cells.back()).empty())) {
+      quoted = !quoted;
+    } else if (line[i] == separator && !quoted) {
+      cells.emplace_back();
+    } else {
+      cells.back() += line[i];
+    }
+  }
+  for (std::string& cell : cells) absl::StripAsciiWhitespace(&cell);
+  return quoted ? std::nullopt : std::optional(cells);
+}
+
+Cells Headings(Cells cells) {
+  for (std::string& cell : cells)
+    cell = absl::StrReplaceAll(absl::AsciiStrToLower(cell),
+                               {{" ", "_"}, {"-", "_"}, {"(", ""}, {")", ""}});
+  return cells;
+}
+
+std::string WithoutSpacing(std::string_view text) {
+  return absl::StrReplaceAll(text,
+                             {{" ", ""}, {"'", ""}, {"’", ""}, {"\u202F", ""}, {"\u2009", ""}});
+}
+
+// As in "1.234": either a fraction or thousands.
+bool IsAmbiguous(const std::string& number) {
+  const size_t mark = number.find_first_of(".,");
+  return mark >= 1 && mark <= 3 && number.size() == mark + 4 && number[0] != '0' &&
+         std::ranges::count_if(number, absl::ascii_isdigit) + 1 == std::ssize(number);
+}
+
+// What a cell shows about the decimal mark, or 0.
+char MarkShownBy(std::string_view cell) {
+  const std::string number = WithoutSpacing(cell);
+  const size_t last = number.find_last_of(".,");
+  if (last == std::string::npos ||
+      number.find_first_not_of("0123456789.,eE+-") != std::string::npos || IsAmbiguous(number))
+    return 0;
+  return std::ranges::count(number, number[last]) == 1 ? number[last] : '\0';
+}
+
+void SettleDecimalMark(std::vector<Fields>& rows) {
+  std::set<char> marks;
+  for (const Fields& row : rows) {
+    for (const auto& [name, text] : row.values) marks.insert(MarkShownBy(text));
+  }
+  marks.erase(0);
+  for (Fields& row : rows) row.decimal_mark = marks.size() == 1 ? *marks.begin() : '\0';
+}
+
+// A mark that is not the decimal one must stand between groups of three digits.
+std::optional<double> ParseNumber(std::string number, char decimal_mark) {
+  const char group_mark = decimal_mark == ',' ? '.' : ',';
+  for (size_t at = 0; (at = number.find(group_mark)) != std::string::npos; number.erase(at, 1)) {
+    if (std::min(number.find_first_not_of("0123456789", at + 1), number.size()) != at + 4)
+      return std::nullopt;
+  }
+  std::ranges::replace(number, ',', '.');
+  double value = 0;
+  return absl::SimpleAtod(number, &value) && std::isfinite(value) ? std::optional(value)
+                                                                  : std::nullopt;
+}
+
+double NumberIn(const Fields& fields, const std::string& name, bool whole) {
+  if (!fields.Has(name))
+    throw LineError(fields.line, absl::StrCat(name, " is missing; fill it in, or remove the row"));
+  const std::string number = WithoutSpacing(fields.Text(name));
+  char mark = MarkShownBy(number);
+  if (mark == 0 && IsAmbiguous(number) && (fields.decimal_mark != 0 || !whole)) {
+    mark = fields.decimal_mark;
+    if (mark == 0)
+      throw LineError(fields.line, absl::StrCat(name, " '", number,
+                                                "' could be a fraction or thousands; save the file "
+                                                "with more decimals, and no thousands separators"));
+  }
+  if (mark == 0) mark = number.find('.') != std::string::npos ? ',' : '.';  // It has only groups.
+  if (const auto value = ParseNumber(number, mark)) return *value;
+  throw LineError(fields.line, absl::StrCat(name, " '", fields.Text(name),
+                                            "' is not a number; correct it, or remove the row"));
+}
+
+bool IsRule(const Cells& cells) {
+  return std::ranges::all_of(cells, [](const std::string& cell) {
+    return cell.find_first_not_of("-:") == std::string::npos;
+  });
+}
+
+std::vector<Fields> RowsUnder(const std::vector<std::string_view>& lines, size_t header,
+                              char separator) {
+  Cells headings = Headings(*SplitCells(lines[header], separator));
+  const std::string first_heading =
+      *std::ranges::find_if(headings, [](const std::string& heading) { return !heading.empty(); });
+  std::vector<Fields> rows;
+  for (size_t i = header + 1; i < lines.size(); ++i) {
+    Fields row{.line = static_cast<int64_t>(i) + 1};
+    // Logs stand between the rows of a Markdown table.
+    if (separator == '|' && !absl::StripLeadingAsciiWhitespace(lines[i]).starts_with('|')) continue;
+    const std::optional<Cells> cells = SplitCells(lines[i], separator);
+    if (!cells) throw LineError(row.line, "a quote is not closed; is the file cut short?");
+    if (IsRule(*cells)) continue;
+    // Another run's table may follow, with other columns.
+    if (std::ranges::count(Headings(*cells), first_heading) > 0) {
+      headings = Headings(*cells);
+      continue;
+    }
+    for (size_t column = 0; column < cells->size(); ++column) {
+      if ((*cells)[column].empty()) continue;
+      if (column >= headings.size())
+        throw LineError(row.line,
+                        "it has more cells than there are headings; quote any that holds the "
+                        "separator, as a decimal comma does");
+      if (!headings[column].empty() &&
+          !row.values.emplace(headings[column], (*cells)[column]).second) {
+        throw LineError(row.line,
+                        absl::StrCat("two columns are headed ", headings[column], "; remove one"));
+      }
+    }
+    rows.push_back(std::move(row));
+  }
+  SettleDecimalMark(rows);
+  return rows;
+}
+
+}  // namespace
+
+std::string Fields::Text(const std::string& name) const { return Has(name) ? values.at(name) : ""; }
+
+double Fields::Positive(const std::string& name) const {
+  const double value = NumberIn(*this, name, /*whole=*/false);
+  if (value > 0) return value;
+  throw LineError(line,
+                  absl::StrCat(name, " (", Text(name),
+                               ") must be above zero; was it rounded? Import the original file"));
+}
+
+int64_t Fields::Whole(const std::string& name, int64_t least) const {
+  const double value = NumberIn(*this, name, /*whole=*/true);
+  if (value >= least && value < 1e15 && value == std::floor(value))
+    return static_cast<int64_t>(value);
+  throw LineError(line, absl::StrCat(name, " (", Text(name), ") must be a whole number from ",
+                                     least, " up; correct it"));
+}
+
+std::optional<std::vector<Fields>> FindTable(std::string_view text,
+                                             const std::vector<std::string>& required) {
+  constexpr size_t kLongestPreamble = 2000;
+  const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
+  for (size_t i = 0; i < std::min(lines.size(), kLongestPreamble); ++i) {
+    for (const char separator : {',', ';', '\t', '|'}) {
+      const Cells headings = Headings(SplitCells(lines[i], separator).value_or(Cells()));
+      if (std::ranges::all_of(required, [&](const std::string& name) {
+            return std::ranges::count(headings, name) > 0;
+          }))
+        return RowsUnder(lines, i, separator);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace ridgeline

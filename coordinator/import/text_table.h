@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ridgeline {
+
+// Named values as text. Its getters throw LineError.
+struct Fields {
+  int64_t line = 0;
+  std::map<std::string, std::string> values;  // Trimmed, and never empty.
+  char decimal_mark = '.';                    // 0 if the file leaves it open.
+
+  bool Has(const std::string& name) const { return values.contains(name); }
+  // Empty if it is absent.
+  std::string Text(const std::string& name) const;
+  double Positive(const std::string& name) const;
+  int64_t Whole(const std::string& name, int64_t least) const;
+};
+
+// The rows under the first line that has all the `required` headings, as a spreadsheet or Markdown
+// may have left them: with commas, semicolons, tabs or bars between cells, any letter case, and
+// titles or empty rows around. Headings come out as in "batch_size". Nothing if no line has them.
+std::optional<std::vector<Fields>> FindTable(std::string_view text,
+                                             const std::vector<std::string>& required);
+
+}  // namespace ridgeline

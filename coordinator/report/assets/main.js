@@ -1,0 +1,136 @@
+// The page: filters and lists and, on the dashboard, polling.
+
+const MOST_LISTED = 300;
+const byId = (id) => document.getElementById(id);
+const figures = CHARTS.map((chart) => new Figure(chart));
+const filters = {};  // Only those that are set.
+let report = JSON.parse(byId("data").textContent);
+
+function shortNames(devices) {
+  const names = new Map();
+  const taken = new Set();
+  for (const { device, device_name, agent, backend, device_kind, sweep_name } of devices) {
+    const where = device_kind === "software" ? "software" : backend !== "cpu" && backend;
+    const base = [clipped(device_name ?? "unnamed", 22), where, clipped(agent ?? sweep_name, 16)].filter(Boolean).join(" · ");
+    let name = base;
+    for (let count = 2; taken.has(name); ++count) name = `${base} #${count}`;
+    taken.add(name);
+    names.set(device, name);
+  }
+  return names;
+}
+
+function viewOf() {
+  const passes = (row) => Object.entries(filters).every(([column, value]) => !(column in row) || row[column] === value);
+  const { device, ...slice } = filters;
+  const isChosen = (ranking) => ["model", "phase", "precision"].every((column) => ranking.slice[column] === slice[column]);
+  const names = shortNames(report.devices);
+  const order = new Map([...names.keys()].map((name, index) => [name, index]));
+  const digests = groupBy(report.cases.filter((row) => row.model_digest), (row) => row.model + row.weights);
+  const view = {
+    ranking: (report.rankings.find(isChosen)?.rows ?? []).filter(passes),
+    short: (row) => names.get(row.device) ?? row.device,
+    index: (row) => order.get(row.device) ?? order.size,
+    ambiguous: new Set([...digests].filter(([, rows]) => rows.some((row) => row.model_digest !== rows[0].model_digest)).map(([key]) => key)),
+    narrow: innerWidth < 600,
+  };
+  for (const list of ["cases", "operators", "history", "failures", "explanations"]) view[list] = report[list].filter(passes);
+  view.devices = report.devices.filter((row) => device === undefined || row.device === device);
+  return view;
+}
+
+function showFilters() {
+  const rows = [...report.cases, ...report.failures];
+  byId("filters").replaceChildren(...["device", "model", "phase", "precision"].map((column) => {
+    const values = distinct(rows.map((row) => row[column])).sort(ascending);
+    if (!values.includes(filters[column])) delete filters[column];
+    const options = [[undefined, "All"], ...values.map((value) => [value, value ?? "unknown"])];
+    return select(column[0].toUpperCase() + column.slice(1), options, filters[column], (value) => {
+      if (value === undefined) delete filters[column];
+      else filters[column] = value;
+      showFiltered();
+    });
+  }));
+}
+
+// Keeps open what the reader has opened.
+function showFolds(id, folds) {
+  const open = new Set([...byId(id).querySelectorAll("[open] > summary")].map((summary) => summary.textContent));
+  byId(id).replaceChildren(...folds.slice(0, MOST_LISTED).map(([title, body]) =>
+    element("details", { open: open.has(title) || folds.length === 1 }, element("summary", {}, title), body)));
+  if (folds.length > MOST_LISTED) byId(id).append(note(`And ${folds.length - MOST_LISTED} more; choose a device above.`));
+}
+
+function showFailures(failures) {
+  const reasons = [...groupBy(failures, (row) => JSON.stringify([row.device, row.model, row.precision, row.status, row.error])).values()];
+  const rows = reasons.map((own) => [own[0].device, `${own[0].model}, ${own[0].precision}: ${clipped(own.map((row) => row.work).join(", "), 120)}`,
+                                     `${own.length} ${own[0].status}`, own[0].error]);
+  byId("failures").replaceChildren(rows.length ? table(["Device", "Cases", "Status", "Reason"], rows) : note("None."));
+}
+
+async function showFiltered() {
+  delete document.body.dataset.drawn;
+  const view = viewOf();
+  showFolds("explanations", view.explanations.map(({ heading, findings }) => [heading, element("ul", {}, ...findings.map((text) => element("li", {}, text)))]));
+  showFolds("devices", view.devices.map(({ device, device_kind, backend, driver, engine_version, memory, labels, source, facts }) => {
+    const known = Object.entries({ kind: device_kind, backend, driver, engine: engine_version, memory, labels, source, ...facts }).filter(([, value]) => value);
+    return [device, table([], known.map(([name, value]) => [name.replaceAll("_", " "), value]))];
+  }));
+  showFailures(view.failures);
+  await Promise.all(figures.map((figure) => figure.show(view)));
+  document.body.dataset.drawn = "";
+}
+
+function showReport() {
+  byId("made").textContent = report.made;
+  byId("method").textContent = report.method;
+  const headlines = report.headlines.length ? report.headlines : ["There are no results yet; `coordinator submit` runs a sweep."];
+  byId("headlines").replaceChildren(...headlines.map((text) => element("li", {}, text)));
+  showFilters();
+  return showFiltered();
+}
+
+function showLive({ sweeps, fleet }) {
+  const replace = (id, ...nodes) => {
+    const { scrollTop = 0, scrollLeft = 0 } = byId(id).querySelector(".scroll") ?? {};
+    byId(id).replaceChildren(...nodes);
+    byId(id).querySelector(".scroll")?.scrollTo(scrollLeft, scrollTop);
+  };
+  byId("live").hidden = false;
+  replace("sweeps", !sweeps.length ? note("None yet.") : table(["Id", "Name", "State", "Progress", "Cases", "Left", ""],
+    sweeps.map((sweep) => [String(sweep.id), sweep.name, sweep.state, element("progress", { value: sweep.progress }), sweep.cases, sweep.left, sweep.note])));
+  const states = [...groupBy(fleet, (row) => row.state)].map(([state, rows]) => `${rows.length} ${state}`).join(", ");
+  replace("fleet", note(states || "No agent has registered."), ...(!fleet.length ? [] : [table(["Agent", "Device", "Back end", "State", "Last contact", ""],
+    fleet.slice(0, MOST_LISTED).map((row) => [row.agent, row.device, row.backend, row.state, new Date(row.last_contact).toLocaleString(), row.note]))]));
+}
+
+async function poll(edition) {
+  const get = async (path) => {
+    // Without the origin, a password in the page's own address would make fetch refuse.
+    const response = await fetch(location.origin + location.pathname.replace(/[^/]*$/, path));
+    if (!response.ok) throw new Error(await response.text());
+    return response.json();
+  };
+  try {
+    const live = await get("live.json");
+    showLive(live);
+    // Redrawing would close an open list.
+    if (live.edition !== edition && !document.querySelector("select:focus:hover")) {
+      ({ edition, report } = await get("results.json"));
+      await showReport();
+    }
+    byId("made").textContent = "Live. " + report.made;
+  } catch (error) {
+    byId("made").textContent = "Not live: " + error.message;
+  }
+  setTimeout(poll, 2000, edition);
+}
+
+byId("charts").append(...figures.map((figure) => figure.node));
+let drawnWidth = innerWidth;
+addEventListener("resize", () => {
+  if (report && drawnWidth !== innerWidth) showFiltered();
+  drawnWidth = innerWidth;
+});
+if (report) showReport();
+else poll();

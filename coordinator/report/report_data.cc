@@ -1,0 +1,214 @@
+#include "coordinator/report/report_data.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "common/clock.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "common/version.h"
+#include "coordinator/analysis/aggregates.h"
+#include "coordinator/analysis/explanation_text.h"
+#include "coordinator/analysis/row_text.h"
+#include "coordinator/analysis/scaling.h"
+#include "coordinator/report/report_text.h"
+#include "storage/columns.h"
+
+namespace ridgeline {
+namespace {
+
+using Json = nlohmann::json;
+using Names = std::vector<std::string>;
+using Rows = std::vector<ResultRow>;
+
+// What a browser still draws at ease.
+constexpr int64_t kMostCases = 20'000;
+
+// The page filters by these, and by device.
+const Names kSlice = {"model", "phase", "precision"};
+
+Json JsonOf(const Cell& cell) {
+  if (const auto* text = std::get_if<std::string>(&cell)) return Printable(*text);
+  if (const auto* real = std::get_if<double>(&cell)) return *real;
+  return cell.index() == 0 ? Json() : Json(std::get<int64_t>(cell));
+}
+
+// With its device and slice.
+Json JsonOf(const ResultRow& row, const Names& columns) {
+  Json object = {{"device", DeviceText(row)}};
+  for (const Names& names : {kSlice, columns}) {
+    for (const std::string& column : names) object[column] = JsonOf(row.At(column));
+  }
+  return object;
+}
+
+absl::StatusOr<Rows> Newest(const ResultSource& source, v1::QueryResultsRequest request) {
+  request.set_latest(true);
+  request.set_limit(kMostCases);
+  v1::SortKey& newest = *request.add_sort();
+  newest.set_column("measured_at");
+  newest.set_descending(true);
+  return AllRows(source, request);
+}
+
+Table RankingOf(const Rows& rows) {
+  Observations observations;
+  for (const ResultRow& row : rows) observations.Add(row);
+  return Rank(observations, Contender::kDevice);
+}
+
+// One for every choice of the page's filters, in which a column is absent if it is not filtered by.
+Json Rankings(const Rows& rows) {
+  Json rankings = Json::array();
+  for (unsigned chosen = 0; chosen < 1U << kSlice.size(); ++chosen) {
+    Names columns;
+    for (size_t i = 0; i < kSlice.size(); ++i) {
+      if ((chosen >> i & 1) != 0) columns.push_back(kSlice[i]);
+    }
+    for (const Rows& slice : GroupRows(rows, columns)) {
+      Json& ranking = rankings.emplace_back(Json{{"slice", Json::object()}});
+      for (const std::string& column : columns)
+        ranking["slice"][column] = JsonOf(slice.front().At(column));
+      const Table table = RankingOf(slice);
+      for (const std::vector<Cell>& cells : table.rows) {
+        Json& row = ranking["rows"].emplace_back();
+        for (size_t i = 0; i < cells.size(); ++i) row[table.columns[i]] = JsonOf(cells[i]);
+      }
+    }
+  }
+  return rankings;
+}
+
+// For each sweep and slice, the logarithms of its rates over those of the newest results.
+absl::StatusOr<Json> History(const v1::ResultFilter& filter, const ResultSource& source,
+                             const Rows& newest) {
+  Names key = storage::ColumnNames(storage::Column::Of::kCase);
+  key.emplace_back("device_id");
+  std::map<std::vector<Cell>, double> rates;
+  for (const ResultRow& row : newest) rates[row.Select(key)] = *row.Number("tokens_per_sec");
+  Names columns = {"sweep_id",       "sweep_name",  "measured_at", "driver",
+                   "engine_version", "device_name", "device_kind", "tokens_per_sec"};
+  columns.insert(columns.end(), key.begin(), key.end());
+  v1::QueryResultsRequest request = GoodResultsOf(filter, columns);
+  request.add_sort()->set_column("result_id");
+  std::map<std::vector<Cell>, Json> points;
+  RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {
+    const auto rate = rates.find(row.Select(key));
+    if (rate == rates.end() || row.Text("device_id").empty()) return absl::OkStatus();
+    Json& point = points[row.Select(std::array{"device_id", "sweep_id", "driver", "engine_version",
+                                               "model", "phase", "precision"})];
+    if (point.is_null())
+      point = JsonOf(row, {"sweep_id", "sweep_name", "measured_at", "driver", "engine_version"});
+    point["cases"] = point.value("cases", 0) + 1;
+    point["log_sum"] =
+        point.value("log_sum", 0.0) + std::log(*row.Number("tokens_per_sec") / rate->second);
+    return absl::OkStatus();
+  }));
+  Json history = Json::array();
+  for (auto& [name, point] : points) history.push_back(std::move(point));
+  return history;
+}
+
+absl::StatusOr<Json> Devices(const Rows& rows, const ProvenanceSource& provenance) {
+  std::map<std::string, const ResultRow*> newest;
+  for (const ResultRow& row : rows) newest.emplace(DeviceText(row), &row);
+  Json devices = Json::array();
+  for (const auto& [text, row] : newest) {
+    Json& device = devices.emplace_back(
+        JsonOf(*row, {"device_name", "agent", "backend", "device_kind", "driver", "engine_version",
+                      "labels", "source", "sweep_name"}));
+    ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(*row));
+    device["memory"] = result.device().has_memory_bytes()
+                           ? Json(HumanBytes(result.device().memory_bytes()))
+                           : Json();
+    device["facts"] = Json::object();
+    for (const auto* facts : {&result.device().facts(), &result.host().facts()}) {
+      for (const auto& [name, value] : *facts) device["facts"][Printable(name)] = Printable(value);
+    }
+  }
+  return devices;
+}
+
+absl::Status AddExplanations(const Rows& rows, const ProvenanceSource& provenance, Json& data) {
+  ASSIGN_OR_RETURN(const std::vector<Explanation> explanations, ExplainRows(rows, provenance));
+  for (const Explanation& explanation : explanations) {
+    Json& entry = data["explanations"].emplace_back(JsonOf(explanation.smallest().row, {}));
+    entry.update({{"heading", explanation.Heading()}, {"findings", Findings(explanation)}});
+    for (const ProfiledCase& profile : explanation.profiles) {
+      for (const v1::OperatorProfile& op : profile.operators) {
+        Json& timed = data["operators"].emplace_back(JsonOf(profile.row, {"result_id"}));
+        timed.update({{"setup", SetupText(profile.row)},
+                      {"work", WorkText(profile.row)},
+                      {"operator", Printable(op.name())},
+                      {"seconds", op.seconds()},
+                      {"bound", Printable(op.bound())}});
+      }
+    }
+  }
+  for (const ScalingStudy& study : StudyScaling(rows)) {
+    Json& entry = data["explanations"].emplace_back(JsonOf(study.series.front().rows.front(), {}));
+    entry.update({{"heading", study.Heading()}, {"findings", study.findings}});
+    if (study.series.size() > 1) entry.erase("model");
+    if (study.fits.empty()) continue;
+    data["headlines"].push_back(
+        absl::StrCat(study.Heading(), ". The scaling fits ",
+                     study.fits == "compute" ? "a compute ceiling." : "the streaming of weights."));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const ResultSource& source,
+                                       const ProvenanceSource& provenance, absl::Time now) {
+  ASSIGN_OR_RETURN(const Rows good, Newest(source, GoodResultsOf(filter)));
+  ASSIGN_OR_RETURN(Rows failed, Newest(source, QueryOf(filter)));
+  std::erase_if(failed, [](const ResultRow& row) { return row.ok(); });
+
+  Json data = {{"made", absl::StrCat("Ridgeline ", Version(), ", ", FormatUtc(now).substr(0, 10))},
+               {"headlines", Headlines(good, RankingOf(good), std::ssize(failed))},
+               {"method", MethodText(good)},
+               {"rankings", Rankings(good)}};
+  for (const char* list : {"cases", "failures", "explanations", "operators"})
+    data[list] = Json::array();
+  if (std::ssize(good) == kMostCases)
+    data["headlines"].push_back(absl::StrCat(
+        "Only the newest ", kMostCases, " cases are shown; `coordinator report` takes filters."));
+  for (const ResultRow& row : good) {
+    data["cases"].push_back(JsonOf(row, {"weights",
+                                         "model_digest",
+                                         "quantization",
+                                         "kernels",
+                                         "threads",
+                                         "sequence_length",
+                                         "batch_size",
+                                         "new_tokens",
+                                         "cached_tokens",
+                                         "flags",
+                                         "latency_s",
+                                         "latency_low_s",
+                                         "latency_high_s",
+                                         "tokens_per_sec",
+                                         "intensity",
+                                         "gflops_per_sec",
+                                         "peak_gflops_per_sec",
+                                         "peak_gbytes_per_sec",
+                                         "roof_fraction",
+                                         "bound"}));
+  }
+  for (const ResultRow& row : failed) {
+    data["failures"].emplace_back(JsonOf(row, {"sweep_name", "status", "error"}))["work"] =
+        WorkText(row);
+  }
+  Rows all = good;
+  all.insert(all.end(), failed.begin(), failed.end());
+  ASSIGN_OR_RETURN(data["devices"], Devices(all, provenance));
+  ASSIGN_OR_RETURN(data["history"], History(filter, source, good));
+  RETURN_IF_ERROR(AddExplanations(good, provenance, data));
+  return data.dump();
+}
+
+}  // namespace ridgeline

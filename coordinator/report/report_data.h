@@ -1,0 +1,16 @@
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <string>
+
+#include "coordinator/analysis/result_source.h"
+
+namespace ridgeline {
+
+// All that the page in assets/ shows of the matching results, as a JSON object. Every figure and
+// sentence comes from here; the page only selects and draws.
+absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const ResultSource& source,
+                                       const ProvenanceSource& provenance, absl::Time now);
+
+}  // namespace ridgeline

@@ -1,0 +1,183 @@
+#include "coordinator/report/report_text.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include <set>
+
+#include "common/text.h"
+#include "coordinator/analysis/row_text.h"
+
+namespace ridgeline {
+namespace {
+
+using absl::StrCat;
+using Rows = std::vector<ResultRow>;
+
+Rows Where(const Rows& rows, const std::function<bool(const ResultRow&)>& passes) {
+  Rows kept;
+  std::ranges::copy_if(rows, std::back_inserter(kept), passes);
+  return kept;
+}
+
+// "a, b and c"
+std::string Listed(const Rows& rows, const char* column) {
+  constexpr size_t kMost = 6;
+  std::set<std::string> values;
+  for (const ResultRow& row : rows) values.insert(Printable(row.Text(column)));
+  values.erase("");
+  std::vector<std::string> parts(values.begin(),
+                                 std::next(values.begin(), std::min(values.size(), kMost)));
+  if (values.size() > kMost) parts.push_back(StrCat(values.size() - kMost, " more"));
+  if (parts.size() < 2) return absl::StrJoin(parts, "");
+  return StrCat(absl::StrJoin(parts.begin(), parts.end() - 1, ", "), " and ", parts.back());
+}
+
+// The rows must all have it.
+std::string Span(const Rows& rows, const char* column,
+                 const std::function<std::string(double)>& show) {
+  const auto [least, most] =
+      std::ranges::minmax(rows, {}, [&](const ResultRow& row) { return row.Number(column); });
+  const std::string low = show(least.Number(column).value_or(0));
+  const std::string high = show(most.Number(column).value_or(0));
+  return low == high ? low : StrCat(low, " to ", high);
+}
+
+std::vector<std::string> RankingHeadlines(const Table& ranking) {
+  Rows all;
+  for (size_t i = 0; i < ranking.rows.size(); ++i) all.push_back(ranking.RowAt(i));
+  const Rows league = Where(all, [](const ResultRow& row) { return row.Count("league") == 1; });
+  if (league.size() < 2) return {};
+  const auto name = [&](const ResultRow& row) {
+    const bool repeated =
+        std::ranges::count(league, row.Text("device"),
+                           [](const ResultRow& other) { return other.Text("device"); }) > 1;
+    if (!repeated) return row.Text("device");
+    return Printable(
+        StrCat(row.Text("device"), " with ", row.Text("kernels"), " kernels",
+               row.Count("threads") > 0 ? " on " + Counted(row.Count("threads"), "thread") : ""));
+  };
+  const auto lead_over = [&](const ResultRow& row) {
+    return absl::StrFormat("%.2f× as fast as %s", 1 / row.Number("of_best").value_or(1), name(row));
+  };
+  std::vector<std::string> headlines = {StrCat(
+      name(league[0]), " is the fastest over ",
+      Counted(league[0].Count("shared_cases"), "shared case"), ": ", lead_over(league[1]),
+      league.size() > 2 ? ", and " + lead_over(league.back()) : "", ".",
+      league.size() < all.size() ? " Devices that did not run those cases are ranked apart." : "")};
+  for (const Rows& scope : GroupRows(
+           Where(league,
+                 [](const ResultRow& row) { return row.Number("joules_per_token").has_value(); }),
+           std::array{"power_scope"})) {
+    if (scope.size() < 2) continue;
+    const ResultRow best = std::ranges::min(
+        scope, {}, [](const ResultRow& row) { return row.Number("joules_per_token"); });
+    headlines.push_back(StrCat(
+        "Of the ", scope.size(), " whose power is read at the ",
+        Printable(best.Text("power_scope")), ", ", name(best),
+        " takes the least energy: ", ThreeDigits(*best.Number("joules_per_token")), " J a token."));
+  }
+  return headlines;
+}
+
+std::string LimitHeadline(const Rows& phase) {
+  static const std::map<std::string, std::string> limits = {
+      {"compute", "compute"},
+      {"memory", "memory bandwidth"},
+      {"overhead", "the cost of launching kernels"},
+      {"mixed", "a mix of ceilings"},
+      {"software", "the software"}};
+  std::vector<Rows> bounds = GroupRows(phase, std::array{"bound"});
+  std::ranges::stable_sort(bounds, std::greater(), &Rows::size);
+  return StrCat("In ", Printable(phase.front().Text("phase")), ", the limit is ",
+                absl::StrJoin(bounds, "; ",
+                              [](std::string* text, const Rows& rows) {
+                                const std::string bound = rows.front().Text("bound");
+                                absl::StrAppend(
+                                    text,
+                                    limits.contains(bound) ? limits.at(bound) : Printable(bound),
+                                    " in ", Counted(std::ssize(rows), "case"), ", at ",
+                                    Span(rows, "roof_fraction", Percent), " of the roof");
+                              }),
+                ".");
+}
+
+}  // namespace
+
+std::vector<std::string> Headlines(const Rows& rows, const Table& ranking, int64_t failures) {
+  std::vector<std::string> headlines = RankingHeadlines(ranking);
+  if (!rows.empty()) {
+    const ResultRow best = std::ranges::max(
+        rows, {}, [](const ResultRow& row) { return row.Number("tokens_per_sec"); });
+    headlines.push_back(StrCat(
+        "The highest throughput is ", Shown(best, "tokens_per_sec", ThreeDigits), " tokens/s, in ",
+        WorkText(best), " of ", Printable(best.Text("model")), " on ", DeviceText(best), "."));
+  }
+  for (const Rows& phase : GroupRows(
+           Where(rows,
+                 [](const ResultRow& row) { return row.Number("roof_fraction").has_value(); }),
+           std::array{"phase"}))
+    headlines.push_back(LimitHeadline(phase));
+  const int64_t disturbed = std::ranges::count_if(rows, [](const ResultRow& row) {
+    return row.HasFlag("noisy") || row.HasFlag("contended") || row.HasFlag("throttled");
+  });
+  if (disturbed > 0)
+    headlines.push_back(StrCat("Noisy, contended or throttled: ", disturbed, " of ",
+                               Counted(std::ssize(rows), "case"), ". Trust those less."));
+  if (failures > 0)
+    headlines.push_back(StrCat("Without a result: ", Counted(failures, "case"),
+                               ", listed below with the reasons."));
+  return headlines;
+}
+
+std::string MethodText(const Rows& rows) {
+  const Rows own =
+      Where(rows, [](const ResultRow& row) { return row.Text("source") == "ridgeline"; });
+  const Rows imported =
+      Where(rows, [](const ResultRow& row) { return row.Text("source") != "ridgeline"; });
+  std::vector<std::string> sentences;
+  if (!own.empty()) {
+    const auto [first, last] =
+        std::ranges::minmax(own, {}, [](const ResultRow& row) { return row.Text("measured_at"); });
+    const std::string from = Printable(first.Text("measured_at").substr(0, 10));
+    const std::string to = Printable(last.Text("measured_at").substr(0, 10));
+    sentences.push_back(StrCat("Ridgeline ", Listed(own, "ridgeline_version"), " measured ",
+                               Counted(std::ssize(own), "case"), " of ", Listed(own, "model"),
+                               " with ", Listed(own, "weights"), " weights in ",
+                               Listed(own, "precision"), ", on ", Listed(own, "device_name"), ", ",
+                               from == to ? "on " + from : StrCat("from ", from, " to ", to),
+                               " (engines: ", Listed(own, "engine_version"), ")."));
+    sentences.push_back(
+        StrCat("Each latency is the median of ",
+               Span(own, "samples", [](double count) { return StrCat(count); }),
+               " timed runs, in wall time up to the device's synchronization and without loading. "
+               "Cases were measured in interleaved rounds, and error bars are 95% intervals from "
+               "the rounds' medians, where there were at least six."));
+    const Rows checked =
+        Where(own, [](const ResultRow& row) { return row.Number("logit_error").has_value(); });
+    if (!checked.empty())
+      sentences.push_back(StrCat(
+          "Before timing, logits were compared with an engine-free reference pass; the relative "
+          "RMS error was ",
+          Span(checked, "logit_error", [](double error) { return absl::StrFormat("%.1e", error); }),
+          "."));
+    sentences.emplace_back(
+        "FLOPs and bytes are modelled for each operator, and the ceilings for FLOP/s, bandwidth "
+        "and kernel launches were measured on each device. A case is called software-bound below "
+        "half of its roof, and otherwise takes the name of the ceiling that sets two thirds of "
+        "it.");
+  }
+  if (!imported.empty())
+    sentences.push_back(StrCat(Counted(std::ssize(imported), "case"), " came from ",
+                               Listed(imported, "source"),
+                               ", by those tools' own methods; their rates are of mean latencies, "
+                               "and they have no measured ceilings."));
+  if (!rows.empty())
+    sentences.emplace_back(
+        "Each device counts with its newest good result of a case, and rankings are geometric "
+        "means over the cases that the devices share.");
+  return absl::StrJoin(sentences, " ");
+}
+
+}  // namespace ridgeline

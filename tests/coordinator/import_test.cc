@@ -1,0 +1,168 @@
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "coordinator/import/foreign_file.h"
+#include "tests/support/rows.h"
+
+namespace ridgeline {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using Json = nlohmann::json;
+
+// Each row's values in these columns, to six digits, or the error.
+std::vector<std::string> Read(const std::string& text, const std::string& columns,
+                              const ImportHints& hints = {.model = "gpt2"}) {
+  const absl::StatusOr<ForeignFile> file = ReadForeignFile(text, "f", hints);
+  if (!file.ok()) return {std::string(file.status().message())};
+  std::vector<std::string> lines;
+  for (const ForeignRow& row : file->rows) {
+    const std::vector<std::string> names = absl::StrSplit(columns, ' ');
+    lines.push_back(absl::StrJoin(
+        RowWith(row.cells).Select(names), "|", [](std::string* out, const Cell& cell) {
+          *out += cell.index() == 2 ? absl::StrCat(std::get<double>(cell)) : ExactText(cell);
+        }));
+  }
+  return lines;
+}
+
+const std::string kStudy =
+    "sequence_length,batch_size,latency_s,tokens_per_sec\r\n16,2,0.125,256.0\r\n256,8,1.6,1280."
+    "0\r\n";
+const std::string kShape = "model sequence_length batch_size latency_s tokens_per_sec";
+
+TEST(ImportTest, ReadsTheStudyAndLeavesTheRestUnknown) {
+  EXPECT_THAT(
+      Read(kStudy,
+           "phase precision flags latency_mean_s flops device_name samples threads measured_at")[1],
+      "forward|fp32|mean-only|1.6|515688628224||||");
+  EXPECT_THAT(Read(kStudy, kShape, {}),
+              ElementsAre(HasSubstr("f:2: the row names no model; give one with --model")));
+  EXPECT_THAT(Read("model,sequence_length,batch_size,latency_s\nbert,8,1,2\n",
+                   "model workload flops device_name", {"gpt2", "780M"}),
+              ElementsAre("bert|||780M"));
+}
+
+TEST(ImportTest, ReadsTheSameRowsAfterASpreadsheet) {
+  for (const std::string& text :
+       {kStudy,
+        std::string("\uFEFFMy run;;;\n;;;\nTokens per sec;Batch Size;SEQUENCE_LENGTH;Latency "
+                    "(s)\n256;2;16;0,125\n;;;\n1.280;8,0;256;1,6\n"),
+        std::string("sep=,\n\"sequence_length\",\"batch_size\",\"latency_s\",\"tokens_per_"
+                    "sec\"\n16,2,\"0,125\",256\n256,8,\"1,600\",\"1 280\""),
+        std::string("\tsequence_length\tbatch_size\tlatency_s\ttokens_per_sec\n0\t16\t2\t1.25E-"
+                    "01\t256\n1\t256\t8\t1.6\t1,280.00\n")}) {
+    EXPECT_THAT(Read(text, kShape),
+                ElementsAre("gpt2-small|16|2|0.125|256", "gpt2-small|256|8|1.6|1280"))
+        << text;
+  }
+}
+
+TEST(ImportTest, NamesTheLineAndCauseOfWhatItCannotRead) {
+  const std::string header = "sequence_length;batch_size;latency_s;tokens_per_sec\n";
+  for (const auto& [text, words] : std::map<std::string, std::string>{
+           {header + "16;2;1,250;", "f:2: latency_s '1,250' could be a fraction or thousands"},
+           {header + "16;2;0.1;256", "f:2: tokens_per_sec is 256, but"},
+           {header + "16;2;0.125;256\n16;;0.125;256", "f:3: batch_size is missing"},
+           {header + "16;2.5;0.125;256", "whole number"},
+           {header + "16;2;#DIV/0!;256", "is not a number"},
+           {header + "16;2;0;256", "above zero"},
+           {header, "holds no result"},
+           {"sequence_length,batch_size,latency_s\n16,2,0,125",
+            "more cells than there are headings"},
+           {"phase,sequence_length,batch_size,latency_s\ndecode,16,2,0.1", "`coordinator export`"},
+           {"PK\3\4", "save the sheet as CSV"},
+           {"hello", "this is no export"},
+           {R"({"forward": {"latency": {"mean": 1}}})", "import the benchmark.json"}}) {
+    EXPECT_THAT(Read(text, kShape), ElementsAre(HasSubstr(words))) << text;
+  }
+}
+
+Json LlamaTest(const Json& changes) {
+  Json test = {{"cpu_info", "Acme 9"},
+               {"gpu_info", "Acme Arc"},
+               {"backends", "Vulkan,BLAS"},
+               {"model_filename", "/m/otter-2b.Q5_K_S.gguf"},
+               {"model_type", "llama 2B Q5_K - Small"},
+               {"n_threads", 6},
+               {"n_batch", 2048},
+               {"n_gpu_layers", 99},
+               {"flash_attn", false},
+               {"n_prompt", 200},
+               {"n_gen", 0},
+               {"avg_ns", 500'000'000},
+               {"avg_ts", 410.0},
+               {"samples_ns", {400'000'000, 450'000'000, 650'000'000}},
+               {"test_time", "2026-03-01T10:00:00Z"}};
+  test.update(changes);
+  return test;
+}
+
+TEST(ImportTest, ReadsLlamaBenchJsonAmongLogsAndFromAnOpenArray) {
+  const Json prefill = LlamaTest({{"n_depth", 64}});
+  const Json decode =
+      LlamaTest({{"n_prompt", 0}, {"n_gen", 50}, {"n_depth", 300}, {"avg_ts", 104.0}});
+  for (const std::string& text :
+       {"load_backend: ready\n" + prefill.dump() + "\n[warning] hot\n" + decode.dump() + "\n",
+        Json{prefill, decode}.dump(2),
+        "[\n" + prefill.dump(2) + ",\n" + decode.dump(2) + ",\n{\n \"avg"}) {
+    EXPECT_THAT(
+        Read(text,
+             "phase batch_size sequence_length cached_tokens new_tokens samples latency_s "
+             "latency_mean_s tokens_per_sec"),
+        ElementsAre("prefill|1|200|64||3|0.45|0.5|410", "decode|1|300||50|3|0.009|0.01|104"));
+    EXPECT_THAT(
+        Read(text, "model precision quantization device_name backend threads flops kernels")[0],
+        "otter-2b|q5_k|Q5_K - Small|Acme Arc|vulkan|||");
+  }
+  EXPECT_THAT(Read(prefill.dump() + "\n" + decode.dump().substr(0, 90), "phase"),
+              ElementsAre(HasSubstr("f:2: the JSON object")));
+}
+
+TEST(ImportTest, TellsWhereALlamaBenchTestRanAndKeepsItsSettingsApart) {
+  const std::string text = Json{LlamaTest({{"n_gpu_layers", 0}}), LlamaTest({{"n_gpu_layers", 10}}),
+                                LlamaTest({{"n_gen", 5}})}
+                               .dump();
+  EXPECT_THAT(Read(text, "phase device_name threads kernels flags"),
+              ElementsAre("prefill|Acme 9|6|n_gpu_layers=0|maybe-offloaded",
+                          "prefill|Acme Arc||n_gpu_layers=10|maybe-partly-on-cpu",
+                          "prefill+decode|Acme Arc||n_gpu_layers=99|"));
+}
+
+TEST(ImportTest, ReadsLlamaBenchCsvAndMarkdown) {
+  EXPECT_THAT(
+      Read("model_type,backends,cpu_info,n_prompt,n_gen,avg_ns,avg_ts\nloading\n\"gpt2 0.1B all "
+           "F32\",\"CPU\",\"Acme, Inc. 9\",\"0\",\"10\",\"200000000\",\"50.000000\"\n",
+           "model precision device_name latency_s flags"),
+      ElementsAre("gpt2 0.1B|fp32|Acme, Inc. 9|0.02|mean-only"));
+  EXPECT_THAT(Read("| model | backend | ngl | test | t/s |\n| --- | --- | --: | --: | --: |\n| "
+                   "llama 2B F16 | CUDA | 99 | pp64 @ d32 | 900.50 ± 3.10 |\nlog\n"
+                   "| llama 2B F16 | CUDA | 99 | tg 16 | 41.25 ± 0.20 |\n\nbuild: abc (1)\n",
+                   "phase sequence_length cached_tokens new_tokens precision backend device_name "
+                   "latency_s tokens_per_sec"),
+              ElementsAre("prefill|64|32||fp16|cuda|||900.5", "decode|0||16|fp16|cuda|||41.25"));
+}
+
+TEST(ImportTest, ReadsOptimumBenchmarkByItsLatencies) {
+  Json file = Json::parse(R"({"config": {
+    "backend": {"model": "openai-community/gpt2", "device": "cuda", "device_ids": "1", "torch_dtype": "float16"},
+    "scenario": {"input_shapes": {"batch_size": 4, "sequence_length": 10}, "generate_kwargs": {"max_new_tokens": 21}},
+    "environment": {"cpu": " Acme 9", "gpu": ["Small", "Large"]}}, "report": {
+    "load": {"latency": {"mean": 9}}, "per_token": {"latency": {"mean": 0.1}},
+    "prefill": {"latency": {"unit": "s", "mean": 0.5, "values": [0.4, 0.4, 0.7]}, "throughput": {"unit": "samples/s", "value": 8}},
+    "decode": {"latency": {"mean": 2}}}})");
+  const std::string columns =
+      "model phase precision device_name new_tokens latency_s latency_mean_s tokens_per_sec";
+  EXPECT_THAT(Read(file.dump(4), columns),
+              ElementsAre("gpt2-small|prefill|fp16|Large||0.4|0.5|80",
+                          "gpt2-small|decode|fp16|Large|20|0.1|0.1|40"));
+  file["config"]["backend"].update({{"device", "cpu"}, {"torch_dtype", nullptr}});
+  EXPECT_THAT(Read(file.dump(), "precision device_name")[0], "|Acme 9");
+}
+
+}  // namespace
+}  // namespace ridgeline

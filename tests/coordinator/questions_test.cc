@@ -1,0 +1,199 @@
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+#include <gmock/gmock.h>
+
+#include "coordinator/analysis/aggregates.h"
+#include "coordinator/analysis/budget.h"
+#include "coordinator/analysis/comparison.h"
+#include "coordinator/analysis/prediction.h"
+#include "coordinator/analysis/scaling.h"
+#include "coordinator/import/foreign_file.h"
+#include "tests/support/rows.h"
+
+namespace ridgeline {
+namespace {
+
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+ResultRow Measured(const std::string& hardware, int64_t batch, double rate, NamedCells more = {}) {
+  const std::string backend = more.contains("backend") ? ExactText(more["backend"]) : "cpu";
+  return RowWith(std::move(more), {{"source", "ridgeline"},
+                                   {"status", "ok"},
+                                   {"hardware_id", hardware},
+                                   {"device_id", hardware + ":" + backend},
+                                   {"backend", backend},
+                                   {"device_name", hardware.substr(0, 1)},
+                                   {"model", "m"},
+                                   {"model_digest", "d"},
+                                   {"precision", "fp32"},
+                                   {"batch_size", batch},
+                                   {"tokens_per_sec", rate},
+                                   {"latency_s", batch / rate},
+                                   {"latency_mean_s", 2 * batch / rate}});
+}
+
+std::vector<std::string> Lines(const Table& table, const std::string& columns) {
+  const std::vector<std::string> names = absl::StrSplit(columns, ',');
+  std::vector<std::string> lines(table.rows.size());
+  for (size_t i = 0; i < lines.size(); ++i) {
+    lines[i] =
+        absl::StrJoin(table.RowAt(i).Select(names), " ", [](std::string* out, const Cell& cell) {
+          *out += cell.index() == 0   ? "-"
+                  : cell.index() == 2 ? absl::StrCat(std::get<double>(cell))
+                                      : ExactText(cell);
+        });
+  }
+  return lines;
+}
+
+class QuestionsTest : public ::testing::Test {
+ protected:
+  void Add(const std::vector<ResultRow>& rows) {
+    for (const ResultRow& row : rows) all_.Add(row);
+  }
+
+  Observations all_;
+};
+
+TEST_F(QuestionsTest, RanksOnSharedCasesAlone) {
+  Add({Measured("a", 1, 10), Measured("a", 2, 40), Measured("a", 64, 9000), Measured("b", 1, 40),
+       Measured("b", 2, 40), Measured("c", 7, 5)});
+  EXPECT_THAT(Lines(Rank(all_, Contender::kDevice),
+                    "league,rank,device_name,shared_cases,tokens_per_sec,of_best"),
+              ElementsAre("1 1 b 2 40 1", "1 2 a 2 20 0.5", "2 1 c 1 5 1"));
+}
+
+TEST_F(QuestionsTest, NeverSharesACaseBetweenUnlikeModelsOfOneName) {
+  Add({Measured("a", 1, 10), Measured("b", 1, 40, {{"model_digest", "other"}})});
+  EXPECT_THAT(Lines(Rank(all_, Contender::kDevice), "league"), ElementsAre("1", "2"));
+}
+
+TEST_F(QuestionsTest, TakesHardwareAtItsBestAndShowsWhatItsEnergyCovers) {
+  Add({Measured("a", 1, 50, {{"joules_per_token", 2.0}, {"power_scope", "cpu-package"}}),
+       Measured("g", 1, 20, {{"backend", "cuda"}}), Measured("g", 1, 30, {{"backend", "vulkan"}}),
+       Measured("g", 1, 80,
+                {{"backend", "cuda"},
+                 {"precision", "fp16"},
+                 {"joules_per_token", 1.0},
+                 {"power_scope", "gpu-board"}})});
+  EXPECT_THAT(Lines(Rank(all_, Contender::kBestOfHardware),
+                    "device_id,precision,joules_per_token,power_scope"),
+              ElementsAre("g:cuda fp16 1 gpu-board", "a:cpu fp32 2 cpu-package"));
+  EXPECT_THAT(Lines(Rank(all_, Contender::kDevice), "device_id"),
+              ElementsAre("a:cpu", "g:vulkan", "g:cuda"));
+}
+
+TEST_F(QuestionsTest, ShowsTheSpreadOfLikeDevicesAndKeepsThreadCountsApart) {
+  Add({Measured("a1", 1, 100), Measured("a2", 1, 110), Measured("a3", 1, 125),
+       Measured("b", 1, 7, {{"threads", 1}}), Measured("b", 1, 9, {{"threads", 2}})});
+  EXPECT_THAT(
+      Lines(Aggregate(all_, {"device_name"}), "device_name,threads,devices,tokens_per_sec,spread"),
+      ElementsAre("a - 3 110 0.25", "b 1 1 7 -", "b 2 1 9 -"));
+}
+
+TEST_F(QuestionsTest, GroupsOtherColumnsOverTheSameDevices) {
+  Add({Measured("a", 1, 10), Measured("a", 2, 20), Measured("fast", 1, 1000)});
+  EXPECT_THAT(
+      Lines(Aggregate(all_, {"batch_size"}), "batch_size,results,shared_cases,tokens_per_sec"),
+      ElementsAre("1 2 1 10", "2 1 1 20"));
+}
+
+TEST_F(QuestionsTest, SetsAnImportedMeanBesideAMean) {
+  const ResultRow imported = Measured("i", 1, 10,
+                                      {{"source", "study-csv"},
+                                       {"flags", "mean-only"},
+                                       {"hardware_id", {}},
+                                       {"device_id", {}},
+                                       {"model_digest", {}}});
+  Add({Measured("a", 1, 40), imported});
+  EXPECT_THAT(Lines(Rank(all_, Contender::kDevice), "statistic,tokens_per_sec"),
+              ElementsAre("mean 20", "mean 10"));
+  EXPECT_DOUBLE_EQ(PairRows({Measured("a", 1, 40)}, {imported}, {}, 0.05)->at(0).ratio->value, 2);
+}
+
+TEST_F(QuestionsTest, PivotsOverABaseline) {
+  Add({Measured("a", 1, 10), Measured("a", 2, 30), Measured("b", 1, 40)});
+  EXPECT_THAT(Lines(*Pivot(all_, "B:"), "batch_size,a:cpu,a:cpu speedup,b:cpu"),
+              ElementsAre("1 10 0.25 40", "2 30 - -"));
+  EXPECT_THAT(Pivot(all_, "cpu").status().message(), HasSubstr("fits 2 devices"));
+}
+
+TEST_F(QuestionsTest, NeverTakesAnUnknownStatisticToKeepABudget) {
+  const auto p99 = [](double seconds) { return NamedCells{{"latency_p99_s", seconds}}; };
+  const Table table = LargestBatches(
+      {Measured("a", 1, 999, p99(0.05)), Measured("a", 2, 999, p99(0.1)), Measured("a", 4, 999),
+       Measured("b", 1, 999), Measured("c", 1, 999, p99(0.11))},
+      *ParseBudget("p99=100ms"));
+  EXPECT_THAT(Lines(table, "within_budget,batch_size,unknown_batches"),
+              ElementsAre("yes 2 4", "unknown - 1", "no - -"));
+  EXPECT_FALSE(ParseBudget("100").ok() || ParseBudget("p42=1s").ok());
+}
+
+// The study's grid on a made-up device, whose timings are off by up to 4%.
+ScalingStudy StudyOfDevice(const std::function<double(const Shape&, const Cost&)>& seconds) {
+  std::string text = "model,sequence_length,batch_size,latency_s\n";
+  for (const char* model : {"gpt2-small", "gpt2-medium"}) {
+    const Shape& shape = FindNamedModel(model)->shape;
+    for (int i = 0; i < 20; ++i) {
+      const Case c{Phase::kForward, 16 << i / 4, 1 << i % 4};
+      absl::StrAppendFormat(
+          &text, "%s,%d,%d,%f\n", model, c.sequence_length, c.batch_size,
+          seconds(shape, CostOf(shape, Precision::kFp32, c)) * (0.96 + 0.04 * (i % 3)));
+    }
+  }
+  const ForeignFile file = *ReadForeignFile(text, "f", {});
+  std::vector<ResultRow> rows;
+  rows.reserve(file.rows.size());
+  for (const ForeignRow& row : file.rows) rows.push_back(RowWith(row.cells));
+  return StudyScaling(rows).at(0);
+}
+
+TEST(ScalingTest, TellsComputeFromMemoryFromNeither) {
+  const ScalingStudy compute = StudyOfDevice(
+      [](const Shape&, const Cost& cost) { return std::max(cost.flops() / 2e11, 0.1); });
+  EXPECT_EQ(compute.fits, "compute");
+  for (const ScalingSeries& series : compute.series)
+    EXPECT_NEAR(*series.plateau->gflops_per_sec, 200, 6);
+  EXPECT_THAT(compute.findings, Contains(HasSubstr("not record which device")));
+  EXPECT_EQ(StudyOfDevice([](const Shape& shape, const Cost&) {
+              return 4 * MatrixWeights(shape) / 2e10;
+            }).fits,
+            "memory");
+  EXPECT_EQ(StudyOfDevice([](const Shape&, const Cost& cost) { return cost.bytes() / 2e10; }).fits,
+            "memory");
+  EXPECT_EQ(StudyOfDevice([](const Shape&, const Cost&) { return 0.05; }).fits, "");
+}
+
+TEST(PredictionTest, FollowsTheNearestCasesAndIsLessSureFarFromThem) {
+  const Ceilings ceilings{2e11, 1e-6, {{"main", 0, 0, 4e10}}};
+  const auto workload = [](const char* model, Phase phase, int64_t batch) {
+    return Workload{FindNamedModel(model)->shape,
+                    Precision::kFp32,
+                    {phase, 32, batch, ProducesTokens(phase) ? 8 : 0}};
+  };
+  // Its software reaches half of the roof at small batches, and most of it at large ones.
+  const auto truth = [&](const Workload& one) {
+    return EstimateFromRoofs(one, {2e11, 4e10, 1e-6}).floor_s * (1.1 + 1.0 / one.work.batch_size);
+  };
+  std::vector<MeasuredCase> evidence;
+  for (const int64_t batch : {1, 2, 4, 8, 16})
+    evidence.push_back({workload("gpt2", Phase::kForward, batch),
+                        truth(workload("gpt2", Phase::kForward, batch))});
+  for (const int64_t batch : {1, 6, 16}) {
+    const Workload target = workload("gpt2-medium", Phase::kForward, batch);
+    EXPECT_NEAR(PredictFromCases(target, ceilings, evidence).latency_s / truth(target), 1, 0.05)
+        << batch;
+  }
+  const auto width = [&](Phase phase) {
+    const Interval interval =
+        PredictFromCases(workload("gpt2", phase, 1), ceilings, evidence).interval;
+    return interval.high / interval.low;
+  };
+  EXPECT_GT(width(Phase::kDecode), 1.5 * width(Phase::kForward));
+}
+
+}  // namespace
+}  // namespace ridgeline
