@@ -28,6 +28,8 @@ dependencies:
   - libvulkan-loader=1.4
   - prometheus-cpp=1.3
   - cpp-httplib=0.43
+  - zlib=1
+  - mimalloc=3
   - plotly=7 # For plotly.min.js, which the report carries.
   # Tests and linters
   - mesa-lavapipe # A Vulkan device for machines with no GPU.

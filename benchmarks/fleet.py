@@ -37,7 +37,7 @@ def measure(agents: int, offered: int, seconds: int) -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", type=int, nargs="+", default=[500, 1000, 5000])
-    parser.add_argument("--offered", type=int, default=2100, help="results a second")
+    parser.add_argument("--offered", type=int, default=2020, help="results a second")
     parser.add_argument("--seconds", type=int, default=20)
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()

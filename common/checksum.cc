@@ -35,8 +35,13 @@ absl::StatusOr<std::string> DigestOfFile(const EVP_MD* algorithm, std::string_vi
 }  // namespace
 
 std::string Sha256(std::string_view bytes) {
-  std::istringstream nothing_more;
-  return Digest(EVP_sha256(), bytes, nothing_more);
+  // Every call's token passes here, and looking the algorithm up takes longer than hashing it.
+  static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  std::string digest(32, '\0');
+  if (EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()),
+                 nullptr, algorithm, nullptr) != 1)
+    std::abort();
+  return absl::BytesToHexString(digest);
 }
 
 absl::StatusOr<std::string> Sha256OfFile(const std::filesystem::path& file) {

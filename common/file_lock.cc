@@ -30,10 +30,16 @@ absl::StatusOr<Descriptor> TryLock(const std::filesystem::path& file, LockMode m
 }
 
 absl::StatusOr<Descriptor> WaitForLock(const std::filesystem::path& file, std::stop_token stop,
-                                       LockMode mode) {
+                                       LockMode mode, absl::Duration patience) {
+  const absl::Duration deadline = SystemClock().Monotonic() + patience;
   while (true) {
     absl::StatusOr<Descriptor> lock = TryLock(file, mode);
     if (!absl::IsUnavailable(lock.status())) return lock;
+    if (SystemClock().Monotonic() >= deadline) {
+      return absl::DeadlineExceededError("another process has held " + file.string() + " for " +
+                                         absl::FormatDuration(patience) +
+                                         "; `fuser` names it, so end it or let it go on");
+    }
     if (!SystemClock().Sleep(absl::Milliseconds(200), stop)) {
       return absl::CancelledError("interrupted");
     }

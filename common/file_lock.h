@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/time/time.h>
 
 #include <filesystem>
 #include <stop_token>
@@ -17,8 +18,9 @@ enum class LockMode { kExclusive, kShared };
 absl::StatusOr<Descriptor> TryLock(const std::filesystem::path& file,
                                    LockMode mode = LockMode::kExclusive);
 
-// Cancelled: a stop was requested first.
+// Cancelled: a stop was requested first. DeadlineExceeded: its holder seems to be stuck.
 absl::StatusOr<Descriptor> WaitForLock(const std::filesystem::path& file, std::stop_token stop,
-                                       LockMode mode = LockMode::kExclusive);
+                                       LockMode mode = LockMode::kExclusive,
+                                       absl::Duration patience = absl::Hours(2));
 
 }  // namespace ridgeline

@@ -89,3 +89,12 @@ target_link_libraries(ridgeline_coordinator
 add_executable(coordinator cli/main.cc)
 target_compile_options(coordinator PRIVATE -O1)
 target_link_libraries(coordinator PRIVATE ridgeline_coordinator CLI11::CLI11)
+
+# With glibc's allocator, a fifth of a busy coordinator's time goes to it. Sanitizers bring their own.
+add_library(ridgeline_allocator INTERFACE)
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitized")
+  find_library(MIMALLOC mimalloc REQUIRED)
+  target_link_libraries(ridgeline_allocator INTERFACE
+    "-Wl,--push-state,--no-as-needed" "${MIMALLOC}" "-Wl,--pop-state")
+endif()
+target_link_libraries(coordinator PRIVATE ridgeline_allocator)

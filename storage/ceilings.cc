@@ -51,7 +51,7 @@ std::optional<StoredCeilings> NewestCeilings(Database& db, const PlacedDevice& w
                                              const v1::Setup& setup, int64_t sweep_id) {
   return db.First(
       absl::StrCat(
-          "SELECT message, EXISTS (SELECT 1 FROM result_rows WHERE ceilings_id = ceilings.id"
+          "SELECT message, EXISTS (SELECT 1 FROM ceilings_used WHERE ceilings_id = ceilings.id"
           " AND sweep_id = ?8) FROM ceilings JOIN snapshots ON snapshots.id = snapshot WHERE",
           kHasKey, " ORDER BY ceilings.id DESC LIMIT 1"),
       KeyAnd(where, setup, sweep_id), [](const Row& row) {

@@ -23,6 +23,21 @@ int64_t IntegerAt(const std::vector<Cell>& cells, const char* column) {
   return integer != nullptr ? *integer : 0;
 }
 
+// A sweep with jobs takes rows only from them. An export can still know more, as after a backup was
+// restored.
+absl::Status CheckOwnResult(Database& db, int64_t sweep_id, const std::string& key,
+                            const std::vector<Cell>& cells) {
+  if (db.Integer("SELECT 1 FROM result_rows WHERE job_id = CAST(? AS INTEGER) AND sweep_id = ? AND "
+                 "(status = 'ok' OR ? != 'ok')",
+                 {key.substr(key.rfind('/') + 1), sweep_id, cells[IndexOfColumn("status")]})) {
+    return absl::OkStatus();
+  }
+  return absl::FailedPreconditionError(absl::StrCat(
+      "it has results that sweep ", sweep_id,
+      ", which ran here, lacks; import it into another database, or `coordinator delete ", sweep_id,
+      "` first"));
+}
+
 }  // namespace
 
 Importer::Importer(Database& db, std::string now)
@@ -114,7 +129,8 @@ absl::Status Importer::AddResult(const v1::ExportedResult& result) {
       id > kLargestId)
     return Broken("a result is out of place");
   ++results_;
-  if (sweep->second.ran_here || !MakeRoom(result.key(), *cells)) return absl::OkStatus();
+  if (sweep->second.ran_here) return CheckOwnResult(db_, sweep->second.id, result.key(), *cells);
+  if (!MakeRoom(result.key(), *cells)) return absl::OkStatus();
 
   bool complete = true;
   const auto linked = [&](v1::Snapshot::KindCase kind, int64_t snapshot) -> std::optional<int64_t> {

@@ -5,10 +5,12 @@
 namespace ridgeline::storage {
 namespace {
 
-constexpr const char* kLeaseColumns = "id, sweep_id, agent, device_id, leases.idempotency_key";
+constexpr const char* kLeaseColumns =
+    "id, sweep_id, agent, device_id, leases.idempotency_key, (SELECT embedded FROM sweeps WHERE "
+    "sweeps.id = sweep_id)";
 
 LeaseRecord ReadLease(const Row& row) {
-  return {row.Text(0), row.Integer(1), row.Text(2), row.Text(3), row.Text(4)};
+  return {row.Text(0), row.Integer(1), row.Text(2), row.Text(3), row.Text(4), row.Integer(5) != 0};
 }
 
 std::string SelectLive(const char* condition) {
@@ -64,7 +66,7 @@ std::optional<AttemptRecord> FindAttempt(Database& db, const std::string& token)
                                ", job_id, state, attempts.idempotency_key"
                                " FROM attempts JOIN leases ON id = lease_id WHERE token = ?"),
                   {token}, [](const Row& row) {
-                    return AttemptRecord{row.Integer(5), row.Text(6), row.Text(7), ReadLease(row)};
+                    return AttemptRecord{row.Integer(6), row.Text(7), row.Text(8), ReadLease(row)};
                   });
 }
 

@@ -15,6 +15,7 @@ struct LeaseRecord {
   std::string agent;
   std::string device_id;
   std::string idempotency_key;
+  bool embedded = false;  // Its sweep is.
 };
 
 void InsertLease(Database& db, const LeaseRecord& lease, const std::string& now);

@@ -227,7 +227,7 @@ ALTER TABLE sweeps ADD COLUMN uid TEXT;  -- The same in every database that hold
 UPDATE sweeps SET uid = lower(hex(randomblob(16)));
 CREATE UNIQUE INDEX sweeps_by_uid ON sweeps (uid);
 
--- Each distinct "what" and "where" of the results, through which two indexes serve most filters.
+-- Each distinct "what" and "where" of the results, through which one index serves most filters.
 CREATE TABLE cases (
   id INTEGER PRIMARY KEY,
   workload TEXT, model TEXT, model_digest TEXT, weights TEXT, phase TEXT, precision TEXT,
@@ -267,9 +267,17 @@ UPDATE result_rows AS r SET
            r.device_kind, r.vendor, r.backend, r.driver, r.engine_version));
 
 CREATE INDEX results_by_case ON result_rows (case_id, place_id, status, recency);
-CREATE INDEX results_by_place ON result_rows (place_id);
-CREATE INDEX results_by_time ON result_rows (measured_at);
+CREATE INDEX results_by_time ON result_rows (recency);
+CREATE INDEX results_not_ok ON result_rows (status) WHERE status != 'ok';
 CREATE UNIQUE INDEX results_by_import ON result_rows (import_key) WHERE import_key IS NOT NULL;
+
+-- The ceilings that each sweep has a result with. It spares every result a page of an index.
+CREATE TABLE ceilings_used (
+  sweep_id INTEGER NOT NULL REFERENCES sweeps,
+  ceilings_id INTEGER NOT NULL REFERENCES ceilings,
+  PRIMARY KEY (sweep_id, ceilings_id)
+) WITHOUT ROWID;
+DROP INDEX results_by_ceilings;
 
 DROP VIEW results;
 CREATE VIEW results AS SELECT

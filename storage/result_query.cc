@@ -5,6 +5,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include <algorithm>
 #include <map>
 
 #include "storage/sweeps.h"
@@ -52,6 +53,12 @@ absl::Status AddColumnFilter(const Column& column, const v1::ColumnFilter& filte
     }
   }
   RequireAny(selection, tests);
+  const auto may_be_ok = [](const std::string& value) {
+    return value == "ok" || value.find('*') != std::string::npos;
+  };
+  // Only these very words let SQLite use the index of such rows.
+  if (name == "status" && std::ranges::none_of(filter.values(), may_be_ok))
+    RequireAny(selection, {"status != 'ok'"});
   return absl::OkStatus();
 }
 
@@ -77,12 +84,14 @@ absl::StatusOr<std::map<Of, Selection>> TestsOf(Database& db, const v1::ResultFi
     place.arguments.insert(place.arguments.end(), {key, value});
   }
   const auto require_time = [&](const char* relation, const std::string& time) {
-    RequireAny(tests[Of::kResult], {absl::StrCat("unlikely(measured_at ", relation,
-                                                 " strftime('%Y-%m-%dT%H:%M:%fZ', ?))")});
+    RequireAny(tests[Of::kResult], {absl::StrCat("measured_at IS NOT NULL AND recency ", relation,
+                                                 " round(1000 * unixepoch(?, 'subsec'))")});
     tests[Of::kResult].arguments.emplace_back(time);
   };
   if (filter.has_since()) require_time(">=", filter.since());
   if (filter.has_until()) require_time("<", filter.until());
+  // The index starts with the case.
+  if (tests.contains(Of::kPlace)) RequireAny(tests[Of::kCase], {"1"});
   return tests;
 }
 

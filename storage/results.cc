@@ -179,8 +179,11 @@ void InsertResult(Database& db, const Job& job, const ResultCells& cells, const 
                  .job_id = job.id,
                  .device_snapshot = SaveSnapshot(db, where.device),
                  .host_snapshot = SaveSnapshot(db, where.host)};
-  if (result.has_ceilings())
+  if (result.has_ceilings()) {
     links.ceilings_id = SaveCeilings(db, where, job.setup, result.ceilings());
+    db.Execute("INSERT OR IGNORE INTO ceilings_used VALUES (?, ?)",
+               {job.sweep_id, links.ceilings_id});
+  }
   InsertRow(db, links, row, result);
 }
 

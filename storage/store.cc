@@ -49,7 +49,7 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path, Purp
     db.ExecuteScript(
         "PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON; PRAGMA temp_store=MEMORY;"
         " PRAGMA cache_size=-32000; PRAGMA journal_size_limit=64000000; PRAGMA "
-        "wal_autocheckpoint=4000");
+        "wal_autocheckpoint=2500");
     if (current) return absl::OkStatus();
     return store->Write([](Database& locked) {
       Migrate(locked);

@@ -90,6 +90,8 @@ std::vector<std::string> LeftOut(Database& db, int64_t id) {
 }
 
 void ReopenSweep(Database& db, const SweepRecord& sweep) {
+  db.Execute("DELETE FROM ceilings_used WHERE sweep_id = ?",
+             {sweep.id});  // They may be old by now.
   db.Execute(
       "UPDATE sweeps SET state = ?, reason = NULL, finished_at = NULL, embedded = ?,"
       " resumed_at = ?, deadline_at = nullif(?, '') WHERE id = ?",
@@ -99,7 +101,7 @@ void ReopenSweep(Database& db, const SweepRecord& sweep) {
 void DeleteSweep(Database& db, int64_t id) {
   DeleteResultsOfSweep(db, id);
   db.Execute("DELETE FROM attempts WHERE job_id IN (SELECT id FROM jobs WHERE sweep_id = ?)", {id});
-  for (const char* table : {"leases", "jobs", "targets", "left_out"}) {
+  for (const char* table : {"leases", "jobs", "targets", "left_out", "ceilings_used"}) {
     db.Execute(absl::StrCat("DELETE FROM ", table, " WHERE sweep_id = ?"), {id});
   }
   db.Execute("DELETE FROM sweeps WHERE id = ?", {id});

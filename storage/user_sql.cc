@@ -38,6 +38,19 @@ int Authorize(void* tables, int action, const char* first, const char* second, c
   return allowed ? SQLITE_OK : SQLITE_DENY;
 }
 
+struct Watch {
+  const SqlLimits& limits;
+  SteadyClock::time_point deadline;
+  SteadyClock::time_point next_question;
+
+  bool IsOver() {
+    const SteadyClock::time_point now = SteadyClock::now();
+    if (now < next_question) return false;
+    next_question = now + std::chrono::milliseconds(20);
+    return now > deadline || limits.is_abandoned();
+  }
+};
+
 absl::Status NotAllowed() {
   return absl::InvalidArgumentError(
       "the SQL may only be one SELECT, from results, samples, sweeps, conditions, operators, "
@@ -75,7 +88,7 @@ absl::StatusOr<Statement> Prepare(Database& db, const std::string& sql, absl::Du
 
 }  // namespace
 
-absl::Status RunUserSql(Database& db, const std::string& sql, absl::Duration timeout,
+absl::Status RunUserSql(Database& db, const std::string& sql, const SqlLimits& limits,
                         const std::function<void(std::vector<std::string>)>& name_columns,
                         const std::function<bool(const Row&)>& visit) {
   // This also connects the two JSON tables, which the authorizer would take for a write.
@@ -84,14 +97,11 @@ absl::Status RunUserSql(Database& db, const std::string& sql, absl::Duration tim
       " UNION SELECT key FROM json_each('[]') UNION SELECT key FROM json_tree('[]') WHERE 0",
       {}, [](const Row& row) { return row.Text(0); });
   std::set<std::string> tables(names.begin(), names.end());
-  SteadyClock::time_point deadline = SteadyClock::now() + absl::ToChronoNanoseconds(timeout);
+  const absl::Duration timeout = limits.timeout;
+  Watch watch{limits, SteadyClock::now() + absl::ToChronoNanoseconds(timeout)};
   sqlite3_set_authorizer(db.handle(), Authorize, &tables);
   sqlite3_progress_handler(
-      db.handle(), 100,
-      [](void* at) -> int {
-        return SteadyClock::now() > *static_cast<SteadyClock::time_point*>(at);
-      },
-      &deadline);
+      db.handle(), 100, [](void* it) -> int { return static_cast<Watch*>(it)->IsOver(); }, &watch);
   sqlite3_limit(db.handle(), SQLITE_LIMIT_ATTACHED, 0);
   // One call of a function cannot be interrupted, so its arguments must be small.
   sqlite3_limit(db.handle(), SQLITE_LIMIT_LENGTH, 2 << 20);
@@ -108,7 +118,7 @@ absl::Status RunUserSql(Database& db, const std::string& sql, absl::Duration tim
   while ((code = sqlite3_step(statement->get())) == SQLITE_ROW) {
     const SteadyClock::time_point paused = SteadyClock::now();
     if (!visit(row)) return absl::OkStatus();
-    deadline += SteadyClock::now() - paused;
+    watch.deadline += SteadyClock::now() - paused;
   }
   return code == SQLITE_DONE ? absl::OkStatus() : Fault(db, timeout);
 }

@@ -25,6 +25,7 @@ struct RunOptions {
   // Started by `coordinator submit` for its own user: it logs little, may read any model folder,
   // and ends with its parent.
   bool embedded = false;
+  int parent_pid = 0;
 };
 
 struct GenerateOptions {

@@ -33,6 +33,7 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
       ->check(CLI::Range(0.0, 1e9).description(""));
   AddLogFormatOption(*run);
   run->add_flag("--embedded", options.embedded)->group("");
+  run->add_option("--parent", options.parent_pid)->group("");
   return run;
 }
 

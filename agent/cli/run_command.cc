@@ -1,5 +1,6 @@
 #include <absl/strings/ascii.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -65,6 +66,8 @@ absl::Status Run(const RunOptions& options) {
   if (options.embedded) {
     SetLogThreshold(Severity::kWarning);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (getppid() != options.parent_pid)
+      return absl::AbortedError("the command that started this agent is gone");
   }
   const fs::path state = options.state_dir.empty() ? StateHome() / "ridgeline/agents" / options.name
                                                    : ExpandHome(options.state_dir);

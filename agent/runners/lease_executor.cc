@@ -21,6 +21,14 @@ absl::Duration SetUpTimeout(const v1::Method& method) {
   return std::max(absl::Seconds(method.timeout_seconds()), absl::Minutes(10));
 }
 
+// On Vulkan only the matrices are ever in fp16, and attention always keeps its scores. This must
+// not guess low: a Radeon spills the excess to the host, and only runs slowly.
+double MemoryNeededOn(const Setup& setup, const Shape& shape, const Case& c) {
+  if (setup.backend != "vulkan") return MemoryNeeded(shape, setup.precision, setup.kernels, c);
+  const double saved = setup.precision == Precision::kFp16 ? 2.0 * MatrixWeights(shape) : 0;
+  return MemoryNeeded(shape, Precision::kFp32, Kernels::kPlain, c) - saved;
+}
+
 }  // namespace
 
 absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup) {
@@ -133,7 +141,7 @@ void LeaseExecutor::SkipWhatCannotFit(Execution& execution) const {
   const Setup& setup = execution.load.setup;
   std::erase_if(execution.pending, [&](const v1::Attempt& attempt) {
     const Case c = FromProto(attempt.work());
-    const double needed = MemoryNeeded(shape, setup.precision, setup.kernels, c);
+    const double needed = MemoryNeededOn(setup, shape, c);
     // A case that passes the context is wrong on any machine, and the runner says so.
     if (!available || needed <= *available || ContextOverflow(c, shape)) return false;
     execution.listener.Report(

@@ -59,11 +59,12 @@ class Agent {
       : options_(options),
         stub_(channel),
         stop_(std::move(stop)),
-        courier_(Spool(options.spool_folder), [this](const v1::ReportResultRequest& report,
-                                                     std::stop_token sending) {
-          return Call(stub_, &Stub::ReportResult, report, {absl::Minutes(2), std::move(sending)})
-              .status();
-        }) {}
+        courier_(Spool(options.spool_folder, options.identity.name()),
+                 [this](const v1::ReportResultRequest& report, std::stop_token sending) {
+                   return Call(stub_, &Stub::ReportResult, report,
+                               {absl::Minutes(2), std::move(sending)})
+                       .status();
+                 }) {}
 
   absl::Status Run() {
     while (!stop_.stop_requested() && !outcome_) {

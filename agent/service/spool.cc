@@ -50,7 +50,9 @@ std::vector<Spool::Entry> Spool::Recover() {
     if (file.extension() != ".result" || !absl::SimpleAtoi(file.stem().string(), &number)) continue;
     last_number_ = std::max(last_number_, number);
     absl::StatusOr<v1::ReportResultRequest> report = ReadEntry(file);
-    if (report.ok()) {
+    if (report.ok() && report->host().agent() != agent_) {
+      LogWarning(file.string(), " waits for an agent with the --name ", report->host().agent());
+    } else if (report.ok()) {
       entries.push_back({file, *std::move(report)});
     } else {
       LogWarning(report.status().message());

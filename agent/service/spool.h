@@ -19,7 +19,9 @@ class Spool {
     v1::ReportResultRequest report;
   };
 
-  explicit Spool(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  // It recovers only the results of `agent`, since a token may be good for no other name.
+  explicit Spool(std::filesystem::path folder, std::string agent = "")
+      : folder_(std::move(folder)), agent_(std::move(agent)) {}
 
   // What earlier runs left, oldest first. A file that cannot be used is named in the log and kept.
   std::vector<Entry> Recover();
@@ -31,6 +33,7 @@ class Spool {
 
  private:
   std::filesystem::path folder_;
+  std::string agent_;
   int64_t last_number_ = 0;
 };
 

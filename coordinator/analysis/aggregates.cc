@@ -5,7 +5,6 @@
 #include <absl/strings/str_join.h>
 
 #include <cmath>
-#include <numeric>
 
 #include "common/text.h"
 #include "coordinator/analysis/groups.h"
@@ -33,11 +32,8 @@ class Standing {
       : group_(&group), league_(&league), medians_(medians) {
     rate_ = GeometricMeanOf(group, league.cases, RateFor(medians));
     for (const int number : league.cases) {
-      const std::vector<const Observation*>& results = group.cases.at(number);
-      const double typical = MedianOf(results, RateFor(medians));
-      for (const Observation* result : results) {
-        offsets_[observations.At(*result, "hardware")].push_back(
-            std::log(result->*RateFor(medians) / typical));
+      for (const Observation* result : group.cases.at(number)) {
+        by_hardware_[observations.At(*result, "hardware")].cases[number].push_back(result);
         scopes_.insert(observations.At(*result, "power_scope"));
       }
     }
@@ -52,7 +48,7 @@ class Standing {
     // Energy that was counted over unlike parts of machines has no mean.
     const bool one_scope = scopes_.size() == 1;
     return {group_->results,
-            CountOrNull(std::ssize(offsets_)),
+            CountOrNull(std::ssize(by_hardware_)),
             std::ssize(cases),
             cases.empty() ? Cell() : Cell(medians_ ? "median" : "mean"),
             FigureCell(GeometricMeanOf(
@@ -70,22 +66,21 @@ class Standing {
  private:
   // How much faster its fastest device is than its slowest, on the same cases.
   double Spread() const {
-    const bool compared = std::ranges::any_of(league_->cases, [&](int number) {
-      return group_->cases.at(number).size() >= offsets_.size();
-    });
-    if (offsets_.size() < 2 || !compared) return NAN;
-    std::set<double> means;
-    for (const auto& [hardware, offsets] : offsets_)
-      means.insert(std::accumulate(offsets.begin(), offsets.end(), 0.0) / offsets.size());
-    return std::exp(*means.rbegin() - *means.begin()) - 1;
+    std::vector<int> common = league_->cases;
+    for (const auto& [hardware, own] : by_hardware_)
+      std::erase_if(common, [&](int number) { return !own.cases.contains(number); });
+    if (by_hardware_.size() < 2 || common.empty()) return NAN;
+    std::set<double> rates;
+    for (const auto& [hardware, own] : by_hardware_)
+      rates.insert(GeometricMeanOf(own, common, RateFor(medians_)));
+    return *rates.rbegin() / *rates.begin() - 1;
   }
 
   const Group* group_;
   const League* league_;
   bool medians_;
   double rate_;
-  std::map<Cell, std::vector<double>>
-      offsets_;  // By hardware: the logarithm of each result over its case's median.
+  std::map<Cell, Group> by_hardware_;
   std::set<Cell> scopes_;
 };
 

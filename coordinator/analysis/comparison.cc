@@ -133,6 +133,8 @@ absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
        {"agent", "hardware_id", "device_name", "backend", "threads", "kernels", "weights"}) {
     if (never_says(a, column) || never_says(b, column)) ignored.insert(column);
   }
+  // Ridgeline's kernels and another tool's settings are what such a comparison is of.
+  if (never_says(a, "agent") != never_says(b, "agent")) ignored.insert("kernels");
   if (!never_says(a, "hardware_id") || !never_says(b, "hardware_id")) ignored.insert("device_name");
   std::vector<std::string> columns = PairingColumns();
   // A case that failed before it had its model has no digest, and still is its partner's.

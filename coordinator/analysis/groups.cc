@@ -45,14 +45,13 @@ Grouping GroupObservations(const Observations& observations, Names columns) {
     if (!HasAny(columns, {column}) && Varies(observations, column, within))
       columns.emplace_back(column);
   };
-  const auto columns_and = [&](const char* more) {
-    Names both = columns;
-    both.emplace_back(more);
-    return both;
-  };
   if (by_device) {
-    add_if_it_varies("backend", columns_and("hardware"));
-    add_if_it_varies("threads", columns_and("hardware"));
+    // Unlike devices may have unlike thread counts, but like ones must be used alike.
+    for (const char* column : {"backend", "threads"}) {
+      Names within = columns;
+      within.emplace_back("device_name");
+      add_if_it_varies(column, within);
+    }
     add_if_it_varies("kernels", {});
   }
   if (HasAny(columns, {"precision"})) add_if_it_varies("quantization", {"precision"});

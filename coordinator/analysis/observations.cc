@@ -41,9 +41,10 @@ void Observations::Add(const ResultRow& row) {
   for (size_t part = 0; part < part_columns_.size(); ++part) {
     std::vector<Cell> cells = row.Select(part_columns_[part]);
     if (part == 1) {
-      const Cell device = DeviceText(row);
-      cells.insert(cells.end(),
-                   {device, row.Text("hardware_id").empty() ? device : row.At("hardware_id")});
+      const std::string device = DeviceText(row);
+      const std::string hardware =
+          row.Text(row.Text("hardware_id").empty() ? "device_name" : "hardware_id");
+      cells.insert(cells.end(), {device, hardware.empty() ? device : hardware});
     }
     const auto [kept, is_new] = parts_.insert(std::move(cells));
     added.parts[part] = &*kept;

@@ -16,6 +16,7 @@ constexpr double kErrorOfOneCase = 0.15;  // As long as there is too little to c
 struct Place {
   std::array<double, 5> position;
   double floor_s = 0;
+  double own_variance = 0;  // From its own interval.
   double log_slowdown = 0;  // Of its measured time over the floor.
 };
 
@@ -62,6 +63,22 @@ double LogSlowdownAt(const Place& target, const std::vector<Place>& known) {
   return sum / weight;
 }
 
+// How badly the cases predict each other: those near the target or all of them, whichever is worse.
+// Decode, for one, is often far less steady than the rest.
+double VarianceAt(const Place& target, const std::vector<Place>& known) {
+  double overall = 0;
+  double nearby = 0;
+  double weight = 0;
+  for (const Place& place : known) {
+    const double miss = known.size() > 1 ? place.log_slowdown - LogSlowdownAt(place, known) : 0;
+    const double variance = std::max(miss * miss, place.own_variance);
+    overall += variance / known.size();
+    nearby += Closeness(target, place) * variance;
+    weight += Closeness(target, place);
+  }
+  return std::max(overall, nearby / weight);
+}
+
 }  // namespace
 
 Prediction PredictFromCases(const Workload& target, const Ceilings& ceilings,
@@ -69,21 +86,15 @@ Prediction PredictFromCases(const Workload& target, const Ceilings& ceilings,
   constexpr size_t kMostUsed = 200;
   const Place wanted = PlaceOf(target, ceilings);
   std::vector<Place> known;
-  std::vector<double> errors;
   for (const MeasuredCase& measured : evidence) {
     Place& place = known.emplace_back(PlaceOf(measured.workload, ceilings));
     place.log_slowdown = std::log(measured.latency_s / place.floor_s);
-    errors.push_back(measured.relative_error / 1.96);
+    place.own_variance = std::pow(measured.relative_error / 1.96, 2);
   }
   std::ranges::sort(known, {}, [&](const Place& place) { return Distance(wanted, place); });
   known.resize(std::min(known.size(), kMostUsed));
 
-  double missed = 0;
-  if (known.size() > 1) {
-    for (const Place& place : known)
-      missed += std::pow(place.log_slowdown - LogSlowdownAt(place, known), 2) / known.size();
-  }
-  const double variance = missed + std::pow(Median(errors), 2) + std::pow(kDrift, 2) +
+  const double variance = VarianceAt(wanted, known) + std::pow(kDrift, 2) +
                           std::pow(kErrorPerDistance * Distance(wanted, known.front()), 2) +
                           std::pow(kErrorOfOneCase / known.size(), 2);
   const double latency_s = wanted.floor_s * std::exp(LogSlowdownAt(wanted, known));

@@ -25,9 +25,7 @@ std::string SetupText(const ResultRow& row) {
   const int64_t threads = row.Count("threads");
   std::vector<std::string> parts = {
       row.Text("model") + (row.Text("weights") == "random" ? " with random weights" : ""),
-      row.Text(row.Text("quantization").empty() || row.Text("source") == "ridgeline"
-                   ? "precision"
-                   : "quantization"),
+      row.Text("precision"), row.Text("quantization"),
       kernels.empty() || kernels.find('=') != std::string::npos ? kernels : kernels + " kernels",
       threads > 0 ? Counted(threads, "thread") : ""};
   std::erase(parts, "");

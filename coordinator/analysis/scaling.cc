@@ -151,8 +151,9 @@ bool FindMemoryLimit(ScalingStudy& study) {
 bool FindComputeLimit(ScalingStudy& study) {
   std::vector<double> gflops;
   for (const ScalingSeries& series : study.series) {
-    if (!series.plateau) return false;
-    if (series.plateau->gflops_per_sec) gflops.push_back(*series.plateau->gflops_per_sec);
+    // Other tools may split a prompt into chunks, and read the weights for each.
+    if (!series.plateau || !series.plateau->gflops_per_sec) return false;
+    gflops.push_back(*series.plateau->gflops_per_sec);
   }
   const ScalingSeries& first = study.series.front();
   // In decode the KV cache's traffic grows with the batch too, and would look the same.
@@ -200,8 +201,8 @@ ScalingStudy StudyOf(const Rows& rows) {
     study.findings.push_back(ThroughputFinding(series));
   if (!FindMemoryLimit(study) && !FindComputeLimit(study)) {
     study.findings.emplace_back(
-        "Scaling cannot say what limits them. That takes batches up to where throughput levels "
-        "off, or two models of the GPT-2 family.");
+        "Scaling cannot say what limits them. That takes a published GPT-2 model, over batches "
+        "from small to large.");
   }
   if (study.fits == "compute")
     study.findings.emplace_back(

@@ -12,7 +12,8 @@ absl::Status CheckColumnOf(const Table& table, const std::string& name) {
                                     SuggestSpelling(name, names));
 }
 
-absl::Status SortTable(Table& table, const std::vector<v1::SortKey>& keys) {
+absl::Status SortTable(Table& table, std::vector<v1::SortKey> keys) {
+  if (table.columns.front() == "league") keys.emplace(keys.begin())->set_column("league");
   for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
     RETURN_IF_ERROR(CheckColumnOf(table, key->column()));
     const size_t at = std::ranges::find(table.columns, key->column()) - table.columns.begin();
@@ -20,6 +21,10 @@ absl::Status SortTable(Table& table, const std::vector<v1::SortKey>& keys) {
       if (a[at].index() == 0 || b[at].index() == 0) return a[at].index() > b[at].index();
       return key->descending() ? b[at] < a[at] : a[at] < b[at];
     });
+  }
+  for (size_t i = 0; table.columns.at(1) == "rank" && i < table.rows.size(); ++i) {
+    const bool leads = i == 0 || table.rows[i][0] != table.rows[i - 1][0];
+    table.rows[i][1] = leads ? 1 : std::get<int64_t>(table.rows[i - 1][1]) + 1;
   }
   return absl::OkStatus();
 }

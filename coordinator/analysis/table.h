@@ -25,7 +25,8 @@ struct Table {
 // InvalidArgument, with the nearest spelling, unless `name` is one of the columns.
 absl::Status CheckColumnOf(const Table& table, const std::string& name);
 
-// NULL comes last, and equal rows keep their order.
-absl::Status SortTable(Table& table, const std::vector<v1::SortKey>& keys);
+// NULL comes last, and equal rows keep their order. Leagues stay apart, and ranks follow the new
+// order.
+absl::Status SortTable(Table& table, std::vector<v1::SortKey> keys);
 
 }  // namespace ridgeline

@@ -38,10 +38,11 @@ absl::StatusOr<std::unique_ptr<LocalAgent>> LocalAgent::Start(
       Server::Start({.database = database, .listen = address, .scheduling = {.embedded = true}}));
   ASSIGN_OR_RETURN(
       local->agent_,
-      Subprocess::Start({.arguments = {ProgramDirectory() / "agent", "run", "--embedded",
-                                       "--server", address, "--state-dir", local->private_folder_,
-                                       "--model-dir", model_dir, "--model-dir", "."},
-                         .errors = STDERR_FILENO}));
+      Subprocess::Start(
+          {.arguments = {ProgramDirectory() / "agent", "run", "--embedded", "--parent",
+                         std::to_string(getpid()), "--server", address, "--state-dir",
+                         local->private_folder_, "--model-dir", model_dir, "--model-dir", "."},
+           .errors = STDERR_FILENO}));
   while (!local->server_->HasConnectedDevice()) {
     RETURN_IF_ERROR(local->CheckAlive());
     if (!SystemClock().Sleep(absl::Milliseconds(10), stop))

@@ -21,28 +21,42 @@ struct Test {
   std::vector<double> samples_ns;
 };
 
-// What changes a test's speed and has no column of its own.
-constexpr std::array kSettings = {"n_batch",
-                                  "n_ubatch",
-                                  "type_k",
-                                  "type_v",
-                                  "n_gpu_layers",
-                                  "n_cpu_moe",
-                                  "split_mode",
-                                  "main_gpu",
-                                  "no_kv_offload",
-                                  "flash_attn",
-                                  "devices",
-                                  "tensor_split",
-                                  "tensor_buft_overrides",
-                                  "use_mmap",
-                                  "use_direct_io",
-                                  "embeddings",
-                                  "no_op_offload",
-                                  "no_host",
-                                  "cpu_mask",
-                                  "cpu_strict",
-                                  "poll"};
+// What changes a test's speed and has no column of its own, with the values that are llama-bench's
+// defaults.
+const std::map<std::string, std::set<std::string>> kSettings = {
+    {"n_batch", {"2048"}},
+    {"n_ubatch", {"512"}},
+    {"type_k", {"f16"}},
+    {"type_v", {"f16"}},
+    {"n_gpu_layers", {"-1", "99", "999"}},
+    {"n_cpu_moe", {"0"}},
+    {"split_mode", {"layer"}},
+    {"main_gpu", {"0"}},
+    {"no_kv_offload", {"0"}},
+    {"flash_attn", {"0"}},
+    {"devices", {"auto"}},
+    {"tensor_split", {"0", "0.00"}},
+    {"tensor_buft_overrides", {"none"}},
+    {"use_mmap", {"1"}},
+    {"use_direct_io", {"0"}},
+    {"embeddings", {"0"}},
+    {"no_op_offload", {"0"}},
+    {"no_host", {"0"}},
+    {"cpu_mask", {"0x0"}},
+    {"cpu_strict", {"0"}},
+    {"poll", {"50"}}};
+
+// Tests that differ only in a setting are unlike cases, so `kernels` names it.
+void AddSettings(const Fields& test, ForeignRow& row) {
+  std::vector<std::string> settings;
+  for (const auto& [name, defaults] : kSettings) {
+    if (test.Has(name) && !defaults.contains(test.Text(name)))
+      settings.push_back(name + "=" + test.Text(name));
+  }
+  if (std::ranges::count(row.flags, "maybe-partly-on-cpu") > 0 && test.Has("n_threads"))
+    settings.push_back("n_threads=" + test.Text("n_threads"));
+  row.cells["kernels"] = TextOrNull(absl::StrJoin(settings, " "));
+}
 
 void AddModel(const Fields& test, ForeignRow& row) {
   // As in "llama 1B Q4_K - Medium" and "gpt2 0.1B all F32".
@@ -76,10 +90,14 @@ void AddDevice(const Fields& test, ForeignRow& row) {
     const std::string name = absl::AsciiStrToLower(listed);
     if (name != "cpu" && name != "blas" && name != "rpc") backends.push_back(name);
   }
+  // Older builds have a flag for each instead, and may name no GPU.
+  for (const char* name : {"cuda", "vulkan", "metal", "sycl", "opencl", "kompute"}) {
+    if (test.Text(name) == "1") backends.emplace_back(name);
+  }
   const int64_t layers = test.Has("n_gpu_layers") ? test.Whole("n_gpu_layers", -2) : -1;
   const std::string devices = absl::AsciiStrToLower(test.Text("devices"));
-  const bool found_none = test.Has("cpu_info") && !test.Has("gpu_info");
-  if (!test.Has("backends") && !found_none && layers != 0) return;
+  const bool found_none = test.Has("backends") && test.Has("cpu_info") && !test.Has("gpu_info");
+  if (!test.Has("backends") && !test.Has("cuda") && backends.empty() && layers != 0) return;
   if (backends.empty() || layers == 0 || devices == "none" || found_none) {
     row.cells.insert({{"backend", "cpu"},
                       {"device_kind", "cpu"},
@@ -143,14 +161,6 @@ void AddWhen(const Fields& test, ForeignRow& row) {
 }
 
 ForeignFile FileOf(const std::vector<Test>& tests) {
-  // Tests that differ only in a setting are unlike cases, so `kernels` names it.
-  std::vector<std::string> varied;
-  for (const char* setting : kSettings) {
-    const auto differs = [&](const Test& test) {
-      return test.fields.Text(setting) != tests.front().fields.Text(setting);
-    };
-    if (std::ranges::any_of(tests, differs)) varied.emplace_back(setting);
-  }
   ForeignFile file{.source = "llama-bench"};
   for (const Test& test : tests) {
     ForeignRow& row = file.rows.emplace_back(ForeignRow{.line = test.fields.line});
@@ -158,10 +168,7 @@ ForeignFile FileOf(const std::vector<Test>& tests) {
     AddModel(test.fields, row);
     AddDevice(test.fields, row);
     AddWhen(test.fields, row);
-    row.cells["kernels"] =
-        TextOrNull(absl::StrJoin(varied, " ", [&](std::string* text, const std::string& name) {
-          absl::StrAppend(text, name, "=", test.fields.Text(name));
-        }));
+    AddSettings(test.fields, row);
   }
   return file;
 }

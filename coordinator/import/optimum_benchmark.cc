@@ -97,6 +97,9 @@ class Benchmark {
     if (const Json random = At(backend + "no_weights"); random.is_boolean())
       row.cells["weights"] = random == true ? "random" : "pretrained";
 
+    // Two engines on one device are unlike set-ups.
+    if (!Text(backend + "name").empty()) row.cells["kernels"] = "engine=" + Text(backend + "name");
+
     const std::string device =
         Text(backend + "device").substr(0, Text(backend + "device").find(':'));
     if (device == "cpu") {
@@ -133,7 +136,10 @@ class Benchmark {
         throw LineError(line_,
                         "decode needs max_new_tokens of 2 or more; remove that part of the report");
       const int64_t beams = Count(Scenario("generate_kwargs/num_beams"), 1);
-      if (beams > 1) row.cells["kernels"] = absl::StrCat("num_beams=", beams);
+      if (beams > 1)
+        row.cells["kernels"] = absl::StrCat(
+            "num_beams=", beams,
+            row.cells.contains("kernels") ? " " + ExactText(row.cells["kernels"]) : "");
       row.cells["new_tokens"] = decoded;
       steps = decoded;
       tokens = static_cast<double>(batch) * beams;

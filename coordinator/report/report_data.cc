@@ -54,6 +54,23 @@ absl::StatusOr<Rows> Newest(const ResultSource& source, v1::QueryResultsRequest 
   return AllRows(source, request);
 }
 
+// Takes the newest first. A case that failed before it had its model has no digest to be matched
+// by.
+void DropWhatHasSucceeded(Rows& rows) {
+  Names key = storage::ColumnNames(storage::Column::Of::kCase);
+  std::ranges::replace(key, "model_digest", "device_id");
+  std::set<std::vector<Cell>> succeeded;
+  Rows failed;
+  for (const ResultRow& row : rows) {
+    if (row.ok()) {
+      succeeded.insert(row.Select(key));
+    } else if (!succeeded.contains(row.Select(key))) {
+      failed.push_back(row);
+    }
+  }
+  rows = std::move(failed);
+}
+
 Table RankingOf(const Rows& rows) {
   Observations observations;
   for (const ResultRow& row : rows) observations.Add(row);
@@ -166,7 +183,7 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
                                        const ProvenanceSource& provenance, absl::Time now) {
   ASSIGN_OR_RETURN(const Rows good, Newest(source, GoodResultsOf(filter)));
   ASSIGN_OR_RETURN(Rows failed, Newest(source, QueryOf(filter)));
-  std::erase_if(failed, [](const ResultRow& row) { return row.ok(); });
+  DropWhatHasSucceeded(failed);
 
   Json data = {{"made", absl::StrCat("Ridgeline ", Version(), ", ", FormatUtc(now).substr(0, 10))},
                {"headlines", Headlines(good, RankingOf(good), std::ssize(failed))},

@@ -39,6 +39,13 @@ absl::Status CheckRegistration(const v1::RegisterRequest& request) {
   }
   for (const v1::Device& device : request.devices()) {
     if (device.device_id().empty()) return absl::InvalidArgumentError("a device has no id");
+    // Only a UUID is no one agent's. An old driver's for a MIG instance has slashes too.
+    const std::string& id = device.device_id();
+    const std::string owner = id.substr(0, id.find('/'));
+    if (owner != id && owner != agent.name() && !id.starts_with("MIG-GPU-")) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the device ", id, " belongs to the agent ", owner));
+    }
   }
   return absl::OkStatus();
 }
@@ -112,10 +119,6 @@ absl::StatusOr<v1::RegisterRequest> Fleet::WithoutTakenDevices(
     const std::string& id = device.device_id();
     const std::string owner = storage::AgentOfDevice(db, id).value_or(request.agent().name());
     const bool anothers = owner != request.agent().name();
-    if (anothers && id.starts_with(owner + "/")) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the device ", id, " belongs to the agent ", owner));
-    }
     if (anothers && owners_.contains(id) && IsConnected(owner)) {
       LogWarning(Field{"device_id", id}, " stays with the agent ", Field{"agent", owner},
                  ", which had it first");

@@ -102,7 +102,8 @@ v1::Lease LeaseScheduler::Grant(Database& db, const v1::AcquireLeaseRequest& req
 
 void LeaseScheduler::EndForgotten(Database& db, const v1::AcquireLeaseRequest& request) {
   for (const storage::LeaseRecord& lease : storage::LiveLeasesOf(db, request.agent().name())) {
-    if (Names(request, lease.device_id) && !Answers(lease, request)) Expire(db, lease);
+    if (Oversees(lease) && Names(request, lease.device_id) && !Answers(lease, request))
+      Expire(db, lease);
   }
 }
 
@@ -112,7 +113,7 @@ v1::AcquireLeaseResponse LeaseScheduler::Offer(Database& db,
   v1::AcquireLeaseResponse response;
   response.set_work_pending(true);
   for (const storage::LeaseRecord& lease : storage::LiveLeasesOf(db, agent)) {
-    if (!Names(request, lease.device_id)) continue;
+    if (!Oversees(lease) || !Names(request, lease.device_id)) continue;
     if (Answers(lease, request)) *response.mutable_lease() = Describe(db, lease);
     return response;
   }
@@ -225,7 +226,7 @@ void LeaseScheduler::ExpireOverdue(Database& db) {
     const std::scoped_lock lock(mutex_);
     if (now >= next_adoption_) {
       for (const storage::LeaseRecord& lease : storage::LiveLeases(db))
-        leases_.try_emplace(lease.id, Liveness{now + options_.lease_ttl});
+        if (Oversees(lease)) leases_.try_emplace(lease.id, Liveness{now + options_.lease_ttl});
       next_adoption_ = now + kAdoptEvery;
     }
     for (const auto& [id, liveness] : leases_) {

@@ -55,6 +55,10 @@ class LeaseScheduler {
   v1::Lease Grant(storage::Database& db, const v1::AcquireLeaseRequest& request,
                   const storage::Offer& offer);
   v1::Lease Describe(storage::Database& db, const storage::LeaseRecord& record);
+  // An embedded coordinator cannot hear the agents of a server that is down.
+  bool Oversees(const storage::LeaseRecord& lease) const {
+    return lease.embedded || !options_.embedded;
+  }
   void Extend(const std::string& lease_id);
   void Forget(const std::string& lease_id);
   void Expire(storage::Database& db, const storage::LeaseRecord& lease);

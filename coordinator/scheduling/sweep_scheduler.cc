@@ -203,7 +203,9 @@ absl::StatusOr<int64_t> SweepScheduler::Resume(Database& db,
   }
   sweep.embedded = options_.embedded;
   sweep.queued_at = FormatUtc(clock_.Now());
-  ASSIGN_OR_RETURN(sweep.deadline_at, DeadlineOf(request, clock_.Now()));
+  if (ended || request.has_deadline_seconds()) {
+    ASSIGN_OR_RETURN(sweep.deadline_at, DeadlineOf(request, clock_.Now()));
+  }
   if (sweep.started_at.empty()) {
     ASSIGN_OR_RETURN(const v1::Plan plan, StoredPlan(db, id));
     storage::ReopenSweep(db, sweep);

@@ -17,6 +17,12 @@ namespace {
 constexpr double kCallsPerSecond = 2000;
 constexpr double kTiedCallsPerSecond = 500;
 
+// Empty if the header holds no token.
+std::string HashIn(std::string_view authorization) {
+  const std::string secret = SecretIn(authorization);
+  return secret.empty() ? "" : Sha256(secret);
+}
+
 absl::Status CheckRole(const storage::TokenRecord& token, Access access) {
   const std::string needed = access == Access::kWork   ? "agent"
                              : access == Access::kRead ? "read"
@@ -50,44 +56,54 @@ Access AccessFor(std::string_view method) {
              : Access::kChange;
 }
 
-absl::StatusOr<storage::TokenRecord> Authenticator::Identify(std::string_view authorization) const {
-  const std::string secret = SecretIn(authorization);
-  if (secret.empty())
+absl::StatusOr<storage::TokenRecord> Authenticator::Identify(const std::string& hash) const {
+  if (hash.empty())
     return absl::UnauthenticatedError(
         "this coordinator needs a token from `coordinator token create`");
-  return store_.Read([&](storage::Database& db) -> absl::StatusOr<storage::TokenRecord> {
-    const auto token = storage::FindToken(db, Sha256(secret));
-    if (token && token->revoked_at.empty()) return *token;
-    return absl::UnauthenticatedError(absl::StrCat(
-        token ? absl::StrCat("token ", token->id, " was revoked") : "the token is unknown",
-        "; make another with `coordinator token create`"));
-  });
+  std::optional<storage::TokenRecord> token;
+  RETURN_IF_ERROR(store_.Read([&](storage::Database& db) {
+    token = storage::FindToken(db, hash);
+    return absl::OkStatus();
+  }));
+  if (token && token->revoked_at.empty()) return *std::move(token);
+  return absl::UnauthenticatedError(absl::StrCat(
+      token ? absl::StrCat("token ", token->id, " was revoked") : "the token is unknown",
+      "; make another with `coordinator token create`"));
 }
 
-absl::Status Authenticator::Spend(const storage::TokenRecord& token) {
+absl::Status Authenticator::Spend(const std::string& hash, const storage::TokenRecord& token) {
   const double rate = token.agent.empty() ? kCallsPerSecond : kTiedCallsPerSecond;
   const std::scoped_lock lock(mutex_);
-  Allowance& allowance = allowances_[token.id];
+  Caller& caller = callers_.try_emplace(hash, token).first->second;
   const absl::Duration now = clock_.Monotonic();
-  allowance = {
-      std::min(2 * rate, allowance.calls + rate * absl::ToDoubleSeconds(now - allowance.at)), now};
-  if (allowance.calls < 1)
+  caller.calls = std::min(
+      2 * rate, caller.calls + rate * absl::ToDoubleSeconds(now - std::exchange(caller.at, now)));
+  if (caller.calls < 1)
     return absl::UnavailableError(absl::StrCat("token ", token.id, " may make ", rate,
                                                " calls a second; slow down, or use more tokens"));
-  allowance.calls -= 1;
+  caller.calls -= 1;
   return absl::OkStatus();
 }
 
 absl::Status Authenticator::Admit(std::string_view authorization, Access access) {
-  ASSIGN_OR_RETURN(const storage::TokenRecord token, Identify(authorization));
+  const std::string hash = HashIn(authorization);
+  ASSIGN_OR_RETURN(const storage::TokenRecord token, Identify(hash));
   RETURN_IF_ERROR(CheckRole(token, access));
-  return Spend(token);
+  return Spend(hash, token);
 }
 
-absl::Status Authenticator::Confirm(std::string_view authorization,
-                                    const std::string* agent) const {
-  ASSIGN_OR_RETURN(const storage::TokenRecord token, Identify(authorization));
-  if (agent == nullptr || token.agent.empty() || token.agent == *agent) return absl::OkStatus();
+absl::Status Authenticator::Confirm(std::string_view authorization) const {
+  return Identify(HashIn(authorization)).status();
+}
+
+absl::Status Authenticator::CheckName(std::string_view authorization,
+                                      const std::string& agent) const {
+  const std::string hash = HashIn(authorization);
+  const std::scoped_lock lock(mutex_);
+  const auto caller = callers_.find(hash);
+  if (caller == callers_.end()) return absl::UnauthenticatedError("the call was never admitted");
+  const storage::TokenRecord& token = caller->second.token;
+  if (token.agent.empty() || token.agent == agent) return absl::OkStatus();
   return absl::PermissionDeniedError(absl::StrCat("token ", token.id, " is for the agent '",
                                                   token.agent,
                                                   "' alone; use that --name, or another token"));

@@ -3,10 +3,10 @@
 #include <absl/status/statusor.h>
 
 #include <array>
-#include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
 #include "common/clock.h"
 #include "common/token.h"
@@ -43,23 +43,25 @@ class Authenticator {
   // Unavailable: it has made too many calls.
   absl::Status Admit(std::string_view authorization, Access access);
 
-  // For a call that was admitted: whether its token is still good and, if `agent` is given, may
+  // These are for a call that was admitted: whether its token is still good, and whether it may
   // speak under that name.
-  absl::Status Confirm(std::string_view authorization, const std::string* agent = nullptr) const;
+  absl::Status Confirm(std::string_view authorization) const;
+  absl::Status CheckName(std::string_view authorization, const std::string& agent) const;
 
  private:
-  struct Allowance {
+  struct Caller {
+    storage::TokenRecord token;
     double calls = 0;
     absl::Duration at = -absl::InfiniteDuration();
   };
 
-  absl::StatusOr<storage::TokenRecord> Identify(std::string_view authorization) const;
-  absl::Status Spend(const storage::TokenRecord& token);
+  absl::StatusOr<storage::TokenRecord> Identify(const std::string& hash) const;
+  absl::Status Spend(const std::string& hash, const storage::TokenRecord& token);
 
   const Clock& clock_;
   storage::Store& store_;
-  std::mutex mutex_;
-  std::map<int64_t, Allowance> allowances_;  // By token id.
+  mutable std::mutex mutex_;
+  std::unordered_map<std::string, Caller> callers_;  // By hash.
 };
 
 }  // namespace ridgeline

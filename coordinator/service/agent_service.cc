@@ -11,6 +11,7 @@ namespace ridgeline {
 namespace {
 
 using Context = grpc::CallbackServerContext;
+using Urgency = CommitQueue::Urgency;
 using Reactor = grpc::ServerUnaryReactor;
 
 constexpr double kLongestWaitSeconds = 10;
@@ -64,7 +65,8 @@ class AgentService : public v1::AgentService::CallbackService {
 
   Reactor* ReportResult(Context* context, const v1::ReportResultRequest* request,
                         v1::ReportResultResponse*) override {
-    return Forward(context, "ReportResult", request->host().agent(), &Coordinator::Report, request);
+    return Forward(context, "ReportResult", request->host().agent(), &Coordinator::Report, request,
+                   Urgency::kBulk);
   }
 
   Reactor* ReleaseLease(Context* context, const v1::ReleaseLeaseRequest* request,
@@ -94,19 +96,20 @@ class AgentService : public v1::AgentService::CallbackService {
   }
 
   void PostAs(const Context& context, const std::string& agent, CommitQueue::Work work,
-              CommitQueue::Done done) {
-    if (const absl::Status allowed = parts_.Confirm(context, &agent); !allowed.ok())
+              CommitQueue::Done done, Urgency urgency = Urgency::kPrompt) {
+    if (const absl::Status allowed = parts_.CheckName(context, agent); !allowed.ok())
       return done(allowed);
-    parts_.queue.Post(std::move(work), std::move(done));
+    parts_.queue.Post(std::move(work), std::move(done), urgency);
   }
 
   template <typename Request>
   Reactor* Forward(Context* context, const char* name, const std::string& agent,
-                   absl::Status (Coordinator::*method)(const Request&), const Request* request) {
+                   absl::Status (Coordinator::*method)(const Request&), const Request* request,
+                   Urgency urgency = Urgency::kPrompt) {
     Reactor* reactor = context->DefaultReactor();
     PostAs(
         *context, agent, [=, this] { return (parts_.coordinator.*method)(*request); },
-        [=, this](const absl::Status& status) { Finish(reactor, name, status); });
+        [=, this](const absl::Status& status) { Finish(reactor, name, status); }, urgency);
     return reactor;
   }
 
@@ -122,8 +125,11 @@ class AgentService : public v1::AgentService::CallbackService {
           SystemClock().Monotonic() >= poll.deadline) {
         return Finish(poll.reactor, "AcquireLease", status);
       }
-      parts_.waiting.Add(poll.request->agent().name(), poll.deadline,
-                         [=, this] { Look(poll, &Coordinator::LookAgain); });
+      parts_.waiting.Add(poll.request->agent().name(), poll.deadline, [=, this] {
+        const absl::Status still_good = parts_.Confirm(*poll.context);
+        if (!still_good.ok()) return Finish(poll.reactor, "AcquireLease", still_good);
+        Look(poll, &Coordinator::LookAgain);
+      });
     });
   }
 

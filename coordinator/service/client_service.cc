@@ -29,11 +29,12 @@ class ClientService : public v1::ClientService::Service {
   explicit ClientService(const ServiceParts& parts)
       : parts_(parts), coordinator_(parts.coordinator) {}
 
-  grpc::Status SubmitSweep(ServerContext*, const v1::SubmitSweepRequest* request,
+  grpc::Status SubmitSweep(ServerContext* context, const v1::SubmitSweepRequest* request,
                            v1::SubmitSweepResponse* response) override {
     const absl::StatusOr<v1::Plan> plan = ParseSweep(request->file_text(), request->file_name());
     if (!plan.ok()) return Answer(plan.status());
-    return Change([&] { return coordinator_.Submit(*request, *plan); }, response->mutable_status());
+    return Change(
+        *context, [&] { return coordinator_.Submit(*request, *plan); }, response->mutable_status());
   }
 
   grpc::Status WatchSweep(ServerContext* context, const v1::WatchSweepRequest* request,
@@ -50,19 +51,21 @@ class ClientService : public v1::ClientService::Service {
     return Answer(all.status());
   }
 
-  grpc::Status CancelSweep(ServerContext*, const v1::CancelSweepRequest* request,
+  grpc::Status CancelSweep(ServerContext* context, const v1::CancelSweepRequest* request,
                            v1::CancelSweepResponse* response) override {
-    return Change([&] { return coordinator_.Cancel(*request); }, response->mutable_status());
+    return Change(
+        *context, [&] { return coordinator_.Cancel(*request); }, response->mutable_status());
   }
 
-  grpc::Status ResumeSweep(ServerContext*, const v1::ResumeSweepRequest* request,
+  grpc::Status ResumeSweep(ServerContext* context, const v1::ResumeSweepRequest* request,
                            v1::ResumeSweepResponse* response) override {
-    return Change([&] { return coordinator_.Resume(*request); }, response->mutable_status());
+    return Change(
+        *context, [&] { return coordinator_.Resume(*request); }, response->mutable_status());
   }
 
-  grpc::Status DeleteSweep(ServerContext*, const v1::DeleteSweepRequest* request,
+  grpc::Status DeleteSweep(ServerContext* context, const v1::DeleteSweepRequest* request,
                            v1::DeleteSweepResponse*) override {
-    return Answer(parts_.queue.Run([&] { return coordinator_.Delete(*request); }));
+    return Answer(parts_.RunAs(*context, [&] { return coordinator_.Delete(*request); }));
   }
 
   grpc::Status BackupDatabase(ServerContext*, const v1::BackupDatabaseRequest*,
@@ -80,9 +83,9 @@ class ClientService : public v1::ClientService::Service {
     return Answer(StreamResults(coordinator_.store(), *request, *writer));
   }
 
-  grpc::Status RunSql(ServerContext*, const v1::RunSqlRequest* request,
+  grpc::Status RunSql(ServerContext* context, const v1::RunSqlRequest* request,
                       grpc::ServerWriter<v1::RunSqlResponse>* writer) override {
-    return Answer(StreamSql(coordinator_.store(), *request, *writer));
+    return Answer(StreamSql(coordinator_.store(), *context, *request, *writer));
   }
 
   grpc::Status ExportResults(ServerContext*, const v1::ExportResultsRequest* request,
@@ -90,9 +93,10 @@ class ClientService : public v1::ClientService::Service {
     return Answer(StreamExport(coordinator_.store(), request->filter(), *writer));
   }
 
-  grpc::Status ImportResults(ServerContext*, grpc::ServerReader<v1::ImportResultsRequest>* reader,
+  grpc::Status ImportResults(ServerContext* context,
+                             grpc::ServerReader<v1::ImportResultsRequest>* reader,
                              v1::ImportResultsResponse* response) override {
-    return Answer(ReceiveImport(coordinator_.store(), parts_.queue, *reader), response);
+    return Answer(ReceiveImport(parts_, *context, *reader), response);
   }
 
   grpc::Status GetResult(ServerContext*, const v1::GetResultRequest* request,
@@ -104,8 +108,8 @@ class ClientService : public v1::ClientService::Service {
 
  private:
   template <typename Call>
-  grpc::Status Change(const Call& call, v1::SweepStatus* status) {
-    return Answer(parts_.queue.Run([&]() -> absl::Status {
+  grpc::Status Change(const ServerContext& context, const Call& call, v1::SweepStatus* status) {
+    return Answer(parts_.RunAs(context, [&]() -> absl::Status {
       ASSIGN_OR_RETURN(*status, call());
       return absl::OkStatus();
     }));

@@ -5,8 +5,10 @@
 namespace ridgeline {
 namespace {
 
-constexpr size_t kMostWaiting = 20'000;
-constexpr size_t kLargestGroup = 256;
+constexpr size_t kMostWaiting = 10'000;
+// In one group. They bound how long a prompt call waits for the commit under way.
+constexpr size_t kMostPrompt = 256;
+constexpr size_t kMostBulk = 20;
 
 }  // namespace
 
@@ -21,10 +23,14 @@ CommitQueue::CommitQueue(Coordinator& coordinator, Observer observer)
 
 std::vector<CommitQueue::Call> CommitQueue::NextGroup() {
   std::unique_lock lock(mutex_);
-  posted_.wait(lock, [&] { return stopping_ || !calls_.empty(); });
-  const auto end = calls_.begin() + std::min(calls_.size(), kLargestGroup);
-  std::vector<Call> group(std::make_move_iterator(calls_.begin()), std::make_move_iterator(end));
-  calls_.erase(calls_.begin(), end);
+  posted_.wait(lock, [&] { return stopping_ || !prompt_.empty() || !bulk_.empty(); });
+  std::vector<Call> group;
+  for (const auto& [calls, most] :
+       {std::pair(&prompt_, kMostPrompt), std::pair(&bulk_, kMostBulk)}) {
+    const auto end = calls->begin() + std::min(calls->size(), most);
+    std::move(calls->begin(), end, std::back_inserter(group));
+    calls->erase(calls->begin(), end);
+  }
   return group;
 }
 
@@ -41,15 +47,16 @@ void CommitQueue::Commit(std::vector<Call>& group) {
   committed_.notify_all();
 }
 
-void CommitQueue::Post(Work work, Done done) {
+void CommitQueue::Post(Work work, Done done, Urgency urgency) {
+  std::deque<Call>& calls = urgency == Urgency::kBulk ? bulk_ : prompt_;
   std::unique_lock lock(mutex_);
-  if (stopping_ || calls_.size() >= kMostWaiting) {
+  if (stopping_ || calls.size() >= kMostWaiting) {
     const bool stopping = stopping_;
     lock.unlock();
     return done(stopping ? StoppingError()
                          : absl::UnavailableError("the coordinator is overloaded; try again"));
   }
-  calls_.push_back({std::move(work), std::move(done)});
+  calls.push_back({std::move(work), std::move(done)});
   posted_.notify_one();
 }
 

@@ -25,12 +25,15 @@ class CommitQueue {
   // Hears how long each transaction took, after its calls are done.
   using Observer = std::function<void(absl::Duration, const absl::Status&)>;
 
+  // Results can wait in their spools, so a backlog of them holds up no lease.
+  enum class Urgency { kPrompt, kBulk };
+
   // `coordinator` must outlive the queue.
   CommitQueue(Coordinator& coordinator, Observer observer);
   ~CommitQueue() { Stop(); }
 
   // Calls `done` once: with the outcome of `work` when that is on disk, or with why it is not.
-  void Post(Work work, Done done);
+  void Post(Work work, Done done, Urgency urgency = Urgency::kPrompt);
   // The same, waiting for the outcome.
   absl::Status Run(Work work);
 
@@ -55,7 +58,8 @@ class CommitQueue {
   std::mutex mutex_;
   std::condition_variable posted_;
   std::condition_variable committed_;
-  std::deque<Call> calls_;
+  std::deque<Call> prompt_;
+  std::deque<Call> bulk_;
   bool stopping_ = false;
   std::thread thread_;
 };

@@ -16,6 +16,11 @@ std::string_view Header(const std::multimap<grpc::string_ref, grpc::string_ref>&
   return {value.data(), value.size()};
 }
 
+absl::Status Noted(Metrics& metrics, absl::Status check) {
+  if (!check.ok()) metrics.NoteRefusal(check);
+  return check;
+}
+
 // It runs before a call's message is read, so a stranger's is never parsed.
 class Guard : public grpc::AuthMetadataProcessor {
  public:
@@ -28,8 +33,7 @@ class Guard : public grpc::AuthMetadataProcessor {
                        OutputMetadata*) override {
     const absl::Status admitted = parts_.authenticator->Admit(Header(headers, "authorization"),
                                                               AccessFor(Header(headers, ":path")));
-    if (!admitted.ok()) parts_.metrics.NoteRefusal(admitted);
-    return ToGrpc(admitted);
+    return ToGrpc(Noted(parts_.metrics, admitted));
   }
 
  private:
@@ -38,13 +42,22 @@ class Guard : public grpc::AuthMetadataProcessor {
 
 }  // namespace
 
-absl::Status ServiceParts::Confirm(const grpc::ServerContextBase& call,
-                                   const std::string* agent) const {
+absl::Status ServiceParts::Confirm(const grpc::ServerContextBase& call) const {
   if (authenticator == nullptr) return absl::OkStatus();
-  absl::Status confirmed =
-      authenticator->Confirm(Header(call.client_metadata(), "authorization"), agent);
-  if (!confirmed.ok()) metrics.NoteRefusal(confirmed);
-  return confirmed;
+  return Noted(metrics, authenticator->Confirm(Header(call.client_metadata(), "authorization")));
+}
+
+absl::Status ServiceParts::CheckName(const grpc::ServerContextBase& call,
+                                     const std::string& agent) const {
+  if (authenticator == nullptr) return absl::OkStatus();
+  return Noted(metrics,
+               authenticator->CheckName(Header(call.client_metadata(), "authorization"), agent));
+}
+
+absl::Status ServiceParts::RunAs(const grpc::ServerContextBase& call,
+                                 CommitQueue::Work work) const {
+  const absl::Status confirmed = Confirm(call);
+  return confirmed.ok() ? queue.Run(std::move(work)) : confirmed;
 }
 
 std::shared_ptr<grpc::ServerCredentials> GuardedCredentials(const ServerCertificate& certificate,

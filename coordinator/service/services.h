@@ -24,9 +24,11 @@ struct ServiceParts {
   Metrics& metrics;
   Authenticator* authenticator;  // Null if no token is needed.
 
-  // Authenticator::Confirm, for the call's token.
-  absl::Status Confirm(const grpc::ServerContextBase& call,
-                       const std::string* agent = nullptr) const;
+  // The authenticator's two, for the call's token.
+  absl::Status Confirm(const grpc::ServerContextBase& call) const;
+  absl::Status CheckName(const grpc::ServerContextBase& call, const std::string& agent) const;
+  // CommitQueue::Run, unless the token was revoked while the call's message was on its way.
+  absl::Status RunAs(const grpc::ServerContextBase& call, CommitQueue::Work work) const;
 };
 
 std::unique_ptr<grpc::Service> NewAgentService(const ServiceParts& parts);

@@ -80,7 +80,8 @@ absl::Status StreamResults(storage::Store& store, const v1::QueryResultsRequest&
   return absl::OkStatus();
 }
 
-absl::Status StreamSql(storage::Store& store, const v1::RunSqlRequest& request,
+absl::Status StreamSql(storage::Store& store, const grpc::ServerContext& call,
+                       const v1::RunSqlRequest& request,
                        grpc::ServerWriter<v1::RunSqlResponse>& writer) {
   const double seconds = request.has_timeout_seconds() ? request.timeout_seconds() : 10;
   if (!(seconds > 0 && seconds <= 300))
@@ -91,8 +92,9 @@ absl::Status StreamSql(storage::Store& store, const v1::RunSqlRequest& request,
     for (const std::string& column : columns) batcher.message().add_columns(ValidUtf8(column));
   };
   RETURN_IF_ERROR(store.ReadAlone([&](Database& db) {
-    return storage::RunUserSql(db, request.sql(), absl::Seconds(seconds), name_columns,
-                               [&](const storage::Row& row) { return batcher.AddRow(row); });
+    return storage::RunUserSql(
+        db, request.sql(), {absl::Seconds(seconds), [&] { return call.IsCancelled(); }},
+        name_columns, [&](const storage::Row& row) { return batcher.AddRow(row); });
   }));
   batcher.Flush();
   return absl::OkStatus();
@@ -130,8 +132,9 @@ absl::Status StreamBackup(storage::Store& store,
 }
 
 absl::StatusOr<v1::ImportResultsResponse> ReceiveImport(
-    storage::Store& store, CommitQueue& queue,
+    const ServiceParts& parts, const grpc::ServerContext& call,
     grpc::ServerReader<v1::ImportResultsRequest>& reader) {
+  storage::Store& store = parts.coordinator.store();
   // All of it arrives first, so that a slow caller holds no transaction open.
   const std::string scratch = store.path() + ".import-" + RandomId();
   std::fstream file(scratch, std::ios::in | std::ios::out | std::ios::trunc | std::ios::binary);
@@ -147,7 +150,7 @@ absl::StatusOr<v1::ImportResultsResponse> ReceiveImport(
     return absl::UnavailableError("cannot write beside " + store.path() +
                                   "; check the disk and its free space");
   absl::StatusOr<v1::ImportResultsResponse> outcome;
-  RETURN_IF_ERROR(queue.Run([&] {
+  RETURN_IF_ERROR(parts.RunAs(call, [&] {
     outcome = store.Write([&](Database& db) { return StoreRecords(db, file); });
     return outcome.status();
   }));

@@ -32,12 +32,17 @@ std::vector<Probe> GrowingProbes(const std::function<Probe(int64_t size)>& make,
                                  int64_t largest, Meter& meter) {
   std::vector<Probe> probes;
   for (int64_t size = smallest; size <= largest; size *= 2) {
-    if (probes.size() == 3) probes.erase(probes.begin());
     probes.push_back(make(size));
     probes.back().run();  // It may compile a kernel.
     if (SecondsOf(probes.back(), meter) >= kSampleSeconds) break;
   }
-  return probes;
+  // The smaller ones live on unused, since freeing a CUDA graph can free a workspace that all
+  // share.
+  constexpr size_t kKept = 3;
+  if (probes.size() <= kKept) return probes;
+  std::vector<Probe> kept(probes.end() - kKept, probes.end());
+  kept.front().run = [probes] { probes[probes.size() - kKept].run(); };
+  return kept;
 }
 
 std::vector<ProbeSample> RunProbes(std::span<const Probe> probes, int64_t passes, Meter& meter) {

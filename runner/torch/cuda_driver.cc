@@ -1,5 +1,7 @@
 // The only source that needs a GPU toolkit. ROCm's libtorch keeps CUDA's names, in other headers.
 
+#include <ATen/DeviceAccelerator.h>
+
 #ifdef RIDGELINE_ROCM
 #include <ATen/hip/HIPGraph.h>
 #include <hip/hip_runtime_api.h>
@@ -87,6 +89,8 @@ class GraphRecorder : public Recorder {
     work();  // Libraries allocate and load kernels on first use, which a capture forbids.
     auto graph = std::make_unique<at::cuda::CUDAGraph>();
     if (graphs_.empty()) {
+      // The capture has a pool of its own, so what that run left cached would count twice.
+      at::accelerator::emptyCache();
       graph->capture_begin();
     } else {
       graph->capture_begin(graphs_.front()->pool());

@@ -90,6 +90,8 @@ TEST_F(CourierTest, LeavesDamagedAndLaterFilesAlone) {
   EXPECT_THAT(taken_, ElementsAre("c ok"));
   EXPECT_EQ(ReadBytes(damaged), bytes);
   EXPECT_TRUE(std::filesystem::exists(later));
+  ASSERT_FALSE(Deliver({"d"}, absl::UnavailableError("away")).ok());
+  EXPECT_TRUE(Spool(folder_.path(), "renamed").Recover().empty());
 }
 
 }  // namespace

@@ -129,8 +129,17 @@ TEST(ImportTest, TellsWhereALlamaBenchTestRanAndKeepsItsSettingsApart) {
                                .dump();
   EXPECT_THAT(Read(text, "phase device_name threads kernels flags"),
               ElementsAre("prefill|Acme 9|6|n_gpu_layers=0|maybe-offloaded",
-                          "prefill|Acme Arc||n_gpu_layers=10|maybe-partly-on-cpu",
-                          "prefill+decode|Acme Arc||n_gpu_layers=99|"));
+                          "prefill|Acme Arc||n_gpu_layers=10 n_threads=6|maybe-partly-on-cpu",
+                          "prefill+decode|Acme Arc|||"));
+}
+
+TEST(ImportTest, ReadsAnOlderLlamaBenchsBackEnd) {
+  const Json old = LlamaTest({{"backends", nullptr},
+                              {"gpu_info", ""},
+                              {"cuda", false},
+                              {"vulkan", true},
+                              {"flash_attn", true}});
+  EXPECT_THAT(Read(old.dump(), "backend device_name kernels"), ElementsAre("vulkan||flash_attn=1"));
 }
 
 TEST(ImportTest, ReadsLlamaBenchCsvAndMarkdown) {

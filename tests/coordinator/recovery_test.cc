@@ -81,6 +81,20 @@ TEST_F(RecoveryTest, GivesLeasesTheirWholeTimeAfterARestart) {
   EXPECT_FALSE(Report(lost, 0).ok());
 }
 
+TEST_F(RecoveryTest, LeavesAStoppedServersLeasesAloneWhenEmbedded) {
+  Connect("a");
+  ASSERT_TRUE(Submit(kSweep, "", 3600).ok());
+  const v1::Lease lease = Acquire("a");
+  Restart(/*embedded=*/true);
+  Connect("a");
+  ASSERT_TRUE(Submit(kSweep + "name: local").ok());
+  EXPECT_EQ(Acquire("a").attempts_size(), 2);
+  Pass(absl::Minutes(1));
+  Restart();
+  EXPECT_TRUE(Report(lease, 0).ok());
+  EXPECT_TRUE(Resume()->has_deadline_at()) << "it has not ended";
+}
+
 TEST_F(RecoveryTest, DoesNotCountItsOwnFreezeAgainstALease) {
   Connect("a");
   ASSERT_TRUE(Submit(kSweep).ok());

@@ -184,6 +184,21 @@ TEST_F(SecurityTest, EndsAWatchWhenItsTokenIsRevoked) {
       Call(again, &v1::ClientService::Stub::SubmitSweep, submit).status()));
 }
 
+TEST_F(SecurityTest, StoresNoImportWhoseTokenIsRevokedOnTheWay) {
+  Serve();
+  v1::ClientService::Stub stub(With(NewToken("submit")));
+  grpc::ClientContext context;
+  v1::ImportResultsResponse response;
+  const auto import = stub.ImportResults(&context, &response);
+  v1::ImportResultsRequest request;
+  request.add_records()->mutable_start()->add_columns("status");
+  request.add_records()->mutable_end();
+  ASSERT_TRUE(import->Write(request) && Call(stub, &v1::ClientService::Stub::ListAgents, {}).ok());
+  RevokeAll();
+  import->WritesDone();
+  EXPECT_EQ(FromGrpc(import->Finish()).code(), Code::kUnauthenticated);
+}
+
 TEST_F(SecurityTest, UsesAGivenCertificateOnlyUnderItsOwnNames) {
   const x509::Identity authority = x509::NewAuthority();
   const x509::Identity server = x509::NewServer(authority, {"localhost"});

@@ -59,12 +59,17 @@ def test_export_and_import_lose_nothing_and_mix_up_nothing(ridgeline):
 
 def test_a_resumed_case_replaces_its_imported_row(ridgeline):
     ridgeline.rows("submit", ridgeline.sweep(), "--deadline", "1ms", status=1)
+    ridgeline.run("coordinator", "backup", "earlier.db")
     for outcome in [(2, 0), (0, 2)]:
         ridgeline.run("coordinator", "export", "--output", "all")
         (row,) = ridgeline.rows("import", "all", "--db", "copy.db")
         assert (row["added"], row["replaced"]) == outcome
         ridgeline.rows("resume", 1)
     assert [row["status"] for row in ridgeline.rows("query", "--db", "copy.db")] == ["ok", "ok"]
+    assert (
+        "lacks"
+        in ridgeline.run("coordinator", "import", "all", "--db", "earlier.db", status=1).stderr
+    )
 
 
 def test_questions_take_one_command_each(ridgeline):
@@ -72,6 +77,9 @@ def test_questions_take_one_command_each(ridgeline):
     rows = ridgeline.submit(batch_sizes=[1, 4])
     latest = ridgeline.rows("query", "--latest", "--sort", "batch_size:desc", "--limit", 2)
     assert [(row["sweep_id"], row["batch_size"]) for row in latest] == [(2, 4), (1, 2)]
+    first = min(row["measured_at"] for row in rows)
+    assert ridgeline.rows("query", "--since", first) == rows
+    assert len(ridgeline.rows("query", "--until", first)) == 3
     assert [row["shared_cases"] for row in ridgeline.rows("query", "--group-by", "sweep_id")] == [
         2,
         2,

@@ -5,7 +5,7 @@ const workText = (row) => `${row.phase} ${row.sequence_length}×${row.batch_size
 // What must be equal for two devices' cases of one size to be alike.
 function workloadOf(view, row) {
   const digest = row.model_digest && view.ambiguous.has(row.model + row.weights) && row.model_digest.slice(0, 6);
-  return [row.model, row.weights === "random" && "random weights", digest, row.phase, row.quantization ?? row.precision,
+  return [row.model, row.weights === "random" && "random weights", digest, row.phase, row.precision, row.quantization,
           row.new_tokens && `${row.new_tokens} new`, row.cached_tokens && `after ${row.cached_tokens}`].filter(Boolean).join(", ");
 }
 
