@@ -46,7 +46,8 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
     print(
-        "agents  results/s  renewals/s  lease p50  lease p99  renew p99  report p99  memory  threads"
+        "agents  results/s  renewals/s  lease p50  lease p99  renew p99  report p99  "
+        "memory  threads"
     )
     for _ in range(arguments.rounds):
         for agents in arguments.agents:

@@ -87,7 +87,8 @@ def multiply(database: Database) -> None:
             connection,
             "samples",
             {"result_id": "copy.result_id"},
-            "result_rows copy CROSS JOIN samples original ON original.result_id = 1 WHERE copy.sweep_id > 1",
+            "result_rows copy CROSS JOIN samples original ON original.result_id = 1 "
+            "WHERE copy.sweep_id > 1",
         )
 
 
@@ -117,7 +118,8 @@ def main() -> None:
         for name, flags in QUERIES.items():
             took = median(seconds[name])
             print(
-                f"{name}: {len(database.rows('query', *flags))} rows in {1000 * took:.0f} ms, {took / alone:.1f}× the start",
+                f"{name}: {len(database.rows('query', *flags))} rows in {1000 * took:.0f} ms, "
+                f"{took / alone:.1f}× the start",
                 flush=True,
             )
 
@@ -136,7 +138,9 @@ def main() -> None:
                 )
             time.sleep(0.05)
         print(
-            f"export: {time.monotonic() - start:.0f} s, {file.stat().st_size / 1e6:.0f} MB on disk, {peak_kb * 1024 / 1e6:.0f} MB of memory"
+            f"export: {time.monotonic() - start:.0f} s, "
+            f"{file.stat().st_size / 1e6:.0f} MB on disk, "
+            f"{peak_kb * 1024 / 1e6:.0f} MB of memory"
         )
 
 

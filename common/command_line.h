@@ -16,8 +16,8 @@
 #include "common/text.h"
 #include "common/version.h"
 
-// What the two programs' command lines share. CLI11 is slow to compile, so only their `main` files
-// include this.
+// What the two programs' command lines share. CLI11 is slow to compile, so only the files that
+// declare flags include this.
 namespace ridgeline {
 
 inline void AddFormatOption(CLI::App& command, Format& format) {

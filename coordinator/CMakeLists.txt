@@ -86,7 +86,7 @@ target_link_libraries(ridgeline_coordinator
   PUBLIC ridgeline_common ridgeline_storage ridgeline_sweep
   PRIVATE gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::core)
 
-add_executable(coordinator cli/main.cc)
+add_executable(coordinator cli/fleet_flags.cc cli/main.cc cli/result_flags.cc)
 target_compile_options(coordinator PRIVATE -O1)
 target_link_libraries(coordinator PRIVATE ridgeline_coordinator CLI11::CLI11)
 

@@ -110,7 +110,7 @@ absl::Status Import(const Endpoint& endpoint, const std::vector<std::string>& fi
     if (row.ok()) {
       writer->Write(*row);
     } else {
-      errors.push_back(absl::StrCat(row.status().message(), ". Nothing of it was stored."));
+      errors.push_back(absl::StrCat(row.status().message(), "\n  Nothing of it was stored."));
     }
   }
   writer->Finish();

@@ -42,6 +42,19 @@ size_t ObjectLength(std::string_view text, int64_t line) {
   return 0;
 }
 
+nlohmann::json ParseObject(std::string_view text, int64_t line) {
+  try {
+    return nlohmann::json::parse(text);
+  } catch (const nlohmann::json::parse_error& error) {
+    const std::string_view before = text.substr(0, error.byte);
+    throw LineError(line + std::ranges::count(before, '\n'), "this is not JSON, at the end of '",
+                    ValidUtf8(before.substr(before.size() - std::min<size_t>(before.size(), 40))),
+                    "'; mend it");
+  } catch (const nlohmann::json::exception&) {
+    throw LineError(line, "the JSON object that starts here has too large a number; mend it");
+  }
+}
+
 // The objects of a JSON file, array or JSON lines, among any log lines. llama-bench leaves its
 // array open when it fails, and what it had finished is good.
 JsonObjects FindObjects(std::string_view text, std::vector<std::string>& notes) {
@@ -68,12 +81,9 @@ JsonObjects FindObjects(std::string_view text, std::vector<std::string>& notes) 
           absl::StrCat("the test from line ", line, " on is cut short, and was left out"));
       break;
     }
-    nlohmann::json object =
-        nlohmann::json::parse(text.substr(0, length), nullptr, /*allow_exceptions=*/false);
-    if (object.is_discarded())
-      throw LineError(
-          line, "the JSON object that starts here is broken or cut short; mend it, or remove it");
-    objects.emplace_back(line, std::move(object));
+    if (length == 0)
+      throw LineError(line, "the JSON object that starts here is cut short; mend it, or remove it");
+    objects.emplace_back(line, ParseObject(text.substr(0, length), line));
   }
   if (skipped > 0) notes.push_back("skipped " + Counted(skipped, "log line"));
   return objects;
@@ -188,6 +198,7 @@ std::string Fingerprint(const std::string& source, const ForeignRow& row) {
 
 absl::StatusOr<ForeignFile> ReadForeignFile(std::string_view bytes, const std::string& name,
                                             const ImportHints& hints) {
+  if (bytes.empty()) return absl::InvalidArgumentError(name + " is empty; did the run finish?");
   if (bytes.starts_with("PK\3\4") || bytes.starts_with("\xD0\xCF\x11\xE0"))
     return absl::InvalidArgumentError(name + " is a workbook or an archive; save the sheet as CSV");
   if (bytes.starts_with("\x1F\x8B"))

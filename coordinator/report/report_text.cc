@@ -8,6 +8,7 @@
 
 #include "common/text.h"
 #include "coordinator/analysis/row_text.h"
+#include "coordinator/analysis/typical_ceilings.h"
 
 namespace ridgeline {
 namespace {
@@ -74,7 +75,7 @@ std::vector<std::string> RankingHeadlines(const Table& ranking) {
     const ResultRow best = std::ranges::min(
         scope, {}, [](const ResultRow& row) { return row.Number("joules_per_token"); });
     headlines.push_back(StrCat(
-        "Of the ", scope.size(), " whose power is read at the ",
+        "Of the ", scope.size(), " devices whose power is read at the ",
         Printable(best.Text("power_scope")), ", ", name(best),
         " takes the least energy: ", ThreeDigits(*best.Number("joules_per_token")), " J a token."));
   }
@@ -119,6 +120,12 @@ std::vector<std::string> Headlines(const Rows& rows, const Table& ranking, int64
                  [](const ResultRow& row) { return row.Number("roof_fraction").has_value(); }),
            std::array{"phase"}))
     headlines.push_back(LimitHeadline(phase));
+  if (const int64_t doubtful = std::ranges::count_if(
+          rows, [](const ResultRow& row) { return row.HasFlag(kUnsteadyFlag); })) {
+    headlines.push_back(StrCat("Do not trust the software verdict in ", Counted(doubtful, "case"),
+                               ": the machine's own speed varied, and against its usual ceilings "
+                               "the hardware is the limit."));
+  }
   const int64_t disturbed = std::ranges::count_if(rows, [](const ResultRow& row) {
     return row.HasFlag("noisy") || row.HasFlag("contended") || row.HasFlag("throttled");
   });

@@ -76,6 +76,7 @@ TEST(ImportTest, NamesTheLineAndCauseOfWhatItCannotRead) {
             "more cells than there are headings"},
            {"phase,sequence_length,batch_size,latency_s\ndecode,16,2,0.1", "`coordinator export`"},
            {"PK\3\4", "save the sheet as CSV"},
+           {"{\"report\": {\n\"mean\": NaN}}", "f:2: this is not JSON"},
            {"hello", "this is no export"},
            {R"({"forward": {"latency": {"mean": 1}}})", "import the benchmark.json"}}) {
     EXPECT_THAT(Read(text, kShape), ElementsAre(HasSubstr(words))) << text;

@@ -83,7 +83,8 @@ class Browser:
     def choose(self, name, text):
         self.value(f"""{{
             const list = document.querySelector('select[name="{name}"]');
-            list.selectedIndex = [...list.options].findIndex((option) => option.text.includes({json.dumps(text)}));
+            list.selectedIndex = [...list.options].findIndex(
+                (option) => option.text.includes({json.dumps(text)}));
             list.dispatchEvent(new Event("change"));
         }}""")
         self.await_charts()

@@ -113,7 +113,10 @@ def test_sql_only_reads_results(ridgeline):
     (ridgeline.folder / "study.csv").write_text(STUDY)
     ridgeline.rows("import", "study.csv", "--model", "gpt2")
     ridgeline.token("read")
-    fine = "WITH b AS MATERIALIZED (SELECT value FROM results, json_each('[1]')) SELECT count(*) AS n FROM b; -- two"
+    fine = (
+        "WITH b AS MATERIALIZED (SELECT value FROM results, json_each('[1]')) "
+        "SELECT count(*) AS n FROM b; -- two"
+    )
     assert ridgeline.rows("query", "--sql", fine) == [{"n": 2}]
     for sql in [
         "SELECT hash FROM tokens",

@@ -51,7 +51,8 @@ def test_the_report_draws_filters_and_downloads_offline(ridgeline, browser):
             profile=True,
         )
     ridgeline.sql(
-        "UPDATE result_rows SET joules_per_token = 0.5, power_scope = 'cpu-package', driver = 'v' || sweep_id"
+        "UPDATE result_rows SET joules_per_token = 0.5, power_scope = 'cpu-package', "
+        "driver = 'v' || sweep_id"
     )
     import_devices(ridgeline, [SCRIPT, LINK, "=1+1", *(f"Card {i}" for i in range(8))])
     ridgeline.run("coordinator", "report", "--output", "report.html")
@@ -111,7 +112,8 @@ def test_the_dashboard_follows_a_sweep_under_a_token(ridgeline, browser):
     for path in ("/", "/live.json", "/results.json"):
         assert (
             browser.value(
-                f"fetch(location.origin + '{path}', {{credentials: 'omit'}}).then((answer) => answer.status)"
+                f"fetch(location.origin + '{path}', {{credentials: 'omit'}})"
+                ".then((answer) => answer.status)"
             )
             == 401
         )

@@ -125,8 +125,12 @@ const CHARTS = [
       const ridge = (row) => row.peak_gflops_per_sec / row.peak_gbytes_per_sec;
       const xs = rows.flatMap((row) => (row.peak_gflops_per_sec ? [row.intensity, ridge(row)] : [row.intensity]));
       const [left, right] = [Math.min(...xs) / 2, Math.max(...xs) * 2];
-      const traces = [...groupBy(rows, view.short)].sort(([a], [b]) => ascending(a, b)).flatMap(([name, own]) => {
-        const { marker, line } = styleOf(view.index(own[0]));
+      // Each precision has its own roof, and gets its own style while those last.
+      const withPrecision = (row) => `${view.short(row)}, ${row.precision}`;
+      const apart = distinct(rows.map(withPrecision)).length <= COLOURS.length && rows.some((row) => row.precision !== rows[0].precision);
+      const series = [...groupBy(rows, apart ? withPrecision : view.short)].sort(([a], [b]) => ascending(a, b));
+      const traces = series.flatMap(([name, own], index) => {
+        const { marker, line } = styleOf(apart ? index : view.index(own[0]));
         const judged = own.filter((row) => row.peak_gflops_per_sec);
         const roofs = [...groupBy(judged, (row) => [row.peak_gflops_per_sec, row.peak_gbytes_per_sec].join()).values()].map(([row]) => ({
           mode: "lines", line: { ...line, width: 1.2 }, legendgroup: name, showlegend: false, hoverinfo: "text",

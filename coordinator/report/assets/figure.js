@@ -77,7 +77,8 @@ function download(name, type, text) {
 function axis(text, more = {}) {
   return {
     title: { text, standoff: 8 }, automargin: true, fixedrange: true, zeroline: false, showline: true,
-    linecolor: "#444", gridcolor: "#e6e8eb", ticks: "outside", exponentformat: "SI", minexponent: 4, ...more,
+    linecolor: "#444", gridcolor: "#e6e8eb", ticks: "outside", exponentformat: "SI", minexponent: 6,
+    minorloglabels: "complete", ...more,
   };
 }
 

@@ -71,7 +71,9 @@ function showFailures(failures) {
 async function showFiltered() {
   delete document.body.dataset.drawn;
   const view = viewOf();
-  showFolds("explanations", view.explanations.map(({ heading, findings }) => [heading, element("ul", {}, ...findings.map((text) => element("li", {}, text)))]));
+  const explained = ({ heading, findings }) => [element("h3", {}, heading), element("ul", {}, ...findings.map((text) => element("li", {}, text)))];
+  showFolds("explanations", [...groupBy(view.explanations, (row) => row.device)].sort(([a], [b]) => ascending(a, b))
+    .map(([device, own]) => [device, element("div", {}, ...own.flatMap(explained))]));
   showFolds("devices", view.devices.map(({ device, device_kind, backend, driver, engine_version, memory, labels, source, facts }) => {
     const known = Object.entries({ kind: device_kind, backend, driver, engine: engine_version, memory, labels, source, ...facts }).filter(([, value]) => value);
     return [device, table([], known.map(([name, value]) => [name.replaceAll("_", " "), value]))];

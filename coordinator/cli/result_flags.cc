@@ -1,0 +1,232 @@
+// The commands that read results, or carry them in and out.
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+
+#include "coordinator/cli/command_set.h"
+#include "storage/columns.h"
+
+namespace ridgeline {
+namespace {
+
+// Takes "5" or "5%", and gives `store` 0.05.
+void AddPercentOption(CLI::App& command, const std::string& flag, const std::string& help,
+                      const std::function<void(double)>& store) {
+  const auto parse = [flag, store](const std::string& text) {
+    double percent = 0;
+    if (!absl::SimpleAtod(absl::StripSuffix(text, "%"), &percent) ||
+        !(percent >= 0 && percent < 1e6)) {
+      throw CLI::ValidationError(flag + " " + text, "give a percentage, such as 5 or 5%");
+    }
+    store(percent / 100);
+  };
+  command.add_option_function<std::string>(flag, parse, help)->type_name("PERCENT");
+}
+
+class ResultFlags {
+ public:
+  explicit ResultFlags(CommandSet& set) : set_(set) {
+    AddQuery();
+    AddFilters(set_.AddClient("explain", "Say what limits each device, and what would help",
+                              [this] { return Explain(set_.endpoint, filters_, set_.format); }));
+    AddCompare();
+    AddPredict();
+    AddImport();
+    AddWriters();
+  }
+
+ private:
+  // Of the columns, only those that pass `wanted`.
+  void AddFilters(
+      CLI::App& command, const std::function<bool(const storage::Column&)>& wanted =
+                             [](const storage::Column&) { return true; }) {
+    command.add_option("--sweep", filters_.sweeps, "Sweeps, by id or name")
+        ->type_name("SWEEP,…")
+        ->allow_extra_args(false);
+    AddLabelOption(command, filters_.labels, "Agents with this label");
+    command
+        .add_option("--since", filters_.since,
+                    "Measured from: 2026-01-31, 2026-01-31T09:00, 2h, 7d")
+        ->type_name("TIME");
+    command.add_option("--until", filters_.until, "Measured up to")->type_name("TIME");
+    for (const storage::Column& column : storage::ResultColumns()) {
+      if (!wanted(column)) continue;
+      const std::string name(column.name);
+      command.add_option("--" + absl::StrReplaceAll(name, {{"_", "-"}}), filters_.columns[name])
+          ->allow_extra_args(false)
+          ->group("");
+    }
+    command.footer(
+        "Every column of the results is a filter too, as in --model gpt2-small --batch-size 4,8 "
+        "--device-name '*EPYC*'.");
+  }
+
+  void AddQuery() {
+    CLI::App& command = set_.AddClient("query", "Print results", [this] {
+      return Query(set_.endpoint, filters_, query_, set_.format);
+    });
+    const auto add_list = [&](const char* flag, std::vector<std::string>& list, const char* help) {
+      return command.add_option(flag, list, help)
+          ->type_name("NAME,…")
+          ->delimiter(',')
+          ->allow_extra_args(false);
+    };
+    const std::array shaping = {
+        add_list("--columns", query_.columns, "Print only these columns"),
+        add_list("--sort", query_.sort, "Sort by these columns; NAME:desc is from the largest"),
+        command.add_option("--limit", query_.limit, "Print at most this many rows")
+            ->type_name("N")
+            ->check(CLI::Range(0.0, 1e15).description("")),
+        command.add_flag("--latest", query_.latest,
+                         "Only the newest result of each case on each device")};
+    CLI::Option* sql =
+        command.add_option("--sql", query_.sql, "Run one SELECT, as on the view `results`");
+    CLI::Option* rank =
+        command.add_flag("--rank", query_.rank, "Rank the devices on the cases that they share");
+    CLI::Option* pivot =
+        command.add_flag("--pivot", query_.pivot, "A column for each device, with its speed-up");
+    CLI::Option* best = command.add_flag(
+        "--best", query_.best, "Rank each piece of hardware at its best back end and precision");
+    const std::array modes = {
+        sql,
+        rank,
+        pivot,
+        add_list("--group-by", query_.group_by,
+                 "Aggregate by these columns, over the cases that the groups share"),
+        command
+            .add_option("--budget", query_.budget,
+                        "Find the largest batch within a latency: 100ms, p99=100ms")
+            ->type_name("[STATISTIC=]TIME"),
+        command.add_flag("--raw-samples", query_.raw_samples, "Print a row for each timed run")};
+    command.add_option("--baseline", query_.baseline, "For --pivot: part of a device's name or id")
+        ->needs(pivot);
+    AddSpanOption(command, "--timeout", "For --sql (default: 10s)",
+                  [this](absl::Duration span) { query_.sql_timeout = span; });
+    // Unlike `excludes`, this keeps --help short.
+    command.callback([=] {
+      std::vector<std::string> chosen;
+      for (const CLI::Option* mode : modes) {
+        if (mode->count() > 0 || (mode == rank && best->count() > 0))
+          chosen.push_back(mode->get_name());
+      }
+      for (const CLI::Option* option : shaping) {
+        if (option->count() > 0 && sql->count() > 0) chosen.push_back(option->get_name());
+      }
+      if (chosen.size() > 1)
+        throw CLI::ValidationError(chosen[0], "it cannot go with " + chosen[1]);
+    });
+    AddFilters(command);
+  }
+
+  void AddPredict() {
+    CLI::App& command =
+        set_.AddClient("predict", "Predict a case that was never run, on each device",
+                       [this] { return Predict(set_.endpoint, filters_, predict_, set_.format); });
+    const auto size = CLI::Range(1, 1 << 20).description("");
+    const auto figure = CLI::Range(1e-6, 1e12).description("");
+    command.add_option("--model", predict_.model, "A published model, or one that has a result")
+        ->required();
+    command.add_option("--sequence-length", predict_.sequence_length, "Tokens in each sequence")
+        ->required()
+        ->check(size);
+    command.add_option("--batch-size", predict_.batch_size, "Default: 1")->check(size);
+    command
+        .add_option("--new-tokens", predict_.new_tokens, "For decode and generate (default: 32)")
+        ->check(size);
+    command.add_option("--phase", predict_.phase, "Default: forward");
+    command.add_option("--precision", predict_.precision, "Default: fp32");
+    command.add_option("--kernels", predict_.kernels, "Default: tuned");
+    command.add_option("--from-model", predict_.from_models, "Use only these models' results")
+        ->type_name("MODEL,…")
+        ->allow_extra_args(false);
+    CLI::Option* gflops = command
+                              .add_option("--gflops", predict_.gflops_per_sec,
+                                          "Estimate for hardware with this peak, in GFLOP/s…")
+                              ->check(figure);
+    gflops->needs(
+        command
+            .add_option("--bandwidth", predict_.gbytes_per_sec, "…this memory bandwidth, in GB/s…")
+            ->check(figure)
+            ->needs(gflops));
+    command
+        .add_option("--launch-us", predict_.launch_microseconds,
+                    "…this cost of a launch, in µs (default: 5)…")
+        ->check(figure)
+        ->needs(gflops);
+    command.add_option("--memory-gb", predict_.memory_gbytes, "…and this much memory")
+        ->check(figure)
+        ->needs(gflops);
+    AddFilters(command, [](const storage::Column& column) {
+      return column.of == storage::Column::Of::kPlace || column.name == "threads" ||
+             column.name == "result_id";
+    });
+    command.footer(
+        "A device's columns are filters, as in --device-kind cpu --device-name '*EPYC*' --threads "
+        "8.");
+  }
+
+  void AddImport() {
+    CLI::App& command = set_.AddClient(
+        "import", "Add exports, or results of llama-bench, optimum-benchmark or the study",
+        [this] { return Import(set_.endpoint, files_, hints_, set_.format); });
+    command.add_option("FILE", files_, "Each goes in whole or not at all")
+        ->type_name("")
+        ->required();
+    command.add_option("--model", hints_.model, "For rows that name none");
+    command.add_option("--device-name", hints_.device_name, "For rows that name none");
+  }
+
+  void AddCompare() {
+    CLI::App& command =
+        set_.AddClient("compare", "Set two sweeps or selections side by side, case by case",
+                       [this] { return Compare(set_.endpoint, filters_, compare_, set_.format); });
+    command.add_option("A", compare_.a, "The baseline: a sweep, or column=value[,column=value…]")
+        ->type_name("")
+        ->required();
+    command.add_option("B", compare_.b, "The same. A ratio is B's latency over A's")
+        ->type_name("")
+        ->required();
+    command.add_option("--group-by", compare_.group_by, "Print geometric means by these columns")
+        ->type_name("NAME,…")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    AddPercentOption(command, "--margin", "The difference that counts as none (default: 5%)",
+                     [this](double fraction) { compare_.margin = fraction; });
+    AddPercentOption(command, "--fail-if-slower",
+                     "Exit with 1 if a case is this much slower, broken or missing",
+                     [this](double fraction) { compare_.fail_if_slower = fraction; });
+    AddFilters(command);
+  }
+
+  // The commands that write the results that pass filters to a file.
+  void AddWriters() {
+    const auto add = [this](const char* name, const char* help, auto write) {
+      CLI::App& command = set_.AddConnected(
+          name, help, [this, write] { return write(set_.endpoint, filters_, output_); });
+      command.add_option("-o,--output", output_, "The file to write; - is standard output")
+          ->type_name("FILE")
+          ->required();
+      AddFilters(command);
+    };
+    add("export", "Write results with all behind them, for another database to import", Export);
+    add("report", "Write one HTML page of findings and charts", WriteReport);
+    add("trace", "Write profiled runs as a trace that Perfetto opens", WriteTrace);
+  }
+
+  CommandSet& set_;
+  FilterFlags filters_;
+  QueryOptions query_;
+  CompareOptions compare_;
+  PredictOptions predict_;
+  std::vector<std::string> files_;
+  ImportHints hints_;
+  std::string output_;
+};
+
+}  // namespace
+
+std::shared_ptr<void> DeclareResultCommands(CommandSet& set) {
+  return std::make_shared<ResultFlags>(set);
+}
+
+}  // namespace ridgeline
