@@ -37,7 +37,7 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path, Purp
   std::error_code ignored;  // Opening the file reports it.
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
   std::unique_ptr<Store> store;
-  const absl::Status opened = Caught([&] {
+  absl::Status opened = Caught([&] {
     store.reset(new Store(path));
     Database& db = store->db_;
     // These two only read, and come first because even choosing a journal mode writes.

@@ -62,7 +62,7 @@ class Store {
   std::invoke_result_t<Body, Database&> Through(absl::Status (Store::*transact)(const Step&),
                                                 const Body& body) {
     std::optional<std::invoke_result_t<Body, Database&>> outcome;
-    const absl::Status status = (this->*transact)([&](Database& db) {
+    absl::Status status = (this->*transact)([&](Database& db) {
       outcome.emplace(body(db));
       return outcome->ok() ? absl::OkStatus() : absl::CancelledError();
     });

@@ -166,7 +166,8 @@ class GrpcConnection : public Connection {
     bool heard = true;
     const absl::Status produced = produce([&](const v1::Record& record) {
       *request.add_records() = record;
-      if ((bytes += record.ByteSizeLong()) > 128 << 10 && !record.has_end()) {
+      bytes += record.ByteSizeLong();
+      if (bytes > 128 << 10 && !record.has_end()) {
         heard = writer->Write(request);
         request.Clear();
         bytes = 0;

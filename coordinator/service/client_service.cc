@@ -20,8 +20,9 @@ grpc::Status Answer(const absl::Status& status) {
 
 template <typename Message>
 grpc::Status Answer(absl::StatusOr<Message> outcome, Message* into) {
-  if (outcome.ok()) *into = *std::move(outcome);
-  return Answer(outcome.status());
+  if (!outcome.ok()) return Answer(outcome.status());
+  *into = *std::move(outcome);
+  return grpc::Status::OK;
 }
 
 class ClientService : public v1::ClientService::Service {

@@ -69,8 +69,9 @@ class Listener : public HttpServer {
     std::string host = options_.address.host;
     std::erase_if(host, [](char c) { return c == '[' || c == ']'; });
     port_ = options_.address.port;
-    if (port_ == 0 ? (port_ = server_->bind_to_any_port(host)) < 0
-                   : !server_->bind_to_port(host, port_)) {
+    const bool any_port = port_ == 0;
+    if (any_port) port_ = server_->bind_to_any_port(host);
+    if (any_port ? port_ < 0 : !server_->bind_to_port(host, port_)) {
       return absl::FailedPreconditionError(
           absl::StrCat("cannot listen on ", options_.address.host, ":", options_.address.port,
                        "; stop the program that has that port, or choose another with --http"));

@@ -92,6 +92,7 @@ std::optional<Found> Examine(VkPhysicalDevice handle, uint32_t index) {
   const bool on_pci = extensions.contains(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME);
   VkPhysicalDevicePCIBusInfoPropertiesEXT pci{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT};
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the query fills in driverID.
   VkPhysicalDeviceVulkan12Properties driver{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
                                             on_pci ? &pci : nullptr};
   VkPhysicalDeviceVulkan11Properties identity{

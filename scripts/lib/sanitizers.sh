@@ -6,13 +6,10 @@ configure_sanitized() {
   local prefix=${root:?}/.env/build
   build=$root/build/$1
   export CCACHE_BASEDIR=$root
-  # Abseil, Protobuf and gRPC come built without sanitizers. If their headers noticed one, they
-  # would lay objects out differently from the libraries.
-  local unnoticed="-U__SANITIZE_ADDRESS__ -U__SANITIZE_THREAD__ -U__has_feature -w"
   configure_once "$prefix" "$root" "$build" \
     -DCMAKE_CXX_COMPILER_LAUNCHER="$prefix/bin/ccache" \
     -DCMAKE_BUILD_TYPE=Sanitized \
-    -DCMAKE_CXX_FLAGS="$2 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=undefined $unnoticed" \
+    -DCMAKE_CXX_FLAGS="$2 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=undefined -w" \
     -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF \
     -DRIDGELINE_TORCH=OFF -DRIDGELINE_GGML=OFF "${@:3}"
 }

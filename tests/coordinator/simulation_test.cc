@@ -107,7 +107,7 @@ class Simulation {
 
   // `judge` sees each committed answer. `hear` sees the first that reaches the agent in time.
   template <typename Serve, typename Judge, typename Hear>
-  void Call(Agent& agent, Serve serve, Judge judge, Hear hear) {
+  void Call(Agent& agent, const Serve& serve, const Judge& judge, const Hear& hear) {
     const std::string id = agent.run.awaited_call = NewId();
     agent.run.call_timeout = now_ + kCallTimeout;
     Transmit([=, this, &agent]() -> std::function<void()> {
