@@ -4,6 +4,8 @@
 #include <absl/strings/str_split.h>
 #include <unistd.h>
 
+#include <functional>
+
 #include "common/durable_file.h"
 #include "common/paths.h"
 #include "common/status.h"
@@ -14,7 +16,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status Explained(const absl::Status& status, absl::Duration timeout) {
+constexpr int kProbeTries = 3;
+
+// The answer stands until a driver changes, so one death, perhaps by a stray kill, must not decide.
+absl::Status AskNewRunner(const RunnerCommand& runner, absl::Duration timeout,
+                          const std::function<absl::Status(RunnerProcess&)>& ask) {
+  absl::Status status;
+  for (int tries = 0; tries < kProbeTries; ++tries) {
+    ASSIGN_OR_RETURN(const auto process, RunnerProcess::Start(runner));
+    status = ask(*process);
+    if (!absl::IsAborted(status)) break;
+  }
   if (!absl::IsDeadlineExceeded(status)) return status;
   return absl::DeadlineExceededError("its probe hung for " +
                                      HumanDuration(absl::ToDoubleSeconds(timeout)));
@@ -48,9 +60,11 @@ std::vector<fs::path> FindRunners(const std::vector<fs::path>& folders) {
 
 absl::StatusOr<std::vector<Backend>> DescribeRunner(const RunnerCommand& runner,
                                                     absl::Duration timeout) {
-  ASSIGN_OR_RETURN(const auto process, RunnerProcess::Start(runner));
-  const auto described = process->AskFor<protocol::Described>(protocol::Describe{}, timeout, {});
-  if (!described.ok()) return Explained(described.status(), timeout);
+  absl::StatusOr<protocol::Described> described;
+  RETURN_IF_ERROR(AskNewRunner(runner, timeout, [&](RunnerProcess& process) {
+    described = process.AskFor<protocol::Described>(protocol::Describe{}, timeout, {});
+    return described.status();
+  }));
   return described->backends;
 }
 
@@ -63,12 +77,11 @@ absl::Status CheckDevice(const RunnerCommand& runner, const Setup& setup, absl::
   }
   // With nowhere to keep the marker, the probe still runs.
   WriteDurably(marker, boot).IgnoreError();
-  const auto process = RunnerProcess::Start(runner);
-  const absl::Status status = process.ok()
-                                  ? (*process)->Ask(protocol::Check{setup}, timeout, {}).status()
-                                  : process.status();
+  absl::Status status = AskNewRunner(runner, timeout, [&](RunnerProcess& process) {
+    return process.Ask(protocol::Check{setup}, timeout, {}).status();
+  });
   RemoveDurably(marker);
-  return Explained(status, timeout);
+  return status;
 }
 
 }  // namespace ridgeline

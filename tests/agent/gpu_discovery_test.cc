@@ -202,6 +202,14 @@ TEST_F(GpuDiscoveryTest, AProbeThatHangsOrCrashesCostsOnlyItsDevice) {
   EXPECT_EQ(found.at(kRx7900 + ":vulkan").device.unusable(), "");
 }
 
+TEST_F(GpuDiscoveryTest, AProbeThatIsKilledOnceIsTriedAgain) {
+  AddRx7900();
+  AddRunner("vulkan", {Offer("0000:03:00.0")},
+            absl::StrCat("mkdir '", At("/killed").string(), "' && kill -KILL $$; ", kPasses));
+  EXPECT_THAT(Usable(), ElementsAre(kRx7900 + ":vulkan"));
+  EXPECT_TRUE(fs::exists(At("/killed")));
+}
+
 TEST_F(GpuDiscoveryTest, DoesNotRepeatAProbeThatTookTheMachineDown) {
   AddRx7900();
   // The copy is the disk as a power cut during the probe would leave it.
