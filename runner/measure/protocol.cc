@@ -1,14 +1,23 @@
 #include "runner/measure/protocol.h"
 
+#include <concepts>
 #include <type_traits>
+#include <utility>
 
 #include "runner/gpt2/json_file.h"
 
-using Json = nlohmann::json;
+namespace ridgeline {
+namespace {
+
+template <typename T, typename = void>
+struct Serializer : nlohmann::adl_serializer<T> {};
+
+using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t,
+                                  double, std::allocator, Serializer>;
 
 // An absent value is null.
 template <typename T>
-struct nlohmann::adl_serializer<std::optional<T>> {
+struct Serializer<std::optional<T>> {
   static void to_json(Json& json, const std::optional<T>& value) {
     json = value ? Json(*value) : Json();
   }
@@ -17,10 +26,29 @@ struct nlohmann::adl_serializer<std::optional<T>> {
   }
 };
 
+// The library would cast any number to an integer, whether or not it fits.
+template <std::integral T>
+  requires(!std::same_as<T, bool>)
+struct Serializer<T> : nlohmann::adl_serializer<T> {
+  template <typename Number>
+  static void from_json(const Number& json, T& value) {
+    const auto take = [&](auto number) {
+      value = static_cast<T>(number);
+      return std::in_range<T>(number);
+    };
+    const bool fits = json.is_number_unsigned() ? take(json.template get_ref<const uint64_t&>())
+                                                : json.is_number_integer() &&
+                                                      take(json.template get_ref<const int64_t&>());
+    if (!fits) {
+      throw Error(Fault::kInvalid, "a runner message has a count that is not whole or too large");
+    }
+  }
+};
+
+}  // namespace
+
 // nlohmann::json finds these by argument-dependent lookup, so they stand in their types'
 // namespaces.
-namespace ridgeline {
-
 static void to_json(Json& json, Phase value) { json = Name(value); }
 static void to_json(Json& json, Precision value) { json = Name(value); }
 static void to_json(Json& json, Kernels value) { json = Name(value); }
@@ -106,7 +134,7 @@ Variant DecodeAs(const std::string& type, const Json& json) {
 
 template <typename Variant>
 Variant DecodeAny(std::string_view line) {
-  const Json json = ParseJsonObject(line, "a runner message");
+  const Json json(ParseJsonObject(line, "a runner message"));
   try {
     return DecodeAs<Variant>(json.at("type").get<std::string>(), json);
   } catch (const Json::exception& error) {

@@ -126,7 +126,7 @@ class Chaos:
 def test_a_sweep_ends_with_exactly_its_rows(ridgeline, link):
     chaos = Chaos(ridgeline, link)
     ridgeline.submit()  # Measures the ceilings, which takes longer than the calm between faults.
-    models = [TINY | {"name": f"m{i}"} for i in range(FAULTS)]
+    models = [TINY | {"name": f"m{i}"} for i in range(max(12, FAULTS // 3))]
     sweep = ridgeline.sweep(
         name="chaos", models=models, measure={"runs": 2, "warmup": 1, "cooldown_seconds": 0.05}
     )

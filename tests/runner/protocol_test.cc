@@ -33,6 +33,9 @@ TEST(ProtocolTest, RefusesWhatItDoesNotKnow) {
   EXPECT_THAT(problem(R"({"type": "dance"})"), HasSubstr("unknown type 'dance'"));
   EXPECT_THAT(problem(R"({"type": "load", "setup": {"precision": "fp8"}})"), HasSubstr("'fp8'"));
   EXPECT_THAT(problem(R"({"type": "measure", "cases": 3})"), HasSubstr("malformed"));
+  for (const std::string count : {"8e110", "1.5", "18446744073709551615", "true"}) {
+    EXPECT_THAT(problem(R"({"type": "calibrate", "passes": )" + count + "}"), HasSubstr("count"));
+  }
   EXPECT_THAT(problem("Segmentation fault"), HasSubstr("not JSON"));
   EXPECT_THAT(problem(std::string(100'000, '[')), HasSubstr("nested"));
 }

@@ -43,11 +43,7 @@ class Referee {
   }
 
   // A restart gives each live lease its whole time.
-  void Restarted(int awake) {
-    for (auto& [lease_id, heard_at] : heard_at_) {
-      if (awake - heard_at <= kLongestSilence) heard_at = awake;
-    }
-  }
+  void Restarted(int awake) { ProlongLiveLeases(awake, 0); }
 
   void Accepted(const v1::ReportResultRequest& report, int awake) {
     if (!reported_.insert(report.attempt_token()).second) return;
@@ -61,7 +57,7 @@ class Referee {
   }
 
   // A call whose transaction failed may still have kept its lease alive, or left it to be adopted.
-  void DoubtDeadlines(int awake) { Restarted(awake + 10); }
+  void DoubtDeadlines(int awake) { ProlongLiveLeases(awake, 10); }
 
   std::multiset<double> acknowledged;  // Each good result has a latency of its own.
 
@@ -74,6 +70,12 @@ class Referee {
 
   // Expiry waits for the next tick.
   static constexpr int kLongestSilence = kLeaseTime + 2;
+
+  void ProlongLiveLeases(int awake, int grace) {
+    for (auto& [lease_id, heard_at] : heard_at_) {
+      if (awake - heard_at <= kLongestSilence) heard_at = awake + grace;
+    }
+  }
 
   void ExpectLive(const std::string& lease_id, int awake) const {
     EXPECT_FALSE(ended_.contains(lease_id)) << "a lease that had ended was honoured";
