@@ -9,6 +9,9 @@ constexpr size_t kMostWaiting = 10'000;
 // In one group. They bound how long a prompt call waits for the commit under way.
 constexpr size_t kMostPrompt = 256;
 constexpr size_t kMostBulk = 20;
+// Once results pile up, catching up matters more, and larger groups need fewer commits.
+constexpr size_t kBacklog = 500;
+constexpr size_t kMostBulkInBacklog = 64;
 
 }  // namespace
 
@@ -24,9 +27,10 @@ CommitQueue::CommitQueue(Coordinator& coordinator, Observer observer)
 std::vector<CommitQueue::Call> CommitQueue::NextGroup() {
   std::unique_lock lock(mutex_);
   posted_.wait(lock, [&] { return stopping_ || !prompt_.empty() || !bulk_.empty(); });
+  const size_t most_bulk = bulk_.size() > kBacklog ? kMostBulkInBacklog : kMostBulk;
   std::vector<Call> group;
   for (const auto& [calls, most] :
-       {std::pair(&prompt_, kMostPrompt), std::pair(&bulk_, kMostBulk)}) {
+       {std::pair(&prompt_, kMostPrompt), std::pair(&bulk_, most_bulk)}) {
     const auto end = calls->begin() + std::min(calls->size(), most);
     std::move(calls->begin(), end, std::back_inserter(group));
     calls->erase(calls->begin(), end);
