@@ -24,6 +24,7 @@ dependencies:
   - openssl=3
   - pcre2=10
   - llama.cpp=9222=cpu* # For ggml and its Vulkan back end.
+  - shaderc # For glslc.
   - libvulkan-headers=1.4
   - libvulkan-loader=1.4
   - prometheus-cpp=1.3
@@ -40,6 +41,8 @@ dependencies:
   - gmock=1.17
   - python=3.11
   - pytest
+  - jsonschema
+  - pyyaml
   - clang-tools=22.1.0
   - clang-22=22.1.0 # The built-in headers that clang-tidy needs.
   - buf=1.66

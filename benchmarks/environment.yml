@@ -6,9 +6,12 @@ channels:
 dependencies:
   - python=3.13
   - pytorch=2.14.1=cpu_mkl*
+  - gxx=15 # For torch.compile.
   - pip
   - pip:
       - transformers==5.27.1
       - onnxruntime==1.32.0
       - onnx
       - onnxscript
+      - openvino==2026.5.1
+      - gguf==0.19.0

@@ -1,129 +1,104 @@
-"""Times gpt2-small's fp32 forward pass beside ONNX Runtime and eager Transformers."""
+"""Times the fp32 forward pass beside four other engines, and beside the FLOP/s ceiling."""
 
 import argparse
 import itertools
 import sys
-import tempfile
-import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from functools import partial
 from statistics import geometric_mean, median
 from typing import Any
 
 import numpy as np
-import onnxruntime
-import torch
-import transformers
-from harness import oracle
-from harness.programs import BATCHES, LENGTHS, SPIN_SECONDS, Runner, describe, this_cpu, work
+from harness import engines, oracle
+from harness.models import CHECKPOINTS, VOCAB, Checkpoint
+from harness.programs import BATCHES, LENGTHS, Runner, describe, this_cpu, work
+from harness.turns import median_ratio, seconds_of, take_turns
 
-# Takes tokens as [batch, length], and returns their logits.
-Forward = Callable[[Any], Any]
+RANDOM = np.random.default_rng(0)
 
 
-def onnx_forward(model: Any, threads: int) -> Forward:
-    class LogitsOnly(torch.nn.Module):  # type: ignore[misc]
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = model
-
-        def forward(self, tokens: Any) -> Any:
-            return self.model(tokens, use_cache=False).logits
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    options.log_severity_level = 3
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
-        torch.onnx.export(
-            LogitsOnly().eval(),
-            (torch.zeros(2, 16, dtype=torch.long),),
-            f"{folder}/gpt2.onnx",
-            input_names=["tokens"],
-            dynamic_shapes=({0: "batch", 1: "length"},),
-            external_data=False,
-            verbose=False,
-        )
-        session = onnxruntime.InferenceSession(
-            f"{folder}/gpt2.onnx", options, providers=["CPUExecutionProvider"]
-        )
-    return lambda tokens: session.run(None, {"tokens": tokens})[0]
+def fastest_setting(name: str, settings: dict[str, engines.Engine]) -> engines.Engine:
+    best = next(iter(settings))
+    if len(settings) > 1:
+        tokens = RANDOM.integers(VOCAB, size=(2, 64))
+        trials = {key: partial(seconds_of, engine(tokens)) for key, engine in settings.items()}
+        seconds = take_turns(trials, rounds=5)
+        best = min(seconds, key=lambda key: min(seconds[key]))
+    print(f"{name}: {best}")
+    return settings[best]
 
 
-def time_peer(forward: Forward, tokens: Any, warmup: int, runs: int) -> list[float]:
-    seconds = []
-    for _ in range(warmup + runs):
-        start = time.perf_counter()
-        logits = forward(tokens)
-        seconds.append(time.perf_counter() - start)
-        del logits
-    return seconds[warmup:]
+def median_seconds(run: Callable[[], Any], warmup: int, runs: int) -> float:
+    return median([seconds_of(run) for _ in range(warmup + runs)][warmup:])
 
 
-def check_outputs(runner: Runner, peers: dict[str, Forward], tokens: Any) -> None:
-    batch, length = tokens.shape
-    raw = runner.logits(work("forward", length, batch), tokens.ravel().tolist())
-    ours = np.frombuffer(raw, np.float32).reshape(batch, length, -1)
-    for name, forward in peers.items():
-        error = oracle.logit_error(ours, forward(tokens))
+def time_case(
+    runner: Runner, peers: dict[str, engines.Engine], length: int, batch: int, rounds: int
+) -> dict[str, list[float]]:
+    """Seconds by engine and round, and under "ceiling" the best probe's FLOP/s."""
+    case, tokens = work("forward", length, batch), RANDOM.integers(VOCAB, size=(batch, length))
+    ours = np.frombuffer(runner.logits(case, tokens.ravel().tolist()), np.float32)
+    ours = ours.reshape(batch, length, VOCAB)
+    warmup, runs = (1, 3) if length * batch <= 32 else (0, 1)
+    contenders: dict[str, Callable[[], float]] = {
+        "Ridgeline": lambda: median(runner.latencies(case, warmup, runs)),
+        "ceiling": lambda: runner.ceilings()["compute"],
+    }
+    for name, engine in peers.items():
+        run = engine(tokens)
+        # The check is also everyone's first, untimed run in this shape.
+        error = oracle.logit_error(ours[:, ::15], run()[:, ::15])
         if not error < 1e-4:
             sys.exit(f"{name} and Ridgeline compute different logits: relative error {error}")
+        contenders[name] = partial(median_seconds, run, warmup, runs)
+    return take_turns(contenders, rounds)
+
+
+def benchmark(checkpoint: Checkpoint, threads: int, arguments: argparse.Namespace) -> None:
+    print(f"\n{checkpoint.name}")
+    runner = Runner(oracle.cached_folder(checkpoint.hub_id), threads)
+    peers = {
+        name: fastest_setting(name, settings)
+        for name, settings in engines.peers_of(checkpoint, threads, arguments.each_shape).items()
+    }
+    print(f"{'seq':>4} {'batch':>5} {'Ridgeline':>12} {'of ceiling':>10}", end="")
+    print("".join(f"{name:>14}" for name in peers))
+    ratios: dict[str, list[float]] = defaultdict(list)
+    for length, batch in itertools.product(arguments.lengths, arguments.batches):
+        figures = time_case(runner, peers, length, batch, arguments.rounds)
+        ours = figures["Ridgeline"]
+        rates = [checkpoint.forward_flops(length, batch) / seconds for seconds in ours]
+        line = f"{length:4} {batch:5} {1000 * median(ours):9.1f} ms"
+        line += f"{median_ratio(rates, figures['ceiling']):11.2f}"
+        for name in peers:
+            ratios[name].append(median_ratio(figures[name], ours))
+            line += f"{ratios[name][-1]:14.2f}"
+        print(line, flush=True)
+    means = "".join(f"{geometric_mean(each):14.2f}" for each in ratios.values())
+    print(f"{'geometric mean':34}{means}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--models", nargs="+", choices=CHECKPOINTS, default=list(CHECKPOINTS))
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--lengths", type=int, nargs="+", default=LENGTHS)
     parser.add_argument("--batches", type=int, nargs="+", default=BATCHES)
+    parser.add_argument(
+        "--each-shape",
+        action="store_true",
+        help="let torch.compile and OpenVINO compile each case apart, at a minute or more a case",
+    )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
 
     cpu = this_cpu()
-    threads = cpu["usable_cores"]
-    torch.set_num_threads(threads)
-    model = oracle.load(oracle.GPT2_SMALL)
-    runner = Runner(oracle.cached_folder(oracle.GPT2_SMALL), threads)
-    peers: dict[str, Forward] = {
-        "ONNX Runtime": onnx_forward(model, threads),
-        "Transformers": lambda tokens: oracle.logits(model, tokens),
-    }
-    random = np.random.default_rng(0)
-    check_outputs(runner, peers, random.integers(50257, size=(2, 40)))
-
-    cases = list(itertools.product(arguments.lengths, arguments.batches))
-    names = ["Ridgeline", *peers]
-    seconds: dict[tuple[str, int, int], list[float]] = defaultdict(list)
-    for turn in range(arguments.rounds):
-        print(f"round {turn + 1} of {arguments.rounds}", file=sys.stderr)
-        for length, batch in cases:
-            tokens = random.integers(50257, size=(batch, length))
-            # Everyone meets a shape untimed first, and a short case untimed in every round.
-            warmup, runs = (1, 3) if length * batch <= 64 else (int(turn == 0), 1)
-            first = turn % len(names)
-            for name in names[first:] + names[:first]:
-                time.sleep(SPIN_SECONDS)
-                if name in peers:
-                    timings = time_peer(peers[name], tokens, warmup, runs)
-                else:
-                    timings = runner.latencies(work("forward", length, batch), warmup, runs)
-                seconds[name, length, batch].append(median(timings))
-
-    print(describe(cpu))
-    print(f"ONNX Runtime {onnxruntime.__version__}, Transformers {transformers.__version__}")
-    print("A peer's figure is its time over Ridgeline's, as the median of the rounds' ratios.\n")
-    print(f"{'seq':>4} {'batch':>5} {'Ridgeline':>12}" + "".join(f"{name:>14}" for name in peers))
-    ratios: dict[str, list[float]] = defaultdict(list)
-    for length, batch in cases:
-        ours = seconds["Ridgeline", length, batch]
-        line = f"{length:4} {batch:5} {1000 * median(ours):9.1f} ms"
-        for name in peers:
-            pairs = zip(seconds[name, length, batch], ours, strict=True)
-            ratios[name].append(median(theirs / mine for theirs, mine in pairs))
-            line += f"{ratios[name][-1]:14.2f}"
-        print(line)
-    print(f"{'geometric mean':23}" + "".join(f"{geometric_mean(r):14.2f}" for r in ratios.values()))
+    print(f"{describe(cpu)}\n{engines.versions()}")
+    print("A peer's figure is its time over Ridgeline's. All are medians of the rounds' ratios.")
+    for name in arguments.models:
+        benchmark(CHECKPOINTS[name], cpu["usable_cores"], arguments)
 
 
 if __name__ == "__main__":

@@ -85,6 +85,10 @@ Ceilings FromProto(const v1::Ceilings& ceilings) {
 }
 
 void AddProfile(const Profile& profile, v1::Result& result) {
+  const auto& [cycles, instructions, cache_misses] = profile.counters;
+  if (cycles) result.mutable_counters()->set_cycles(*cycles);
+  if (instructions) result.mutable_counters()->set_instructions(*instructions);
+  if (cache_misses) result.mutable_counters()->set_cache_misses(*cache_misses);
   for (const OperatorTime& time : profile.operators) {
     v1::OperatorProfile& added = *result.add_operators();
     added.set_name(Name(time.op));

@@ -3,6 +3,7 @@
 #include "ridgeline/v1/types.pb.h"
 #include "runner/gpt2/case.h"
 #include "runner/measure/ceilings.h"
+#include "runner/measure/matmul.h"
 #include "runner/measure/profile.h"
 #include "runner/measure/sampling.h"
 
@@ -15,6 +16,8 @@ Shape FromProto(const v1::Shape& shape);
 v1::Work ToProto(const Case& c);
 // Throws Error for a phase that this release does not know.
 Case FromProto(const v1::Work& work);
+
+inline bool IsMatmul(const v1::Setup& setup) { return setup.workload() == kMatmulWorkload; }
 
 v1::Sample ToProto(const Sample& sample);
 std::vector<Sample> SamplesOf(const v1::Result& result);

@@ -138,6 +138,14 @@ std::string ThreeDigits(double value) {
 
 std::string Percent(double fraction) { return absl::StrFormat("%.0f%%", 100 * fraction); }
 
+std::string Times(double factor) {
+  return absl::StrFormat("%.*f×", factor < 10 ? 2 : factor < 100 ? 1 : 0, factor);
+}
+
+std::string RoughlyTimes(double factor) {
+  return absl::StrFormat("%.*f×", factor < 10 ? 1 : 0, factor);
+}
+
 std::string HumanBytes(double bytes) {
   if (bytes < 1000) return absl::StrFormat("%.0f B", bytes);
   for (const char* unit : {" kB", " MB", " GB"}) {

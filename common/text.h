@@ -33,6 +33,10 @@ std::string Counted(int64_t count, std::string_view noun);
 std::string ThreeDigits(double value);
 // "72%", for 0.72.
 std::string Percent(double fraction);
+// "1.25×"
+std::string Times(double factor);
+// "1.3×", for an estimate.
+std::string RoughlyTimes(double factor);
 // "548 MB", in powers of 1000.
 std::string HumanBytes(double bytes);
 // "46.1 ms".

@@ -29,6 +29,11 @@ add_library(ridgeline_coordinator STATIC
   analysis/scaling.cc
   analysis/table.cc
   analysis/typical_ceilings.cc
+  experiments/experiments.cc
+  experiments/finders.cc
+  experiments/hardware.cc
+  experiments/setups.cc
+  experiments/sizes.cc
   cli/agents_command.cc
   cli/backup_command.cc
   cli/compare_command.cc

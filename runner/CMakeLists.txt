@@ -23,9 +23,13 @@ target_link_libraries(ridgeline_gpt2 PRIVATE nlohmann_json::nlohmann_json PkgCon
 add_library(ridgeline_measure STATIC
   measure/calibration.cc
   measure/ceilings.cc
+  measure/counters.cc
   measure/device_names.cc
   measure/engine.cc
   measure/gate.cc
+  measure/gpt2_workload.cc
+  measure/matmul.cc
+  measure/matmul_workload.cc
   measure/phases.cc
   measure/process_meter.cc
   measure/profile.cc

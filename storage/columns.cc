@@ -29,7 +29,8 @@ constexpr Column kColumns[] = {
     Number("peak_gflops_per_sec"), Number("peak_gbytes_per_sec"), Text("roof"),
     Number("roof_fraction"), Text("bound"), Number("peak_memory_bytes"), Number("utilization"),
     Number("power_w"), Text("power_scope"), Number("joules_per_token"), Number("result_id"),
-    Number("cached_tokens", Of::kCase)};
+    Number("cached_tokens", Of::kCase), Number("warps", Of::kCase), Number("cycles"),
+    Number("instructions"), Number("cache_misses")};
 // clang-format on
 
 }  // namespace

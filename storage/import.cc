@@ -93,8 +93,11 @@ absl::StatusOr<std::vector<Cell>> Importer::CellsOf(const v1::Row& row) const {
     cells[columns_[i]] = CellOf(value);
   }
   const auto has = [&](const char* column) { return cells[IndexOfColumn(column)].index() != 0; };
+  const bool is_matmul = cells[IndexOfColumn("workload")] == Cell("matmul");
   const bool sound =
-      has("status") && (cells[IndexOfColumn("status")] != Cell("ok") || has("tokens_per_sec")) &&
+      has("status") &&
+      (cells[IndexOfColumn("status")] != Cell("ok") ||
+       has(is_matmul ? "gflops_per_sec" : "tokens_per_sec")) &&
       has("latency_low_s") == has("latency_high_s") &&
       (!has("latency_low_s") || has("latency_s")) &&
       (!has("roof_fraction") || (has("latency_s") && has("tokens_per_sec") &&

@@ -17,6 +17,8 @@ endfunction()
 add_test_program(runner_tests ridgeline_measure
   runner/checkpoint_test.cc
   runner/cost_model_test.cc
+  runner/counters_test.cc
+  runner/matmul_test.cc
   runner/protocol_test.cc
   runner/reference_test.cc
   runner/roofline_test.cc
@@ -24,7 +26,13 @@ add_test_program(runner_tests ridgeline_measure
   runner/statistics_test.cc
   runner/tokenizer_test.cc)
 if(RIDGELINE_TORCH)
-  add_test_program(torch_tests ridgeline_torch runner/graph_test.cc)
+  add_test_program(torch_tests ridgeline_torch runner/cpu_kernels_test.cc runner/graph_test.cc)
+  # The kernels for older CPUs. The first of these needs AVX2.
+  foreach(capability avx2 default)
+    add_test(NAME torch_tests.${capability} COMMAND torch_tests)
+    set_tests_properties(torch_tests.${capability} PROPERTIES
+      ENVIRONMENT ATEN_CPU_CAPABILITY=${capability})
+  endforeach()
 endif()
 if(RIDGELINE_GGML)
   add_test_program(ggml_tests ridgeline_ggml runner/vulkan_test.cc)
@@ -32,6 +40,7 @@ endif()
 add_test_program(coordinator_tests ridgeline_coordinator
   common/output_test.cc
   coordinator/analysis_test.cc
+  coordinator/experiments_test.cc
   coordinator/import_test.cc
   coordinator/questions_test.cc
   coordinator/recovery_test.cc
@@ -57,8 +66,8 @@ target_compile_definitions(agent_tests PRIVATE
 
 add_subdirectory(fuzz)
 
-foreach(name chaos downloads embedded exchange fleet gpt2_small operations recovery report
-    tiny_checkpoint verdicts vulkan)
+foreach(name chaos downloads embedded exchange experiments fleet gpt2_small operations recovery
+    report tiny_checkpoint verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.
   set_tests_properties(e2e.${name} PROPERTIES

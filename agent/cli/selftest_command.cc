@@ -128,7 +128,11 @@ class DeviceTest {
         result.has_logit_error() ? absl::StrFormat("%.1e", result.logit_error()) : ""});
     if (result.status() != "ok") {
       row.resize(9);
-      failures_.push_back(name + ": " + result.error());
+      // int8 does not suit every shape, and on the CPU some precisions have only tuned kernels.
+      const bool expected =
+          result.status() == "skipped" && setup.precision() != Name(Precision::kFp32) &&
+          (setup.precision() == Name(Precision::kInt8) || local_.device.kind() == "cpu");
+      if (!expected) failures_.push_back(name + ": " + result.error());
       return;
     }
     const double latency_s = Summarize(SamplesOf(result)).median;

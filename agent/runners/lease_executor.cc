@@ -9,6 +9,7 @@
 #include "agent/telemetry/device_telemetry.h"
 #include "common/conversions.h"
 #include "common/log.h"
+#include "common/memory_needed.h"
 #include "common/paths.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -21,18 +22,18 @@ absl::Duration SetUpTimeout(const v1::Method& method) {
   return std::max(absl::Seconds(method.timeout_seconds()), absl::Minutes(10));
 }
 
-// On Vulkan only the matrices are ever in fp16, and attention always keeps its scores. This must
-// not guess low: a Radeon spills the excess to the host, and only runs slowly.
-double MemoryNeededOn(const Setup& setup, const Shape& shape, const Case& c) {
-  if (setup.backend != "vulkan") return MemoryNeeded(shape, setup.precision, setup.kernels, c);
-  const double saved = setup.precision == Precision::kFp16 ? 2.0 * MatrixWeights(shape) : 0;
-  return MemoryNeeded(shape, Precision::kFp32, Kernels::kPlain, c) - saved;
-}
-
 }  // namespace
+
+std::string SubjectOf(const v1::Setup& setup) {
+  return IsMatmul(setup) ? setup.workload() : setup.model().name();
+}
 
 absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup) {
   if (!device.unusable().empty()) return absl::FailedPreconditionError(device.unusable());
+  if (!setup.workload().empty() && !IsMatmul(setup)) {
+    return absl::UnimplementedError("this agent has no workload '" + setup.workload() +
+                                    "'; upgrade it");
+  }
   if (std::ranges::count(device.precisions(), setup.precision()) == 0) {
     return absl::UnimplementedError(absl::StrCat(device.device_id(), " cannot compute in ",
                                                  setup.precision(), "; it has ",
@@ -51,10 +52,11 @@ protocol::Load LoadRequest(const protocol::ModelSource& model, const v1::Setup& 
   return {model,
           {.backend = local.device.backend(),
            .precision = ParsePrecision(setup.precision()),
-           .kernels = ParseKernels(setup.kernels()),
+           .kernels = IsMatmul(setup) ? Kernels::kTuned : ParseKernels(setup.kernels()),
            .threads = setup.threads(),
            .device = local.key},
-          CacheHome() / "ridgeline/reference-logits"};
+          CacheHome() / "ridgeline/reference-logits",
+          IsMatmul(setup) ? kMatmulWorkload : kGpt2Workload};
 }
 
 void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
@@ -79,12 +81,15 @@ absl::Status LeaseExecutor::Run(Execution& execution) {
   const v1::Setup& setup = lease.setup();
   const Task& task = execution.task;
   RETURN_IF_ERROR(CheckSupport(execution.device.device, setup));
-  ASSIGN_OR_RETURN(const protocol::ModelSource model, models_.Obtain(setup.model(), task));
+  protocol::ModelSource model;
+  if (!IsMatmul(setup)) {
+    ASSIGN_OR_RETURN(model, models_.Obtain(setup.model(), task));
+    *execution.base.mutable_shape() = ToProto(model.shape);
+    execution.base.set_model_digest(model.digest);
+    if (!model.folder.empty() && !Tokenizer::IsIn(model.folder))
+      execution.base.add_flags("no-tokenizer");
+  }
   execution.load = LoadRequest(model, setup, execution.device);
-  *execution.base.mutable_shape() = ToProto(model.shape);
-  execution.base.set_model_digest(model.digest);
-  if (!model.folder.empty() && !Tokenizer::IsIn(model.folder))
-    execution.base.add_flags("no-tokenizer");
 
   const std::optional<Gpu>& gpu = execution.device.gpu;
   if (use_ == HostUse::kBesideOtherGpus) execution.base.add_flags("parallel-gpus");
@@ -96,7 +101,7 @@ absl::Status LeaseExecutor::Run(Execution& execution) {
   // A new setup gets a new process, so that nothing of the last one counts as its memory.
   const bool same_device = std::exchange(loaded_device_id_, lease.device_id()) == lease.device_id();
   if (!same_device || loaded_ != execution.load || !runner_->IsAlive()) Rest();
-  SkipWhatCannotFit(execution);
+  if (!IsMatmul(setup)) SkipWhatCannotFit(execution);
   if (execution.pending.empty()) return absl::OkStatus();
 
   if (!runner_) {
@@ -105,16 +110,37 @@ absl::Status LeaseExecutor::Run(Execution& execution) {
   // A hang outside any case ends about as soon as one inside would.
   runner_->set_stall_limit(absl::Seconds(std::max(lease.method().timeout_seconds(), 10.0) +
                                          lease.method().cooldown_seconds()));
+  return IsMatmul(setup) ? MeasureMatmul(execution) : MeasureModel(execution);
+}
+
+// It gets no verdict, and so needs no ceilings.
+absl::Status LeaseExecutor::MeasureMatmul(Execution& execution) {
+  RETURN_IF_ERROR(Load(execution));
+  if (!MeasureCases(execution, execution.listener)) Rest();
+  return absl::OkStatus();
+}
+
+absl::Status LeaseExecutor::MeasureModel(Execution& execution) {
+  const v1::Lease& lease = execution.lease;
   // Before loading, while there is the most memory to probe with.
   CeilingKeeper keeper = NewCeilingKeeper(execution);
   const auto stored =
       lease.has_ceilings() ? std::optional(FromProto(lease.ceilings())) : std::nullopt;
   RETURN_IF_ERROR(
       WithContext(keeper.Establish(stored, lease.check_ceilings()), "cannot measure the ceilings"));
-  RETURN_IF_ERROR(WithContext(Load(execution), "cannot load " + setup.model().name()));
+  RETURN_IF_ERROR(WithContext(Load(execution), "cannot load " + SubjectOf(lease.setup())));
   // A second look some seconds later, in case the first fell in a slow spell of the machine.
   if (keeper.are_new()) RETURN_IF_ERROR(WithContext(keeper.Raise(), "cannot measure the ceilings"));
-  Measure(execution, keeper);
+
+  RoofChecker checker(keeper, execution.load.setup.precision, execution.listener);
+  bool usable = MeasureCases(execution, checker);
+  if (usable && checker.holds_results()) {
+    const absl::Status raised = keeper.Raise();
+    if (!raised.ok()) LogInfo("cannot measure the ceilings again: ", raised.message());
+    usable = raised.ok();
+  }
+  checker.Release();
+  if (!usable) Rest();
   return absl::OkStatus();
 }
 
@@ -141,7 +167,7 @@ void LeaseExecutor::SkipWhatCannotFit(Execution& execution) const {
   const Setup& setup = execution.load.setup;
   std::erase_if(execution.pending, [&](const v1::Attempt& attempt) {
     const Case c = FromProto(attempt.work());
-    const double needed = MemoryNeededOn(setup, shape, c);
+    const double needed = MemoryNeededOn(setup.backend, shape, setup.precision, setup.kernels, c);
     // A case that passes the context is wrong on any machine, and the runner says so.
     if (!available || needed <= *available || ContextOverflow(c, shape)) return false;
     execution.listener.Report(
@@ -182,7 +208,7 @@ CeilingKeeper LeaseExecutor::NewCeilingKeeper(const Execution& execution) {
 
 absl::Status LeaseExecutor::Load(const Execution& execution) {
   if (loaded_) return absl::OkStatus();
-  execution.task.set_activity("loading " + execution.lease.setup().model().name());
+  execution.task.set_activity("loading " + SubjectOf(execution.lease.setup()));
   RETURN_IF_ERROR(
       runner_->Ask(execution.load, SetUpTimeout(execution.lease.method()), execution.task.stop)
           .status());
@@ -190,30 +216,27 @@ absl::Status LeaseExecutor::Load(const Execution& execution) {
   return absl::OkStatus();
 }
 
-void LeaseExecutor::Measure(Execution& execution, CeilingKeeper& keeper) {
+bool LeaseExecutor::MeasureCases(Execution& execution, LeaseListener& listener) {
   const v1::Setup& setup = execution.lease.setup();
   const v1::Method& method = execution.lease.method();
-  execution.task.set_activity(absl::StrCat("measuring ", setup.model().name(), ", ",
-                                           setup.precision(), ", ", setup.kernels()));
+  execution.task.set_activity(
+      absl::StrCat("measuring ", SubjectOf(setup), ", ", setup.precision(), ", ", setup.kernels()));
   Telemetry telemetry = TelemetryFor(execution.device, files_, runner_->pid());
-  protocol::Measure request{.sampling = SamplingOf(method),
-                            .profile = method.profile(),
-                            .energy_window_seconds = telemetry.EnergyWindowSeconds()};
-  for (const v1::Attempt& attempt : execution.pending)
-    request.cases.push_back(FromProto(attempt.work()));
-  runner_->Send(request);
-
-  RoofChecker checker(keeper, execution.load.setup.precision, execution.listener);
-  Supervisor supervisor(std::exchange(execution.pending, {}), execution.base,
-                        {execution.lease, SystemClock(), telemetry, checker});
-  bool usable = supervisor.Follow(*runner_, execution.task.stop);
-  if (usable && checker.holds_results()) {
-    const absl::Status raised = keeper.Raise();
-    if (!raised.ok()) LogInfo("cannot measure the ceilings again: ", raised.message());
-    usable = raised.ok();
+  protocol::Measure request{
+      .sampling = SamplingOf(method),
+      .profile = method.profile(),
+      .energy_window_seconds = IsMatmul(setup) ? 0 : telemetry.EnergyWindowSeconds()};
+  for (const v1::Attempt& attempt : execution.pending) {
+    if (IsMatmul(setup)) {
+      request.matmuls.push_back({ParseMatmulKernel(setup.kernels()), attempt.work().warps()});
+    } else {
+      request.cases.push_back(FromProto(attempt.work()));
+    }
   }
-  checker.Release();
-  if (!usable) Rest();
+  runner_->Send(request);
+  return Supervisor(std::exchange(execution.pending, {}), execution.base,
+                    {execution.lease, SystemClock(), telemetry, listener})
+      .Follow(*runner_, execution.task.stop);
 }
 
 void LeaseExecutor::Rest() {

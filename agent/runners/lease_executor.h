@@ -13,6 +13,9 @@
 
 namespace ridgeline {
 
+// The name of the model, or of a workload that has none.
+std::string SubjectOf(const v1::Setup& setup);
+
 // Unimplemented, with the reason, if the device cannot run this setup as it is named.
 absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup);
 
@@ -51,7 +54,10 @@ class LeaseExecutor {
   void SkipWhatCannotFit(Execution& execution) const;
   absl::Status Load(const Execution& execution);
   CeilingKeeper NewCeilingKeeper(const Execution& execution);
-  void Measure(Execution& execution, CeilingKeeper& keeper);
+  absl::Status MeasureModel(Execution& execution);
+  absl::Status MeasureMatmul(Execution& execution);
+  // Returns whether the runner can be used again.
+  bool MeasureCases(Execution& execution, LeaseListener& listener);
   // Between requests: what the system has free, and what the runner would give up.
   std::optional<int64_t> MemoryForRunner(const LocalDevice& local) const;
   std::optional<int64_t> FreeMemory(const LocalDevice& local) const;

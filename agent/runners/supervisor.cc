@@ -111,6 +111,7 @@ void Supervisor::Complete(Entry& entry, const protocol::Ended& ended) {
   EndTurn();
   v1::Result& result = entry.result;
   if (ended.logit_error) result.set_logit_error(*ended.logit_error);
+  result.mutable_conditions()->insert(ended.conditions.begin(), ended.conditions.end());
   if (ended.profile) AddProfile(*ended.profile, result);
   if (threads_ > 0 && entry.wall_seconds > 0) {
     // The two clocks are not read at the same instant, so a fully busy run can come out just

@@ -174,7 +174,7 @@ class Agent {
     }
     LogInfo("sweep ", Field{"sweep_id", lease.sweep_id()}, ": ",
             Counted(lease.attempts_size(), "case"), " of ",
-            Field{"model", lease.setup().model().name()}, " on ",
+            Field{"model", SubjectOf(lease.setup())}, " on ",
             Field{"device_id", lease.device_id()});
     LeaseKeeper keeper(
         {stub_, courier_, options_.identity, device.device, options_.describe_host, stop_}, lease);

@@ -49,12 +49,19 @@ def work(phase: str, length: int, batch: int, new_tokens: int = 0) -> Row:
 class Runner:
     """runner-torch with a checkpoint loaded, over the pipe protocol that agents use."""
 
-    def __init__(self, folder: str, threads: int, kernels: str = "tuned") -> None:
+    def __init__(
+        self, folder: str, threads: int, kernels: str = "tuned", precision: str = "fp32"
+    ) -> None:
         self.process = subprocess.Popen(
             [BIN / "runner-torch"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
-        setup = {"backend": "cpu", "precision": "fp32", "kernels": kernels, "threads": threads}
-        self.ask(type="load", model={"folder": folder}, setup=setup)
+        self.setup = {
+            "backend": "cpu",
+            "precision": precision,
+            "kernels": kernels,
+            "threads": threads,
+        }
+        self.ask(type="load", model={"folder": folder}, setup=self.setup)
 
     def ask(self, **request: Any) -> list[Row]:
         assert self.process.stdin and self.process.stdout
@@ -72,6 +79,13 @@ class Runner:
     def latencies(self, case: Row, warmup: int, runs: int) -> list[float]:
         events = self.ask(type="measure", cases=[case], sampling={"warmup": warmup, "runs": runs})
         return [sample["latency_s"] for event in events for sample in event.get("samples", [])]
+
+    def ceilings(self, main_memory: bool = False) -> dict[str, float]:
+        """One pass of the probes that agents run. Each ceiling is its best probe's figure."""
+        levels = [{"name": "main", "probe_bytes": 512 << 20}] if main_memory else []
+        (probed,) = self.ask(type="calibrate", setup=self.setup, levels=levels, passes=1)
+        samples = sorted(probed["samples"], key=lambda sample: sample["per_second"])
+        return {sample["ceiling"]: sample["per_second"] for sample in samples}
 
     def logits(self, case: Row, prompts: list[int]) -> bytes:
         """Raw fp32, as [batch, positions, vocab]."""

@@ -47,6 +47,10 @@ std::set<std::string> IgnoredColumns(const Rows& a, const Rows& b, std::set<std:
       if (!ShareAValue(a, b, follower)) selected.insert(follower);
     }
   }
+  // In Ridgeline's own rows it follows from the precision and the back end.
+  const auto is_own = [](const ResultRow& row) { return row.Text("source") == "ridgeline"; };
+  if (std::ranges::all_of(a, is_own) && std::ranges::all_of(b, is_own))
+    selected.insert("quantization");
   return selected;
 }
 
@@ -111,10 +115,12 @@ double MeanRate(const ResultRow& row) {
 }
 
 const std::vector<std::string>& PairingColumns() {
-  static const std::vector<std::string> columns = {
-      "agent",           "hardware_id", "backend",    "workload",      "model",      "model_digest",
-      "weights",         "phase",       "precision",  "quantization",  "kernels",    "threads",
-      "sequence_length", "batch_size",  "new_tokens", "cached_tokens", "device_name"};
+  static const std::vector<std::string> columns = {"agent",           "hardware_id", "backend",
+                                                   "workload",        "model",       "model_digest",
+                                                   "weights",         "phase",       "precision",
+                                                   "quantization",    "kernels",     "threads",
+                                                   "sequence_length", "batch_size",  "new_tokens",
+                                                   "cached_tokens",   "device_name", "warps"};
   return columns;
 }
 

@@ -6,7 +6,6 @@
 #include "common/conversions.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "coordinator/analysis/comparison.h"
 #include "coordinator/analysis/row_text.h"
 
 namespace ridgeline {
@@ -46,8 +45,7 @@ struct Subject {
 };
 
 Point PointOf(const ResultRow& row, const Subject& subject) {
-  const Case work{ParsePhase(row.Text("phase")), row.Count("sequence_length"),
-                  row.Count("batch_size"), row.Count("new_tokens")};
+  const Case work = CaseOf(row);
   return {row, work, CostOf(subject.shape, subject.precision, work),
           Roofs{*row.Number("peak_gflops_per_sec") * 1e9, *row.Number("peak_gbytes_per_sec") * 1e9,
                 subject.ceilings.launch_seconds}};
@@ -81,18 +79,6 @@ Series SeriesOf(Rows rows, const Subject& subject) {
     }
   }
   return series;
-}
-
-std::optional<double> TunedSpeedup(const Rows& group, const Rows& all) {
-  if (group.front().Text("kernels") != "plain") return std::nullopt;
-  Rows tuned;
-  std::ranges::copy_if(all, std::back_inserter(tuned), [&](const ResultRow& row) {
-    constexpr std::array kSame = {"model_digest", "engine_version", "ridgeline_version"};
-    return row.Text("kernels") == "tuned" && row.Select(kSame) == group.front().Select(kSame);
-  });
-  const auto pairs = PairRows(group, tuned, {"kernels"}, 0);
-  const std::optional<Ratio> ratio = pairs.ok() ? GeometricMean(*pairs) : std::nullopt;
-  return ratio ? std::optional(1 / ratio->value) : std::nullopt;
 }
 
 absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSource& provenance) {
@@ -159,7 +145,6 @@ absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
   for (const Rows& group : GroupRows(newest, kSubject)) {
     ASSIGN_OR_RETURN(Explanation explanation,
                      Capture([&] { return ExplainGroup(group, provenance); }));
-    explanation.tuned_speedup = TunedSpeedup(group, newest);
     explanations.push_back(std::move(explanation));
   }
   return explanations;

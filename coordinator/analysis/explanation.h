@@ -57,8 +57,6 @@ struct Explanation {
   std::vector<Series> series;
   // Of its cases with the least and the most work, if they have one.
   std::vector<ProfiledCase> profiles;
-  // For plain kernels: how many times as fast tuned ones were, over the cases that have both.
-  std::optional<double> tuned_speedup;
 
   std::string Heading() const;
   std::vector<const Point*> points() const;

@@ -17,8 +17,6 @@ namespace {
 using absl::StrAppend;
 using absl::StrCat;
 
-std::string Times(double factor) { return absl::StrFormat("%.*f×", factor < 10 ? 1 : 0, factor); }
-
 std::string Share(size_t some, size_t all, std::string_view noun) {
   if (some < all) return StrCat(some, " of ", Counted(static_cast<int64_t>(all), noun));
   return all == 1   ? StrCat("the one ", noun)
@@ -123,10 +121,10 @@ std::string ScalingFinding(const Explanation& explanation) {
       if (!doubling.hardware_bound) continue;
       ++doublings;
       if (doubling.agrees()) continue;
-      disagreements.push_back(
-          StrCat("at length ", series.points.front().work.sequence_length, ", batch ",
-                 doubling.batch_size, " took ", Times(doubling.measured), " as long as batch ",
-                 doubling.batch_size / 2, " while the floors grew ", Times(doubling.modelled)));
+      disagreements.push_back(StrCat(
+          "at length ", series.points.front().work.sequence_length, ", batch ", doubling.batch_size,
+          " took ", RoughlyTimes(doubling.measured), " as long as batch ", doubling.batch_size / 2,
+          " while the floors grew ", RoughlyTimes(doubling.modelled)));
     }
   }
   if (doublings == 0)
@@ -150,7 +148,7 @@ std::string RemedyFinding(const Point& point) {
   // Far below the roof, the time goes to something that a better ceiling would not touch.
   if (point.row.Text("bound") == "software") {
     return StrCat("To speed up ", WorkText(point.row), ": better software could give up to ",
-                  Times(1 / fraction), " on this hardware, whose limit would then be ",
+                  RoughlyTimes(1 / fraction), " on this hardware, whose limit would then be ",
                   Printable(point.row.Text("roof")), ".");
   }
   std::multimap<double, std::string, std::greater<>> gains = {
@@ -161,8 +159,9 @@ std::string RemedyFinding(const Point& point) {
   std::string text = StrCat("To speed up ", WorkText(point.row), ": ");
   const char* verb = " would give about ";
   for (const auto& [gain, remedy] : gains)
-    StrAppend(&text, remedy, std::exchange(verb, " "), Times(gain), ", ");
-  return StrCat(text, "and perfect software ", fraction < 1 ? Times(1 / fraction) : "nothing", ".");
+    StrAppend(&text, remedy, std::exchange(verb, " "), RoughlyTimes(gain), ", ");
+  return StrCat(text, "and perfect software ",
+                fraction < 1 ? RoughlyTimes(1 / fraction) : "nothing", ".");
 }
 
 std::string FlagsFinding(const Explanation& explanation) {
@@ -195,10 +194,6 @@ std::vector<std::string> Findings(const Explanation& explanation) {
   findings.push_back(ScalingFinding(explanation));
   findings.push_back(RemedyFinding(smallest));
   if (&largest != &smallest) findings.push_back(RemedyFinding(largest));
-  if (explanation.tuned_speedup) {
-    findings.push_back(StrCat("Tuned kernels were ", Times(*explanation.tuned_speedup),
-                              " as fast on the same cases."));
-  }
   findings.push_back(FlagsFinding(explanation));
   std::erase(findings, "");
   return findings;

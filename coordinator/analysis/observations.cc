@@ -29,6 +29,7 @@ Observations::Observations(const std::vector<std::string>& extra) {
 }
 
 void Observations::Add(const ResultRow& row) {
+  if (IsMatmul(row)) return;
   const auto figure = [&](const char* column) { return row.Number(column).value_or(NAN); };
   Observation& added =
       all_.emplace_back(Observation{.ok = row.ok(),

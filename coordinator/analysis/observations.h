@@ -36,6 +36,7 @@ class Observations {
 
   // What Add reads.
   const std::vector<std::string>& columns() const { return wanted_; }
+  // Aggregates are of tokens, so it passes over rows of the matmul workload.
   void Add(const ResultRow& row);
 
   const std::deque<Observation>& all() const { return all_; }

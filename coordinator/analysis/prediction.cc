@@ -20,11 +20,11 @@ struct Place {
   double log_slowdown = 0;  // Of its measured time over the floor.
 };
 
-Cost CostOf(const Workload& workload) {
+Cost CostOf(const ModelCase& workload) {
   return CostOf(workload.shape, workload.precision, workload.work);
 }
 
-Place PlaceOf(const Workload& workload, const Ceilings& ceilings) {
+Place PlaceOf(const ModelCase& workload, const Ceilings& ceilings) {
   const Cost cost = CostOf(workload);
   const Roofs roofs = RoofsFor(ceilings, cost);
   const Floors floors = FloorsOf(cost, roofs);
@@ -81,7 +81,7 @@ double VarianceAt(const Place& target, const std::vector<Place>& known) {
 
 }  // namespace
 
-Prediction PredictFromCases(const Workload& target, const Ceilings& ceilings,
+Prediction PredictFromCases(const ModelCase& target, const Ceilings& ceilings,
                             const std::vector<MeasuredCase>& evidence) {
   constexpr size_t kMostUsed = 200;
   const Place wanted = PlaceOf(target, ceilings);
@@ -106,7 +106,7 @@ Prediction PredictFromCases(const Workload& target, const Ceilings& ceilings,
           Judge(cost, RoofsFor(ceilings, cost), latency_s).roof};
 }
 
-Prediction EstimateFromRoofs(const Workload& target, const Roofs& roofs) {
+Prediction EstimateFromRoofs(const ModelCase& target, const Roofs& roofs) {
   const Cost cost = CostOf(target);
   const double floor_s = FloorsOf(cost, roofs).sum();
   return {floor_s / 0.7, {floor_s, floor_s / 0.35}, floor_s, Judge(cost, roofs, floor_s).roof};

@@ -7,14 +7,14 @@
 
 namespace ridgeline {
 
-struct Workload {
+struct ModelCase {
   Shape shape;
   Precision precision = Precision::kFp32;
   Case work;
 };
 
 struct MeasuredCase {
-  Workload workload;
+  ModelCase workload;
   double latency_s = 0;
   double relative_error = 0;  // Half the width of its interval, or 0 if it has none.
 };
@@ -29,10 +29,10 @@ struct Prediction {
 // The target's floor, over the share of the roof that the device reached on the cases most like it.
 // The interval is meant to hold 95% of measurements. It widens with the errors of predicting each
 // case from the others, and with the target's distance from them. `evidence` must not be empty.
-Prediction PredictFromCases(const Workload& target, const Ceilings& ceilings,
+Prediction PredictFromCases(const ModelCase& target, const Ceilings& ceilings,
                             const std::vector<MeasuredCase>& evidence);
 
 // With nothing measured, software is taken to reach 70% of the roof, and from 35% to all of it.
-Prediction EstimateFromRoofs(const Workload& target, const Roofs& roofs);
+Prediction EstimateFromRoofs(const ModelCase& target, const Roofs& roofs);
 
 }  // namespace ridgeline

@@ -9,6 +9,7 @@
 #include "common/conversions.h"
 #include "common/device_rows.h"
 #include "coordinator/analysis/typical_ceilings.h"
+#include "runner/gpt2/quantization.h"
 #include "runner/measure/roofline.h"
 #include "runner/measure/statistics.h"
 #include "storage/columns.h"
@@ -32,25 +33,29 @@ ResultCells WhereCells(const storage::PlacedDevice& where) {
   return cells;
 }
 
-ResultCells WhatCells(const v1::Setup& setup, const v1::Work& work) {
-  return {{"workload", "gpt2"},
-          {"model", setup.model().name()},
-          {"weights", setup.model().weights()},
-          {"phase", work.phase()},
+ResultCells WhatCells(const v1::Setup& setup, const v1::Work& work, const v1::Device& device) {
+  const auto quantization = device.facts().find(kQuantizationFact);
+  const bool quantized =
+      setup.precision() == Name(Precision::kInt8) && quantization != device.facts().end();
+  return {{"workload", IsMatmul(setup) ? kMatmulWorkload : kGpt2Workload},
+          {"model", TextOrNull(setup.model().name())},
+          {"weights", TextOrNull(setup.model().weights())},
+          {"phase", TextOrNull(work.phase())},
           {"precision", setup.precision()},
+          {"quantization", quantized ? Cell(quantization->second) : Cell()},
           {"kernels", setup.kernels()},
           {"threads", CountOrNull(setup.threads())},
-          {"sequence_length", work.sequence_length()},
-          {"batch_size", work.batch_size()},
-          {"new_tokens", CountOrNull(work.new_tokens())}};
+          {"sequence_length", CountOrNull(work.sequence_length())},
+          {"batch_size", CountOrNull(work.batch_size())},
+          {"new_tokens", CountOrNull(work.new_tokens())},
+          {"warps", CountOrNull(work.warps())}};
 }
 
-ResultCells TimeCells(const Case& c, const Summary& summary) {
+ResultCells TimeCells(const Summary& summary) {
   ResultCells cells = {{"latency_s", summary.median},
                        {"latency_mean_s", summary.mean},
                        {"latency_p90_s", CellOf(summary.p90)},
-                       {"latency_p99_s", CellOf(summary.p99)},
-                       {"tokens_per_sec", TokensPerLatency(c) / summary.median}};
+                       {"latency_p99_s", CellOf(summary.p99)}};
   if (summary.interval) {
     cells["latency_low_s"] = summary.interval->low;
     cells["latency_high_s"] = summary.interval->high;
@@ -91,6 +96,10 @@ ResultCells RooflineCells(const Cost& cost, const v1::Result& result, double lat
 ResultCells CostCells(const v1::Result& result) {
   ResultCells cells = {{"peak_memory_bytes", CountOrNull(result.peak_memory_bytes())}};
   if (result.has_utilization()) cells["utilization"] = result.utilization();
+  const v1::Counters& counters = result.counters();
+  if (counters.has_cycles()) cells["cycles"] = counters.cycles();
+  if (counters.has_instructions()) cells["instructions"] = counters.instructions();
+  if (counters.has_cache_misses()) cells["cache_misses"] = counters.cache_misses();
   if (result.has_energy()) {
     cells.insert({{"power_w", result.energy().power_w()},
                   {"power_scope", result.energy().scope()},
@@ -107,7 +116,7 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
   std::set<std::string> flags(result.flags().begin(), result.flags().end());
 
   ResultCells cells = WhereCells(where);
-  cells.merge(WhatCells(job.setup, job.work));
+  cells.merge(WhatCells(job.setup, job.work, where.device));
   cells["measured_at"] =
       FormatUtc(samples.empty() ? now : absl::FromUnixNanos(samples.back().unix_ns));
   cells["model_digest"] = TextOrNull(result.model_digest());
@@ -118,10 +127,16 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
   if (result.status() == "ok") {
     const Summary summary = Summarize(samples);
     cells["samples"] = std::ssize(samples);
-    cells.merge(TimeCells(FromProto(job.work), summary));
+    cells.merge(TimeCells(summary));
     cells.merge(CostCells(result));
-    if (result.has_shape())
-      cells.merge(RooflineCells(CostOfJob(job, result), result, summary.median, flags));
+    if (IsMatmul(job.setup)) {
+      cells.insert({{"flops", kMatmulBlockFlops},
+                    {"gflops_per_sec", kMatmulBlockFlops / summary.median / 1e9}});
+    } else {
+      cells["tokens_per_sec"] = TokensPerLatency(FromProto(job.work)) / summary.median;
+      if (result.has_shape())
+        cells.merge(RooflineCells(CostOfJob(job, result), result, summary.median, flags));
+    }
     if (RelativeError(summary) > kNoisyError) flags.insert("noisy");
   }
   cells["flags"] = TextOrNull(absl::StrJoin(flags, ","));

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "common/row_writer.h"
+#include "runner/gpt2/case.h"
+#include "runner/measure/matmul.h"
 
 namespace ridgeline {
 
@@ -61,6 +63,15 @@ class ResultRow {
   Columns columns_;
   std::vector<Cell> cells_;
 };
+
+// Such a row has no model, tokens or verdict.
+inline bool IsMatmul(const ResultRow& row) { return row.Text("workload") == kMatmulWorkload; }
+
+// Throws Error for a row with no known phase.
+inline Case CaseOf(const ResultRow& row) {
+  return {ParsePhase(row.Text("phase")), row.Count("sequence_length"), row.Count("batch_size"),
+          row.Count("new_tokens")};
+}
 
 // Groups the items for which `key_of` gives equal cells. Groups keep the order of their first
 // items.

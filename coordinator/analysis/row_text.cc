@@ -24,7 +24,9 @@ std::string SetupText(const ResultRow& row) {
   const std::string kernels = row.Text("kernels");
   const int64_t threads = row.Count("threads");
   std::vector<std::string> parts = {
-      row.Text("model") + (row.Text("weights") == "random" ? " with random weights" : ""),
+      IsMatmul(row)
+          ? row.Text("workload")
+          : row.Text("model") + (row.Text("weights") == "random" ? " with random weights" : ""),
       row.Text("precision"), row.Text("quantization"),
       kernels.empty() || kernels.find('=') != std::string::npos ? kernels : kernels + " kernels",
       threads > 0 ? Counted(threads, "thread") : ""};
@@ -33,6 +35,10 @@ std::string SetupText(const ResultRow& row) {
 }
 
 std::string WorkText(const ResultRow& row) {
+  if (IsMatmul(row)) {
+    if (row.Count("threads") > 0) return Counted(row.Count("threads"), "thread");
+    return row.Count("warps") > 0 ? Counted(row.Count("warps"), "warp") : "whole device";
+  }
   const std::string new_tokens = row.Text("new_tokens");
   return Printable(absl::StrCat(row.Text("phase"), " ", row.Text("sequence_length"), "×",
                                 row.Text("batch_size"), new_tokens.empty() ? "" : " +", new_tokens,

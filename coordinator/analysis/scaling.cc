@@ -32,7 +32,6 @@ int64_t ContextOf(const ResultRow& row) {
 std::string ModelOf(const ScalingSeries& series) {
   return Printable(series.rows.front().Text("model"));
 }
-std::string Times(double factor) { return absl::StrFormat("%.1f×", factor); }
 
 // NaN if any row lacks it.
 double MeanOf(const Rows& rows, const char* column, int64_t from_tokens,
@@ -180,7 +179,8 @@ bool FindComputeLimit(ScalingStudy& study) {
         study.series, {},
         [](const ScalingSeries& series) { return series.plateau->tokens_per_sec; });
     study.findings.push_back(StrCat(
-        "The models differ by ", Times(fast.plateau->tokens_per_sec / slow.plateau->tokens_per_sec),
+        "The models differ by ",
+        RoughlyTimes(fast.plateau->tokens_per_sec / slow.plateau->tokens_per_sec),
         " in tokens/s, yet all run at ", ThreeDigits(std::ranges::min(gflops)), " to ",
         ThreeDigits(std::ranges::max(gflops)), " GFLOP/s, as one compute ceiling would have it."));
   }

@@ -80,6 +80,10 @@ struct PredictOptions {
   std::optional<double> memory_gbytes;
 };
 
+struct ExplainOptions {
+  bool experiments = false;  // Nothing else is explained.
+};
+
 struct CompareOptions {
   // Each is a sweep, or `column=value` pairs with commas between.
   std::string a;
@@ -104,7 +108,8 @@ absl::Status Cancel(const Endpoint& endpoint, const std::string& sweep, Format f
 absl::Status ShowAgents(const Endpoint& endpoint, Format format);
 absl::Status Query(const Endpoint& endpoint, const FilterFlags& filters,
                    const QueryOptions& options, Format format);
-absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters, Format format);
+absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
+                     const ExplainOptions& options, Format format);
 absl::Status Compare(const Endpoint& endpoint, const FilterFlags& filters,
                      const CompareOptions& options, Format format);
 absl::Status Predict(const Endpoint& endpoint, const FilterFlags& devices,

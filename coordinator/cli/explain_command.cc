@@ -11,6 +11,7 @@
 #include "coordinator/analysis/scaling.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/filters.h"
+#include "coordinator/experiments/experiments.h"
 
 namespace ridgeline {
 namespace {
@@ -77,6 +78,49 @@ std::string Text(const Explanation& explanation) {
   return text;
 }
 
+std::string Text(const Experiment& experiment) {
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(experiment.outcomes.size());
+  for (const Outcome& outcome : experiment.outcomes) {
+    rows.push_back({outcome.series, outcome.x ? absl::StrCat(*outcome.x) : "",
+                    ThreeDigits(outcome.value), outcome.note,
+                    Shortened(Printable(outcome.row.Text("flags")), 18)});
+  }
+  const std::string text = Bullets(experiment.Heading(), experiment.findings);
+  if (rows.empty()) return text;
+  return text + "\n" +
+         AlignedTable({"case", std::string(experiment.x_unit), std::string(experiment.value_unit),
+                       "notes", "flags"},
+                      rows, "  ");
+}
+
+// A row for each outcome.
+void WriteRows(const std::vector<Experiment>& experiments, Format format) {
+  const auto writer =
+      RowWriter::Create(format,
+                        {"experiment", "sweep_id", "device_id", "subject", "result_id", "series",
+                         "x", "x_unit", "value", "value_unit", "note", "findings"},
+                        std::cout);
+  for (const Experiment& one : experiments) {
+    const auto write = [&](const Outcome* outcome) {
+      std::vector<Cell> cells = {std::string(one.kind), one.example.At("sweep_id"),
+                                 one.example.At("device_id"), one.subject};
+      if (outcome != nullptr) {
+        cells.insert(cells.end(),
+                     {outcome->row.At("result_id"), outcome->series, CellOf(outcome->x),
+                      TextOrNull(std::string(one.x_unit)), outcome->value,
+                      std::string(one.value_unit), TextOrNull(outcome->note)});
+      }
+      cells.resize(11);
+      cells.emplace_back(absl::StrJoin(one.findings, " "));
+      writer->Write(cells);
+    };
+    for (const Outcome& outcome : one.outcomes) write(&outcome);
+    if (one.outcomes.empty()) write(nullptr);
+  }
+  writer->Finish();
+}
+
 // NULL where a `software` verdict gives scaling nothing to check.
 Cell ScalingCell(const Doubling& doubling) {
   if (!doubling.hardware_bound) return {};
@@ -135,26 +179,45 @@ void WriteRows(const std::vector<Explanation>& explanations,
 
 }  // namespace
 
-absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters, Format format) {
+absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
+                     const ExplainOptions& options, Format format) {
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
   v1::QueryResultsRequest request = GoodResultsOf(filter);
   request.set_latest(true);
   ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection->Results(), request));
-  ASSIGN_OR_RETURN(const std::vector<Explanation> explanations,
-                   ExplainRows(rows, connection->Provenance()));
-  const std::vector<ScalingStudy> studies = StudyScaling(rows);
+  std::vector<Explanation> explanations;
+  std::vector<ScalingStudy> studies;
+  std::vector<Experiment> experiments;
+  if (!options.experiments) {
+    ASSIGN_OR_RETURN(explanations, ExplainRows(rows, connection->Provenance()));
+    studies = StudyScaling(rows);
+  }
+  if (options.experiments || format == Format::kTable) {
+    ASSIGN_OR_RETURN(experiments, FetchExperiments(rows, filter, connection->Results(),
+                                                   connection->Provenance()));
+  }
   if (format == Format::kTable) {
     const char* gap = "";
     for (const Explanation& explanation : explanations)
       std::cout << std::exchange(gap, "\n") << Text(explanation);
     for (const ScalingStudy& study : studies)
       std::cout << std::exchange(gap, "\n") << Bullets(study.Heading(), study.findings);
+    for (const Experiment& experiment : experiments)
+      std::cout << std::exchange(gap, "\n") << Text(experiment);
+  } else if (options.experiments) {
+    WriteRows(experiments, format);
   } else {
     WriteRows(explanations, studies, format);
   }
-  if (explanations.empty() && studies.empty())
-    std::cerr << "No good result matches; `coordinator query` shows what there is.\n";
+  if (explanations.empty() && studies.empty() && experiments.empty()) {
+    std::cerr << (rows.empty()
+                      ? "No good result matches; `coordinator query` shows what there is.\n"
+                  : options.experiments
+                      ? "No sweep that matches varies one thing on one device; "
+                        "examples/experiments has some that do.\n"
+                      : "No result that matches has a verdict; try --experiments.\n");
+  }
   return absl::OkStatus();
 }
 

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/conversions.h"
+#include "common/memory_needed.h"
 #include "common/spelling.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -73,7 +74,7 @@ absl::StatusOr<Shape> ShapeOf(const std::string& model, const Endpoint& endpoint
 
 class Predictor {
  public:
-  Predictor(const PredictOptions& options, const Workload& target, Kernels kernels)
+  Predictor(const PredictOptions& options, const ModelCase& target, Kernels kernels)
       : options_(options), target_(target), kernels_(kernels) {}
 
   void AddEstimate(const std::string& name) {
@@ -123,7 +124,7 @@ class Predictor {
     }
     cells.insert({{"basis", "measured"}, {"evidence_cases", std::ssize(evidence)}});
     AddRow(std::move(cells), PredictFromCases(target_, FromProto(device.ceilings()), evidence),
-           device.device().memory_bytes());
+           device.device().memory_bytes(), device.device().backend());
     ++predicted_;
     return absl::OkStatus();
   }
@@ -135,8 +136,7 @@ class Predictor {
   using Cells = std::map<std::string, Cell>;
 
   MeasuredCase MeasuredCaseOf(const ResultRow& row, const Shape& shape) const {
-    const Case work{ParsePhase(row.Text("phase")), row.Count("sequence_length"),
-                    row.Count("batch_size"), row.Count("new_tokens")};
+    const Case work = CaseOf(row);
     const double latency_s = *row.Number("latency_s");
     return {{shape, target_.precision, work},
             latency_s,
@@ -145,10 +145,12 @@ class Predictor {
   }
 
   // `memory_bytes` is 0 if it is unknown.
-  void AddRow(Cells cells, const std::optional<Prediction>& prediction, double memory_bytes) {
+  void AddRow(Cells cells, const std::optional<Prediction>& prediction, double memory_bytes,
+              std::string_view backend = "") {
     const Case& c = target_.work;
     const NamedModel* named = FindNamedModel(options_.model);
-    const double needed = std::round(MemoryNeeded(target_.shape, target_.precision, kernels_, c));
+    const double needed =
+        std::round(MemoryNeededOn(backend, target_.shape, target_.precision, kernels_, c));
     cells.insert({{"model", named != nullptr ? std::string(named->name) : options_.model},
                   {"phase", std::string(Name(c.phase))},
                   {"precision", std::string(Name(target_.precision))},
@@ -174,7 +176,7 @@ class Predictor {
   }
 
   const PredictOptions& options_;
-  Workload target_;
+  ModelCase target_;
   Kernels kernels_;
   Table table_{.columns = kColumns,
                .detail = {"device_id", "device_name", "basis", "floor_s", "memory_needed_bytes",
@@ -185,9 +187,9 @@ class Predictor {
 absl::Status PredictOrThrow(const Endpoint& endpoint, FilterFlags devices,
                             const PredictOptions& options, Format format) {
   const Phase phase = ParsePhase(absl::AsciiStrToLower(options.phase));
-  Workload target{.precision = ParsePrecision(CanonicalPrecision(options.precision)),
-                  .work = {phase, options.sequence_length, options.batch_size,
-                           ProducesTokens(phase) ? options.new_tokens : 0}};
+  ModelCase target{.precision = ParsePrecision(CanonicalPrecision(options.precision)),
+                   .work = {phase, options.sequence_length, options.batch_size,
+                            ProducesTokens(phase) ? options.new_tokens : 0}};
   ASSIGN_OR_RETURN(target.shape, ShapeOf(options.model, endpoint));
   if (const auto overflow = ContextOverflow(target.work, target.shape))
     return absl::InvalidArgumentError(*overflow);
@@ -201,6 +203,7 @@ absl::Status PredictOrThrow(const Endpoint& endpoint, FilterFlags devices,
   devices.columns["model"] = options.from_models;
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(devices, SystemClock().Now()));
   v1::QueryResultsRequest request = GoodResultsOf(filter);
+  Require(*request.mutable_filter(), "workload", kGpt2Workload);
   request.set_latest(true);
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
   ASSIGN_OR_RETURN(const Rows rows, AllRows(connection->Results(), request));

@@ -104,7 +104,8 @@ absl::StatusOr<Table> Derive(Connection& connection, const v1::ResultFilter& fil
     ASSIGN_OR_RETURN(const Budget budget, ParseBudget(options.budget));
     v1::QueryResultsRequest request = GoodResultsOf(filter);
     request.set_latest(true);
-    ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection.Results(), request));
+    ASSIGN_OR_RETURN(std::vector<ResultRow> rows, AllRows(connection.Results(), request));
+    std::erase_if(rows, [](const ResultRow& row) { return IsMatmul(row); });
     return LargestBatches(rows, budget);
   }
   for (const std::string& column : options.group_by) RETURN_IF_ERROR(CheckColumn(column));

@@ -27,8 +27,7 @@ class ResultFlags {
  public:
   explicit ResultFlags(CommandSet& set) : set_(set) {
     AddQuery();
-    AddFilters(set_.AddClient("explain", "Say what limits each device, and what would help",
-                              [this] { return Explain(set_.endpoint, filters_, set_.format); }));
+    AddExplain();
     AddCompare();
     AddPredict();
     AddImport();
@@ -176,6 +175,15 @@ class ResultFlags {
     command.add_option("--device-name", hints_.device_name, "For rows that name none");
   }
 
+  void AddExplain() {
+    CLI::App& explain =
+        set_.AddClient("explain", "Say what limits each device, and what would help",
+                       [this] { return Explain(set_.endpoint, filters_, explain_, set_.format); });
+    explain.add_flag("--experiments", explain_.experiments,
+                     "Only what sweeps showed by varying one thing, such as the precision");
+    AddFilters(explain);
+  }
+
   void AddCompare() {
     CLI::App& command =
         set_.AddClient("compare", "Set two sweeps or selections side by side, case by case",
@@ -216,6 +224,7 @@ class ResultFlags {
   CommandSet& set_;
   FilterFlags filters_;
   QueryOptions query_;
+  ExplainOptions explain_;
   CompareOptions compare_;
   PredictOptions predict_;
   std::vector<std::string> files_;

@@ -33,16 +33,20 @@ std::string Section(const std::vector<ResultRow>& rows) {
       if (error == errors.end()) error = errors.insert(error, row.Text("error"));
       note = absl::StrCat(row.Text("status"), " [", error - errors.begin() + 1, "]");
     }
-    lines.push_back({row.Text("phase"), row.Text("sequence_length"), row.Text("batch_size"),
-                     row.Text("new_tokens"), row.Text("cached_tokens"),
+    const bool matmul = IsMatmul(row);
+    lines.push_back({matmul ? WorkText(row) : row.Text("phase"), row.Text("sequence_length"),
+                     row.Text("batch_size"), row.Text("new_tokens"), row.Text("cached_tokens"),
                      Shown(row, "latency_s", HumanLatency), Uncertainty(row),
-                     Shown(row, "tokens_per_sec", ThreeDigits), row.Text("bound"),
-                     Shown(row, "roof_fraction", Percent), Shortened(Printable(note), 23)});
+                     Shown(row, matmul ? "gflops_per_sec" : "tokens_per_sec", ThreeDigits),
+                     row.Text("bound"), Shown(row, "roof_fraction", Percent),
+                     Shortened(Printable(note), 23)});
   }
+  const bool matmul = IsMatmul(rows.front());
   std::string text = "\n" + Wrapped(SetupText(rows.front()), "  ");
-  text += AlignedTable({"phase", "seq", "batch", "new", "cached", "latency", "95%", "tokens/s",
-                        "bound", "of roof", "notes"},
-                       lines, "  ");
+  text += AlignedTable(
+      {matmul ? "on" : "phase", "seq", "batch", "new", "cached", matmul ? "a block" : "latency",
+       "95%", matmul ? "GFLOP/s" : "tokens/s", "bound", "of roof", "notes"},
+      lines, "  ");
   for (size_t i = 0; i < errors.size(); ++i) {
     text += Wrapped(absl::StrCat("[", i + 1, "] ", Printable(errors[i])), "  ");
   }

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "common/clock.h"
+#include "common/conversions.h"
 #include "common/interrupt.h"
 #include "common/log.h"
 #include "common/progress_line.h"
@@ -19,20 +20,33 @@
 namespace ridgeline {
 namespace {
 
+Cell CountOrAll(int64_t count) { return count > 0 ? Cell(count) : Cell("all"); }
+
 void PrintCases(const v1::Plan& plan, Format format) {
-  const auto writer = RowWriter::Create(format,
-                                        {"model", "weights", "phase", "precision", "kernels",
+  using Columns = std::vector<std::string>;
+  const bool matmul = IsMatmul(plan.cases(0).setup());
+  const auto writer =
+      RowWriter::Create(format,
+                        matmul ? Columns{"workload", "kernels", "threads", "warps"}
+                               : Columns{"model", "weights", "phase", "precision", "kernels",
                                          "threads", "sequence_length", "batch_size", "new_tokens"},
-                                        std::cout);
+                        std::cout);
   for (const v1::Case& c : plan.cases()) {
     const v1::Setup& setup = c.setup();
-    writer->Write(
-        {setup.model().name(), setup.model().weights(), c.work().phase(), setup.precision(),
-         setup.kernels(), setup.threads() > 0 ? Cell(int64_t{setup.threads()}) : Cell("all"),
-         c.work().sequence_length(), c.work().batch_size(), CountOrNull(c.work().new_tokens())});
+    const v1::Work& work = c.work();
+    if (matmul) {
+      writer->Write({setup.workload(), setup.kernels(), CountOrAll(setup.threads()),
+                     CountOrAll(work.warps())});
+    } else {
+      writer->Write({setup.model().name(), setup.model().weights(), work.phase(), setup.precision(),
+                     setup.kernels(), CountOrAll(setup.threads()), work.sequence_length(),
+                     work.batch_size(), CountOrNull(work.new_tokens())});
+    }
   }
   writer->Finish();
-  std::cerr << Counted(plan.cases_size(), "case") << " for each device. Nothing was run.\n";
+  std::cerr << Counted(plan.cases_size(), "case") << " for each device"
+            << (matmul ? ", less those that differ only in a key that it lacks" : "")
+            << ". Nothing was run.\n";
 }
 
 std::string ProgressText(const v1::SweepStatus& status) {

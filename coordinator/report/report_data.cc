@@ -14,6 +14,7 @@
 #include "coordinator/analysis/explanation_text.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/scaling.h"
+#include "coordinator/experiments/experiments.h"
 #include "coordinator/report/report_text.h"
 #include "storage/columns.h"
 
@@ -114,7 +115,8 @@ absl::StatusOr<Json> History(const v1::ResultFilter& filter, const ResultSource&
   std::map<std::vector<Cell>, Json> points;
   RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {
     const auto rate = rates.find(row.Select(key));
-    if (rate == rates.end() || row.Text("device_id").empty()) return absl::OkStatus();
+    if (rate == rates.end() || IsMatmul(row) || row.Text("device_id").empty())
+      return absl::OkStatus();
     Json& point = points[row.Select(std::array{"device_id", "sweep_id", "driver", "engine_version",
                                                "model", "phase", "precision"})];
     if (point.is_null())
@@ -177,11 +179,38 @@ absl::Status AddExplanations(const Rows& rows, const ProvenanceSource& provenanc
   return absl::OkStatus();
 }
 
+// The page's filters pass an experiment by its device alone.
+Json JsonOf(const Experiment& experiment) {
+  Json outcomes = Json::array();
+  for (const Outcome& outcome : experiment.outcomes) {
+    outcomes.push_back(JsonOf(
+        outcome.row, {"result_id", "latency_s", "latency_low_s", "latency_high_s", "flags"}));
+    outcomes.back().update({{"series", outcome.series},
+                            {"x", JsonOf(CellOf(outcome.x))},
+                            {"value", outcome.value},
+                            {"note", outcome.note}});
+  }
+  return {{"device", DeviceText(experiment.example)},
+          {"kind", experiment.kind},
+          {"subject", experiment.subject},
+          {"sweep_id", experiment.example.Count("sweep_id")},
+          {"x_unit", experiment.x_unit},
+          {"value_unit", experiment.value_unit},
+          {"findings", experiment.findings},
+          {"outcomes", outcomes}};
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const ResultSource& source,
                                        const ProvenanceSource& provenance, absl::Time now) {
-  ASSIGN_OR_RETURN(const Rows good, Newest(source, GoodResultsOf(filter)));
+  ASSIGN_OR_RETURN(Rows good, Newest(source, GoodResultsOf(filter)));
+  const bool cut_short = std::ssize(good) == kMostCases;
+  ASSIGN_OR_RETURN(const std::vector<Experiment> experiments,
+                   FetchExperiments(good, filter, source, provenance));
+  Rows all = good;
+  // These have no tokens, and show only in their experiment.
+  std::erase_if(good, [](const ResultRow& row) { return IsMatmul(row); });
   ASSIGN_OR_RETURN(Rows failed, Newest(source, QueryOf(filter)));
   DropWhatHasSucceeded(failed);
 
@@ -189,9 +218,11 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
                {"headlines", Headlines(good, RankingOf(good), std::ssize(failed))},
                {"method", MethodText(good)},
                {"rankings", Rankings(good)}};
-  for (const char* list : {"cases", "failures", "explanations", "operators"})
+  for (const char* list : {"cases", "failures", "explanations", "operators", "experiments"})
     data[list] = Json::array();
-  if (std::ssize(good) == kMostCases)
+  for (const Experiment& experiment : experiments)
+    data["experiments"].push_back(JsonOf(experiment));
+  if (cut_short)
     data["headlines"].push_back(absl::StrCat(
         "Only the newest ", kMostCases, " cases are shown; `coordinator report` takes filters."));
   for (const ResultRow& row : good) {
@@ -220,7 +251,6 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
     data["failures"].emplace_back(JsonOf(row, {"sweep_name", "status", "error"}))["work"] =
         WorkText(row);
   }
-  Rows all = good;
   all.insert(all.end(), failed.begin(), failed.end());
   ASSIGN_OR_RETURN(data["devices"], Devices(all, provenance));
   ASSIGN_OR_RETURN(data["history"], History(filter, source, good));

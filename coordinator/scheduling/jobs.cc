@@ -13,7 +13,9 @@ namespace ridgeline {
 namespace {
 
 // A guess for a middling device. It only sizes a setup's first lease and weighs the progress bar.
-double GuessSeconds(const v1::Setup& setup, const Case& c, const v1::Method& method) {
+double GuessSeconds(const v1::Setup& setup, const v1::Work& work, const v1::Method& method) {
+  if (IsMatmul(setup)) return ExpectedSeconds(SamplingOf(method), 0.1);
+  const Case c = FromProto(work);
   const Shape shape =
       setup.model().has_shape() ? FromProto(setup.model().shape()) : NamedModels().front().shape;
   const bool on_cpu = setup.threads() > 0;
@@ -37,6 +39,7 @@ void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
     std::set<std::string> queued;
     for (v1::Case next : plan.cases()) {
       v1::Setup& setup = *next.mutable_setup();
+      if (device.kind() == "cpu") next.mutable_work()->clear_warps();
       if (device.kind() != "cpu") {
         setup.clear_threads();
       } else if (setup.threads() == 0) {
@@ -44,8 +47,7 @@ void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
       }
       const std::string key = next.SerializeAsString();
       if (!queued.insert(key).second) continue;
-      if (!guesses.contains(key))
-        guesses[key] = GuessSeconds(setup, FromProto(next.work()), plan.method());
+      if (!guesses.contains(key)) guesses[key] = GuessSeconds(setup, next.work(), plan.method());
       storage::QueueJob(db, {.sweep_id = sweep_id,
                              .target = target,
                              .setup = setup,
@@ -58,7 +60,7 @@ void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
 void RecordResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
                   const storage::PlacedDevice& where, absl::Time now) {
   const storage::ResultCells cells = CellsOf(job, result, where, now);
-  if (result.operators().empty()) {
+  if (result.operators().empty() || IsMatmul(job.setup)) {
     storage::InsertResult(db, job, cells, result, where);
   } else {
     storage::InsertResult(db, job, cells, WithOperatorCosts(job, result), where);

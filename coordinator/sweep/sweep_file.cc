@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 
 #include <array>
+#include <bit>
 #include <filesystem>
 
 #include "common/conversions.h"
@@ -22,7 +23,8 @@ constexpr auto Names(Words... words) {
 
 constexpr auto kSweepKeys =
     Names("models", "sequence_lengths", "batch_sizes", "name", "weights", "phases", "new_tokens",
-          "precisions", "kernels", "threads", "devices", "measure", "timeout_seconds", "profile");
+          "precisions", "kernels", "threads", "devices", "measure", "timeout_seconds", "profile",
+          "workload", "warps");
 constexpr auto kDevicesKeys =
     Names("kind", "backend", "vendor", "name", "labels", "each", "min_count", "wait_seconds");
 constexpr auto kMeasureKeys =
@@ -52,13 +54,26 @@ std::vector<std::string> ReadPrecisions(const Section& sweep) {
   });
 }
 
+// 0 stands for `all`.
+int64_t CountOrAll(const Value& item, int64_t most) {
+  if (!absl::ascii_isalpha(item.Text().front())) return item.Integer(1, most);
+  if (absl::AsciiStrToLower(item.Text()) == "all") return 0;
+  item.Refuse("'", item.Text(), "' is unknown; give a count, or 'all'");
+}
+
 std::vector<int64_t> ReadThreads(const Section& sweep) {
   const std::optional<Value> list = sweep.Find("threads");
   if (!list) return {0};
-  return list->Distinct([](const Value& item) -> int64_t {
-    if (!absl::ascii_isalpha(item.Text().front())) return item.Integer(1, 4096);
-    if (absl::AsciiStrToLower(item.Text()) == "all") return 0;
-    item.Refuse("'", item.Text(), "' is unknown; give a count, or 'all'");
+  return list->Distinct([](const Value& item) { return CountOrAll(item, 4096); });
+}
+
+std::vector<int64_t> ReadWarps(const Section& sweep) {
+  const std::optional<Value> list = sweep.Find("warps");
+  if (!list) return {1, 2, 4, 8, 16, kMostWarps, 0};
+  return list->Distinct([](const Value& item) {
+    const int64_t warps = CountOrAll(item, kMostWarps);
+    if (std::popcount(static_cast<uint64_t>(warps)) <= 1) return warps;
+    item.Refuse(warps, " is no power of two; give 1, 2, 4, 8, 16, 32 or 'all'");
   });
 }
 
@@ -99,7 +114,9 @@ void CheckContext(const Section& sweep, const v1::Model& model, const std::vecto
   }
 }
 
-void ExpandCases(const Value& file, const Section& sweep, v1::Plan& plan) {
+void ExpandGpt2Cases(const Value& file, const Section& sweep, v1::Plan& plan) {
+  if (const auto warps = sweep.Find("warps"))
+    warps->Refuse("only `workload: matmul` has it; add that, or remove this key");
   const auto weights = Choices(sweep, "weights", Names(kPretrained, kRandom), {kPretrained});
   const auto models = ReadModels(sweep.Require("models", "[gpt2-small]"), weights);
   const auto precisions = ReadPrecisions(sweep);
@@ -125,6 +142,32 @@ void ExpandCases(const Value& file, const Section& sweep, v1::Plan& plan) {
             *plan.add_cases() = next;
           }
         }
+      }
+    }
+  }
+}
+
+void ExpandMatmulCases(const Section& sweep, v1::Plan& plan) {
+  for (const char* key :
+       {"models", "weights", "sequence_lengths", "batch_sizes", "phases", "new_tokens"}) {
+    if (const auto value = sweep.Find(key))
+      value->Refuse("`workload: matmul` has no model; remove this key");
+  }
+  if (ReadPrecisions(sweep) != std::vector<std::string>{"fp32"}) {
+    sweep.Find("precisions")->Refuse("`workload: matmul` has only fp32; remove this key");
+  }
+  v1::Case next;
+  v1::Setup& setup = *next.mutable_setup();
+  setup.set_workload(kMatmulWorkload);
+  setup.set_precision("fp32");
+  for (const std::string& kernel :
+       Choices(sweep, "kernels", kMatmulKernelNames, {"naive", "tiled"})) {
+    setup.set_kernels(kernel);
+    for (const int64_t threads : ReadThreads(sweep)) {
+      setup.set_threads(static_cast<int32_t>(threads));
+      for (const int64_t warps : ReadWarps(sweep)) {
+        next.mutable_work()->set_warps(warps);
+        *plan.add_cases() = next;
       }
     }
   }
@@ -193,7 +236,12 @@ v1::Plan ReadPlan(const YamlNode& root, const std::string& file_name) {
   plan.set_name(name ? name->Text() : std::filesystem::path(file_name).stem().string());
   if (plan.name().empty() || plan.name() == "-") plan.set_name("sweep");
   if (name && plan.name().size() > 200) name->Refuse("it is over the limit of 200 bytes");
-  ExpandCases(file, sweep, plan);
+  const std::optional<Value> workload = sweep.Find("workload");
+  if (workload && workload->Choice(Names(kGpt2Workload, kMatmulWorkload)) == kMatmulWorkload) {
+    ExpandMatmulCases(sweep, plan);
+  } else {
+    ExpandGpt2Cases(file, sweep, plan);
+  }
   *plan.mutable_method() = ReadMethod(sweep);
   if (const auto devices = sweep.Find("devices")) *plan.mutable_devices() = ReadDevices(*devices);
   return plan;

@@ -3,8 +3,19 @@ find_path(GGML_HEADERS ggml-vulkan.h REQUIRED)
 find_library(GGML_BASE ggml-base REQUIRED)
 find_library(GGML_VULKAN ggml-vulkan REQUIRED)
 find_package(Vulkan REQUIRED)
+find_program(GLSLC glslc REQUIRED)
+
+foreach(kernel naive tiled)
+  string(TOUPPER ${kernel} definition)
+  add_custom_command(OUTPUT matmul_${kernel}.inc
+    COMMAND "${GLSLC}" -Werror -mfmt=num -D${definition} -o matmul_${kernel}.inc
+            "${CMAKE_CURRENT_SOURCE_DIR}/matmul.comp"
+    DEPENDS matmul.comp VERBATIM)
+endforeach()
+add_custom_target(ridgeline_shaders DEPENDS matmul_naive.inc matmul_tiled.inc)
 
 add_library(ridgeline_ggml STATIC
+  compute_queue.cc
   ggml_engine.cc
   ggml_model.cc
   ggml_probes.cc
@@ -12,7 +23,11 @@ add_library(ridgeline_ggml STATIC
   pass.cc
   program.cc
   vulkan_device.cc
-  vulkan_listing.cc)
+  vulkan_instance.cc
+  vulkan_listing.cc
+  vulkan_multiplier.cc)
+add_dependencies(ridgeline_ggml ridgeline_shaders)
+target_include_directories(ridgeline_ggml PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(ridgeline_ggml SYSTEM PUBLIC "${GGML_HEADERS}")
 target_link_libraries(ridgeline_ggml
   PUBLIC ridgeline_measure "${GGML_BASE}"

@@ -3,6 +3,7 @@
 #include "runner/ggml/ggml_model.h"
 #include "runner/ggml/ggml_probes.h"
 #include "runner/ggml/vulkan_listing.h"
+#include "runner/ggml/vulkan_multiplier.h"
 #include "runner/gpt2/error.h"
 
 namespace ridgeline {
@@ -20,12 +21,20 @@ class GgmlEngine : public Engine {
     return GgmlProbes(Enter(setup), setup.precision, levels);
   }
 
+  std::unique_ptr<Multiplier> NewMultiplier(const Setup& setup, const Operands& operands) override {
+    return NewVulkanMultiplier(PlaceOf(setup), operands);
+  }
+
  private:
+  static VulkanPlace PlaceOf(const Setup& setup) {
+    const VulkanListing listing = ListVulkan();
+    return listing.places.at(DeviceFor(listing.backend, setup).key);
+  }
+
   VulkanDevice& Enter(const Setup& setup) {
     if (!device_) {
-      const VulkanListing listing = ListVulkan();
       device_ = std::make_unique<VulkanDevice>(
-          listing.places.at(DeviceFor(listing.backend, setup).key),
+          PlaceOf(setup),
           VulkanDevice::Options{.round_to_fp16 = setup.precision != Precision::kFp32,
                                 .fuse = setup.kernels == Kernels::kTuned});
       setup_ = setup;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "runner/gpt2/error.h"
+
 namespace ridgeline {
 namespace {
 
@@ -27,7 +29,7 @@ class Loader {
       : weights_(weights),
         dims_(TensorsOf(weights.config())),
         type_(type),
-        most_numbers_(max_bytes / static_cast<int64_t>(ggml_type_size(type))),
+        max_bytes_(max_bytes),
         store_(store) {}
 
   GgmlWeights::Norm Norm(const std::string& name) {
@@ -39,20 +41,20 @@ class Loader {
     const int64_t out = dims_.at(name + ".weight")[1];
     GgmlWeights::Linear linear{.bias = Vector(name + ".bias")};
     int64_t first = 0;
-    for (const int64_t rows : Cut(out, most_numbers_ / in)) {
-      linear.matrix.push_back(Piece(name + ".weight", in, rows, {first, 1, out}));
+    for (const int64_t rows : Cut(out, MostNumbers(type_) / in)) {
+      linear.matrix.push_back(Piece(name + ".weight", type_, in, rows, {first, 1, out}));
       first += rows;
     }
     return linear;
   }
 
-  Pieces Table(const std::string& name) {
+  Pieces Table(const std::string& name, ggml_type type) {
     const int64_t entries = dims_.at(name)[0];
     const int64_t width = dims_.at(name)[1];
     Pieces pieces;
     int64_t first = 0;
-    for (const int64_t features : Cut(width, most_numbers_ / entries)) {
-      pieces.push_back(Piece(name, features, entries, {first, width, 1}));
+    for (const int64_t features : Cut(width, MostNumbers(type) / entries)) {
+      pieces.push_back(Piece(name, type, features, entries, {first, width, 1}));
       first += features;
     }
     return pieces;
@@ -63,7 +65,7 @@ class Loader {
     Pieces pieces;
     int64_t first = 0;
     for (const int64_t tokens : sizes) {
-      pieces.push_back(Piece(name, width, tokens, {first * width, width, 1}));
+      pieces.push_back(Piece(name, type_, width, tokens, {first * width, width, 1}));
       first += tokens;
     }
     return pieces;
@@ -98,8 +100,18 @@ class Loader {
     return tensor;
   }
 
-  ggml_tensor* Piece(const std::string& name, int64_t columns, int64_t rows, Source from) {
-    ggml_tensor* const tensor = store_.Declare(type_, {columns, rows});
+  int64_t MostNumbers(ggml_type type) const {
+    return max_bytes_ / static_cast<int64_t>(ggml_type_size(type)) * ggml_blck_size(type);
+  }
+
+  ggml_tensor* Piece(const std::string& name, ggml_type type, int64_t columns, int64_t rows,
+                     Source from) {
+    if (columns % ggml_blck_size(type) != 0) {
+      throw Error(Fault::kUnsupported, "on Vulkan, int8 needs widths that are multiples of ",
+                  ggml_blck_size(type), ", and ", name, " has ", columns,
+                  "; change the shape, or use fp16");
+    }
+    ggml_tensor* const tensor = store_.Declare(type, {columns, rows});
     parts_[name].emplace_back(tensor, from);
     return tensor;
   }
@@ -107,7 +119,7 @@ class Loader {
   const Weights& weights_;
   std::map<std::string, std::vector<int64_t>> dims_;
   ggml_type type_;
-  int64_t most_numbers_;
+  int64_t max_bytes_;
   TensorStore& store_;
   std::map<std::string, std::vector<std::pair<ggml_tensor*, Source>>> parts_;
 };
@@ -129,11 +141,11 @@ size_t MostTensors(const Shape& shape, int64_t max_bytes) {
 
 GgmlWeights::GgmlWeights(const VulkanDevice& device, const Weights& weights, ggml_type matrix_type)
     : config(weights.config()),
-      type(matrix_type),
+      type(matrix_type == GGML_TYPE_Q8_0 ? GGML_TYPE_F32 : matrix_type),
       store_(MostTensors(config.shape, device.max_tensor_bytes())) {
-  Loader loader(weights, type, device.max_tensor_bytes(), store_);
-  token_embedding = loader.Table(kTokenEmbedding);
-  position_embedding = loader.Table(kPositionEmbedding);
+  Loader loader(weights, matrix_type, device.max_tensor_bytes(), store_);
+  token_embedding = loader.Table(kTokenEmbedding, type);
+  position_embedding = loader.Table(kPositionEmbedding, type);
   for (int64_t layer = 0; layer < config.shape.layers; ++layer) {
     const std::string prefix = LayerPrefix(layer);
     blocks.push_back({.before_attention = loader.Norm(prefix + "ln_1"),
@@ -145,7 +157,8 @@ GgmlWeights::GgmlWeights(const VulkanDevice& device, const Weights& weights, ggm
   }
   before_head = loader.Norm("ln_f");
   const std::vector<int64_t> sizes = HeadSizes(config.shape, device.max_tensor_bytes());
-  const bool shared = config.tied_head && token_embedding.size() == 1 && sizes.size() == 1;
+  const bool shared =
+      config.tied_head && type == matrix_type && token_embedding.size() == 1 && sizes.size() == 1;
   head = shared ? token_embedding : loader.Head(config.head(), sizes);
   store_.Allocate(device);
   loader.Fill();

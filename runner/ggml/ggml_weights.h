@@ -11,7 +11,7 @@ namespace ridgeline {
 // One matrix, cut into as many tensors as the device's limit requires.
 using Pieces = std::vector<ggml_tensor*>;
 
-// GPT-2's weights on a Vulkan device. Matrices have the stored `type`, and vectors are F32.
+// GPT-2's weights on a Vulkan device. Matrices have the `matrix_type`, and vectors are F32.
 class GgmlWeights {
  public:
   struct Norm {
@@ -38,7 +38,7 @@ class GgmlWeights {
   int64_t bytes() const { return store_.bytes(); }
 
   Config config;
-  ggml_type type;
+  ggml_type type;  // Of the embeddings and the KV cache.
   // [some features, entries]: cut this way, every piece has every token.
   Pieces token_embedding;
   Pieces position_embedding;

@@ -29,6 +29,8 @@ VulkanDevice::VulkanDevice(const VulkanPlace& place, const Options& options)
   for (const char* name : {"GGML_VK_DISABLE_COOPMAT", "GGML_VK_DISABLE_COOPMAT2"}) {
     Switch(name, !options.round_to_fp16 || !place.has_matrix_cores);
   }
+  // On some devices and for some shapes, these would round int8's activations to 8 bits as well.
+  Switch("GGML_VK_DISABLE_INTEGER_DOT_PRODUCT", true);
   Switch("GGML_VK_DISABLE_FUSION", !options.fuse);
   // With either, a row would claim device memory that it did not run from.
   Switch("GGML_VK_ALLOW_SYSMEM_FALLBACK", false);
@@ -59,13 +61,10 @@ int64_t TensorStore::bytes() const {
 }
 
 void UploadFloats(std::span<const float> values, ggml_tensor* tensor) {
-  if (tensor->type == GGML_TYPE_F32) {
-    ggml_backend_tensor_set(tensor, values.data(), 0, values.size_bytes());
-    return;
-  }
-  std::vector<ggml_fp16_t> halves(values.size());
-  ggml_fp32_to_fp16_row(values.data(), halves.data(), std::ssize(values));
-  ggml_backend_tensor_set(tensor, halves.data(), 0, std::span(halves).size_bytes());
+  std::vector<char> stored(ggml_nbytes(tensor));
+  ggml_quantize_chunk(tensor->type, values.data(), stored.data(), 0, ggml_nrows(tensor),
+                      tensor->ne[0], nullptr);
+  ggml_backend_tensor_set(tensor, stored.data(), 0, stored.size());
 }
 
 void ThrowOutOfDeviceMemory() {

@@ -52,12 +52,14 @@ class TensorStore {
   ggml_backend_buffer_ptr buffer_;
 };
 
-// How matrices and the KV cache are stored.
+// How matrices are stored. Q8_0 is what runner/gpt2/quantization.h describes.
 inline ggml_type MatrixType(Precision precision) {
-  return precision == Precision::kFp16 ? GGML_TYPE_F16 : GGML_TYPE_F32;
+  return precision == Precision::kInt8   ? GGML_TYPE_Q8_0
+         : precision == Precision::kFp16 ? GGML_TYPE_F16
+                                         : GGML_TYPE_F32;
 }
 
-// Fills an F32 or F16 tensor from the host.
+// Fills a tensor of any of those types from the host.
 void UploadFloats(std::span<const float> values, ggml_tensor* tensor);
 
 // Throws the Error for an allocation that the device refused.

@@ -1,29 +1,19 @@
 #include "runner/ggml/vulkan_listing.h"
 
-#include <dlfcn.h>
 #include <ggml.h>
-#include <vulkan/vulkan.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 #include <set>
 #include <sstream>
 
+#include "runner/ggml/vulkan_instance.h"
 #include "runner/gpt2/error.h"
+#include "runner/gpt2/quantization.h"
 #include "runner/measure/device_names.h"
 
 namespace ridgeline {
 namespace {
-
-// The loader searches the system's folders, and not the environment that it was installed in.
-void AddDriversBesideTheLoader() {
-  Dl_info loader{};
-  if (dladdr(reinterpret_cast<void*>(&vkCreateInstance), &loader) == 0) return;
-  const std::filesystem::path folder =
-      std::filesystem::path(loader.dli_fname).parent_path() / "../share/vulkan/icd.d";
-  if (std::filesystem::exists(folder)) setenv("VK_ADD_DRIVER_FILES", folder.c_str(), 0);
-}
 
 bool IsVisible(uint32_t index) {
   // Opening a device overwrites the variable.
@@ -74,7 +64,7 @@ std::vector<Precision> PrecisionsOf(VkPhysicalDevice device) {
   vkGetPhysicalDeviceFeatures2(device, &features);
   if (older.storageBuffer16BitAccess == VK_FALSE) return {};
   if (newer.shaderFloat16 == VK_FALSE) return {Precision::kFp32};
-  return {Precision::kFp32, Precision::kFp16};
+  return {Precision::kFp32, Precision::kFp16, Precision::kInt8};
 }
 
 struct Found {
@@ -116,7 +106,8 @@ std::optional<Found> Examine(VkPhysicalDevice handle, uint32_t index) {
       .memory_bytes = MemoryBytes(handle, !software && !integrated),
       .facts = {{"vulkan_version", Concat(VK_API_VERSION_MAJOR(basic.apiVersion), ".",
                                           VK_API_VERSION_MINOR(basic.apiVersion))},
-                {"matrix_cores", matrix_cores ? "yes" : "no"}}};
+                {"matrix_cores", matrix_cores ? "yes" : "no"},
+                {kQuantizationFact, QuantizationText(Precision::kFp16)}}};
   if (on_pci && !software) {
     device.pci_address = PciAddress(pci.pciDomain, pci.pciBus, pci.pciDevice, pci.pciFunction);
   }
@@ -134,13 +125,11 @@ std::optional<Found> Examine(VkPhysicalDevice handle, uint32_t index) {
                    driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY};
 }
 
-std::vector<Found> ExamineAll(VkInstance instance) {
-  uint32_t count = 0;
-  vkEnumeratePhysicalDevices(instance, &count, nullptr);
-  std::vector<VkPhysicalDevice> handles(count);
-  vkEnumeratePhysicalDevices(instance, &count, handles.data());
+std::vector<Found> ExamineAll() {
+  const VulkanInstance instance;
+  const std::vector<VkPhysicalDevice> handles = instance.Devices();
   std::vector<Found> all;
-  for (uint32_t index = 0; index < count; ++index) {
+  for (uint32_t index = 0; index < handles.size(); ++index) {
     const std::optional<Found> found =
         IsVisible(index) ? Examine(handles[index], index) : std::nullopt;
     if (found && !found->device.precisions.empty()) all.push_back(*found);
@@ -154,20 +143,10 @@ std::vector<Found> ExamineAll(VkInstance instance) {
 }  // namespace
 
 VulkanListing ListVulkan() {
-  AddDriversBesideTheLoader();
   VulkanListing listing{{"vulkan", Concat("ggml ", ggml_version())}};
-  const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
-                                      .apiVersion = VK_API_VERSION_1_2};
-  const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                  .pApplicationInfo = &application};
-  VkInstance instance = nullptr;
-  if (vkCreateInstance(&info, nullptr, &instance) == VK_SUCCESS) {
-    for (const Found& found : ExamineAll(instance)) {
-      if (listing.places.emplace(found.device.key, found.place).second) {
-        listing.backend.devices.push_back(found.device);
-      }
-    }
-    vkDestroyInstance(instance, nullptr);
+  for (const Found& found : ExamineAll()) {
+    if (listing.places.emplace(found.device.key, found.place).second)
+      listing.backend.devices.push_back(found.device);
   }
   if (listing.places.empty()) {
     listing.backend.problem = "no Vulkan driver offers a device with Vulkan 1.2 and 16-bit storage";

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runner/gpt2/names.h"
+#include "runner/gpt2/quantization.h"
 
 namespace ridgeline {
 namespace {
@@ -24,7 +25,7 @@ struct Sizes {
 };
 
 Sizes SizesOf(Precision precision) {
-  if (precision == Precision::kInt8) return {1, 4};
+  if (precision == Precision::kInt8) return {kInt8BytesPerWeight, 4};
   if (precision == Precision::kFp16 || precision == Precision::kBf16) return {2, 2};
   return {4, 4};
 }
@@ -71,6 +72,7 @@ void AddPass(const Shape& shape, Sizes sizes, double batch, const Pass& pass, Co
   // Causal attention: each position meets the cached ones, those before it and itself.
   const double pairs = rows * (pass.cached + (pass.positions + 1) / 2);
   const double cache_traffic = 2 * (batch * pass.cached + (pass.fills_cache ? rows : 0));
+  cost.kv_cache_bytes += pass.repeats * layers * cache_traffic * attention * sizes.activation;
 
   add(Operator::kEmbed, 1, 0, (2 * rows + pass.positions) * width);
   add(Operator::kNorm, 2 * layers, 0, (2 * rows + 2) * width);
@@ -124,6 +126,8 @@ Cost CostOf(const Shape& shape, Precision precision, const Case& c) {
   for (const Pass& pass : PassesOf(c)) AddPass(shape, sizes, c.batch_size, pass, cost);
   return cost;
 }
+
+double BytesPerWeight(Precision precision) { return SizesOf(precision).matrix_weight; }
 
 double MemoryNeeded(const Shape& shape, Precision precision, Kernels kernels, const Case& c) {
   constexpr double kEngineBytes = 200e6;

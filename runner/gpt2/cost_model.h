@@ -44,12 +44,16 @@ struct Cost {
   std::vector<OperatorCost> operators;
   // The distinct bytes that a run touches, which decide the memory level that it runs from.
   double working_set_bytes = 0;
+  double kv_cache_bytes = 0;  // The part of bytes() that reads and fills the KV cache.
 
   double flops() const;
   double bytes() const;
 };
 
 Cost CostOf(const Shape& shape, Precision precision, const Case& c);
+
+// In a matrix, with its share of any scales.
+double BytesPerWeight(Precision precision);
 
 // About the most memory that a runner holds while it loads the model and runs the case.
 double MemoryNeeded(const Shape& shape, Precision precision, Kernels kernels, const Case& c);

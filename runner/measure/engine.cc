@@ -25,4 +25,9 @@ EngineDevice DeviceFor(const Backend& backend, const Setup& setup) {
   return *device;
 }
 
+std::unique_ptr<Multiplier> Engine::NewMultiplier(const Setup& setup, const Operands&) {
+  throw Error(Fault::kUnsupported, "this ", setup.backend,
+              " runner has no matmul workload; choose `devices: {backend: [cpu, vulkan]}`");
+}
+
 }  // namespace ridgeline

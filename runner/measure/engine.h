@@ -12,6 +12,7 @@
 #include "runner/gpt2/tokenizer.h"
 #include "runner/gpt2/weights.h"
 #include "runner/measure/ceilings.h"
+#include "runner/measure/matmul.h"
 #include "runner/measure/profile.h"
 
 // What an engine implements to become a runner. Nothing here is thread-safe, and every call may
@@ -111,6 +112,8 @@ class Engine {
   // The fastest kernels that the engine has for compute, for a launch and for reading each level,
   // whichever kernels the setup names.
   virtual std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) = 0;
+  // For the matmul workload, which an engine need not have. `operands` must outlive it.
+  virtual std::unique_ptr<Multiplier> NewMultiplier(const Setup& setup, const Operands& operands);
 };
 
 }  // namespace ridgeline

@@ -53,18 +53,9 @@ void WriteCached(const std::filesystem::path& file, const Config& config,
 }
 
 double ToleranceOf(Precision precision) {
-  switch (precision) {
-    case Precision::kFp32:
-      return 1e-4;
-    case Precision::kTf32:
-    case Precision::kFp16:
-      return 0.05;
-    case Precision::kBf16:
-      return 0.2;
-    case Precision::kInt8:
-      break;
-  }
-  throw Error(Fault::kUnsupported, "the correctness gate has no tolerance for ", Name(precision));
+  if (precision == Precision::kFp32) return 1e-4;
+  if (precision == Precision::kBf16) return 0.2;
+  return precision == Precision::kInt8 ? 0.15 : 0.05;
 }
 
 // Runs batches whose first row starts with the first sequence and whose last starts with the

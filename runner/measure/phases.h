@@ -4,20 +4,21 @@
 #include <vector>
 
 #include "runner/measure/engine.h"
+#include "runner/measure/workload.h"
 
 namespace ridgeline {
 
-// One case on the device, ready to run again and again. Defines each phase for every engine.
-class Trial {
+// Defines each phase for every engine.
+class Trial : public Runnable {
  public:
   // Allocates the case's buffers and does the phase's untimed part. `prompts` is [batch_size,
   // sequence_length]. `model` must outlive the trial.
   Trial(Model& model, const Case& c, std::vector<Token> prompts);
 
-  // One timed run. Returns once the device has finished.
-  void Run();
-
-  void TraceInto(std::vector<Span>* spans) { batch_->TraceInto(spans); }
+  void Run() override;
+  int64_t steps() const override { return StepsPerRun(case_); }
+  int64_t tokens() const override { return TokensPerLatency(case_) * steps(); }
+  void TraceInto(std::vector<Span>* spans) override { batch_->TraceInto(spans); }
 
   // After a run of the generate phase, its tokens: [batch_size, new_tokens].
   const std::vector<Token>& generated() const { return generated_; }

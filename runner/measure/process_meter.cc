@@ -32,10 +32,8 @@ class LinuxMeter : public Meter {
   // exact.
   double CpuSeconds() override {
     double total = 0;
-    std::error_code ignored;
-    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
+    for (const unsigned thread : ThreadIds()) {
       // The kernel's name for the CPU clock of a thread, as pthread_getcpuclockid builds it.
-      const auto thread = static_cast<unsigned>(std::stoi(task.path().filename()));
       total += ReadClock(static_cast<clockid_t>(~thread << 3 | 6));
     }
     return total;
@@ -71,6 +69,15 @@ class LinuxMeter : public Meter {
 };
 
 }  // namespace
+
+std::vector<int> ThreadIds() {
+  std::vector<int> threads;
+  std::error_code ignored;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
+    threads.push_back(std::stoi(task.path().filename()));
+  }
+  return threads;
+}
 
 Meter& ProcessMeter() {
   static LinuxMeter meter;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 namespace ridgeline {
 
@@ -27,5 +28,8 @@ class Meter {
 };
 
 Meter& ProcessMeter();
+
+// Of this process.
+std::vector<int> ThreadIds();
 
 }  // namespace ridgeline

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "runner/gpt2/cost_model.h"
+#include "runner/measure/counters.h"
 
 namespace ridgeline {
 
@@ -23,6 +24,7 @@ struct OperatorTime {
 struct Profile {
   std::vector<OperatorTime> operators;
   std::vector<Span> spans;  // The first 20,000 at most, with time counted from the first.
+  Counters counters;        // For one `latency_s`.
 };
 
 // `steps` is StepsPerRun of the traced case.

@@ -52,6 +52,10 @@ struct Serializer<T> : nlohmann::adl_serializer<T> {
 static void to_json(Json& json, Phase value) { json = Name(value); }
 static void to_json(Json& json, Precision value) { json = Name(value); }
 static void to_json(Json& json, Kernels value) { json = Name(value); }
+static void to_json(Json& json, MatmulKernel value) { json = Name(value); }
+static void from_json(const Json& json, MatmulKernel& value) {
+  value = ParseMatmulKernel(json.get<std::string>());
+}
 static void to_json(Json& json, Operator value) { json = Name(value); }
 static void from_json(const Json& json, Operator& value) {
   value = ParseOperator(json.get<std::string>());
@@ -85,14 +89,16 @@ RIDGELINE_FIELDS(MemoryLevel, name, capacity_bytes, probe_bytes)
 RIDGELINE_FIELDS(ProbeSample, ceiling, probe, unix_ns, per_second)
 RIDGELINE_FIELDS(Span, op, start_s, seconds)
 RIDGELINE_FIELDS(OperatorTime, op, launches, seconds)
-RIDGELINE_FIELDS(Profile, operators, spans)
+RIDGELINE_FIELDS(Counters, cycles, instructions, cache_misses)
+RIDGELINE_FIELDS(Profile, operators, spans, counters)
+RIDGELINE_FIELDS(MatmulCase, kernel, warps)
 
 namespace protocol {
 
 RIDGELINE_FIELDS(ModelSource, folder, shape, seed, digest)
-RIDGELINE_FIELDS(Load, model, setup, reference_cache)
+RIDGELINE_FIELDS(Load, model, setup, reference_cache, workload)
 RIDGELINE_FIELDS(Check, setup)
-RIDGELINE_FIELDS(Measure, cases, sampling, profile, energy_window_seconds)
+RIDGELINE_FIELDS(Measure, cases, sampling, profile, energy_window_seconds, matmuls)
 RIDGELINE_FIELDS(Calibrate, setup, levels, passes)
 RIDGELINE_FIELDS(Generate, prompt, new_tokens)
 RIDGELINE_FIELDS(WriteLogits, work, prompts, path)
@@ -102,7 +108,7 @@ RIDGELINE_FIELDS(Sampled, index, samples, progress, peak_memory_bytes, cpu_secon
 RIDGELINE_FIELDS(WindowClosed, seconds, tokens)
 RIDGELINE_FIELDS(Probed, samples)
 RIDGELINE_FIELDS(Failed, fault, message)
-RIDGELINE_FIELDS(Ended, index, failure, logit_error, profile)
+RIDGELINE_FIELDS(Ended, index, failure, logit_error, profile, conditions)
 RIDGELINE_FIELDS(Generated, prompt_tokens, new_tokens, text)
 
 namespace {

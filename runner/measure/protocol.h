@@ -42,7 +42,8 @@ struct Load {
   static constexpr std::string_view kType = "load";
   ModelSource model;
   Setup setup;
-  std::string reference_cache;  // A folder for the correctness gate. May be empty.
+  std::string reference_cache;           // A folder for the correctness gate. May be empty.
+  std::string workload = kGpt2Workload;  // The matmul workload has no model.
 
   bool operator==(const Load&) const = default;
 };
@@ -57,6 +58,7 @@ struct Measure {
   // long in which the agent reads its energy counters.
   bool profile = false;
   double energy_window_seconds = 0;
+  std::vector<MatmulCase> matmuls;  // In place of `cases`, if that workload is loaded.
 };
 
 // Runs the ceiling probes, and needs no model. Answered by Probed.
@@ -134,6 +136,7 @@ struct Ended {
   std::optional<Failed> failure;
   std::optional<double> logit_error;
   std::optional<Profile> profile;
+  std::map<std::string, double> conditions;
 };
 
 struct Generated {

@@ -1,12 +1,10 @@
 #include "runner/measure/rounds.h"
 
-#include <cmath>
 #include <list>
 #include <map>
 #include <new>
+#include <utility>
 
-#include "runner/gpt2/prompts.h"
-#include "runner/measure/phases.h"
 #include "runner/measure/stopping_rule.h"
 
 namespace ridgeline {
@@ -30,7 +28,6 @@ class Measurement {
  public:
   Measurement(size_t index, const protocol::Measure& request, const Bench& bench)
       : index_(index),
-        case_(request.cases[index]),
         request_(request),
         bench_(bench),
         meter_(bench.meter),
@@ -41,34 +38,26 @@ class Measurement {
     protocol::Ended ended{.index = index_};
     try {
       bench_.emit(protocol::Began{index_});
-      if (prompts_.empty()) PassGate();
+      if (!std::exchange(checked_, true)) bench_.workload.Check(index_, evidence_);
       bench_.emit(SampleRound());
       if (!rule_.Done()) return false;
       if (request_.profile || request_.energy_window_seconds > 0) TakeUntimedTurn(ended);
     } catch (const std::exception&) {
       ended.failure = CurrentFailure();
     }
-    if (logit_error_ && std::isfinite(*logit_error_)) ended.logit_error = logit_error_;
+    ended.logit_error = evidence_.logit_error;
+    ended.conditions = evidence_.conditions;
     bench_.emit(ended);
     return true;
   }
 
  private:
-  void PassGate() {
-    if (const auto overflow = ContextOverflow(case_, bench_.shape)) {
-      throw Error(Fault::kInvalid, *overflow);
-    }
-    prompts_ = SyntheticPrompts(bench_.tokenizer, bench_.shape.vocab, case_.batch_size,
-                                case_.sequence_length);
-    logit_error_ = bench_.logit_error(case_, prompts_);
-    CheckLogitError(*logit_error_, bench_.precision);
-  }
-
   protocol::Sampled SampleRound() {
     const SuspendWatch watch(meter_);
     meter_.ReleaseMemory();
     double start = meter_.Seconds();
-    Trial trial(bench_.model, case_, prompts_);
+    const std::unique_ptr<Runnable> started = bench_.workload.Start(index_);
+    Runnable& trial = *started;
     if (!warm_) {
       WarmUp(trial);
       start = meter_.Seconds();
@@ -88,30 +77,30 @@ class Measurement {
     return sampled;
   }
 
-  void WarmUp(Trial& trial) {
+  void WarmUp(Runnable& trial) {
     std::vector<double> run_seconds;
     while (!IsWarm(request_.sampling, run_seconds)) run_seconds.push_back(TimeRun(trial));
   }
 
-  protocol::Sampled TimeRuns(Trial& trial, int64_t runs) {
+  protocol::Sampled TimeRuns(Runnable& trial, int64_t runs) {
     protocol::Sampled sampled{.index = index_};
     sampled.samples.reserve(runs);
     meter_.ResetPeakMemory();
-    bench_.model.ResetPeakDeviceMemory();
+    bench_.workload.ResetPeakDeviceMemory();
     const double start = meter_.Seconds();
     const double cpu_start = meter_.CpuSeconds();
     for (int64_t run = 0; run < runs; ++run) {
-      const double latency_s = TimeRun(trial) / StepsPerRun(case_);
+      const double latency_s = TimeRun(trial) / trial.steps();
       sampled.samples.push_back({rule_.rounds(), meter_.UnixNanoseconds(), latency_s});
     }
     sampled.cpu_seconds = meter_.CpuSeconds() - cpu_start;
     sampled.wall_seconds = meter_.Seconds() - start;
-    const std::optional<int64_t> on_device = bench_.model.PeakDeviceMemoryBytes();
+    const std::optional<int64_t> on_device = bench_.workload.PeakDeviceMemoryBytes();
     sampled.peak_memory_bytes = on_device ? on_device : meter_.PeakMemoryBytes();
     return sampled;
   }
 
-  double TimeRun(Trial& trial) {
+  double TimeRun(Runnable& trial) {
     const double start = meter_.Seconds();
     trial.Run();
     run_seconds_ = meter_.Seconds() - start;
@@ -121,19 +110,35 @@ class Measurement {
   // Comes after all of the case's samples, and adds none.
   void TakeUntimedTurn(protocol::Ended& ended) {
     bench_.emit(protocol::Began{index_});
-    Trial trial(bench_.model, case_, prompts_);
+    const std::unique_ptr<Runnable> started = bench_.workload.Start(index_);
+    Runnable& trial = *started;
     if (request_.energy_window_seconds > 0) RunEnergyWindow(trial);
-    if (request_.profile) ended.profile = TraceTypicalRun(trial);
+    if (!request_.profile) return;
+    ended.profile = TraceTypicalRun(trial);
+    if (bench_.count) ended.profile->counters = CountRuns(trial);
   }
 
-  void RunEnergyWindow(Trial& trial) {
+  // Over enough runs that switching the counters does not count.
+  Counters CountRuns(Runnable& trial) {
+    int64_t steps = 0;
+    Counters counters = bench_.count([&] {
+      for (double seconds = 0; seconds < kShortRunSeconds; steps += trial.steps())
+        seconds += TimeRun(trial);
+    });
+    for (auto* count : {&counters.cycles, &counters.instructions, &counters.cache_misses}) {
+      if (*count) **count /= static_cast<double>(steps);
+    }
+    return counters;
+  }
+
+  void RunEnergyWindow(Runnable& trial) {
     for (bool unbroken = false; !unbroken;) {
       const SuspendWatch watch(meter_);
       bench_.emit(protocol::WindowOpened{});
       protocol::WindowClosed window;
       while (window.seconds < request_.energy_window_seconds) {
         window.seconds += TimeRun(trial);
-        window.tokens += TokensPerLatency(case_) * StepsPerRun(case_);
+        window.tokens += trial.tokens();
       }
       unbroken = !watch.suspended();
       if (unbroken) bench_.emit(window);
@@ -141,7 +146,7 @@ class Measurement {
   }
 
   // The median of up to five traced runs, as many as fit in a second.
-  Profile TraceTypicalRun(Trial& trial) {
+  Profile TraceTypicalRun(Runnable& trial) {
     std::multimap<double, std::vector<Span>> runs;
     double spent = 0;
     while (runs.size() < 5 && spent < 1) {
@@ -152,17 +157,16 @@ class Measurement {
       runs.emplace(seconds, std::move(spans));
       spent += seconds;
     }
-    return ProfileOf(std::next(runs.begin(), (runs.size() - 1) / 2)->second, StepsPerRun(case_));
+    return ProfileOf(std::next(runs.begin(), (runs.size() - 1) / 2)->second, trial.steps());
   }
 
   size_t index_;
-  Case case_;
   const protocol::Measure& request_;
   const Bench& bench_;
   Meter& meter_;
   StoppingRule rule_;
-  std::vector<Token> prompts_;
-  std::optional<double> logit_error_;
+  Evidence evidence_;
+  bool checked_ = false;
   bool warm_ = false;
   double run_seconds_ = 0;  // Of the latest run.
 };
@@ -171,7 +175,7 @@ class Measurement {
 
 void MeasureInRounds(const protocol::Measure& request, const Bench& bench) {
   std::list<Measurement> unfinished;
-  for (size_t index = 0; index < request.cases.size(); ++index) {
+  for (size_t index = 0; index < bench.workload.size(); ++index) {
     unfinished.emplace_back(index, request, bench);
   }
   while (!unfinished.empty()) {

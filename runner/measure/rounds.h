@@ -2,23 +2,19 @@
 
 #include <functional>
 
-#include "runner/measure/engine.h"
-#include "runner/measure/gate.h"
 #include "runner/measure/process_meter.h"
 #include "runner/measure/protocol.h"
+#include "runner/measure/workload.h"
 
 namespace ridgeline {
 
 // What cases are measured with.
 struct Bench {
-  Model& model;
-  const Shape& shape;
-  const Tokenizer* tokenizer;  // Null for a model that has none.
-  Precision precision;
-  // The correctness gate's figure for a case and its prompts.
-  std::function<double(const Case&, const std::vector<Token>&)> logit_error;
+  Workload& workload;
   Meter& meter;
   std::function<void(const protocol::Event&)> emit;
+  // Reads the CPU's counters around some work. Null where the work is not the CPU's.
+  std::function<Counters(const std::function<void()>&)> count;
 };
 
 // Gives each unfinished case a turn, round after round, so that a slow spell of the machine touches

@@ -14,6 +14,9 @@
 #include "runner/gpt2/checkpoint.h"
 #include "runner/gpt2/prompts.h"
 #include "runner/measure/calibration.h"
+#include "runner/measure/gate.h"
+#include "runner/measure/gpt2_workload.h"
+#include "runner/measure/matmul_workload.h"
 #include "runner/measure/phases.h"
 #include "runner/measure/rounds.h"
 
@@ -60,7 +63,17 @@ class Runner {
     tokenizer_.reset();
     reference_.reset();
     logit_errors_.clear();
+    multiplier_.reset();
     loaded_ = request;
+    if (request.workload == kMatmulWorkload) {
+      operands_ = MatmulOperands();
+      multiplier_ = engine_.NewMultiplier(request.setup, operands_);
+      return;
+    }
+    if (request.workload != kGpt2Workload) {
+      throw Error(Fault::kUnsupported, "this runner has no workload '", request.workload,
+                  "'; upgrade the agent");
+    }
     const protocol::ModelSource& source = request.model;
     const bool random = source.folder.empty();
     weights_ = random ? RandomWeights(source.shape, source.seed) : OpenCheckpoint(source.folder);
@@ -71,24 +84,31 @@ class Runner {
   }
 
   void Handle(const protocol::Measure& request) {
+    const std::unique_ptr<Workload> workload =
+        multiplier_ ? NewMatmulWorkload(*multiplier_, operands_, request.matmuls, ProcessMeter())
+                    : Gpt2WorkloadOf(request.cases);
+    MeasureInRounds(request,
+                    {.workload = *workload,
+                     .meter = ProcessMeter(),
+                     .emit = [this](const protocol::Event& event) { Emit(event); },
+                     .count = loaded_.setup.backend == "cpu" ? CountHardwareEvents : nullptr});
+  }
+
+  std::unique_ptr<Workload> Gpt2WorkloadOf(const std::vector<Case>& cases) {
     Model& loaded = model();
     if (!reference_) {
       reference_ = ObtainReference(*weights_, tokenizer_.get(), loaded_.reference_cache,
                                    loaded_.model.digest);
     }
-    const auto logit_error = [&](const Case& c, const std::vector<Token>& prompts) {
+    const auto logit_error = [this, &loaded](const Case& c, const std::vector<Token>& prompts) {
       if (!logit_errors_.contains(c)) {
         logit_errors_.emplace(c, LogitError(loaded, *reference_, c, prompts));
       }
       return logit_errors_.at(c);
     };
-    MeasureInRounds(request, {.model = loaded,
-                              .shape = weights_->config().shape,
-                              .tokenizer = tokenizer_.get(),
-                              .precision = loaded_.setup.precision,
-                              .logit_error = logit_error,
-                              .meter = ProcessMeter(),
-                              .emit = [this](const protocol::Event& event) { Emit(event); }});
+    return NewGpt2Workload(
+        {loaded, weights_->config().shape, tokenizer_.get(), loaded_.setup.precision, logit_error},
+        cases);
   }
 
   void Handle(const protocol::Calibrate& request) {
@@ -137,6 +157,8 @@ class Runner {
   std::unique_ptr<Weights> weights_;
   std::unique_ptr<Tokenizer> tokenizer_;
   std::unique_ptr<Model> model_;
+  Operands operands_;
+  std::unique_ptr<Multiplier> multiplier_;
   protocol::Load loaded_;
   std::optional<Reference> reference_;
   std::map<Case, double> logit_errors_;  // Of the cases that this model has been through.

@@ -11,11 +11,11 @@ add_library(ridgeline_torch STATIC
 # These come with --no-as-needed, which keeps the libraries that only register a back end.
 target_link_libraries(ridgeline_torch PUBLIC ridgeline_measure ${TORCH_LIBRARIES})
 
-# One build of the kernels for each instruction set; cpu_kernels.cc chooses at run time.
+# One build of the kernels for each instruction set; cpu/kernels.cc chooses at run time.
 function(add_simd_kernels isa)
-  add_library(ridgeline_simd_${isa} OBJECT simd_kernels.cc)
-  target_compile_definitions(ridgeline_simd_${isa} PRIVATE RIDGELINE_SIMD_KERNELS=k${isa}Kernels)
-  target_compile_options(ridgeline_simd_${isa} PRIVATE -ffp-contract=fast ${ARGN})
+  add_library(ridgeline_simd_${isa} OBJECT cpu/simd_attention.cc cpu/simd_product.cc cpu/simd_rows.cc)
+  target_compile_definitions(ridgeline_simd_${isa} PRIVATE RIDGELINE_ISA=${isa})
+  target_compile_options(ridgeline_simd_${isa} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
   target_sources(ridgeline_torch PRIVATE $<TARGET_OBJECTS:ridgeline_simd_${isa}>)
 endfunction()
 
@@ -23,18 +23,19 @@ if(RIDGELINE_ONEDNN)
   find_package(dnnl CONFIG REQUIRED)
   find_package(OpenMP REQUIRED)
   target_sources(ridgeline_torch PRIVATE
-    cpu_kernels.cc
-    cpu_probes.cc
-    huge_pages.cc
-    panel_product.cc
-    tuned_cpu_operators.cc)
-  set_source_files_properties(panel_product.cc PROPERTIES
-    COMPILE_OPTIONS "-ffp-contract=fast;-mavx2;-mfma")
+    cpu/huge_pages.cc
+    cpu/kernels.cc
+    cpu/multiplier.cc
+    cpu/onednn_products.cc
+    cpu/packing.cc
+    cpu/probes.cc
+    cpu/tuned_operators.cc)
+  set_source_files_properties(cpu/multiplier.cc PROPERTIES COMPILE_OPTIONS -funroll-loops)
   set_source_files_properties(cpu_engine.cc PROPERTIES COMPILE_DEFINITIONS RIDGELINE_ONEDNN)
   target_link_libraries(ridgeline_torch PRIVATE DNNL::dnnl OpenMP::OpenMP_CXX)
-  add_simd_kernels(Baseline)
-  add_simd_kernels(Avx2 -mavx2 -mfma)
-  add_simd_kernels(Avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+  add_simd_kernels(baseline)
+  add_simd_kernels(avx2 -mavx2 -mfma -mf16c)
+  add_simd_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
 endif()
 
 add_executable(runner-torch main.cc)

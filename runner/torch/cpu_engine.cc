@@ -8,8 +8,11 @@
 #endif
 
 #include "runner/gpt2/error.h"
+#include "runner/gpt2/quantization.h"
 #include "runner/torch/aten_probes.h"
-#include "runner/torch/cpu_probes.h"
+#include "runner/torch/cpu/multiplier.h"
+#include "runner/torch/cpu/probes.h"
+#include "runner/torch/cpu/tuned_operators.h"
 #include "runner/torch/torch_engine.h"
 #include "runner/torch/torch_model.h"
 
@@ -23,7 +26,13 @@ std::string KernelsVersion() {
   return Concat("oneDNN ", onednn.major, ".", onednn.minor, ".", onednn.patch);
 }
 
-bool HasBf16() { return CpuMultiplies(at::kBFloat16); }
+EngineDevice Cpu() {
+  return {.precisions = TunedCpuPrecisions(),
+          .kind = "cpu",
+          .facts = {{kQuantizationFact, QuantizationText(Precision::kFp32)}}};
+}
+
+bool HasStockKernels(Precision precision) { return OneDnnMultiplies(precision); }
 
 int StartThreads() {
   omp_set_dynamic(0);
@@ -33,35 +42,36 @@ int StartThreads() {
   return started;
 }
 
-std::unique_ptr<Operators> TunedOperators(at::ScalarType type) { return TunedCpuOperators(type); }
+std::unique_ptr<Operators> TunedOperators(Precision precision) {
+  return TunedCpuOperators(precision);
+}
 
-std::vector<Probe> ProbesFor(at::ScalarType type, std::span<const MemoryLevel> levels) {
-  return CpuProbes(type, levels);
+std::vector<Probe> ProbesFor(Precision precision, std::span<const MemoryLevel> levels) {
+  return CpuProbes(precision, levels);
 }
 
 #else
 
 std::string KernelsVersion() { return "ATen kernels only"; }
-bool HasBf16() { return false; }
+EngineDevice Cpu() { return {.precisions = {Precision::kFp32}, .kind = "cpu"}; }
+bool HasStockKernels(Precision) { return true; }
 int StartThreads() { return at::get_num_threads(); }
 
-std::unique_ptr<Operators> TunedOperators(at::ScalarType type) {
-  return FusedOperators(type, /*fuse_gelu=*/false);
+std::unique_ptr<Operators> TunedOperators(Precision precision) {
+  return FusedOperators(ActivationType(precision), /*fuse_gelu=*/false);
 }
 
-std::vector<Probe> ProbesFor(at::ScalarType type, std::span<const MemoryLevel> levels) {
-  return AtenProbes(type, HostProcessor(), levels);
+std::vector<Probe> ProbesFor(Precision precision, std::span<const MemoryLevel> levels) {
+  return AtenProbes(ActivationType(precision), HostProcessor(), levels);
 }
 
 #endif
 
 Backend CpuBackend() {
-  EngineDevice cpu{.precisions = {Precision::kFp32}, .kind = "cpu"};
-  if (HasBf16()) cpu.precisions.push_back(Precision::kBf16);
   return {
       "cpu",
       Concat("libtorch ", TORCH_VERSION, ", ", KernelsVersion(), ", ", at::get_cpu_capability()),
-      {cpu}};
+      {Cpu()}};
 }
 
 // OMP_DYNAMIC or OMP_THREAD_LIMIT could otherwise give a case fewer threads than its row says.
@@ -74,11 +84,10 @@ void UseThreads(int wanted) {
   }
 }
 
-// Sets the process up to run `setup`, and returns its type.
-at::ScalarType Enter(const Setup& setup) {
+// Sets the process up to run `setup`.
+void Enter(const Setup& setup) {
   DeviceFor(CpuBackend(), setup);
   UseThreads(setup.threads);
-  return setup.precision == Precision::kBf16 ? at::kBFloat16 : at::kFloat;
 }
 
 class CpuEngine : public Engine {
@@ -86,14 +95,27 @@ class CpuEngine : public Engine {
   std::vector<Backend> Backends() override { return {CpuBackend()}; }
 
   std::unique_ptr<Model> Load(const Weights& weights, const Setup& setup) override {
-    const at::ScalarType type = Enter(setup);
-    return NewTorchModel(
-        weights, setup.kernels == Kernels::kTuned ? TunedOperators(type) : PlainOperators(type));
+    Enter(setup);
+    if (setup.kernels == Kernels::kTuned)
+      return NewTorchModel(weights, TunedOperators(setup.precision));
+    if (!HasStockKernels(setup.precision)) {
+      throw Error(Fault::kUnsupported, "libtorch has no stock ", Name(setup.precision),
+                  " kernels for this CPU; use `kernels: tuned`");
+    }
+    return NewTorchModel(weights, PlainOperators(ActivationType(setup.precision)));
   }
 
   std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) override {
-    return ProbesFor(Enter(setup), levels);
+    Enter(setup);
+    return ProbesFor(setup.precision, levels);
   }
+
+#ifdef RIDGELINE_ONEDNN
+  std::unique_ptr<Multiplier> NewMultiplier(const Setup& setup, const Operands& operands) override {
+    Enter(setup);
+    return NewCpuMultiplier(operands);
+  }
+#endif
 };
 
 }  // namespace

@@ -139,9 +139,7 @@ class GpuEngine : public Engine {
       if (!gpu_) gpu_.emplace(driver_, device);
       ChoosePrecision(setup.precision);
     });
-    return at::TensorOptions(device).dtype(setup.precision == Precision::kFp16   ? at::kHalf
-                                           : setup.precision == Precision::kBf16 ? at::kBFloat16
-                                                                                 : at::kFloat);
+    return at::TensorOptions(device).dtype(ActivationType(setup.precision));
   }
 
   GpuDriver& driver_;

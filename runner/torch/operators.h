@@ -4,10 +4,19 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
-#include "runner/gpt2/shape.h"
+#include "runner/gpt2/case.h"
+#include "runner/torch/cpu/kernels.h"
 
 namespace ridgeline {
+
+// The type of activations and the KV cache.
+inline at::ScalarType ActivationType(Precision precision) {
+  return precision == Precision::kFp16   ? at::kHalf
+         : precision == Precision::kBf16 ? at::kBFloat16
+                                         : at::kFloat;
+}
 
 // What follows a matrix product and its bias.
 enum class Epilogue {
@@ -22,7 +31,7 @@ struct Linear {
   at::Tensor bias;  // Undefined for the output head.
   int64_t in = 0;
   int64_t out = 0;
-  int64_t panel_depth = 0;  // `in` with its padding, if `weight` is laid out for cpu::PanelProduct.
+  std::optional<cpu::Packing> packing;  // If `weight` is [panels, bytes] for cpu::Multiply.
 };
 
 struct Norm {
@@ -88,11 +97,5 @@ std::unique_ptr<Operators> PlainOperators(const at::TensorOptions& options);
 // ATen's fused attention and epilogues, and an output head padded to an aligned size. With
 // `fuse_gelu`, GELU runs in the product's epilogue, which only a GPU has in GPT-2's form.
 std::unique_ptr<Operators> FusedOperators(const at::TensorOptions& options, bool fuse_gelu);
-
-// Packed weights and fused epilogues through oneDNN, and fused attention.
-std::unique_ptr<Operators> TunedCpuOperators(at::ScalarType type);
-
-// Whether oneDNN has a matrix kernel for the type on this CPU.
-bool CpuMultiplies(at::ScalarType type);
 
 }  // namespace ridgeline

@@ -188,12 +188,12 @@ TEST(ScalingTest, TellsComputeFromMemoryFromNeither) {
 TEST(PredictionTest, FollowsTheNearestCasesAndIsLessSureFarFromThem) {
   const Ceilings ceilings{2e11, 1e-6, {{"main", 0, 0, 4e10}}};
   const auto workload = [](const char* model, Phase phase, int64_t batch) {
-    return Workload{FindNamedModel(model)->shape,
-                    Precision::kFp32,
-                    {phase, 32, batch, ProducesTokens(phase) ? 8 : 0}};
+    return ModelCase{FindNamedModel(model)->shape,
+                     Precision::kFp32,
+                     {phase, 32, batch, ProducesTokens(phase) ? 8 : 0}};
   };
   // Its software reaches half of the roof at small batches, and most of it at large ones.
-  const auto truth = [&](const Workload& one) {
+  const auto truth = [&](const ModelCase& one) {
     return EstimateFromRoofs(one, {2e11, 4e10, 1e-6}).floor_s * (1.1 + 1.0 / one.work.batch_size);
   };
   std::vector<MeasuredCase> evidence;
@@ -201,7 +201,7 @@ TEST(PredictionTest, FollowsTheNearestCasesAndIsLessSureFarFromThem) {
     evidence.push_back({workload("gpt2", Phase::kForward, batch),
                         truth(workload("gpt2", Phase::kForward, batch))});
   for (const int64_t batch : {1, 6, 16}) {
-    const Workload target = workload("gpt2-medium", Phase::kForward, batch);
+    const ModelCase target = workload("gpt2-medium", Phase::kForward, batch);
     EXPECT_NEAR(PredictFromCases(target, ceilings, evidence).latency_s / truth(target), 1, 0.05)
         << batch;
   }

@@ -1,7 +1,9 @@
 #include "coordinator/sweep/sweep_file.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <gmock/gmock.h>
 
 #include "runner/gpt2/split_mix.h"
@@ -121,6 +123,13 @@ TEST(SweepFileTest, NamesTheLineTheCauseAndTheRemedy) {
       {With("batch_sizes: [1]\n", ""), "1", "'batch_sizes' is missing"},
       {With("[16, 32]", "[16, 32"), "3", "not valid YAML"},
       {"```yaml\n" + kClean + "```", "1", "Markdown code fence"},
+      {kClean + "warps: 4", "4", "only `workload: matmul` has it"},
+      {kClean + "workload: matmul", "1", "has no model; remove this key"},
+      {"workload: matmul\nwarps: [1, 3]", "2", "3 is no power of two"},
+      {"workload: matmul\nwarps: 64", "2", "from 1 to 32"},
+      {"workload: matmul\nprecisions: fp16", "2", "has only fp32"},
+      {"workload: matmul\nkernels: tuned", "2", "tiled"},
+      {"workload: matmull", "1", "did you mean 'matmul'?"},
       {"", "1", "is missing"},
       {"- a\n- b", "1", "expected lines of `key: value`"},
   };
@@ -166,16 +175,24 @@ TEST(SweepFileTest, AnswersAnyDamageWithAPlanOrAnError) {
 
 TEST(SweepFileTest, ReadsTheExamples) {
   EXPECT_EQ(Parsed(ReadBytes(SourcePath("examples/study.yaml"))).cases_size(), 80);
-  for (const auto& file : std::filesystem::directory_iterator(SourcePath("examples"))) {
+  for (const auto& file : std::filesystem::recursive_directory_iterator(SourcePath("examples"))) {
     if (file.path().extension() != ".yaml") continue;
     EXPECT_GT(Parsed(ReadBytes(file)).cases_size(), 0) << file;
   }
 }
 
-TEST(SweepFileTest, ReadsTheManualsExample) {
-  const std::string page = ReadBytes(SourcePath("docs/sweep-file.md"));
-  const size_t start = page.find("```yaml\n") + 8;
-  EXPECT_GT(Parsed(page.substr(start, page.find("```", start) - start)).cases_size(), 0);
+TEST(SweepFileTest, ReadsEverySweepInTheManual) {
+  std::string manual = ReadBytes(SourcePath("README.md"));
+  for (const auto& page : std::filesystem::directory_iterator(SourcePath("docs"))) {
+    if (page.path().extension() == ".md") manual += ReadBytes(page);
+  }
+  const std::vector<std::string> parts = absl::StrSplit(manual, "```yaml\n");
+  ASSERT_GT(parts.size(), 2);
+  for (const std::string& part : std::span(parts).subspan(1)) {
+    const std::string sweep = part.substr(0, part.find("```"));
+    const bool whole = absl::StrContains(sweep, "models:") || absl::StrContains(sweep, "workload:");
+    EXPECT_GT(Parsed(whole ? sweep : kClean + sweep).cases_size(), 0) << sweep;
+  }
 }
 
 }  // namespace

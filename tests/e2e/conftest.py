@@ -134,3 +134,14 @@ def ridgeline(tmp_path):
         child.kill()
         child.wait()
     wait_until(lambda: not ridgeline.processes())
+
+
+@pytest.fixture
+def browser(tmp_path):
+    from browser import PROGRAM, Browser  # It imports this file.
+
+    if not PROGRAM and not os.environ.get("CI"):
+        pytest.skip("this needs Chromium")
+    browser = Browser(tmp_path / "browser")
+    yield browser
+    browser.close()

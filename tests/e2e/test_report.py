@@ -2,25 +2,13 @@
 
 import csv
 import json
-import os
 import re
 from xml.etree import ElementTree
 
-import pytest
-from browser import PROGRAM, Browser
 from conftest import TINY, wait_until
 
 SCRIPT = '</script><script>document.title="hit"</script><img src=//outside.example>'
 LINK = "<a href=//x>y</a>"
-
-
-@pytest.fixture
-def browser(tmp_path):
-    if not PROGRAM and not os.environ.get("CI"):
-        pytest.skip("this needs Chromium")
-    browser = Browser(tmp_path / "browser")
-    yield browser
-    browser.close()
 
 
 def import_devices(ridgeline, names):
@@ -60,7 +48,7 @@ def test_the_report_draws_filters_and_downloads_offline(ridgeline, browser):
 
     for width in (390, 1280):
         browser.open(url, width)
-        assert browser.count(".plot .cartesianlayer") == browser.count("#charts section") == 8
+        assert browser.count(".plot .cartesianlayer") == browser.count("#charts section:not([hidden])") == 8
         assert browser.value("document.documentElement.scrollWidth") <= width
     assert "the limit is" in browser.text("#headlines")
     assert "cannot compute in tf32" in browser.text("#failures")

@@ -86,6 +86,7 @@ def test_selftest_tries_every_precision_kernel_and_phase(ridgeline, lavapipe):
     test = ("selftest", "--device", lavapipe["device_id"], "--model", FOLDER)
     lines = [line.split() for line in ridgeline.run("agent", *test).stdout.splitlines()]
     assert len({tuple(words[:3]) for words in lines if words[3:4] == ["ok"]}) == 2 * 2 * 4
+    assert sum(words[3:] == ["skipped"] for words in lines) == 2 * 4, "int8, at a width of 38"
     assert lines[-1][:4] == ["Passed", "on", "1", "device,"]
 
 

@@ -1,3 +1,4 @@
+#include <c10/core/CPUAllocator.h>
 #include <gmock/gmock.h>
 
 #include <cmath>
@@ -7,6 +8,7 @@
 #include "runner/gpt2/prompts.h"
 #include "runner/measure/gate.h"
 #include "runner/measure/phases.h"
+#include "runner/torch/cpu/tuned_operators.h"
 #include "runner/torch/torch_model.h"
 #include "tests/support/errors.h"
 
@@ -151,27 +153,56 @@ TEST_F(GraphTest, DoesTheWorkThatTheCostModelCounts) {
 }
 
 TEST_F(GraphTest, BothKernelsPassTheGate) {
-  for (const auto& model : {NewTorchModel(*weights_, TunedCpuOperators(at::kFloat)),
+  for (const auto& model : {NewTorchModel(*weights_, TunedCpuOperators(Precision::kFp32)),
                             NewTorchModel(*weights_, PlainOperators(at::kFloat))}) {
     for (const Case& c : kCases) EXPECT_LT(LogitError(*model, reference_, c, Prompts(c)), 1e-5);
   }
 }
 
-TEST(PanelProductTest, MatchesTheStockProductAtEveryRowCountAndEpilogue) {
-  const auto tuned = TunedCpuOperators(at::kFloat);
-  const auto plain = PlainOperators(at::kFloat);
-  const auto random = [&](at::IntArrayRef sizes) { return plain->Allocate(sizes).uniform_(-1, 1); };
-  // Neither size fills its last chunk or panel.
-  const at::Tensor weight = random({150, 203});
-  const at::Tensor bias = random({203});
-  const Linear packed = tuned->PrepareLinear(weight, bias);
-  for (int64_t rows = 1; rows <= 66; ++rows) {
-    for (const Epilogue epilogue : {Epilogue::kNone, Epilogue::kGelu, Epilogue::kAddResidual}) {
-      const at::Tensor x = random({rows, 150});
-      const at::Tensor residual = random({rows, 203});
-      const at::Tensor expected = plain->Multiply(x, {weight, bias}, epilogue, residual);
-      EXPECT_TRUE(tuned->Multiply(x, packed, epilogue, residual).allclose(expected, 0, 1e-4))
-          << rows;
+TEST_F(GraphTest, EachNarrowPrecisionPassesItsOwnGateAndNotFp32s) {
+  for (const Precision precision : TunedCpuPrecisions()) {
+    if (precision == Precision::kFp32) continue;
+    const auto model = NewTorchModel(*weights_, TunedCpuOperators(precision));
+    for (const Case& c : kCases) {
+      EXPECT_THAT(GateVerdict(*model, c, precision), ::testing::Not(kFails)) << Name(precision);
+      EXPECT_THAT(GateVerdict(*model, c), kFails) << Name(precision);
+    }
+  }
+}
+
+// Takes the place of libtorch's allocator.
+class CountingAllocator : public c10::Allocator {
+ public:
+  CountingAllocator() { c10::SetCPUAllocator(this); }
+
+  c10::DataPtr allocate(size_t bytes) override {
+    total_bytes += bytes;
+    return real_->allocate(bytes);
+  }
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    real_->copy_data(to, from, bytes);
+  }
+
+  size_t total_bytes = 0;
+
+ private:
+  c10::Allocator* real_ = c10::GetCPUAllocator();
+};
+
+TEST_F(GraphTest, ATimedRunOfTunedKernelsAllocatesNoTensor) {
+  static auto* const allocator = new CountingAllocator;  // Tensors keep a pointer to it.
+  const auto bytes_in_run = [&](std::unique_ptr<Operators> operators, const Case& c) {
+    const auto model = NewTorchModel(*weights_, std::move(operators));
+    Trial trial(*model, c, Prompts(c));
+    allocator->total_bytes = 0;
+    trial.Run();
+    return allocator->total_bytes;
+  };
+  for (const Case& c : kCases) {
+    EXPECT_GT(bytes_in_run(PlainOperators(at::kFloat), c), 0);
+    for (const Precision precision : TunedCpuPrecisions()) {
+      EXPECT_EQ(bytes_in_run(TunedCpuOperators(precision), c), 0)
+          << Name(precision) << " " << Name(c.phase);
     }
   }
 }
@@ -215,7 +246,7 @@ TEST_F(GraphTest, TheGpusKernelsPassTheGateAndRecordOnlyBeforeTheFirstRun) {
 
 TEST_F(GraphTest, AnyKernelThatIsOnePercentWrongFailsTheGate) {
   for (int index = 0; index < static_cast<int>(Operator::kArgmax); ++index) {
-    const auto model = Load(TunedCpuOperators(at::kFloat), [index](const Launched& call) {
+    const auto model = Load(TunedCpuOperators(Precision::kFp32), [index](const Launched& call) {
       if (call.op == static_cast<Operator>(index)) call.result.mul_(1.01);
     });
     for (const Case& c : kCases)
@@ -224,7 +255,7 @@ TEST_F(GraphTest, AnyKernelThatIsOnePercentWrongFailsTheGate) {
 }
 
 TEST_F(GraphTest, AKernelThatIsWrongOnlyInTheCasesOwnShapeFailsTheGate) {
-  const auto model = Load(TunedCpuOperators(at::kFloat), [](const Launched& call) {
+  const auto model = Load(TunedCpuOperators(Precision::kFp32), [](const Launched& call) {
     if (call.op == Operator::kMlpUp && call.result.size(0) == 120)
       call.result.narrow(0, 80, 40).zero_();
   });

@@ -5,21 +5,17 @@
 #include <cmath>
 #include <map>
 
+#include "runner/measure/gpt2_workload.h"
+#include "tests/support/fake_meter.h"
+
 namespace ridgeline {
 namespace {
 
 using ::testing::ElementsAre;
 
 // A machine on which every pass takes a second, and nothing else takes any time.
-class FakeMachine : public Meter, public Model {
+class FakeMachine : public FakeMeter, public Model {
  public:
-  double Seconds() override { return now; }
-  int64_t UnixNanoseconds() override { return static_cast<int64_t>(now * 1e9); }
-  double CpuSeconds() override { return now; }
-  double SuspendedSeconds() override { return now >= suspends_at ? 3600 : 0; }
-  void Sleep(double seconds) override { now += seconds; }
-  void ReleaseMemory() override {}
-  void ResetPeakMemory() override {}
   std::optional<int64_t> PeakMemoryBytes() override { return 1000 * live_batches; }
 
   std::unique_ptr<Batch> NewBatch(const Case& c) override {
@@ -28,8 +24,6 @@ class FakeMachine : public Meter, public Model {
   }
 
   static constexpr int64_t kTooLarge = 13;
-  double now = 0;
-  double suspends_at = 1e9;
   int64_t live_batches = 0;
 
  private:
@@ -66,14 +60,13 @@ class RoundsTest : public ::testing::Test {
 
   void Measure(const protocol::Measure& request) {
     const Shape shape{1, 8, 1, 8, 32, 16, 64};
-    MeasureInRounds(request,
-                    {.model = machine_,
-                     .shape = shape,
-                     .tokenizer = nullptr,
-                     .precision = Precision::kFp32,
-                     .logit_error = [this](const Case&, const auto&) { return logit_error_; },
-                     .meter = machine_,
-                     .emit = [this](const protocol::Event& event) { Record(event); }});
+    const auto workload =
+        NewGpt2Workload({machine_, shape, nullptr, Precision::kFp32,
+                         [this](const Case&, const auto&) { return logit_error_; }},
+                        request.cases);
+    MeasureInRounds(request, {.workload = *workload,
+                              .meter = machine_,
+                              .emit = [this](const protocol::Event& event) { Record(event); }});
   }
 
   void Record(const protocol::Event& event) {

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "runner/ggml/ggml_model.h"
+#include "runner/ggml/vulkan_multiplier.h"
 #include "runner/gpt2/prompts.h"
 #include "runner/measure/gate.h"
 #include "runner/measure/phases.h"
@@ -88,6 +89,32 @@ TEST_F(VulkanTest, TracesEveryOperatorThatTheCostModelCounts) {
     for (const auto& [op, count] : launches)
       EXPECT_EQ(std::ranges::count(spans, op, &Span::op), count);
   });
+}
+
+TEST_F(VulkanTest, RunsInt8OnlyAtWidthsThatItsGroupsDivide) {
+  OnLavapipe({.round_to_fp16 = true}, std::nullopt, [&](const VulkanDevice& device) {
+    EXPECT_THAT(
+        ErrorFrom([&] { NewGgmlModel(device, *weights_, Precision::kInt8, Kernels::kTuned); }),
+        ::testing::HasSubstr("32"));
+    weights_ = RandomWeights({2, 64, 2, 16, 96, 701, 64}, 0);
+    reference_ = ObtainReference(*weights_, nullptr, "", "");
+    const auto model = NewGgmlModel(device, *weights_, Precision::kInt8, Kernels::kTuned);
+    for (const Case& c : kCases)
+      EXPECT_THAT(ErrorOf(*model, c), ::testing::AllOf(::testing::Gt(2e-3), ::testing::Lt(5e-2)));
+  });
+}
+
+TEST(VulkanMultiplierTest, BothShadersFillTheirSliceWithAnyCountOfWarps) {
+  const Operands operands = MatmulOperands();
+  const auto multiplier = NewVulkanMultiplier(ListVulkan().places.at("software"), operands);
+  for (const MatmulKernel kernel : {MatmulKernel::kNaive, MatmulKernel::kTiled}) {
+    for (const int64_t warps : {1, 4, 32, 0}) {
+      multiplier->Prepare({kernel, warps}, {64, 64});
+      multiplier->Multiply();
+      EXPECT_LT(ProductError(operands, {64, 64}, multiplier->Result()), 1e-5)
+          << Name(kernel) << ", " << warps;
+    }
+  }
 }
 
 TEST_F(VulkanTest, RefusesAnOperatorThatTheDeviceCannotRun) {

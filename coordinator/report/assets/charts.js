@@ -50,19 +50,24 @@ function curves(view, rows, { x, xTitle, y, yTitle, caption }) {
            caption: `${workloadOf(view, rows[0])}, ${caption}. Bars are 95% intervals.` };
 }
 
-function bars(view, rows, { value, title, label, caption }) {
-  const names = new Map(contenders(view, rows).map(([name, , [row]]) => [row, name]));
+// `textOf` and `hoverOf` give escaped text.
+function labelledBars(rows, { value, title, textOf, hoverOf }) {
   const trace = {
     type: "bar", orientation: "h", width: 0.42, marker: { color: "#3b6ea5" }, x: rows.map(value), y: rows.map((_, index) => index),
-    hoverinfo: "text", hovertext: rows.map((row) => hover(clipped(row.device, 50), label(row))),
+    hoverinfo: "text", hovertext: rows.map(hoverOf),
   };
   // Above its bar, a name has the chart's whole width.
   const annotations = rows.map((row, index) => ({
-    x: 0, y: index - 0.2, xanchor: "left", yanchor: "bottom", borderpad: 0, showarrow: false,
-    text: `${escaped(names.get(row))}: <b>${escaped(label(row))}</b>`,
+    x: 0, y: index - 0.2, xanchor: "left", yanchor: "bottom", borderpad: 0, showarrow: false, text: textOf(row),
   }));
   const yaxis = { visible: false, fixedrange: true, range: [rows.length - 0.5, -0.75] };
-  return { traces: [trace], rows, caption, height: 36 * rows.length + 10, layout: { showlegend: false, annotations, xaxis: axis(title, { rangemode: "tozero" }), yaxis } };
+  return { traces: [trace], rows, height: 36 * rows.length + 10, layout: { showlegend: false, annotations, xaxis: axis(title, { rangemode: "tozero" }), yaxis } };
+}
+
+function bars(view, rows, { value, title, label, caption }) {
+  const names = new Map(contenders(view, rows).map(([name, , [row]]) => [row, name]));
+  const textOf = (row) => `${escaped(names.get(row))}: <b>${escaped(label(row))}</b>`;
+  return { ...labelledBars(rows, { value, title, textOf, hoverOf: (row) => hover(clipped(row.device, 50), label(row)) }), caption };
 }
 
 const leagueOf = (rows, choose) => choose("Devices with cases in common", rows, (row) => `League ${row.league}`);

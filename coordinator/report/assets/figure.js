@@ -97,7 +97,7 @@ function layoutOf({ traces, layout, height = 300 }, width) {
 }
 
 // A chart with its own choices and downloads. `chart.draw(view, choose)` gives { traces, layout,
-// rows, caption }, or the reason that there is nothing to draw.
+// rows, caption }, or the reason that there is nothing to draw. With an empty reason it is hidden.
 class Figure {
   constructor(chart) {
     this.chart = chart;
@@ -134,6 +134,7 @@ class Figure {
     this.view = view;
     this.controls.replaceChildren();
     const drawn = this.chart.draw(view, this.choose.bind(this));
+    this.node.hidden = drawn === "";
     this.caption.textContent = drawn.caption ?? drawn;
     if (typeof drawn === "string") return Plotly.purge(this.plot);
     this.drawn = drawn;

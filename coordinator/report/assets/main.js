@@ -2,7 +2,7 @@
 
 const MOST_LISTED = 300;
 const byId = (id) => document.getElementById(id);
-const figures = CHARTS.map((chart) => new Figure(chart));
+const figures = [...CHARTS, ...EXPERIMENTS].map((chart) => new Figure(chart));
 const filters = {};  // Only those that are set.
 let report = JSON.parse(byId("data").textContent);
 
@@ -34,7 +34,7 @@ function viewOf() {
     ambiguous: new Set([...digests].filter(([, rows]) => rows.some((row) => row.model_digest !== rows[0].model_digest)).map(([key]) => key)),
     narrow: innerWidth < 600,
   };
-  for (const list of ["cases", "operators", "history", "failures", "explanations"]) view[list] = report[list].filter(passes);
+  for (const list of ["cases", "operators", "history", "failures", "explanations", "experiments"]) view[list] = report[list].filter(passes);
   view.devices = report.devices.filter((row) => device === undefined || row.device === device);
   return view;
 }
@@ -86,7 +86,7 @@ async function showFiltered() {
 function showReport() {
   byId("made").textContent = report.made;
   byId("method").textContent = report.method;
-  const headlines = report.headlines.length ? report.headlines : ["There are no results yet; `coordinator submit` runs a sweep."];
+  const headlines = report.headlines.length ? report.headlines : report.experiments.length ? ["There are only experiments, below."] : ["There are no results yet; `coordinator submit` runs a sweep."];
   byId("headlines").replaceChildren(...headlines.map((text) => element("li", {}, text)));
   showFilters();
   return showFiltered();

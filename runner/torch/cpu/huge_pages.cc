@@ -1,4 +1,4 @@
-#include "runner/torch/huge_pages.h"
+#include "runner/torch/cpu/huge_pages.h"
 
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>

@@ -1,17 +1,14 @@
-// Compiled once for each instruction set, with RIDGELINE_SIMD_KERNELS naming the table to define.
-// See simd.h for why it uses no library code.
-#include "runner/torch/simd_kernels.h"
+// Fused causal attention. See simd.h for why it uses no library code.
+#include "runner/torch/cpu/simd.h"
+#include "runner/torch/cpu/simd_kernels.h"
 
-#include "runner/torch/simd.h"
-
-namespace ridgeline::cpu {
+namespace ridgeline::cpu::RIDGELINE_ISA {
 namespace {
 
 constexpr int64_t kQueries = 2 * kLanes;  // A block of queries, one in each lane of two vectors.
-constexpr int64_t kRows = 4;              // 4 × 2 accumulators keep both FMA units busy.
+constexpr int64_t kRows =
+    kLanes / 2 < 4 ? 4 : kLanes / 2;  // Enough sums to keep the FMA units busy.
 static_assert(kQueries <= kMaxQueryBlock);
-
-int64_t RoundUp(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
 
 // out[row][query] = Σ a[row·row_step + k·k_step] × b[k][query]. `rows` is a multiple of kRows.
 void MultiplyBlock(const float* a, int64_t rows, int64_t row_step, int64_t depth, int64_t k_step,
@@ -21,14 +18,14 @@ void MultiplyBlock(const float* a, int64_t rows, int64_t row_step, int64_t depth
     for (int64_t k = 0; k < depth; ++k) {
       const Floats low = Load(b + k * kQueries);
       const Floats high = Load(b + k * kQueries + kLanes);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int64_t r = 0; r < kRows; ++r) {
         const float factor = a[(row + r) * row_step + k * k_step];
         sums[r][0] += factor * low;
         sums[r][1] += factor * high;
       }
     }
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int64_t r = 0; r < kRows; ++r) {
       Store(sums[r][0], out + (row + r) * kQueries);
       Store(sums[r][1], out + (row + r) * kQueries + kLanes);
@@ -58,13 +55,6 @@ void CausalSoftmax(float* scores, int64_t first, int64_t keys, float* scales) {
   }
 }
 
-template <typename T>
-void WidenRow(const T* from, int64_t count, float* into) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) Store(Load(from + i), into + i);
-  for (; i < count; ++i) into[i] = Widen(from[i]);
-}
-
 // One head of one sequence. A row of `queries` holds that position's key and value further on.
 template <typename T>
 struct Head {
@@ -81,11 +71,54 @@ struct Head {
   float scale() const { return 1 / __builtin_sqrtf(static_cast<float>(width)); }
 };
 
+template <typename T>
+void Prefetch(const T* from, int64_t count) {
+  for (int64_t i = 0; i < count; i += kCacheLine / sizeof(T)) __builtin_prefetch(from + i);
+}
+
+// Writes queries[d][query], scaled, for `count` queries from position `first`. The rest are 0.
+template <typename T>
+void GatherQueries(const Head<T>& head, int64_t first, int64_t count, float* queries) {
+  for (int64_t lane = 0; lane < kQueries; lane += kLanes) {
+    for (int64_t d = 0; d < head.width; d += kLanes) {
+      Floats square[kLanes];
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kLanes; ++i) {
+        square[i] =
+            lane + i < count ? Load(head.query(first + lane + i) + d, head.width - d) : Floats{};
+      }
+      Transpose(square);
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kLanes; ++i)
+        Store(square[i] * head.scale(), queries + (d + i) * kQueries + lane);
+    }
+  }
+}
+
+// The other way, from mixed[d][query].
+template <typename T>
+void ScatterResults(const Head<T>& head, int64_t first, int64_t count, const float* mixed,
+                    const float* scales) {
+  for (int64_t lane = 0; lane < count; lane += kLanes) {
+    for (int64_t d = 0; d < head.width; d += kLanes) {
+      Floats square[kLanes];
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kLanes; ++i)
+        square[i] = Load(mixed + (d + i) * kQueries + lane) * Load(scales + lane);
+      Transpose(square);
+      for (int64_t i = 0; i < Least(kLanes, count - lane); ++i) {
+        Store(square[i], head.out + (first + lane + i) * head.all_heads_width + d, head.width - d);
+      }
+    }
+  }
+}
+
 // Queries lie across the lanes, so the softmax needs no sums across a vector, and keys and values
 // need no transposing.
 template <typename T>
 void AttendPrompt(const Head<T>& head, int64_t count, float* scratch) {
-  const int64_t width = RoundUp(head.width, kRows);
+  constexpr int64_t kRowsAhead = 8;
+  const int64_t width = RoundUp(head.width, kLanes);
   const int64_t positions = RoundUp(count, kQueries);
   float* const keys = scratch;
   float* const values = keys + positions * width;
@@ -94,37 +127,30 @@ void AttendPrompt(const Head<T>& head, int64_t count, float* scratch) {
   float* const mixed = queries + width * kQueries;
   // The padding holds leftovers, which reach only results that are never read.
   for (int64_t row = 0; row < count; ++row) {
+    // Rows are pages apart, where the hardware does not look ahead.
+    Prefetch(head.query(row), head.width);
+    Prefetch(head.key(row + kRowsAhead), head.width);
+    Prefetch(head.value(row + kRowsAhead), head.width);
     WidenRow(head.key(row), head.width, keys + row * width);
     WidenRow(head.value(row), head.width, values + row * width);
   }
-  const float scale = head.scale();
   for (int64_t first = 0; first < count; first += kQueries) {
-    const int64_t block = count - first < kQueries ? count - first : kQueries;
-    if (block < kQueries) __builtin_memset(queries, 0, width * kQueries * sizeof(float));
-    for (int64_t query = 0; query < block; ++query) {
-      const T* const from = head.query(first + query);
-      for (int64_t d = 0; d < head.width; ++d)
-        queries[d * kQueries + query] = Widen(from[d]) * scale;
-    }
+    const int64_t block = Least(kQueries, count - first);
     const int64_t visible = first + block;
     float scales[kQueries];
+    GatherQueries(head, first, block, queries);
     MultiplyBlock(keys, RoundUp(visible, kRows), width, head.width, 1, queries, scores);
     CausalSoftmax(scores, first, visible, scales);
     MultiplyBlock(values, width, 1, visible, width, scores, mixed);
-    for (int64_t query = 0; query < block; ++query) {
-      T* const into = head.out + (first + query) * head.all_heads_width;
-      for (int64_t d = 0; d < head.width; ++d) {
-        Narrow(mixed[d * kQueries + query] * scales[query], into[d]);
-      }
-    }
+    ScatterResults(head, first, block, mixed, scales);
   }
 }
 
 // One query against `keys` cached positions, streaming through the cache once.
 template <typename T>
 void AttendStep(const Head<T>& head, int64_t keys, float* scratch) {
+  constexpr int64_t kRowsAhead = 8;
   const int64_t width = head.width;
-  const int64_t whole = width / kLanes * kLanes;
   const int64_t padded_keys = RoundUp(keys, kLanes);
   float* const scores = scratch;
   float* const query = scores + padded_keys;
@@ -135,11 +161,13 @@ void AttendStep(const Head<T>& head, int64_t keys, float* scratch) {
   float largest = kMinusInfinity;
   for (int64_t key = 0; key < keys; ++key) {
     const T* const row = head.cached_keys + key * width;
+    Prefetch(key + kRowsAhead < keys ? row + kRowsAhead * width
+                                     : head.cached_values + (key + kRowsAhead - keys) * width,
+             width);
     Floats products = {};
-    for (int64_t d = 0; d < whole; d += kLanes) products += Load(query + d) * Load(row + d);
-    float score = Sum(products);
-    for (int64_t d = whole; d < width; ++d) score += query[d] * Widen(row[d]);
-    scores[key] = score * scale;
+    for (int64_t d = 0; d < width; d += kLanes)
+      products += Load(query + d) * Load(row + d, width - d);
+    scores[key] = Sum(products) * scale;
     largest = scores[key] > largest ? scores[key] : largest;
   }
   for (int64_t key = keys; key < padded_keys; ++key) scores[key] = kMinusInfinity;
@@ -150,17 +178,18 @@ void AttendStep(const Head<T>& head, int64_t keys, float* scratch) {
     totals += weights;
   }
 
-  __builtin_memset(mixed, 0, width * sizeof(float));
+  __builtin_memset(mixed, 0, RoundUp(width, kLanes) * sizeof(float));
   for (int64_t key = 0; key < keys; ++key) {
     const T* const row = head.cached_values + key * width;
+    Prefetch(row + kRowsAhead * width, width);
     const float weight = scores[key];
-    for (int64_t d = 0; d < whole; d += kLanes) {
-      Store(Load(mixed + d) + weight * Load(row + d), mixed + d);
+    for (int64_t d = 0; d < width; d += kLanes) {
+      Store(Load(mixed + d) + weight * Load(row + d, width - d), mixed + d);
     }
-    for (int64_t d = whole; d < width; ++d) mixed[d] += weight * Widen(row[d]);
   }
   const float normalizer = 1 / Sum(totals);
-  for (int64_t d = 0; d < width; ++d) Narrow(mixed[d] * normalizer, head.out[d]);
+  for (int64_t d = 0; d < width; d += kLanes)
+    Store(Load(mixed + d) * normalizer, head.out + d, width - d);
 }
 
 template <typename T>
@@ -188,55 +217,11 @@ void AttendHeadAs(const Attention& a, int64_t sequence, int64_t index, float* sc
   }
 }
 
-void AttendHead(const Attention& attention, int64_t sequence, int64_t head, float* scratch) {
-  (attention.bf16 ? AttendHeadAs<Bf16> : AttendHeadAs<float>)(attention, sequence, head, scratch);
-}
-
-template <typename T>
-int64_t ArgmaxRowAs(const Choice& choice, int64_t row) {
-  const T* const logits = static_cast<const T*>(choice.logits) + row * choice.vocab;
-  const int64_t whole = choice.vocab / kLanes * kLanes;
-  Floats largest = Splat(kMinusInfinity);
-  Ints starts = {};  // Of the vector in which each lane met its largest.
-  for (int64_t start = 0; start < whole; start += kLanes) {
-    const Floats values = Load(logits + start);
-    starts = values > largest ? static_cast<int32_t>(start) + Ints{} : starts;
-    largest = Max(values, largest);
-  }
-  int64_t best = 0;
-  const auto consider = [&](int64_t token) {
-    const float value = Widen(logits[token]);
-    if (value > Widen(logits[best]) || (value == Widen(logits[best]) && token < best)) best = token;
-  };
-  for (int64_t lane = 0; lane < kLanes && whole > 0; ++lane) consider(starts[lane] + lane);
-  for (int64_t token = whole; token < choice.vocab; ++token) consider(token);
-  return best;
-}
-
-int64_t ArgmaxRow(const Choice& choice, int64_t row) {
-  return (choice.bf16 ? ArgmaxRowAs<Bf16> : ArgmaxRowAs<float>)(choice, row);
-}
-
-// The loads are volatile, so they need no arithmetic to keep them from being optimized away.
-void Read(const float* values, int64_t count, int64_t streams, int64_t repeats) {
-  constexpr int64_t kUnroll = 8;
-  const auto* const vectors = reinterpret_cast<const volatile Floats*>(values);
-  const int64_t length = count / kLanes / streams;
-  const int64_t step = kUnroll / streams;
-  int64_t offsets[kUnroll];
-  for (int64_t i = 0; i < kUnroll; ++i) offsets[i] = i / step * length + i % step;
-  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
-    for (int64_t at = 0; at < length; at += step) {
-#pragma GCC unroll 8
-      for (const int64_t offset : offsets) [[maybe_unused]]
-        const Floats read = vectors[at + offset];
-    }
-  }
-}
-
 }  // namespace
 
-const SimdKernels RIDGELINE_SIMD_KERNELS = {
-    .attend_head = AttendHead, .argmax_row = ArgmaxRow, .read = Read};
+void AttendHead(const Attention& attention, int64_t sequence, int64_t head, float* scratch) {
+  WithType(attention.number,
+           [&]<typename T>(T) { AttendHeadAs<T>(attention, sequence, head, scratch); });
+}
 
-}  // namespace ridgeline::cpu
+}  // namespace ridgeline::cpu::RIDGELINE_ISA

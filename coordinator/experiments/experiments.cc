@@ -1,0 +1,80 @@
+#include "coordinator/experiments/experiments.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <set>
+
+#include "common/status.h"
+#include "common/text.h"
+#include "coordinator/analysis/row_text.h"
+#include "coordinator/experiments/finders.h"
+
+namespace ridgeline {
+
+std::string Experiment::Heading() const {
+  return absl::StrCat("Experiment: ", kind, ". ", subject, " on ", DeviceText(example), ", sweep ",
+                      example.Text("sweep_id"));
+}
+
+absl::StatusOr<std::vector<Experiment>> FindExperiments(const std::vector<ResultRow>& rows,
+                                                        const ProvenanceSource& provenance) {
+  using namespace experiments;
+  absl::Status fetched;
+  std::map<int64_t, v1::GetResultResponse> known;
+  const Details details = [&](const ResultRow& row) -> const v1::GetResultResponse& {
+    const auto [entry, is_new] = known.try_emplace(row.Count("result_id"));
+    if (is_new && fetched.ok()) {
+      absl::StatusOr<v1::GetResultResponse> response = provenance(row);
+      fetched = response.status();
+      if (fetched.ok()) entry->second = *std::move(response);
+    }
+    return entry->second;
+  };
+
+  Rows own = rows;
+  std::erase_if(own, [](const ResultRow& row) {
+    return row.Text("source") != "ridgeline" || !(row.Number("latency_s") > 0);
+  });
+  std::ranges::stable_sort(own, std::greater(),
+                           [](const ResultRow& row) { return row.Count("sweep_id"); });
+  Found all;
+  std::set<std::tuple<std::string_view, std::string, std::vector<Cell>>> seen;
+  for (const Rows& group : GroupRows(own, std::array{"sweep_id", "device_id", "workload"})) {
+    const auto finders =
+        IsMatmul(group.front())
+            ? std::vector{LatencyHiding, HardwareCounters}
+            : std::vector{Fusion, Precisions, Cores, Batching, Pruning, HardwareCounters};
+    for (const auto find : finders) {
+      for (Experiment& found : find(group, details)) {
+        constexpr std::array kIdentity = {"device_id", "model_digest"};
+        if (seen.emplace(found.kind, found.subject, found.example.Select(kIdentity)).second)
+          all.push_back(std::move(found));
+      }
+    }
+  }
+  RETURN_IF_ERROR(fetched);
+  std::ranges::stable_sort(all, {},
+                           [](const Experiment& one) { return one.example.Count("sweep_id"); });
+  return all;
+}
+
+absl::StatusOr<std::vector<Experiment>> FetchExperiments(const std::vector<ResultRow>& newest,
+                                                         const v1::ResultFilter& filter,
+                                                         const ResultSource& source,
+                                                         const ProvenanceSource& provenance) {
+  constexpr size_t kMostSweeps = 50;
+  std::set<int64_t> sweeps;
+  for (const ResultRow& row : newest) {
+    if (row.Text("source") == "ridgeline") sweeps.insert(row.Count("sweep_id"));
+    if (sweeps.size() > kMostSweeps) sweeps.erase(sweeps.begin());
+  }
+  if (sweeps.empty()) return std::vector<Experiment>();
+  v1::QueryResultsRequest request = GoodResultsOf(filter);
+  v1::ColumnFilter& among = *request.mutable_filter()->add_columns();
+  among.set_column("sweep_id");
+  for (const int64_t id : sweeps) among.add_values(absl::StrCat(id));
+  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(source, request));
+  return Capture([&] { return FindExperiments(rows, provenance); });
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,54 @@
+#include "coordinator/experiments/finders.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "common/text.h"
+#include "coordinator/analysis/row_text.h"
+
+namespace ridgeline::experiments {
+namespace {
+
+std::vector<std::string> SetupColumns(std::string_view without) {
+  std::vector<std::string> columns = {"workload"};
+  if (without != "model") columns.insert(columns.end(), {"model", "model_digest", "weights"});
+  if (without != "precision") columns.insert(columns.end(), {"precision", "quantization"});
+  for (const char* column : {"kernels", "threads"}) {
+    if (without != column) columns.emplace_back(column);
+  }
+  return columns;
+}
+
+}  // namespace
+
+std::vector<Rows> SetupsVarying(const Rows& rows, std::string_view varied) {
+  return GroupRows(rows, SetupColumns(varied));
+}
+
+std::vector<Rows> LikeWork(const Rows& rows) {
+  std::vector<Rows> groups =
+      GroupRows(rows, std::array{"phase", "sequence_length", "batch_size", "new_tokens"});
+  std::erase_if(groups, [](const Rows& group) { return group.size() < 2; });
+  return groups;
+}
+
+std::string SetupWithout(const ResultRow& row, std::string_view varied) {
+  const auto columns = std::make_shared<const std::vector<std::string>>(SetupColumns(varied));
+  return SetupText({columns, row.Select(*columns)});
+}
+
+double Speedup(const ResultRow& row, const ResultRow& base) {
+  return base.Number("latency_s").value_or(0) / row.Number("latency_s").value_or(0);
+}
+
+std::string SpeedupRange(const std::vector<Outcome>& outcomes,
+                         const std::function<std::string(const Outcome&)>& each) {
+  const auto [least, most] = std::ranges::minmax_element(outcomes, {}, &Outcome::value);
+  const auto where = [&](const Outcome& outcome) {
+    return absl::StrCat(" in ", WorkText(outcome.row), " (", each(outcome),
+                        outcome.row.HasFlag("noisy") ? "; noisy)" : ")");
+  };
+  return absl::StrCat(Times(most->value), " as fast", where(*most),
+                      least == most ? "" : ", down to " + Times(least->value) + where(*least));
+}
+
+}  // namespace ridgeline::experiments

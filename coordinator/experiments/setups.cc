@@ -1,0 +1,179 @@
+// Experiments that run the same model another way.
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include <cmath>
+
+#include "common/text.h"
+#include "coordinator/analysis/row_text.h"
+#include "coordinator/experiments/finders.h"
+#include "runner/gpt2/case.h"
+
+namespace ridgeline::experiments {
+namespace {
+
+using absl::StrCat;
+
+constexpr std::string_view kSpeedup = "speed-up";
+
+std::string BoundOf(const Outcome& outcome) {
+  const std::string bound = Printable(outcome.row.Text("bound"));
+  return bound.empty() ? "no verdict" : bound == "mixed" ? bound : bound + "-bound";
+}
+
+std::string MemoryOf(const ResultRow& row) {
+  return row.Number("peak_memory_bytes") ? Shown(row, "peak_memory_bytes", HumanBytes)
+                                         : "unknown memory";
+}
+
+std::string ErrorOf(const ResultRow& row) {
+  return Shown(row, "logit_error", [](double error) { return absl::StrFormat("%.1e", error); });
+}
+
+// Empty unless both rows have a profile from a CPU. Elsewhere a profile undoes the fusions.
+std::string LargestSaving(const ResultRow& plain, const ResultRow& tuned, const Details& details) {
+  if (plain.Text("backend") != "cpu") return "";
+  std::map<std::string, double> saved;
+  for (const v1::OperatorProfile& op : details(plain).operators()) saved[op.name()] = op.seconds();
+  if (saved.empty() || details(tuned).operators().empty()) return "";
+  for (const v1::OperatorProfile& op : details(tuned).operators()) saved[op.name()] -= op.seconds();
+  const auto [name, seconds] =
+      *std::ranges::max_element(saved, {}, [](const auto& entry) { return entry.second; });
+  if (seconds <= 0) return "";
+  return StrCat("In ", WorkText(plain), ", the operator that saves the most is ", Printable(name),
+                ", with ", HumanLatency(seconds), " of ", Shown(plain, "latency_s", HumanLatency),
+                ".");
+}
+
+// How much the ceiling that sets the row's roof grew from `base`.
+std::string CeilingGrowth(const ResultRow& row, const ResultRow& base) {
+  const bool memory = row.Text("roof") == "memory";
+  const char* const peak = memory ? "peak_gbytes_per_sec" : "peak_gflops_per_sec";
+  if (!(memory || row.Text("roof") == "compute") || !row.Number(peak) || !base.Number(peak))
+    return "";
+  return StrCat(", while ", memory ? "bandwidth" : "peak FLOP/s", " grew ",
+                Times(*row.Number(peak) / *base.Number(peak)));
+}
+
+}  // namespace
+
+Found Fusion(const Rows& rows, const Details& details) {
+  Found found;
+  for (const Rows& setup : SetupsVarying(rows, "kernels")) {
+    Experiment fusion{.kind = "fusion",
+                      .subject = SetupWithout(setup.front(), "kernels"),
+                      .value_unit = kSpeedup,
+                      .example = setup.front()};
+    std::vector<Rows> pairs = LikeWork(setup);
+    if (pairs.empty()) continue;
+    double logarithms = 0;
+    for (Rows& pair : pairs) {
+      if (pair.front().Text("kernels") != "plain") std::ranges::reverse(pair);
+      const ResultRow& plain = pair.front();
+      const ResultRow& tuned = pair.back();
+      fusion.outcomes.push_back({tuned,
+                                 WorkText(tuned),
+                                 {},
+                                 Speedup(tuned, plain),
+                                 StrCat(Shown(plain, "roof_fraction", Percent), " → ",
+                                        Shown(tuned, "roof_fraction", Percent), " of the roof")});
+      logarithms += std::log(fusion.outcomes.back().value);
+    }
+    const Rows& largest = *std::ranges::max_element(
+        pairs, {}, [](const Rows& pair) { return pair.front().Number("flops"); });
+    fusion.findings = {StrCat("Tuned kernels are ", Times(std::exp(logarithms / pairs.size())),
+                              " as fast as plain ones, in the geometric mean of ",
+                              Counted(std::ssize(pairs), "case"), "."),
+                       StrCat("They are ", SpeedupRange(fusion.outcomes, &Outcome::note), "."),
+                       LargestSaving(largest.front(), largest.back(), details)};
+    std::erase(fusion.findings, "");
+    found.push_back(std::move(fusion));
+  }
+  return found;
+}
+
+Found Precisions(const Rows& rows, const Details&) {
+  const auto narrowness = [](const ResultRow& row) {
+    return std::ranges::find(kPrecisionNames, row.Text("precision"));
+  };
+  Found found;
+  for (const Rows& setup : SetupsVarying(rows, "precision")) {
+    Experiment precisions{.kind = "precision",
+                          .subject = SetupWithout(setup.front(), "precision"),
+                          .value_unit = kSpeedup,
+                          .example = setup.front()};
+    std::map<std::pair<std::string, std::string>, std::vector<Outcome>> by_precisions;
+    for (Rows like : LikeWork(setup)) {
+      std::ranges::sort(like, {}, narrowness);
+      const ResultRow& base = like.front();
+      for (const ResultRow& row : like) {
+        const std::string name = Printable(row.Text("precision"));
+        precisions.outcomes.push_back({row,
+                                       StrCat(WorkText(row), ", ", name),
+                                       {},
+                                       Speedup(row, base),
+                                       StrCat(MemoryOf(row), ", error ", ErrorOf(row))});
+        if (&row == &base) continue;
+        by_precisions[{name, Printable(base.Text("precision"))}].push_back(
+            precisions.outcomes.back());
+        by_precisions[{name, Printable(base.Text("precision"))}].back().note =
+            StrCat(MemoryOf(row), " for ", MemoryOf(base));
+      }
+    }
+    for (const auto& [names, outcomes] : by_precisions) {
+      const Outcome& worst = *std::ranges::max_element(
+          outcomes, {}, [](const Outcome& one) { return one.row.Number("logit_error"); });
+      precisions.findings.push_back(StrCat(
+          "Beside ", names.second, ", ", names.first, " is ",
+          SpeedupRange(outcomes,
+                       [](const Outcome& one) { return StrCat(BoundOf(one), ", ", one.note); }),
+          ". Its logit error is up to ", ErrorOf(worst.row), "."));
+    }
+    if (!precisions.outcomes.empty()) found.push_back(std::move(precisions));
+  }
+  return found;
+}
+
+Found Cores(const Rows& rows, const Details&) {
+  const auto threads = [](const ResultRow& row) { return row.Count("threads"); };
+  Found found;
+  for (const Rows& setup : SetupsVarying(rows, "threads")) {
+    Experiment cores{.kind = "cores",
+                     .subject = SetupWithout(setup.front(), "threads"),
+                     .x_unit = "threads",
+                     .value_unit = kSpeedup,
+                     .example = setup.front()};
+    std::multimap<double, std::string, std::greater<>> by_speedup;
+    for (Rows like : LikeWork(setup)) {
+      std::ranges::sort(like, {}, threads);
+      const ResultRow& base = like.front();
+      for (const ResultRow& row : like) {
+        const double speedup = Speedup(row, base);
+        cores.outcomes.push_back(
+            {row, WorkText(row), threads(row), speedup,
+             Percent(speedup * threads(base) / threads(row)) + " of perfect scaling"});
+      }
+      const Outcome& last = cores.outcomes.back();
+      const double best = Speedup(
+          std::ranges::min(like, {}, [](const ResultRow& row) { return row.Number("latency_s"); }),
+          base);
+      const ResultRow& enough = *std::ranges::find_if(
+          like, [&](const ResultRow& row) { return Speedup(row, base) >= 0.9 * best; });
+      by_speedup.emplace(
+          last.value,
+          StrCat("In ", last.series, " (", BoundOf(last), "), ", threads(last.row), " threads are ",
+                 Times(last.value), " as fast as ", threads(base), ", which is ", last.note,
+                 CeilingGrowth(last.row, base), ".",
+                 &enough == &like.back() ? ""
+                                         : StrCat(" Beyond ", Counted(threads(enough), "thread"),
+                                                  ", more gain under 10%.")));
+    }
+    if (by_speedup.empty()) continue;
+    cores.findings = {by_speedup.begin()->second};
+    if (by_speedup.size() > 1) cores.findings.push_back(by_speedup.rbegin()->second);
+    found.push_back(std::move(cores));
+  }
+  return found;
+}
+
+}  // namespace ridgeline::experiments

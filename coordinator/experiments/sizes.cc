@@ -1,0 +1,130 @@
+// Experiments that change how much work there is.
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "common/conversions.h"
+#include "common/text.h"
+#include "coordinator/analysis/row_text.h"
+#include "coordinator/experiments/finders.h"
+#include "runner/gpt2/cost_model.h"
+
+namespace ridgeline::experiments {
+namespace {
+
+using absl::StrCat;
+
+double CacheShare(const ResultRow& row, const Shape& shape) {
+  const Cost cost = CostOf(shape, ParsePrecision(row.Text("precision")), CaseOf(row));
+  return cost.kv_cache_bytes / cost.bytes();
+}
+
+std::string ContextFinding(const Rows& context, const Shape& shape) {
+  const ResultRow& first = context.front();
+  const ResultRow& last = context.back();
+  const auto outweighs = std::ranges::find_if(
+      context, [&](const ResultRow& row) { return CacheShare(row, shape) > 0.5; });
+  return StrCat("At context ", first.Count("sequence_length"), ", batch ", last.Count("batch_size"),
+                " gives ",
+                Times(Speedup(last, first) * last.Count("batch_size") / first.Count("batch_size")),
+                " the throughput of batch ", first.Count("batch_size"),
+                ", and the KV cache goes from ", Percent(CacheShare(first, shape)), " to ",
+                Percent(CacheShare(last, shape)), " of a step's bytes.",
+                outweighs == context.end() ? ""
+                                           : StrCat(" From batch ", outweighs->Count("batch_size"),
+                                                    " on it is most of them, and batching cannot "
+                                                    "share it out as it does the weights."));
+}
+
+// What `part` has less of than `whole`. Empty unless that is all that differs.
+std::string Pruned(const Shape& part, const Shape& whole) {
+  if (part.width != whole.width || part.head_width != whole.head_width || part.vocab != whole.vocab)
+    return "";
+  std::vector<std::string> cuts;
+  for (const auto& [size, name] : {std::pair(&Shape::layers, " layers"),
+                                   {&Shape::heads, " heads"},
+                                   {&Shape::mlp_width, " MLP width"}}) {
+    if (part.*size > whole.*size) return "";
+    if (part.*size < whole.*size) cuts.push_back(StrCat(part.*size, " of ", whole.*size, name));
+  }
+  return absl::StrJoin(cuts, ", ");
+}
+
+std::string ShareOf(const char* column, const ResultRow& row, const ResultRow& base) {
+  return Percent(row.Number(column).value_or(0) / base.Number(column).value_or(1));
+}
+
+}  // namespace
+
+Found Batching(const Rows& rows, const Details& details) {
+  Found found;
+  for (Rows setup : SetupsVarying(rows, "")) {
+    std::erase_if(setup, [](const ResultRow& row) {
+      return row.Text("phase") != "decode" || !row.Number("bytes");
+    });
+    std::ranges::sort(setup, {}, CaseOf);
+    std::vector<Rows> contexts = GroupRows(setup, std::array{"sequence_length", "new_tokens"});
+    std::erase_if(contexts, [](const Rows& context) { return context.size() < 2; });
+    if (contexts.empty() || !details(setup.front()).has_shape()) continue;
+    const Shape shape = FromProto(details(setup.front()).shape());
+    Experiment batching{.kind = "batching",
+                        .subject = SetupText(setup.front()),
+                        .x_unit = "batch size",
+                        .value_unit = "tokens/s",
+                        .example = setup.front()};
+    for (const Rows& context : contexts) {
+      for (const ResultRow& row : context) {
+        batching.outcomes.push_back(
+            {row, StrCat("context ", row.Count("sequence_length"), " +", row.Count("new_tokens")),
+             row.Number("batch_size"), row.Number("tokens_per_sec").value_or(0),
+             "KV cache " + Percent(CacheShare(row, shape)) + " of the bytes"});
+      }
+    }
+    batching.findings = {ContextFinding(contexts.front(), shape)};
+    if (contexts.size() > 1) batching.findings.push_back(ContextFinding(contexts.back(), shape));
+    found.push_back(std::move(batching));
+  }
+  return found;
+}
+
+Found Pruning(const Rows& rows, const Details& details) {
+  Found found;
+  for (const Rows& setup : SetupsVarying(rows, "model")) {
+    const std::vector<Rows> models = GroupRows(setup, std::array{"model", "model_digest"});
+    if (models.size() < 2) continue;
+    const auto shape_of = [&](const Rows& model) {
+      return FromProto(details(model.front()).shape());
+    };
+    const Rows& whole = *std::ranges::max_element(
+        models, {}, [&](const Rows& model) { return MatrixWeights(shape_of(model)); });
+    Experiment pruning{.kind = "pruning",
+                       .subject = SetupText(whole.front()),
+                       .value_unit = "speed-up",
+                       .example = whole.front()};
+    for (const Rows& model : models) {
+      const std::string cuts = Pruned(shape_of(model), shape_of(whole));
+      const std::string name = Printable(model.front().Text("model"));
+      std::vector<Outcome> outcomes;
+      for (const ResultRow& row : model) {
+        const auto base = std::ranges::find(whole, CaseOf(row), CaseOf);
+        if (cuts.empty() || base == whole.end()) continue;
+        outcomes.push_back({row,
+                            StrCat(name, ", ", WorkText(row)),
+                            {},
+                            Speedup(row, *base),
+                            StrCat(ShareOf("flops", row, *base), " of the FLOPs, ",
+                                   ShareOf("bytes", row, *base), " of the bytes")});
+      }
+      if (outcomes.empty()) continue;
+      pruning.findings.push_back(
+          StrCat(name, ", with ", cuts, ", is ", SpeedupRange(outcomes, &Outcome::note), "."));
+      pruning.outcomes.insert(pruning.outcomes.end(), outcomes.begin(), outcomes.end());
+    }
+    if (pruning.outcomes.empty()) continue;
+    pruning.findings.emplace_back(
+        "These are speeds alone, and say nothing of what pruning does to a model's text.");
+    found.push_back(std::move(pruning));
+  }
+  return found;
+}
+
+}  // namespace ridgeline::experiments

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+
+// The tuned CPU kernels that oneDNN lacks, or runs more slowly. They compute in fp32 whatever the
+// stored type, allocate no tensors, and use all of OpenMP's threads.
+namespace ridgeline::cpu {
+
+// How activations and the KV cache are stored.
+enum class Number { kFp32, kFp16, kBf16 };
+
+// Without it, products are slow and fp16 is converted in software.
+bool HasAvx2();
+
+// The arguments of Operators::Attend, as plain memory.
+struct Attention {
+  Number number = Number::kFp32;
+  const void* qkv = nullptr;
+  void* out = nullptr;
+  void* keys = nullptr;  // Null without a cache.
+  void* values = nullptr;
+  int64_t capacity = 0;
+  int64_t batch = 0;
+  int64_t start = 0;
+  int64_t count = 0;
+  int64_t heads = 0;
+  int64_t head_width = 0;
+};
+
+void Attend(const Attention& attention);
+
+inline constexpr int64_t kPanelWidth = 64;
+inline constexpr int64_t kGroupDepth = 32;
+
+// A matrix is cut into panels of kPanelWidth outputs, and each panel into groups of kGroupDepth
+// inputs, padded with zeros. This says what a group holds.
+enum class Packing {
+  kFp32,       // [input][output]
+  kFp16,       // [input][output]
+  kBf16Pairs,  // [input / 2][output][2], which is oneDNN's layout too.
+  kInt8,       // An fp16 scale for each output, and then [input][output].
+};
+
+inline constexpr int64_t kGroupBytes[] = {  // By packing.
+    4 * kGroupDepth * kPanelWidth, 2 * kGroupDepth* kPanelWidth, 2 * kGroupDepth* kPanelWidth,
+    (2 + kGroupDepth) * kPanelWidth};
+
+struct Panels {
+  Packing packing = Packing::kFp32;
+  const char* data = nullptr;
+  int64_t panel_bytes = 0;
+  int64_t in = 0;
+  int64_t out = 0;
+};
+
+// `x` and `result` have the weights' type, or are fp32 if that is int8.
+struct Product {
+  const void* x = nullptr;  // [rows, in]
+  Panels weights;
+  const float* bias = nullptr;  // May be null.
+  void* result = nullptr;       // [rows, out]
+  int64_t rows = 0;
+  bool gelu = false;
+  bool adds_to_result = false;
+};
+
+// Fetches weights from memory while it computes, which oneDNN does by turns.
+void Multiply(const Product& product);
+
+struct Normalization {
+  Number number = Number::kFp32;
+  const void* x = nullptr;  // [rows, width]
+  const float* scale = nullptr;
+  const float* shift = nullptr;
+  float epsilon = 0;
+  void* result = nullptr;
+  int64_t rows = 0;
+  int64_t width = 0;
+};
+
+void Normalize(const Normalization& normalization);
+
+struct Choice {
+  Number number = Number::kFp32;
+  const void* logits = nullptr;  // [rows, vocab]
+  int64_t rows = 0;
+  int64_t vocab = 0;
+  int64_t* tokens = nullptr;  // [rows]. Of equal logits, the first wins.
+};
+
+void Argmax(const Choice& choice);
+
+inline constexpr int64_t kReadGranule = 1024;
+
+// Each thread reads its share of a buffer `repeats` times.
+struct Reading {
+  const void* buffer = nullptr;
+  int64_t bytes = 0;    // A multiple of kReadGranule times the thread count.
+  int64_t streams = 1;  // 1, 2, 4 or 8 side by side.
+  int64_t repeats = 1;
+  bool prefetches = false;
+};
+
+void Read(const Reading& reading);
+
+}  // namespace ridgeline::cpu

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <oneapi/dnnl/dnnl.hpp>
+#include <tuple>
+
+#include "runner/torch/operators.h"
+
+namespace ridgeline {
+
+// Matrix products through oneDNN, on weights packed once and with the epilogue fused in.
+class OneDnnProducts {
+ public:
+  explicit OneDnnProducts(at::ScalarType type);
+
+  // Whether oneDNN has a kernel for the type on this CPU. The rest may be called only if so.
+  bool IsAvailable() const;
+
+  // Sets `packing` too, if cpu::Multiply can read oneDNN's layout.
+  Linear Pack(const at::Tensor& weight);
+
+  void Multiply(const at::Tensor& x, const Linear& linear, Epilogue epilogue,
+                const at::Tensor& into);
+
+ private:
+  // A compiled kernel with its arguments, whose addresses are set before each use.
+  struct Kernel {
+    dnnl::primitive primitive;
+    std::unordered_map<int, dnnl::memory> arguments;
+  };
+
+  dnnl::memory::desc Rows(int64_t rows, int64_t width) const;
+  dnnl::memory::desc PackedLayout(int64_t in, int64_t out) const;
+  Kernel& KernelFor(int64_t rows, const Linear& linear, Epilogue epilogue);
+
+  dnnl::memory::data_type type_;
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream_{engine_};
+  std::map<std::tuple<int64_t, int64_t, int64_t, bool, Epilogue>, Kernel> kernels_;
+};
+
+}  // namespace ridgeline

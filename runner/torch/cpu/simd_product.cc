@@ -1,0 +1,235 @@
+// Matrix products on packed weights. See simd.h for why it uses no library code.
+#include "runner/torch/cpu/simd.h"
+#include "runner/torch/cpu/simd_kernels.h"
+
+namespace ridgeline::cpu::RIDGELINE_ISA {
+namespace {
+
+constexpr int64_t kPanelVectors = kPanelWidth / kLanes;
+constexpr int64_t kTileRows = 6;
+constexpr int64_t kMostSums = kLanes == 16 ? 24 : 12;  // Vectors that stay in registers.
+
+// A chunk of a panel stays in the cache while all rows use it, and the next is fetched meanwhile.
+constexpr int64_t kChunkDepth = 12 * kGroupDepth;
+
+template <Packing kPacking>
+constexpr int64_t kBytesOfGroup = kGroupBytes[static_cast<int>(kPacking)];
+
+// Without their scales.
+template <Packing kPacking>
+Floats WeightsAt(const char* group, int64_t k, int64_t column) {
+  if constexpr (kPacking == Packing::kFp32) {
+    return LoadAs<Floats>(group + 4 * (k * kPanelWidth + column));
+  } else if constexpr (kPacking == Packing::kFp16) {
+    return Load(reinterpret_cast<const Fp16*>(group) + k * kPanelWidth + column);
+  } else if constexpr (kPacking == Packing::kBf16Pairs) {
+    const auto pairs = LoadAs<Ints>(group + 4 * (k / 2 * kPanelWidth + column));
+    return __builtin_bit_cast(Floats, k % 2 == 0 ? pairs << 16 : pairs & ~0xFFFF);
+  } else {
+    return Load(reinterpret_cast<const int8_t*>(group) + (2 + k) * kPanelWidth + column);
+  }
+}
+
+template <Packing kPacking>
+Floats ScalesAt(const char* group, int64_t column) {
+  return kPacking == Packing::kInt8 ? Load(reinterpret_cast<const Fp16*>(group) + column)
+                                    : Splat(1);
+}
+
+// How many vectors of outputs a tile of this many rows has.
+constexpr int64_t TileVectors(int64_t rows) {
+  return rows * 8 <= kMostSums && kPanelVectors >= 8 ? 8 : rows * 4 <= kMostSums ? 4 : 2;
+}
+
+// One tile of rows uses each weight once, so it takes them straight from memory.
+template <Packing kPacking, typename T, int64_t kRows>
+void StreamTile(const char* group, const T* x, int64_t in, float* sums) {
+  constexpr int64_t kVectors = TileVectors(kRows);
+  constexpr int64_t kPasses = kPanelVectors / kVectors;
+  constexpr int64_t kStep = kBytesOfGroup<kPacking> / kGroupDepth / kPasses;
+  constexpr int64_t kLines = kStep < kCacheLine ? 1 : kStep / kCacheLine;
+  constexpr int64_t kBytesAhead = 2304;
+  for (int64_t first = 0; first < in; first += kGroupDepth, group += kBytesOfGroup<kPacking>) {
+    const int64_t depth = Least(kGroupDepth, in - first);
+    float factors[kRows][kGroupDepth];
+    for (int64_t row = 0; row < kRows; ++row) WidenRow(x + row * in + first, depth, factors[row]);
+    const char* ahead = group + kBytesAhead;
+    for (int64_t column = 0; column < kPanelWidth; column += kVectors * kLanes) {
+      Floats tile[kRows * kVectors] = {};
+#pragma GCC unroll 2
+      for (int64_t k = 0; k < depth; ++k, ahead += kStep) {
+#pragma GCC unroll 4
+        for (int64_t line = 0; line < kLines; ++line) __builtin_prefetch(ahead + line * kCacheLine);
+#pragma GCC unroll 24
+        for (int64_t i = 0; i < kRows * kVectors; ++i) {
+          tile[i] += factors[i / kVectors][k] *
+                     WeightsAt<kPacking>(group, k, column + i % kVectors * kLanes);
+        }
+      }
+#pragma GCC unroll 24
+      for (int64_t i = 0; i < kRows * kVectors; ++i) {
+        const int64_t at = column + i % kVectors * kLanes;
+        float* const sum = sums + i / kVectors * kPanelWidth + at;
+        Store(Load(sum) + tile[i] * ScalesAt<kPacking>(group, at), sum);
+      }
+    }
+  }
+}
+
+template <Packing kPacking>
+void WidenChunk(const char* group, int64_t depth, float* into) {
+  for (int64_t first = 0; first < depth; first += kGroupDepth, group += kBytesOfGroup<kPacking>) {
+    Floats scales[kPanelVectors];
+#pragma GCC unroll 16
+    for (int64_t v = 0; v < kPanelVectors; ++v) scales[v] = ScalesAt<kPacking>(group, v * kLanes);
+#pragma GCC unroll 2
+    for (int64_t k = 0; k < kGroupDepth; ++k, into += kPanelWidth) {
+#pragma GCC unroll 16
+      for (int64_t v = 0; v < kPanelVectors; ++v) {
+        const Floats weights = WeightsAt<kPacking>(group, k, v * kLanes);
+        Store(kPacking == Packing::kInt8 ? weights * scales[v] : weights, into + v * kLanes);
+      }
+    }
+  }
+}
+
+struct Chunk {
+  const float* weights;  // [depth][kPanelWidth]
+  int64_t depth;
+  int64_t x_stride;
+  const char* ahead;   // The next address to fetch.
+  int64_t fetch_step;  // The bytes that each tile of rows fetches for each input.
+};
+
+// Fetches `kLines` cache lines for each input that it adds.
+template <int64_t kRows, int64_t kLines>
+void AddTile(Chunk& chunk, const float* x, float* sums) {
+  constexpr int64_t kVectors = TileVectors(kRows);
+  constexpr int64_t kPasses = kPanelVectors / kVectors;
+  const int64_t step = (chunk.fetch_step + kPasses - 1) / kPasses;
+  const int64_t stride = chunk.x_stride;
+  const char* ahead = chunk.ahead;
+  for (int64_t column = 0; column < kPanelWidth; column += kVectors * kLanes) {
+    Floats tile[kRows * kVectors] = {};
+    const float* weights = chunk.weights + column;
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < chunk.depth; ++k, weights += kPanelWidth, ahead += step) {
+#pragma GCC unroll 4
+      for (int64_t line = 0; line < (kLines + kPasses - 1) / kPasses; ++line)
+        __builtin_prefetch(ahead + line * kCacheLine, 0, 2);
+#pragma GCC unroll 24
+      for (int64_t i = 0; i < kRows * kVectors; ++i) {
+        tile[i] += x[i / kVectors * stride + k] * Load(weights + i % kVectors * kLanes);
+      }
+    }
+#pragma GCC unroll 24
+    for (int64_t i = 0; i < kRows * kVectors; ++i) {
+      float* const sum = sums + i / kVectors * kPanelWidth + column + i % kVectors * kLanes;
+      Store(Load(sum) + tile[i], sum);
+    }
+  }
+  chunk.ahead = ahead;
+}
+
+using Tile = void (*)(Chunk&, const float*, float*);
+
+template <int64_t kLines>
+constexpr Tile kTilesByRows[] = {nullptr,
+                                 AddTile<1, kLines>,
+                                 AddTile<2, kLines>,
+                                 AddTile<3, kLines>,
+                                 AddTile<4, kLines>,
+                                 AddTile<5, kLines>,
+                                 AddTile<6, kLines>};
+
+template <Packing kPacking, typename T>
+void AddRows(const char* panel, const T* x, int64_t rows, int64_t in, float* sums) {
+  constexpr bool kWidensX = sizeof(T) < sizeof(float);
+  alignas(kCacheLine) float wide_weights[kChunkDepth * kPanelWidth];
+  alignas(kCacheLine) float wide_x[kTileRows * kChunkDepth];
+  const int64_t tiles = (rows + kTileRows - 1) / kTileRows;
+  constexpr int64_t kChunkBytes = kChunkDepth / kGroupDepth * kBytesOfGroup<kPacking>;
+  const int64_t fetch_step = (kChunkBytes / kChunkDepth + tiles - 1) / tiles;
+  const Tile* const add = fetch_step <= kCacheLine       ? kTilesByRows<1>
+                          : fetch_step <= 2 * kCacheLine ? kTilesByRows<2>
+                                                         : kTilesByRows<4>;
+  for (int64_t k = 0; k < in; k += kChunkDepth, panel += kChunkBytes) {
+    Chunk chunk{.weights = reinterpret_cast<const float*>(panel),
+                .depth = Least(kChunkDepth, in - k),
+                .x_stride = kWidensX ? kChunkDepth : in,
+                .ahead = panel + Least(kChunkDepth, in - k) * (kChunkBytes / kChunkDepth),
+                .fetch_step = fetch_step};
+    if constexpr (kPacking != Packing::kFp32) {
+      WidenChunk<kPacking>(panel, chunk.depth, wide_weights);
+      chunk.weights = wide_weights;
+    }
+    for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+      const int64_t count = rows / tiles + (tile < rows % tiles ? 1 : 0);
+      if constexpr (kWidensX) {
+        for (int64_t i = 0; i < count; ++i)
+          WidenRow(x + (row + i) * in + k, chunk.depth, wide_x + i * kChunkDepth);
+        add[count](chunk, wide_x, sums + row * kPanelWidth);
+      } else {
+        add[count](chunk, x + row * in + k, sums + row * kPanelWidth);
+      }
+      row += count;
+    }
+  }
+}
+
+// x·sigmoid(2u), which equals the tanh form.
+Floats Gelu(Floats x) {
+  const Floats twice = x * (1.5957691216F + 0.0713548163F * x * x);
+  const Floats decay = Exp(twice > 0 ? -twice : twice);
+  return x * (twice > 0 ? Splat(1) : decay) / (1 + decay);
+}
+
+template <Packing kPacking, typename T>
+void MultiplyPanelAs(const Product& product, int64_t panel, int64_t first_row, int64_t rows) {
+  const Panels& weights = product.weights;
+  const int64_t first = panel * kPanelWidth;
+  const int64_t count = Least(kPanelWidth, weights.out - first);
+  const T* const x = static_cast<const T*>(product.x) + first_row * weights.in;
+  T* result = static_cast<T*>(product.result) + first_row * weights.out + first;
+
+  alignas(kCacheLine) float sums[kMaxRowBlock][kPanelWidth];
+  for (int64_t i = 0; i < kPanelWidth; i += kLanes) {
+    const Floats bias =
+        product.bias != nullptr && i < count ? Load(product.bias + first + i, count - i) : Floats{};
+    for (int64_t row = 0; row < rows; ++row) Store(bias, sums[row] + i);
+  }
+  const char* const data = weights.data + panel * weights.panel_bytes;
+  constexpr void (*kStreamed[])(const char*, const T*, int64_t, float*) = {
+      nullptr,
+      StreamTile<kPacking, T, 1>,
+      StreamTile<kPacking, T, 2>,
+      StreamTile<kPacking, T, 3>,
+      StreamTile<kPacking, T, 4>,
+      StreamTile<kPacking, T, 5>,
+      StreamTile<kPacking, T, 6>};
+  if (rows <= kTileRows) {
+    kStreamed[rows](data, x, weights.in, sums[0]);
+  } else {
+    AddRows<kPacking>(data, x, rows, weights.in, sums[0]);
+  }
+  for (int64_t row = 0; row < rows; ++row, result += weights.out) {
+    for (int64_t i = 0; i < count; i += kLanes) {
+      Floats values = Load(sums[row] + i);
+      if (product.gelu) values = Gelu(values);
+      if (product.adds_to_result) values += Load(result + i, count - i);
+      Store(values, result + i, count - i);
+    }
+  }
+}
+
+}  // namespace
+
+void MultiplyPanel(const Product& product, int64_t panel, int64_t first_row, int64_t rows) {
+  // By packing. Each goes with one type of activations.
+  constexpr MultiplyPanelKernel* kByPacking[] = {
+      MultiplyPanelAs<Packing::kFp32, float>, MultiplyPanelAs<Packing::kFp16, Fp16>,
+      MultiplyPanelAs<Packing::kBf16Pairs, Bf16>, MultiplyPanelAs<Packing::kInt8, float>};
+  kByPacking[static_cast<int>(product.weights.packing)](product, panel, first_row, rows);
+}
+
+}  // namespace ridgeline::cpu::RIDGELINE_ISA

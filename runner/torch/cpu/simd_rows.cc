@@ -1,0 +1,94 @@
+// Kernels that make one pass along memory. See simd.h for why it uses no library code.
+#include "runner/torch/cpu/simd.h"
+#include "runner/torch/cpu/simd_kernels.h"
+
+namespace ridgeline::cpu::RIDGELINE_ISA {
+namespace {
+
+// 0, 1, 2 and so on.
+Ints LaneNumbers() {
+  Ints numbers = {};
+#pragma GCC unroll 16
+  for (int32_t lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
+// `values` in the first `count` lanes, and `rest` in the others.
+Floats FirstLanes(Floats values, int64_t count, float rest) {
+  return count >= kLanes                               ? values
+         : LaneNumbers() < static_cast<int32_t>(count) ? values
+                                                       : Splat(rest);
+}
+
+template <bool kPrefetches>
+void ReadAs(const Reading& share) {
+  constexpr int64_t kUnroll = 8;
+  constexpr int64_t kAhead = 2048 / sizeof(Floats);
+  const auto* const vectors = static_cast<const Floats*>(share.buffer);
+  const int64_t length = share.bytes / 4 / kLanes / share.streams;
+  const int64_t step = kUnroll / share.streams;
+  int64_t offsets[kUnroll];
+  for (int64_t i = 0; i < kUnroll; ++i) offsets[i] = i / step * length + i % step;
+  for (int64_t repeat = 0; repeat < share.repeats; ++repeat) {
+    for (int64_t at = 0; at < length; at += step) {
+#pragma GCC unroll 8
+      for (const int64_t offset : offsets) {
+        if (kPrefetches) __builtin_prefetch(vectors + at + offset + kAhead);
+        // Volatile, so that it needs no arithmetic to keep it from being optimized away.
+        [[maybe_unused]] const Floats read =
+            static_cast<const volatile Floats*>(vectors)[at + offset];
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void NormalizeRow(const Normalization& normalization, int64_t row) {
+  WithType(normalization.number, [&]<typename T>(T) {
+    const int64_t width = normalization.width;
+    const T* const x = static_cast<const T*>(normalization.x) + row * width;
+    T* const result = static_cast<T*>(normalization.result) + row * width;
+    Floats sums = {};
+    for (int64_t i = 0; i < width; i += kLanes) sums += Load(x + i, width - i);
+    const float mean = Sum(sums) / static_cast<float>(width);
+    Floats squares = {};
+    for (int64_t i = 0; i < width; i += kLanes) {
+      const Floats centred = FirstLanes(Load(x + i, width - i) - mean, width - i, 0);
+      squares += centred * centred;
+    }
+    const float factor =
+        1 / __builtin_sqrtf(Sum(squares) / static_cast<float>(width) + normalization.epsilon);
+    for (int64_t i = 0; i < width; i += kLanes) {
+      const int64_t left = width - i;
+      Store((Load(x + i, left) - mean) * factor * Load(normalization.scale + i, left) +
+                Load(normalization.shift + i, left),
+            result + i, left);
+    }
+  });
+}
+
+int64_t ArgmaxRow(const Choice& choice, int64_t row) {
+  return WithType(choice.number, [&]<typename T>(T) {
+    const T* const logits = static_cast<const T*>(choice.logits) + row * choice.vocab;
+    Floats largest = Splat(kMinusInfinity);
+    Ints tokens = {};  // At which each lane met its largest.
+    for (int64_t start = 0; start < choice.vocab; start += kLanes) {
+      const int64_t left = choice.vocab - start;
+      const Floats values = FirstLanes(Load(logits + start, left), left, kMinusInfinity);
+      tokens = values > largest ? static_cast<int32_t>(start) + LaneNumbers() : tokens;
+      largest = Max(values, largest);
+    }
+    int64_t best = 0;
+    for (int64_t lane = 1; lane < kLanes; ++lane) {
+      if (largest[lane] > largest[best] ||
+          (largest[lane] == largest[best] && tokens[lane] < tokens[best]))
+        best = lane;
+    }
+    return tokens[best];
+  });
+}
+
+void Read(const Reading& share) { (share.prefetches ? ReadAs<true> : ReadAs<false>)(share); }
+
+}  // namespace ridgeline::cpu::RIDGELINE_ISA

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runner/torch/operators.h"
+
+namespace ridgeline {
+
+// Whose matrix products run where both oneDNN and cpu::Multiply could.
+enum class CpuProducts { kFastest, kOneDnn, kPanels };
+
+// Packed weights, fused epilogues and fused attention. `precision` is one of those below.
+std::unique_ptr<Operators> TunedCpuOperators(Precision precision,
+                                             CpuProducts products = CpuProducts::kFastest);
+
+std::vector<Precision> TunedCpuPrecisions();
+
+// Whether oneDNN, and so stock libtorch, has a matrix kernel for it on this CPU.
+bool OneDnnMultiplies(Precision precision);
+
+}  // namespace ridgeline
