@@ -6,6 +6,7 @@ add_library(ridgeline_agent STATIC
   cli/generate_command.cc
   cli/run_command.cc
   cli/selftest_command.cc
+  cli/version_text.cc
   devices/amdgpu.cc
   devices/cgroup.cc
   devices/cpu.cc
@@ -23,11 +24,11 @@ add_library(ridgeline_agent STATIC
   models/hub.cc
   models/hub_settings.cc
   models/model_store.cc
+  process/runner_process.cc
   runners/ceiling_keeper.cc
   runners/host_lock.cc
   runners/lease_executor.cc
   runners/roof_checker.cc
-  runners/runner_process.cc
   runners/supervisor.cc
   service/agent_loop.cc
   service/courier.cc

@@ -33,7 +33,7 @@ def main() -> None:
             models=[SPECK], sequence_lengths=counts, batch_sizes=counts, measure={"runs": 20}
         )
         query = database.command("query", "--format", "csv")
-        start_only = [str(BIN / "coordinator"), "--version"]
+        start_only = [str(BIN / "coordinator"), "--help"]
         pairs = [(seconds_of(query), seconds_of(start_only)) for _ in range(30)]
         print(
             f"query of {len(database.rows('query'))} rows as CSV: "

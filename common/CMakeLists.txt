@@ -3,6 +3,7 @@ add_library(ridgeline_common STATIC
   channel.cc
   checksum.cc
   clock.cc
+  completion.cc
   conversions.cc
   device_rows.cc
   durable_file.cc
@@ -14,6 +15,7 @@ add_library(ridgeline_common STATIC
   progress_line.cc
   random_id.cc
   row_writer.cc
+  service_manager.cc
   spelling.cc
   status.cc
   subprocess.cc

@@ -3,12 +3,14 @@
 #include <absl/status/statusor.h>
 
 #include <CLI/CLI.hpp>
+#include <functional>
 #include <iostream>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "common/completion.h"
 #include "common/log.h"
 #include "common/row_writer.h"
 #include "common/spelling.h"
@@ -66,9 +68,34 @@ inline void AddLabelOption(CLI::App& command, std::map<std::string, std::string>
       ->allow_extra_args(false);
 }
 
-// Returns the exit status if the program should end now: after help, or bad usage.
-inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv) {
-  app.set_version_flag("--version", app.get_name() + " " + Version());
+inline CommandWords WordsOf(const CLI::App& app) {
+  CommandWords words;
+  for (std::vector<std::pair<std::string, const CLI::App*>> left = {{"", &app}}; !left.empty();) {
+    const auto [before, command] = left.back();
+    left.pop_back();
+    for (const CLI::App* inner : command->get_subcommands({})) {
+      words[before].push_back(inner->get_name());
+      left.emplace_back(before + " " + inner->get_name(), inner);
+    }
+    for (const CLI::Option* option : command->get_options()) {
+      if (option->get_group().empty()) continue;  // It is hidden.
+      for (const std::string& name : option->get_lnames()) words[before].push_back("--" + name);
+    }
+  }
+  return words;
+}
+
+// Returns the exit status if the program should end now: after help, the version, a completion
+// script, or bad usage. `parts` gives the lines that follow the version.
+inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv,
+                                           const std::function<std::string()>& parts) {
+  app.set_version_flag(
+      "--version",
+      [&] { return app.get_name() + " " + Version() + " (commit " + Commit() + ")" + parts(); },
+      "Print the version, the commit and the engines");
+  CLI::App* completion = app.add_subcommand("completion", "Print a script for the shell to source");
+  const CLI::Option* shell =
+      completion->add_option("shell")->required()->check(CLI::IsMember({"bash", "zsh"}));
   app.require_subcommand(1);
   if (argc < 2) {
     std::cerr << app.help();
@@ -76,7 +103,9 @@ inline std::optional<int> ParseCommandLine(CLI::App& app, int argc, char** argv)
   }
   try {
     app.parse(argc, argv);
-    return std::nullopt;
+    if (!completion->parsed()) return std::nullopt;
+    std::cout << CompletionScript(shell->as<std::string>(), app.get_name(), WordsOf(app));
+    return 0;
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::ParseError& error) {

@@ -55,6 +55,7 @@ add_library(ridgeline_coordinator STATIC
   cli/submit_command.cc
   cli/token_command.cc
   cli/trace_command.cc
+  cli/version_text.cc
   import/export_file.cc
   import/foreign_file.cc
   import/llama_bench.cc

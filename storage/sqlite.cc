@@ -160,4 +160,6 @@ void Database::Abandon() noexcept {
   }
 }
 
+const char* SqliteVersion() { return sqlite3_libversion(); }
+
 }  // namespace ridgeline::storage

@@ -22,6 +22,8 @@ class MessageLite;
 
 namespace ridgeline::storage {
 
+const char* SqliteVersion();
+
 // Thrown by everything in storage/ that takes a Database. Store turns it back into a status.
 class Failure : public std::exception {
  public:

@@ -47,4 +47,7 @@ absl::Status ShowDevices(const std::string& agent, Format format);
 absl::Status SelfTest(const SelfTestOptions& options);
 absl::Status Generate(const GenerateOptions& options, Format format);
 
+// For --version: each back end's engine, after a line break.
+std::string EngineLines();
+
 }  // namespace ridgeline

@@ -73,10 +73,10 @@ int Main(int argc, char** argv) {
   AddFormatOption(*devices, format);
   AddFormatOption(*AddGenerate(app, generate_options), format);
   const CLI::App* test = AddSelfTest(app, test_options);
-  if (const std::optional<int> exit = ParseCommandLine(app, argc, argv)) return *exit;
+  std::signal(SIGPIPE, SIG_IGN);  // A runner may die while it is being written to.
+  if (const std::optional<int> exit = ParseCommandLine(app, argc, argv, EngineLines)) return *exit;
 
   SilenceGrpc();
-  std::signal(SIGPIPE, SIG_IGN);  // A runner may die while it is being written to.
   if (run->parsed()) return Finish(Run(run_options));
   if (devices->parsed()) return Finish(ShowDevices(run_options.name, format));
   if (test->parsed()) return Finish(SelfTest(test_options));

@@ -65,6 +65,7 @@ absl::Status Run(const RunOptions& options) {
   const std::stop_token interrupted = CatchInterrupts();
   if (options.embedded) {
     SetLogThreshold(Severity::kWarning);
+    unsetenv("NOTIFY_SOCKET");  // It would be that of some other service.
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (getppid() != options.parent_pid)
       return absl::AbortedError("the command that started this agent is gone");

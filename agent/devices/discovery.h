@@ -9,7 +9,7 @@
 
 #include "agent/devices/gpu.h"
 #include "agent/devices/system_files.h"
-#include "agent/runners/runner_process.h"
+#include "agent/process/runner_process.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {

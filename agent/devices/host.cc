@@ -3,7 +3,6 @@
 #include <sys/utsname.h>
 
 #include "agent/devices/cpu.h"
-#include "agent/telemetry/host_reading.h"
 #include "common/text.h"
 #include "common/version.h"
 
@@ -18,6 +17,16 @@ std::string HostName() {
 bool IsWsl2(const SystemFiles& files) {
   const std::string kernel = files.Text("/proc/sys/kernel/osrelease").value_or("");
   return kernel.find("microsoft-standard") != std::string::npos || files.Exists("/dev/dxg");
+}
+
+std::optional<std::string> PowerSource(const SystemFiles& files) {
+  std::optional<std::string> source;
+  for (const std::string& supply : files.List("/sys/class/power_supply")) {
+    if (files.Text(supply + "/scope") == "Device") continue;  // A mouse's battery, say.
+    if (files.Text(supply + "/status") == "Discharging") return "battery";
+    source = "mains";
+  }
+  return source;
 }
 
 v1::Host DescribeHost(const SystemFiles& files, const std::string& agent,

@@ -12,6 +12,9 @@ std::string HostName();
 
 bool IsWsl2(const SystemFiles& files);
 
+// "battery" or "mains". Nothing on a machine that reports no power supply, as most servers do.
+std::optional<std::string> PowerSource(const SystemFiles& files);
+
 v1::Host DescribeHost(const SystemFiles& files, const std::string& agent,
                       const std::map<std::string, std::string>& labels);
 

@@ -37,8 +37,11 @@ std::string NoKernels(const Gpu& gpu) {
 
 std::string MissingRunner(const std::string& backend) {
   if (backend == "cuda")
-    return "this build of Ridgeline has no CUDA runner; run scripts/build-cuda";
-  if (backend == "vulkan") return "runner-ggml is not beside the agent; run scripts/build";
+    return "this build of Ridgeline has no CUDA runner; use this card through vulkan, or run "
+           "scripts/build-cuda in a checkout";
+  if (backend == "vulkan")
+    return "runner-ggml is not beside the agent; install ridgeline-agent-vulkan, or run "
+           "scripts/build in a checkout";
   return "there is no ROCm runner; use this card through vulkan, or build runner/ against a ROCm "
          "libtorch as docs/back-ends.md shows";
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "agent/devices/system_files.h"
-#include "agent/runners/runner_process.h"
+#include "agent/process/runner_process.h"
 
 // Asking runners what they can do. Each probe is a child process with a deadline, so a driver that
 // crashes or hangs costs one device and not the agent.

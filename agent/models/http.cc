@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdio>
@@ -23,6 +24,18 @@ absl::Status StatusOfResponse(long code, const std::string& url) {
   if (code == 401 || code == 403) return absl::PermissionDeniedError(message);
   if (code == 408 || code == 429 || code >= 500) return absl::UnavailableError(message);
   return absl::FailedPreconditionError(message);
+}
+
+// Nothing leaves libcurl its own, which an archive that was unpacked elsewhere does not have.
+std::optional<std::string> CaBundle() {
+  for (const char* variable : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (auto bundle = Env(variable)) return bundle;
+  }
+  for (const char* system : {"/etc/ssl/certs/ca-certificates.crt",
+                             "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+    if (access(system, R_OK) == 0) return system;
+  }
+  return std::nullopt;
 }
 
 class Transfer {
@@ -48,9 +61,7 @@ class Transfer {
       Set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
       Set(CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());
     }
-    for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
-      if (const auto bundle = Env(variable)) Set(CURLOPT_CAINFO, bundle->c_str());
-    }
+    if (const auto bundle = CaBundle()) Set(CURLOPT_CAINFO, bundle->c_str());
   }
 
   template <typename Value>

@@ -6,10 +6,10 @@
 
 #include "agent/devices/discovery.h"
 #include "agent/models/model_store.h"
+#include "agent/process/runner_process.h"
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/runners/host_lock.h"
 #include "agent/runners/lease_listener.h"
-#include "agent/runners/runner_process.h"
 
 namespace ridgeline {
 

@@ -6,8 +6,8 @@
 #include <stop_token>
 #include <vector>
 
+#include "agent/process/runner_process.h"
 #include "agent/runners/lease_listener.h"
-#include "agent/runners/runner_process.h"
 #include "agent/telemetry/telemetry.h"
 #include "common/clock.h"
 

@@ -71,11 +71,13 @@ class Agent {
       stamp_ = options_.driver_stamp();
       devices_ = options_.discover_devices();
       registered_ = false;
+      options_.manager.Ready();
       const std::vector<Lane> lanes = LanesOf(devices_, options_.parallel_gpus);
       std::vector<std::jthread> threads;
       threads.reserve(lanes.size());
       for (const Lane& lane : lanes) threads.emplace_back([&] { RunLane(lane); });
     }
+    options_.manager.Stopping();
     v1::SignOffRequest request;
     *request.mutable_agent() = options_.identity;
     Call(stub_, &Stub::SignOff, request, {.timeout = kFarewell}).IgnoreError();
@@ -89,6 +91,7 @@ class Agent {
     LeaseExecutor executor(models, lane.use);
     Dealings dealings;
     while (!stop_.stop_requested()) {
+      options_.manager.StillAlive();
       if (options_.driver_stamp() != stamp_) {
         LogInfo("a driver has changed, so the devices are probed again");
         break;
@@ -141,6 +144,7 @@ class Agent {
     RETURN_IF_ERROR(Call(stub_, &Stub::Register, request, {.stop = stop_}).status());
     LogInfo("registered as ", Field{"agent", options_.identity.name()}, " with ",
             Field{"server", options_.server});
+    options_.manager.Status("registered with " + options_.server);
     registered_ = true;
     return absl::OkStatus();
   }
@@ -176,8 +180,9 @@ class Agent {
             Counted(lease.attempts_size(), "case"), " of ",
             Field{"model", SubjectOf(lease.setup())}, " on ",
             Field{"device_id", lease.device_id()});
-    LeaseKeeper keeper(
-        {stub_, courier_, options_.identity, device.device, options_.describe_host, stop_}, lease);
+    LeaseKeeper keeper({stub_, courier_, options_.manager, options_.identity, device.device,
+                        options_.describe_host, stop_},
+                       lease);
     // Or the lease is handed back, so that no result carries the name of a replaced driver.
     if (options_.driver_stamp() == stamp_ && !lease.attempts().empty())
       executor.Execute(lease, device, keeper, keeper.stop_work());
@@ -197,6 +202,7 @@ class Agent {
     } else if (failing && !was_failing_) {
       LogWarning("the coordinator at ", Field{"server", options_.server}, " is unavailable (",
                  status.message(), "); ", RemedyForSilence(status), ". The agent keeps trying");
+      options_.manager.Status("waiting for the coordinator at " + options_.server);
     }
     was_failing_ = failing;
     if (!status.ok()) registered_ = false;

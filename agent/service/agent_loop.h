@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "agent/runners/lease_executor.h"
+#include "common/service_manager.h"
 #include "common/token.h"
 #include "ridgeline/v1/agent.pb.h"
 
@@ -25,6 +26,8 @@ struct AgentOptions {
   bool parallel_gpus = false;
   // Return after this long with no sweep running or waiting for this agent.
   std::optional<absl::Duration> exit_when_idle;
+  // Hears that the agent is ready once it has probed its devices, with or without a coordinator.
+  ServiceManager manager;
 
   std::function<v1::Host()> describe_host;
   std::function<std::vector<LocalDevice>()> discover_devices;

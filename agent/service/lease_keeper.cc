@@ -42,6 +42,7 @@ void LeaseKeeper::Report(const v1::Attempt& attempt, v1::Result result) {
 }
 
 void LeaseKeeper::Renew(std::stop_token stop) {
+  context_.manager.StillAlive();  // A runner that hangs meets its own deadline.
   std::unique_lock lock(mutex_);
   const v1::RenewLeaseRequest renewal = renewal_;
   lock.unlock();

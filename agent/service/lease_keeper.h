@@ -7,6 +7,7 @@
 
 #include "agent/runners/lease_listener.h"
 #include "agent/service/courier.h"
+#include "common/service_manager.h"
 #include "ridgeline/v1/agent.grpc.pb.h"
 
 namespace ridgeline {
@@ -16,8 +17,9 @@ namespace ridgeline {
 class LeaseKeeper : public LeaseListener {
  public:
   struct Context {
-    v1::AgentService::Stub& stub;  // Both must outlive the keeper.
+    v1::AgentService::Stub& stub;  // These three must outlive the keeper.
     Courier& courier;
+    const ServiceManager& manager;
     v1::AgentIdentity agent;
     v1::Device device;
     std::function<v1::Host()> describe_host;

@@ -9,6 +9,7 @@
 
 #include "agent/devices/cgroup.h"
 #include "agent/devices/cpu.h"
+#include "agent/devices/host.h"
 
 namespace ridgeline {
 namespace {
@@ -63,16 +64,6 @@ HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus, pid
     }
   }
   return reading;
-}
-
-std::optional<std::string> PowerSource(const SystemFiles& files) {
-  std::optional<std::string> source;
-  for (const std::string& supply : files.List("/sys/class/power_supply")) {
-    if (files.Text(supply + "/scope") == "Device") continue;  // A mouse's battery, say.
-    if (files.Text(supply + "/status") == "Discharging") return "battery";
-    source = "mains";
-  }
-  return source;
 }
 
 }  // namespace ridgeline

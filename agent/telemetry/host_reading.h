@@ -27,7 +27,4 @@ struct HostReading {
 
 HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus, pid_t runner);
 
-// "battery" or "mains". Nothing on a machine that reports no power supply, as most servers do.
-std::optional<std::string> PowerSource(const SystemFiles& files);
-
 }  // namespace ridgeline

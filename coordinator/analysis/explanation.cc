@@ -6,6 +6,7 @@
 #include "common/conversions.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "coordinator/analysis/comparison.h"
 #include "coordinator/analysis/row_text.h"
 
 namespace ridgeline {

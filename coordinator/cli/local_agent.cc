@@ -30,6 +30,11 @@ absl::StatusOr<std::filesystem::path> MakePrivateFolder() {
 
 absl::StatusOr<std::unique_ptr<LocalAgent>> LocalAgent::Start(
     const std::string& database, const std::filesystem::path& model_dir, std::stop_token stop) {
+  if (access((ProgramDirectory() / "agent").c_str(), X_OK) != 0) {
+    return absl::FailedPreconditionError(
+        "no agent is installed in " + ProgramDirectory().string() +
+        "; install a package that has one, or give --server HOST:PORT");
+  }
   std::unique_ptr<LocalAgent> local(new LocalAgent);
   ASSIGN_OR_RETURN(local->private_folder_, MakePrivateFolder());
   const std::string address = "unix:" + (local->private_folder_ / "socket").string();

@@ -1,6 +1,7 @@
 #include "common/channel.h"
 #include "common/paths.h"
 #include "coordinator/cli/command_set.h"
+#include "coordinator/cli/version_text.h"
 
 namespace ridgeline {
 namespace {
@@ -17,7 +18,8 @@ void FillInDefaults(Endpoint& endpoint) {
 int Main(int argc, char** argv) {
   CommandSet set;
   const std::array flags = {DeclareFleetCommands(set), DeclareResultCommands(set)};
-  if (const std::optional<int> exit = ParseCommandLine(set.app, argc, argv)) return *exit;
+  if (const std::optional<int> exit = ParseCommandLine(set.app, argc, argv, LibraryAndEngineLines))
+    return *exit;
   FillInDefaults(set.endpoint);
   SilenceGrpc();
   const CLI::App* chosen = &set.app;

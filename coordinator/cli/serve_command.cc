@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/interrupt.h"
 #include "common/log.h"
+#include "common/service_manager.h"
 #include "common/status.h"
 #include "coordinator/cli/commands.h"
 #include "coordinator/cli/dashboard.h"
@@ -28,7 +29,9 @@ std::string WithPort(const std::string& address, int port) {
 }  // namespace
 
 absl::Status Serve(Server::Options options) {
+  const ServiceManager manager;
   options.pages = DashboardRoutes;
+  options.on_tick = [manager] { manager.StillAlive(); };
   RETURN_IF_ERROR(ParseHostPort(options.listen).status());
   const std::stop_token interrupted = CatchInterrupts();
   std::signal(SIGPIPE, SIG_IGN);
@@ -42,8 +45,11 @@ absl::Status Serve(Server::Options options) {
   }
   LogInfo("listening on ", Field{"address", WithPort(options.listen, server->port())},
           " with the database ", Field{"database", options.database});
+  manager.Status("listening on " + WithPort(options.listen, server->port()));
+  manager.Ready();
   while (SystemClock().Sleep(absl::Hours(1), interrupted)) {
   }
+  manager.Stopping();
   LogInfo("stopping");
   return absl::OkStatus();
 }

@@ -117,8 +117,11 @@ class GrpcServer : public Server {
           "; stop the program that has that port, or choose another with --listen");
     }
     if (schedules)
-      ticker_ = std::jthread([this](std::stop_token stop) {
-        while (SystemClock().Sleep(absl::Seconds(1), stop)) Tick();
+      ticker_ = std::jthread([this, on_tick = options.on_tick](std::stop_token stop) {
+        while (SystemClock().Sleep(absl::Seconds(1), stop)) {
+          Tick();
+          on_tick();
+        }
       });
     return options.http.empty() ? absl::OkStatus() : ServeHttp(options);
   }

@@ -33,6 +33,8 @@ class Server {
     // No call will change anything, so the file need not be searched for damage first.
     bool only_reads = false;
     SchedulingOptions scheduling;
+    // Called about once a second, unless the thread that commits is stuck.
+    std::function<void()> on_tick = [] {};
   };
 
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options);

@@ -18,8 +18,9 @@ at::Tensor HostTensor(std::span<const Token> tokens) {
 
 template <typename T>
 std::vector<T> ToVector(const at::Tensor& tensor) {
-  const at::Tensor host = tensor.to(at::kCPU, c10::CppTypeToScalarType<T>::value).contiguous();
-  return {host.data_ptr<T>(), host.data_ptr<T>() + host.numel()};
+  std::vector<T> values(tensor.numel());
+  at::from_blob(values.data(), tensor.sizes(), c10::CppTypeToScalarType<T>::value).copy_(tensor);
+  return values;
 }
 
 class TorchBatch : public Batch {

@@ -4,6 +4,13 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 
+# conda's compilers and scripts break under a path with a space. .env is then a link to elsewhere.
+environments=$root/.env
+if [[ $root == *[[:space:]]* ]]; then
+  environments=${XDG_CACHE_HOME:-$HOME/.cache}
+  environments+=/ridgeline/environments/$(sha256sum <<<"$root" | head -c 12)
+fi
+
 readonly micromamba_release=2.3.3-0
 readonly micromamba_sha256=9496f94a8b78c536573c93d946ec9bba74bd9ff79ee55aaa4b546e30db8f511b
 
@@ -38,7 +45,7 @@ create_environment() {
   local tool
   tool=$(type -P micromamba || type -P mamba || type -P conda || true)
   if [[ -z $tool ]]; then
-    tool=$root/.env/micromamba
+    tool=$environments/micromamba
     [[ -x $tool ]] || download_micromamba "$tool"
   fi
   if [[ $tool == */micromamba ]]; then
@@ -48,13 +55,20 @@ create_environment() {
   fi
 }
 
+make_environments_folder() {
+  [[ $environments != *[[:space:]]* ]] ||
+    die "$environments has a space, which compilers cannot work under; set XDG_CACHE_HOME"
+  mkdir -p "$environments"
+  [[ $root/.env -ef $environments ]] || { rm -rf "$root/.env" && ln -s "$environments" "$root/.env"; }
+}
+
 # ensure_environment NAME FILE: makes .env/NAME match FILE. An environment holds absolute paths, so
 # a checkout that has moved gets a new one too.
 ensure_environment() {
-  local prefix=$root/.env/$1 file=$root/$2 wanted
+  local prefix=$environments/$1 file=$root/$2 wanted
   [[ $(uname -sm) == "Linux x86_64" ]] || die "Ridgeline needs Linux on x86-64; this is $(uname -sm)"
   wanted=$({ echo "$prefix" && cat "$file"; } | sha256sum)
-  mkdir -p "$root/.env"
+  make_environments_folder
   (
     flock 9
     [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$wanted" ]] && exit 0
@@ -62,12 +76,12 @@ ensure_environment() {
     rm -rf "$prefix"
     create_environment "$prefix" "$file" </dev/null || die "cannot install $2; see the message above"
     echo "$wanted" >"$prefix/.installed"
-  ) 9>"$root/.env/$1.lock" >&2
+  ) 9>"$prefix.lock" >&2
 }
 
 # use_environment NAME: puts its tools first on PATH.
 use_environment() {
-  export PATH=$root/.env/$1/bin:$PATH
+  export PATH=$environments/$1/bin:$PATH
   # Settings meant for another toolchain would mix its libraries with these.
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_LIBRARY_PATH
   unset PKG_CONFIG_PATH PYTHONPATH PYTHONHOME

@@ -1,5 +1,7 @@
 #include "agent/telemetry/telemetry.h"
 
+#include "agent/devices/host.h"
+
 #include <absl/strings/str_cat.h>
 #include <gmock/gmock.h>
 

@@ -13,7 +13,8 @@ at::Tensor Random(at::IntArrayRef sizes) {
 }
 
 double RelativeError(const at::Tensor& actual, const at::Tensor& expected) {
-  return ((actual.to(at::kFloat) - expected).norm() / expected.norm()).item<double>();
+  return (actual.to(at::kFloat).sub(expected).norm().item<double>() /
+          expected.norm().item<double>());
 }
 
 TEST(CpuKernelsTest, ProductsMatchTheStockOneAtEveryRowCountAndEpilogue) {

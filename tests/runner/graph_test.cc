@@ -179,6 +179,7 @@ class CountingAllocator : public c10::Allocator {
     total_bytes += bytes;
     return real_->allocate(bytes);
   }
+  c10::DeleterFnPtr raw_deleter() const override { return real_->raw_deleter(); }
   void copy_data(void* to, const void* from, size_t bytes) const override {
     real_->copy_data(to, from, bytes);
   }

@@ -1,4 +1,4 @@
-#include "agent/runners/runner_process.h"
+#include "agent/process/runner_process.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
