@@ -40,7 +40,9 @@ def forget_environment(file: Path) -> None:
     content = file.read_bytes()
     if old in content:
         strings = re.compile(re.escape(old) + b"[^\0]*")
-        file.write_bytes(strings.sub(lambda s: s[0].replace(old, HOME).ljust(len(s[0]), b"\0"), content))
+        file.write_bytes(
+            strings.sub(lambda s: s[0].replace(old, HOME).ljust(len(s[0]), b"\0"), content)
+        )
 
 
 def copy_libraries(names: set[str], folder: Path) -> set[Path]:

@@ -17,7 +17,7 @@ import openvino
 import torch
 import torch._inductor.config
 import transformers
-from onnxscript.rewriter.ort_fusions import optimize_for_ort
+from onnxruntime.transformers.optimizer import optimize_model
 
 from harness import oracle
 from harness.models import VOCAB, Checkpoint
@@ -52,11 +52,13 @@ def export_onnx(module: Any, plain: Path, fused: Path) -> None:
             input_names=["tokens"],
             output_names=["logits"],
             dynamic_shapes=({0: "batch", 1: "length"},),
+            opset_version=23,  # The first with attention as one operator.
             verbose=False,
         )
         program.save(plain, external_data=True)
-        program.model, _ = optimize_for_ort(program.model)
-        program.save(fused, external_data=True)
+        config = module.model.config
+        optimized = optimize_model(str(plain), "gpt2", config.n_head, config.n_embd, opt_level=0)
+        optimized.save_model_to_file(str(fused), use_external_data_format=True)
 
 
 def on_torch(module: Any) -> Engine:
@@ -97,9 +99,11 @@ def on_onnx_runtime(file: Path, threads: int) -> Engine:
     return prepare
 
 
-def on_openvino(file: Path, threads: int, each_shape: bool) -> Engine:
+def on_openvino(module: Any, threads: int, each_shape: bool) -> Engine:
     core = openvino.Core()
-    model = core.read_model(file)
+    with redirect_stdout(sys.stderr):
+        example = torch.zeros(2, 16, dtype=torch.long)
+        model = openvino.convert_model(module, example_input=example, input=[[-1, -1]])
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",  # It would take bf16 where the CPU has that.
         "PERFORMANCE_HINT": "LATENCY",
@@ -135,7 +139,7 @@ def peers_of(
             "as exported": on_onnx_runtime(plain, threads),
             "with transformer fusions": on_onnx_runtime(fused, threads),
         },
-        "OpenVINO": {shapes: on_openvino(plain, threads, each_shape)},
+        "OpenVINO": {shapes: on_openvino(module, threads, each_shape)},
         "torch.compile": {shapes: compiled(module, each_shape)},
         "Transformers": {"eager": on_torch(module)},
     }

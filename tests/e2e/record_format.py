@@ -6,7 +6,7 @@ After adding a migration: .env/build/bin/pytest tests/e2e/record_format.py
 import json
 import shutil
 
-from conftest import wait_until
+from conftest import ENDLESS, wait_until
 from test_recovery import SLOW, spooled
 from test_stored_formats import FORMATS, contents
 
@@ -19,7 +19,7 @@ def test_record(ridgeline):
     agent = ridgeline.agent("a", "--label", "rack=1")
     submit(name="profiled", phases=["forward", "decode"], new_tokens=2, batch_sizes=1, profile=True)
     submit(name="mixed", precisions=["int8", "tf32"], batch_sizes=1)
-    submit(name="missing", models="nobody/nothing", batch_sizes=1, status=1)
+    submit(name="endless", measure=ENDLESS, timeout_seconds=1, batch_sizes=1, status=1)
     (ridgeline.folder / "matmul.yaml").write_text("{workload: matmul, measure: {runs: 6}}")
     ridgeline.rows("submit", "matmul.yaml")
     ridgeline.run("coordinator", "token", "create", "--role", "agent", "--agent", "a")

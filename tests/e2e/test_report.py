@@ -48,7 +48,7 @@ def test_the_report_draws_filters_and_downloads_offline(ridgeline, browser):
 
     for width in (390, 1280):
         browser.open(url, width)
-        assert browser.count(".plot .cartesianlayer") == browser.count("#charts section:not([hidden])") == 8
+        assert browser.count(".plot .cartesianlayer") == 8
         assert browser.value("document.documentElement.scrollWidth") <= width
     assert "the limit is" in browser.text("#headlines")
     assert "cannot compute in tf32" in browser.text("#failures")

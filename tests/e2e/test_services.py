@@ -77,7 +77,9 @@ def test_the_agent_feeds_the_watchdog_while_it_waits_and_while_it_works(ridgelin
 @pytest.mark.parametrize("program", ["coordinator", "agent"])
 def test_the_version_has_the_commit_and_the_engines(ridgeline, program):
     first, *rest = ridgeline.run(program, "--version").stdout.splitlines()
-    assert re.fullmatch(rf"{program} \d+\.\d+\.\d+ \(commit ([0-9a-f]{{12,}}(-dirty)?|unknown)\)", first)
+    assert re.fullmatch(
+        rf"{program} \d+\.\d+\.\d+ \(commit ([0-9a-f]{{12,}}(-dirty)?|unknown)\)", first
+    )
     engines = dict(line.split(": ", 1) for line in rest if ": " in line)
     (cpu,) = (row for row in ridgeline.rows("devices", program="agent") if row["backend"] == "cpu")
     assert engines["cpu"] == cpu["engine_version"]

@@ -9,20 +9,22 @@ import pytest
 from conftest import DATA, wait_until
 
 FORMATS = DATA / "formats"
+# Those of docs/results.md. A migration that reshapes one must give its old rows here.
+TABLES = ["results", "samples", "sweeps", "snapshots", "ceilings", "conditions", "operators"]
+
+
+def readable(row):
+    return {key: cell.hex() if isinstance(cell, bytes) else cell for key, cell in dict(row).items()}
 
 
 def contents(ridgeline):
     """All that a user can get out of the embedded database."""
-    ridgeline.run("coordinator", "export", "--output", "export.jsonl")
     ridgeline.run("coordinator", "trace", "--sweep", "profiled", "--output", "trace.json")
     with closing(sqlite3.connect(ridgeline.database)) as connection:
         connection.row_factory = sqlite3.Row
-        view = list(map(dict, connection.execute("SELECT * FROM results ORDER BY result_id")))
-    exported = (ridgeline.folder / "export.jsonl").read_text().splitlines()
-    return {
-        "view": view,
+        tables = {name: connection.execute(f"SELECT * FROM {name}").fetchall() for name in TABLES}
+    return {name: list(map(readable, rows)) for name, rows in tables.items()} | {
         "query": ridgeline.rows("query"),
-        "export": list(map(json.loads, exported[1:])),  # The first line tells of the program.
         "trace": json.loads((ridgeline.folder / "trace.json").read_text()),
         "tokens": ridgeline.rows("token", "list"),
     }
@@ -50,7 +52,9 @@ def test_a_recorded_format_opens_whole(ridgeline, folder):
     ridgeline.serve()
     ridgeline.agent("a", "--state-dir", state)
     wait_until(lambda: not list(state.glob("spool/*")))
-    assert cut_to(ridgeline.rows("query", "--sweep", "spooled", "--raw-samples"), spooled) == spooled
+    assert (
+        cut_to(ridgeline.rows("query", "--sweep", "spooled", "--raw-samples"), spooled) == spooled
+    )
 
 
 def test_the_current_format_is_recorded(ridgeline):

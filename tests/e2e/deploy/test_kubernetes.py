@@ -91,7 +91,9 @@ def test_their_arguments_run_a_sweep(ridgeline):
     wait_until(lambda: "listening" in server.log.read_text())
     ports = {port["name"]: port["containerPort"] for port in coordinator["ports"]}
     for probe in ("startupProbe", "livenessProbe"):
-        socket.create_connection(("127.0.0.1", ports[coordinator[probe]["tcpSocket"]["port"]])).close()
+        socket.create_connection(
+            ("127.0.0.1", ports[coordinator[probe]["tcpSocket"]["port"]])
+        ).close()
     get = coordinator["readinessProbe"]["httpGet"]
     url = f"{get['scheme'].lower()}://127.0.0.1:{ports[get['port']]}{get['path']}"
     as_kubelet = ssl._create_unverified_context()

@@ -26,7 +26,9 @@ def as_nobody(home, *command):
     env = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
     env |= {"HOME": str(home), "PATH": "/usr/local/bin:/usr/bin:/bin"}
     folders = [ROOT, (ROOT / ".env").resolve()]
-    return run("unshare", "--mount", "sh", "-c", hidden, *folders, *NOBODY, *command, env=env, cwd=home)
+    return run(
+        "unshare", "--mount", "sh", "-c", hidden, *folders, *NOBODY, *command, env=env, cwd=home
+    )
 
 
 def check_quick_example(home, coordinator, examples):

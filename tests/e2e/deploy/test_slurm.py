@@ -35,7 +35,9 @@ def slurm(ridgeline):
     require(["munged", "slurmctld", "slurmd", "sbatch"], "slurmctld slurmd slurm-client munge")
     require_own_network()
     folder, host = ridgeline.folder, socket.gethostname().split(".")[0]
-    (folder / "slurm.conf").write_text(SETTINGS.format(host=host, folder=folder, cpus=os.cpu_count()))
+    (folder / "slurm.conf").write_text(
+        SETTINGS.format(host=host, folder=folder, cpus=os.cpu_count())
+    )
     (folder / "munge.key").touch(0o600)
     (folder / "munge.key").write_bytes(os.urandom(64))
     env = ridgeline.env | {"SLURM_CONF": str(folder / "slurm.conf")}
