@@ -42,6 +42,7 @@ add_library(ridgeline_agent STATIC
   telemetry/nvml_sensor.cc
   telemetry/rapl.cc
   telemetry/telemetry.cc)
+compile_by_folder(ridgeline_agent)
 target_link_libraries(ridgeline_agent
   PUBLIC ridgeline_common
   PRIVATE CURL::libcurl ${CMAKE_DL_LIBS})

@@ -13,3 +13,16 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
 add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers)
 add_link_options(LINKER:--as-needed)
 include_directories("${CMAKE_CURRENT_LIST_DIR}/..")
+
+# Most of a file's build and lint time goes to headers that its neighbours include too. A name that
+# is private to a file must therefore be unique in its folder.
+option(RIDGELINE_UNITY "Compile the files of a folder as one" ON)
+function(compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${RIDGELINE_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources EXCLUDE REGEX "^[/$]") # Generated files and objects.
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP "in_${folder}")
+  endforeach()
+endfunction()

@@ -22,6 +22,7 @@ add_library(ridgeline_common STATIC
   text.cc
   token.cc
   version.cc)
+compile_by_folder(ridgeline_common)
 set_source_files_properties(version.cc PROPERTIES
   COMPILE_DEFINITIONS RIDGELINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ridgeline_common PUBLIC

@@ -9,6 +9,7 @@ add_library(ridgeline_sweep STATIC
   sweep/text_file.cc
   sweep/values.cc
   sweep/yaml_tree.cc)
+compile_by_folder(ridgeline_sweep)
 target_link_libraries(ridgeline_sweep PUBLIC ridgeline_common PRIVATE yaml-cpp::yaml-cpp)
 
 include(report/Assets.cmake)
@@ -85,6 +86,7 @@ add_library(ridgeline_coordinator STATIC
   service/server.cc
   service/streams.cc
   "${CMAKE_CURRENT_BINARY_DIR}/assets.cc")
+compile_by_folder(ridgeline_coordinator)
 set_source_files_properties(service/http_server.cc PROPERTIES
   COMPILE_DEFINITIONS CPPHTTPLIB_OPENSSL_SUPPORT COMPILE_OPTIONS -O1)
 target_include_directories(ridgeline_coordinator SYSTEM PRIVATE "${HTTPLIB_INCLUDE_DIR}")
@@ -93,6 +95,7 @@ target_link_libraries(ridgeline_coordinator
   PRIVATE gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::core)
 
 add_executable(coordinator cli/fleet_flags.cc cli/main.cc cli/result_flags.cc)
+compile_by_folder(coordinator)
 target_compile_options(coordinator PRIVATE -O1)
 target_link_libraries(coordinator PRIVATE ridgeline_coordinator CLI11::CLI11)
 

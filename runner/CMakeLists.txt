@@ -18,6 +18,7 @@ add_library(ridgeline_gpt2 STATIC
   gpt2/tokenizer.cc
   gpt2/weights.cc)
 set_source_files_properties(gpt2/reference.cc PROPERTIES COMPILE_OPTIONS -O3)
+compile_by_folder(ridgeline_gpt2)
 target_link_libraries(ridgeline_gpt2 PRIVATE nlohmann_json::nlohmann_json PkgConfig::PCRE2)
 
 add_library(ridgeline_measure STATIC
@@ -39,6 +40,7 @@ add_library(ridgeline_measure STATIC
   measure/runner.cc
   measure/statistics.cc
   measure/stopping_rule.cc)
+compile_by_folder(ridgeline_measure)
 target_link_libraries(ridgeline_measure PUBLIC ridgeline_gpt2 PRIVATE nlohmann_json::nlohmann_json)
 
 # Built alone, runner/ needs only the libtorch that it is pointed to.

@@ -18,6 +18,7 @@ add_library(ridgeline_storage STATIC
   sweeps.cc
   tokens.cc
   user_sql.cc)
+compile_by_folder(ridgeline_storage)
 target_link_libraries(ridgeline_storage
   PUBLIC ridgeline_proto absl::statusor absl::strings
   PRIVATE PkgConfig::SQLITE)

@@ -3,7 +3,7 @@
 namespace ridgeline::storage {
 namespace {
 
-const std::string kSelect =
+const std::string kSelectCrashes =
     "SELECT device_id, leases, last_lease_id, last_error, rest_from, rest_until FROM crashes";
 
 Crashes ReadCrashes(const Row& row) {
@@ -13,7 +13,7 @@ Crashes ReadCrashes(const Row& row) {
 }  // namespace
 
 Crashes CrashesOf(Database& db, const std::string& device_id) {
-  return db.First(kSelect + " WHERE device_id = ?", {device_id}, ReadCrashes)
+  return db.First(kSelectCrashes + " WHERE device_id = ?", {device_id}, ReadCrashes)
       .value_or(Crashes{device_id});
 }
 
@@ -34,7 +34,7 @@ void ForgetCrashesInSweep(Database& db, int64_t sweep_id) {
 }
 
 std::vector<Crashes> Rests(Database& db, const std::string& now) {
-  std::vector<Crashes> all = db.All(kSelect, {}, ReadCrashes);
+  std::vector<Crashes> all = db.All(kSelectCrashes, {}, ReadCrashes);
   std::erase_if(all, [&](const Crashes& crashes) { return !crashes.RestsAt(now); });
   return all;
 }

@@ -3,7 +3,7 @@
 namespace ridgeline::storage {
 namespace {
 
-const std::string kSelect = "SELECT id, role, agent, note, created_at, revoked_at FROM tokens";
+const std::string kSelectTokens = "SELECT id, role, agent, note, created_at, revoked_at FROM tokens";
 
 TokenRecord ReadToken(const Row& row) {
   return {row.Integer(0), row.Text(1), row.Text(2), row.Text(3), row.Text(4), row.Text(5)};
@@ -17,11 +17,11 @@ int64_t InsertToken(Database& db, const TokenRecord& token, const std::string& h
 }
 
 std::optional<TokenRecord> FindToken(Database& db, const std::string& hash) {
-  return db.First(kSelect + " WHERE hash = ?", {hash}, ReadToken);
+  return db.First(kSelectTokens + " WHERE hash = ?", {hash}, ReadToken);
 }
 
 std::vector<TokenRecord> AllTokens(Database& db) {
-  return db.All(kSelect + " ORDER BY id", {}, ReadToken);
+  return db.All(kSelectTokens + " ORDER BY id", {}, ReadToken);
 }
 
 bool RevokeToken(Database& db, int64_t id, const std::string& now) {

@@ -8,6 +8,7 @@ add_compile_definitions(RIDGELINE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 function(add_test_program name library)
   add_executable(${name} ${ARGN})
+  compile_by_folder(${name})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   target_link_libraries(${name} PRIVATE ${library} GTest::gmock GTest::gtest_main
     nlohmann_json::nlohmann_json)

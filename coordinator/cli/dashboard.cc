@@ -17,14 +17,14 @@ namespace ridgeline {
 namespace {
 
 using Json = nlohmann::json;
-using Text = absl::StatusOr<std::string>;
+using Body = absl::StatusOr<std::string>;
 
 // Reuses an answer for four times as long as it took, so that open pages cannot keep a large
 // coordinator busy.
-std::function<Text()> Throttled(const std::function<Text()>& make) {
+std::function<Body()> Throttled(const std::function<Body()>& make) {
   struct Cache {
     std::mutex mutex;
-    Text text;
+    Body text;
     absl::Duration fresh_until;
   };
   return [make, cache = std::make_shared<Cache>()] {
@@ -45,7 +45,7 @@ std::string EditionOf(const v1::GetStatusResponse& status) {
   return Sha256(counts);
 }
 
-Text LiveData(Connection& connection) {
+Body LiveData(Connection& connection) {
   constexpr int kRecentSweeps = 8;
   ASSIGN_OR_RETURN(const v1::GetStatusResponse status, connection.GetStatus(""));
   ASSIGN_OR_RETURN(const v1::ListAgentsResponse fleet, connection.ListAgents());
@@ -76,7 +76,7 @@ Text LiveData(Connection& connection) {
   return live.dump();
 }
 
-Text ResultsData(Connection& connection) {
+Body ResultsData(Connection& connection) {
   ASSIGN_OR_RETURN(const v1::GetStatusResponse status, connection.GetStatus(""));
   ASSIGN_OR_RETURN(
       const std::string report,
@@ -87,7 +87,7 @@ Text ResultsData(Connection& connection) {
 }  // namespace
 
 std::vector<Route> DashboardRoutes(Server& server) {
-  return {{"/", "text/html; charset=utf-8", []() -> Text { return ReportPage("null"); }},
+  return {{"/", "text/html; charset=utf-8", []() -> Body { return ReportPage("null"); }},
           {"/live.json", "application/json",
            Throttled([&server] { return LiveData(*Connection::To(server)); })},
           {"/results.json", "application/json",

@@ -21,7 +21,7 @@ constexpr double kRenewalsPerSecond = 200;
 // A failed transaction can leave a lease live that memory has dropped.
 constexpr absl::Duration kAdoptEvery = absl::Seconds(10);
 
-bool Names(const v1::AcquireLeaseRequest& request, const std::string& device_id) {
+bool AsksFor(const v1::AcquireLeaseRequest& request, const std::string& device_id) {
   return request.device_ids().empty() || std::ranges::count(request.device_ids(), device_id) > 0;
 }
 
@@ -102,7 +102,7 @@ v1::Lease LeaseScheduler::Grant(Database& db, const v1::AcquireLeaseRequest& req
 
 void LeaseScheduler::EndForgotten(Database& db, const v1::AcquireLeaseRequest& request) {
   for (const storage::LeaseRecord& lease : storage::LiveLeasesOf(db, request.agent().name())) {
-    if (Oversees(lease) && Names(request, lease.device_id) && !Answers(lease, request))
+    if (Oversees(lease) && AsksFor(request, lease.device_id) && !Answers(lease, request))
       Expire(db, lease);
   }
 }
@@ -113,13 +113,13 @@ v1::AcquireLeaseResponse LeaseScheduler::Offer(Database& db,
   v1::AcquireLeaseResponse response;
   response.set_work_pending(true);
   for (const storage::LeaseRecord& lease : storage::LiveLeasesOf(db, agent)) {
-    if (!Oversees(lease) || !Names(request, lease.device_id)) continue;
+    if (!Oversees(lease) || !AsksFor(request, lease.device_id)) continue;
     if (Answers(lease, request)) *response.mutable_lease() = Describe(db, lease);
     return response;
   }
   const std::string now = FormatUtc(clock_.Now());
   const auto may_work = [&](const std::string& id) {
-    return Names(request, id) && !storage::CrashesOf(db, id).RestsAt(now);
+    return AsksFor(request, id) && !storage::CrashesOf(db, id).RestsAt(now);
   };
   if (const auto offer = storage::NextOffer(db, agent, options_.embedded, may_work)) {
     *response.mutable_lease() = Grant(db, request, *offer);

@@ -29,6 +29,7 @@ add_library(ridgeline_ggml STATIC
 add_dependencies(ridgeline_ggml ridgeline_shaders)
 target_include_directories(ridgeline_ggml PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(ridgeline_ggml SYSTEM PUBLIC "${GGML_HEADERS}")
+compile_by_folder(ridgeline_ggml)
 target_link_libraries(ridgeline_ggml
   PUBLIC ridgeline_measure "${GGML_BASE}"
   PRIVATE "${GGML_VULKAN}" Vulkan::Vulkan)

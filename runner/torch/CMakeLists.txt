@@ -38,6 +38,8 @@ if(RIDGELINE_ONEDNN)
   add_simd_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
 endif()
 
+compile_by_folder(ridgeline_torch)
+
 add_executable(runner-torch main.cc)
 target_link_libraries(runner-torch PRIVATE ridgeline_torch)
 

@@ -9,7 +9,7 @@ const Roofs kUnit = {1, 1, 1};
 
 Cost Of(std::vector<OperatorCost> operators) { return {std::move(operators)}; }
 
-Cost Small(const Case& c) { return CostOf(FindNamedModel("gpt2")->shape, Precision::kFp32, c); }
+Cost CostOnSmall(const Case& c) { return CostOf(FindNamedModel("gpt2")->shape, Precision::kFp32, c); }
 
 TEST(RooflineTest, SumsEachOperatorsLargestFloor) {
   const Floors floors = FloorsOf(
@@ -46,8 +46,8 @@ TEST(RooflineTest, BlamesSoftwareUnderHalfTheRoof) {
 }
 
 TEST(RooflineTest, FollowsTheCeilingsAndNotThePhase) {
-  const Cost decode = Small({Phase::kDecode, 128, 1, 32});
-  const Cost forward = Small({Phase::kForward, 256, 8});
+  const Cost decode = CostOnSmall({Phase::kDecode, 128, 1, 32});
+  const Cost forward = CostOnSmall({Phase::kForward, 256, 8});
   EXPECT_EQ(Judge(decode, {4e11, 5e10, 1e-6}, 1).roof, "memory");
   EXPECT_EQ(Judge(decode, {1e9, 5e10, 1e-6}, 1).roof, "compute");
   EXPECT_EQ(Judge(decode, {1e15, 1e13, 1e-5}, 1).roof, "overhead");

@@ -13,7 +13,7 @@
 namespace ridgeline {
 namespace {
 
-struct Product {
+struct ProbedProduct {
   int64_t rows;
   int64_t in;
   int64_t out;
@@ -29,7 +29,7 @@ void AddProductProbes(Precision wanted, std::vector<Probe>& probes) {
   // What oneDNN lacks is computed in fp32, so its fp32 kernels show what the CPU could do.
   const Precision in_onednn = OneDnnMultiplies(wanted) ? wanted : Precision::kFp32;
   const int64_t scale = std::max(1, omp_get_max_threads() / 2);
-  const auto add = [&](CpuProducts products, const Product& product, bool with_stock = false) {
+  const auto add = [&](CpuProducts products, const ProbedProduct& product, bool with_stock = false) {
     const Precision precision = products == CpuProducts::kOneDnn ? in_onednn : wanted;
     const at::ScalarType type = ActivationType(precision);
     const std::shared_ptr<Operators> tuned = TunedCpuOperators(precision, products);
