@@ -38,12 +38,15 @@ def check_outputs(
         raw = runner.logits(work("forward", len(tokens), 1), tokens)
         logits[precision] = np.frombuffer(raw, np.float32).reshape(-1, VOCAB)
     for precision, llama in llamas.items():
-        theirs = llama.last_logits(tokenizer.decode(tokens[:40]))
-        error = oracle.logit_error(theirs, logits["fp32"][39])
-        if not error < TOLERANCES[precision]:
-            sys.exit(f"llama.cpp in {precision} computes other logits: relative error {error}")
         ours = oracle.logit_error(logits[precision][39], logits["fp32"][39])
-        print(f"{precision} logits beside fp32's: Ridgeline {ours:.1e}, llama.cpp {error:.1e}")
+        line = f"{precision} logits beside fp32's: Ridgeline {ours:.1e}"
+        for build in llama.builds:
+            theirs = llama.last_logits(tokenizer.decode(tokens[:40]), build)
+            error = oracle.logit_error(theirs, logits["fp32"][39])
+            if not error < TOLERANCES[precision]:
+                sys.exit(f"llama.cpp in {precision} computes other logits: relative error {error}")
+            line += f", llama.cpp {build} {error:.1e}"
+        print(line)
     fp32, int8 = (perplexity(logits[precision], tokens) for precision in PRECISIONS)
     change = f"{int8 / fp32 - 1:+.2%}"
     print(f"Perplexity of {len(tokens)} tokens: fp32 {fp32:.2f}, int8 {int8:.2f}, {change}")
@@ -74,9 +77,12 @@ def benchmark(checkpoint: Checkpoint, threads: int, rounds: int) -> None:
             contenders["ceilings"] = partial(runners[precision].ceilings, main_memory=True)
     figures = take_turns(contenders, rounds)
 
-    for name in (" ".join(map(str, case)) for case in cases):
+    for phase, length, precision in cases:
+        name = f"{phase} {length} {precision}"
         ratio = median_ratio(figures[f"llama {name}"], figures[name])
-        print(f"{name:17}{1000 * median(figures[name]):8.1f} ms   llama-bench takes {ratio:.2f}×")
+        build, flash_attention = llamas[precision].best[phase, length]
+        print(f"{name:17}{1000 * median(figures[name]):8.1f} ms", end="")
+        print(f"   llama-bench takes {ratio:.2f}× ({build}, -fa {flash_attention})")
     fp32, int8 = (figures[f"decode {CONTEXT} {precision}"] for precision in PRECISIONS)
     print(f"int8 decode is {median_ratio(fp32, int8):.2f} times as fast as fp32")
     rates = [checkpoint.fp32_decode_bytes(CONTEXT) / seconds for seconds in fp32]

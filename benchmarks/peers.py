@@ -17,6 +17,7 @@ from harness.programs import BATCHES, LENGTHS, Runner, describe, this_cpu, work
 from harness.turns import median_ratio, seconds_of, take_turns
 
 RANDOM = np.random.default_rng(0)
+COMPUTE_BOUND_TOKENS = 512  # Smaller cases are not held to the FLOP/s ceiling.
 
 
 def fastest_setting(name: str, settings: dict[str, engines.Engine]) -> engines.Engine:
@@ -44,8 +45,9 @@ def time_case(
     warmup, runs = (1, 3) if length * batch <= 32 else (0, 1)
     contenders: dict[str, Callable[[], float]] = {
         "Ridgeline": lambda: median(runner.latencies(case, warmup, runs)),
-        "ceiling": lambda: runner.ceilings()["compute"],
     }
+    if length * batch >= COMPUTE_BOUND_TOKENS:
+        contenders["ceiling"] = lambda: runner.ceilings()["compute"]
     for name, engine in peers.items():
         run = engine(tokens)
         # The check is also everyone's first, untimed run in this shape.
@@ -71,7 +73,9 @@ def benchmark(checkpoint: Checkpoint, threads: int, arguments: argparse.Namespac
         ours = figures["Ridgeline"]
         rates = [checkpoint.forward_flops(length, batch) / seconds for seconds in ours]
         line = f"{length:4} {batch:5} {1000 * median(ours):9.1f} ms"
-        line += f"{median_ratio(rates, figures['ceiling']):11.2f}"
+        line += (
+            f"{median_ratio(rates, figures['ceiling']):11.2f}" if "ceiling" in figures else 11 * " "
+        )
         for name in peers:
             ratios[name].append(median_ratio(figures[name], ours))
             line += f"{ratios[name][-1]:14.2f}"

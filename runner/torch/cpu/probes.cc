@@ -29,7 +29,8 @@ void AddProductProbes(Precision wanted, std::vector<Probe>& probes) {
   // What oneDNN lacks is computed in fp32, so its fp32 kernels show what the CPU could do.
   const Precision in_onednn = OneDnnMultiplies(wanted) ? wanted : Precision::kFp32;
   const int64_t scale = std::max(1, omp_get_max_threads() / 2);
-  const auto add = [&](CpuProducts products, const ProbedProduct& product, bool with_stock = false) {
+  const auto add = [&](CpuProducts products, const ProbedProduct& product,
+                       bool with_stock = false) {
     const Precision precision = products == CpuProducts::kOneDnn ? in_onednn : wanted;
     const at::ScalarType type = ActivationType(precision);
     const std::shared_ptr<Operators> tuned = TunedCpuOperators(precision, products);
@@ -93,6 +94,7 @@ void AddReadProbes(const MemoryLevel& level, std::vector<Probe>& probes) {
   add(4, false);
   add(8, false);
   add(1, true);
+  add(4, true);
 }
 
 }  // namespace

@@ -41,6 +41,16 @@ constexpr int64_t TileVectors(int64_t rows) {
   return rows * 8 <= kMostSums && kPanelVectors >= 8 ? 8 : rows * 4 <= kMostSums ? 4 : 2;
 }
 
+// Intel's cores draw a tenth more from four pages at once. Called for each four lines of a block of
+// four pages, this fetches the whole next block, a line of each page at a time.
+void FetchAcrossPages(const char* position) {
+  constexpr int64_t kPage = 4096;
+  const auto offset = static_cast<int64_t>(reinterpret_cast<uintptr_t>(position) % (4 * kPage));
+  const char* const first = position - offset + 4 * kPage + offset / 4;
+#pragma GCC unroll 4
+  for (int64_t page = 0; page < 4; ++page) __builtin_prefetch(first + page * kPage);
+}
+
 // One tile of rows uses each weight once, so it takes them straight from memory.
 template <Packing kPacking, typename T, int64_t kRows>
 void StreamTile(const char* group, const T* x, int64_t in, float* sums) {
@@ -49,6 +59,7 @@ void StreamTile(const char* group, const T* x, int64_t in, float* sums) {
   constexpr int64_t kStep = kBytesOfGroup<kPacking> / kGroupDepth / kPasses;
   constexpr int64_t kLines = kStep < kCacheLine ? 1 : kStep / kCacheLine;
   constexpr int64_t kBytesAhead = 2304;
+  const bool across_pages = kLines == 4 && __builtin_cpu_is("intel");
   for (int64_t first = 0; first < in; first += kGroupDepth, group += kBytesOfGroup<kPacking>) {
     const int64_t depth = Least(kGroupDepth, in - first);
     float factors[kRows][kGroupDepth];
@@ -58,8 +69,13 @@ void StreamTile(const char* group, const T* x, int64_t in, float* sums) {
       Floats tile[kRows * kVectors] = {};
 #pragma GCC unroll 2
       for (int64_t k = 0; k < depth; ++k, ahead += kStep) {
+        if (across_pages) {
+          FetchAcrossPages(ahead - kBytesAhead);
+        } else {
 #pragma GCC unroll 4
-        for (int64_t line = 0; line < kLines; ++line) __builtin_prefetch(ahead + line * kCacheLine);
+          for (int64_t line = 0; line < kLines; ++line)
+            __builtin_prefetch(ahead + line * kCacheLine);
+        }
 #pragma GCC unroll 24
         for (int64_t i = 0; i < kRows * kVectors; ++i) {
           tile[i] += factors[i / kVectors][k] *
