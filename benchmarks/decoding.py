@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -66,7 +67,7 @@ def benchmark(checkpoint: Checkpoint, threads: int, rounds: int) -> None:
 
     cases = [("prefill", 32, "fp32"), ("prefill", 256, "fp32")]
     cases += [("decode", CONTEXT, precision) for precision in PRECISIONS]
-    contenders = {}
+    contenders: dict[str, Callable[[], Any]] = {}
     for phase, length, precision in cases:
         name = f"{phase} {length} {precision}"
         contenders[f"llama {name}"] = partial(

@@ -3,7 +3,8 @@
 namespace ridgeline::storage {
 namespace {
 
-const std::string kSelectTokens = "SELECT id, role, agent, note, created_at, revoked_at FROM tokens";
+const std::string kSelectTokens =
+    "SELECT id, role, agent, note, created_at, revoked_at FROM tokens";
 
 TokenRecord ReadToken(const Row& row) {
   return {row.Integer(0), row.Text(1), row.Text(2), row.Text(3), row.Text(4), row.Text(5)};

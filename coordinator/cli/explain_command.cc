@@ -86,7 +86,7 @@ std::string Text(const Experiment& experiment) {
                     ThreeDigits(outcome.value), outcome.note,
                     Shortened(Printable(outcome.row.Text("flags")), 18)});
   }
-  const std::string text = Bullets(experiment.Heading(), experiment.findings);
+  std::string text = Bullets(experiment.Heading(), experiment.findings);
   if (rows.empty()) return text;
   return text + "\n" +
          AlignedTable({"case", std::string(experiment.x_unit), std::string(experiment.value_unit),

@@ -4,7 +4,7 @@
 # configure_sanitized NAME FLAGS [CMAKE OPTION…]: sets `build` to build/NAME, which has no engine.
 configure_sanitized() {
   local prefix=${environments:?}/build
-  build=$root/build/$1
+  build=${root:?}/build/$1
   export CCACHE_BASEDIR=$root
   configure_once "$prefix" "$root" "$build" \
     -DCMAKE_CXX_COMPILER_LAUNCHER="$prefix/bin/ccache" \

@@ -45,7 +45,8 @@ class MatmulTest : public ::testing::Test {
   }
 
   FakeMultiplier device_;
-  Operands ones_{std::vector<float>(kMatmulSize * kMatmulSize, 1), ones_.left};
+  Operands ones_{std::vector<float>(kMatmulSize * kMatmulSize, 1),
+                 std::vector<float>(kMatmulSize* kMatmulSize, 1)};
 };
 
 TEST_F(MatmulTest, GrowsTheSliceUntilTheDeviceIsFull) {

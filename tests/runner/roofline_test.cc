@@ -9,7 +9,9 @@ const Roofs kUnit = {1, 1, 1};
 
 Cost Of(std::vector<OperatorCost> operators) { return {std::move(operators)}; }
 
-Cost CostOnSmall(const Case& c) { return CostOf(FindNamedModel("gpt2")->shape, Precision::kFp32, c); }
+Cost CostOnSmall(const Case& c) {
+  return CostOf(FindNamedModel("gpt2")->shape, Precision::kFp32, c);
+}
 
 TEST(RooflineTest, SumsEachOperatorsLargestFloor) {
   const Floors floors = FloorsOf(

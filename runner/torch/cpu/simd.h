@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include <cstdint>
+#include <utility>
 
 #include "runner/torch/cpu/kernels.h"
 
@@ -143,30 +144,27 @@ static inline int64_t RoundUp(int64_t value, int64_t step) {
   return (value + step - 1) / step * step;
 }
 
+// The lanes of `a` and `b` by turns, from `kFirst` on.
+template <int64_t kFirst, size_t... kLane>
+[[gnu::always_inline]] static inline Floats Woven(Floats a, Floats b,
+                                                  std::index_sequence<kLane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * kLanes)...);
+}
+
 // Swaps rows and columns, by as many perfect shuffles as an index has bits.
 [[gnu::always_inline]] static inline void Transpose(Floats (&rows)[kLanes]) {
-#if defined(__AVX512F__)
-#define RIDGELINE_WOVEN(n)                                                                     \
-  n, n + 16, n + 1, n + 17, n + 2, n + 18, n + 3, n + 19, n + 4, n + 20, n + 5, n + 21, n + 6, \
-      n + 22, n + 7, n + 23
-#elif defined(__AVX2__)
-#define RIDGELINE_WOVEN(n) n, n + 8, n + 1, n + 9, n + 2, n + 10, n + 3, n + 11
-#else
-#define RIDGELINE_WOVEN(n) n, n + 4, n + 1, n + 5
-#endif
+  constexpr std::make_index_sequence<kLanes> kEachLane;
 #pragma GCC unroll 4
   for (int64_t bit = 1; bit < kLanes; bit *= 2) {
     Floats woven[kLanes];
 #pragma GCC unroll 8
     for (int64_t i = 0; i < kLanes / 2; ++i) {
-      woven[2 * i] = __builtin_shufflevector(rows[i], rows[i + kLanes / 2], RIDGELINE_WOVEN(0));
-      woven[2 * i + 1] =
-          __builtin_shufflevector(rows[i], rows[i + kLanes / 2], RIDGELINE_WOVEN(kLanes / 2));
+      woven[2 * i] = Woven<0>(rows[i], rows[i + kLanes / 2], kEachLane);
+      woven[2 * i + 1] = Woven<kLanes / 2>(rows[i], rows[i + kLanes / 2], kEachLane);
     }
 #pragma GCC unroll 16
     for (int64_t i = 0; i < kLanes; ++i) rows[i] = woven[i];
   }
-#undef RIDGELINE_WOVEN
 }
 
 static inline Floats Splat(float value) { return value - Floats{}; }
