@@ -24,6 +24,12 @@ bool OneDnnProducts::IsAvailable() const {
   }
 }
 
+bool OneDnnProducts::IsEmulated() const {
+  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
+  return type_ == Type::bf16 &&
+         (isa == dnnl::cpu_isa::avx512_core || isa == dnnl::cpu_isa::avx512_core_vnni);
+}
+
 Description OneDnnProducts::Rows(int64_t rows, int64_t width) const {
   return {{rows, width}, type_, Tag::ab};
 }

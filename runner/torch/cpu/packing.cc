@@ -20,6 +20,14 @@ void WriteAs(const Group& group, void* into) {
   for (const auto& row : group) next = std::ranges::copy(row, next).out;
 }
 
+void WritePairs(const Group& group, void* into) {
+  auto* const pairs = static_cast<at::BFloat16*>(into);
+  for (int64_t k = 0; k < kGroupDepth; ++k) {
+    for (int64_t column = 0; column < kPanelWidth; ++column)
+      pairs[2 * (k / 2 * kPanelWidth + column) + k % 2] = group[k][column];
+  }
+}
+
 // Each output's weights are scaled so that the largest is ±127.
 void WriteQuantized(const Group& group, void* into) {
   auto* const scales = static_cast<at::Half*>(into);
@@ -47,9 +55,10 @@ at::Tensor Pack(const at::Tensor& weight, Packing packing) {
   const int64_t group_bytes = kGroupBytes[static_cast<int>(packing)];
   const at::Tensor packed = AllocateResident({panels, groups * group_bytes}, at::kByte);
   auto* const data = packed.data_ptr<uint8_t>();
-  const auto write = packing == Packing::kInt8   ? WriteQuantized
-                     : packing == Packing::kFp16 ? WriteAs<at::Half>
-                                                 : WriteAs<float>;
+  const auto write = packing == Packing::kInt8        ? WriteQuantized
+                     : packing == Packing::kFp16      ? WriteAs<at::Half>
+                     : packing == Packing::kBf16Pairs ? WritePairs
+                                                      : WriteAs<float>;
 #pragma omp parallel for schedule(static)
   for (int64_t index = 0; index < panels * groups; ++index) {
     const int64_t first_in = index % groups * kGroupDepth;

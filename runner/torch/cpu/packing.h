@@ -7,7 +7,6 @@
 namespace ridgeline::cpu {
 
 // Lays an fp32 matrix of [in, out], possibly transposed, out as panels: [panels, bytes of one].
-// `packing` is any but kBf16Pairs, which oneDNN makes.
 at::Tensor Pack(const at::Tensor& weight, Packing packing);
 
 }  // namespace ridgeline::cpu

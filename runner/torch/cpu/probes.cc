@@ -27,7 +27,7 @@ at::Tensor RandomMatrix(int64_t rows, int64_t columns, at::ScalarType type) {
 // Which shape is fastest depends on the CPU, and so does whose kernel is.
 void AddProductProbes(Precision wanted, std::vector<Probe>& probes) {
   // What oneDNN lacks is computed in fp32, so its fp32 kernels show what the CPU could do.
-  const Precision in_onednn = OneDnnMultiplies(wanted) ? wanted : Precision::kFp32;
+  const Precision in_onednn = OneDnnMultipliesNatively(wanted) ? wanted : Precision::kFp32;
   const int64_t scale = std::max(1, omp_get_max_threads() / 2);
   const auto add = [&](CpuProducts products, const ProbedProduct& product,
                        bool with_stock = false) {

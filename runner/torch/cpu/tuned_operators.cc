@@ -13,7 +13,8 @@ namespace {
 // Nothing where oneDNN packs the weights.
 std::optional<cpu::Packing> OwnPacking(Precision precision, CpuProducts products) {
   if (precision == Precision::kInt8) return cpu::Packing::kInt8;
-  if (precision == Precision::kFp16 && !OneDnnMultiplies(precision)) return cpu::Packing::kFp16;
+  if (precision != Precision::kFp32 && !OneDnnMultipliesNatively(precision))
+    return precision == Precision::kFp16 ? cpu::Packing::kFp16 : cpu::Packing::kBf16Pairs;
   const bool in_panels =
       products == CpuProducts::kPanels || (products == CpuProducts::kFastest && cpu::HasAvx2());
   if (precision == Precision::kFp32 && in_panels) return cpu::Packing::kFp32;
@@ -132,6 +133,10 @@ std::unique_ptr<Operators> TunedCpuOperators(Precision precision, CpuProducts pr
 
 bool OneDnnMultiplies(Precision precision) {
   return precision != Precision::kInt8 && OneDnnProducts(ActivationType(precision)).IsAvailable();
+}
+
+bool OneDnnMultipliesNatively(Precision precision) {
+  return OneDnnMultiplies(precision) && !OneDnnProducts(ActivationType(precision)).IsEmulated();
 }
 
 std::vector<Precision> TunedCpuPrecisions() {

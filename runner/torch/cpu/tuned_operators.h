@@ -18,5 +18,7 @@ std::vector<Precision> TunedCpuPrecisions();
 
 // Whether oneDNN, and so stock libtorch, has a matrix kernel for it on this CPU.
 bool OneDnnMultiplies(Precision precision);
+// And whether that kernel has instructions for the type.
+bool OneDnnMultipliesNatively(Precision precision);
 
 }  // namespace ridgeline
