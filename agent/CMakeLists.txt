@@ -14,20 +14,25 @@ add_library(ridgeline_agent STATIC
   devices/discovery.cc
   devices/gpu_inventory.cc
   devices/host.cc
+  devices/memory_budget.cc
   devices/nvidia.cc
   devices/nvml.cc
   devices/remedies.cc
-  devices/runner_probes.cc
+  devices/runner_checks.cc
   devices/system_files.cc
   devices/visibility.cc
+  models/file_checksums.cc
   models/http.cc
   models/hub.cc
   models/hub_settings.cc
   models/model_store.cc
   process/runner_process.cc
   runners/ceiling_keeper.cc
+  runners/ending.cc
   runners/host_lock.cc
   runners/lease_executor.cc
+  runners/load_request.cc
+  runners/memory_levels.cc
   runners/roof_checker.cc
   runners/supervisor.cc
   service/agent_loop.cc
@@ -45,7 +50,7 @@ add_library(ridgeline_agent STATIC
 compile_by_folder(ridgeline_agent)
 target_link_libraries(ridgeline_agent
   PUBLIC ridgeline_common
-  PRIVATE CURL::libcurl ${CMAKE_DL_LIBS})
+  PRIVATE CURL::libcurl OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 add_executable(agent cli/main.cc)
 target_compile_options(agent PRIVATE -O1)

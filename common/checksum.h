@@ -1,21 +1,11 @@
 #pragma once
 
-#include <absl/status/statusor.h>
-
-#include <filesystem>
 #include <string>
 #include <string_view>
 
-// All checksums are in lower-case hexadecimal.
 namespace ridgeline {
 
+// In lower-case hexadecimal.
 std::string Sha256(std::string_view bytes);
-absl::StatusOr<std::string> Sha256OfFile(const std::filesystem::path& file);
-
-// The id that Git gives the file's content. The Hub uses it for small files.
-absl::StatusOr<std::string> GitBlobId(const std::filesystem::path& file);
-
-// Whether `text` is that many hexadecimal digits.
-bool IsHex(std::string_view text, size_t digits);
 
 }  // namespace ridgeline

@@ -3,9 +3,9 @@
 #include "ridgeline/v1/types.pb.h"
 #include "runner/gpt2/case.h"
 #include "runner/measure/ceilings.h"
-#include "runner/measure/matmul.h"
 #include "runner/measure/profile.h"
 #include "runner/measure/sampling.h"
+#include "runner/measure/workload.h"
 
 // Between wire messages and the types of the libraries under runner/, which know no Protobuf.
 namespace ridgeline {

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cerrno>
+#include <string_view>
 #include <utility>
 
 namespace ridgeline {
@@ -21,6 +23,16 @@ class Descriptor {
 
   int get() const { return fd_; }
   bool valid() const { return fd_ >= 0; }
+
+  // On failure, errno has the cause.
+  bool WriteAll(std::string_view bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t count = TEMP_FAILURE_RETRY(write(fd_, bytes.data(), bytes.size()));
+      if (count < 0) return false;
+      bytes.remove_prefix(count);
+    }
+    return true;
+  }
 
  private:
   int fd_;

@@ -17,6 +17,11 @@ std::map<std::string, std::string> Labels(const v1::Host& host) {
   return {host.labels().begin(), host.labels().end()};
 }
 
+// For programs: a JSON object, or NULL if there are none.
+Cell LabelsCell(const v1::Host& host) {
+  return host.labels().empty() ? Cell() : Cell(nlohmann::json(Labels(host)).dump());
+}
+
 Cell Fact(const google::protobuf::Map<std::string, std::string>& facts, const char* name) {
   const auto found = facts.find(name);
   return found == facts.end() ? Cell() : Cell(found->second);
@@ -57,10 +62,6 @@ std::vector<Cell> DeviceCells(const v1::Device& device, const v1::Host& host) {
 
 std::string LabelsText(const v1::Host& host) {
   return absl::StrJoin(Labels(host), " ", absl::PairFormatter("="));
-}
-
-Cell LabelsCell(const v1::Host& host) {
-  return host.labels().empty() ? Cell() : Cell(nlohmann::json(Labels(host)).dump());
 }
 
 }  // namespace ridgeline

@@ -14,7 +14,5 @@ std::vector<Cell> DeviceCells(const v1::Device& device, const v1::Host& host);
 
 // For people: "rack=a site=b".
 std::string LabelsText(const v1::Host& host);
-// For programs: a JSON object, or NULL if there are none.
-Cell LabelsCell(const v1::Host& host);
 
 }  // namespace ridgeline

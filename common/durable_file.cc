@@ -11,15 +11,6 @@
 namespace ridgeline {
 namespace {
 
-bool WriteAll(const Descriptor& file, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(write(file.get(), bytes.data(), bytes.size()));
-    if (count < 0) return false;
-    bytes.remove_prefix(count);
-  }
-  return true;
-}
-
 void SyncFolderOf(const std::filesystem::path& file) {
   const std::filesystem::path folder = file.has_parent_path() ? file.parent_path() : ".";
   const Descriptor opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -33,7 +24,7 @@ absl::Status WriteDurably(const std::filesystem::path& file, std::string_view by
   std::filesystem::create_directories(file.parent_path(), ignored);
   const std::string partial = file.string() + ".partial";
   const Descriptor out(open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-  absl::Status status = out.valid() && WriteAll(out, bytes)
+  absl::Status status = out.valid() && out.WriteAll(bytes)
                             ? RenameDurably(partial, file)
                             : absl::FailedPreconditionError("cannot write " + file.string() + ": " +
                                                             std::strerror(errno));

@@ -8,6 +8,12 @@
 namespace ridgeline {
 namespace {
 
+std::filesystem::path HomeDirectory() {
+  if (const auto home = Env("HOME")) return *home;
+  const passwd* user = getpwuid(getuid());
+  return user != nullptr ? user->pw_dir : "/";
+}
+
 std::filesystem::path XdgDirectory(const char* variable, const char* under_home) {
   const std::filesystem::path chosen = Env(variable).value_or("");
   return chosen.is_absolute() ? chosen : HomeDirectory() / under_home;
@@ -19,12 +25,6 @@ std::optional<std::string> Env(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;
-}
-
-std::filesystem::path HomeDirectory() {
-  if (const auto home = Env("HOME")) return *home;
-  const passwd* user = getpwuid(getuid());
-  return user != nullptr ? user->pw_dir : "/";
 }
 
 std::filesystem::path DataHome() { return XdgDirectory("XDG_DATA_HOME", ".local/share"); }

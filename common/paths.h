@@ -10,7 +10,6 @@ namespace ridgeline {
 std::optional<std::string> Env(const char* name);
 
 // The user's folders, by the XDG base directory specification.
-std::filesystem::path HomeDirectory();
 std::filesystem::path DataHome();
 std::filesystem::path StateHome();
 std::filesystem::path CacheHome();

@@ -6,9 +6,10 @@ find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
 add_library(ridgeline_sweep STATIC
   sweep/models.cc
   sweep/sweep_file.cc
-  sweep/text_file.cc
+  sweep/sweep_text.cc
   sweep/values.cc
-  sweep/yaml_tree.cc)
+  sweep/yaml_tree.cc
+  text/decoding.cc)
 compile_by_folder(ridgeline_sweep)
 target_link_libraries(ridgeline_sweep PUBLIC ridgeline_common PRIVATE yaml-cpp::yaml-cpp)
 
@@ -25,6 +26,7 @@ add_library(ridgeline_coordinator STATIC
   analysis/observations.cc
   analysis/prediction.cc
   analysis/result_cells.cc
+  analysis/result_check.cc
   analysis/result_source.cc
   analysis/row_text.cc
   analysis/scaling.cc
@@ -43,6 +45,7 @@ add_library(ridgeline_coordinator STATIC
   cli/dashboard.cc
   cli/exchange_commands.cc
   cli/explain_command.cc
+  cli/explanation_output.cc
   cli/filters.cc
   cli/local_agent.cc
   cli/output_file.cc
@@ -72,7 +75,6 @@ add_library(ridgeline_coordinator STATIC
   scheduling/jobs.cc
   scheduling/lease_scheduler.cc
   scheduling/overview.cc
-  scheduling/result_check.cc
   scheduling/sweep_scheduler.cc
   security/certificates.cc
   security/authenticator.cc

@@ -13,6 +13,7 @@ add_library(ridgeline_storage STATIC
   queue.cc
   result_query.cc
   results.cc
+  snapshots.cc
   sqlite.cc
   store.cc
   sweeps.cc

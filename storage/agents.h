@@ -46,7 +46,4 @@ std::optional<std::string> AgentOfDevice(Database& db, const std::string& device
 // As last registered. The device must be known.
 PlacedDevice GetDevice(Database& db, const std::string& device_id);
 
-// The id of the snapshot that equals this Device, Host or Ceilings, which is stored if it is new.
-int64_t SaveSnapshot(Database& db, const google::protobuf::Message& message);
-
 }  // namespace ridgeline::storage

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "storage/snapshots.h"
+
 namespace ridgeline::storage {
 namespace {
 

@@ -4,7 +4,7 @@
 
 #include "storage/agents.h"
 
-// Ceilings belong to a device with its driver and engine, a precision and a thread count.
+// Ceilings belong to a device with its driver, engine and release, a precision and a thread count.
 namespace ridgeline::storage {
 
 // Returns their id. Ceilings that are stored already keep theirs.

@@ -6,6 +6,7 @@
 
 #include "storage/ceilings.h"
 #include "storage/columns.h"
+#include "storage/snapshots.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline::storage {

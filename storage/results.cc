@@ -7,6 +7,7 @@
 
 #include "storage/ceilings.h"
 #include "storage/columns.h"
+#include "storage/snapshots.h"
 
 namespace ridgeline::storage {
 namespace {

@@ -129,9 +129,11 @@ absl::Status Store::ReadAlone(const Step& body) {
   });
 }
 
-absl::Status Store::CopyTo(const std::string& file) {
+absl::Status CopyDatabase(const std::string& path, const std::string& file) {
   return Caught([&] {
-    Database(path()).Execute("VACUUM INTO ?", {file});
+    Database db(path);
+    IsCurrent(db);  // Refuses what is not Ridgeline's to read.
+    db.Execute("VACUUM INTO ?", {file});
     return absl::OkStatus();
   });
 }

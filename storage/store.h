@@ -48,9 +48,6 @@ class Store {
   // A connection for `body` alone, which it may set up as it likes. It must not write.
   absl::Status ReadAlone(const std::function<absl::Status(Database&)>& body);
 
-  // Writes a snapshot to a file that is new or empty, while others go on writing.
-  absl::Status CopyTo(const std::string& file);
-
   const std::string& path() const { return db_.path(); }
 
  private:
@@ -83,5 +80,9 @@ class Store {
   std::mutex readers_mutex_;
   std::vector<std::unique_ptr<Database>> idle_readers_;
 };
+
+// Writes a snapshot to a file that is new or empty, while others go on writing. An older schema
+// stays as it is in both, so the release that wrote it can open the copy.
+absl::Status CopyDatabase(const std::string& path, const std::string& file);
 
 }  // namespace ridgeline::storage

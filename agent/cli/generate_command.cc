@@ -7,8 +7,10 @@
 
 #include "agent/cli/commands.h"
 #include "agent/devices/host.h"
+#include "agent/models/model_store.h"
+#include "agent/process/runner_process.h"
 #include "agent/runners/host_lock.h"
-#include "agent/runners/lease_executor.h"
+#include "agent/runners/load_request.h"
 #include "common/interrupt.h"
 #include "common/log.h"
 #include "common/model_names.h"
@@ -47,9 +49,7 @@ absl::StatusOr<protocol::Generated> RunModel(const GenerateOptions& options, std
 
   ProgressLine line;
   const Task task{stop, [&](const std::string& activity) { line.Show(std::nullopt, activity); }};
-  ModelStore models(
-      {.hub = HubSettingsFromEnvironment(), .model_dirs = {"."}, .allow_any_folder = true},
-      SystemClock());
+  ModelStore models(OptionsForOwnModels(), SystemClock());
   ASSIGN_OR_RETURN(const protocol::ModelSource model, models.Obtain(setup.model(), task));
   task.set_activity("waiting for another agent on this machine");
   ASSIGN_OR_RETURN(const HostLock host_lock, LockHost(stop));

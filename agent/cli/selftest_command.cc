@@ -8,6 +8,7 @@
 #include "agent/devices/datasheets.h"
 #include "agent/devices/host.h"
 #include "agent/runners/lease_executor.h"
+#include "agent/runners/roof_checker.h"
 #include "common/conversions.h"
 #include "common/interrupt.h"
 #include "common/log.h"
@@ -136,10 +137,8 @@ class DeviceTest {
       return;
     }
     const double latency_s = Summarize(SamplesOf(result)).median;
-    const Cost cost =
-        CostOf(FromProto(result.shape()), ParsePrecision(setup.precision()), FromProto(work));
-    const double fraction =
-        Judge(cost, RoofsFor(FromProto(result.ceilings()), cost), latency_s).roof_fraction;
+    const double fraction = RoofFractionOf(work, ParsePrecision(setup.precision()), result,
+                                           FromProto(result.ceilings()));
     row.insert(row.end(),
                {HumanLatency(latency_s), Percent(fraction),
                 result.has_peak_memory_bytes() ? HumanBytes(result.peak_memory_bytes()) : "",
@@ -198,9 +197,7 @@ absl::Status SelfTest(const SelfTestOptions& options) {
     return absl::OkStatus();
   }
 
-  ModelStore models(
-      {.hub = HubSettingsFromEnvironment(), .model_dirs = {"."}, .allow_any_folder = true},
-      SystemClock());
+  ModelStore models(OptionsForOwnModels(), SystemClock());
   LeaseExecutor executor(models);
   int64_t tested = 0;
   int64_t failures = 0;

@@ -1,7 +1,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "agent/cli/commands.h"
-#include "agent/devices/runner_probes.h"
+#include "agent/devices/runner_checks.h"
 #include "common/text.h"
 
 namespace ridgeline {

@@ -79,9 +79,7 @@ Gpu DescribeCard(const SystemFiles& files, const std::string& folder) {
       serial && serial->find_first_not_of('0') != std::string::npos) {
     gpu.uuid = "GPU-" + *serial;
   }
-  for (const std::string& node : files.List(folder + "/drm", "renderD")) {
-    gpu.render_node = "/dev/dri" + node.substr(node.rfind('/'));
-  }
+  gpu.render_node = RenderNodeOf(files, folder);
   gpu.memory_bytes = files.Integer(folder + "/mem_info_vram_total").value_or(0);
   if (const auto shared = files.Integer(folder + "/mem_info_gtt_total"); apu && shared) {
     gpu.facts["memory_reserved"] = HumanBytes(gpu.memory_bytes);

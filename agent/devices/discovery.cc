@@ -8,7 +8,7 @@
 #include "agent/devices/cpu.h"
 #include "agent/devices/gpu_inventory.h"
 #include "agent/devices/remedies.h"
-#include "agent/devices/runner_probes.h"
+#include "agent/devices/runner_checks.h"
 #include "agent/devices/visibility.h"
 #include "common/checksum.h"
 #include "common/log.h"
@@ -68,7 +68,7 @@ class Discovery {
   std::vector<LocalDevice> Run() {
     AskRunners();
     AddCpu();
-    std::vector<Gpu> gpus = ListGpus(files_, options_.nvml_library, options_.probe_timeout);
+    std::vector<Gpu> gpus = ListGpus(files_, options_.nvml_library, options_.check_timeout);
     AddGpusThatOnlyRunnersSee(gpus);
     for (const Gpu& gpu : gpus) {
       const bool has_instances =
@@ -82,7 +82,7 @@ class Discovery {
  private:
   void AskRunners() {
     for (const fs::path& program : FindRunners(options_.runner_folders)) {
-      const auto backends = DescribeRunner({program}, options_.probe_timeout);
+      const auto backends = DescribeRunner({program}, options_.check_timeout);
       if (!backends.ok()) {
         broken_runners_[program] = ValidUtf8(
             absl::StrCat(program.string(), " does not work: ", backends.status().message()));
@@ -171,7 +171,7 @@ class Discovery {
     if (backend != "cuda" || gpu.uuid.empty()) return served;
     served.runner.environment["CUDA_VISIBLE_DEVICES"] = gpu.uuid;
     if (gpu.parent_uuid.empty()) return served;
-    const auto alone = DescribeRunner(served.runner, options_.probe_timeout);
+    const auto alone = DescribeRunner(served.runner, options_.check_timeout);
     served.backend = alone.ok() && !alone->empty()
                          ? alone->front()
                          : Backend{.problem = ValidUtf8(alone.status().message())};
@@ -208,17 +208,17 @@ class Discovery {
 
     if (const auto* offered = served ? OfferFor(gpu, served->backend) : nullptr) {
       Attach(*served, *offered, local);
-      return Probe(local);
+      return Check(local);
     }
     const std::optional<std::string> broken = served ? std::nullopt : BrokenRunnerFor(backend);
     local.device.set_unusable(
         broken && gpu.problem.empty()
-            ? WhyProbeFailed(gpu, backend, *broken)
+            ? WhyCheckFailed(gpu, backend, *broken)
             : WhyNotOffered(files_, gpu, backend,
                             served ? std::optional(served->backend.problem) : std::nullopt));
   }
 
-  void Probe(LocalDevice& local) const {
+  void Check(LocalDevice& local) const {
     const v1::Device& device = local.device;
     // A new driver or engine gets a new marker, and so another try.
     const std::string marker =
@@ -226,10 +226,10 @@ class Discovery {
             .substr(0, 16);
     const absl::Status status =
         CheckDevice(local.runner, {.backend = device.backend(), .device = local.key},
-                    options_.probe_timeout, options_.marker_folder / marker, files_);
+                    options_.check_timeout, options_.marker_folder / marker, files_);
     if (status.ok()) return;
     local.device.set_unusable(
-        WhyProbeFailed(*local.gpu, device.backend(), ValidUtf8(status.message().substr(0, 1000))));
+        WhyCheckFailed(*local.gpu, device.backend(), ValidUtf8(status.message().substr(0, 1000))));
   }
 
   const SystemFiles& files_;

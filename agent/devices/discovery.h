@@ -30,7 +30,7 @@ struct DiscoveryOptions {
   std::vector<std::filesystem::path> runner_folders;
   std::filesystem::path marker_folder;
   std::string nvml_library = kNvmlLibrary;
-  absl::Duration probe_timeout = absl::Minutes(1);
+  absl::Duration check_timeout = absl::Minutes(1);
 };
 
 // With this user's and this installation's folders.

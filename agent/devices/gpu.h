@@ -4,6 +4,8 @@
 #include <map>
 #include <string>
 
+#include "agent/devices/system_files.h"
+
 namespace ridgeline {
 
 // A card, or a MIG instance of one, as the system sees it. What is unknown is empty or 0.
@@ -23,5 +25,11 @@ struct Gpu {
   int64_t cache_bytes = 0;
   std::map<std::string, std::string> facts;
 };
+
+// Such as "/dev/dri/renderD128". Empty if the card has none.
+inline std::string RenderNodeOf(const SystemFiles& files, const std::string& sysfs_folder) {
+  const auto nodes = files.List(sysfs_folder + "/drm", "renderD");
+  return nodes.empty() ? "" : "/dev/dri" + nodes.back().substr(nodes.back().rfind('/'));
+}
 
 }  // namespace ridgeline

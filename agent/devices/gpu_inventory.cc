@@ -28,9 +28,7 @@ std::optional<Gpu> DescribeBareCard(const SystemFiles& files, const std::string&
     return std::nullopt;
   }
   gpu.facts["pci_device"] = files.Text(folder + "/device").value_or("");
-  for (const std::string& node : files.List(folder + "/drm", "renderD")) {
-    gpu.render_node = "/dev/dri" + node.substr(node.rfind('/'));
-  }
+  gpu.render_node = RenderNodeOf(files, folder);
   const std::string driver = files.LinkName(folder + "/driver");
   if (gpu.vendor == "nvidia") {
     // The kernel's half of the driver still knows the card, so its id survives a broken upgrade.

@@ -22,7 +22,7 @@ std::string ArchitectureOf(const Gpu& gpu) {
   return found == gpu.facts.end() ? "this architecture" : found->second;
 }
 
-// Newer architectures get the benefit of the doubt, and their probe decides.
+// Newer architectures get the benefit of the doubt, and their check decides.
 bool RocmLacks(const Gpu& gpu) {
   static const std::set<std::string> lacking = {
       "gfx801",  "gfx802",  "gfx803",  "gfx902",  "gfx909",  "gfx90c",  "gfx1010", "gfx1011",
@@ -72,7 +72,7 @@ std::string WhyNotOffered(const SystemFiles& files, const Gpu& gpu, const std::s
       "; update the driver, or build the runner for an older one");
 }
 
-std::string WhyProbeFailed(const Gpu& gpu, const std::string& backend, const std::string& failure) {
+std::string WhyCheckFailed(const Gpu& gpu, const std::string& backend, const std::string& failure) {
   const bool no_kernels = failure.find("invalid device function") != std::string::npos ||
                           failure.find("no kernel image") != std::string::npos;
   if (backend == "rocm" && (no_kernels || RocmLacks(gpu))) return NoKernels(gpu);

@@ -13,7 +13,7 @@ namespace ridgeline {
 std::string WhyNotOffered(const SystemFiles& files, const Gpu& gpu, const std::string& backend,
                           const std::optional<std::string>& runner_problem);
 
-// The same, for one that it offers and that then failed its probe with `failure`.
-std::string WhyProbeFailed(const Gpu& gpu, const std::string& backend, const std::string& failure);
+// The same, for one that it offers and that then failed its check with `failure`.
+std::string WhyCheckFailed(const Gpu& gpu, const std::string& backend, const std::string& failure);
 
 }  // namespace ridgeline

@@ -1,5 +1,6 @@
 #include "agent/models/hub.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
@@ -7,7 +8,8 @@
 #include <fstream>
 
 #include "agent/devices/system_files.h"
-#include "common/checksum.h"
+#include "agent/models/file_checksums.h"
+#include "common/durable_file.h"
 #include "common/file_lock.h"
 #include "common/log.h"
 #include "common/status.h"
@@ -38,7 +40,8 @@ HubRepository::HubRepository(const HubSettings& settings, const std::string& id,
       clock_(clock),
       task_(task),
       root_(settings.cache / ("models--" + absl::StrReplaceAll(id, {{"/", "--"}}))) {
-  const std::string cached = SystemFiles().Text(root_ / "refs/main").value_or("");
+  const std::string cached(
+      absl::StripAsciiWhitespace(ReadWholeFile(root_ / "refs/main").value_or("")));
   if (IsHex(cached, kGitIdDigits)) commit_ = cached;
 }
 

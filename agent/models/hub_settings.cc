@@ -3,7 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
 
-#include "agent/devices/system_files.h"
+#include "common/durable_file.h"
 #include "common/paths.h"
 
 namespace ridgeline {
@@ -12,8 +12,7 @@ HubSettings HubSettingsFromEnvironment() {
   const std::filesystem::path home =
       ExpandHome(Env("HF_HOME").value_or(CacheHome() / "huggingface"));
   const std::string endpoint = Env("HF_ENDPOINT").value_or("https://huggingface.co");
-  const std::string token =
-      Env("HF_TOKEN").value_or(SystemFiles().Text(home / "token").value_or(""));
+  const std::string token = Env("HF_TOKEN").value_or(ReadWholeFile(home / "token").value_or(""));
   const std::string offline = absl::AsciiStrToLower(Env("HF_HUB_OFFLINE").value_or(""));
   return {
       .endpoint = std::string(absl::StripSuffix(endpoint, "/")),

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "agent/models/file_checksums.h"
 #include "common/checksum.h"
 #include "common/conversions.h"
 #include "common/model_names.h"

@@ -22,6 +22,11 @@ struct ModelStoreOptions {
   bool allow_any_folder = false;
 };
 
+// For a model that is named on the agent's own command line.
+inline ModelStoreOptions OptionsForOwnModels() {
+  return {.hub = HubSettingsFromEnvironment(), .model_dirs = {"."}, .allow_any_folder = true};
+}
+
 // Turns a sweep's model into something that a runner can load. Not thread-safe.
 class ModelStore {
  public:

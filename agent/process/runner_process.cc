@@ -84,12 +84,7 @@ absl::StatusOr<std::unique_ptr<RunnerProcess>> RunnerProcess::Start(const Runner
 }
 
 void RunnerProcess::Send(const protocol::Request& request) {
-  const std::string line = protocol::Encode(request);
-  for (std::string_view rest = line; !rest.empty();) {
-    const ssize_t count = TEMP_FAILURE_RETRY(write(requests_.get(), rest.data(), rest.size()));
-    if (count < 0) return;
-    rest.remove_prefix(count);
-  }
+  requests_.WriteAll(protocol::Encode(request));
 }
 
 void RunnerProcess::ReadErrors() {

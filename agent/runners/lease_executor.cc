@@ -1,16 +1,17 @@
 #include "agent/runners/lease_executor.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
-#include "agent/devices/cgroup.h"
+#include "agent/devices/memory_budget.h"
+#include "agent/runners/ending.h"
+#include "agent/runners/load_request.h"
+#include "agent/runners/memory_levels.h"
 #include "agent/runners/roof_checker.h"
 #include "agent/runners/supervisor.h"
 #include "agent/telemetry/device_telemetry.h"
 #include "common/conversions.h"
 #include "common/log.h"
 #include "common/memory_needed.h"
-#include "common/paths.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -23,41 +24,6 @@ absl::Duration SetUpTimeout(const v1::Method& method) {
 }
 
 }  // namespace
-
-std::string SubjectOf(const v1::Setup& setup) {
-  return IsMatmul(setup) ? setup.workload() : setup.model().name();
-}
-
-absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup) {
-  if (!device.unusable().empty()) return absl::FailedPreconditionError(device.unusable());
-  if (!setup.workload().empty() && !IsMatmul(setup)) {
-    return absl::UnimplementedError("this agent has no workload '" + setup.workload() +
-                                    "'; upgrade it");
-  }
-  if (std::ranges::count(device.precisions(), setup.precision()) == 0) {
-    return absl::UnimplementedError(absl::StrCat(device.device_id(), " cannot compute in ",
-                                                 setup.precision(), "; it has ",
-                                                 absl::StrJoin(device.precisions(), ", ")));
-  }
-  if (setup.threads() > device.usable_cores()) {
-    return absl::UnimplementedError(absl::StrCat(
-        "threads (", setup.threads(), ") exceeds the agent's ",
-        Counted(device.usable_cores(), "usable core"), "; lower it, or give the agent more cores"));
-  }
-  return absl::OkStatus();
-}
-
-protocol::Load LoadRequest(const protocol::ModelSource& model, const v1::Setup& setup,
-                           const LocalDevice& local) {
-  return {model,
-          {.backend = local.device.backend(),
-           .precision = ParsePrecision(setup.precision()),
-           .kernels = IsMatmul(setup) ? Kernels::kTuned : ParseKernels(setup.kernels()),
-           .threads = setup.threads(),
-           .device = local.key},
-          CacheHome() / "ridgeline/reference-logits",
-          IsMatmul(setup) ? kMatmulWorkload : kGpt2Workload};
-}
 
 void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
                             LeaseListener& listener, std::stop_token stop) {
@@ -144,30 +110,20 @@ absl::Status LeaseExecutor::MeasureModel(Execution& execution) {
   return absl::OkStatus();
 }
 
-// An integrated GPU has what is free on the host, and whatever the firmware reserves for it.
-std::optional<int64_t> LeaseExecutor::FreeMemory(const LocalDevice& local) const {
-  const std::optional<int64_t> on_host = AvailableMemoryBytes(files_);
-  if (!local.gpu || local.gpu->memory_bytes == 0) return local.gpu ? std::nullopt : on_host;
-  if (local.gpu->kind == "discrete-gpu" || !on_host) return local.gpu->memory_bytes;
-  const auto reserved = files_.Integer(local.gpu->sysfs_folder + "/mem_info_vram_total");
-  return std::min(local.gpu->memory_bytes, *on_host + reserved.value_or(0));
-}
-
-std::optional<int64_t> LeaseExecutor::MemoryForRunner(const LocalDevice& local) const {
-  const std::optional<int64_t> free = FreeMemory(local);
-  if (!free || !runner_ || local.gpu) return free;
-  const std::string status = absl::StrCat("/proc/", runner_->pid(), "/status");
-  return *free + 1024 * (files_.IntegerField(status, "RssAnon").value_or(0) +
-                         files_.IntegerField(status, "RssShmem").value_or(0));
-}
-
-void LeaseExecutor::SkipWhatCannotFit(Execution& execution) const {
-  const std::optional<int64_t> available = MemoryForRunner(execution.device);
+void LeaseExecutor::SkipWhatCannotFit(Execution& execution) {
   const Shape& shape = execution.load.model.shape;
   const Setup& setup = execution.load.setup;
+  std::optional<int64_t> available = runner_
+                                         ? MemoryForRunner(files_, execution.device, runner_->pid())
+                                         : MemoryBudget(files_, execution.device);
   std::erase_if(execution.pending, [&](const v1::Attempt& attempt) {
     const Case c = FromProto(attempt.work());
     const double needed = MemoryNeededOn(setup.backend, shape, setup.precision, setup.kernels, c);
+    // What the runner holds on an integrated GPU shows only once it has ended.
+    if (available && needed > *available && runner_) {
+      Rest();
+      available = MemoryBudget(files_, execution.device);
+    }
     // A case that passes the context is wrong on any machine, and the runner says so.
     if (!available || needed <= *available || ContextOverflow(c, shape)) return false;
     execution.listener.Report(
@@ -183,16 +139,17 @@ void LeaseExecutor::SkipWhatCannotFit(Execution& execution) const {
 CeilingKeeper LeaseExecutor::NewCeilingKeeper(const Execution& execution) {
   const LocalDevice& local = execution.device;
   const auto levels = [this, &local, threads = execution.load.setup.threads] {
-    return threads > 0
-               ? LevelsToProbe(CacheLevels(files_, AllowedCpus()), threads, FreeMemory(local))
-               : GpuLevelsToProbe(local.gpu ? local.gpu->cache_bytes : 0, FreeMemory(local));
+    return threads > 0 ? LevelsToProbe(CacheLevels(files_, AllowedCpus()), threads,
+                                       MemoryBudget(files_, local))
+                       : GpuLevelsToProbe(local.gpu ? local.gpu->cache_bytes : 0,
+                                          MemoryBudget(files_, local));
   };
   const auto run_probes = [=, this,
                            &execution](int64_t passes) -> absl::StatusOr<CeilingKeeper::ProbeRun> {
     execution.task.set_activity("measuring the device's ceilings");
     protocol::Calibrate request{execution.load.setup, levels(), passes};
     // The model may have left no room to probe main memory again.
-    const std::optional<int64_t> spare = FreeMemory(execution.device);
+    const std::optional<int64_t> spare = MemoryBudget(files_, execution.device);
     if (spare && request.levels.back().probe_bytes > *spare) request.levels.pop_back();
     Telemetry telemetry = TelemetryFor(execution.device, files_, runner_->pid());
     auto probed = runner_->AskFor<protocol::Probed>(request, SetUpTimeout(execution.lease.method()),

@@ -13,16 +13,6 @@
 
 namespace ridgeline {
 
-// The name of the model, or of a workload that has none.
-std::string SubjectOf(const v1::Setup& setup);
-
-// Unimplemented, with the reason, if the device cannot run this setup as it is named.
-absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup);
-
-// The request that loads a setup's model on a device. Throws Error for words that it does not know.
-protocol::Load LoadRequest(const protocol::ModelSource& model, const v1::Setup& setup,
-                           const LocalDevice& local);
-
 // Does the work of leases, one at a time, and keeps its runner between those of one setup.
 class LeaseExecutor {
  public:
@@ -51,16 +41,13 @@ class LeaseExecutor {
   };
 
   absl::Status Run(Execution& execution);
-  void SkipWhatCannotFit(Execution& execution) const;
+  void SkipWhatCannotFit(Execution& execution);
   absl::Status Load(const Execution& execution);
   CeilingKeeper NewCeilingKeeper(const Execution& execution);
   absl::Status MeasureModel(Execution& execution);
   absl::Status MeasureMatmul(Execution& execution);
   // Returns whether the runner can be used again.
   bool MeasureCases(Execution& execution, LeaseListener& listener);
-  // Between requests: what the system has free, and what the runner would give up.
-  std::optional<int64_t> MemoryForRunner(const LocalDevice& local) const;
-  std::optional<int64_t> FreeMemory(const LocalDevice& local) const;
 
   ModelStore& models_;
   HostUse use_;

@@ -6,11 +6,15 @@
 
 namespace ridgeline {
 
+double RoofFractionOf(const v1::Work& work, Precision precision, const v1::Result& result,
+                      const Ceilings& ceilings) {
+  const Cost cost = CostOf(FromProto(result.shape()), precision, FromProto(work));
+  return Judge(cost, RoofsFor(ceilings, cost), Summarize(SamplesOf(result)).median).roof_fraction;
+}
+
 bool RoofChecker::BeatsRoof(const v1::Attempt& attempt, const v1::Result& result) const {
   if (result.status() != "ok" || result.samples().empty()) return false;
-  const Cost cost = CostOf(FromProto(result.shape()), precision_, FromProto(attempt.work()));
-  const double latency_s = Summarize(SamplesOf(result)).median;
-  return Judge(cost, RoofsFor(keeper_.ceilings(), cost), latency_s).roof_fraction >
+  return RoofFractionOf(attempt.work(), precision_, result, keeper_.ceilings()) >
          kImpossibleRoofFraction;
 }
 

@@ -9,6 +9,10 @@
 
 namespace ridgeline {
 
+// `result` has samples.
+double RoofFractionOf(const v1::Work& work, Precision precision, const v1::Result& result,
+                      const Ceilings& ceilings);
+
 // Passes a lease's results on with the ceilings that their verdicts are to use. A result that beats
 // its roof is held back, with all that follow it, so that the ceilings can be measured again first.
 class RoofChecker : public LeaseListener {

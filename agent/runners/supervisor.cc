@@ -4,21 +4,11 @@
 
 #include <algorithm>
 
+#include "agent/runners/ending.h"
 #include "common/conversions.h"
 #include "common/status.h"
-#include "common/text.h"
 
 namespace ridgeline {
-
-v1::Result EndedWith(v1::Result result, const absl::Status& outcome) {
-  result.set_status(outcome.ok()                        ? "ok"
-                    : absl::IsUnimplemented(outcome)    ? "skipped"
-                    : absl::IsDeadlineExceeded(outcome) ? "timeout"
-                                                        : "failed");
-  result.set_crashed(absl::IsAborted(outcome));
-  result.set_error(ValidUtf8(outcome.message().substr(0, 2000)));
-  return result;
-}
 
 Supervisor::Supervisor(const std::vector<v1::Attempt>& attempts, const v1::Result& base,
                        const Context& context)
@@ -77,6 +67,7 @@ absl::Status Supervisor::Handle(const protocol::Event& event) {
     EndTurn();
     ASSIGN_OR_RETURN(announced_, Find(began->index));
     turn_start_ = clock_.Monotonic();
+    telemetry_.BeginTurn();
   } else if (const auto* sampled = std::get_if<protocol::Sampled>(&event)) {
     ASSIGN_OR_RETURN(Entry* const entry, Find(sampled->index));
     AddRound(*entry, *sampled);

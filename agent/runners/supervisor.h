@@ -13,10 +13,6 @@
 
 namespace ridgeline {
 
-// Gives `result` the status and error that stand for `outcome`: Unimplemented is "skipped",
-// DeadlineExceeded is "timeout" and Aborted is a crash.
-v1::Result EndedWith(v1::Result result, const absl::Status& outcome);
-
 // Follows a runner through one Measure request, and turns its events into results.
 //
 // A case's timeout counts only its own turns. A timeout or a crash is charged to the announced

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include "agent/runners/load_request.h"
 #include "agent/service/lease_keeper.h"
 #include "common/channel.h"
 #include "common/log.h"

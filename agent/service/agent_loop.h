@@ -36,7 +36,8 @@ struct AgentOptions {
 };
 
 // Registers, and works on one lease after another until a stop is requested. It keeps trying while
-// the coordinator is away, and returns an error only if the coordinator refuses this agent.
+// the coordinator is away, and returns an error only if the coordinator refuses this agent, or is
+// still away when `exit_when_idle` runs out.
 absl::Status RunAgent(const AgentOptions& options, std::stop_token stop);
 
 }  // namespace ridgeline

@@ -1,6 +1,6 @@
 #include "agent/service/courier.h"
 
-#include "agent/runners/supervisor.h"
+#include "agent/runners/ending.h"
 #include "common/channel.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -16,6 +16,10 @@ bool CanWait(const absl::Status& status) {
   return IsTransient(status) || absl::IsUnauthenticated(status) ||
          absl::IsPermissionDenied(status) || absl::IsDataLoss(status) ||
          absl::IsUnimplemented(status);
+}
+
+bool IsStale(const absl::Status& status) {
+  return absl::IsFailedPrecondition(status) || absl::IsNotFound(status);
 }
 
 }  // namespace
@@ -87,10 +91,10 @@ void Courier::SendAll(std::stop_token stop) {
   }
 }
 
-absl::Status Courier::Deliver(v1::ReportResultRequest& report, std::stop_token stop) {
+absl::Status Courier::Deliver(const v1::ReportResultRequest& report, std::stop_token stop) {
   absl::Status status = send_(report, stop);
   if (status.ok() || CanWait(status)) return status;
-  if (absl::IsFailedPrecondition(status) || absl::IsNotFound(status)) {
+  if (IsStale(status)) {
     LogInfo("dropped a result: ", status.message());
     return absl::OkStatus();
   }
@@ -100,9 +104,13 @@ absl::Status Courier::Deliver(v1::ReportResultRequest& report, std::stop_token s
   // The coordinator will never take this result, so the case fails instead of being run for ever.
   const std::string error = absl::StrCat("the coordinator refused the result: ", status.message());
   LogWarning(error);
-  *report.mutable_result() = EndedWith({}, absl::InternalError(error));
-  status = send_(report, stop);
-  return CanWait(status) ? status : absl::OkStatus();
+  odd_failures_ = 0;
+  v1::ReportResultRequest failure = report;
+  *failure.mutable_result() = EndedWith({}, absl::InternalError(error));
+  status = send_(failure, stop);
+  if (status.ok() || IsStale(status) || absl::IsInvalidArgument(status)) return absl::OkStatus();
+  // It takes nothing at all just now, so the result itself may still be good.
+  return CanWait(status) ? status : absl::UnavailableError(status.message());
 }
 
 }  // namespace ridgeline

@@ -36,7 +36,7 @@ class Courier {
   void WriteAll(std::stop_token stop);
   void SendAll(std::stop_token stop);
   // An error means that it should be tried again.
-  absl::Status Deliver(v1::ReportResultRequest& report, std::stop_token stop);
+  absl::Status Deliver(const v1::ReportResultRequest& report, std::stop_token stop);
 
   Spool spool_;
   Send send_;

@@ -20,7 +20,7 @@ class Spool {
   };
 
   // It recovers only the results of `agent`, since a token may be good for no other name.
-  explicit Spool(std::filesystem::path folder, std::string agent = "")
+  Spool(std::filesystem::path folder, std::string agent)
       : folder_(std::move(folder)), agent_(std::move(agent)) {}
 
   // What earlier runs left, oldest first. A file that cannot be used is named in the log and kept.

@@ -6,16 +6,16 @@
 namespace ridgeline {
 
 Telemetry TelemetryFor(const LocalDevice& local, const SystemFiles& files, pid_t runner) {
-  Telemetry::Subject subject{.kind = local.device.kind()};
+  Telemetry::Device device{.kind = local.device.kind()};
   if (local.gpu && local.gpu->vendor == "nvidia") {
-    subject.sensor =
+    device.sensor =
         NewNvmlSensor(*local.gpu, {.library = LocateNvml(files, kNvmlLibrary),
                                    .runner = runner,
                                    .runner_computes = local.device.backend() == "cuda"});
   } else if (local.gpu && !local.gpu->sysfs_folder.empty()) {
-    subject.sensor = NewAmdgpuSensor(files, *local.gpu, runner, SystemClock());
+    device.sensor = NewAmdgpuSensor(files, *local.gpu, runner, SystemClock());
   }
-  return {files, AllowedCpus(), runner, SystemClock(), std::move(subject)};
+  return {files, AllowedCpus(), runner, SystemClock(), std::move(device)};
 }
 
 }  // namespace ridgeline

@@ -13,15 +13,16 @@ constexpr absl::Duration kLeastBetweenReadings = absl::Milliseconds(100);
 }  // namespace
 
 Telemetry::Telemetry(const SystemFiles& files, std::vector<int> cpus, pid_t runner,
-                     const Clock& clock, Subject subject)
+                     const Clock& clock, Device device)
     : files_(files),
       cpus_(std::move(cpus)),
       runner_(runner),
       clock_(clock),
-      kind_(std::move(subject.kind)),
+      kind_(std::move(device.kind)),
       reading_(ReadHost(files, cpus_, runner)),
-      read_at_(clock.Monotonic()) {
-  if (subject.sensor) gpu_.emplace(std::move(subject.sensor), clock);
+      read_at_(clock.Monotonic()),
+      turn_ended_at_(read_at_) {
+  if (device.sensor) gpu_.emplace(std::move(device.sensor), clock);
 }
 
 absl::Duration Telemetry::PollEvery() const {
@@ -58,9 +59,19 @@ std::optional<v1::Energy> Telemetry::CloseEnergyWindow(double seconds, int64_t t
   return energy;
 }
 
+void Telemetry::BeginTurn() {
+  after_pause_ = clock_.Monotonic() - turn_ended_at_ >= kLeastBetweenReadings;
+  if (!after_pause_) return;
+  turns_since_reading_.clear();
+  reading_ = ReadHost(files_, cpus_, runner_);
+  read_at_ = clock_.Monotonic();
+}
+
 void Telemetry::NoteTurn(size_t index) {
   turns_since_reading_.insert(index);
-  if (clock_.Monotonic() - read_at_ >= kLeastBetweenReadings) Read();
+  turn_ended_at_ = clock_.Monotonic();
+  // Another pause is likely to follow, so even a short turn cannot share its reading.
+  if (after_pause_ || turn_ended_at_ - read_at_ >= kLeastBetweenReadings) Read();
 }
 
 void Telemetry::Conclude(size_t index, v1::Result& result) {

@@ -17,14 +17,14 @@ namespace ridgeline {
 class Telemetry {
  public:
   // The device that the cases run on.
-  struct Subject {
-    std::string kind;                   // Empty for the CPU too.
+  struct Device {
+    std::string kind;
     std::unique_ptr<GpuSensor> sensor;  // Null if it has none.
   };
 
   // `files` and `clock` must outlive it. `cpus` are the agent's.
   Telemetry(const SystemFiles& files, std::vector<int> cpus, pid_t runner, const Clock& clock,
-            Subject subject = {});
+            Device device);
 
   // During a case's turn, call Poll at its start and then at least this often.
   absl::Duration PollEvery() const;
@@ -36,6 +36,8 @@ class Telemetry {
   // The runner's runs since the opening took `seconds`, and handled `tokens`.
   std::optional<v1::Energy> CloseEnergyWindow(double seconds, int64_t tokens);
 
+  // What happened in a pause before a turn, such as a cooldown, counts for no case.
+  void BeginTurn();
   void NoteTurn(size_t index);
   // Writes the case's conditions and flags.
   void Conclude(size_t index, v1::Result& result);
@@ -57,6 +59,8 @@ class Telemetry {
   std::optional<GpuWatch> gpu_;
   HostReading reading_;
   absl::Duration read_at_;
+  absl::Duration turn_ended_at_;
+  bool after_pause_ = false;
   std::set<size_t> turns_since_reading_;
   std::map<size_t, Conditions> conditions_;
   double best_clock_mhz_ = 0;

@@ -119,7 +119,7 @@ Table TableOf(const Observations& observations, const std::vector<League>& leagu
   return table;
 }
 
-// Of two set-ups that share no case, the one that was measured more.
+// Of two setups that share no case, the one that was measured more.
 bool Beats(const Group& challenger, const Group& holder) {
   const std::vector<League> leagues = FormLeagues({&challenger, &holder});
   if (leagues.size() > 1) return challenger.cases.size() > holder.cases.size();
@@ -182,7 +182,7 @@ Table Aggregate(const Observations& observations, const Names& columns) {
     table.notes.push_back("Also grouped by " +
                           absl::StrJoin(grouping.columns.begin() + std::ssize(columns),
                                         grouping.columns.end(), " and ") +
-                          ", to keep unlike set-ups apart.");
+                          ", to keep unlike setups apart.");
   }
   return table;
 }

@@ -14,7 +14,7 @@ Table Aggregate(const Observations& observations, const std::vector<std::string>
 
 enum class Contender {
   kDevice,
-  kBestOfHardware,  // Each piece of hardware once, at its fastest back end, precision and set-up.
+  kBestOfHardware,  // Each piece of hardware once, at its fastest back end, precision and setup.
 };
 
 // From the fastest.

@@ -48,8 +48,7 @@ std::set<std::string> IgnoredColumns(const Rows& a, const Rows& b, std::set<std:
     }
   }
   // In Ridgeline's own rows it follows from the precision and the back end.
-  const auto is_own = [](const ResultRow& row) { return row.Text("source") == "ridgeline"; };
-  if (std::ranges::all_of(a, is_own) && std::ranges::all_of(b, is_own))
+  if (std::ranges::all_of(a, &ResultRow::own) && std::ranges::all_of(b, &ResultRow::own))
     selected.insert("quantization");
   return selected;
 }
@@ -77,10 +76,18 @@ absl::StatusOr<std::map<Key, const ResultRow*>> Index(const char* side, const Ro
   return index;
 }
 
+// A table that gives only the rate implies the latency, by the tokens that the rate counts.
+double MeanLatency(const ResultRow& row) {
+  if (const auto mean = row.Number("latency_mean_s")) return *mean;
+  const int64_t each =
+      row.Text("phase") == "decode" ? 1 : row.Count("sequence_length") + row.Count("new_tokens");
+  return each * row.Count("batch_size") / MeanRate(row);
+}
+
 // Each end adds the two sides' distances in that direction, and the drift, as independent errors of
 // the logarithm.
 Ratio RatioOf(const ResultRow& a, const ResultRow& b, double drift) {
-  if (a.HasFlag("mean-only") || b.HasFlag("mean-only")) return {MeanRate(a) / MeanRate(b)};
+  if (a.HasFlag("mean-only") || b.HasFlag("mean-only")) return {MeanLatency(b) / MeanLatency(a)};
   Ratio ratio{b.Number("latency_s").value_or(NAN) / a.Number("latency_s").value_or(NAN)};
   if (!a.Number("latency_low_s") || !b.Number("latency_low_s")) return ratio;
   const auto reach = [](const ResultRow& row, const char* end) {
@@ -110,7 +117,7 @@ std::string_view VerdictOf(const Pair& pair, double margin) {
 double MeanRate(const ResultRow& row) {
   const double rate = row.Number("tokens_per_sec").value_or(NAN);
   // Other tools give that rate themselves.
-  if (row.Text("source") != "ridgeline") return rate;
+  if (!row.own()) return rate;
   return rate * row.Number("latency_s").value_or(NAN) / row.Number("latency_mean_s").value_or(NAN);
 }
 
@@ -132,7 +139,7 @@ absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
   // same under any name.
   const auto never_says = [](const Rows& rows, const char* column) {
     return !rows.empty() && std::ranges::all_of(rows, [&](const ResultRow& row) {
-      return row.Text("source") != "ridgeline" && row.Text(column).empty();
+      return !row.own() && row.Text(column).empty();
     });
   };
   for (const char* column :

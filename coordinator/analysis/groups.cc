@@ -55,9 +55,10 @@ Grouping GroupObservations(const Observations& observations, Names columns) {
     add_if_it_varies("kernels", {});
   }
   if (HasAny(columns, {"precision"})) add_if_it_varies("quantization", {"precision"});
-  if (HasAny(columns, {"weights"})) add_if_it_varies("model_digest", {"model", "weights"});
+  if (HasAny(columns, {"model", "weights"})) add_if_it_varies("model_digest", {"model", "weights"});
 
-  Grouping grouping{columns, CaseColumns(columns, by_device)};
+  Grouping grouping{columns};
+  const Names case_columns = CaseColumns(columns, by_device);
   std::map<std::vector<Cell>, Group> groups;
   std::map<std::vector<Cell>, int> numbers;
   for (const Observation& one : observations.all()) {
@@ -66,7 +67,7 @@ Grouping GroupObservations(const Observations& observations, Names columns) {
     ++group.results;
     if (one.ok)
       group
-          .cases[numbers.emplace(observations.Select(one, grouping.case_columns), numbers.size())
+          .cases[numbers.emplace(observations.Select(one, case_columns), numbers.size())
                      .first->second]
           .push_back(&one);
   }

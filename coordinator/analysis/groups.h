@@ -17,9 +17,8 @@ struct Group {
 };
 
 struct Grouping {
-  // Those that were asked for, and then any that it takes to keep unlike set-ups of a device apart.
+  // Those that were asked for, and then any that it takes to keep unlike setups of a device apart.
   std::vector<std::string> columns;
-  std::vector<std::string> case_columns;
   std::vector<Group> groups;  // Sorted by key.
 };
 

@@ -33,7 +33,7 @@ void Observations::Add(const ResultRow& row) {
   const auto figure = [&](const char* column) { return row.Number(column).value_or(NAN); };
   Observation& added =
       all_.emplace_back(Observation{.ok = row.ok(),
-                                    .has_median = row.Text("source") == "ridgeline",
+                                    .has_median = row.own(),
                                     .tokens_per_sec = figure("tokens_per_sec"),
                                     .mean_tokens_per_sec = MeanRate(row),
                                     .latency_s = figure("latency_s"),

@@ -27,7 +27,7 @@ struct Observation {
 // Results to aggregate. Beside the view's columns of case and place, they have:
 //   device    the device in words
 //   hardware  `hardware_id`, or else what stands for it in an imported row
-//   variant   which of the unlike models of its name it is, from 0
+//   variant   a number that tells the unlike models of its name apart
 class Observations {
  public:
   // They keep the view's `extra` columns too.

@@ -13,68 +13,69 @@ constexpr double kErrorPerDistance = 0.08;
 constexpr double kErrorOfOneCase = 0.15;  // As long as there is too little to cross-check.
 
 // Where a case lies among others. Cases that are close reach a like share of their roofs.
-struct Place {
+struct Location {
   std::array<double, 5> position;
   double floor_s = 0;
   double own_variance = 0;  // From its own interval.
   double log_slowdown = 0;  // Of its measured time over the floor.
 };
 
-Cost CostOf(const ModelCase& workload) {
-  return CostOf(workload.shape, workload.precision, workload.work);
+Cost CostOf(const ModelCase& model_case) {
+  return CostOf(model_case.shape, model_case.precision, model_case.work);
 }
 
-Place PlaceOf(const ModelCase& workload, const Ceilings& ceilings) {
-  const Cost cost = CostOf(workload);
+Location LocationOf(const ModelCase& model_case, const Ceilings& ceilings) {
+  const Cost cost = CostOf(model_case);
   const Roofs roofs = RoofsFor(ceilings, cost);
   const Floors floors = FloorsOf(cost, roofs);
   Cost attention = cost;
   std::erase_if(attention.operators,
                 [](const OperatorCost& entry) { return entry.op != Operator::kAttention; });
-  const Case& c = workload.work;
+  const Case& c = model_case.work;
   const double rows =
       static_cast<double>(c.batch_size) * (ProducesTokens(c.phase) ? 1 : c.sequence_length);
-  return {{std::log(rows), 0.5 * std::log(workload.shape.width),
+  return {{std::log(rows), 0.5 * std::log(model_case.shape.width),
            8 * FloorsOf(attention, roofs).sum() / floors.sum(), 4 * floors.overhead / floors.sum(),
            std::array{0.0, 0.5, 2.0, 1.5}.at(static_cast<size_t>(c.phase))},
           floors.sum()};
 }
 
-double Distance(const Place& a, const Place& b) {
+double Distance(const Location& a, const Location& b) {
   double squares = 0;
   for (size_t i = 0; i < a.position.size(); ++i)
     squares += std::pow(a.position[i] - b.position[i], 2);
   return std::sqrt(squares);
 }
 
-double Closeness(const Place& a, const Place& b) {
+double Closeness(const Location& a, const Location& b) {
   return std::pow(0.1 + std::pow(Distance(a, b), 2), -2);
 }
 
 // From all the others.
-double LogSlowdownAt(const Place& target, const std::vector<Place>& known) {
+double LogSlowdownAt(const Location& target, const std::vector<Location>& known) {
   double sum = 0;
   double weight = 0;
-  for (const Place& place : known) {
-    if (&place == &target) continue;
-    sum += Closeness(target, place) * place.log_slowdown;
-    weight += Closeness(target, place);
+  for (const Location& location : known) {
+    if (&location == &target) continue;
+    sum += Closeness(target, location) * location.log_slowdown;
+    weight += Closeness(target, location);
   }
   return sum / weight;
 }
 
 // How badly the cases predict each other: those near the target or all of them, whichever is worse.
 // Decode, for one, is often far less steady than the rest.
-double VarianceAt(const Place& target, const std::vector<Place>& known) {
+double VarianceAt(const Location& target, const std::vector<Location>& known) {
   double overall = 0;
   double nearby = 0;
   double weight = 0;
-  for (const Place& place : known) {
-    const double miss = known.size() > 1 ? place.log_slowdown - LogSlowdownAt(place, known) : 0;
-    const double variance = std::max(miss * miss, place.own_variance);
+  for (const Location& location : known) {
+    const double miss =
+        known.size() > 1 ? location.log_slowdown - LogSlowdownAt(location, known) : 0;
+    const double variance = std::max(miss * miss, location.own_variance);
     overall += variance / known.size();
-    nearby += Closeness(target, place) * variance;
-    weight += Closeness(target, place);
+    nearby += Closeness(target, location) * variance;
+    weight += Closeness(target, location);
   }
   return std::max(overall, nearby / weight);
 }
@@ -84,14 +85,15 @@ double VarianceAt(const Place& target, const std::vector<Place>& known) {
 Prediction PredictFromCases(const ModelCase& target, const Ceilings& ceilings,
                             const std::vector<MeasuredCase>& evidence) {
   constexpr size_t kMostUsed = 200;
-  const Place wanted = PlaceOf(target, ceilings);
-  std::vector<Place> known;
+  const Location wanted = LocationOf(target, ceilings);
+  std::vector<Location> known;
   for (const MeasuredCase& measured : evidence) {
-    Place& place = known.emplace_back(PlaceOf(measured.workload, ceilings));
-    place.log_slowdown = std::log(measured.latency_s / place.floor_s);
-    place.own_variance = std::pow(measured.relative_error / 1.96, 2);
+    Location& location = known.emplace_back(LocationOf(measured.model_case, ceilings));
+    location.log_slowdown = std::log(measured.latency_s / location.floor_s);
+    location.own_variance = std::pow(measured.relative_error / 1.96, 2);
   }
-  std::ranges::sort(known, {}, [&](const Place& place) { return Distance(wanted, place); });
+  std::ranges::sort(known, {},
+                    [&](const Location& location) { return Distance(wanted, location); });
   known.resize(std::min(known.size(), kMostUsed));
 
   const double variance = VarianceAt(wanted, known) + std::pow(kDrift, 2) +

@@ -14,7 +14,7 @@ struct ModelCase {
 };
 
 struct MeasuredCase {
-  ModelCase workload;
+  ModelCase model_case;
   double latency_s = 0;
   double relative_error = 0;  // Half the width of its interval, or 0 if it has none.
 };

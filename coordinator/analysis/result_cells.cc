@@ -10,6 +10,7 @@
 #include "common/device_rows.h"
 #include "coordinator/analysis/typical_ceilings.h"
 #include "runner/gpt2/quantization.h"
+#include "runner/measure/matmul.h"
 #include "runner/measure/roofline.h"
 #include "runner/measure/statistics.h"
 #include "storage/columns.h"

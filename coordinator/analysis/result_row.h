@@ -10,7 +10,7 @@
 
 #include "common/row_writer.h"
 #include "runner/gpt2/case.h"
-#include "runner/measure/matmul.h"
+#include "runner/measure/workload.h"
 
 namespace ridgeline {
 
@@ -58,6 +58,8 @@ class ResultRow {
   }
 
   bool ok() const { return Text("status") == "ok"; }
+  // Whether Ridgeline measured it, and not another tool.
+  bool own() const { return Text("source") == "ridgeline"; }
 
  private:
   Columns columns_;

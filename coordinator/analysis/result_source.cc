@@ -4,6 +4,13 @@
 
 namespace ridgeline {
 
+void RequireOneOf(v1::ResultFilter& filter, const std::string& column,
+                  const std::vector<std::string>& values) {
+  v1::ColumnFilter& test = *filter.add_columns();
+  test.set_column(column);
+  test.mutable_values()->Assign(values.begin(), values.end());
+}
+
 v1::QueryResultsRequest QueryOf(const v1::ResultFilter& filter) {
   v1::QueryResultsRequest request;
   *request.mutable_filter() = filter;
@@ -13,10 +20,16 @@ v1::QueryResultsRequest QueryOf(const v1::ResultFilter& filter) {
 v1::QueryResultsRequest GoodResultsOf(const v1::ResultFilter& filter,
                                       const std::vector<std::string>& columns) {
   v1::QueryResultsRequest request = QueryOf(filter);
-  v1::ColumnFilter& status = *request.mutable_filter()->add_columns();
-  status.set_column("status");
-  status.add_values("ok");
+  RequireOneOf(*request.mutable_filter(), "status", {"ok"});
   request.mutable_columns()->Assign(columns.begin(), columns.end());
+  return request;
+}
+
+v1::QueryResultsRequest NewestFirst(v1::QueryResultsRequest request, int64_t limit) {
+  v1::SortKey& newest = *request.add_sort();
+  newest.set_column("measured_at");
+  newest.set_descending(true);
+  request.set_limit(limit);
   return request;
 }
 

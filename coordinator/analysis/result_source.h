@@ -17,11 +17,16 @@ using RowVisitor = std::function<absl::Status(const ResultRow&)>;
 // Gives each row of a query to the visitor, until that fails.
 using ResultSource = std::function<absl::Status(const v1::QueryResultsRequest&, const RowVisitor&)>;
 
+void RequireOneOf(v1::ResultFilter& filter, const std::string& column,
+                  const std::vector<std::string>& values);
+
 v1::QueryResultsRequest QueryOf(const v1::ResultFilter& filter);
 
 // Asks for the "ok" rows alone, and these columns or else all.
 v1::QueryResultsRequest GoodResultsOf(const v1::ResultFilter& filter,
                                       const std::vector<std::string>& columns = {});
+
+v1::QueryResultsRequest NewestFirst(v1::QueryResultsRequest request, int64_t limit);
 
 absl::StatusOr<std::vector<ResultRow>> AllRows(const ResultSource& source,
                                                const v1::QueryResultsRequest& request);

@@ -89,10 +89,8 @@ double WeightGbytesPerSec(const ResultRow& row) {
   const NamedModel* model = FindNamedModel(row.Text("model"));
   if (model == nullptr || !row.Number("bytes")) return NAN;
   const std::string precision = row.Text("precision");
-  return MatrixWeights(model->shape) *
-         (precision == "int8"         ? 1
-          : precision.ends_with("16") ? 2
-                                      : 4) /
+  if (std::ranges::count(kPrecisionNames, precision) == 0) return NAN;
+  return MatrixWeights(model->shape) * BytesPerWeight(ParsePrecision(precision)) /
          row.Number("latency_s").value_or(NAN) / 1e9;
 }
 
@@ -150,7 +148,7 @@ bool FindMemoryLimit(ScalingStudy& study) {
 bool FindComputeLimit(ScalingStudy& study) {
   std::vector<double> gflops;
   for (const ScalingSeries& series : study.series) {
-    // Other tools may split a prompt into chunks, and read the weights for each.
+    // Only rows whose FLOPs are known have a plateau in GFLOP/s.
     if (!series.plateau || !series.plateau->gflops_per_sec) return false;
     gflops.push_back(*series.plateau->gflops_per_sec);
   }
@@ -234,9 +232,8 @@ std::string ScalingStudy::Heading() const {
 
 std::vector<ScalingStudy> StudyScaling(const Rows& rows) {
   Rows imported;
-  std::ranges::copy_if(rows, std::back_inserter(imported), [](const ResultRow& row) {
-    return row.ok() && row.Text("source") != "ridgeline";
-  });
+  std::ranges::copy_if(rows, std::back_inserter(imported),
+                       [](const ResultRow& row) { return row.ok() && !row.own(); });
   std::vector<ScalingStudy> studies;
   const auto key_of = [](const ResultRow& row) {
     std::vector<Cell> key =

@@ -21,7 +21,7 @@ struct ScalingSeries {
   std::optional<Plateau> plateau;
 };
 
-// One phase of one set-up on one device, or on devices that have no name.
+// One phase of one setup on one device, or on devices that have no name.
 struct ScalingStudy {
   std::vector<ScalingSeries> series;
   // "compute", "memory" for the streaming of weights, or empty if scaling cannot tell.

@@ -78,9 +78,10 @@ std::string MeanText(const Pairs& pairs) {
 
 std::string PairTables(const Pairs& pairs) {
   std::string text;
-  const std::array setup = {"device_id", "model",   "model_digest",
-                            "precision", "kernels", "threads"};
-  for (const Pairs& group : GroupPairs(pairs, setup)) {
+  const auto setup = [](const Pair& pair) {
+    return std::vector<Cell>{Heading(pair.either()), pair.either().At("model_digest")};
+  };
+  for (const Pairs& group : GroupBy(pairs, setup)) {
     std::vector<std::vector<std::string>> rows;
     std::string heading = Heading(group.front().either());
     std::string partner = heading;
@@ -100,7 +101,8 @@ std::string PairTables(const Pairs& pairs) {
 absl::StatusOr<std::string> ComparisonSummary(const Pairs& pairs,
                                               const ProvenanceSource& provenance) {
   std::string text;
-  for (const Pairs& device : GroupPairs(pairs, std::array{"device_id"})) {
+  // Imported rows have no `device_id`.
+  for (const Pairs& device : GroupPairs(pairs, std::array{"device_id", "device_name", "backend"})) {
     text += Wrapped(DeviceText(device.front().either()) + ": " + MeanText(device));
     ASSIGN_OR_RETURN(const std::vector<std::string> differences,
                      OtherDifferences(device, provenance));

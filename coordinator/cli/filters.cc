@@ -9,6 +9,7 @@
 #include "common/spelling.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "coordinator/analysis/table.h"
 #include "runner/gpt2/shape.h"
 #include "storage/columns.h"
 
@@ -43,11 +44,10 @@ absl::StatusOr<std::string> ParseMoment(const std::string& text, absl::Time now,
 }  // namespace
 
 absl::Status CheckColumn(const std::string& name) {
-  if (storage::FindColumn(name) != nullptr) return absl::OkStatus();
-  std::vector<std::string_view> names;
-  for (const storage::Column& column : storage::ResultColumns()) names.push_back(column.name);
-  return absl::InvalidArgumentError("there is no column '" + name + "'; " +
-                                    SuggestSpelling(name, names));
+  Table results;
+  for (const storage::Column& column : storage::ResultColumns())
+    results.columns.emplace_back(column.name);
+  return CheckColumnOf(results, name);
 }
 
 absl::StatusOr<v1::ResultFilter> BuildFilter(const FilterFlags& flags, absl::Time now) {

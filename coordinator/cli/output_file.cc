@@ -11,6 +11,27 @@
 #include "common/status.h"
 
 namespace ridgeline {
+namespace {
+
+// `file` is the name that the user gave.
+absl::Status FillAt(const std::string& path, const std::string& file, const FileFiller& fill) {
+  std::ofstream out(path, std::ios::binary);
+  if (out) RETURN_IF_ERROR(fill(out, path));
+  if (out.flush()) return absl::OkStatus();
+  return absl::FailedPreconditionError("cannot write " + file +
+                                       "; check its folder and the free space");
+}
+
+}  // namespace
+
+absl::Status WriteWhole(const std::string& file, const FileFiller& fill) {
+  // With a folder, so that SQLite cannot take it for a URI.
+  const std::string partial =
+      (std::filesystem::path(".") / file).string() + ".partial-" + RandomId().substr(0, 8);
+  const absl::Cleanup remove = [&] { std::remove(partial.c_str()); };
+  RETURN_IF_ERROR(FillAt(partial, file, fill));
+  return RenameDurably(partial, file);
+}
 
 absl::Status WriteOutput(const std::string& file,
                          const std::function<absl::Status(std::ostream&)>& write) {
@@ -31,14 +52,8 @@ absl::Status WriteOutput(const std::string& file,
       return absl::InvalidArgumentError("--output " + file + " is a database's file; name another");
     }
   }
-  const std::string partial = file + ".partial-" + RandomId().substr(0, 8);
-  const absl::Cleanup remove = [&] { std::remove(partial.c_str()); };
-  std::ofstream out(special ? file : partial, std::ios::binary);
-  if (out) RETURN_IF_ERROR(write(out));
-  if (!out.flush())
-    return absl::FailedPreconditionError("cannot write " + file +
-                                         "; check its folder and the free space");
-  return special ? absl::OkStatus() : RenameDurably(partial, file);
+  const auto fill = [&](std::ostream& out, const std::string&) { return write(out); };
+  return special ? FillAt(file, file, fill) : WriteWhole(file, fill);
 }
 
 }  // namespace ridgeline

@@ -8,8 +8,13 @@
 
 namespace ridgeline {
 
-// Has `write` fill a file, which takes the name only if all of it succeeds. "-" is standard output.
-// It never replaces a database.
+// Writes through the stream or the path, which are of one empty file.
+using FileFiller = std::function<absl::Status(std::ostream& out, const std::string& path)>;
+
+// Has `fill` write a file, which takes the name only if all of it succeeds.
+absl::Status WriteWhole(const std::string& file, const FileFiller& fill);
+
+// The same for --output, where "-" is standard output. It never replaces a database.
 absl::Status WriteOutput(const std::string& file,
                          const std::function<absl::Status(std::ostream&)>& write);
 

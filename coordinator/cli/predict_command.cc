@@ -42,23 +42,13 @@ const std::vector<std::string> kColumns = {"device",
                                            "evidence_cases",
                                            "note"};
 
-void Require(v1::ResultFilter& filter, const std::string& column, const std::string& value) {
-  v1::ColumnFilter& test = *filter.add_columns();
-  test.set_column(column);
-  test.add_values(ValidUtf8(value));
-}
-
 // A published model, or any other that has a result.
 absl::StatusOr<Shape> ShapeOf(const std::string& model, const Endpoint& endpoint) {
   if (const NamedModel* named = FindNamedModel(model)) return named->shape;
   v1::ResultFilter filter;
-  Require(filter, "model", model);
-  Require(filter, "source", "ridgeline");
-  v1::QueryResultsRequest request = GoodResultsOf(filter);
-  v1::SortKey& newest = *request.add_sort();
-  newest.set_column("measured_at");
-  newest.set_descending(true);
-  request.set_limit(1);
+  RequireOneOf(filter, "model", {ValidUtf8(model)});
+  RequireOneOf(filter, "source", {"ridgeline"});
+  const v1::QueryResultsRequest request = NewestFirst(GoodResultsOf(filter), 1);
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
   ASSIGN_OR_RETURN(const Rows rows, AllRows(connection->Results(), request));
   if (!rows.empty()) {
@@ -111,8 +101,8 @@ class Predictor {
     const ResultRow newest =
         std::ranges::max(rows, {}, [](const ResultRow& row) { return row.Text("measured_at"); });
     ASSIGN_OR_RETURN(const v1::GetResultResponse device, provenance(newest));
-    // Another driver or engine makes another device of it.
-    constexpr std::array kSoftware = {"driver", "engine_version"};
+    // Another driver, engine or release makes another device of it.
+    constexpr std::array kSoftware = {"driver", "engine_version", "ridgeline_version"};
     std::erase_if(rows, [&](const ResultRow& row) {
       return row.Select(kSoftware) != newest.Select(kSoftware);
     });
@@ -203,7 +193,7 @@ absl::Status PredictOrThrow(const Endpoint& endpoint, FilterFlags devices,
   devices.columns["model"] = options.from_models;
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(devices, SystemClock().Now()));
   v1::QueryResultsRequest request = GoodResultsOf(filter);
-  Require(*request.mutable_filter(), "workload", kGpt2Workload);
+  RequireOneOf(*request.mutable_filter(), "workload", {kGpt2Workload});
   request.set_latest(true);
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
   ASSIGN_OR_RETURN(const Rows rows, AllRows(connection->Results(), request));

@@ -112,7 +112,8 @@ absl::StatusOr<Table> Derive(Connection& connection, const v1::ResultFilter& fil
   Observations observations(options.group_by);
   v1::QueryResultsRequest request = GoodResultsOf(filter, observations.columns());
   const bool history = std::ranges::any_of(options.group_by, SplitsHistory);
-  if (history) *request.mutable_filter() = filter;
+  // Failures are counted too, unless one could stand in for the newest good result.
+  if (history && !options.latest) *request.mutable_filter() = filter;
   request.set_latest(options.latest || !history);
   request.add_sort()->set_column("result_id");
   RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {

@@ -103,8 +103,7 @@ void PrintBriefly(const Table& table) {
   std::cout << AlignedTable(headings, lines);
 }
 
-}  // namespace
-
+// The main figures under their headings, and each distinct error once.
 std::string ResultTable(const std::vector<ResultRow>& rows) {
   std::vector<std::string> blocks;
   for (const auto& device_rows :
@@ -120,6 +119,8 @@ std::string ResultTable(const std::vector<ResultRow>& rows) {
   }
   return absl::StrJoin(blocks, "\n");
 }
+
+}  // namespace
 
 absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsRequest request,
                                      Format format) {

@@ -10,12 +10,8 @@
 
 namespace ridgeline {
 
-// Results for a person, within 100 columns: what rows share stands in headings, with the main
-// figures below and each distinct error once.
-std::string ResultTable(const std::vector<ResultRow>& rows);
-
 // Prints the matching results, and returns how many there were. With no columns and no order asked
-// for, the table format is ResultTable.
+// for, the table format puts what rows share in headings, to stay within 100 columns.
 absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsRequest request,
                                      Format format);
 

@@ -8,11 +8,10 @@
 #include <iostream>
 
 #include "common/text.h"
+#include "coordinator/analysis/result_check.h"
 
 namespace ridgeline {
 namespace {
-
-constexpr std::array kOutcomes = {"ok", "failed", "timeout", "skipped", "cancelled"};
 
 void PrintForPeople(std::span<const v1::SweepStatus> statuses) {
   std::vector<std::vector<std::string>> rows;
@@ -52,7 +51,7 @@ int64_t FinishedCases(const v1::SweepStatus& status) {
 
 std::string OutcomeText(const v1::SweepStatus& status) {
   std::vector<std::string> parts;
-  for (const char* outcome : kOutcomes) {
+  for (const char* outcome : kResultStatuses) {
     const int64_t count = CasesWith(status, outcome);
     if (count > 0) parts.push_back(absl::StrCat(count, " ", outcome));
   }
@@ -71,7 +70,7 @@ void PrintStatuses(std::span<const v1::SweepStatus> statuses, Format format) {
   std::vector<std::string> columns = {"sweep_id",     "sweep_name",  "state",    "reason",
                                       "submitted_at", "finished_at", "progress", "seconds_left",
                                       "total",        "queued",      "running"};
-  columns.insert(columns.end(), kOutcomes.begin(), kOutcomes.end());
+  columns.insert(columns.end(), kResultStatuses.begin(), kResultStatuses.end());
   columns.insert(columns.end(), {"left_out", "deadline_at"});
   const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const v1::SweepStatus& status : statuses) {
@@ -82,7 +81,7 @@ void PrintStatuses(std::span<const v1::SweepStatus> statuses, Format format) {
         status.progress(),     status.has_seconds_left() ? Cell(status.seconds_left()) : Cell(),
         status.total(),        status.total() - status.running() - FinishedCases(status),
         status.running()};
-    for (const char* outcome : kOutcomes) row.emplace_back(CasesWith(status, outcome));
+    for (const char* outcome : kResultStatuses) row.emplace_back(CasesWith(status, outcome));
     row.insert(row.end(), {TextOrNull(absl::StrJoin(status.left_out(), " | ")),
                            TextOrNull(status.deadline_at())});
     writer->Write(row);

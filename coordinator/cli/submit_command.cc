@@ -15,7 +15,7 @@
 #include "coordinator/cli/result_table.h"
 #include "coordinator/cli/status_table.h"
 #include "coordinator/sweep/sweep_file.h"
-#include "coordinator/sweep/text_file.h"
+#include "coordinator/sweep/sweep_text.h"
 
 namespace ridgeline {
 namespace {
@@ -84,7 +84,7 @@ absl::StatusOr<v1::SweepStatus> Follow(Connection& connection, v1::SweepStatus s
       std::to_string(id), agent.ok() ? "the sweep was interrupted" : std::string(agent.message()));
 }
 
-absl::Status Verdict(const v1::SweepStatus& status, bool interrupted) {
+absl::Status ExitStatusOf(const v1::SweepStatus& status, bool interrupted) {
   const int64_t failures = CasesWith(status, "failed") + CasesWith(status, "timeout");
   if (interrupted) return absl::CancelledError("Interrupted. The finished cases are stored.");
   if (status.state() != "finished") return absl::AbortedError(status.reason());
@@ -149,7 +149,7 @@ absl::Status RunSweep(const Endpoint& endpoint, const FollowOptions& run,
   ASSIGN_OR_RETURN(status, Follow(*connection, status, local.get(), line, interrupted));
   line.Clear();
   RETURN_IF_ERROR(PrintOutcome(*connection, status, start, format));
-  return Verdict(status, interrupted.stop_requested());
+  return ExitStatusOf(status, interrupted.stop_requested());
 }
 
 }  // namespace

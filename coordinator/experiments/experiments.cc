@@ -5,7 +5,6 @@
 #include <set>
 
 #include "common/status.h"
-#include "common/text.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/experiments/finders.h"
 
@@ -32,9 +31,8 @@ absl::StatusOr<std::vector<Experiment>> FindExperiments(const std::vector<Result
   };
 
   Rows own = rows;
-  std::erase_if(own, [](const ResultRow& row) {
-    return row.Text("source") != "ridgeline" || !(row.Number("latency_s") > 0);
-  });
+  std::erase_if(own,
+                [](const ResultRow& row) { return !row.own() || !(row.Number("latency_s") > 0); });
   std::ranges::stable_sort(own, std::greater(),
                            [](const ResultRow& row) { return row.Count("sweep_id"); });
   Found all;
@@ -65,14 +63,15 @@ absl::StatusOr<std::vector<Experiment>> FetchExperiments(const std::vector<Resul
   constexpr size_t kMostSweeps = 50;
   std::set<int64_t> sweeps;
   for (const ResultRow& row : newest) {
-    if (row.Text("source") == "ridgeline") sweeps.insert(row.Count("sweep_id"));
+    if (row.own()) sweeps.insert(row.Count("sweep_id"));
     if (sweeps.size() > kMostSweeps) sweeps.erase(sweeps.begin());
   }
   if (sweeps.empty()) return std::vector<Experiment>();
   v1::QueryResultsRequest request = GoodResultsOf(filter);
-  v1::ColumnFilter& among = *request.mutable_filter()->add_columns();
-  among.set_column("sweep_id");
-  for (const int64_t id : sweeps) among.add_values(absl::StrCat(id));
+  std::vector<std::string> ids;
+  ids.reserve(sweeps.size());
+  for (const int64_t id : sweeps) ids.push_back(absl::StrCat(id));
+  RequireOneOf(*request.mutable_filter(), "sweep_id", ids);
   ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(source, request));
   return Capture([&] { return FindExperiments(rows, provenance); });
 }

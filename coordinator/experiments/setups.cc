@@ -35,8 +35,9 @@ std::string LargestSaving(const ResultRow& plain, const ResultRow& tuned, const 
   if (plain.Text("backend") != "cpu") return "";
   std::map<std::string, double> saved;
   for (const v1::OperatorProfile& op : details(plain).operators()) saved[op.name()] = op.seconds();
-  if (saved.empty() || details(tuned).operators().empty()) return "";
-  for (const v1::OperatorProfile& op : details(tuned).operators()) saved[op.name()] -= op.seconds();
+  const auto& after = details(tuned).operators();
+  if (saved.empty() || after.empty()) return "";
+  for (const v1::OperatorProfile& op : after) saved[op.name()] -= op.seconds();
   const auto [name, seconds] =
       *std::ranges::max_element(saved, {}, [](const auto& entry) { return entry.second; });
   if (seconds <= 0) return "";
@@ -114,10 +115,9 @@ Found Precisions(const Rows& rows, const Details&) {
                                        Speedup(row, base),
                                        StrCat(MemoryOf(row), ", error ", ErrorOf(row))});
         if (&row == &base) continue;
-        by_precisions[{name, Printable(base.Text("precision"))}].push_back(
-            precisions.outcomes.back());
-        by_precisions[{name, Printable(base.Text("precision"))}].back().note =
-            StrCat(MemoryOf(row), " for ", MemoryOf(base));
+        Outcome beside_base = precisions.outcomes.back();
+        beside_base.note = StrCat(MemoryOf(row), " for ", MemoryOf(base));
+        by_precisions[{name, Printable(base.Text("precision"))}].push_back(std::move(beside_base));
       }
     }
     for (const auto& [names, outcomes] : by_precisions) {

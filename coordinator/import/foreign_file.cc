@@ -10,14 +10,14 @@
 #include <set>
 
 #include "common/checksum.h"
-#include "common/conversions.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "coordinator/import/formats.h"
-#include "coordinator/sweep/line_error.h"
-#include "coordinator/sweep/text_file.h"
+#include "coordinator/text/decoding.h"
+#include "coordinator/text/line_error.h"
 #include "runner/gpt2/cost_model.h"
 #include "runner/measure/statistics.h"
+#include "runner/measure/workload.h"
 #include "storage/columns.h"
 #include "storage/results.h"
 
@@ -170,7 +170,7 @@ void Complete(ForeignFile& file, const ImportHints& hints) {
     AddTimes(row);
     if (const NamedModel* named = FindNamedModel(ExactText(row.cells["model"]))) {
       row.cells["model"] = std::string(named->name);
-      row.cells["workload"] = "gpt2";
+      row.cells["workload"] = kGpt2Workload;
       AddCost(named->shape, file.source, row);
     }
     std::ranges::sort(row.flags);

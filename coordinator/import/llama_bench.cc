@@ -11,7 +11,7 @@
 #include "common/clock.h"
 #include "common/spelling.h"
 #include "coordinator/import/formats.h"
-#include "coordinator/sweep/line_error.h"
+#include "coordinator/text/line_error.h"
 
 namespace ridgeline {
 namespace {

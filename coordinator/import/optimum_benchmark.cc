@@ -6,7 +6,7 @@
 
 #include "common/spelling.h"
 #include "coordinator/import/formats.h"
-#include "coordinator/sweep/line_error.h"
+#include "coordinator/text/line_error.h"
 
 namespace ridgeline {
 namespace {
@@ -97,7 +97,7 @@ class Benchmark {
     if (const Json random = At(backend + "no_weights"); random.is_boolean())
       row.cells["weights"] = random == true ? "random" : "pretrained";
 
-    // Two engines on one device are unlike set-ups.
+    // Two engines on one device are unlike setups.
     if (!Text(backend + "name").empty()) row.cells["kernels"] = "engine=" + Text(backend + "name");
 
     const std::string device =

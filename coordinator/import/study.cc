@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "coordinator/import/formats.h"
-#include "coordinator/sweep/line_error.h"
+#include "coordinator/text/line_error.h"
 
 namespace ridgeline {
 namespace {

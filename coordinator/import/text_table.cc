@@ -10,7 +10,7 @@
 #include <cmath>
 #include <set>
 
-#include "coordinator/sweep/line_error.h"
+#include "coordinator/text/line_error.h"
 
 namespace ridgeline {
 namespace {

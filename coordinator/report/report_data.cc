@@ -48,11 +48,7 @@ Json JsonOf(const ResultRow& row, const Names& columns) {
 
 absl::StatusOr<Rows> Newest(const ResultSource& source, v1::QueryResultsRequest request) {
   request.set_latest(true);
-  request.set_limit(kMostCases);
-  v1::SortKey& newest = *request.add_sort();
-  newest.set_column("measured_at");
-  newest.set_descending(true);
-  return AllRows(source, request);
+  return AllRows(source, NewestFirst(std::move(request), kMostCases));
 }
 
 // Takes the newest first. A case that failed before it had its model has no digest to be matched

@@ -36,8 +36,8 @@ std::string Listed(const Rows& rows, const char* column) {
 }
 
 // The rows must all have it.
-std::string Span(const Rows& rows, const char* column,
-                 const std::function<std::string(double)>& show) {
+std::string RangeText(const Rows& rows, const char* column,
+                      const std::function<std::string(double)>& show) {
   const auto [least, most] =
       std::ranges::minmax(rows, {}, [&](const ResultRow& row) { return row.Number(column); });
   const std::string low = show(least.Number(column).value_or(0));
@@ -99,7 +99,7 @@ std::string LimitHeadline(const Rows& phase) {
                                     text,
                                     limits.contains(bound) ? limits.at(bound) : Printable(bound),
                                     " in ", Counted(std::ssize(rows), "case"), ", at ",
-                                    Span(rows, "roof_fraction", Percent), " of the roof");
+                                    RangeText(rows, "roof_fraction", Percent), " of the roof");
                               }),
                 ".");
 }
@@ -139,10 +139,8 @@ std::vector<std::string> Headlines(const Rows& rows, const Table& ranking, int64
 }
 
 std::string MethodText(const Rows& rows) {
-  const Rows own =
-      Where(rows, [](const ResultRow& row) { return row.Text("source") == "ridgeline"; });
-  const Rows imported =
-      Where(rows, [](const ResultRow& row) { return row.Text("source") != "ridgeline"; });
+  const Rows own = Where(rows, [](const ResultRow& row) { return row.own(); });
+  const Rows imported = Where(rows, [](const ResultRow& row) { return !row.own(); });
   std::vector<std::string> sentences;
   if (!own.empty()) {
     const auto [first, last] =
@@ -157,7 +155,7 @@ std::string MethodText(const Rows& rows) {
                                " (engines: ", Listed(own, "engine_version"), ")."));
     sentences.push_back(
         StrCat("Each latency is the median of ",
-               Span(own, "samples", [](double count) { return StrCat(count); }),
+               RangeText(own, "samples", [](double count) { return StrCat(count); }),
                " timed runs, in wall time up to the device's synchronization and without loading. "
                "Cases were measured in interleaved rounds, and error bars are 95% intervals from "
                "the rounds' medians, where there were at least six."));
@@ -167,7 +165,8 @@ std::string MethodText(const Rows& rows) {
       sentences.push_back(StrCat(
           "Before timing, logits were compared with an engine-free reference pass; the relative "
           "RMS error was ",
-          Span(checked, "logit_error", [](double error) { return absl::StrFormat("%.1e", error); }),
+          RangeText(checked, "logit_error",
+                    [](double error) { return absl::StrFormat("%.1e", error); }),
           "."));
     sentences.emplace_back(
         "FLOPs and bytes are modelled for each operator, and the ceilings for FLOP/s, bandwidth "

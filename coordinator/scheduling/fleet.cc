@@ -111,8 +111,8 @@ void Fleet::Restore(Database& db) {
   }
 }
 
-absl::StatusOr<v1::RegisterRequest> Fleet::WithoutTakenDevices(
-    Database& db, const v1::RegisterRequest& request) const {
+v1::RegisterRequest Fleet::WithoutTakenDevices(Database& db,
+                                               const v1::RegisterRequest& request) const {
   v1::RegisterRequest accepted = request;
   accepted.clear_devices();
   for (const v1::Device& device : request.devices()) {
@@ -135,7 +135,7 @@ absl::Status Fleet::Register(Database& db, const v1::RegisterRequest& request) {
   const std::scoped_lock lock(mutex_);
   if (IsConnected(agent.name()) && absl::IsNotFound(CheckMember(agent)))
     return NameTaken(agent.name());
-  ASSIGN_OR_RETURN(const v1::RegisterRequest accepted, WithoutTakenDevices(db, request));
+  const v1::RegisterRequest accepted = WithoutTakenDevices(db, request);
   storage::SaveAgent(db, {.host = accepted.host(),
                           .devices = {accepted.devices().begin(), accepted.devices().end()},
                           .last_contact = FormatUtc(clock_.Now()),

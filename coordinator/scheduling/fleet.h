@@ -57,8 +57,8 @@ class Fleet {
   void Admit(const v1::RegisterRequest& registration, absl::Duration heard_at);
   void Dismiss(const std::string& agent);
   // Two agents on one machine both see its GPUs, under the same UUIDs.
-  absl::StatusOr<v1::RegisterRequest> WithoutTakenDevices(storage::Database& db,
-                                                          const v1::RegisterRequest& request) const;
+  v1::RegisterRequest WithoutTakenDevices(storage::Database& db,
+                                          const v1::RegisterRequest& request) const;
 
   const AwakeClock& clock_;
   bool embedded_;

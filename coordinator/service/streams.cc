@@ -8,7 +8,7 @@
 
 #include "common/status.h"
 #include "common/text.h"
-#include "coordinator/scheduling/result_check.h"
+#include "coordinator/analysis/result_check.h"
 #include "ridgeline/v1/client.grpc.pb.h"
 #include "storage/export.h"
 #include "storage/import.h"
@@ -118,7 +118,7 @@ absl::Status StreamBackup(storage::Store& store,
   std::ifstream file;
   {
     const absl::Cleanup remove = [&] { std::remove(copy.c_str()); };
-    RETURN_IF_ERROR(store.CopyTo(copy));
+    RETURN_IF_ERROR(storage::CopyDatabase(store.path(), copy));
     file.open(copy, std::ios::binary);
   }
   v1::BackupDatabaseResponse response;

@@ -11,7 +11,8 @@
 #include "common/spelling.h"
 #include "common/status.h"
 #include "coordinator/sweep/models.h"
-#include "coordinator/sweep/text_file.h"
+#include "coordinator/sweep/sweep_text.h"
+#include "runner/measure/matmul.h"
 
 namespace ridgeline {
 namespace {
@@ -147,7 +148,7 @@ void ExpandGpt2Cases(const Value& file, const Section& sweep, v1::Plan& plan) {
   }
 }
 
-void ExpandMatmulCases(const Section& sweep, v1::Plan& plan) {
+void ExpandMatmulCases(const Value& file, const Section& sweep, v1::Plan& plan) {
   for (const char* key :
        {"models", "weights", "sequence_lengths", "batch_sizes", "phases", "new_tokens"}) {
     if (const auto value = sweep.Find(key))
@@ -156,16 +157,21 @@ void ExpandMatmulCases(const Section& sweep, v1::Plan& plan) {
   if (ReadPrecisions(sweep) != std::vector<std::string>{"fp32"}) {
     sweep.Find("precisions")->Refuse("`workload: matmul` has only fp32; remove this key");
   }
+  const auto kernels = Choices(sweep, "kernels", kMatmulKernelNames, {"naive", "tiled"});
+  const auto thread_counts = ReadThreads(sweep);
+  const auto warp_counts = ReadWarps(sweep);
+  CheckCaseCount(file,
+                 static_cast<double>(kernels.size()) * thread_counts.size() * warp_counts.size());
+
   v1::Case next;
   v1::Setup& setup = *next.mutable_setup();
   setup.set_workload(kMatmulWorkload);
   setup.set_precision("fp32");
-  for (const std::string& kernel :
-       Choices(sweep, "kernels", kMatmulKernelNames, {"naive", "tiled"})) {
+  for (const std::string& kernel : kernels) {
     setup.set_kernels(kernel);
-    for (const int64_t threads : ReadThreads(sweep)) {
+    for (const int64_t threads : thread_counts) {
       setup.set_threads(static_cast<int32_t>(threads));
-      for (const int64_t warps : ReadWarps(sweep)) {
+      for (const int64_t warps : warp_counts) {
         next.mutable_work()->set_warps(warps);
         *plan.add_cases() = next;
       }
@@ -238,7 +244,7 @@ v1::Plan ReadPlan(const YamlNode& root, const std::string& file_name) {
   if (name && plan.name().size() > 200) name->Refuse("it is over the limit of 200 bytes");
   const std::optional<Value> workload = sweep.Find("workload");
   if (workload && workload->Choice(Names(kGpt2Workload, kMatmulWorkload)) == kMatmulWorkload) {
-    ExpandMatmulCases(sweep, plan);
+    ExpandMatmulCases(file, sweep, plan);
   } else {
     ExpandGpt2Cases(file, sweep, plan);
   }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/sweep/line_error.h"
+#include "coordinator/text/line_error.h"
 
 namespace ridgeline {
 

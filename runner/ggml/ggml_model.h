@@ -7,7 +7,7 @@
 
 namespace ridgeline {
 
-// Loads `weights` in fp32 or fp16. `device` must outlive the model.
+// Loads `weights` in fp32, fp16 or int8. `device` must outlive the model.
 std::unique_ptr<Model> NewGgmlModel(const VulkanDevice& device, const Weights& weights,
                                     Precision precision, Kernels kernels);
 

@@ -30,12 +30,6 @@ Probe Finished(Probe probe, const std::shared_ptr<TensorStore>& operands,
   return probe;
 }
 
-ggml_tensor* Multiply(Program& program, ggml_tensor* matrix, ggml_tensor* x) {
-  ggml_tensor* const product = ggml_mul_mat(program.context(), matrix, x);
-  ggml_mul_mat_set_prec(product, GGML_PREC_F32);
-  return product;
-}
-
 Probe ProductProbe(const VulkanDevice& device, ggml_type type, int64_t size) {
   // Enough on a fast device that submitting them does not count.
   const int64_t launches = size >= 2048 ? 4 : 1;
@@ -45,7 +39,7 @@ Probe ProductProbe(const VulkanDevice& device, ggml_type type, int64_t size) {
   operands->Allocate(device);
   FillRandomly({matrix, x});
   const auto program = std::make_shared<Program>(device, launches + 2);
-  for (int64_t i = 0; i < launches; ++i) program->Prepend(Multiply(*program, matrix, x));
+  for (int64_t i = 0; i < launches; ++i) program->Append(program->Product(matrix, x));
   return Finished({kCompute, Concat("mul_mat ", size, "x", size, "x", size),
                    2.0 * launches * size * size * size},
                   operands, program);
@@ -59,7 +53,7 @@ Probe LaunchProbe(const VulkanDevice& device) {
   operands->Allocate(device);
   const auto program = std::make_shared<Program>(device, kLaunches + 1);
   for (int i = 0; i < kLaunches; ++i) x = ggml_scale(program->context(), x, 1);
-  program->Prepend(x);
+  program->Append(x);
   return Finished({kLaunch, "scale 1", kLaunches}, operands, program);
 }
 
@@ -79,9 +73,9 @@ Probe ReadProbe(const VulkanDevice& device, ggml_type type, const MemoryLevel& l
   const size_t launches = matrices.size() * (level.capacity_bytes > 0 ? 100 : 1);
   const auto program = std::make_shared<Program>(device, 2 * launches + 1);
   for (size_t i = 0; i < launches; ++i) {
-    ggml_tensor* const product = Multiply(*program, matrices[i % matrices.size()], x);
+    ggml_tensor* const product = program->Product(matrices[i % matrices.size()], x);
     ggml_set_output(product);  // With memory of its own, it need not wait for the others.
-    program->Prepend(product);
+    program->Append(product);
   }
   return Finished({level.name, Concat("mul_mat 1x", kColumns, "x", rows, " on ", matrices.size()),
                    static_cast<double>(launches * rows * row_bytes)},

@@ -146,15 +146,9 @@ GgmlWeights::GgmlWeights(const VulkanDevice& device, const Weights& weights, ggm
   Loader loader(weights, matrix_type, device.max_tensor_bytes(), store_);
   token_embedding = loader.Table(kTokenEmbedding, type);
   position_embedding = loader.Table(kPositionEmbedding, type);
-  for (int64_t layer = 0; layer < config.shape.layers; ++layer) {
-    const std::string prefix = LayerPrefix(layer);
-    blocks.push_back({.before_attention = loader.Norm(prefix + "ln_1"),
-                      .qkv = loader.Linear(prefix + "attn.c_attn"),
-                      .attention_output = loader.Linear(prefix + "attn.c_proj"),
-                      .before_mlp = loader.Norm(prefix + "ln_2"),
-                      .mlp_up = loader.Linear(prefix + "mlp.c_fc"),
-                      .mlp_down = loader.Linear(prefix + "mlp.c_proj")});
-  }
+  blocks = LoadBlocks(
+      config.shape, [&](const std::string& name) { return loader.Norm(name); },
+      [&](const std::string& name) { return loader.Linear(name); });
   before_head = loader.Norm("ln_f");
   const std::vector<int64_t> sizes = HeadSizes(config.shape, device.max_tensor_bytes());
   const bool shared =

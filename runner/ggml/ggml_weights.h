@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runner/ggml/vulkan_device.h"
+#include "runner/gpt2/block.h"
 #include "runner/gpt2/weights.h"
 
 namespace ridgeline {
@@ -24,14 +25,7 @@ class GgmlWeights {
     ggml_tensor* bias;
   };
 
-  struct Block {
-    Norm before_attention;
-    Linear qkv;
-    Linear attention_output;
-    Norm before_mlp;
-    Linear mlp_up;
-    Linear mlp_down;
-  };
+  using Block = BlockWeights<Norm, Linear>;
 
   GgmlWeights(const VulkanDevice& device, const Weights& weights, ggml_type matrix_type);
 

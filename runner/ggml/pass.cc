@@ -75,16 +75,10 @@ ggml_tensor* Pass::Normalize(ggml_tensor* x, const GgmlWeights::Norm& norm) {
                       ggml_add(context_, ggml_mul(context_, x, norm.scale), norm.shift));
 }
 
-ggml_tensor* Pass::Multiply(ggml_tensor* matrix, ggml_tensor* x) {
-  ggml_tensor* const product = ggml_mul_mat(context_, matrix, x);
-  ggml_mul_mat_set_prec(product, GGML_PREC_F32);  // fp16 products would also sum in fp16.
-  return product;
-}
-
 ggml_tensor* Pass::Apply(const GgmlWeights::Linear& linear, ggml_tensor* x) {
   return ggml_add(
       context_,
-      Join(context_, linear.matrix, [&](ggml_tensor* piece) { return Multiply(piece, x); }),
+      Join(context_, linear.matrix, [&](ggml_tensor* piece) { return program_.Product(piece, x); }),
       linear.bias);
 }
 
@@ -106,9 +100,9 @@ ggml_tensor* Pass::Attend(ggml_tensor* qkv, size_t layer) {
     const auto as_single_numbers = [&](ggml_tensor* tensor) {
       return ggml_reshape_4d(context_, tensor, 1, tensor->ne[0], width, sequences);
     };
-    program_.Prepend(ggml_set_rows(context_, cache->keys[layer], keys, positions_));
-    program_.Prepend(ggml_set_rows(context_, as_single_numbers(cache->values[layer]),
-                                   as_single_numbers(values), positions_));
+    program_.Append(ggml_set_rows(context_, cache->keys[layer], keys, positions_));
+    program_.Append(ggml_set_rows(context_, as_single_numbers(cache->values[layer]),
+                                  as_single_numbers(values), positions_));
     if (options_.is_step) {
       keys = cache->keys[layer];
       values = cache->values[layer];
@@ -116,12 +110,12 @@ ggml_tensor* Pass::Attend(ggml_tensor* qkv, size_t layer) {
   }
 
   const float scale = 1 / std::sqrt(static_cast<float>(shape_.head_width));
-  ggml_tensor* scores = Multiply(keys, ggml_cont(context_, part(0)));
+  ggml_tensor* scores = program_.Product(keys, ggml_cont(context_, part(0)));
   scores =
       options_.kernels == Kernels::kTuned
           ? ggml_soft_max_ext(context_, scores, mask_, scale, 0)
           : ggml_soft_max(context_, ggml_add(context_, ggml_scale(context_, scores, scale), mask_));
-  ggml_tensor* const mixed = ggml_permute(context_, Multiply(values, scores), 0, 2, 1, 3);
+  ggml_tensor* const mixed = ggml_permute(context_, program_.Product(values, scores), 0, 2, 1, 3);
   return ggml_cont_2d(context_, mixed, width, count * sequences);
 }
 
@@ -145,9 +139,9 @@ void Pass::AddHead(ggml_tensor* hidden) {
   }
   hidden = Normalize(hidden, weights_.before_head);
   for (ggml_tensor* const piece : weights_.head) {
-    logits_.push_back(Multiply(piece, hidden));
+    logits_.push_back(program_.Product(piece, hidden));
     ggml_set_output(logits_.back());
-    program_.Prepend(logits_.back());
+    program_.Append(logits_.back());
   }
   program_.Add(Operator::kHead, logits_.back());
   if (!options_.chooses) return;

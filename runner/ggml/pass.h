@@ -57,7 +57,6 @@ class Pass {
  private:
   ggml_tensor* LookUp(const Pieces& table, ggml_tensor* indices);
   ggml_tensor* Normalize(ggml_tensor* x, const GgmlWeights::Norm& norm);
-  ggml_tensor* Multiply(ggml_tensor* matrix, ggml_tensor* x);
   ggml_tensor* Apply(const GgmlWeights::Linear& linear, ggml_tensor* x);
   ggml_tensor* Attend(ggml_tensor* qkv, size_t layer);
   ggml_tensor* RunBlock(ggml_tensor* hidden, size_t layer);

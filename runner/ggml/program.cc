@@ -11,10 +11,16 @@ Program::Program(const VulkanDevice& device, size_t most_nodes)
       graph_(ggml_new_graph_custom(context_.get(), most_nodes, false)),
       allocator_(ggml_gallocr_new(ggml_backend_get_default_buffer_type(device.backend()))) {}
 
-void Program::Prepend(ggml_tensor* node) { ggml_build_forward_expand(graph_, node); }
+ggml_tensor* Program::Product(ggml_tensor* matrix, ggml_tensor* x) const {
+  ggml_tensor* const product = ggml_mul_mat(context(), matrix, x);
+  ggml_mul_mat_set_prec(product, GGML_PREC_F32);
+  return product;
+}
+
+void Program::Append(ggml_tensor* node) { ggml_build_forward_expand(graph_, node); }
 
 ggml_tensor* Program::Add(Operator op, ggml_tensor* result) {
-  Prepend(result);
+  Append(result);
   launches_.push_back({op, ggml_graph_n_nodes(graph_)});
   return result;
 }

@@ -16,11 +16,14 @@ class Program {
 
   ggml_context* context() const { return context_.get(); }
 
+  // The node of a matrix product, which sums in fp32 whatever its operands are.
+  ggml_tensor* Product(ggml_tensor* matrix, ggml_tensor* x) const;
+
   // Appends `result`, and whatever it needs that is not in yet, as one launch of `op`.
   ggml_tensor* Add(Operator op, ggml_tensor* result);
 
   // Appends it as part of the next launch.
-  void Prepend(ggml_tensor* node);
+  void Append(ggml_tensor* node);
 
   // Throws Error if the device lacks room, or a kernel for any node.
   void Finish();

@@ -140,14 +140,16 @@ double MemoryNeeded(const Shape& shape, Precision precision, Kernels kernels, co
       4.0 * shape.width *
       std::max({shape.vocab, shape.context, shape.mlp_width, 3 * shape.attention_width()});
 
-  // Decode needs its untimed prefill too.
+  // The gate runs a short case at its own length, and decode needs its untimed prefill.
   Case largest = c;
+  largest.sequence_length = std::max(c.sequence_length, std::min(kGateLength, shape.context));
   if (c.phase == Phase::kDecode) largest.phase = Phase::kGenerate;
   double running = WorkingSetBytes(shape, sizes, largest) - matrices;
   if (kernels == Kernels::kPlain) {
     // Two copies of the attention scores, and of the MLP's activations.
-    const double rows = static_cast<double>(c.batch_size) * c.sequence_length;
-    running += rows * (2.0 * shape.heads * c.sequence_length + shape.mlp_width) * sizes.activation;
+    const double rows = static_cast<double>(c.batch_size) * largest.sequence_length;
+    running +=
+        rows * (2.0 * shape.heads * largest.sequence_length + shape.mlp_width) * sizes.activation;
   }
   return kEngineBytes + matrices + tables + std::max(loading, running);
 }

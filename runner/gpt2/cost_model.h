@@ -55,6 +55,9 @@ Cost CostOf(const Shape& shape, Precision precision, const Case& c);
 // In a matrix, with its share of any scales.
 double BytesPerWeight(Precision precision);
 
+// The positions on which the correctness gate compares every case with the reference.
+inline constexpr int64_t kGateLength = 16;
+
 // About the most memory that a runner holds while it loads the model and runs the case.
 double MemoryNeeded(const Shape& shape, Precision precision, Kernels kernels, const Case& c);
 

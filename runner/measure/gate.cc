@@ -7,6 +7,7 @@
 #include <fstream>
 #include <numeric>
 
+#include "runner/gpt2/cost_model.h"
 #include "runner/gpt2/error.h"
 #include "runner/gpt2/prompts.h"
 #include "runner/gpt2/reference.h"
@@ -15,7 +16,6 @@ namespace ridgeline {
 namespace {
 
 // Over 8, because some engines keep a more exact kernel for up to 8 rows.
-constexpr int64_t kLength = 16;
 constexpr int64_t kSteps = 4;
 
 std::string_view BytesOf(const std::vector<float>& values) {
@@ -149,7 +149,7 @@ class Comparison {
 Reference ObtainReference(const Weights& weights, const Tokenizer* tokenizer,
                           const std::filesystem::path& cache, const std::string& digest) {
   const Config& config = weights.config();
-  Reference reference{.length = std::min(kLength, config.shape.context),
+  Reference reference{.length = std::min(kGateLength, config.shape.context),
                       .vocab = config.shape.vocab};
   reference.tokens = SyntheticPrompts(tokenizer, reference.vocab, 2, reference.length);
   const bool cached = !cache.empty() && !digest.empty();

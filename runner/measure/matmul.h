@@ -10,9 +10,6 @@
 // shows what hides memory latency, and is no measure of a device's best.
 namespace ridgeline {
 
-inline constexpr const char* kGpt2Workload = "gpt2";
-inline constexpr const char* kMatmulWorkload = "matmul";
-
 inline constexpr int64_t kMatmulSize = 4096;
 
 // Slices are made of square blocks of the result, and `latency_s` is a run's mean time for one.

@@ -10,6 +10,7 @@
 #include "runner/gpt2/error.h"
 #include "runner/measure/engine.h"
 #include "runner/measure/sampling.h"
+#include "runner/measure/workload.h"
 
 // The pipe protocol between an agent and a runner: one JSON object a line, whose "type" is the
 // struct's kType and whose other keys are its fields. The agent writes one request to the runner's

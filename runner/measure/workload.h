@@ -11,6 +11,9 @@
 
 namespace ridgeline {
 
+inline constexpr const char* kGpt2Workload = "gpt2";
+inline constexpr const char* kMatmulWorkload = "matmul";
+
 // One case on the device, ready to run again and again.
 class Runnable {
  public:

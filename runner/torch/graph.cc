@@ -31,15 +31,7 @@ Graph::Graph(const Weights& weights, std::unique_ptr<Operators> operators)
     head_ = operators_->PrepareLinear((config.tied_head ? embedding : read(config.head())).t(), {});
   }
   position_embedding_ = table(read(kPositionEmbedding));
-  for (int64_t layer = 0; layer < shape_.layers; ++layer) {
-    const std::string prefix = LayerPrefix(layer);
-    blocks_.push_back({.before_attention = norm(prefix + "ln_1"),
-                       .qkv = linear(prefix + "attn.c_attn"),
-                       .attention_output = linear(prefix + "attn.c_proj"),
-                       .before_mlp = norm(prefix + "ln_2"),
-                       .mlp_up = linear(prefix + "mlp.c_fc"),
-                       .mlp_down = linear(prefix + "mlp.c_proj")});
-  }
+  blocks_ = LoadBlocks(shape_, norm, linear);
   before_head_ = norm("ln_f");
 }
 

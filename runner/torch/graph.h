@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "runner/gpt2/block.h"
 #include "runner/gpt2/weights.h"
 #include "runner/torch/operators.h"
 #include "runner/torch/processor.h"
@@ -47,14 +48,7 @@ class Graph {
   at::Device device() const { return token_embedding_.device(); }
 
  private:
-  struct Block {
-    Norm before_attention;
-    Linear qkv;
-    Linear attention_output;
-    Norm before_mlp;
-    Linear mlp_up;
-    Linear mlp_down;
-  };
+  using Block = BlockWeights<Norm, Linear>;
 
   template <typename Method, typename... Arguments>
   auto Launch(Operator op, Method method, const Arguments&... arguments) const;

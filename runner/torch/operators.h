@@ -7,9 +7,11 @@
 #include <optional>
 
 #include "runner/gpt2/case.h"
-#include "runner/torch/cpu/kernels.h"
 
 namespace ridgeline {
+namespace cpu {
+enum class Packing;
+}
 
 // The type of activations and the KV cache.
 inline at::ScalarType ActivationType(Precision precision) {

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "agent/runners/memory_levels.h"
 #include "agent/runners/roof_checker.h"
 #include "common/conversions.h"
 

@@ -23,7 +23,7 @@ class CourierTest : public ::testing::Test {
 
   std::vector<std::string> Spooled() const {
     std::vector<std::string> tokens;
-    for (const Spool::Entry& entry : Spool(folder_.path()).Recover())
+    for (const Spool::Entry& entry : Spool(folder_.path(), "").Recover())
       tokens.push_back(entry.report.attempt_token());
     return tokens;
   }
@@ -32,7 +32,7 @@ class CourierTest : public ::testing::Test {
   absl::Status Deliver(const std::vector<std::string>& tokens, const absl::Status& answer,
                        const std::filesystem::path& spool = "") {
     Courier courier(
-        Spool(folder_.path() / spool),
+        Spool(folder_.path() / spool, ""),
         [&](const v1::ReportResultRequest& report, std::stop_token) {
           const bool good = report.result().status() == "ok";
           if (answer.ok() || !good)
@@ -50,7 +50,7 @@ class CourierTest : public ::testing::Test {
 
 TEST_F(CourierTest, WritesAResultBeforeItIsSentAndRemovesItAfter) {
   std::vector<std::string> at_sending;
-  Courier courier(Spool(folder_.path()), [&](const v1::ReportResultRequest&, std::stop_token) {
+  Courier courier(Spool(folder_.path(), ""), [&](const v1::ReportResultRequest&, std::stop_token) {
     at_sending = Spooled();
     return absl::OkStatus();
   });
@@ -74,6 +74,22 @@ TEST_F(CourierTest, DropsAStaleResultAndFailsTheCaseOfAnInvalidOne) {
   EXPECT_THAT(Spooled(), ElementsAre());
 }
 
+TEST_F(CourierTest, KeepsAResultWhileTheCoordinatorFailsOnEveryReport) {
+  int calls = 0;
+  Courier courier(
+      Spool(folder_.path(), ""),
+      [&](const v1::ReportResultRequest& report, std::stop_token) {
+        if (++calls <= 13) return absl::InternalError("out of memory");
+        taken_.push_back(report.result().status());
+        return absl::OkStatus();
+      },
+      absl::Milliseconds(1));
+  courier.Add(Report("a"));
+  while (absl::IsUnavailable(courier.Flush(absl::Minutes(1), {}))) {
+  }
+  EXPECT_THAT(taken_, ElementsAre("ok"));
+}
+
 TEST_F(CourierTest, SendsFromMemoryWhenTheSpoolCannotBeWritten) {
   folder_.Write("file", "");
   EXPECT_TRUE(Deliver({"a"}, absl::OkStatus(), "file/spool").ok());
@@ -81,7 +97,7 @@ TEST_F(CourierTest, SendsFromMemoryWhenTheSpoolCannotBeWritten) {
 }
 
 TEST_F(CourierTest, LeavesDamagedAndLaterFilesAlone) {
-  const std::filesystem::path damaged = *Spool(folder_.path()).Add(Report("aaaa"));
+  const std::filesystem::path damaged = *Spool(folder_.path(), "").Add(Report("aaaa"));
   std::string bytes = ReadBytes(damaged);
   bytes[bytes.rfind("aaaa")] = 'b';
   folder_.Write(damaged.filename(), bytes);

@@ -186,23 +186,23 @@ TEST_F(GpuDiscoveryTest, SaysWhyAnNvidiaCardIsUnusable) {
   EXPECT_THAT(Problem(kGeforce + ":cuda"), HasSubstr("differ in version"));
   fs::remove(At("/bin/runner-cuda"));
   setenv("STAND_IN_NVML", "hangs at start", 1);
-  options_.probe_timeout = absl::Milliseconds(200);
+  options_.check_timeout = absl::Milliseconds(200);
   EXPECT_THAT(Problem(kGeforce + ":cuda"), HasSubstr("driver hangs"));
 }
 
-TEST_F(GpuDiscoveryTest, AProbeThatHangsOrCrashesCostsOnlyItsDevice) {
+TEST_F(GpuDiscoveryTest, ACheckThatHangsOrCrashesCostsOnlyItsDevice) {
   AddRx7900();
   AddRunner("vulkan", {Offer("0000:03:00.0")});
   AddRunner("rocm", {Offer("0000:03:00.0")}, "kill -SEGV $$");
   EXPECT_THAT(Problem(kRx7900 + ":rocm"), HasSubstr("SIGSEGV"));
   AddRunner("rocm", {Offer("0000:03:00.0")}, "exec sleep 1000");
-  options_.probe_timeout = absl::Seconds(2);
+  options_.check_timeout = absl::Seconds(2);
   const auto found = Discover();
-  EXPECT_THAT(found.at(kRx7900 + ":rocm").device.unusable(), HasSubstr("probe hung"));
+  EXPECT_THAT(found.at(kRx7900 + ":rocm").device.unusable(), HasSubstr("check hung"));
   EXPECT_EQ(found.at(kRx7900 + ":vulkan").device.unusable(), "");
 }
 
-TEST_F(GpuDiscoveryTest, AProbeThatIsKilledOnceIsTriedAgain) {
+TEST_F(GpuDiscoveryTest, ACheckThatIsKilledOnceIsTriedAgain) {
   AddRx7900();
   AddRunner("vulkan", {Offer("0000:03:00.0")},
             absl::StrCat("mkdir '", At("/killed").string(), "' && kill -KILL $$; ", kPasses));
@@ -210,9 +210,9 @@ TEST_F(GpuDiscoveryTest, AProbeThatIsKilledOnceIsTriedAgain) {
   EXPECT_TRUE(fs::exists(At("/killed")));
 }
 
-TEST_F(GpuDiscoveryTest, DoesNotRepeatAProbeThatTookTheMachineDown) {
+TEST_F(GpuDiscoveryTest, DoesNotRepeatACheckThatTookTheMachineDown) {
   AddRx7900();
-  // The copy is the disk as a power cut during the probe would leave it.
+  // The copy is the disk as a power cut during the check would leave it.
   AddRunner("vulkan", {Offer("0000:03:00.0")},
             absl::StrCat("cp -r '", At("/markers").string(), "' '", At("/disk").string(), "'; ",
                          kPasses));
@@ -221,7 +221,7 @@ TEST_F(GpuDiscoveryTest, DoesNotRepeatAProbeThatTookTheMachineDown) {
   AddRunner("vulkan", {Offer("0000:03:00.0")});
   options_.marker_folder = At("/disk");
   root.Write("/proc/sys/kernel/random/boot_id", "second\n");
-  EXPECT_THAT(Problem(kRx7900 + ":vulkan"), HasSubstr("went down during its last probe"));
+  EXPECT_THAT(Problem(kRx7900 + ":vulkan"), HasSubstr("went down during its last check"));
 
   const std::string stamp = DriverStamp(files);
   EXPECT_EQ(DriverStamp(files), stamp);

@@ -41,7 +41,7 @@ class SupervisorTest : public ::testing::Test, public RunnerEvents, public Lease
     lease.mutable_method()->set_timeout_seconds(10);
     lease.mutable_setup()->set_threads(4);
     const SystemFiles no_files("/nonexistent");
-    Telemetry telemetry(no_files, {0}, 1, clock_);
+    Telemetry telemetry(no_files, {0}, 1, clock_, {.kind = "cpu"});
     return Supervisor(attempts, {}, {lease, clock_, telemetry, *this}).Follow(*this, {});
   }
 

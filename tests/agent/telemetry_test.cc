@@ -1,7 +1,5 @@
 #include "agent/telemetry/telemetry.h"
 
-#include "agent/devices/host.h"
-
 #include <absl/strings/str_cat.h>
 #include <gmock/gmock.h>
 
@@ -43,7 +41,7 @@ class TelemetryTest : public ::testing::Test {
     return result;
   }
 
-  Telemetry Start() { return {files_, {0}, 7, clock_}; }
+  Telemetry Start() { return {files_, {0}, 7, clock_, {.kind = "cpu"}}; }
 
   void SetEnergy(const std::string& zone, const std::string& name, int64_t joules) {
     const std::string folder = "/sys/class/powercap/" + zone;
@@ -69,6 +67,25 @@ TEST_F(TelemetryTest, FlagsOnlyTheCasesThatOtherLoadOrStealTouched) {
   EXPECT_THAT(Turn(telemetry, 1, [&] { Spend(700, 300, 0); }).flags(), ElementsAre("contended"));
   EXPECT_THAT(Turn(telemetry, 2, [&] { Spend(850, 0, 150); }).flags(), ElementsAre("contended"));
   EXPECT_THAT(Turn(telemetry, 3, [&] { Spend(1000, 0, 0); }).flags(), IsEmpty());
+}
+
+TEST_F(TelemetryTest, ChargesACooldownToNoCase) {
+  Telemetry telemetry = Start();
+  const auto rest_and_run = [&](size_t index, int others_at_rest, int stolen_in_turn) {
+    clock_.Advance(absl::Seconds(10));
+    Spend(0, others_at_rest, 0);
+    telemetry.BeginTurn();
+    clock_.Advance(absl::Milliseconds(250));
+    Spend(25 - stolen_in_turn, 0, stolen_in_turn);
+    telemetry.NoteTurn(index);
+    v1::Result result;
+    telemetry.Conclude(index, result);
+    return result;
+  };
+  EXPECT_THAT(rest_and_run(0, 1000, 0).flags(), IsEmpty());
+  const v1::Result robbed = rest_and_run(1, 0, 20);
+  EXPECT_THAT(robbed.flags(), ElementsAre("contended"));
+  EXPECT_NEAR(robbed.conditions().at("steal_cores"), 0.8, 1e-9);
 }
 
 TEST_F(TelemetryTest, FlagsThrottlingByClockHeatOrQuota) {

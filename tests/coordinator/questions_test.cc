@@ -125,11 +125,36 @@ TEST_F(QuestionsTest, SetsAnImportedMeanBesideAMean) {
                                        {"flags", "mean-only"},
                                        {"hardware_id", {}},
                                        {"device_id", {}},
+                                       {"latency_mean_s", 0.1},
                                        {"model_digest", {}}});
   Add({Measured("a", 1, 40), imported});
   EXPECT_THAT(Lines(Rank(all_, Contender::kDevice), "statistic,tokens_per_sec"),
               ElementsAre("mean 20", "mean 10"));
   EXPECT_DOUBLE_EQ(PairRows({Measured("a", 1, 40)}, {imported}, {}, 0.05)->at(0).ratio->value, 2);
+}
+
+TEST_F(QuestionsTest, ComparesImportedMeansOfUnlikeSizesByTheirLatency) {
+  const NamedCells table = {
+      {"source", "llama-bench"}, {"flags", "mean-only"}, {"phase", "prefill"}};
+  const auto ratio = [&](const NamedCells& a, const NamedCells& b) {
+    const auto row = [&](NamedCells cells) {
+      cells.insert(table.begin(), table.end());
+      return Measured("i", 1, 160, cells);
+    };
+    return PairRows({row(a)}, {row(b)}, {"sequence_length"}, 0.05)->at(0).ratio->value;
+  };
+  EXPECT_DOUBLE_EQ(ratio({{"sequence_length", 16}, {"latency_mean_s", 0.1}},
+                         {{"sequence_length", 128}, {"latency_mean_s", 0.8}}),
+                   8);
+  EXPECT_DOUBLE_EQ(ratio({{"sequence_length", 16}, {"latency_mean_s", 0.1}},
+                         {{"sequence_length", 64}, {"latency_mean_s", {}}}),
+                   4);
+}
+
+TEST_F(QuestionsTest, NeverPoolsUnlikeModelsInAGroupOfTheirName) {
+  Add({Measured("a", 1, 10), Measured("a", 1, 40, {{"model_digest", "other"}})});
+  EXPECT_THAT(Lines(Aggregate(all_, {"model"}), "model,model_digest,tokens_per_sec"),
+              ElementsAre("m d 10", "m other 40"));
 }
 
 TEST_F(QuestionsTest, PivotsOverABaseline) {
@@ -187,7 +212,7 @@ TEST(ScalingTest, TellsComputeFromMemoryFromNeither) {
 
 TEST(PredictionTest, FollowsTheNearestCasesAndIsLessSureFarFromThem) {
   const Ceilings ceilings{2e11, 1e-6, {{"main", 0, 0, 4e10}}};
-  const auto workload = [](const char* model, Phase phase, int64_t batch) {
+  const auto model_case = [](const char* model, Phase phase, int64_t batch) {
     return ModelCase{FindNamedModel(model)->shape,
                      Precision::kFp32,
                      {phase, 32, batch, ProducesTokens(phase) ? 8 : 0}};
@@ -198,16 +223,16 @@ TEST(PredictionTest, FollowsTheNearestCasesAndIsLessSureFarFromThem) {
   };
   std::vector<MeasuredCase> evidence;
   for (const int64_t batch : {1, 2, 4, 8, 16})
-    evidence.push_back({workload("gpt2", Phase::kForward, batch),
-                        truth(workload("gpt2", Phase::kForward, batch))});
+    evidence.push_back({model_case("gpt2", Phase::kForward, batch),
+                        truth(model_case("gpt2", Phase::kForward, batch))});
   for (const int64_t batch : {1, 6, 16}) {
-    const ModelCase target = workload("gpt2-medium", Phase::kForward, batch);
+    const ModelCase target = model_case("gpt2-medium", Phase::kForward, batch);
     EXPECT_NEAR(PredictFromCases(target, ceilings, evidence).latency_s / truth(target), 1, 0.05)
         << batch;
   }
   const auto width = [&](Phase phase) {
     const Interval interval =
-        PredictFromCases(workload("gpt2", phase, 4), ceilings, evidence).interval;
+        PredictFromCases(model_case("gpt2", phase, 4), ceilings, evidence).interval;
     return interval.high / interval.low;
   };
   EXPECT_GT(width(Phase::kDecode), 1.2 * width(Phase::kForward));

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pytest
 
@@ -107,6 +108,34 @@ def test_questions_take_one_command_each(ridgeline):
     assert (row["basis"], row["fits_in_memory"]) == ("estimate", "yes")
     assert row["floor_s"] == pytest.approx(0.5157, rel=1e-3)
     assert len(ridgeline.rows("query")) == 5
+
+
+def test_a_later_failure_does_not_hide_the_latest_good_result(ridgeline):
+    ridgeline.submit()
+    ridgeline.rows("submit", ridgeline.sweep(), "--deadline", "1ms", status=1)
+    ridgeline.submit(batch_sizes=2)
+    groups = ridgeline.rows("query", "--group-by", "sweep_id", "--latest")
+    assert [(row["sweep_id"], row["results"]) for row in groups] == [(1, 1), (3, 1)]
+
+
+def test_a_prediction_rests_on_one_release(ridgeline):
+    ridgeline.submit(batch_sizes=[1, 2])
+    case = ("predict", "--model", "tiny", "--sequence-length", 32)
+    assert ridgeline.rows(*case)[0]["evidence_cases"] == 2
+    ridgeline.sql("UPDATE places SET ridgeline_version = '0.0.1'")
+    ridgeline.submit(batch_sizes=8)
+    assert ridgeline.rows(*case)[0]["evidence_cases"] == 1
+
+
+def test_a_comparison_keeps_imported_devices_apart(ridgeline):
+    for device, latency in [("old", 0.5), ("new", 2)]:
+        for model, seconds in [("gpt2", 0.25), ("gpt2-medium", latency)]:
+            table = f"{STUDY.splitlines()[0]}\n16,1,{seconds},{16 / seconds}\n"
+            (ridgeline.folder / "study.csv").write_text(table)
+            ridgeline.rows("import", "study.csv", "--model", model, "--device-name", device)
+    text = ridgeline.run("coordinator", "compare", "model=gpt2", "model=gpt2-medium").stdout
+    means = re.findall(r"(old|new)\b[^\n]*: B takes (\S+)×", text)
+    assert sorted(means) == [("new", "8.00"), ("old", "2.00")], text
 
 
 def test_sql_only_reads_results(ridgeline):

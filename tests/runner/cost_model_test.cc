@@ -46,5 +46,12 @@ TEST(CaseTest, FitsTheContextExactly) {
             "by 40");
 }
 
+TEST(CostModelTest, MemoryCoversTheGatesLongerPass) {
+  const Shape& shape = FindNamedModel("gpt2-small")->shape;
+  const double logits_bytes = 4.0 * 2048 * kGateLength * shape.vocab;
+  EXPECT_GT(MemoryNeeded(shape, Precision::kFp32, Kernels::kTuned, {Phase::kForward, 1, 2048}),
+            logits_bytes);
+}
+
 }  // namespace
 }  // namespace ridgeline

@@ -148,7 +148,7 @@ TEST_F(StoreTest, ReadsAndCopiesWhileAnotherWrites) {
   EXPECT_TRUE(With([&](Database& writer) {
                 AddSweep(writer, "uncommitted");
                 const auto store = *Store::Open(path_, Store::Purpose::kRead);
-                EXPECT_TRUE(store->CopyTo(copy).ok());
+                EXPECT_TRUE(CopyDatabase(path_, copy).ok());
                 return store->Read([](Database& db) {
                   EXPECT_TRUE(AllSweeps(db).empty());
                   return absl::OkStatus();
@@ -156,6 +156,17 @@ TEST_F(StoreTest, ReadsAndCopiesWhileAnotherWrites) {
               }).ok());
   Database copied(copy);
   EXPECT_TRUE(IsCurrent(copied));
+}
+
+TEST_F(StoreTest, CopiesAnOlderSchemaWithoutUpgradingEitherFile) {
+  {
+    Database old(path_);
+    Migrate(old, 1);
+  }
+  const std::string copy = path_ + ".copy";
+  ASSERT_TRUE(CopyDatabase(path_, copy).ok());
+  for (const std::string& file : {path_, copy})
+    EXPECT_EQ(Database(file).Integer("PRAGMA user_version"), 1) << file;
 }
 
 TEST_F(StoreTest, LeavesALaterReleasesFileUntouched) {

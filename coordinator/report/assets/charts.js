@@ -203,7 +203,7 @@ const CHARTS = [
         text: escaped(clipped(`${run[0].work}, ${duration(total(run))}: ${run[0].setup}`, view.narrow ? 62 : 100)),
       }));
       return {
-        traces, rows, height: 44 * runs.length + 10, caption: `${rows[0].device}. The smallest and largest case of each set-up, from a run apart from the timed ones.`,
+        traces, rows, height: 44 * runs.length + 10, caption: `${rows[0].device}. The smallest and largest case of each setup, from a run apart from the timed ones.`,
         layout: { barmode: "stack", annotations, xaxis: axis("Share of the run (%)", { range: [0, 100] }), yaxis: { visible: false, fixedrange: true, range: [runs.length - 0.5, -0.75] } },
       };
     },

@@ -1,6 +1,7 @@
 #include "runner/torch/cpu/onednn_products.h"
 
 #include "runner/torch/cpu/huge_pages.h"
+#include "runner/torch/cpu/kernels.h"
 
 namespace ridgeline {
 namespace {

@@ -15,7 +15,8 @@ class OneDnnProducts {
 
   // Whether oneDNN has a kernel for the type on this CPU. The rest may be called only if so.
   bool IsAvailable() const;
-  // It offers bf16 on any CPU with AVX-512. Without bf16 instructions, that is many times too slow.
+  // Whether that kernel lacks instructions for the type, as in bf16 on early AVX-512 CPUs. It is
+  // then many times too slow.
   bool IsEmulated() const;
 
   // Sets `packing` too, if cpu::Multiply can read oneDNN's layout.

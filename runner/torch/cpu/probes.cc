@@ -41,6 +41,7 @@ void AddProductProbes(Precision wanted, std::vector<Probe>& probes) {
     const at::Tensor weight = RandomMatrix(product.in, product.out, at::kFloat);
     const at::Tensor into = tuned->Allocate({rows, product.out});
     const Linear packed = tuned->PrepareLinear(weight, {});
+    if (products == CpuProducts::kPanels && !packed.packing) return;  // Only oneDNN reads it.
     probes.push_back({kCompute, (products == CpuProducts::kOneDnn ? "oneDNN" : "panels") + shape,
                       flops, [=] { tuned->Multiply(x, packed, Epilogue::kNone, into); }});
     if (!with_stock) return;

@@ -9,7 +9,7 @@
 #include "agent/devices/system_files.h"
 #include "agent/process/runner_process.h"
 
-// Asking runners what they can do. Each probe is a child process with a deadline, so a driver that
+// Asking runners what they can do. Each check is a child process with a deadline, so a driver that
 // crashes or hangs costs one device and not the agent.
 namespace ridgeline {
 
@@ -22,7 +22,7 @@ std::vector<std::filesystem::path> FindRunners(const std::vector<std::filesystem
 absl::StatusOr<std::vector<Backend>> DescribeRunner(const RunnerCommand& runner,
                                                     absl::Duration timeout);
 
-// Runs a tiny model on the device. `marker` exists meanwhile, so that a probe which takes the whole
+// Runs a tiny model on the device. `marker` exists meanwhile, so that a check which takes the whole
 // machine down is not run again at every boot. An error gives the cause.
 absl::Status CheckDevice(const RunnerCommand& runner, const Setup& setup, absl::Duration timeout,
                          const std::filesystem::path& marker, const SystemFiles& files);

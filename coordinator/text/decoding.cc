@@ -1,14 +1,10 @@
-#include "coordinator/sweep/text_file.h"
+#include "coordinator/text/decoding.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <memory>
 
 #include "common/text.h"
 
@@ -61,23 +57,6 @@ absl::StatusOr<std::string> DecodeText(std::string_view bytes, const std::string
   const int64_t line = 1 + std::ranges::count(std::string_view(text).substr(0, good), '\n');
   return absl::InvalidArgumentError(
       absl::StrCat(name, ":", line, ": this is not UTF-8 or UTF-16 text; save the file as UTF-8"));
-}
-
-absl::StatusOr<std::string> DecodeSweepText(std::string_view bytes, const std::string& name) {
-  if (bytes.size() <= kMaxSweepFileBytes) return DecodeText(bytes, name);
-  return absl::InvalidArgumentError(name + ": the file is over the limit of 1 MiB; split it");
-}
-
-absl::StatusOr<std::string> ReadSweepText(const std::string& path) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
-      std::fopen(path == "-" ? "/dev/stdin" : path.c_str(), "rbe"), std::fclose);
-  std::string bytes(kMaxSweepFileBytes + 1, '\0');
-  if (file) bytes.resize(std::fread(bytes.data(), 1, bytes.size(), file.get()));
-  if (!file || std::ferror(file.get()) != 0) {
-    return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", std::strerror(errno),
-                                                   "; give the path of a sweep file"));
-  }
-  return DecodeSweepText(bytes, path);
 }
 
 }  // namespace ridgeline

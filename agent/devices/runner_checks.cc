@@ -1,4 +1,4 @@
-#include "agent/devices/runner_probes.h"
+#include "agent/devices/runner_checks.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
@@ -16,19 +16,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kProbeTries = 3;
+constexpr int kCheckTries = 3;
 
 // The answer stands until a driver changes, so one death, perhaps by a stray kill, must not decide.
 absl::Status AskNewRunner(const RunnerCommand& runner, absl::Duration timeout,
                           const std::function<absl::Status(RunnerProcess&)>& ask) {
   absl::Status status;
-  for (int tries = 0; tries < kProbeTries; ++tries) {
+  for (int tries = 0; tries < kCheckTries; ++tries) {
     ASSIGN_OR_RETURN(const auto process, RunnerProcess::Start(runner));
     status = ask(*process);
     if (!absl::IsAborted(status)) break;
   }
   if (!absl::IsDeadlineExceeded(status)) return status;
-  return absl::DeadlineExceededError("its probe hung for " +
+  return absl::DeadlineExceededError("its check hung for " +
                                      HumanDuration(absl::ToDoubleSeconds(timeout)));
 }
 
@@ -73,9 +73,9 @@ absl::Status CheckDevice(const RunnerCommand& runner, const Setup& setup, absl::
   const std::string boot = files.Text("/proc/sys/kernel/random/boot_id").value_or("unknown");
   if (const auto earlier = SystemFiles().Text(marker); earlier && *earlier != boot) {
     return absl::AbortedError(absl::StrCat(
-        "the machine went down during its last probe; to try it again, delete ", marker.string()));
+        "the machine went down during its last check; to try it again, delete ", marker.string()));
   }
-  // With nowhere to keep the marker, the probe still runs.
+  // With nowhere to keep the marker, the check still runs.
   WriteDurably(marker, boot).IgnoreError();
   absl::Status status = AskNewRunner(runner, timeout, [&](RunnerProcess& process) {
     return process.Ask(protocol::Check{setup}, timeout, {}).status();

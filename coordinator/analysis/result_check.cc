@@ -1,4 +1,4 @@
-#include "coordinator/scheduling/result_check.h"
+#include "coordinator/analysis/result_check.h"
 
 #include <algorithm>
 #include <cmath>
@@ -29,9 +29,9 @@ bool IsUsable(const v1::Ceilings& ceilings) {
 }  // namespace
 
 absl::Status CheckResult(const v1::ReportResultRequest& request) {
-  static const std::set<std::string> statuses = {"ok", "failed", "timeout", "skipped", "cancelled"};
   const v1::Result& result = request.result();
-  if (request.idempotency_key().empty() || !statuses.contains(result.status())) {
+  if (request.idempotency_key().empty() ||
+      std::ranges::count(kResultStatuses, result.status()) == 0) {
     return absl::InvalidArgumentError("a result needs an idempotency key and a known status");
   }
   if ((result.has_shape() || !result.operators().empty()) && !IsUsable(result.shape())) {

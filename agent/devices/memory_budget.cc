@@ -1,0 +1,29 @@
+#include "agent/devices/memory_budget.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "agent/devices/cgroup.h"
+
+namespace ridgeline {
+
+// An integrated GPU has what is free on the host, and whatever the firmware reserves for it.
+std::optional<int64_t> MemoryBudget(const SystemFiles& files, const LocalDevice& local) {
+  const std::optional<int64_t> on_host = AvailableMemoryBytes(files);
+  if (!local.gpu || local.gpu->memory_bytes == 0) return local.gpu ? std::nullopt : on_host;
+  if (local.gpu->kind == "discrete-gpu" || !on_host) return local.gpu->memory_bytes;
+  const auto reserved = files.Integer(local.gpu->sysfs_folder + "/mem_info_vram_total");
+  return std::min(local.gpu->memory_bytes, *on_host + reserved.value_or(0));
+}
+
+std::optional<int64_t> MemoryForRunner(const SystemFiles& files, const LocalDevice& local,
+                                       int pid) {
+  const std::optional<int64_t> free = MemoryBudget(files, local);
+  if (!free || local.gpu) return free;
+  const std::string status = absl::StrCat("/proc/", pid, "/status");
+  return *free + 1024 * (files.IntegerField(status, "RssAnon").value_or(0) +
+                         files.IntegerField(status, "RssShmem").value_or(0));
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+// All are in lower-case hexadecimal.
+namespace ridgeline {
+
+absl::StatusOr<std::string> Sha256OfFile(const std::filesystem::path& file);
+
+// The id that Git gives the file's content. The Hub uses it for small files.
+absl::StatusOr<std::string> GitBlobId(const std::filesystem::path& file);
+
+// Whether `text` is that many hexadecimal digits.
+bool IsHex(std::string_view text, size_t digits);
+
+}  // namespace ridgeline

@@ -1,0 +1,178 @@
+#include "coordinator/cli/explanation_output.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <iostream>
+
+#include "common/text.h"
+#include "coordinator/analysis/explanation_text.h"
+#include "coordinator/analysis/row_text.h"
+
+namespace ridgeline {
+namespace {
+
+// The value at the smallest batch and, if it differs, at the largest.
+std::string FromTo(const std::string& first, const std::string& last) {
+  return first == last ? first : first + " → " + last;
+}
+
+std::optional<int64_t> LevelsOffAtBatch(const Series& series) {
+  if (!series.levels_off_at) return std::nullopt;
+  return series.points[*series.levels_off_at].work.batch_size;
+}
+
+std::string SeriesTable(const Explanation& explanation) {
+  std::vector<std::vector<std::string>> rows;
+  for (const Series& series : explanation.series) {
+    const ResultRow& first = series.points.front().row;
+    const ResultRow& last = series.points.back().row;
+    const std::string levels_off = ExactText(CellOf(LevelsOffAtBatch(series)));
+    rows.push_back(
+        {first.Text("sequence_length"), first.Text("new_tokens"),
+         FromTo(first.Text("batch_size"), last.Text("batch_size")),
+         FromTo(first.Text("bound"), last.Text("bound")),
+         FromTo(Shown(first, "roof_fraction", Percent), Shown(last, "roof_fraction", Percent)),
+         series.compute_from_batch ? std::to_string(*series.compute_from_batch) : "-",
+         levels_off.empty() ? "-" : levels_off, ThreeDigits(series.fastest().tokens_per_sec())});
+  }
+  return AlignedTable(
+      {"seq", "new", "batch", "bound", "of roof", "compute from", "level from", "best tokens/s"},
+      rows, "  ");
+}
+
+std::string ProfileTable(const ProfiledCase& profile) {
+  double total = 0;
+  for (const v1::OperatorProfile& op : profile.operators) total += op.seconds();
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(profile.operators.size());
+  for (const v1::OperatorProfile& op : profile.operators) {
+    rows.push_back({op.name(), absl::StrCat(op.launches()), HumanLatency(op.seconds()),
+                    Percent(op.seconds() / total),
+                    op.flops() > 0 ? ThreeDigits(op.flops() / 1e6) : "-", HumanBytes(op.bytes()),
+                    op.roof(), op.has_roof_fraction() ? Percent(op.roof_fraction()) : "",
+                    op.bound()});
+  }
+  return Wrapped(absl::StrCat("Operators of ", WorkText(profile.row), ", from a separate run of ",
+                              HumanLatency(total), ":"),
+                 "  ") +
+         AlignedTable({"operator", "launches", "time", "share", "MFLOP", "bytes", "roof", "of roof",
+                       "bound"},
+                      rows, "  ");
+}
+
+std::string Bullets(const std::string& heading, const std::vector<std::string>& findings) {
+  std::string text = Wrapped(heading) + "\n";
+  for (const std::string& finding : findings) text += Wrapped(finding, "    ").replace(2, 1, "•");
+  return text;
+}
+
+// NULL where a `software` verdict gives scaling nothing to check.
+Cell ScalingCell(const Doubling& doubling) {
+  if (!doubling.hardware_bound) return {};
+  return doubling.agrees() ? "agrees" : "disagrees";
+}
+
+}  // namespace
+
+std::string TextOf(const ScalingStudy& study) { return Bullets(study.Heading(), study.findings); }
+
+std::string TextOf(const Explanation& explanation) {
+  std::string text = Bullets(explanation.Heading(), Findings(explanation));
+  text += "\n" + SeriesTable(explanation);
+  for (const ProfiledCase& profile : explanation.profiles) text += "\n" + ProfileTable(profile);
+  return text;
+}
+
+std::string TextOf(const Experiment& experiment) {
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(experiment.outcomes.size());
+  for (const Outcome& outcome : experiment.outcomes) {
+    rows.push_back({outcome.series, outcome.x ? absl::StrCat(*outcome.x) : "",
+                    ThreeDigits(outcome.value), outcome.note,
+                    Shortened(Printable(outcome.row.Text("flags")), 18)});
+  }
+  std::string text = Bullets(experiment.Heading(), experiment.findings);
+  if (rows.empty()) return text;
+  return text + "\n" +
+         AlignedTable({"case", std::string(experiment.x_unit), std::string(experiment.value_unit),
+                       "notes", "flags"},
+                      rows, "  ");
+}
+
+void PrintOutcomes(const std::vector<Experiment>& experiments, Format format) {
+  const auto writer =
+      RowWriter::Create(format,
+                        {"experiment", "sweep_id", "device_id", "subject", "result_id", "series",
+                         "x", "x_unit", "value", "value_unit", "note", "findings"},
+                        std::cout);
+  for (const Experiment& one : experiments) {
+    const auto write = [&](const Outcome* outcome) {
+      std::vector<Cell> cells = {std::string(one.kind), one.example.At("sweep_id"),
+                                 one.example.At("device_id"), one.subject};
+      if (outcome != nullptr) {
+        cells.insert(cells.end(),
+                     {outcome->row.At("result_id"), outcome->series, CellOf(outcome->x),
+                      TextOrNull(std::string(one.x_unit)), outcome->value,
+                      std::string(one.value_unit), TextOrNull(outcome->note)});
+      }
+      cells.resize(11);
+      cells.emplace_back(absl::StrJoin(one.findings, " "));
+      writer->Write(cells);
+    };
+    for (const Outcome& outcome : one.outcomes) write(&outcome);
+    if (one.outcomes.empty()) write(nullptr);
+  }
+  writer->Finish();
+}
+
+void PrintExplainedCases(const std::vector<Explanation>& explanations,
+                         const std::vector<ScalingStudy>& studies, Format format) {
+  const std::vector<std::string> kept = {
+      "result_id", "device_id",      "device_name", "model",           "weights",    "phase",
+      "precision", "kernels",        "threads",     "sequence_length", "batch_size", "new_tokens",
+      "latency_s", "tokens_per_sec", "roof",        "roof_fraction",   "bound",      "flags"};
+  std::vector<std::string> columns = kept;
+  columns.insert(columns.end(),
+                 {"floor_s", "memory_floor_s", "compute_from_batch", "levels_off_at_batch",
+                  "doubling_measured", "doubling_modelled", "scaling", "speedup_twice_compute",
+                  "speedup_twice_bandwidth", "speedup_half_launch_cost", "basis", "scaling_fits",
+                  "plateau_tokens_per_sec", "plateau_gflops_per_sec"});
+  const auto writer = RowWriter::Create(format, columns, std::cout);
+  for (const Explanation& explanation : explanations) {
+    for (const Series& series : explanation.series) {
+      for (const Point& point : series.points) {
+        const auto doubling =
+            std::ranges::find(series.doublings, point.work.batch_size, &Doubling::batch_size);
+        const bool doubled = doubling != series.doublings.end();
+        const Remedies remedies = RemediesFor(point);
+        std::vector<Cell> cells = point.row.Select(kept);
+        cells.insert(
+            cells.end(),
+            {point.roof_fraction() * point.latency_s(),
+             point.cost.bytes() / point.roofs.bytes_per_second, CellOf(series.compute_from_batch),
+             CellOf(LevelsOffAtBatch(series)), doubled ? Cell(doubling->measured) : Cell(),
+             doubled ? Cell(doubling->modelled) : Cell(), doubled ? ScalingCell(*doubling) : Cell(),
+             remedies.twice_the_compute, remedies.twice_the_bandwidth,
+             remedies.half_the_launch_cost, "ceilings"});
+        cells.resize(columns.size());
+        writer->Write(cells);
+      }
+    }
+  }
+  for (const ScalingStudy& study : studies) {
+    for (const auto& [rows, plateau] : study.series) {
+      for (const ResultRow& row : rows) {
+        std::vector<Cell> cells = row.Select(kept);
+        cells.resize(columns.size() - 4);
+        cells.insert(cells.end(), {"scaling", TextOrNull(study.fits),
+                                   plateau ? Cell(plateau->tokens_per_sec) : Cell(),
+                                   plateau ? CellOf(plateau->gflops_per_sec) : Cell()});
+        writer->Write(cells);
+      }
+    }
+  }
+  writer->Finish();
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,36 @@
+#include "coordinator/sweep/sweep_text.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "coordinator/text/decoding.h"
+
+namespace ridgeline {
+namespace {
+
+constexpr size_t kMaxSweepFileBytes = 1 << 20;
+
+}  // namespace
+
+absl::StatusOr<std::string> DecodeSweepText(std::string_view bytes, const std::string& name) {
+  if (bytes.size() <= kMaxSweepFileBytes) return DecodeText(bytes, name);
+  return absl::InvalidArgumentError(name + ": the file is over the limit of 1 MiB; split it");
+}
+
+absl::StatusOr<std::string> ReadSweepText(const std::string& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
+      std::fopen(path == "-" ? "/dev/stdin" : path.c_str(), "rbe"), std::fclose);
+  std::string bytes(kMaxSweepFileBytes + 1, '\0');
+  if (file) bytes.resize(std::fread(bytes.data(), 1, bytes.size(), file.get()));
+  if (!file || std::ferror(file.get()) != 0) {
+    return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", std::strerror(errno),
+                                                   "; give the path of a sweep file"));
+  }
+  return DecodeSweepText(bytes, path);
+}
+
+}  // namespace ridgeline
