@@ -157,7 +157,8 @@ TEST(SweepFileTest, EnforcesItsLimits) {
       "models: gpt2\nsequence_lengths: &n [" + counts + "]\nbatch_sizes: *n\n";
   EXPECT_EQ(Parsed(largest).cases_size(), 10'000);
   EXPECT_THAT(Problem(largest + "kernels: [tuned, plain]"), HasSubstr("limit of 10000 cases"));
-  EXPECT_THAT(Problem("workload: matmul\nthreads: &n [" + counts + "]\nwarps: *n"),
+  for (int i = 101; i <= 1000; ++i) absl::StrAppend(&counts, ", ", i);
+  EXPECT_THAT(Problem("workload: matmul\nthreads: [" + counts + "]\nwarps: [1, 2, 4, 8, 16, 32]"),
               HasSubstr("limit of 10000 cases"));
 }
 

@@ -122,7 +122,8 @@ def test_a_prediction_rests_on_one_release(ridgeline):
     ridgeline.submit(batch_sizes=[1, 2])
     case = ("predict", "--model", "tiny", "--sequence-length", 32)
     assert ridgeline.rows(*case)[0]["evidence_cases"] == 2
-    ridgeline.sql("UPDATE places SET ridgeline_version = '0.0.1'")
+    for table in ["places", "result_rows"]:
+        ridgeline.sql(f"UPDATE {table} SET ridgeline_version = '0.0.1'")
     ridgeline.submit(batch_sizes=8)
     assert ridgeline.rows(*case)[0]["evidence_cases"] == 1
 

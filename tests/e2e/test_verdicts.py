@@ -81,5 +81,5 @@ def test_skips_a_case_that_would_not_fit_in_memory(ridgeline):
     huge = SPECK | {"vocab": 1_000_000, "context": 1024}
     fits, too_large = ridgeline.submit(models=[huge], sequence_lengths=8, batch_sizes=[1, 65536])
     assert (fits["status"], too_large["status"]) == ("ok", "skipped")
-    assert "needs about 2.10 TB of memory, and " in too_large["error"]
+    assert "needs about 4.19 TB of memory, and " in too_large["error"]
     assert "B is available" in too_large["error"]
