@@ -51,19 +51,24 @@ void FetchAcrossPages(const char* position) {
   for (int64_t page = 0; page < 4; ++page) __builtin_prefetch(first + page * kPage);
 }
 
-// One tile of rows uses each weight once, so it takes them straight from memory.
-template <Packing kPacking, typename T, int64_t kRows>
-void StreamTile(const char* group, const T* x, int64_t in, float* sums) {
+// Adds `kStreams` consecutive runs of `length` inputs, side by side. Only a lone run is prefetched.
+template <Packing kPacking, typename T, int64_t kRows, int64_t kStreams>
+void AddStreams(const char* group, const T* x, int64_t x_stride, int64_t length, float* sums) {
+  static_assert(kStreams == 1 || kPacking != Packing::kInt8, "each group has its own scales");
   constexpr int64_t kVectors = TileVectors(kRows);
   constexpr int64_t kPasses = kPanelVectors / kVectors;
   constexpr int64_t kStep = kBytesOfGroup<kPacking> / kGroupDepth / kPasses;
-  constexpr int64_t kLines = kStep < kCacheLine ? 1 : kStep / kCacheLine;
+  constexpr int64_t kLines = kStreams > 1 ? 0 : kStep < kCacheLine ? 1 : kStep / kCacheLine;
   constexpr int64_t kBytesAhead = 2304;
   const bool across_pages = kLines == 4 && __builtin_cpu_is("intel");
-  for (int64_t first = 0; first < in; first += kGroupDepth, group += kBytesOfGroup<kPacking>) {
-    const int64_t depth = Least(kGroupDepth, in - first);
-    float factors[kRows][kGroupDepth];
-    for (int64_t row = 0; row < kRows; ++row) WidenRow(x + row * in + first, depth, factors[row]);
+  const int64_t stream_bytes = length / kGroupDepth * kBytesOfGroup<kPacking>;
+  for (int64_t first = 0; first < length; first += kGroupDepth, group += kBytesOfGroup<kPacking>) {
+    const int64_t depth = Least(kGroupDepth, length - first);
+    float factors[kStreams][kRows][kGroupDepth];
+    for (int64_t stream = 0; stream < kStreams; ++stream) {
+      for (int64_t row = 0; row < kRows; ++row)
+        WidenRow(x + row * x_stride + stream * length + first, depth, factors[stream][row]);
+    }
     const char* ahead = group + kBytesAhead;
     for (int64_t column = 0; column < kPanelWidth; column += kVectors * kLanes) {
       Floats tile[kRows * kVectors] = {};
@@ -76,10 +81,14 @@ void StreamTile(const char* group, const T* x, int64_t in, float* sums) {
           for (int64_t line = 0; line < kLines; ++line)
             __builtin_prefetch(ahead + line * kCacheLine);
         }
+#pragma GCC unroll 4
+        for (int64_t stream = 0; stream < kStreams; ++stream) {
 #pragma GCC unroll 24
-        for (int64_t i = 0; i < kRows * kVectors; ++i) {
-          tile[i] += factors[i / kVectors][k] *
-                     WeightsAt<kPacking>(group, k, column + i % kVectors * kLanes);
+          for (int64_t i = 0; i < kRows * kVectors; ++i) {
+            tile[i] += factors[stream][i / kVectors][k] *
+                       WeightsAt<kPacking>(group + stream * stream_bytes, k,
+                                           column + i % kVectors * kLanes);
+          }
         }
       }
 #pragma GCC unroll 24
@@ -90,6 +99,22 @@ void StreamTile(const char* group, const T* x, int64_t in, float* sums) {
       }
     }
   }
+}
+
+// One tile of rows uses each weight once, so it takes them straight from memory.
+template <Packing kPacking, typename T, int64_t kRows>
+void StreamTile(const char* panel, const T* x, int64_t in, float* sums) {
+  int64_t done = 0;
+  // A Zen 3 draws more from two streams without hints, but only if it reads them in one pass.
+  if constexpr (kLanes == 8 && kRows == 1 && kPacking != Packing::kInt8) {
+    if (__builtin_cpu_is("amd")) {
+      constexpr int64_t kStreams = 2;
+      done = in - in % (kStreams * kGroupDepth);
+      AddStreams<kPacking, T, kRows, kStreams>(panel, x, in, done / kStreams, sums);
+    }
+  }
+  AddStreams<kPacking, T, kRows, 1>(panel + done / kGroupDepth * kBytesOfGroup<kPacking>, x + done,
+                                    in, in - done, sums);
 }
 
 template <Packing kPacking>
