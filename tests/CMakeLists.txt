@@ -67,8 +67,8 @@ target_compile_definitions(agent_tests PRIVATE
 
 add_subdirectory(fuzz)
 
-foreach(name chaos downloads embedded exchange experiments fleet gpt2_small operations recovery
-    report schema services stored_formats tiny_checkpoint verdicts vulkan)
+foreach(name chaos downloads embedded exchange experiments fleet gpt2_small manual operations
+    recovery report schema services stored_formats tiny_checkpoint verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.
   set_tests_properties(e2e.${name} PROPERTIES
