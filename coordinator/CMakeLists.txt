@@ -62,7 +62,9 @@ add_library(ridgeline_coordinator STATIC
   cli/version_text.cc
   import/export_file.cc
   import/foreign_file.cc
+  import/identity.cc
   import/llama_bench.cc
+  import/llama_test.cc
   import/optimum_benchmark.cc
   import/study.cc
   import/text_table.cc

@@ -8,6 +8,7 @@ add_library(ridgeline_storage STATIC
   crashes.cc
   export.cc
   import.cc
+  import_keys.cc
   leases.cc
   migrations.cc
   queue.cc

@@ -6,6 +6,8 @@
 
 #include "storage/ceilings.h"
 #include "storage/columns.h"
+#include "storage/import_keys.h"
+#include "storage/result_query.h"
 #include "storage/snapshots.h"
 #include "storage/sweeps.h"
 
@@ -61,7 +63,8 @@ absl::Status Importer::AddSweep(const v1::ExportedSweep& sweep) {
       sweeps_.contains(sweep.sweep_id()))
     return Broken("a sweep has no identity of its own");
   Sweep& local = sweeps_[sweep.sweep_id()];
-  if (const auto id = db_.Integer("SELECT id FROM sweeps WHERE uid = ?", {sweep.uid()})) {
+  if (const auto id = db_.Integer("SELECT id FROM sweeps WHERE uid = ? OR (uid = ? AND name = ?)",
+                                  {sweep.uid(), sweep.first_uid(), sweep.name()})) {
     local = {.id = *id, .ran_here = GetSweep(db_, *id).state != kImported};
     return absl::OkStatus();
   }
@@ -109,13 +112,42 @@ absl::StatusOr<std::vector<Cell>> Importer::CellsOf(const v1::Row& row) const {
   return cells;
 }
 
-bool Importer::MakeRoom(const std::string& key, const std::vector<Cell>& cells) {
+bool Importer::Corrects(int64_t stored_id, const std::vector<Cell>& cells, RowLinks& links) {
+  std::vector<Cell> stored(cells.size());
+  db_.Visit(
+      absl::StrCat("SELECT ", SelectList(ColumnNames()), kResultsTable, " WHERE result_id = ?"),
+      {stored_id}, [&](const Row& row) {
+        for (int i = 0; i < row.size(); ++i) stored[i] = row.Value(i);
+        return false;
+      });
+  // The fingerprint covers the figures, so only words and gaps can be wrong.
+  const bool differs = std::ranges::any_of(ResultColumns(), [&](const Column& column) {
+    const size_t i = IndexOfColumn(column.name);
+    return column.of != Column::Of::kSweep && stored[i] != cells[i] &&
+           (!column.numeric || stored[i].index() == 0);
+  });
+  // A copy in a format without samples must not take the place of one that has them.
+  if (!differs || IntegerAt(cells, "samples") < IntegerAt(stored, "samples")) {
+    db_.Execute("UPDATE result_rows SET import_key = ? WHERE result_id = ?",
+                {links.import_key, stored_id});
+    return false;
+  }
+  DeleteResult(db_, stored_id);
+  links.sweep_id = IntegerAt(stored, "sweep_id");
+  links.result_id = stored_id;
+  outcome_.set_replaced(outcome_.replaced() + 1);
+  return true;
+}
+
+bool Importer::MakeRoom(const std::vector<Cell>& cells, RowLinks& links) {
+  const std::string key = *links.import_key;
   const auto stored = db_.First(
       "SELECT result_id, status != 'ok' AND (?2 = 'ok' OR ?3 > measured_at) FROM result_rows WHERE "
       "import_key = ?1",
       {key, cells[IndexOfColumn("status")], cells[IndexOfColumn("measured_at")]},
       [](const Row& row) { return std::pair(row.Integer(0), row.Integer(1) != 0); });
   if (!stored) {
+    if (const auto first = FindFirstReading(db_, key)) return Corrects(*first, cells, links);
     outcome_.set_added(outcome_.added() + 1);
   } else if (stored->second) {
     DeleteResult(db_, stored->first);
@@ -134,7 +166,6 @@ absl::Status Importer::AddResult(const v1::ExportedResult& result) {
     return Broken("a result is out of place");
   ++results_;
   if (sweep->second.ran_here) return CheckOwnResult(db_, sweep->second.id, result.key(), *cells);
-  if (!MakeRoom(result.key(), *cells)) return absl::OkStatus();
 
   bool complete = true;
   const auto linked = [&](v1::Snapshot::KindCase kind, int64_t snapshot) -> std::optional<int64_t> {
@@ -143,13 +174,14 @@ absl::Status Importer::AddResult(const v1::ExportedResult& result) {
     complete = complete && snapshot == 0;
     return std::nullopt;
   };
-  const RowLinks links{.sweep_id = sweep->second.id,
-                       .result_id = keeps_ids_ ? std::optional(id) : std::nullopt,
-                       .import_key = result.key(),
-                       .device_snapshot = linked(v1::Snapshot::kDevice, result.device_snapshot()),
-                       .host_snapshot = linked(v1::Snapshot::kHost, result.host_snapshot()),
-                       .ceilings_id = linked(v1::Snapshot::kCeilings, result.ceilings_snapshot())};
+  RowLinks links{.sweep_id = sweep->second.id,
+                 .result_id = keeps_ids_ ? std::optional(id) : std::nullopt,
+                 .import_key = SettleKey(db_, result.key(), *cells),
+                 .device_snapshot = linked(v1::Snapshot::kDevice, result.device_snapshot()),
+                 .host_snapshot = linked(v1::Snapshot::kHost, result.host_snapshot()),
+                 .ceilings_id = linked(v1::Snapshot::kCeilings, result.ceilings_snapshot())};
   if (!complete) return Broken("a result lacks its provenance");
+  if (!MakeRoom(*cells, links)) return absl::OkStatus();
   InsertRow(db_, links, *cells, result.details());
   grown_.insert(links.sweep_id);
   return absl::OkStatus();

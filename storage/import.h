@@ -34,8 +34,10 @@ class Importer {
   absl::Status AddSweep(const v1::ExportedSweep& sweep);
   absl::Status AddResult(const v1::ExportedResult& result);
   absl::StatusOr<std::vector<Cell>> CellsOf(const v1::Row& row) const;
-  // Whether the result is to be stored. Removes a row that it replaces.
-  bool MakeRoom(const std::string& key, const std::vector<Cell>& cells);
+  // Whether the result is to be stored. Removes a row that it replaces, and gives `links` the place
+  // of one that it corrects.
+  bool MakeRoom(const std::vector<Cell>& cells, RowLinks& links);
+  bool Corrects(int64_t stored_id, const std::vector<Cell>& cells, RowLinks& links);
 
   Database& db_;
   std::string now_;

@@ -9,10 +9,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "common/checksum.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "coordinator/import/formats.h"
+#include "coordinator/import/identity.h"
 #include "coordinator/text/decoding.h"
 #include "coordinator/text/line_error.h"
 #include "runner/gpt2/cost_model.h"
@@ -92,6 +92,7 @@ JsonObjects FindObjects(std::string_view text, std::vector<std::string>& notes) 
 ForeignFile ReadAnyFormat(std::string_view text) {
   if (auto file = ReadStudyTable(text)) return *std::move(file);
   if (auto file = ReadLlamaBenchTable(text)) return *std::move(file);
+  if (auto file = ReadLlamaBenchSql(text)) return *std::move(file);
   std::vector<std::string> notes;
   const JsonObjects objects = FindObjects(text, notes);
   const auto has_any = [&](std::initializer_list<const char*> keys) {
@@ -155,6 +156,17 @@ void AddCost(const Shape& shape, const std::string& source, ForeignRow& row) {
                     {"gbytes_per_sec", cost.bytes() / *latency_s / 1e9}});
 }
 
+// Within it, every count of tokens fits an integer.
+void CheckSizes(const ForeignRow& row) {
+  constexpr int64_t kLargest = int64_t{1} << 24;
+  for (const char* column : {"sequence_length", "batch_size", "new_tokens", "cached_tokens"}) {
+    if (!row.cells.contains(column) || row.cells.at(column) <= Cell(kLargest)) continue;
+    throw LineError(row.line, "no run is that large: ", column, " is ",
+                    ExactText(row.cells.at(column)), ", and the limit is ", kLargest,
+                    "; correct it");
+  }
+}
+
 void Complete(ForeignFile& file, const ImportHints& hints) {
   std::set<std::string> overruled;
   for (ForeignRow& row : file.rows) {
@@ -163,11 +175,19 @@ void Complete(ForeignFile& file, const ImportHints& hints) {
       Cell& cell = row.cells[column];
       if (cell.index() == 0) cell = TextOrNull(ValidUtf8(hint));
       if (!hint.empty() && cell != Cell(ValidUtf8(hint))) overruled.insert(column);
+      const auto first = row.first_reading.find(column);
+      if (first != row.first_reading.end() && first->second.index() == 0)
+        first->second = TextOrNull(ValidUtf8(hint));
     }
+    CheckSizes(row);
     if (row.cells["model"].index() == 0)
       throw LineError(row.line,
                       "the row names no model; give one with --model, as in --model gpt2-small");
     AddTimes(row);
+    Cell& first_model = row.first_reading.try_emplace("model", row.cells["model"]).first->second;
+    if (const NamedModel* named = FindNamedModel(ExactText(first_model)))
+      first_model = std::string(named->name);
+    row.first_reading.try_emplace("kernels", row.cells["kernels"]);
     if (const NamedModel* named = FindNamedModel(ExactText(row.cells["model"]))) {
       row.cells["model"] = std::string(named->name);
       row.cells["workload"] = kGpt2Workload;
@@ -176,22 +196,9 @@ void Complete(ForeignFile& file, const ImportHints& hints) {
     std::ranges::sort(row.flags);
     row.cells.insert({{"status", "ok"}, {"flags", TextOrNull(absl::StrJoin(row.flags, ","))}});
   }
+  TellApart(file.rows);
   for (const std::string& column : overruled)
     file.notes.push_back("its own " + column + " was kept, since a flag only fills gaps");
-}
-
-// From what was measured alone, to six digits, so that it outlasts a spreadsheet and later
-// releases.
-std::string Fingerprint(const std::string& source, const ForeignRow& row) {
-  std::string text = source;
-  for (const char* column :
-       {"model", "precision", "device_name", "backend", "threads", "measured_at", "phase",
-        "sequence_length", "batch_size", "new_tokens", "cached_tokens", "tokens_per_sec"}) {
-    const Cell cell = row.cells.contains(column) ? row.cells.at(column) : Cell();
-    const auto* real = std::get_if<double>(&cell);
-    absl::StrAppend(&text, "\n", real != nullptr ? absl::StrCat(*real) : ExactText(cell));
-  }
-  return Sha256(text).substr(0, 32);
 }
 
 }  // namespace
@@ -221,19 +228,15 @@ absl::StatusOr<ForeignFile> ReadForeignFile(std::string_view bytes, const std::s
 
 absl::Status SendForeignFile(const ForeignFile& file, const std::string& name,
                              const RecordSink& sink) {
-  std::map<std::string, int> repeats;
-  std::vector<std::string> keys;
-  for (const ForeignRow& row : file.rows) {
-    const std::string fingerprint = Fingerprint(file.source, row);
-    keys.push_back(absl::StrCat(fingerprint, "/", ++repeats[fingerprint]));
-  }
+  const FileIdentity identity = IdentityOf(file);
   const std::vector<std::string> columns = storage::ColumnNames();
   v1::Record record;
   record.mutable_start()->mutable_columns()->Assign(columns.begin(), columns.end());
   RETURN_IF_ERROR(sink(record));
   v1::ExportedSweep& sweep = *record.mutable_sweep();
   sweep.set_sweep_id(1);
-  sweep.set_uid(Sha256(absl::StrJoin(std::set(keys.begin(), keys.end()), " ")).substr(0, 32));
+  sweep.set_uid(identity.uid);
+  sweep.set_first_uid(identity.first_uid);
   sweep.set_name(ValidUtf8(std::filesystem::path(name).stem().string()));
   sweep.set_file_name(ValidUtf8(name));
   sweep.set_source(file.source);
@@ -243,7 +246,7 @@ absl::Status SendForeignFile(const ForeignFile& file, const std::string& name,
     cells.insert({{"sweep_id", int64_t{1}}, {"result_id", i + 1}});
     record.Clear();
     v1::ExportedResult& result = *record.mutable_result();
-    result.set_key(keys[i]);
+    result.set_key(identity.keys[i]);
     for (const std::string& column : columns)
       *result.mutable_row()->add_values() = storage::ValueOf(cells[column]);
     for (const double seconds : file.rows[i].samples)

@@ -17,6 +17,13 @@ struct ForeignRow {
   std::map<std::string, Cell> cells;  // By the view's column. What the file does not say is absent.
   std::vector<double> samples;        // Each as `latency_s` would be.
   std::vector<std::string> flags;
+  // All that the file says of how it was run, known to Ridgeline or not. Rows of one case that
+  // differ in any of these are told apart by it.
+  std::map<std::string, std::string> settings;
+  // What else tells it from another measurement with the same rate.
+  std::string evidence;
+  // The cells that the first release read otherwise, as it read them.
+  std::map<std::string, Cell> first_reading;
 };
 
 struct ForeignFile {

@@ -12,6 +12,7 @@ namespace ridgeline {
 // These give nothing if the text has no such table.
 std::optional<ForeignFile> ReadStudyTable(std::string_view text);
 std::optional<ForeignFile> ReadLlamaBenchTable(std::string_view text);
+std::optional<ForeignFile> ReadLlamaBenchSql(std::string_view text);
 
 // A JSON object, by the line that it starts on.
 using JsonObjects = std::vector<std::pair<int64_t, nlohmann::json>>;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "coordinator/import/formats.h"
+#include "coordinator/import/identity.h"
 #include "coordinator/text/line_error.h"
 
 namespace ridgeline {
@@ -38,7 +39,8 @@ std::optional<ForeignFile> ReadStudyTable(std::string_view text) {
   const auto table = FindTable(text, {"sequence_length", "batch_size", "latency_s"});
   if (!table) return std::nullopt;
   ForeignFile file{.source = "study-csv"};
-  for (const Fields& fields : *table) {
+  file.notes = table->notes;
+  for (const Fields& fields : table->rows) {
     // The CSV of `coordinator query` has these headings too, and other phases and precisions.
     for (const char* foreign : {"phase", "precision", "sweep_id", "result_id"}) {
       if (fields.Has(foreign))
@@ -46,7 +48,11 @@ std::optional<ForeignFile> ReadStudyTable(std::string_view text) {
                         absl::StrCat("the study's CSV has no column ", foreign,
                                      "; carry Ridgeline's results with `coordinator export`"));
     }
-    file.rows.push_back(RowOf(fields));
+    ForeignRow& row = file.rows.emplace_back(RowOf(fields));
+    for (const auto& [name, value] : fields.values) {
+      if (!row.cells.contains(name) && name != "latency_s")
+        row.settings[name] = PlainSetting(value);
+    }
   }
   return file;
 }

@@ -111,12 +111,26 @@ bool IsRule(const Cells& cells) {
   });
 }
 
-std::vector<Fields> RowsUnder(const std::vector<std::string_view>& lines, size_t header,
-                              char separator) {
+bool HasAll(const Cells& headings, const std::vector<std::string>& required) {
+  return std::ranges::all_of(
+      required, [&](const std::string& name) { return std::ranges::count(headings, name) > 0; });
+}
+
+// In Markdown, a rule follows a table's headings. People put rules between rows of figures too.
+bool HeadsMarkdown(const Cells& cells, std::string_view next_line) {
+  const auto is_figure = [](const std::string& cell) { return absl::ascii_isdigit(cell[0]); };
+  return next_line.find('-') != std::string_view::npos &&
+         next_line.find_first_not_of("|-: \t") == std::string_view::npos &&
+         std::ranges::none_of(cells, is_figure);
+}
+
+TextTable RowsUnder(const std::vector<std::string_view>& lines, size_t header, char separator,
+                    const std::vector<std::string>& required) {
   Cells headings = Headings(*SplitCells(lines[header], separator));
   const std::string first_heading =
       *std::ranges::find_if(headings, [](const std::string& heading) { return !heading.empty(); });
-  std::vector<Fields> rows;
+  TextTable table;
+  bool wanted = true;
   for (size_t i = header + 1; i < lines.size(); ++i) {
     Fields row{.line = static_cast<int64_t>(i) + 1};
     // Logs stand between the rows of a Markdown table.
@@ -125,10 +139,17 @@ std::vector<Fields> RowsUnder(const std::vector<std::string_view>& lines, size_t
     if (!cells) throw LineError(row.line, "a quote is not closed; is the file cut short?");
     if (IsRule(*cells)) continue;
     // Another run's table may follow, with other columns.
-    if (std::ranges::count(Headings(*cells), first_heading) > 0) {
+    const bool heads_markdown =
+        separator == '|' && i + 1 < lines.size() && HeadsMarkdown(*cells, lines[i + 1]);
+    if (heads_markdown || std::ranges::count(Headings(*cells), first_heading) > 0) {
       headings = Headings(*cells);
+      wanted = !heads_markdown || HasAll(headings, required);
+      if (!wanted)
+        table.notes.push_back(absl::StrCat("the table at line ", row.line,
+                                           " is of another kind, and was passed over"));
       continue;
     }
+    if (!wanted) continue;
     for (size_t column = 0; column < cells->size(); ++column) {
       if ((*cells)[column].empty()) continue;
       if (column >= headings.size())
@@ -141,10 +162,10 @@ std::vector<Fields> RowsUnder(const std::vector<std::string_view>& lines, size_t
                         absl::StrCat("two columns are headed ", headings[column], "; remove one"));
       }
     }
-    rows.push_back(std::move(row));
+    table.rows.push_back(std::move(row));
   }
-  SettleDecimalMark(rows);
-  return rows;
+  SettleDecimalMark(table.rows);
+  return table;
 }
 
 }  // namespace
@@ -167,17 +188,14 @@ int64_t Fields::Whole(const std::string& name, int64_t least) const {
                                      least, " up; correct it"));
 }
 
-std::optional<std::vector<Fields>> FindTable(std::string_view text,
-                                             const std::vector<std::string>& required) {
+std::optional<TextTable> FindTable(std::string_view text,
+                                   const std::vector<std::string>& required) {
   constexpr size_t kLongestPreamble = 2000;
   const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
   for (size_t i = 0; i < std::min(lines.size(), kLongestPreamble); ++i) {
     for (const char separator : {',', ';', '\t', '|'}) {
       const Cells headings = Headings(SplitCells(lines[i], separator).value_or(Cells()));
-      if (std::ranges::all_of(required, [&](const std::string& name) {
-            return std::ranges::count(headings, name) > 0;
-          }))
-        return RowsUnder(lines, i, separator);
+      if (HasAll(headings, required)) return RowsUnder(lines, i, separator, required);
     }
   }
   return std::nullopt;

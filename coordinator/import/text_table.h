@@ -22,10 +22,15 @@ struct Fields {
   int64_t Whole(const std::string& name, int64_t least) const;
 };
 
+struct TextTable {
+  std::vector<Fields> rows;
+  std::vector<std::string> notes;  // On what was passed over.
+};
+
 // The rows under the first line that has all the `required` headings, as a spreadsheet or Markdown
 // may have left them: with commas, semicolons, tabs or bars between cells, any letter case, and
 // titles or empty rows around. Headings come out as in "batch_size". Nothing if no line has them.
-std::optional<std::vector<Fields>> FindTable(std::string_view text,
-                                             const std::vector<std::string>& required);
+// Later tables are read too if they have those headings, and else passed over.
+std::optional<TextTable> FindTable(std::string_view text, const std::vector<std::string>& required);
 
 }  // namespace ridgeline

@@ -174,5 +174,28 @@ TEST(ImportTest, ReadsOptimumBenchmarkByItsLatencies) {
   EXPECT_THAT(Read(file.dump(), "precision device_name")[0], "|Acme 9");
 }
 
+TEST(ImportTest, NamesASettingOnlyWhereItIsNotTheDefaultOrTellsRowsApart) {
+  const Json current = {
+      {"flash_attn", -1}, {"load_mode", "auto"}, {"repack", true}, {"fit_target", 0}};
+  const auto with = [&](const Json& changes) {
+    Json test = LlamaTest(current);
+    test.update(changes);
+    return test;
+  };
+  EXPECT_THAT(Read(Json{with({{"n_gen", 5}}), with({{"flash_attn", 0}}), with({{"repack", false}}),
+                        with({{"fit_target", 512}}), with({{"never_heard_of", 3}})}
+                       .dump(),
+                   "kernels"),
+              ElementsAre("", "flash_attn=0", "repack=0", "fit_target=512", "never_heard_of=3"));
+  EXPECT_THAT(
+      Read("sequence_length,batch_size,latency_s,fan\n16,2,0.125,on\n16,2,0.125,off\n", "kernels"),
+      ElementsAre(HasSubstr("fan=on"), HasSubstr("fan=off")));
+}
+
+TEST(ImportTest, RefusesAShapeThatNoMachineRuns) {
+  EXPECT_THAT(Read("sequence_length,batch_size,latency_s\n4294967296,4294967296,1\n", kShape),
+              ElementsAre(HasSubstr("f:2: no run is that large")));
+}
+
 }  // namespace
 }  // namespace ridgeline

@@ -1,0 +1,62 @@
+#include "storage/import_keys.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+
+#include "storage/columns.h"
+
+namespace ridgeline::storage {
+namespace {
+
+// As KeyPrefix, of a stored row whose fingerprint is ?1.
+constexpr const char* kPrefixOfStored =
+    "?1 || char(10) || coalesce(kernels, '') || char(10) || coalesce(quantization, '') || char(10)"
+    " || coalesce(engine_version, '') || char(10)";
+
+// `start` is SQL. No key goes on with a character past 'z'.
+std::string KeyStartsWith(const std::string& start) {
+  return absl::StrCat(" (import_key > ", start, " AND import_key < ", start, " || '~')");
+}
+
+}  // namespace
+
+std::string KeyPrefix(const std::string& fingerprint, const std::string& kernels,
+                      const std::string& quantization, const std::string& engine_version) {
+  return absl::StrCat(fingerprint, "\n", kernels, "\n", quantization, "\n", engine_version, "\n");
+}
+
+std::optional<int64_t> FindFirstReading(Database& db, const std::string& key) {
+  if (key.find('\n') == std::string::npos) return std::nullopt;
+  const std::string prefix = key.substr(0, key.rfind('\n') + 1);
+  static const std::string sql = absl::StrCat(
+      "SELECT min(result_id) FROM (SELECT result_id FROM result_rows WHERE",
+      KeyStartsWith("?1 || '/'"), " AND ", kPrefixOfStored,
+      " = ?2 UNION ALL SELECT result_id FROM result_rows WHERE", KeyStartsWith("?2 || '/'"), ")");
+  return db.Integer(sql, {key.substr(0, key.find('\n')), prefix});
+}
+
+std::string SettleKey(Database& db, const std::string& key, const std::vector<Cell>& cells) {
+  const auto text = [&](const char* column) {
+    const auto* value = std::get_if<std::string>(&cells[IndexOfColumn(column)]);
+    return value != nullptr ? *value : "";
+  };
+  const size_t slash = key.find('/');
+  int64_t repeat = 0;
+  if (!text("agent").empty() || key.find('\n') != std::string::npos || slash == std::string::npos ||
+      !absl::SimpleAtoi(key.substr(slash + 1), &repeat))
+    return key;
+  const std::string fingerprint = key.substr(0, slash);
+  const std::string prefix =
+      KeyPrefix(fingerprint, text("kernels"), text("quantization"), text("engine_version"));
+  const std::optional<int64_t> alike = db.Integer(
+      absl::StrCat("SELECT ", kPrefixOfStored, " = ?2 FROM result_rows WHERE import_key = ?3"),
+      {fingerprint, prefix, key});
+  if (alike == 1) return key;
+  const std::optional<std::string> later = db.First(
+      "SELECT import_key FROM result_rows WHERE import_key >= ?1 || '0' AND import_key < ?1 || '~' "
+      "OR import_key = ?2",
+      {prefix, prefix + key.substr(slash)}, [](const Row& row) { return row.Text(0); });
+  return later.value_or(alike ? prefix + key.substr(slash) : key);
+}
+
+}  // namespace ridgeline::storage
