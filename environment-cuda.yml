@@ -16,6 +16,5 @@ dependencies:
   - gxx=14
   - cmake=4
   - ninja=1.13
-  - pkg-config
   - nlohmann_json=3.12
   - pcre2=10

@@ -28,7 +28,7 @@ dependencies:
   - libvulkan-headers=1.4
   - libvulkan-loader=1.4
   - prometheus-cpp=1.3
-  - cpp-httplib=0.43
+  - libboost-headers=1.91 # For Beast, the HTTP server.
   - zlib=1
   - mimalloc=3
   - plotly=7 # For plotly.min.js, which the report carries.

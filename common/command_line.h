@@ -3,6 +3,8 @@
 #include <absl/status/statusor.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
+#include <cstdlib>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -32,6 +34,14 @@ inline void AddFormatOption(CLI::App& command, Format& format) {
   };
   command.add_option_function<std::string>("--format", choose, "table, json, csv or markdown")
       ->type_name("FORMAT");
+}
+
+// As CLI::Range, which lets NaN through.
+inline CLI::Validator RealRange(double least, double most) {
+  const auto refuse_nan = [](const std::string& text) {
+    return std::isnan(std::strtod(text.c_str(), nullptr)) ? text + " is not a number" : "";
+  };
+  return (CLI::Validator(refuse_nan, "") & CLI::Range(least, most)).description("");
 }
 
 inline void AddLogFormatOption(CLI::App& command) {

@@ -53,6 +53,7 @@ v1::Ceilings ToProto(const Ceilings& ceilings) {
   proto.set_flops_per_second(ceilings.flops_per_second);
   proto.set_contended(ceilings.contended);
   proto.set_launch_seconds(ceilings.launch_seconds);
+  proto.set_eager_launch_seconds(ceilings.eager_launch_seconds);
   for (const MemoryLevel& level : ceilings.levels) {
     v1::MemoryLevel& added = *proto.add_levels();
     added.set_name(level.name);
@@ -72,11 +73,13 @@ v1::Ceilings ToProto(const Ceilings& ceilings) {
 Ceilings FromProto(const v1::Ceilings& ceilings) {
   Ceilings plain{ceilings.flops_per_second(), ceilings.launch_seconds()};
   plain.contended = ceilings.contended();
+  plain.eager_launch_seconds = ceilings.eager_launch_seconds();
   for (const v1::MemoryLevel& level : ceilings.levels()) {
     plain.levels.push_back({.name = level.name(),
                             .capacity_bytes = level.capacity_bytes(),
                             .bytes_per_second = level.bytes_per_second()});
   }
+  RaiseToLevelsBehind(plain.levels);  // An agent of the first release does not.
   for (const v1::ProbeSample& sample : ceilings.samples()) {
     plain.samples.push_back(
         {sample.ceiling(), sample.probe(), sample.unix_ns(), sample.per_second()});

@@ -13,6 +13,8 @@ namespace {
 std::atomic<Severity> threshold = Severity::kInfo;
 std::atomic<LogFormat> line_format = LogFormat::kText;
 
+thread_local HeldLog* held = nullptr;
+
 Cell ValueOf(const Field& field) {
   return std::visit([](const auto& value) { return Cell(value); }, field.value);
 }
@@ -29,8 +31,20 @@ void LogLine::Add(const Field& field) {
   fields_.push_back(field);
 }
 
+HeldLog::HeldLog() { held = this; }
+
+HeldLog::~HeldLog() {
+  held = nullptr;
+  for (auto& [severity, line] : lines_) {
+    if (!cause_.empty())
+      line.message_ = absl::StrCat("failed to store that ", line.message_, ": ", cause_);
+    line.Write(cause_.empty() ? severity : std::max(severity, Severity::kWarning));
+  }
+}
+
 void LogLine::Write(Severity severity) const {
   if (severity < threshold) return;
+  if (held != nullptr) return held->lines_.push_back({severity, *this});
   const std::string time = FormatUtc(SystemClock().Now());
   const std::string level =
       std::array{"info", "warning", "error"}.at(static_cast<size_t>(severity));

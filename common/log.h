@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -31,8 +32,27 @@ class LogLine {
   void Write(Severity severity) const;
 
  private:
+  friend class HeldLog;
+
   std::string message_;
   std::vector<Field> fields_;
+};
+
+// While it lives, this thread's lines wait until it is known whether what they say has happened.
+class HeldLog {
+ public:
+  HeldLog();
+  HeldLog(const HeldLog&) = delete;
+  ~HeldLog();
+
+  // The lines will be written as warnings that start with "failed", and end with this cause.
+  void Retract(std::string cause) { cause_ = std::move(cause); }
+
+ private:
+  friend class LogLine;
+
+  std::vector<std::pair<Severity, LogLine>> lines_;
+  std::string cause_;
 };
 
 template <typename... Parts>

@@ -91,16 +91,27 @@ class MarkdownWriter : public RowWriter {
   std::ostream& out_;
 };
 
+// The start of a text that is too long for any terminal.
+std::string TableText(std::string_view text) {
+  constexpr size_t kWidest = 400;
+  return Shortened(Printable(text.substr(0, 8 * kWidest)), kWidest);
+}
+
 class TableWriter : public RowWriter {
  public:
   TableWriter(std::vector<std::string> columns, std::ostream& out)
       : columns_(std::move(columns)), out_(out) {}
 
   void Write(const std::vector<Cell>& row) override {
-    rows_.push_back(Texts(row, ReadableText));
+    constexpr size_t kMostCells = 200'000;
+    if (rows_.size() * row.size() >= kMostCells) {
+      Finish();
+      out_ << '\n';
+    }
+    rows_.push_back(Texts(row, [](const Cell& cell) { return TableText(ReadableText(cell)); }));
     std::ranges::replace(rows_.back(), "", "-");
   }
-  void Finish() override { out_ << AlignedTable(columns_, rows_); }
+  void Finish() override { out_ << AlignedTable(columns_, std::exchange(rows_, {})); }
 
  private:
   std::vector<std::string> columns_;
@@ -154,11 +165,11 @@ std::string AlignedTable(const std::vector<std::string>& headings,
   std::vector<std::string> lines(rows.size() + 1, std::string(indent));
   for (size_t column = 0; column < headings.size(); ++column) {
     if (std::ranges::all_of(rows, [&](const auto& row) { return row[column].empty(); })) continue;
-    std::vector<std::string> cells = {headings[column]};
+    std::vector<std::string> cells = {TableText(headings[column])};
     size_t width = DisplayWidth(cells.front());
     bool right = true;
     for (const std::vector<std::string>& row : rows) {
-      cells.push_back(Printable(row[column]));
+      cells.push_back(TableText(row[column]));
       width = std::max(width, DisplayWidth(cells.back()));
       right = right && StartsLikeNumber(cells.back());
     }

@@ -32,7 +32,7 @@ inline constexpr std::array<std::string_view, 4> kFormatNames = {"table", "json"
 
 // Prints rows in one format, in which text always stays text: a spreadsheet finds no formula in it,
 // a terminal no escape and a Markdown renderer no markup. JSON and CSV keep every digit. Only the
-// table format holds rows back until Finish.
+// table format holds rows back, to align some thousands at a time.
 class RowWriter {
  public:
   // `out` must outlive the writer.
@@ -46,7 +46,7 @@ class RowWriter {
 };
 
 // Lays out a table for a terminal, leaving out columns that are empty in every row. A column in
-// which every cell starts like a number is aligned to the right.
+// which every cell starts like a number is aligned to the right. Very long cells are cut.
 std::string AlignedTable(const std::vector<std::string>& headings,
                          const std::vector<std::vector<std::string>>& rows,
                          std::string_view indent = "");

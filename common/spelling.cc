@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
 #include <algorithm>
@@ -56,9 +57,18 @@ bool IsSlipFor(std::string_view word, std::string_view intended) {
 }
 
 std::string SuggestSpelling(std::string_view word, std::span<const std::string_view> choices) {
-  const std::optional<std::string_view> nearest = NearestSpelling(word, choices);
-  return absl::StrCat(nearest ? absl::StrCat("did you mean '", *nearest, "'? The") : "the",
-                      " choices are ", absl::StrJoin(choices, ", "));
+  // A word that is a whole part of some choices, as "gpu" is, is no slip of the keys.
+  std::vector<std::string_view> meant;
+  std::ranges::copy_if(choices, std::back_inserter(meant), [&](std::string_view choice) {
+    const std::vector<std::string_view> parts = absl::StrSplit(choice, absl::ByAnyChar("-_"));
+    return std::ranges::count(parts, absl::AsciiStrToLower(word)) > 0;
+  });
+  if (const auto nearest = NearestSpelling(word, choices);
+      nearest && (meant.empty() || meant.size() > 3))
+    meant = {*nearest};
+  return absl::StrCat(
+      meant.empty() ? "the" : "did you mean '" + absl::StrJoin(meant, "' or '") + "'? The",
+      " choices are ", absl::StrJoin(choices, ", "));
 }
 
 std::string CanonicalPrecision(std::string_view word) {

@@ -39,6 +39,8 @@ absl::Status ToStatus(const std::exception& error) {
       return absl::UnimplementedError(error.what());
     case Fault::kOutOfMemory:
       return absl::ResourceExhaustedError(error.what());
+    case Fault::kEngineLost:
+      return absl::AbortedError(error.what());
     case Fault::kInternal:
       break;
   }

@@ -120,7 +120,7 @@ std::string Wrapped(std::string_view text, std::string_view indent, size_t width
       absl::StrAppend(&lines, indent, line, "\n");
       line.clear();
     }
-    absl::StrAppend(&line, line.empty() ? "" : " ", word);
+    absl::StrAppend(&line, line.empty() ? "" : " ", Shortened(word, 4 * width));
   }
   return absl::StrCat(lines, indent, line, "\n");
 }

@@ -23,7 +23,7 @@ size_t DisplayWidth(std::string_view text);
 std::string Shortened(std::string_view text, size_t width);
 
 // Breaks printable text at spaces into lines of at most `width` columns. Each starts with `indent`
-// and ends in a newline.
+// and ends in a newline. A longer word gets a line of its own, and is cut at four times the width.
 std::string Wrapped(std::string_view text, std::string_view indent = "", size_t width = 100);
 
 // "1 case", "2 cases".

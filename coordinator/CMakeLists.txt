@@ -1,7 +1,6 @@
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
-# The package's own target would add compression, which a page with secrets is safer without.
-find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
+find_path(BOOST_HEADERS boost/beast/http.hpp REQUIRED)
 
 add_library(ridgeline_sweep STATIC
   sweep/models.cc
@@ -86,16 +85,19 @@ add_library(ridgeline_coordinator STATIC
   service/commit_queue.cc
   service/guard.cc
   service/http_server.cc
+  service/long_calls.cc
   service/metrics.cc
   service/server.cc
+  service/sql_process.cc
   service/streams.cc
+  service/sweep_watchers.cc
   "${CMAKE_CURRENT_BINARY_DIR}/assets.cc")
 compile_by_folder(ridgeline_coordinator)
 set_source_files_properties(service/http_server.cc PROPERTIES
-  COMPILE_DEFINITIONS CPPHTTPLIB_OPENSSL_SUPPORT COMPILE_OPTIONS -O1)
-target_include_directories(ridgeline_coordinator SYSTEM PRIVATE "${HTTPLIB_INCLUDE_DIR}")
+  COMPILE_OPTIONS -O1)
+target_include_directories(ridgeline_coordinator SYSTEM PRIVATE "${BOOST_HEADERS}")
 target_link_libraries(ridgeline_coordinator
-  PUBLIC ridgeline_common ridgeline_storage ridgeline_sweep
+  PUBLIC ridgeline_common ridgeline_storage ridgeline_sweep absl::flat_hash_map
   PRIVATE gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::core)
 
 add_executable(coordinator cli/fleet_flags.cc cli/main.cc cli/result_flags.cc)

@@ -3,8 +3,8 @@ project(ridgeline_runners LANGUAGES CXX)
 include(../cmake/Settings.cmake)
 
 find_package(nlohmann_json CONFIG REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
+find_path(PCRE2_HEADERS pcre2.h REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
 
 add_library(ridgeline_gpt2 STATIC
   gpt2/case.cc
@@ -19,7 +19,8 @@ add_library(ridgeline_gpt2 STATIC
   gpt2/weights.cc)
 set_source_files_properties(gpt2/reference.cc PROPERTIES COMPILE_OPTIONS -O3)
 compile_by_folder(ridgeline_gpt2)
-target_link_libraries(ridgeline_gpt2 PRIVATE nlohmann_json::nlohmann_json PkgConfig::PCRE2)
+target_include_directories(ridgeline_gpt2 SYSTEM PRIVATE "${PCRE2_HEADERS}")
+target_link_libraries(ridgeline_gpt2 PRIVATE nlohmann_json::nlohmann_json "${PCRE2_LIBRARY}")
 
 add_library(ridgeline_measure STATIC
   measure/calibration.cc
@@ -29,6 +30,7 @@ add_library(ridgeline_measure STATIC
   measure/engine.cc
   measure/gate.cc
   measure/gpt2_workload.cc
+  measure/late_gate.cc
   measure/matmul.cc
   measure/matmul_workload.cc
   measure/phases.cc
@@ -47,6 +49,7 @@ target_link_libraries(ridgeline_measure PUBLIC ridgeline_gpt2 PRIVATE nlohmann_j
 string(COMPARE NOTEQUAL "${PROJECT_NAME}" "${CMAKE_PROJECT_NAME}" in_whole_project)
 option(RIDGELINE_TORCH "Build runner-torch" ON)
 option(RIDGELINE_ONEDNN "Give runner-torch its oneDNN kernels for the CPU" ${in_whole_project})
+option(RIDGELINE_GPU "Have runner-torch serve the GPU, if its libtorch has one" ON)
 option(RIDGELINE_GGML "Build runner-ggml" ${in_whole_project})
 if(RIDGELINE_TORCH)
   add_subdirectory(torch)

@@ -15,14 +15,16 @@ constexpr const char* kHasKey =
 Database::Arguments KeyAnd(const PlacedDevice& where, const v1::Setup& setup,
                            const Argument& eighth) {
   const v1::Device& device = where.device;
-  return {device.device_id(),
-          device.name(),
-          device.driver(),
-          device.engine_version(),
-          where.host.ridgeline_version(),
-          setup.precision(),
-          int64_t{setup.threads()},
-          eighth};
+  const auto build = device.facts().find("runner_build");
+  return {
+      device.device_id(),
+      device.name(),
+      device.driver(),
+      device.engine_version(),
+      where.host.ridgeline_version() + (build != device.facts().end() ? "+" + build->second : ""),
+      setup.precision(),
+      int64_t{setup.threads()},
+      eighth};
 }
 
 }  // namespace

@@ -4,7 +4,8 @@
 
 #include "storage/agents.h"
 
-// Ceilings belong to a device with its driver, engine and release, a precision and a thread count.
+// Ceilings belong to a device with its driver, engine, release and runner's build, a precision and
+// a thread count.
 namespace ridgeline::storage {
 
 // Returns their id. Ceilings that are stored already keep theirs.

@@ -165,7 +165,7 @@ void FinishJob(Database& db, int64_t job_id, std::optional<double> elapsed_secon
 Tally TallyJobs(Database& db, int64_t sweep_id) {
   Tally tally;
   db.Visit(
-      "SELECT status, count(*), sum(expected_seconds) FROM jobs"
+      "SELECT status, count(*), sum(expected_seconds), sum(elapsed_seconds) FROM jobs"
       " LEFT JOIN result_rows ON job_id = id WHERE jobs.sweep_id = ? GROUP BY status",
       {sweep_id}, [&](const Row& row) {
         tally.total += row.Integer(1);
@@ -173,6 +173,10 @@ Tally TallyJobs(Database& db, int64_t sweep_id) {
         if (!row.IsNull(0)) {
           tally.finished[row.Text(0)] = row.Integer(1);
           tally.finished_expected_seconds += row.Real(2);
+        }
+        if (row.Text(0) == "ok") {
+          tally.measured_expected_seconds = row.Real(2);
+          tally.measured_seconds = row.Real(3);
         }
         return true;
       });

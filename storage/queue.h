@@ -80,6 +80,9 @@ struct Tally {
   std::map<std::string, int64_t> finished;  // By status.
   double expected_seconds = 0;
   double finished_expected_seconds = 0;
+  // Of the jobs that were measured, what they took and what they were expected to.
+  double measured_seconds = 0;
+  double measured_expected_seconds = 0;
   std::map<std::string, double> running_expected_seconds;  // By attempt token.
 };
 

@@ -153,6 +153,10 @@ std::vector<std::string> ColumnsOf(const v1::QueryResultsRequest& request) {
 
 absl::Status QueryResults(Database& db, const v1::QueryResultsRequest& request,
                           const std::function<bool(const Row&)>& visit) {
+  // Each repeat of a column would add to what is sorted on disk.
+  constexpr int kMostColumns = 200;
+  if (request.columns_size() + request.sort_size() > kMostColumns)
+    return absl::InvalidArgumentError("a query may name 200 columns; name each once");
   for (const std::string& column : request.columns()) {
     if (FindColumn(column) == nullptr) return NoColumn(column);
   }

@@ -225,6 +225,10 @@ void DeleteResult(Database& db, int64_t result_id) {
   DeleteResultsWith(db, "result_id", result_id);
 }
 
+bool WasCancelled(Database& db, int64_t job_id) {
+  return db.Integer("SELECT status = 'cancelled' FROM result_rows WHERE job_id = ?", {job_id}) == 1;
+}
+
 int64_t CountResultsEverStored(Database& db) {
   return db.Integer("SELECT seq FROM sqlite_sequence WHERE name = 'result_rows'").value_or(0);
 }

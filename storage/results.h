@@ -39,6 +39,8 @@ Cell CellOf(const v1::Value& value);
 void InsertResult(Database& db, const Job& job, const ResultCells& cells, const v1::Result& result,
                   const PlacedDevice& where);
 
+bool WasCancelled(Database& db, int64_t job_id);
+
 // Counts deleted ones too.
 int64_t CountResultsEverStored(Database& db);
 

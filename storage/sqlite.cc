@@ -2,13 +2,30 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/message_lite.h>
 #include <sqlite3.h>
+#include <unistd.h>
+
+#include <filesystem>
 
 namespace ridgeline::storage {
 namespace {
+
+// The URI that opens a database where SQLite cannot make its log and the log's index. Empty where
+// it can, or where both are there already, as beside another user's server.
+std::string ReadOnlyUri(const std::string& path) {
+  std::error_code error;
+  const std::string file = std::filesystem::canonical(path, error);
+  if (error || access(std::filesystem::path(file).parent_path().c_str(), W_OK) == 0) return "";
+  const bool has_log = std::filesystem::exists(file + "-wal", error);
+  if (has_log && std::filesystem::exists(file + "-shm", error)) return "";
+  return absl::StrCat(
+      "file:", absl::StrReplaceAll(file, {{"%", "%25"}, {"?", "%3f"}, {"#", "%23"}}),
+      has_log ? "?mode=ro&vfs=unix-none" : "?mode=ro&immutable=1");
+}
 
 int Bind(sqlite3_stmt* statement, int index, const Argument& argument) {
   if (const auto* integer = std::get_if<int64_t>(&argument.cell)) {
@@ -71,11 +88,16 @@ Database::Database(const std::string& path) : path_(path), connection_(nullptr, 
   // Counting its memory would take a lock for each allocation. This fails once SQLite is in use.
   [[maybe_unused]] static const int configured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   sqlite3* connection = nullptr;
+  const std::string read_only = ReadOnlyUri(path);
   const int code =
-      sqlite3_open_v2(path.c_str(), &connection,
-                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
+      sqlite3_open_v2((read_only.empty() ? path : read_only).c_str(), &connection,
+                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX |
+                          (read_only.empty() ? 0 : SQLITE_OPEN_URI),
+                      nullptr);
   connection_.reset(connection);
   Check(code);
+  // This keeps the log's index in memory.
+  if (!read_only.empty()) ExecuteScript("PRAGMA locking_mode=EXCLUSIVE");
   // Or SQLite plans some statements anew for every value that is bound.
   sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_QPSG, 1, nullptr);
   constexpr int kBusyMilliseconds = 10'000;
@@ -150,6 +172,14 @@ std::optional<int64_t> Database::Integer(const std::string& sql, const Arguments
     return false;
   });
   return value;
+}
+
+void Database::InterruptWhen(std::function<bool()> is_unwanted) {
+  constexpr int kInstructionsBetweenLooks = 20'000;
+  is_unwanted_ = std::move(is_unwanted);
+  sqlite3_progress_handler(
+      connection_.get(), is_unwanted_ ? kInstructionsBetweenLooks : 0,
+      [](void* self) -> int { return static_cast<Database*>(self)->is_unwanted_(); }, this);
 }
 
 bool Database::InTransaction() const { return sqlite3_get_autocommit(connection_.get()) == 0; }

@@ -82,6 +82,7 @@ class Database {
  public:
   using Arguments = std::vector<Argument>;
 
+  // A file in a folder that cannot be written is opened to be read alone.
   explicit Database(const std::string& path);
   Database(const Database&) = delete;
   ~Database();
@@ -119,6 +120,9 @@ class Database {
   // The first column of the first row, unless there is no row or it is NULL.
   std::optional<int64_t> Integer(const std::string& sql, const Arguments& arguments = {});
 
+  // Statements fail soon after `is_unwanted` says so. An empty function ends that.
+  void InterruptWhen(std::function<bool()> is_unwanted);
+
   size_t prepared_statements() const { return statements_.size(); }
   bool InTransaction() const;
   // Rolls back the open transaction, if there is one.
@@ -131,6 +135,7 @@ class Database {
   void Check(int code) const;
 
   std::string path_;
+  std::function<bool()> is_unwanted_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
   std::unordered_map<std::string, sqlite3_stmt*> statements_;
 };

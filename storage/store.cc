@@ -110,6 +110,7 @@ absl::Status Store::ReadWith(const Step& step) {
     }
     reader->Execute("BEGIN");
     absl::Status outcome = step(*reader);
+    reader->InterruptWhen({});
     reader->Execute("ROLLBACK");
     return outcome;
   });
@@ -120,10 +121,11 @@ absl::Status Store::ReadWith(const Step& step) {
   return status;
 }
 
-absl::Status Store::ReadAlone(const Step& body) {
+absl::Status ReadAlone(const std::string& path,
+                       const std::function<absl::Status(Database&)>& body) {
   return Caught([&] {
-    Database db(path());
-    if (path() == kInMemory) Migrate(db);
+    Database db(path);
+    if (path == Store::kInMemory) Migrate(db);
     db.ExecuteScript("PRAGMA query_only=ON");
     return body(db);
   });

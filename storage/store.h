@@ -45,9 +45,6 @@ class Store {
     return Through(&Store::ReadWith, body);
   }
 
-  // A connection for `body` alone, which it may set up as it likes. It must not write.
-  absl::Status ReadAlone(const std::function<absl::Status(Database&)>& body);
-
   const std::string& path() const { return db_.path(); }
 
  private:
@@ -80,6 +77,9 @@ class Store {
   std::mutex readers_mutex_;
   std::vector<std::unique_ptr<Database>> idle_readers_;
 };
+
+// A connection for `body` alone, which it may set up as it likes. It must not write.
+absl::Status ReadAlone(const std::string& path, const std::function<absl::Status(Database&)>& body);
 
 // Writes a snapshot to a file that is new or empty, while others go on writing. An older schema
 // stays as it is in both, so the release that wrote it can open the copy.

@@ -5,15 +5,18 @@
 #include <absl/strings/str_cat.h>
 #include <sqlite3.h>
 
-#include <chrono>
 #include <memory>
 #include <set>
+
+#include "storage/store.h"
 
 namespace ridgeline::storage {
 namespace {
 
 using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
-using SteadyClock = std::chrono::steady_clock;
+
+constexpr int64_t kMostSqlMemory = 256 << 20;
+constexpr int64_t kLargestRow = 16 << 20;
 
 const std::set<std::string> kReadable = {
     "results",       "result_rows",   "sweeps",    "samples",  "conditions", "operators",
@@ -38,31 +41,18 @@ int Authorize(void* tables, int action, const char* first, const char* second, c
   return allowed ? SQLITE_OK : SQLITE_DENY;
 }
 
-struct Watch {
-  const SqlLimits& limits;
-  SteadyClock::time_point deadline;
-  SteadyClock::time_point next_question;
-
-  bool IsOver() {
-    const SteadyClock::time_point now = SteadyClock::now();
-    if (now < next_question) return false;
-    next_question = now + std::chrono::milliseconds(20);
-    return now > deadline || limits.is_abandoned();
-  }
-};
-
 absl::Status NotAllowed() {
   return absl::InvalidArgumentError(
       "the SQL may only be one SELECT, from results, samples, sweeps, conditions, operators, "
       "snapshots and ceilings");
 }
 
-absl::Status Fault(Database& db, absl::Duration timeout) {
+absl::Status Fault(Database& db) {
   const int code = sqlite3_errcode(db.handle());
   const std::string message = sqlite3_errmsg(db.handle());
-  if (code == SQLITE_INTERRUPT)
-    return absl::OutOfRangeError(absl::StrCat("the SQL took over ", absl::FormatDuration(timeout),
-                                              "; narrow it, or raise --timeout"));
+  if (code == SQLITE_NOMEM)
+    return absl::OutOfRangeError(
+        "the SQL needs over 256 MiB of memory; sort or group fewer rows, or fewer columns");
   if (code == SQLITE_AUTH || code == SQLITE_READONLY || message.starts_with("not authorized"))
     return NotAllowed();
   if (code == SQLITE_CORRUPT)
@@ -72,12 +62,12 @@ absl::Status Fault(Database& db, absl::Duration timeout) {
       "in the SQL", offset >= 0 ? absl::StrCat(", at byte ", offset + 1) : "", ": ", message));
 }
 
-absl::StatusOr<Statement> Prepare(Database& db, const std::string& sql, absl::Duration timeout) {
+absl::StatusOr<Statement> Prepare(Database& db, const std::string& sql) {
   sqlite3_stmt* first = nullptr;
   sqlite3_stmt* second = nullptr;
   const char* rest = nullptr;
   if (sqlite3_prepare_v2(db.handle(), sql.c_str(), -1, &first, &rest) != SQLITE_OK)
-    return Fault(db, timeout);
+    return Fault(db);
   Statement statement(first, sqlite3_finalize);
   const bool alone =
       sqlite3_prepare_v2(db.handle(), rest, -1, &second, nullptr) == SQLITE_OK && second == nullptr;
@@ -86,29 +76,23 @@ absl::StatusOr<Statement> Prepare(Database& db, const std::string& sql, absl::Du
   return statement;
 }
 
-}  // namespace
-
-absl::Status RunUserSql(Database& db, const std::string& sql, const SqlLimits& limits,
-                        const std::function<void(std::vector<std::string>)>& name_columns,
-                        const std::function<bool(const Row&)>& visit) {
+absl::Status RunSelect(Database& db, const std::string& sql,
+                       const std::function<void(std::vector<std::string>)>& name_columns,
+                       const std::function<bool(const Row&)>& visit) {
   // This also connects the two JSON tables, which the authorizer would take for a write.
   const auto names = db.All(
       "SELECT lower(name) FROM sqlite_schema UNION SELECT name FROM pragma_module_list"
       " UNION SELECT key FROM json_each('[]') UNION SELECT key FROM json_tree('[]') WHERE 0",
       {}, [](const Row& row) { return row.Text(0); });
   std::set<std::string> tables(names.begin(), names.end());
-  const absl::Duration timeout = limits.timeout;
-  Watch watch{limits, SteadyClock::now() + absl::ToChronoNanoseconds(timeout)};
+  db.ExecuteScript("PRAGMA temp_store=MEMORY");
   sqlite3_set_authorizer(db.handle(), Authorize, &tables);
-  sqlite3_progress_handler(
-      db.handle(), 100, [](void* it) -> int { return static_cast<Watch*>(it)->IsOver(); }, &watch);
   sqlite3_limit(db.handle(), SQLITE_LIMIT_ATTACHED, 0);
-  // One call of a function cannot be interrupted, so its arguments must be small.
   sqlite3_limit(db.handle(), SQLITE_LIMIT_LENGTH, 2 << 20);
   sqlite3_limit(db.handle(), SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 1000);
   sqlite3_limit(db.handle(), SQLITE_LIMIT_COLUMN, 200);
 
-  const absl::StatusOr<Statement> statement = Prepare(db, sql, timeout);
+  const absl::StatusOr<Statement> statement = Prepare(db, sql);
   if (!statement.ok()) return statement.status();
   const Row row(statement->get());
   std::vector<std::string> columns(row.size());
@@ -116,11 +100,26 @@ absl::Status RunUserSql(Database& db, const std::string& sql, const SqlLimits& l
   name_columns(std::move(columns));
   int code = SQLITE_OK;
   while ((code = sqlite3_step(statement->get())) == SQLITE_ROW) {
-    const SteadyClock::time_point paused = SteadyClock::now();
+    int64_t bytes = 0;
+    for (int i = 0; i < row.size(); ++i) {
+      const int type = sqlite3_column_type(statement->get(), i);
+      if (type == SQLITE_TEXT || type == SQLITE_BLOB)
+        bytes += sqlite3_column_bytes(statement->get(), i);
+    }
+    if (bytes > kLargestRow)
+      return absl::OutOfRangeError("a row of the SQL is over 16 MiB; select less in each");
     if (!visit(row)) return absl::OkStatus();
-    watch.deadline += SteadyClock::now() - paused;
   }
-  return code == SQLITE_DONE ? absl::OkStatus() : Fault(db, timeout);
+  return code == SQLITE_DONE ? absl::OkStatus() : Fault(db);
+}
+
+}  // namespace
+
+absl::Status RunUserSql(const std::string& database, const std::string& sql,
+                        const std::function<void(std::vector<std::string>)>& name_columns,
+                        const std::function<bool(const Row&)>& visit) {
+  sqlite3_hard_heap_limit64(kMostSqlMemory);
+  return ReadAlone(database, [&](Database& db) { return RunSelect(db, sql, name_columns, visit); });
 }
 
 }  // namespace ridgeline::storage

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <absl/status/status.h>
-#include <absl/time/time.h>
 
 #include <functional>
 #include <string>
@@ -11,16 +10,13 @@
 
 namespace ridgeline::storage {
 
-struct SqlLimits {
-  absl::Duration timeout;
-  std::function<bool()> is_abandoned;  // Asked now and then.
-};
-
-// Runs one SELECT that a user wrote, on a connection that is of no use afterwards. It can read the
-// results and what lies behind them, and no token, lease or other file. `name_columns` is called
-// first. The time that `visit` takes does not count toward the timeout.
-// InvalidArgument: it is wrong, or asks for more. OutOfRange: it took too long.
-absl::Status RunUserSql(Database& db, const std::string& sql, const SqlLimits& limits,
+// Runs one SELECT that a user wrote. It can read the results and what lies behind them, and no
+// token, lease or other file, and writes to no disk. `name_columns` is called first.
+//
+// It needs a process of its own that has not used SQLite: it limits all of SQLite's memory, and one
+// call of an SQL function can take any time unless the process is killed.
+// InvalidArgument: it is wrong, or asks for more. OutOfRange: it needs too much memory.
+absl::Status RunUserSql(const std::string& database, const std::string& sql,
                         const std::function<void(std::vector<std::string>)>& name_columns,
                         const std::function<bool(const Row&)>& visit);
 

@@ -50,14 +50,14 @@ absl::StatusOr<protocol::Generated> RunModel(const GenerateOptions& options, std
   ProgressLine line;
   const Task task{stop, [&](const std::string& activity) { line.Show(std::nullopt, activity); }};
   ModelStore models(OptionsForOwnModels(), SystemClock());
-  ASSIGN_OR_RETURN(const protocol::ModelSource model, models.Obtain(setup.model(), task));
+  ASSIGN_OR_RETURN(const ObtainedModel model, models.Obtain(setup.model(), task));
   task.set_activity("waiting for another agent on this machine");
   ASSIGN_OR_RETURN(const HostLock host_lock, LockHost(stop));
   task.set_activity("generating");
 
   ASSIGN_OR_RETURN(const auto runner, RunnerProcess::Start(local.runner));
   const absl::Duration no_limit = absl::InfiniteDuration();
-  RETURN_IF_ERROR(runner->Ask(LoadRequest(model, setup, local), no_limit, stop).status());
+  RETURN_IF_ERROR(runner->Ask(LoadRequest(model.source, setup, local), no_limit, stop).status());
   return runner->AskFor<protocol::Generated>(protocol::Generate{options.prompt, options.new_tokens},
                                              no_limit, stop);
 }

@@ -30,7 +30,7 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
                 "Exit when no sweep is running or waiting for this agent");
   run->add_option("--idle-seconds", options.idle_seconds, "For how long (default: 60)")
       ->type_name("SECONDS")
-      ->check(CLI::Range(0.0, 1e9).description(""));
+      ->check(RealRange(0, 1e9));
   AddLogFormatOption(*run);
   run->add_flag("--embedded", options.embedded)->group("");
   run->add_option("--parent", options.parent_pid)->group("");

@@ -7,8 +7,10 @@
 #include "agent/cli/commands.h"
 #include "agent/devices/gpu_inventory.h"
 #include "agent/devices/host.h"
+#include "agent/devices/runner_checks.h"
 #include "agent/service/agent_loop.h"
 #include "common/channel.h"
+#include "common/checksum.h"
 #include "common/durable_file.h"
 #include "common/file_lock.h"
 #include "common/interrupt.h"
@@ -44,14 +46,25 @@ absl::StatusOr<Descriptor> LockState(const fs::path& folder, const std::string& 
           : absl::StrCat(lock.status().message(), "; choose a writable --state-dir"));
 }
 
+// Stands for this very folder until the machine restarts. A copy, even in a disk image, gets
+// another, and so cannot pass for a restart of the agent that is using the original.
 absl::StatusOr<std::string> InstanceId(const fs::path& folder) {
   const fs::path file = folder / "instance-id";
-  if (const auto kept = SystemFiles().Text(file); kept && !kept->empty()) return ValidUtf8(*kept);
-  std::string id = RandomId();
-  const absl::Status written = WriteDurably(file, id + "\n");
-  if (written.ok()) return id;
-  return absl::FailedPreconditionError(
-      absl::StrCat(written.message(), "; choose another --state-dir"));
+  const SystemFiles files;
+  if (!files.Text(file)) {
+    if (const absl::Status written = WriteDurably(file, RandomId() + "\n"); !written.ok())
+      return absl::FailedPreconditionError(
+          absl::StrCat(written.message(), "; choose another --state-dir"));
+  }
+  return Sha256(absl::StrCat(files.Text(file).value_or(""), files.Stamp(file),
+                             files.Text("/proc/sys/kernel/random/boot_id").value_or("")));
+}
+
+// Changes when a driver or a runner does.
+std::string SoftwareStamp(const SystemFiles& files, const DiscoveryOptions& discovery) {
+  std::string stamp = DriverStamp(files);
+  for (const fs::path& runner : FindRunners(discovery.runner_folders)) stamp += files.Stamp(runner);
+  return stamp;
 }
 
 }  // namespace
@@ -98,7 +111,7 @@ absl::Status Run(const RunOptions& options) {
       .parallel_gpus = options.parallel_gpus,
       .describe_host = [&] { return DescribeHost(files, options.name, options.labels); },
       .discover_devices = discover,
-      .driver_stamp = [&] { return DriverStamp(files); }};
+      .driver_stamp = [&] { return SoftwareStamp(files, discovery); }};
   agent.identity.set_name(options.name);
   agent.identity.set_instance_id(instance_id);
   agent.identity.set_run_id(RandomId());

@@ -8,6 +8,7 @@
 #include "agent/devices/datasheets.h"
 #include "agent/devices/host.h"
 #include "agent/runners/lease_executor.h"
+#include "agent/runners/load_request.h"
 #include "agent/runners/roof_checker.h"
 #include "common/conversions.h"
 #include "common/interrupt.h"
@@ -101,6 +102,8 @@ class DeviceTest {
  private:
   void RunSetup(const v1::Setup& setup, std::optional<v1::Ceilings>& ceilings) {
     v1::Lease lease = LeaseFor(setup);
+    // Energy takes seconds a case, and one set-up shows whether the sensors work.
+    lease.mutable_method()->set_skip_energy(!cases_.empty());
     Collector collector(absl::StrCat(local_.device.device_id(), ", ", setup.precision()));
     // A crash ends one case, and leaves the others for another try.
     while (!lease.attempts().empty() && !stop_.stop_requested()) {
@@ -137,7 +140,7 @@ class DeviceTest {
       return;
     }
     const double latency_s = Summarize(SamplesOf(result)).median;
-    const double fraction = RoofFractionOf(work, ParsePrecision(setup.precision()), result,
+    const double fraction = RoofFractionOf(work, LoadRequest({}, setup, local_).setup, result,
                                            FromProto(result.ceilings()));
     row.insert(row.end(),
                {HumanLatency(latency_s), Percent(fraction),
@@ -206,8 +209,8 @@ absl::Status SelfTest(const SelfTestOptions& options) {
     if (!local.device.unusable().empty()) continue;
     DeviceTest test(local, executor, interrupted);
     test.Run(model);
-    if (interrupted.stop_requested()) return absl::CancelledError("Interrupted.");
     std::cout << "\n" << test.Text();
+    if (interrupted.stop_requested()) return absl::CancelledError("Interrupted.");
     failures += test.failures();
     ++tested;
   }

@@ -10,6 +10,7 @@
 #include "agent/devices/remedies.h"
 #include "agent/devices/runner_checks.h"
 #include "agent/devices/visibility.h"
+#include "agent/models/file_checksums.h"
 #include "common/checksum.h"
 #include "common/log.h"
 #include "common/paths.h"
@@ -24,6 +25,7 @@ namespace fs = std::filesystem;
 struct Served {
   RunnerCommand runner;
   Backend backend;
+  std::string build;  // The start of the program's checksum.
 };
 
 std::string NativeBackend(const Gpu& gpu) {
@@ -58,6 +60,7 @@ void Attach(const Served& served, const EngineDevice& offered, LocalDevice& loca
   if (!offered.driver.empty()) device.set_driver(offered.driver);
   for (const Precision precision : offered.precisions) device.add_precisions(Name(precision));
   device.mutable_facts()->insert(offered.facts.begin(), offered.facts.end());
+  if (!served.build.empty()) (*device.mutable_facts())["runner_build"] = served.build;
 }
 
 class Discovery {
@@ -89,8 +92,9 @@ class Discovery {
         LogWarning(broken_runners_[program]);
         continue;
       }
+      const std::string build = Sha256OfFile(program).value_or("").substr(0, 16);
       for (const Backend& backend : *backends)
-        served_.try_emplace(backend.name, Served{{program}, backend});
+        served_.try_emplace(backend.name, Served{{program}, backend, build});
     }
   }
 
@@ -161,7 +165,8 @@ class Discovery {
     const bool runtime_decides = native != served_.end() &&
                                  !native->second.backend.devices.empty() &&
                                  std::ranges::none_of(all, &Gpu::partitioned);
-    return runtime_decides ? OfferFor(gpu, native->second.backend) != nullptr : IsVisible(gpu, all);
+    return runtime_decides ? OfferFor(gpu, native->second.backend) != nullptr
+                           : IsVisible(files_, gpu, all);
   }
 
   // The back end as a runner for this GPU alone finds it.

@@ -46,10 +46,14 @@ bool IsVisibilityLimited(const Gpu& gpu) {
                              [](const char* name) { return std::getenv(name) != nullptr; });
 }
 
-bool IsVisible(const Gpu& gpu, const std::vector<Gpu>& all) {
+bool IsVisible(const SystemFiles& files, const Gpu& gpu, const std::vector<Gpu>& all) {
   std::vector<Gpu> left;
   std::ranges::copy_if(all, std::back_inserter(left),
                        [&](const Gpu& other) { return other.vendor == gpu.vendor; });
+  // ROCm numbers only the cards that it can open, while sysfs lists those that a cgroup hides too.
+  // If none opens, all stay, so that the cause can be shown.
+  const auto is_closed = [&](const Gpu& card) { return files.OpenError(card.render_node) != 0; };
+  if (gpu.vendor == "amd" && !std::ranges::all_of(left, is_closed)) std::erase_if(left, is_closed);
   for (const char* name : VariablesFor(gpu)) {
     if (const char* list = std::getenv(name)) left = Filter(left, list);
   }

@@ -11,7 +11,8 @@ namespace ridgeline {
 bool IsVisibilityLimited(const Gpu& gpu);
 
 // Whether they leave the GPU to this process. Indices count its vendor's cards among `all`, in PCI
-// order. A MIG instance is visible if it or its card is named.
-bool IsVisible(const Gpu& gpu, const std::vector<Gpu>& all);
+// order, and of AMD's only those that can be opened. A MIG instance is visible if it or its card is
+// named.
+bool IsVisible(const SystemFiles& files, const Gpu& gpu, const std::vector<Gpu>& all);
 
 }  // namespace ridgeline

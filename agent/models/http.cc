@@ -1,6 +1,8 @@
 #include "agent/models/http.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/cord.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <curl/curl.h>
 #include <unistd.h>
@@ -8,6 +10,7 @@
 #include <array>
 #include <cstdio>
 #include <memory>
+#include <regex>
 
 #include "common/paths.h"
 #include "common/status.h"
@@ -17,6 +20,7 @@ namespace ridgeline::http {
 namespace {
 
 constexpr long kMaxRedirects = 10;
+constexpr const char* kWaitPayload = "ridgeline/wait-seconds";
 
 absl::Status StatusOfResponse(long code, const std::string& url) {
   const std::string message = absl::StrCat(url, " answered with HTTP status ", code);
@@ -77,7 +81,13 @@ class Transfer {
     if (code == CURLE_OK) return absl::OkStatus();
     if (code == CURLE_ABORTED_BY_CALLBACK) return absl::CancelledError("interrupted");
     if (code == CURLE_RANGE_ERROR || response == 416) return absl::OutOfRangeError("cannot resume");
-    if (code == CURLE_HTTP_RETURNED_ERROR) return StatusOfResponse(response, request_.url);
+    if (code == CURLE_FILESIZE_EXCEEDED)
+      return absl::DataLossError(request_.url + " sends more than the size that it declares");
+    if (code == CURLE_HTTP_RETURNED_ERROR) {
+      absl::Status status = StatusOfResponse(response, request_.url);
+      status.SetPayload(kWaitPayload, absl::Cord(std::to_string(SecondsToWait(response))));
+      return status;
+    }
     const std::string message =
         absl::StrCat("cannot get ", request_.url, ": ",
                      error_[0] != 0 ? error_.data() : curl_easy_strerror(code));
@@ -103,6 +113,17 @@ class Transfer {
   }
 
  private:
+  int64_t SecondsToWait(long response) const {
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
+    // As in `"resolvers";r=0;t=55`. The Hub sends it with every answer.
+    static const std::regex until_reset(R"(;\s*t=(\d{1,9}))");
+    const std::string limit = headers()["ratelimit"].substr(0, 200);
+    std::smatch found;
+    if (response != 429 || !std::regex_search(limit, found, until_reset)) return seconds;
+    return std::max<int64_t>(seconds, std::stoll(found[1]));
+  }
+
   static int OnProgress(void* self, curl_off_t, curl_off_t received, curl_off_t, curl_off_t) {
     const auto& transfer = *static_cast<Transfer*>(self);
     transfer.progress_(received);
@@ -121,6 +142,7 @@ std::string Origin(const std::string& url) {
 }
 
 absl::Status DownloadFrom(const Request& request, const std::filesystem::path& file, int64_t offset,
+                          std::optional<int64_t> size,
                           const std::function<void(int64_t)>& progress) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> out(
       std::fopen(file.c_str(), offset > 0 ? "abe" : "wbe"), std::fclose);
@@ -130,6 +152,9 @@ absl::Status DownloadFrom(const Request& request, const std::filesystem::path& f
     transfer.Set(CURLOPT_FOLLOWLOCATION, 1L);
     transfer.Set(CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(offset));
     transfer.Set(CURLOPT_WRITEDATA, out.get());
+
+    if (size)
+      transfer.Set(CURLOPT_MAXFILESIZE_LARGE, static_cast<curl_off_t>(std::max<int64_t>(*size, 1)));
     status = transfer.Perform();
   }
   if (out && std::fflush(out.get()) == 0 && std::ferror(out.get()) == 0) return status;
@@ -139,24 +164,36 @@ absl::Status DownloadFrom(const Request& request, const std::filesystem::path& f
 
 }  // namespace
 
-absl::StatusOr<Headers> Head(const Request& request) {
+absl::StatusOr<Headers> Head(const Request& request,
+                             const std::function<bool(const Headers&)>& suffices) {
   Request next = request;
   for (long hop = 0; hop < kMaxRedirects; ++hop) {
     Transfer transfer(next);
     transfer.Set(CURLOPT_NOBODY, 1L);
     RETURN_IF_ERROR(transfer.Perform());
-    if (!transfer.redirect().starts_with(Origin(request.url))) return transfer.headers();
+    Headers headers = transfer.headers();
     next.url = transfer.redirect();
+    if (next.url.empty()) return headers;
+    headers.erase("content-length");  // It is that of the redirect's own body.
+    const bool leaves = !next.url.starts_with(Origin(request.url));
+    if (leaves && suffices(headers)) return headers;
+    if (leaves) next.bearer_token.clear();
   }
   return absl::FailedPreconditionError(request.url + " redirects without end");
 }
 
+absl::Duration WaitAskedFor(const absl::Status& status) {
+  int64_t seconds = 0;
+  const std::string text(status.GetPayload(kWaitPayload).value_or(absl::Cord()));
+  return absl::SimpleAtoi(text, &seconds) ? absl::Seconds(seconds) : absl::ZeroDuration();
+}
+
 absl::Status Download(const Request& request, const std::filesystem::path& file,
-                      const std::function<void(int64_t)>& progress) {
+                      std::optional<int64_t> size, const std::function<void(int64_t)>& progress) {
   std::error_code missing;
   const auto present = static_cast<int64_t>(std::filesystem::file_size(file, missing));
-  const absl::Status status = DownloadFrom(request, file, missing ? 0 : present, progress);
-  return absl::IsOutOfRange(status) ? DownloadFrom(request, file, 0, progress) : status;
+  const absl::Status status = DownloadFrom(request, file, missing ? 0 : present, size, progress);
+  return absl::IsOutOfRange(status) ? DownloadFrom(request, file, 0, size, progress) : status;
 }
 
 }  // namespace ridgeline::http

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/time/time.h>
 
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <stop_token>
 #include <string>
 
@@ -22,12 +24,17 @@ struct Request {
 // Names are in lower case.
 using Headers = std::map<std::string, std::string>;
 
-// The headers of the last response from the URL's own host. A redirect to another host is not
-// followed: that is where the Hub says what the file is.
-absl::StatusOr<Headers> Head(const Request& request);
+// The headers of the first response that `suffices`, or else of the last. The Hub says what a file
+// is in its redirect to another host, and a mirror may leave that to the redirect's target.
+absl::StatusOr<Headers> Head(const Request& request,
+                             const std::function<bool(const Headers&)>& suffices);
 
 // Continues from what `file` holds already, if the server allows. `progress` gets the bytes so far.
+// DataLoss: the server sends more than `size`, where that is known.
 absl::Status Download(const Request& request, const std::filesystem::path& file,
-                      const std::function<void(int64_t)>& progress);
+                      std::optional<int64_t> size, const std::function<void(int64_t)>& progress);
+
+// How long the server that caused this error asked to be left alone. Zero if it did not say.
+absl::Duration WaitAskedFor(const absl::Status& status);
 
 }  // namespace ridgeline::http

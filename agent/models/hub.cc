@@ -20,7 +20,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kTries = 4;
+constexpr int kTries = 4;  // In a row, that bring nothing new.
+// For all of one file's waits that the server asks for. The Hub's limits reset every five minutes.
+constexpr absl::Duration kLongestWait = absl::Minutes(20);
 constexpr size_t kGitIdDigits = 40;
 constexpr size_t kSha256Digits = 64;
 
@@ -29,6 +31,11 @@ std::string HeaderOf(const http::Headers& headers, const char* linked, const cha
   const auto found = headers.contains(linked) ? headers.find(linked) : headers.find(plain);
   if (found == headers.end()) return "";
   return absl::StrReplaceAll(absl::StripPrefix(found->second, "W/"), {{"\"", ""}});
+}
+
+bool DescribesFile(const http::Headers& headers) {
+  return headers.contains("x-linked-etag") ||
+         (headers.contains("x-repo-commit") && headers.contains("etag"));
 }
 
 }  // namespace
@@ -52,12 +59,24 @@ absl::Status HubRepository::Fetch(const std::string& name) {
                                             settings_.cache.string(),
                                             ", and HF_HUB_OFFLINE forbids a download"));
   }
-  absl::Duration pause = absl::Seconds(1);
-  for (int attempt = 1;; ++attempt, pause *= 2) {
+  most_received_ = 0;
+  absl::Duration waited;
+  for (int fruitless = 0;;) {
+    const int64_t before = most_received_;
     absl::Status status = Capture([&] { return FetchOnce(name); });
-    if (!absl::IsUnavailable(status) || attempt == kTries) return status;
+    if (!absl::IsUnavailable(status)) return status;
+    const absl::Duration asked = http::WaitAskedFor(status);
+    if (asked > absl::ZeroDuration() && (waited += asked) > kLongestWait) {
+      return absl::UnavailableError(absl::StrCat(status.message(), ", and asks for a wait of ",
+                                                 HumanDuration(absl::ToDoubleSeconds(asked)),
+                                                 "; try again later, or set HF_TOKEN"));
+    }
+    fruitless = most_received_ > before ? 0 : fruitless + (asked > absl::ZeroDuration() ? 0 : 1);
+    if (fruitless == kTries) return status;
+    const absl::Duration pause = std::max(asked, absl::Milliseconds(500 << fruitless));
     LogInfo(status.message(), "; trying again");
-    task_.set_activity(absl::StrCat("retrying the download of ", name));
+    task_.set_activity(absl::StrCat("retrying the download of ", name, " in ",
+                                    HumanDuration(absl::ToDoubleSeconds(pause))));
     if (!clock_.Sleep(pause, task_.stop)) return absl::CancelledError("interrupted");
   }
 }
@@ -69,7 +88,7 @@ absl::Status HubRepository::FetchOnce(const std::string& name) {
         settings_.token, task_.stop};
   };
   ASSIGN_OR_RETURN(const http::Headers headers,
-                   http::Head(request_at(commit_.empty() ? "main" : commit_)));
+                   http::Head(request_at(commit_.empty() ? "main" : commit_), DescribesFile));
   const std::string checksum = HeaderOf(headers, "x-linked-etag", "etag");
   const std::string commit = commit_.empty() ? HeaderOf(headers, "x-repo-commit", "") : commit_;
   // Both become file names.
@@ -78,8 +97,8 @@ absl::Status HubRepository::FetchOnce(const std::string& name) {
     return absl::FailedPreconditionError(absl::StrCat(
         settings_.endpoint, " gave no commit and checksum for ", name, "; check HF_ENDPOINT"));
   }
-  const int64_t size =
-      LeadingInteger(HeaderOf(headers, "x-linked-size", "content-length")).value_or(0);
+  const std::optional<int64_t> size =
+      LeadingInteger(HeaderOf(headers, "x-linked-size", "content-length"));
 
   ASSIGN_OR_RETURN(const Descriptor lock,
                    WaitForLock(settings_.cache / ".locks" / root_.filename() / (checksum + ".lock"),
@@ -100,14 +119,22 @@ absl::Status HubRepository::FetchOnce(const std::string& name) {
 }
 
 absl::Status HubRepository::DownloadBlob(const http::Request& request, const std::string& name,
-                                         const std::string& checksum, int64_t size) {
+                                         const std::string& checksum, std::optional<int64_t> size) {
   const fs::path blob = root_ / "blobs" / checksum;
   const fs::path partial = blob.string() + ".incomplete";
   LogInfo("downloading ", request.url);
-  RETURN_IF_ERROR(http::Download(request, partial, [&](int64_t bytes) {
+  const absl::Status received = http::Download(request, partial, size, [&](int64_t bytes) {
     task_.set_activity(absl::StrCat("downloading ", name, ", ", HumanBytes(bytes),
-                                    size > 0 ? " of " + HumanBytes(size) : ""));
-  }));
+                                    size ? " of " + HumanBytes(*size) : ""));
+  });
+  if (absl::IsDataLoss(received)) {
+    fs::remove(partial);
+    return absl::DataLossError(
+        absl::StrCat(received.message(), ", and was discarded; check HF_ENDPOINT"));
+  }
+  if (absl::IsUnavailable(received))
+    most_received_ = std::max<int64_t>(most_received_, fs::file_size(partial));
+  RETURN_IF_ERROR(received);
   ASSIGN_OR_RETURN(const std::string actual,
                    checksum.size() == kSha256Digits ? Sha256OfFile(partial) : GitBlobId(partial));
   if (actual != checksum) {

@@ -39,14 +39,15 @@ class HubRepository {
  private:
   absl::Status FetchOnce(const std::string& name);
   absl::Status DownloadBlob(const http::Request& request, const std::string& name,
-                            const std::string& checksum, int64_t size);
+                            const std::string& checksum, std::optional<int64_t> size);
 
   const HubSettings& settings_;
   std::string id_;
   Clock& clock_;
   const Task& task_;
   std::filesystem::path root_;
-  std::string commit_;  // Empty until it is known.
+  std::string commit_;         // Empty until it is known.
+  int64_t most_received_ = 0;  // Of the file that is being fetched, in any one try.
 };
 
 }  // namespace ridgeline

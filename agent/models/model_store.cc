@@ -9,6 +9,7 @@
 #include "common/paths.h"
 #include "common/status.h"
 #include "runner/gpt2/checkpoint.h"
+#include "runner/gpt2/prompts.h"
 
 // std::filesystem and runner/gpt2 throw, and Obtain catches it.
 namespace ridgeline {
@@ -45,7 +46,8 @@ absl::Status FetchWeights(HubRepository& repository) {
 
 // A checkpoint may have no tokenizer.
 absl::Status FetchTokenizer(HubRepository& repository) {
-  for (const char* file : {kTokenizerFile, kVocabFile, kMergesFile}) {
+  for (const char* file :
+       {kTokenizerFile, kAddedTokensFile, kTokenizerConfigFile, kVocabFile, kMergesFile}) {
     if (Tokenizer::IsIn(repository.folder())) break;
     absl::Status status = repository.Fetch(file);
     if (!status.ok() && !absl::IsNotFound(status)) return status;
@@ -132,21 +134,28 @@ absl::StatusOr<std::string> ModelStore::ChecksumOf(const fs::path& file) {
   if (checksum.empty()) {
     ASSIGN_OR_RETURN(checksum, Sha256OfFile(content));
   }
-  // The Hub's cache names a file after its checksum.
-  const std::string name = content.filename();
-  if (IsHex(name, checksum.size()) && name != checksum) {
+  // The Hub's cache links a file to blobs/CHECKSUM, which may link on to a name of another kind.
+  std::error_code not_a_link;
+  const fs::path blob = fs::read_symlink(file, not_a_link);
+  const std::string name = blob.filename();
+  if (blob.parent_path().filename() == "blobs" && IsHex(name, checksum.size()) &&
+      name != checksum) {
     return absl::DataLossError(absl::StrCat(
         content.string(), " does not match its checksum; delete it, and it is downloaded again"));
   }
   return checksum;
 }
 
-absl::StatusOr<protocol::ModelSource> ModelStore::Resolve(const v1::Model& model,
-                                                          const Task& task) {
+absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const Task& task) {
   const bool random = model.weights() == kRandom;
-  if (random && model.has_shape()) return RandomModel(FromProto(model.shape()));
+  if (random && model.has_shape()) return ObtainedModel{RandomModel(FromProto(model.shape()))};
   ASSIGN_OR_RETURN(const fs::path folder, Locate(model, task));
-  if (random) return RandomModel(ReadConfig(folder).shape);
+  if (random) {
+    ObtainedModel obtained{RandomModel(ReadShape(folder))};
+    if (!Capture([&]() -> absl::StatusOr<Config> { return ReadConfig(folder); }).ok())
+      obtained.flags.emplace_back("shape-only");
+    return obtained;
+  }
 
   task.set_activity("checking " + model.name());
   const Shape shape = OpenCheckpoint(folder)->config().shape;
@@ -160,19 +169,30 @@ absl::StatusOr<protocol::ModelSource> ModelStore::Resolve(const v1::Model& model
     ASSIGN_OR_RETURN(const std::string checksum, ChecksumOf(folder / file));
     absl::StrAppend(&weights, " ", checksum);
   }
-  return protocol::ModelSource{
-      .folder = folder, .shape = shape, .digest = DigestOf(shape, weights)};
+  ObtainedModel obtained{{.folder = folder, .shape = shape, .digest = DigestOf(shape, weights)}};
+  if (!OpenTokenizer(folder, shape.vocab).usable) obtained.flags.emplace_back("no-tokenizer");
+  return obtained;
 }
 
-absl::StatusOr<protocol::ModelSource> ModelStore::Obtain(const v1::Model& model, const Task& task) {
-  absl::StatusOr<protocol::ModelSource> source = Capture([&] { return Resolve(model, task); });
-  if (source.ok() || absl::IsCancelled(source.status())) return source;
-  return absl::FailedPreconditionError(
-      absl::StrCat("cannot get ", model.name(), ": ", source.status().message(), ". ",
-                   model.has_shape()
-                       ? "A sweep with `weights: random` times the same arithmetic with no download"
-                       : "In a sweep, `weights: random` needs only its config.json, and a custom "
-                         "shape needs no file"));
+// Advises random weights only where they would run.
+std::string ModelStore::RemedyFor(const v1::Model& model, const Task& task) {
+  if (model.has_shape())
+    return "A sweep with `weights: random` times the same arithmetic with no download";
+  v1::Model random = model;
+  random.set_weights(kRandom);
+  ModelStoreOptions offline = options_;
+  offline.hub.offline = true;
+  return Capture([&] { return ModelStore(offline, clock_).Resolve(random, task); }).ok()
+             ? "A sweep with `weights: random` times its shape, with GPT-2's arithmetic"
+             : "In a sweep, a custom shape needs no file";
+}
+
+absl::StatusOr<ObtainedModel> ModelStore::Obtain(const v1::Model& model, const Task& task) {
+  absl::StatusOr<ObtainedModel> obtained = Capture([&] { return Resolve(model, task); });
+  if (obtained.ok() || absl::IsCancelled(obtained.status())) return obtained;
+  return absl::FailedPreconditionError(absl::StrCat("cannot get ", model.name(), ": ",
+                                                    obtained.status().message(), ". ",
+                                                    RemedyFor(model, task)));
 }
 
 }  // namespace ridgeline

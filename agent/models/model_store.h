@@ -27,6 +27,11 @@ inline ModelStoreOptions OptionsForOwnModels() {
   return {.hub = HubSettingsFromEnvironment(), .model_dirs = {"."}, .allow_any_folder = true};
 }
 
+struct ObtainedModel {
+  protocol::ModelSource source;
+  std::vector<std::string> flags;  // For each of its results.
+};
+
 // Turns a sweep's model into something that a runner can load. Not thread-safe.
 class ModelStore {
  public:
@@ -36,10 +41,11 @@ class ModelStore {
 
   // Downloads what is missing and checks the checkpoint. An error gives the cause and the remedy;
   // no other model is ever put in this one's place.
-  absl::StatusOr<protocol::ModelSource> Obtain(const v1::Model& model, const Task& task);
+  absl::StatusOr<ObtainedModel> Obtain(const v1::Model& model, const Task& task);
 
  private:
-  absl::StatusOr<protocol::ModelSource> Resolve(const v1::Model& model, const Task& task);
+  absl::StatusOr<ObtainedModel> Resolve(const v1::Model& model, const Task& task);
+  std::string RemedyFor(const v1::Model& model, const Task& task);
   absl::StatusOr<std::filesystem::path> Locate(const v1::Model& model, const Task& task);
   absl::StatusOr<std::filesystem::path> FindFolder(const std::string& location) const;
   bool MayRead(const std::filesystem::path& path) const;

@@ -49,11 +49,11 @@ absl::Status LeaseExecutor::Run(Execution& execution) {
   RETURN_IF_ERROR(CheckSupport(execution.device.device, setup));
   protocol::ModelSource model;
   if (!IsMatmul(setup)) {
-    ASSIGN_OR_RETURN(model, models_.Obtain(setup.model(), task));
+    ASSIGN_OR_RETURN(const ObtainedModel obtained, models_.Obtain(setup.model(), task));
+    model = obtained.source;
     *execution.base.mutable_shape() = ToProto(model.shape);
     execution.base.set_model_digest(model.digest);
-    if (!model.folder.empty() && !Tokenizer::IsIn(model.folder))
-      execution.base.add_flags("no-tokenizer");
+    for (const std::string& flag : obtained.flags) execution.base.add_flags(flag);
   }
   execution.load = LoadRequest(model, setup, execution.device);
 
@@ -98,7 +98,7 @@ absl::Status LeaseExecutor::MeasureModel(Execution& execution) {
   // A second look some seconds later, in case the first fell in a slow spell of the machine.
   if (keeper.are_new()) RETURN_IF_ERROR(WithContext(keeper.Raise(), "cannot measure the ceilings"));
 
-  RoofChecker checker(keeper, execution.load.setup.precision, execution.listener);
+  RoofChecker checker(keeper, execution.load.setup, execution.listener);
   bool usable = MeasureCases(execution, checker);
   if (usable && checker.holds_results()) {
     const absl::Status raised = keeper.Raise();
@@ -179,10 +179,11 @@ bool LeaseExecutor::MeasureCases(Execution& execution, LeaseListener& listener) 
   execution.task.set_activity(
       absl::StrCat("measuring ", SubjectOf(setup), ", ", setup.precision(), ", ", setup.kernels()));
   Telemetry telemetry = TelemetryFor(execution.device, files_, runner_->pid());
-  protocol::Measure request{
-      .sampling = SamplingOf(method),
-      .profile = method.profile(),
-      .energy_window_seconds = IsMatmul(setup) ? 0 : telemetry.EnergyWindowSeconds()};
+  protocol::Measure request{.sampling = SamplingOf(method),
+                            .profile = method.profile(),
+                            .energy_window_seconds = IsMatmul(setup) || method.skip_energy()
+                                                         ? 0
+                                                         : telemetry.EnergyWindowSeconds()};
   for (const v1::Attempt& attempt : execution.pending) {
     if (IsMatmul(setup)) {
       request.matmuls.push_back({ParseMatmulKernel(setup.kernels()), attempt.work().warps()});

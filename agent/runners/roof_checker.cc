@@ -6,15 +6,16 @@
 
 namespace ridgeline {
 
-double RoofFractionOf(const v1::Work& work, Precision precision, const v1::Result& result,
+double RoofFractionOf(const v1::Work& work, const Setup& setup, const v1::Result& result,
                       const Ceilings& ceilings) {
-  const Cost cost = CostOf(FromProto(result.shape()), precision, FromProto(work));
-  return Judge(cost, RoofsFor(ceilings, cost), Summarize(SamplesOf(result)).median).roof_fraction;
+  const Cost cost = CostOf(FromProto(result.shape()), setup.precision, FromProto(work));
+  const Roofs roofs = RoofsFor(ForKernels(ceilings, setup.kernels), cost);
+  return Judge(cost, roofs, Summarize(SamplesOf(result)).median).roof_fraction;
 }
 
 bool RoofChecker::BeatsRoof(const v1::Attempt& attempt, const v1::Result& result) const {
   if (result.status() != "ok" || result.samples().empty()) return false;
-  return RoofFractionOf(attempt.work(), precision_, result, keeper_.ceilings()) >
+  return RoofFractionOf(attempt.work(), setup_, result, keeper_.ceilings()) >
          kImpossibleRoofFraction;
 }
 

@@ -6,11 +6,12 @@
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/runners/lease_listener.h"
 #include "runner/gpt2/case.h"
+#include "runner/measure/engine.h"
 
 namespace ridgeline {
 
 // `result` has samples.
-double RoofFractionOf(const v1::Work& work, Precision precision, const v1::Result& result,
+double RoofFractionOf(const v1::Work& work, const Setup& setup, const v1::Result& result,
                       const Ceilings& ceilings);
 
 // Passes a lease's results on with the ceilings that their verdicts are to use. A result that beats
@@ -18,8 +19,8 @@ double RoofFractionOf(const v1::Work& work, Precision precision, const v1::Resul
 class RoofChecker : public LeaseListener {
  public:
   // `keeper` and `next` must outlive the checker.
-  RoofChecker(const CeilingKeeper& keeper, Precision precision, LeaseListener& next)
-      : keeper_(keeper), precision_(precision), next_(next) {}
+  RoofChecker(const CeilingKeeper& keeper, Setup setup, LeaseListener& next)
+      : keeper_(keeper), setup_(std::move(setup)), next_(next) {}
 
   void SetActivity(const std::string& activity) override { next_.SetActivity(activity); }
   void SetProgress(const v1::Attempt& attempt, double progress) override {
@@ -36,7 +37,7 @@ class RoofChecker : public LeaseListener {
   void PassOn(const v1::Attempt& attempt, v1::Result result);
 
   const CeilingKeeper& keeper_;
-  Precision precision_;
+  Setup setup_;
   LeaseListener& next_;
   std::vector<std::pair<v1::Attempt, v1::Result>> held_;
 };

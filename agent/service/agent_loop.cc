@@ -94,7 +94,7 @@ class Agent {
     while (!stop_.stop_requested()) {
       options_.manager.StillAlive();
       if (options_.driver_stamp() != stamp_) {
-        LogInfo("a driver has changed, so the devices are probed again");
+        LogInfo("a driver or a runner has changed, so the devices are probed again");
         break;
       }
       absl::Status status = EnsureRegistered();

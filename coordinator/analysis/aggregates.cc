@@ -232,25 +232,30 @@ absl::StatusOr<Table> Pivot(const Observations& observations, const std::string&
     if (i != *base) table.columns.push_back(headings[i] + " speedup");
   }
   const Group& reference = grouping.groups[*base];
+  bool any_means = false;
   for (const auto& [number, example] : cases) {
     if (observations.At(*example, "variant") != Cell(int64_t{0})) table.detail.clear();
     std::vector<Cell>& row = table.rows.emplace_back(observations.Select(*example, described));
+    League runners{.cases = {number}};
     for (const Group& group : grouping.groups) {
-      const bool ran = group.cases.contains(number);
-      row.push_back(
-          FigureCell(ran ? MedianOf(group.cases.at(number), &Observation::tokens_per_sec) : NAN));
-      if (&group == &reference) continue;
-      if (!ran || !reference.cases.contains(number)) {
-        row.emplace_back();
-        continue;
-      }
-      const auto rate = RateFor(HaveMedians({{&group, &reference}, {number}}));
-      row.push_back(FigureCell(MedianOf(group.cases.at(number), rate) /
-                               MedianOf(reference.cases.at(number), rate)));
+      if (group.cases.contains(number)) runners.groups.push_back(&group);
+    }
+    const bool medians = HaveMedians(runners);
+    any_means = any_means || !medians;
+    const auto rate_of = [&](const Group& group) {
+      return group.cases.contains(number) ? MedianOf(group.cases.at(number), RateFor(medians))
+                                          : NAN;
+    };
+    for (const Group& group : grouping.groups) {
+      row.push_back(FigureCell(rate_of(group)));
+      if (&group != &reference) row.push_back(FigureCell(rate_of(group) / rate_of(reference)));
     }
   }
   std::ranges::sort(table.rows);
   table.notes.push_back("Tokens a second, and the speed-up over " + headings[*base] + ".");
+  if (any_means)
+    table.notes.emplace_back(
+        "Imported rates are of mean latencies, so their rows use means throughout.");
   return table;
 }
 

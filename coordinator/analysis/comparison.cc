@@ -87,7 +87,8 @@ double MeanLatency(const ResultRow& row) {
 // Each end adds the two sides' distances in that direction, and the drift, as independent errors of
 // the logarithm.
 Ratio RatioOf(const ResultRow& a, const ResultRow& b, double drift) {
-  if (a.HasFlag("mean-only") || b.HasFlag("mean-only")) return {MeanLatency(b) / MeanLatency(a)};
+  if (a.HasFlag("mean-only") || b.HasFlag("mean-only"))
+    return {.value = MeanLatency(b) / MeanLatency(a), .of_means = true};
   Ratio ratio{b.Number("latency_s").value_or(NAN) / a.Number("latency_s").value_or(NAN)};
   if (!a.Number("latency_low_s") || !b.Number("latency_low_s")) return ratio;
   const auto reach = [](const ResultRow& row, const char* end) {
@@ -108,6 +109,7 @@ std::string_view VerdictOf(const Pair& pair, double margin) {
   if (!pair.ratio || !pair.ratio->interval) return "unclear";
   const auto [low, high] = *pair.ratio->interval;
   if (low >= 1 - margin && high <= 1 + margin) return "same";
+  if (!Disturbance(pair).empty()) return "unclear";
   if (high < 1 && pair.ratio->value < 1 - margin) return "faster";
   return low > 1 && pair.ratio->value > 1 + margin ? "slower" : "unclear";
 }
@@ -119,6 +121,20 @@ double MeanRate(const ResultRow& row) {
   // Other tools give that rate themselves.
   if (!row.own()) return rate;
   return rate * row.Number("latency_s").value_or(NAN) / row.Number("latency_mean_s").value_or(NAN);
+}
+
+std::optional<double> ComparedLatency(const Pair& pair, const ResultRow& side) {
+  return pair.ratio && pair.ratio->of_means ? MeanLatency(side) : side.Number("latency_s");
+}
+
+std::string Disturbance(const Pair& pair) {
+  if (!pair.ratio) return "";
+  const bool b_is_slower = pair.ratio->value > 1;
+  for (const char* flag : {"contended", "throttled"}) {
+    if ((b_is_slower ? pair.b : pair.a)->HasFlag(flag))
+      return absl::StrCat(b_is_slower ? "B" : "A", " was ", flag);
+  }
+  return "";
 }
 
 const std::vector<std::string>& PairingColumns() {
@@ -200,7 +216,8 @@ std::optional<Ratio> GeometricMean(const std::vector<Pair>& pairs) {
 
 bool FailsLimit(const Pair& pair, double limit) {
   if (!pair.ratio) return pair.verdict == "broken" || pair.verdict == "missing";
-  return pair.ratio->value > 1 + limit && (!pair.ratio->interval || pair.ratio->interval->low > 1);
+  return pair.ratio->value > 1 + limit && Disturbance(pair).empty() &&
+         (!pair.ratio->interval || pair.ratio->interval->low > 1);
 }
 
 }  // namespace ridgeline

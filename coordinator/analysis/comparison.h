@@ -18,6 +18,7 @@ namespace ridgeline {
 struct Ratio {
   double value = 0;
   std::optional<Interval> interval;  // 95%, if both sides have one.
+  bool of_means = false;             // A side has no median.
 };
 
 // One case on both sides, or on one if it has no partner.
@@ -33,6 +34,13 @@ struct Pair {
 
 // Tokens a second, from the mean latency.
 double MeanRate(const ResultRow& row);
+
+// The latency of a pair's side that its ratio divides. Nothing if the side has none.
+std::optional<double> ComparedLatency(const Pair& pair, const ResultRow& side);
+
+// Why the machine, and not what was changed, may have made one side the slower, as in "B was
+// contended". Empty if nothing suggests so.
+std::string Disturbance(const Pair& pair);
 
 // The columns that identify a case on a device.
 const std::vector<std::string>& PairingColumns();
@@ -54,7 +62,7 @@ absl::StatusOr<std::vector<Pair>> PairRows(
 std::optional<Ratio> GeometricMean(const std::vector<Pair>& pairs);
 
 // Whether the pair is broken or missing, or slower by more than `limit` beyond the noise. With no
-// interval to excuse it, the ratio alone decides.
+// interval or disturbance to excuse it, the ratio alone decides.
 bool FailsLimit(const Pair& pair, double limit);
 
 }  // namespace ridgeline

@@ -32,7 +32,10 @@ class Differences {
   void NoteColumns(const ResultRow& a, const ResultRow& b) {
     for (const char* column : {"device_name", "driver", "engine_version", "ridgeline_version",
                                "labels", "threads", "weights", "model_digest"}) {
-      if (a.ok() && b.ok()) Note(column, a.Text(column), b.Text(column));
+      // What another tool did not record has not changed.
+      const bool unrecorded =
+          (!a.own() && a.Text(column).empty()) || (!b.own() && b.Text(column).empty());
+      if (a.ok() && b.ok() && !unrecorded) Note(column, a.Text(column), b.Text(column));
     }
     for (const char* column : {"peak_gflops_per_sec", "peak_gbytes_per_sec"}) {
       const auto before = a.Number(column);
@@ -59,6 +62,7 @@ absl::StatusOr<std::vector<std::string>> OtherDifferences(const std::vector<Pair
   for (const Pair& pair : pairs) {
     if (!pair.a || !pair.b) continue;
     differences.NoteColumns(*pair.a, *pair.b);
+    if (!pair.a->own() || !pair.b->own()) continue;
     if (!seen.emplace(pair.a->Select(kOccasion), pair.b->Select(kOccasion)).second) continue;
     ASSIGN_OR_RETURN(const v1::GetResultResponse a, provenance(*pair.a));
     ASSIGN_OR_RETURN(const v1::GetResultResponse b, provenance(*pair.b));

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cmath>
+#include <ranges>
+#include <set>
 
 #include "common/conversions.h"
 #include "common/status.h"
@@ -53,9 +55,16 @@ Point PointOf(const ResultRow& row, const Subject& subject) {
 }
 
 std::optional<int64_t> ComputeFromBatch(Case work, const Subject& subject) {
-  for (work.batch_size = 1; work.batch_size <= 4096; ++work.batch_size) {
+  // Compute's share grows with the batch, except for a step down where a cache overflows. So it
+  // doubles the batch, and searches only the last interval.
+  const auto is_below = [&](int64_t batch) {
+    work.batch_size = batch;
     const Floors floors = subject.FloorsAt(work);
-    if (floors.compute > floors.sum() / 2) return work.batch_size;
+    return floors.compute <= floors.sum() / 2;
+  };
+  for (int64_t batch = 1; batch <= 4096; batch *= 2) {
+    if (is_below(batch)) continue;
+    return *std::ranges::partition_point(std::views::iota(batch / 2 + 1, batch + 1), is_below);
   }
   return std::nullopt;
 }
@@ -71,13 +80,14 @@ Series SeriesOf(Rows rows, const Subject& subject) {
     if (i < points.size()) series.levels_off_at = i - 1;
   }
   for (const Point& larger : points) {
-    for (const Point& smaller : points) {
-      if (larger.work.batch_size != 2 * smaller.work.batch_size) continue;
-      series.doublings.push_back(
-          {larger.work.batch_size, larger.latency_s() / smaller.latency_s(),
-           subject.FloorsAt(larger.work).sum() / subject.FloorsAt(smaller.work).sum(),
-           larger.row.Text("bound") != "software" && smaller.row.Text("bound") != "software"});
-    }
+    const int64_t half = larger.work.batch_size / 2;
+    const Point& smaller = *std::ranges::lower_bound(
+        points, half, {}, [](const Point& point) { return point.work.batch_size; });
+    if (larger.work.batch_size != 2 * smaller.work.batch_size) continue;
+    series.doublings.push_back(
+        {larger.work.batch_size, larger.latency_s() / smaller.latency_s(),
+         subject.FloorsAt(larger.work).sum() / subject.FloorsAt(smaller.work).sum(),
+         larger.row.Text("bound") != "software" && smaller.row.Text("bound") != "software"});
   }
   return series;
 }
@@ -85,7 +95,8 @@ Series SeriesOf(Rows rows, const Subject& subject) {
 absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSource& provenance) {
   ASSIGN_OR_RETURN(const v1::GetResultResponse newest,
                    provenance(std::ranges::max(group, {}, kByTime)));
-  Explanation explanation{.ceilings = FromProto(newest.ceilings())};
+  Explanation explanation{.ceilings = ForKernels(FromProto(newest.ceilings()),
+                                                 ParseKernels(group.front().Text("kernels")))};
   const Subject subject{FromProto(newest.shape()), ParsePrecision(group.front().Text("precision")),
                         explanation.ceilings};
   for (const Rows& rows : GroupRows(group, std::array{"sequence_length", "new_tokens"})) {
@@ -96,17 +107,22 @@ absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSour
                      series.points.front().work.sequence_length);
   });
 
-  // The newest sweep need not be the one with profiles, so look inward from both ends.
+  // A sweep has profiles for all of its cases or for none, and the newest need not be the one.
   std::vector<const Point*> points = explanation.points();
   std::ranges::sort(points, {}, kByFlops);
-  for (int end = 0; end < 2; ++end, std::ranges::reverse(points)) {
-    while (!points.empty() && std::ssize(explanation.profiles) <= end) {
-      const ResultRow& row = points.front()->row;
+  std::set<int64_t> unprofiled;
+  for (int end = 0; end < 2; ++end) {
+    std::ranges::reverse(points);
+    for (; !points.empty() && std::ssize(explanation.profiles) <= end; points.pop_back()) {
+      const ResultRow& row = points.back()->row;
+      if (unprofiled.contains(row.Count("sweep_id"))) continue;
       ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(row));
       const auto& operators = result.operators();
-      if (!operators.empty())
+      if (operators.empty()) {
+        unprofiled.insert(row.Count("sweep_id"));
+      } else {
         explanation.profiles.push_back({row, {operators.begin(), operators.end()}});
-      points.erase(points.begin());
+      }
     }
   }
   return explanation;

@@ -59,6 +59,20 @@ std::string LimitFinding(const Explanation& explanation) {
                        [](std::string* text, const auto& entry) { *text += entry.second; });
 }
 
+bool BeatsRoof(const Point* point) { return point->roof_fraction() > kImpossibleRoofFraction; }
+
+std::string WrongCeilingFinding(const Explanation& explanation) {
+  const std::vector<const Point*> points = explanation.points();
+  const Point* const highest = std::ranges::max(points, {}, &Point::roof_fraction);
+  if (!BeatsRoof(highest)) return "";
+  return StrCat("A ceiling is wrong: ",
+                Share(std::ranges::count_if(points, BeatsRoof), points.size(), "case"),
+                " ran faster than the ceilings allow, and ", WorkText(highest->row), " reached ",
+                Percent(highest->roof_fraction()),
+                " of the roof. The timings stand, but do not trust those verdicts; run the sweep "
+                "again on a quiet machine, and report it if this stays.");
+}
+
 bool IsDoubtful(const Point* point) { return point->row.HasFlag(kUnsteadyFlag); }
 
 std::string SteadinessFinding(const Explanation& explanation) {
@@ -105,6 +119,11 @@ std::string BatchFinding(const Series& series) {
 }
 
 std::string DecodeFinding(const Point& point) {
+  if (point.latency_s() < point.cost.bytes() / point.roofs.bytes_per_second) {
+    return StrCat("A step of ", WorkText(point.row), " moves ", HumanBytes(point.cost.bytes()),
+                  " in ", HumanLatency(point.latency_s()), ", so the ceiling of ",
+                  ThreeDigits(point.roofs.bytes_per_second / 1e9), " GB/s is too low.");
+  }
   return StrCat("A step of ", WorkText(point.row), " moves ", HumanBytes(point.cost.bytes()),
                 ", which at ", ThreeDigits(point.roofs.bytes_per_second / 1e9),
                 " GB/s cannot take less than ",
@@ -144,7 +163,7 @@ std::string ScalingFinding(const Explanation& explanation) {
 std::string RemedyFinding(const Point& point) {
   const Remedies remedies = RemediesFor(point);
   const double fraction = point.roof_fraction();
-  if (IsDoubtful(&point)) return "";
+  if (IsDoubtful(&point) || BeatsRoof(&point)) return "";
   // Far below the roof, the time goes to something that a better ceiling would not touch.
   if (point.row.Text("bound") == "software") {
     return StrCat("To speed up ", WorkText(point.row), ": better software could give up to ",
@@ -187,9 +206,9 @@ std::string FlagsFinding(const Explanation& explanation) {
 std::vector<std::string> Findings(const Explanation& explanation) {
   const Point& smallest = explanation.smallest();
   const Point& largest = explanation.largest();
-  std::vector<std::string> findings = {LimitFinding(explanation), SteadinessFinding(explanation),
-                                       CeilingsFinding(explanation.ceilings),
-                                       BatchFinding(explanation.series.front())};
+  std::vector<std::string> findings = {
+      WrongCeilingFinding(explanation), LimitFinding(explanation), SteadinessFinding(explanation),
+      CeilingsFinding(explanation.ceilings), BatchFinding(explanation.series.front())};
   if (smallest.work.phase == Phase::kDecode) findings.push_back(DecodeFinding(smallest));
   findings.push_back(ScalingFinding(explanation));
   findings.push_back(RemedyFinding(smallest));

@@ -69,15 +69,20 @@ Cost CostOfJob(const storage::Job& job, const v1::Result& result) {
                 FromProto(job.work));
 }
 
-ResultCells RooflineCells(const Cost& cost, const v1::Result& result, double latency_s,
+Ceilings CeilingsOfJob(const storage::Job& job, const v1::Result& result) {
+  return ForKernels(FromProto(result.ceilings()), ParseKernels(job.setup.kernels()));
+}
+
+ResultCells RooflineCells(const storage::Job& job, const v1::Result& result, double latency_s,
                           std::set<std::string>& flags) {
+  const Cost cost = CostOfJob(job, result);
   ResultCells cells = {{"flops", int64_t{std::llround(cost.flops())}},
                        {"bytes", int64_t{std::llround(cost.bytes())}},
                        {"intensity", cost.flops() / cost.bytes()},
                        {"gflops_per_sec", cost.flops() / latency_s / 1e9},
                        {"gbytes_per_sec", cost.bytes() / latency_s / 1e9}};
   if (!result.has_ceilings()) return cells;
-  const Ceilings ceilings = FromProto(result.ceilings());
+  const Ceilings ceilings = CeilingsOfJob(job, result);
   const Roofs roofs = RoofsFor(ceilings, cost);
   const Verdict verdict = Judge(cost, roofs, latency_s);
   if (verdict.roof_fraction > kImpossibleRoofFraction) flags.insert("above-roof");
@@ -135,8 +140,7 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
                     {"gflops_per_sec", kMatmulBlockFlops / summary.median / 1e9}});
     } else {
       cells["tokens_per_sec"] = TokensPerLatency(FromProto(job.work)) / summary.median;
-      if (result.has_shape())
-        cells.merge(RooflineCells(CostOfJob(job, result), result, summary.median, flags));
+      if (result.has_shape()) cells.merge(RooflineCells(job, result, summary.median, flags));
     }
     if (RelativeError(summary) > kNoisyError) flags.insert("noisy");
   }
@@ -153,7 +157,7 @@ v1::Result WithOperatorCosts(const storage::Job& job, v1::Result result) {
     op.set_flops(cost.flops());
     op.set_bytes(cost.bytes());
     if (!result.has_ceilings() || cost.operators.empty() || !(op.seconds() > 0)) continue;
-    const Verdict verdict = Judge(cost, RoofsFor(FromProto(result.ceilings()), cost), op.seconds());
+    const Verdict verdict = Judge(cost, RoofsFor(CeilingsOfJob(job, result), cost), op.seconds());
     op.set_roof(verdict.roof);
     op.set_roof_fraction(verdict.roof_fraction);
     op.set_bound(verdict.bound);

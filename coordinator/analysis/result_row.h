@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 #include <map>
 #include <memory>
@@ -14,25 +16,44 @@
 
 namespace ridgeline {
 
+// Where each named column lies in the rows that share it. Cheap to copy.
+class ColumnIndex {
+ public:
+  explicit ColumnIndex(const std::vector<std::string>& names) {
+    auto places = std::make_shared<absl::flat_hash_map<std::string, size_t>>();
+    for (size_t i = 0; i < names.size(); ++i) places->emplace(names[i], i);
+    places_ = std::move(places);
+  }
+
+  // Past any row's end if there is no such column.
+  size_t Of(std::string_view name) const {
+    const auto found = places_->find(name);
+    return found != places_->end() ? found->second : SIZE_MAX;
+  }
+
+ private:
+  std::shared_ptr<const absl::flat_hash_map<std::string, size_t>> places_;
+};
+
 // A row of the `results` view, read by column name. A column that the row lacks, as it may if an
-// older coordinator sent it, is NULL.
+// older coordinator sent it, is NULL. Copies share their cells.
 class ResultRow {
  public:
-  using Columns = std::shared_ptr<const std::vector<std::string>>;
+  ResultRow(ColumnIndex columns, std::vector<Cell> cells)
+      : columns_(std::move(columns)),
+        cells_(std::make_shared<const std::vector<Cell>>(std::move(cells))) {}
 
-  ResultRow(Columns columns, std::vector<Cell> cells)
-      : columns_(std::move(columns)), cells_(std::move(cells)) {}
-
-  Cell At(std::string_view column) const {
-    const size_t index = std::ranges::find(*columns_, column) - columns_->begin();
-    return index < cells_.size() ? cells_[index] : Cell();
+  const Cell& At(std::string_view column) const {
+    static const Cell null;
+    const size_t index = columns_.Of(column);
+    return index < cells_->size() ? (*cells_)[index] : null;
   }
 
   // Empty for NULL.
   std::string Text(std::string_view column) const { return ExactText(At(column)); }
 
   std::optional<double> Number(std::string_view column) const {
-    const Cell cell = At(column);
+    const Cell& cell = At(column);
     if (const auto* integer = std::get_if<int64_t>(&cell)) return static_cast<double>(*integer);
     if (const auto* real = std::get_if<double>(&cell)) return *real;
     return std::nullopt;
@@ -51,7 +72,7 @@ class ResultRow {
     return cells;
   }
 
-  const std::vector<Cell>& cells() const { return cells_; }
+  const std::vector<Cell>& cells() const { return *cells_; }
 
   bool HasFlag(std::string_view flag) const {
     return ("," + Text("flags") + ",").find("," + std::string(flag) + ",") != std::string::npos;
@@ -62,8 +83,8 @@ class ResultRow {
   bool own() const { return Text("source") == "ridgeline"; }
 
  private:
-  Columns columns_;
-  std::vector<Cell> cells_;
+  ColumnIndex columns_;
+  std::shared_ptr<const std::vector<Cell>> cells_;
 };
 
 // Such a row has no model, tokens or verdict.
@@ -80,7 +101,7 @@ inline Case CaseOf(const ResultRow& row) {
 template <typename Item, typename KeyOf>
 std::vector<std::vector<Item>> GroupBy(const std::vector<Item>& items, const KeyOf& key_of) {
   std::vector<std::vector<Item>> groups;
-  std::map<std::vector<Cell>, size_t> indices;
+  absl::flat_hash_map<std::vector<Cell>, size_t> indices;
   for (const Item& item : items) {
     const auto [found, is_new] = indices.emplace(key_of(item), groups.size());
     if (is_new) groups.emplace_back();

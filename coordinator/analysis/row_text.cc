@@ -3,12 +3,24 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "common/checksum.h"
 #include "common/text.h"
 
 namespace ridgeline {
 
+namespace {
+
+// Unlike texts stay unlike.
+std::string Brief(const std::string& text) {
+  constexpr size_t kLongest = 200;
+  if (text.size() <= kLongest) return text;
+  return Shortened(ValidUtf8(text.substr(0, kLongest)), kLongest / 2) + Sha256(text).substr(0, 8);
+}
+
+}  // namespace
+
 std::string DeviceText(const ResultRow& row) {
-  const std::string name = row.Text("device_name");
+  const std::string name = Brief(row.Text("device_name"));
   if (row.Text("device_id").empty()) {
     if (name.empty())
       return Printable(absl::StrCat("an unnamed device (sweep ", row.Text("sweep_id"), ")"));
@@ -31,6 +43,7 @@ std::string SetupText(const ResultRow& row) {
       kernels.empty() || kernels.find('=') != std::string::npos ? kernels : kernels + " kernels",
       threads > 0 ? Counted(threads, "thread") : ""};
   std::erase(parts, "");
+  std::ranges::transform(parts, parts.begin(), Brief);
   return Printable(absl::StrJoin(parts, ", "));
 }
 

@@ -34,39 +34,40 @@ std::string ModelOf(const ScalingSeries& series) {
 }
 
 // NaN if any row lacks it.
-double MeanOf(const Rows& rows, const char* column, int64_t from_tokens,
-              int64_t to_tokens = INT64_MAX) {
+double MeanOf(const Rows& rows, const char* column, int64_t from_tokens) {
   double sum = 0;
   double count = 0;
   for (const ResultRow& row : rows) {
-    if (TokensOf(row) < from_tokens || TokensOf(row) > to_tokens) continue;
+    if (TokensOf(row) < from_tokens) continue;
     sum += row.Number(column).value_or(NAN);
     ++count;
   }
   return sum / count;
 }
 
-std::vector<int64_t> SizesOf(const Rows& rows) {
-  std::set<int64_t> sizes;
-  for (const ResultRow& row : rows) sizes.insert(TokensOf(row));
-  return {sizes.begin(), sizes.end()};
-}
-
-// The fewest tokens from which throughput is within 5% of its mean over at least twice as many.
+// The fewest tokens from which throughput is within 5% of its mean over at least twice as many, and
+// is alike at every larger size. `rows` go from the fewest tokens.
 std::optional<int64_t> LevelsOffFrom(const Rows& rows) {
-  const std::vector<int64_t> sizes = SizesOf(rows);
-  for (const int64_t size : sizes) {
-    const double level = MeanOf(rows, "tokens_per_sec", size);
-    const auto is_near = [&](int64_t other) {
-      return other < size ||
-             std::abs(std::log(MeanOf(rows, "tokens_per_sec", other, other) / level)) <
-                 std::log(kAlike);
-    };
-    if (2 * size <= sizes.back() && MeanOf(rows, "tokens_per_sec", size, size) >= 0.95 * level &&
-        std::ranges::all_of(sizes, is_near))
-      return size;
+  std::optional<int64_t> fewest;
+  double sum = 0;
+  double lowest = INFINITY;
+  double highest = 0;
+  for (auto row = rows.rbegin(); row != rows.rend();) {
+    const int64_t size = TokensOf(*row);
+    const auto first = row;
+    double own = 0;
+    for (; row != rows.rend() && TokensOf(*row) == size; ++row)
+      own += row->Number("tokens_per_sec").value_or(NAN);
+    sum += own;
+    own /= static_cast<double>(row - first);
+    lowest = std::min(lowest, own);
+    highest = std::max(highest, own);
+    const double level = sum / static_cast<double>(row - rows.rbegin());
+    if (2 * size <= TokensOf(rows.back()) && own >= 0.95 * level && highest < kAlike * level &&
+        level < kAlike * lowest)
+      fewest = size;
   }
-  return std::nullopt;
+  return fewest;
 }
 
 // Over the same sizes for every model that reaches them, so that their figures can be compared.
@@ -105,10 +106,11 @@ std::optional<double> CommonValue(const std::vector<double>& values) {
 std::string ThroughputFinding(const ScalingSeries& series) {
   const ResultRow& last = series.rows.back();
   if (!series.plateau) {
-    return StrCat("Throughput of ", ModelOf(series),
-                  SizesOf(series.rows).size() < 2 ? " is " : " does not level off, and is ",
-                  ThreeDigits(MeanOf(series.rows, "tokens_per_sec", TokensOf(last))),
-                  " tokens/s at ", Counted(TokensOf(last), "token"), " in a pass.");
+    return StrCat(
+        "Throughput of ", ModelOf(series),
+        TokensOf(series.rows.front()) == TokensOf(last) ? " is " : " does not level off, and is ",
+        ThreeDigits(MeanOf(series.rows, "tokens_per_sec", TokensOf(last))), " tokens/s at ",
+        Counted(TokensOf(last), "token"), " in a pass.");
   }
   const Plateau& plateau = *series.plateau;
   return StrCat(

@@ -1,5 +1,7 @@
 #include "coordinator/analysis/table.h"
 
+#include <absl/strings/str_cat.h>
+
 #include "common/spelling.h"
 #include "common/status.h"
 
@@ -17,6 +19,16 @@ absl::Status SortTable(Table& table, std::vector<v1::SortKey> keys) {
   for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
     RETURN_IF_ERROR(CheckColumnOf(table, key->column()));
     const size_t at = std::ranges::find(table.columns, key->column()) - table.columns.begin();
+    const auto unknown =
+        std::ranges::count_if(table.rows, [&](const auto& row) { return row[at].index() == 0; });
+    if (unknown > 0) {
+      table.notes.push_back(unknown == std::ssize(table.rows)
+                                ? absl::StrCat("warning: no row has ", key->column(),
+                                               ", so the order says nothing about it.")
+                                : absl::StrCat("warning: ", key->column(), " is unknown in ",
+                                               unknown, " of ", table.rows.size(),
+                                               " rows, which come last whatever it would be."));
+    }
     std::ranges::stable_sort(table.rows, [&](const auto& a, const auto& b) {
       if (a[at].index() == 0 || b[at].index() == 0) return a[at].index() > b[at].index();
       return key->descending() ? b[at] < a[at] : a[at] < b[at];

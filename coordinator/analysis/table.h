@@ -17,16 +17,14 @@ struct Table {
   std::vector<std::string> detail;  // Columns that a terminal can do without.
   std::vector<std::string> notes;   // What a reader must know about the figures.
 
-  ResultRow RowAt(size_t index) const {
-    return {std::make_shared<std::vector<std::string>>(columns), rows[index]};
-  }
+  ResultRow RowAt(size_t index) const { return {ColumnIndex(columns), rows[index]}; }
 };
 
 // InvalidArgument, with the nearest spelling, unless `name` is one of the columns.
 absl::Status CheckColumnOf(const Table& table, const std::string& name);
 
 // NULL comes last, and equal rows keep their order. Leagues stay apart, and ranks follow the new
-// order.
+// order. A column that some rows lack gets a note.
 absl::Status SortTable(Table& table, std::vector<v1::SortKey> keys);
 
 }  // namespace ridgeline

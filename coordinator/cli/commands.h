@@ -100,7 +100,7 @@ absl::Status Resume(const Endpoint& endpoint, const std::string& sweep, const Fo
 absl::Status Serve(Server::Options options);
 absl::Status Delete(const Endpoint& endpoint, const std::string& sweep, bool confirmed);
 absl::Status Backup(const Endpoint& endpoint, const std::string& file);
-absl::Status CreateToken(const std::string& database, const TokenOptions& options);
+absl::Status CreateToken(const Endpoint& endpoint, const TokenOptions& options);
 absl::Status ListTokens(const std::string& database, Format format);
 absl::Status RevokeToken(const std::string& database, int64_t id);
 absl::Status ShowStatus(const Endpoint& endpoint, const std::string& sweep, Format format);

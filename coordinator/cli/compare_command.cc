@@ -75,7 +75,7 @@ absl::StatusOr<DriftOf> DriftOfRows(std::vector<ResultRow> rows, const std::vect
 absl::Status Compare(const Endpoint& endpoint, const FilterFlags& filters,
                      const CompareOptions& options, Format format) {
   for (const std::string& column : options.group_by) RETURN_IF_ERROR(CheckColumn(column));
-  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
+  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   std::set<std::string> selected;
   ASSIGN_OR_RETURN(const auto a, RowsOfSide(*connection, options.a, filters, selected));
   ASSIGN_OR_RETURN(const auto b, RowsOfSide(*connection, options.b, filters, selected));

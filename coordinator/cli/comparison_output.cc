@@ -39,13 +39,26 @@ std::vector<Cell> RatioCells(const std::optional<Ratio>& ratio) {
   return {ratio->value, ratio->interval->low, ratio->interval->high};
 }
 
-std::string SideText(const Side& side) {
+Cell LatencyCell(const Pair& pair, const Side& side) {
+  return side ? CellOf(ComparedLatency(pair, *side)) : Cell();
+}
+
+std::string SideText(const Pair& pair, const Side& side) {
   if (!side) return "-";
-  return side->ok() ? Shown(*side, "latency_s", HumanLatency) : side->Text("status");
+  if (!side->ok()) return side->Text("status");
+  const std::optional<double> latency_s = ComparedLatency(pair, *side);
+  return latency_s ? HumanLatency(*latency_s) : "";
+}
+
+// What a reader needs to know of a pair's ratio. Empty for most.
+std::string Caveat(const Pair& pair) {
+  if (pair.verdict == "unclear" && !Disturbance(pair).empty()) return Disturbance(pair);
+  return pair.ratio && pair.ratio->of_means ? "both are means" : "";
 }
 
 std::string Notes(const Pair& pair) {
   if (!pair.a || !pair.b) return pair.a ? "only in A" : "only in B";
+  if (!Caveat(pair).empty()) return Caveat(pair);
   const std::set<std::string> flags =
       absl::StrSplit(pair.a->Text("flags") + "," + pair.b->Text("flags"), ',', absl::SkipEmpty());
   return Shortened(Printable(absl::StrJoin(flags, ",")), 24);
@@ -87,7 +100,7 @@ std::string PairTables(const Pairs& pairs) {
     std::string partner = heading;
     for (const Pair& pair : group) {
       if (pair.b) partner = Heading(*pair.b);
-      rows.push_back({WorkText(pair.either()), SideText(pair.a), SideText(pair.b),
+      rows.push_back({WorkText(pair.either()), SideText(pair, pair.a), SideText(pair, pair.b),
                       pair.ratio ? absl::StrFormat("%.2f", pair.ratio->value) : "",
                       IntervalText(pair.ratio), std::string(pair.verdict), Notes(pair)});
     }
@@ -109,26 +122,36 @@ absl::StatusOr<std::string> ComparisonSummary(const Pairs& pairs,
     for (const std::string& difference : differences)
       text += Wrapped("also changed, " + difference, "  ");
   }
+  const int64_t disturbed = std::ranges::count_if(pairs, [](const Pair& pair) {
+    return pair.verdict == "unclear" && !Disturbance(pair).empty();
+  });
+  if (disturbed > 0) {
+    text += Wrapped("Unclear because the slower side was contended or throttled: " +
+                    Counted(disturbed, "case") + ". Measure that side again on a quiet machine.");
+  }
   return text + Wrapped("Overall: " + MeanText(pairs));
 }
 
 void PrintPairs(const Pairs& pairs, Format format) {
   std::vector<std::string> shared = {"device_id"};
   shared.insert(shared.end(), PairingColumns().begin(), PairingColumns().end());
-  const std::array per_side = {"result_id", "status", "flags", "latency_s"};
+  const std::array per_side = {"result_id", "status", "flags"};
   std::vector<std::string> columns = shared;
   for (const char* column : per_side) {
     columns.insert(columns.end(), {absl::StrCat("a_", column), absl::StrCat("b_", column)});
   }
-  columns.insert(columns.end(), {"ratio", "ratio_low", "ratio_high", "verdict"});
+  columns.insert(columns.end(), {"a_latency_s", "b_latency_s", "ratio", "ratio_low", "ratio_high",
+                                 "verdict", "note"});
 
   const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const Pair& pair : pairs) {
     std::vector<Cell> cells = pair.either().Select(shared);
     for (const char* column : per_side)
       cells.insert(cells.end(), {At(pair.a, column), At(pair.b, column)});
+    cells.insert(cells.end(), {LatencyCell(pair, pair.a), LatencyCell(pair, pair.b)});
     for (const Cell& cell : RatioCells(pair.ratio)) cells.push_back(cell);
     cells.emplace_back(std::string(pair.verdict));
+    cells.push_back(TextOrNull(Caveat(pair)));
     writer->Write(cells);
   }
   writer->Finish();

@@ -30,21 +30,51 @@ class RowReader {
   template <typename Response>
   bool Take(const Response& response) {
     if (!columns)
-      columns = std::make_shared<std::vector<std::string>>(response.columns().begin(),
-                                                           response.columns().end());
+      columns.emplace(std::vector(response.columns().begin(), response.columns().end()));
     for (const v1::Row& row : response.rows()) {
       std::vector<Cell> cells(row.values_size());
       std::ranges::transform(row.values(), cells.begin(), storage::CellOf);
-      if (visited.ok()) visited = visit_(ResultRow(columns, std::move(cells)));
+      if (visited.ok()) visited = visit_(ResultRow(*columns, std::move(cells)));
     }
     return visited.ok();
   }
 
-  ResultRow::Columns columns;  // Null until the first message.
+  std::optional<ColumnIndex> columns;  // From the first message on.
   absl::Status visited;
 
  private:
   const RowVisitor& visit_;
+};
+
+// One ReadSnapshot call.
+class SnapshotCall {
+ public:
+  explicit SnapshotCall(Stub& stub) : stream_(stub.ReadSnapshot(&context_)) {}
+  SnapshotCall(const SnapshotCall&) = delete;
+  ~SnapshotCall() {
+    context_.TryCancel();
+    if (ended_.ok()) stream_->Finish();
+  }
+
+  absl::Status Ask(const v1::ReadSnapshotRequest& request,
+                   const std::function<void(v1::ReadSnapshotResponse&)>& take) {
+    RETURN_IF_ERROR(ended_);
+    stream_->Write(request);
+    for (v1::ReadSnapshotResponse response; stream_->Read(&response);) {
+      take(response);
+      if (response.last()) return absl::OkStatus();
+    }
+    ended_ = FromGrpc(stream_->Finish());
+    if (ended_.ok() || absl::IsUnimplemented(ended_))
+      ended_ = absl::UnimplementedError("the coordinator is older than this command; upgrade it");
+    return ended_;
+  }
+
+ private:
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientReaderWriter<v1::ReadSnapshotRequest, v1::ReadSnapshotResponse>>
+      stream_;
+  absl::Status ended_;
 };
 
 class GrpcConnection : public Connection {
@@ -64,6 +94,8 @@ class GrpcConnection : public Connection {
     stop_ = std::move(stop);
     notice_ = std::move(notice);
   }
+
+  void HoldSnapshot() override { snapshot_.emplace(stub_); }
 
   absl::StatusOr<v1::SweepStatus> ResumeSweep(const v1::ResumeSweepRequest& request) override {
     ASSIGN_OR_RETURN(const auto response, Unary(&Stub::ResumeSweep, request));
@@ -122,6 +154,13 @@ class GrpcConnection : public Connection {
   absl::Status QueryResults(const v1::QueryResultsRequest& request,
                             const RowVisitor& visit) override {
     RowReader rows(visit);
+    if (snapshot_) {
+      v1::ReadSnapshotRequest call;
+      *call.mutable_query() = request;
+      RETURN_IF_ERROR(
+          Explained(snapshot_->Ask(call, [&](const auto& part) { rows.Take(part.rows()); })));
+      return rows.visited;
+    }
     absl::Status status;
     do {
       status = Stream<v1::QueryResultsResponse>(
@@ -187,12 +226,24 @@ class GrpcConnection : public Connection {
     v1::GetResultRequest request;
     request.set_result_id(row.Count("result_id"));
     request.set_with_trace(detail == Detail::kWithTrace);
-    return Unary(&Stub::GetResult, request);
+    if (!snapshot_) return Unary(&Stub::GetResult, request);
+    v1::ReadSnapshotRequest call;
+    *call.mutable_result() = request;
+    v1::GetResultResponse result;
+    RETURN_IF_ERROR(
+        Explained(snapshot_->Ask(call, [&](auto& part) { result.Swap(part.mutable_result()); })));
+    return result;
   }
 
  private:
   absl::Status Explained(const absl::Status& status) const {
     if (address_.empty() || !IsTransient(status)) return status;
+    if (absl::IsCancelled(status)) {
+      return absl::UnavailableError("the coordinator at " + address_ +
+                                    " ended the call, as it does when it stops or a reader is in "
+                                    "the way; try again, and send "
+                                    "long output to a file");
+    }
     return absl::UnavailableError(absl::StrCat("the coordinator at ", address_,
                                                " does not answer (", status.message(), "); ",
                                                RemedyForSilence(status)));
@@ -200,8 +251,8 @@ class GrpcConnection : public Connection {
 
   // Pauses before it says yes.
   bool IsWorthRepeating(const absl::Status& status) {
-    if (!notice_ || !IsTransient(status) || stop_.stop_requested() ||
-        SystemClock().Monotonic() - heard_at_ > kLongestRestart)
+    if (!notice_ || !(IsTransient(status) || absl::IsResourceExhausted(status)) ||
+        stop_.stop_requested() || SystemClock().Monotonic() - heard_at_ > kLongestRestart)
       return false;
     notice_();
     return SystemClock().Sleep(absl::Milliseconds(500), stop_);
@@ -240,6 +291,7 @@ class GrpcConnection : public Connection {
   std::string address_;
   std::shared_ptr<grpc::Channel> channel_;
   Stub stub_;
+  std::optional<SnapshotCall> snapshot_;
   std::stop_token stop_;
   std::function<void()> notice_;  // Empty unless restarts are ridden out.
   absl::Duration heard_at_ = SystemClock().Monotonic();
@@ -248,10 +300,14 @@ class GrpcConnection : public Connection {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Endpoint& endpoint, Use use) {
+  const auto ready = [use](std::unique_ptr<Connection> connection) {
+    if (use == Use::kSnapshot) connection->HoldSnapshot();
+    return connection;
+  };
   if (!endpoint.server.empty()) {
     ASSIGN_OR_RETURN(const std::optional<AccessToken> token, LoadToken(endpoint.token_file));
     ASSIGN_OR_RETURN(const auto channel, OpenChannel(endpoint.server, token));
-    return std::make_unique<GrpcConnection>(channel, endpoint.server);
+    return ready(std::make_unique<GrpcConnection>(channel, endpoint.server));
   }
   std::error_code error;
   const bool missing =
@@ -263,9 +319,9 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Endpoint& end
   ASSIGN_OR_RETURN(
       std::unique_ptr<Server> server,
       Server::Start({.database = missing ? storage::Store::kInMemory : endpoint.database,
-                     .only_reads = use == Use::kRead}));
+                     .only_reads = use == Use::kRead || use == Use::kSnapshot}));
   const std::shared_ptr<grpc::Channel> channel = server->InProcessChannel();
-  return std::make_unique<GrpcConnection>(channel, "", std::move(server));
+  return ready(std::make_unique<GrpcConnection>(channel, "", std::move(server)));
 }
 
 std::unique_ptr<Connection> Connection::To(Server& server) {

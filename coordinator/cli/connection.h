@@ -17,7 +17,7 @@ namespace ridgeline {
 // The client service of a coordinator, whether another process or embedded in this one.
 class Connection {
  public:
-  enum class Use { kRead, kChange, kCreate };
+  enum class Use { kRead, kSnapshot, kChange, kCreate };  // The second calls HoldSnapshot.
 
   // Unless it is to be created, a database that does not exist gives nothing and a note.
   static absl::StatusOr<std::unique_ptr<Connection>> Open(const Endpoint& endpoint,
@@ -30,6 +30,10 @@ class Connection {
   // From now on, once the server has been reached, calls wait for it to return if it goes away, and
   // tell `notice` meanwhile.
   virtual void RideOutRestarts(std::stop_token stop, std::function<void()> notice) = 0;
+
+  // From now on QueryResults and GetResult see the database as the first of them does, and neither
+  // may be called from the other's visitor.
+  virtual void HoldSnapshot() = 0;
 
   virtual absl::StatusOr<v1::SweepStatus> SubmitSweep(const v1::SubmitSweepRequest& request) = 0;
   virtual absl::StatusOr<v1::SweepStatus> ResumeSweep(const v1::ResumeSweepRequest& request) = 0;

@@ -1,6 +1,5 @@
 #include "coordinator/cli/dashboard.h"
 
-#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "common/checksum.h"
@@ -18,24 +17,6 @@ namespace {
 
 using Json = nlohmann::json;
 using Body = absl::StatusOr<std::string>;
-
-// Reuses an answer for four times as long as it took, so that open pages cannot keep a large
-// coordinator busy.
-std::function<Body()> Throttled(const std::function<Body()>& make) {
-  struct Cache {
-    std::mutex mutex;
-    Body text;
-    absl::Duration fresh_until;
-  };
-  return [make, cache = std::make_shared<Cache>()] {
-    const std::scoped_lock lock(cache->mutex);
-    if (const absl::Duration start = SystemClock().Monotonic(); start >= cache->fresh_until) {
-      cache->text = make();
-      cache->fresh_until = start + 5 * (SystemClock().Monotonic() - start);
-    }
-    return cache->text;
-  };
-}
 
 // Changes whenever the results do.
 std::string EditionOf(const v1::GetStatusResponse& status) {
@@ -78,6 +59,7 @@ Body LiveData(Connection& connection) {
 
 Body ResultsData(Connection& connection) {
   ASSIGN_OR_RETURN(const v1::GetStatusResponse status, connection.GetStatus(""));
+  connection.HoldSnapshot();
   ASSIGN_OR_RETURN(
       const std::string report,
       ReportData({}, connection.Results(), connection.Provenance(), SystemClock().Now()));
@@ -87,11 +69,11 @@ Body ResultsData(Connection& connection) {
 }  // namespace
 
 std::vector<Route> DashboardRoutes(Server& server) {
-  return {{"/", "text/html; charset=utf-8", []() -> Body { return ReportPage("null"); }},
-          {"/live.json", "application/json",
-           Throttled([&server] { return LiveData(*Connection::To(server)); })},
-          {"/results.json", "application/json",
-           Throttled([&server] { return ResultsData(*Connection::To(server)); })}};
+  return {
+      {"/", "text/html; charset=utf-8", []() -> Body { return ReportPage("null"); }},
+      {"/live.json", "application/json", [&server] { return LiveData(*Connection::To(server)); }},
+      {"/results.json", "application/json",
+       [&server] { return ResultsData(*Connection::To(server)); }}};
 }
 
 }  // namespace ridgeline

@@ -11,7 +11,7 @@ namespace ridgeline {
 absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
                      const ExplainOptions& options, Format format) {
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
-  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
+  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   v1::QueryResultsRequest request = GoodResultsOf(filter);
   request.set_latest(true);
   ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection->Results(), request));

@@ -93,8 +93,8 @@ class FleetFlags {
         "token", "Make, list and revoke tokens, on the coordinator's machine");
     token->require_subcommand(1);
     CLI::App& create = set_.Add(
-        "create", "Print a new token",
-        [this] { return CreateToken(set_.endpoint.database, token_); }, token);
+        "create", "Print a new token", [this] { return CreateToken(set_.endpoint, token_); },
+        token);
     create.add_option("--role", token_.role, "agent, submit or read")
         ->type_name("ROLE")
         ->required();

@@ -13,6 +13,9 @@ namespace ridgeline {
 
 // What an embedded `submit` runs on: a server, and a real agent as a child process, joined by a
 // socket that only this user can reach. Destroying it ends both, and the agent's runner.
+//
+// Results that could not be stored stay in a temporary folder, and the next one for that database
+// stores them before it starts.
 class LocalAgent {
  public:
   // Returns once the agent has registered. Relative model folders are looked for in `model_dir`,
@@ -28,6 +31,8 @@ class LocalAgent {
 
  private:
   LocalAgent() = default;
+
+  absl::Status AwaitReady(std::stop_token stop);
 
   std::filesystem::path private_folder_;
   std::unique_ptr<Server> server_;

@@ -2,6 +2,7 @@
 #include "common/paths.h"
 #include "coordinator/cli/command_set.h"
 #include "coordinator/cli/version_text.h"
+#include "coordinator/service/sql_process.h"
 
 namespace ridgeline {
 namespace {
@@ -16,6 +17,7 @@ void FillInDefaults(Endpoint& endpoint) {
 }
 
 int Main(int argc, char** argv) {
+  if (argc == 3 && argv[1] == kSqlChildCommand) return SqlChildMain(argv[2]);
   CommandSet set;
   const std::array flags = {DeclareFleetCommands(set), DeclareResultCommands(set)};
   if (const std::optional<int> exit = ParseCommandLine(set.app, argc, argv, LibraryAndEngineLines))

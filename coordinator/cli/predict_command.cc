@@ -42,24 +42,31 @@ const std::vector<std::string> kColumns = {"device",
                                            "evidence_cases",
                                            "note"};
 
-// A published model, or any other that has a result.
+// A published model, or any other that Ridgeline has run.
 absl::StatusOr<Shape> ShapeOf(const std::string& model, const Endpoint& endpoint) {
   if (const NamedModel* named = FindNamedModel(model)) return named->shape;
   v1::ResultFilter filter;
   RequireOneOf(filter, "model", {ValidUtf8(model)});
+  const v1::QueryResultsRequest of_any_source = NewestFirst(GoodResultsOf(filter), 1);
   RequireOneOf(filter, "source", {"ridgeline"});
   const v1::QueryResultsRequest request = NewestFirst(GoodResultsOf(filter), 1);
-  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
+  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   ASSIGN_OR_RETURN(const Rows rows, AllRows(connection->Results(), request));
   if (!rows.empty()) {
     ASSIGN_OR_RETURN(const v1::GetResultResponse result, connection->Provenance()(rows.front()));
     if (result.has_shape()) return FromProto(result.shape());
   }
+  ASSIGN_OR_RETURN(const Rows imported, AllRows(connection->Results(), of_any_source));
+  if (!imported.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--model '", model, "' has only results from ", imported.front().Text("source"),
+        ", which do not record its layers and widths; run one case of it in a sweep first"));
+  }
   std::vector<std::string_view> names;
   for (const NamedModel& named : NamedModels()) names.push_back(named.name);
   return absl::InvalidArgumentError("--model '" + model + "' has no known shape; " +
                                     SuggestSpelling(model, names) +
-                                    ", and any model that has a result");
+                                    ", and any model that a sweep has run");
 }
 
 class Predictor {
@@ -113,7 +120,8 @@ class Predictor {
         evidence.push_back(MeasuredCaseOf(row, FromProto(result.shape())));
     }
     cells.insert({{"basis", "measured"}, {"evidence_cases", std::ssize(evidence)}});
-    AddRow(std::move(cells), PredictFromCases(target_, FromProto(device.ceilings()), evidence),
+    AddRow(std::move(cells),
+           PredictFromCases(target_, ForKernels(FromProto(device.ceilings()), kernels_), evidence),
            device.device().memory_bytes(), device.device().backend());
     ++predicted_;
     return absl::OkStatus();
@@ -195,7 +203,7 @@ absl::Status PredictOrThrow(const Endpoint& endpoint, FilterFlags devices,
   v1::QueryResultsRequest request = GoodResultsOf(filter);
   RequireOneOf(*request.mutable_filter(), "workload", {kGpt2Workload});
   request.set_latest(true);
-  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
+  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   ASSIGN_OR_RETURN(const Rows rows, AllRows(connection->Results(), request));
   for (const Rows& device : GroupBy(rows, [](const ResultRow& row) {
          return std::vector<Cell>{DeviceText(row), row.At("threads")};

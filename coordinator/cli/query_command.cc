@@ -25,39 +25,51 @@ std::vector<v1::SortKey> SortKeys(const std::vector<std::string>& flags) {
   return keys;
 }
 
+constexpr std::array kSampleColumns = {"round", "sampled_at", "sample_latency_s"};
+
+bool IsOfSample(const std::string& column) {
+  return std::ranges::count(kSampleColumns, column) > 0;
+}
+
 absl::StatusOr<int64_t> PrintSamples(Connection& connection, v1::QueryResultsRequest request,
                                      Format format) {
   std::vector<std::string> columns(request.columns().begin(), request.columns().end());
   if (columns.empty()) columns = {"result_id", "phase", "sequence_length", "batch_size"};
+  if (std::ranges::none_of(columns, IsOfSample))
+    columns.insert(columns.end(), kSampleColumns.begin(), kSampleColumns.end());
   request.clear_columns();
-  std::vector<std::string> headings = columns;
-  headings.insert(headings.end(), {"round", "sampled_at", "sample_latency_s"});
-  const auto writer = RowWriter::Create(format, headings, std::cout);
-  int64_t count = 0;
-  RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) -> absl::Status {
+  request.add_columns("result_id");
+  for (const std::string& column : columns) {
+    if (!IsOfSample(column)) request.add_columns(column);
+  }
+  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection.Results(), request));
+  const auto writer = RowWriter::Create(format, columns, std::cout);
+  for (const ResultRow& row : rows) {
     ASSIGN_OR_RETURN(const v1::GetResultResponse result, connection.Provenance()(row));
     for (const v1::Sample& sample : result.samples()) {
-      std::vector<Cell> cells = row.Select(columns);
       // Other tools record neither a sample's round nor its time.
       const bool dated = sample.unix_ns() != 0;
-      cells.insert(cells.end(),
-                   {dated ? Cell(sample.round()) : Cell(),
-                    dated ? Cell(FormatUtc(absl::FromUnixNanos(sample.unix_ns()))) : Cell(),
-                    sample.latency_s()});
+      const std::array<Cell, kSampleColumns.size()> own = {
+          dated ? Cell(sample.round()) : Cell(),
+          dated ? Cell(FormatUtc(absl::FromUnixNanos(sample.unix_ns()))) : Cell(),
+          sample.latency_s()};
+      std::vector<Cell> cells = row.Select(columns);
+      for (size_t i = 0; i < columns.size(); ++i) {
+        if (IsOfSample(columns[i]))
+          cells[i] = own.at(std::ranges::find(kSampleColumns, columns[i]) - kSampleColumns.begin());
+      }
       writer->Write(cells);
     }
-    ++count;
-    return absl::OkStatus();
-  }));
+  }
   writer->Finish();
-  return count;
+  return std::ssize(rows);
 }
 
 absl::Status PrintRows(Connection& connection, const v1::ResultFilter& filter,
                        const QueryOptions& options, Format format) {
   v1::QueryResultsRequest request = QueryOf(filter);
   for (const std::string& column : options.columns) {
-    RETURN_IF_ERROR(CheckColumn(column));
+    if (!options.raw_samples || !IsOfSample(column)) RETURN_IF_ERROR(CheckColumn(column));
     request.add_columns(column);
   }
   for (const v1::SortKey& key : SortKeys(options.sort)) {
@@ -77,7 +89,7 @@ absl::Status PrintSql(Connection& connection, const QueryOptions& options, Forma
   request.set_sql(ValidUtf8(*options.sql));
   if (options.sql_timeout) request.set_timeout_seconds(absl::ToDoubleSeconds(*options.sql_timeout));
   std::unique_ptr<RowWriter> writer;
-  RETURN_IF_ERROR(connection.RunSql(
+  const absl::Status status = connection.RunSql(
       request,
       [&](const std::vector<std::string>& columns) {
         writer = RowWriter::Create(format, columns, std::cout);
@@ -85,9 +97,9 @@ absl::Status PrintSql(Connection& connection, const QueryOptions& options, Forma
       [&](const ResultRow& row) {
         writer->Write(row.cells());
         return absl::OkStatus();
-      }));
-  if (writer) writer->Finish();
-  return absl::OkStatus();
+      });
+  if (writer && status.ok()) writer->Finish();
+  return status;
 }
 
 // Whether the groups of this column are of one case's repeats, so that all of those are wanted.
@@ -138,7 +150,9 @@ absl::Status Query(const Endpoint& endpoint, const FilterFlags& filters,
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
   if (options.sql && filter.ByteSizeLong() > 0)
     return absl::InvalidArgumentError("--sql takes no filters; write them in its WHERE clause");
-  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
+  ASSIGN_OR_RETURN(const auto connection,
+                   Connection::Open(endpoint, options.raw_samples ? Connection::Use::kSnapshot
+                                                                  : Connection::Use::kRead));
   if (options.sql) return PrintSql(*connection, options, format);
   if (options.group_by.empty() && options.budget.empty() && !options.rank && !options.best &&
       !options.pivot)

@@ -14,7 +14,7 @@ namespace ridgeline {
 absl::Status WriteReport(const Endpoint& endpoint, const FilterFlags& filters,
                          const std::string& file) {
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
-  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
+  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   v1::QueryResultsRequest any = QueryOf(filter);
   any.set_limit(1);
   ASSIGN_OR_RETURN(const std::vector<ResultRow> found, AllRows(connection->Results(), any));

@@ -122,8 +122,9 @@ class ResultFlags {
         set_.AddClient("predict", "Predict a case that was never run, on each device",
                        [this] { return Predict(set_.endpoint, filters_, predict_, set_.format); });
     const auto size = CLI::Range(1, 1 << 20).description("");
-    const auto figure = CLI::Range(1e-6, 1e12).description("");
-    command.add_option("--model", predict_.model, "A published model, or one that has a result")
+    const auto figure = RealRange(1e-6, 1e12);
+    command
+        .add_option("--model", predict_.model, "A published model, or one that Ridgeline has run")
         ->required();
     command.add_option("--sequence-length", predict_.sequence_length, "Tokens in each sequence")
         ->required()

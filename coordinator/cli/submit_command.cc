@@ -1,5 +1,6 @@
 #include <absl/strings/str_cat.h>
 
+#include <csignal>
 #include <filesystem>
 #include <iostream>
 
@@ -68,18 +69,31 @@ absl::StatusOr<v1::SweepStatus> Follow(Connection& connection, v1::SweepStatus s
                                        LocalAgent* local, ProgressLine& line,
                                        std::stop_token interrupted) {
   const int64_t id = status.sweep_id();
+  // After an older backup is restored, another sweep can have the id.
+  const auto is_ours = [submitted_at = status.submitted_at()](const v1::SweepStatus& latest) {
+    return latest.submitted_at() == submitted_at;
+  };
   absl::Status agent;
   const absl::Status watched = connection.WatchSweep(id, interrupted, [&](const auto& latest) {
+    if (!is_ours(latest)) return false;
     status = latest;
     if (!status.has_finished_at()) line.Show(status.progress(), ProgressText(status));
     if (local != nullptr) agent = local->CheckAlive();
     return agent.ok();
   });
   if (status.has_finished_at()) return status;
-  if (!watched.ok()) {
+  if (!watched.ok() && !absl::IsNotFound(watched)) {
     return WithContext(watched,
                        absl::StrCat("lost sight of sweep ", id, ", which is still stored"));
   }
+  const absl::StatusOr<v1::GetStatusResponse> now = connection.GetStatus(std::to_string(id));
+  if (absl::IsNotFound(now.status()) || (now.ok() && !is_ours(now->sweeps(0)))) {
+    return absl::AbortedError(
+        absl::StrCat("sweep ", id,
+                     " is gone from the coordinator, which may have been given an older backup; "
+                     "submit it again"));
+  }
+  RETURN_IF_ERROR(now.status());
   return connection.CancelSweep(
       std::to_string(id), agent.ok() ? "the sweep was interrupted" : std::string(agent.message()));
 }
@@ -104,7 +118,11 @@ absl::Status PrintOutcome(Connection& connection, const v1::SweepStatus& status,
   const absl::Duration took = SystemClock().Now() - start;
   std::cerr << "\n"
             << OutcomeText(status) << " in " << HumanDuration(absl::ToDoubleSeconds(took))
-            << ". For the reasons: coordinator explain --sweep " << status.sweep_id() << "\n"
+            << (CasesWith(status, "ok") > 0
+                    ? absl::StrCat(". For the reasons: coordinator explain --sweep ",
+                                   status.sweep_id())
+                    : ".")
+            << "\n"
             << LeftOutText(status);
   return absl::OkStatus();
 }
@@ -125,6 +143,7 @@ absl::Status RunSweep(const Endpoint& endpoint, const FollowOptions& run,
   std::unique_ptr<Connection> connection;
   ProgressLine line;
   if (endpoint.server.empty()) {
+    std::signal(SIGPIPE, SIG_IGN);  // The sweep would end with this command, and stay "running".
     std::error_code ignored;
     const std::filesystem::path folder = std::filesystem::path(sweep_file).parent_path();
     ASSIGN_OR_RETURN(

@@ -26,13 +26,25 @@ absl::StatusOr<std::unique_ptr<Store>> OpenExisting(const std::string& database,
 
 }  // namespace
 
-absl::Status CreateToken(const std::string& database, const TokenOptions& options) {
+absl::Status CreateToken(const Endpoint& endpoint, const TokenOptions& options) {
+  const std::string& database = endpoint.database;
   if (std::ranges::count(kRoles, options.role) == 0) {
     return absl::InvalidArgumentError("--role '" + options.role + "' is unknown; " +
                                       SuggestSpelling(options.role, kRoles));
   }
   if (!options.agent.empty() && options.role != "agent")
     return absl::InvalidArgumentError("--agent goes with --role agent alone");
+  if (!endpoint.server.empty()) {
+    const std::string rule = "RIDGELINE_SERVER names " + endpoint.server +
+                             ", but tokens are made beside the server's database, on its machine";
+    std::error_code error;
+    if (!std::filesystem::exists(database, error) && !error) {
+      return absl::InvalidArgumentError(rule + ", and there is none at " + database +
+                                        "; run this there, or name the database with --db");
+    }
+    std::cerr << Wrapped(Printable("warning: " + rule +
+                                   ". This one is good there only if it serves " + database + "."));
+  }
   ASSIGN_OR_RETURN(const auto store, Store::Open(database));
   ASSIGN_OR_RETURN(const Trust trust, TrustOf(database));
   storage::TokenRecord record{.role = options.role,

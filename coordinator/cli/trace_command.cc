@@ -39,18 +39,23 @@ void WriteEvents(const ResultRow& row, const v1::Trace& trace, std::ostream& out
 absl::Status WriteTrace(const Endpoint& endpoint, const FilterFlags& filters,
                         const std::string& file) {
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
-  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
+  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
+  v1::QueryResultsRequest request = QueryOf(filter);
+  request.add_columns("result_id");
+  ASSIGN_OR_RETURN(const std::vector<ResultRow> ids, AllRows(connection->Results(), request));
   int64_t runs = 0;
   RETURN_IF_ERROR(WriteOutput(file, [&](std::ostream& out) -> absl::Status {
-    RETURN_IF_ERROR(
-        connection->QueryResults(QueryOf(filter), [&](const ResultRow& row) -> absl::Status {
-          ASSIGN_OR_RETURN(const auto result,
-                           connection->GetResult(row, Connection::Detail::kWithTrace));
-          if (!result.has_trace()) return absl::OkStatus();
-          out << (runs++ == 0 ? "{\"traceEvents\": [\n" : ",\n");
-          WriteEvents(row, result.trace(), out);
-          return absl::OkStatus();
-        }));
+    for (const ResultRow& id : ids) {
+      ASSIGN_OR_RETURN(const auto result,
+                       connection->GetResult(id, Connection::Detail::kWithTrace));
+      if (!result.has_trace()) continue;
+      v1::ResultFilter one;
+      RequireOneOf(one, "result_id", {id.Text("result_id")});
+      ASSIGN_OR_RETURN(const std::vector<ResultRow> rows,
+                       AllRows(connection->Results(), QueryOf(one)));
+      out << (runs++ == 0 ? "{\"traceEvents\": [\n" : ",\n");
+      WriteEvents(rows.at(0), result.trace(), out);
+    }
     if (runs == 0)
       return absl::FailedPreconditionError(
           "no matching result has a trace; submit a sweep with `profile: true`");

@@ -32,8 +32,8 @@ std::vector<Rows> LikeWork(const Rows& rows) {
 }
 
 std::string SetupWithout(const ResultRow& row, std::string_view varied) {
-  const auto columns = std::make_shared<const std::vector<std::string>>(SetupColumns(varied));
-  return SetupText({columns, row.Select(*columns)});
+  const std::vector<std::string> columns = SetupColumns(varied);
+  return SetupText({ColumnIndex(columns), row.Select(columns)});
 }
 
 double Speedup(const ResultRow& row, const ResultRow& base) {

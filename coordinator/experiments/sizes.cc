@@ -100,13 +100,15 @@ Found Pruning(const Rows& rows, const Details& details) {
                        .subject = SetupText(whole.front()),
                        .value_unit = "speed-up",
                        .example = whole.front()};
+    std::map<Case, const ResultRow*> unpruned;
+    for (const ResultRow& row : whole) unpruned.emplace(CaseOf(row), &row);
     for (const Rows& model : models) {
       const std::string cuts = Pruned(shape_of(model), shape_of(whole));
       const std::string name = Printable(model.front().Text("model"));
       std::vector<Outcome> outcomes;
       for (const ResultRow& row : model) {
-        const auto base = std::ranges::find(whole, CaseOf(row), CaseOf);
-        if (cuts.empty() || base == whole.end()) continue;
+        if (cuts.empty() || !unpruned.contains(CaseOf(row))) continue;
+        const ResultRow* const base = unpruned.at(CaseOf(row));
         outcomes.push_back({row,
                             StrCat(name, ", ", WorkText(row)),
                             {},

@@ -1,5 +1,6 @@
 #include "coordinator/scheduling/coordinator.h"
 
+#include "common/log.h"
 #include "common/status.h"
 #include "coordinator/scheduling/overview.h"
 
@@ -27,7 +28,9 @@ absl::Status Coordinator::TakeOver() {
 }
 
 absl::Status Coordinator::Together(const std::function<absl::Status()>& calls) {
+  HeldLog log;
   absl::Status status = store_.Write([&](Database&) { return calls(); });
+  if (!status.ok()) log.Retract(std::string(status.message()));
   fleet_.Settle(status.ok());
   return status;
 }

@@ -26,6 +26,18 @@ double GuessSeconds(const v1::Setup& setup, const v1::Work& work, const v1::Meth
   return ExpectedSeconds(SamplingOf(method), slowdown * step_seconds * StepsPerRun(c));
 }
 
+void StoreResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
+                 const storage::PlacedDevice& where, absl::Time now) {
+  const storage::ResultCells cells = CellsOf(job, result, where, now);
+  if (result.operators().empty() || IsMatmul(job.setup)) {
+    storage::InsertResult(db, job, cells, result, where);
+  } else {
+    storage::InsertResult(db, job, cells, WithOperatorCosts(job, result), where);
+  }
+  const bool measured = result.status() == "ok";
+  storage::FinishJob(db, job.id, measured ? std::optional(result.elapsed_seconds()) : std::nullopt);
+}
+
 }  // namespace
 
 void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
@@ -57,16 +69,17 @@ void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
   }
 }
 
+void RecordLateResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
+                      const storage::PlacedDevice& where, absl::Time now) {
+  storage::DeleteResultOfJob(db, job.id);
+  StoreResult(db, job, result, where, now);
+  if (!storage::TallyJobs(db, job.sweep_id).finished.contains("cancelled"))
+    storage::EndSweep(db, job.sweep_id, storage::kFinished, "", FormatUtc(now));
+}
+
 void RecordResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
                   const storage::PlacedDevice& where, absl::Time now) {
-  const storage::ResultCells cells = CellsOf(job, result, where, now);
-  if (result.operators().empty() || IsMatmul(job.setup)) {
-    storage::InsertResult(db, job, cells, result, where);
-  } else {
-    storage::InsertResult(db, job, cells, WithOperatorCosts(job, result), where);
-  }
-  const bool measured = result.status() == "ok";
-  storage::FinishJob(db, job.id, measured ? std::optional(result.elapsed_seconds()) : std::nullopt);
+  StoreResult(db, job, result, where, now);
   if (storage::IsAllFinished(db, job.sweep_id)) {
     storage::EndSweep(db, job.sweep_id, storage::kFinished, "", FormatUtc(now));
   }

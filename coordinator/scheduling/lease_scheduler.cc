@@ -9,6 +9,7 @@
 #include "coordinator/scheduling/jobs.h"
 #include "storage/ceilings.h"
 #include "storage/crashes.h"
+#include "storage/results.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline {
@@ -176,11 +177,22 @@ absl::Status LeaseScheduler::Report(Database& db, const v1::ReportResultRequest&
   if (!attempt) return absl::NotFoundError("no such attempt was issued");
   RETURN_IF_ERROR(CheckHolder(attempt->lease, request.host().agent()));
   if (attempt->idempotency_key == request.idempotency_key()) return absl::OkStatus();
-  if (attempt->state != storage::kAttemptRunning) {
+  // An embedded sweep is cancelled when its command ends, and what that could not store comes
+  // later.
+  const bool is_rescued = attempt->lease.embedded && request.result().status() == "ok" &&
+                          storage::WasCancelled(db, attempt->job_id);
+  if (attempt->state != storage::kAttemptRunning && !is_rescued) {
     return absl::FailedPreconditionError("the attempt has already ended as " + attempt->state);
   }
   if (request.device().device_id() != attempt->lease.device_id) {
     return absl::InvalidArgumentError("the attempt was for the device " + attempt->lease.device_id);
+  }
+  if (is_rescued) {
+    storage::EndAttempt(db, request.attempt_token(), storage::kAttemptFinished,
+                        request.idempotency_key());
+    RecordLateResult(db, storage::GetJob(db, attempt->job_id), request.result(),
+                     {request.device(), request.host()}, clock_.Now());
+    return absl::OkStatus();
   }
   Extend(attempt->lease.id);
   const v1::Result& result = request.result();

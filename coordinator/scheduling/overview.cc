@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "storage/agents.h"
 #include "storage/crashes.h"
@@ -12,6 +13,23 @@ namespace ridgeline {
 namespace {
 
 using storage::Database;
+
+// The pace of the whole sweep so far errs high, by what its start took, and that of its measured
+// cases alone errs low, by what later starts will take. Nothing until the two are close.
+std::optional<double> SecondsLeft(const storage::Tally& tally, double done, double elapsed,
+                                  int64_t leases) {
+  constexpr double kClose = 3;
+  if (!(tally.measured_seconds > 0 && tally.measured_expected_seconds > 0)) return std::nullopt;
+  const double overall = elapsed / done;
+  const double measuring = tally.measured_seconds / tally.measured_expected_seconds /
+                           static_cast<double>(std::max<int64_t>(leases, 1));
+  // After some minutes, starts are a part of the pace.
+  const bool sure = elapsed > 600 && 10 * done >= tally.expected_seconds;
+  const bool close = overall < kClose * measuring && measuring < kClose * overall;
+  if (!close && !sure) return std::nullopt;
+  return (close ? std::sqrt(overall * measuring) : overall) *
+         std::max(tally.expected_seconds - done, 0.0);
+}
 
 // Says why queued cases are not moving.
 void AddDelays(Database& db, absl::Time now, v1::SweepStatus& status) {
@@ -47,9 +65,11 @@ v1::SweepStatus StatusOfSweep(Database& db, int64_t id, const LeaseScheduler& le
   status.mutable_finished()->insert(tally.finished.begin(), tally.finished.end());
 
   double done = tally.finished_expected_seconds;
+  int64_t live_leases = 0;
   for (const storage::LeaseRecord& lease :
        status.running() > 0 ? storage::LiveLeases(db) : std::vector<storage::LeaseRecord>()) {
     if (lease.sweep_id != id) continue;
+    ++live_leases;
     const v1::RenewLeaseRequest renewal = leases.LatestRenewal(lease.id);
     if (!renewal.activity().empty()) status.add_activities(lease.agent + ": " + renewal.activity());
     for (const auto& [token, progress] : renewal.progress()) {
@@ -61,12 +81,9 @@ v1::SweepStatus StatusOfSweep(Database& db, int64_t id, const LeaseScheduler& le
   if (tally.expected_seconds > 0) status.set_progress(std::min(done / tally.expected_seconds, 1.0));
   if (sweep.state == storage::kRunning) {
     AddDelays(db, now, status);
-    // The pace so far, drawn toward the first guess while little is done, because downloading and
-    // loading come first and say nothing about the rest.
-    const double prior = tally.expected_seconds / 10;
-    const double elapsed = absl::ToDoubleSeconds(now - ParseUtc(sweep.started_at));
-    const double pace = (std::max(elapsed, 0.0) + prior) / (done + prior);
-    if (done > 0) status.set_seconds_left(pace * std::max(tally.expected_seconds - done, 0.0));
+    const double elapsed = std::max(absl::ToDoubleSeconds(now - ParseUtc(sweep.started_at)), 0.0);
+    if (const auto left = SecondsLeft(tally, done, elapsed, live_leases))
+      status.set_seconds_left(*left);
   }
   return status;
 }

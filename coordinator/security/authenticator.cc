@@ -45,9 +45,9 @@ AccessToken IssueToken(storage::Database& db, storage::TokenRecord& record, cons
 }
 
 Access AccessFor(std::string_view method) {
-  static const std::set<std::string_view> reading = {"WatchSweep",   "GetStatus", "ListAgents",
-                                                     "QueryResults", "GetResult", "RunSql",
-                                                     "ExportResults"};
+  static const std::set<std::string_view> reading = {"WatchSweep",    "GetStatus",   "ListAgents",
+                                                     "QueryResults",  "GetResult",   "RunSql",
+                                                     "ExportResults", "ReadSnapshot"};
   if (method.starts_with("/ridgeline.v1.AgentService/")) return Access::kWork;
   if (method.starts_with("/grpc.health.") || method.starts_with("/grpc.reflection."))
     return Access::kAny;

@@ -1,7 +1,9 @@
 #include "common/channel.h"
 #include "common/status.h"
 #include "coordinator/service/services.h"
+#include "coordinator/service/sql_process.h"
 #include "coordinator/service/streams.h"
+#include "coordinator/service/sweep_watchers.h"
 #include "coordinator/sweep/sweep_file.h"
 #include "ridgeline/v1/client.grpc.pb.h"
 #include "storage/results.h"
@@ -25,7 +27,15 @@ grpc::Status Answer(absl::StatusOr<Message> outcome, Message* into) {
   return grpc::Status::OK;
 }
 
-class ClientService : public v1::ClientService::Service {
+grpc::Status InTurn(LongCalls& calls, ServerContext& context,
+                    const std::function<absl::Status(const LongCall&)>& work) {
+  return Answer(
+      calls.Run([&] { context.TryCancel(); },
+                [&](const LongCalls::Exchange& exchange) { return work({context, exchange}); }));
+}
+
+class ClientService
+    : public v1::ClientService::WithCallbackMethod_WatchSweep<v1::ClientService::Service> {
  public:
   explicit ClientService(const ServiceParts& parts)
       : parts_(parts), coordinator_(parts.coordinator) {}
@@ -38,9 +48,11 @@ class ClientService : public v1::ClientService::Service {
         *context, [&] { return coordinator_.Submit(*request, *plan); }, response->mutable_status());
   }
 
-  grpc::Status WatchSweep(ServerContext* context, const v1::WatchSweepRequest* request,
-                          grpc::ServerWriter<v1::WatchSweepResponse>* writer) override {
-    return Answer(Watch(*context, request->sweep(), *writer));
+  using WithCallbackMethod_WatchSweep::WatchSweep;
+  SweepWatchers::Reactor* WatchSweep(grpc::CallbackServerContext* context,
+                                     const v1::WatchSweepRequest* request) override {
+    return parts_.watchers.Watch(request->sweep(),
+                                 [this, context] { return parts_.Confirm(*context); });
   }
 
   grpc::Status GetStatus(ServerContext*, const v1::GetStatusRequest* request,
@@ -69,9 +81,11 @@ class ClientService : public v1::ClientService::Service {
     return Answer(parts_.RunAs(*context, [&] { return coordinator_.Delete(*request); }));
   }
 
-  grpc::Status BackupDatabase(ServerContext*, const v1::BackupDatabaseRequest*,
+  grpc::Status BackupDatabase(ServerContext* context, const v1::BackupDatabaseRequest*,
                               grpc::ServerWriter<v1::BackupDatabaseResponse>* writer) override {
-    return Answer(StreamBackup(coordinator_.store(), *writer));
+    return InTurn(parts_.streams, *context, [&](const LongCall& call) {
+      return StreamBackup(coordinator_.store(), call, *writer);
+    });
   }
 
   grpc::Status ListAgents(ServerContext*, const v1::ListAgentsRequest*,
@@ -79,25 +93,42 @@ class ClientService : public v1::ClientService::Service {
     return Answer(coordinator_.Agents(), response);
   }
 
-  grpc::Status QueryResults(ServerContext*, const v1::QueryResultsRequest* request,
+  grpc::Status QueryResults(ServerContext* context, const v1::QueryResultsRequest* request,
                             grpc::ServerWriter<v1::QueryResultsResponse>* writer) override {
-    return Answer(StreamResults(coordinator_.store(), *request, *writer));
+    return InTurn(parts_.streams, *context, [&](const LongCall& call) {
+      return StreamResults(coordinator_.store(), call, *request, *writer);
+    });
+  }
+
+  grpc::Status ReadSnapshot(ServerContext* context, SnapshotStream* stream) override {
+    return InTurn(parts_.streams, *context,
+                  [&](const LongCall& call) { return StreamSnapshot(parts_, call, *stream); });
   }
 
   grpc::Status RunSql(ServerContext* context, const v1::RunSqlRequest* request,
                       grpc::ServerWriter<v1::RunSqlResponse>* writer) override {
-    return Answer(StreamSql(coordinator_.store(), *context, *request, *writer));
+    return InTurn(parts_.sql, *context, [&](const LongCall& call) {
+      return RunSqlInChild(
+          coordinator_.store().path(), *request,
+          [&](const v1::RunSqlResponse& rows) { return call.Write(*writer, rows); },
+          [&] { return context->IsCancelled(); });
+    });
   }
 
-  grpc::Status ExportResults(ServerContext*, const v1::ExportResultsRequest* request,
+  grpc::Status ExportResults(ServerContext* context, const v1::ExportResultsRequest* request,
                              grpc::ServerWriter<v1::ExportResultsResponse>* writer) override {
-    return Answer(StreamExport(coordinator_.store(), request->filter(), *writer));
+    return InTurn(parts_.streams, *context, [&](const LongCall& call) {
+      return StreamExport(coordinator_.store(), call, request->filter(), *writer);
+    });
   }
 
   grpc::Status ImportResults(ServerContext* context,
                              grpc::ServerReader<v1::ImportResultsRequest>* reader,
                              v1::ImportResultsResponse* response) override {
-    return Answer(ReceiveImport(parts_, *context, *reader), response);
+    return InTurn(parts_.streams, *context, [&](const LongCall& call) -> absl::Status {
+      ASSIGN_OR_RETURN(*response, ReceiveImport(parts_, call, *reader));
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status GetResult(ServerContext*, const v1::GetResultRequest* request,
@@ -114,34 +145,6 @@ class ClientService : public v1::ClientService::Service {
       ASSIGN_OR_RETURN(*status, call());
       return absl::OkStatus();
     }));
-  }
-
-  // Returns after a second, or sooner if the sweep ends.
-  absl::Status AwaitNews(int64_t id) {
-    const absl::Duration until = SystemClock().Monotonic() + absl::Seconds(1);
-    while (SystemClock().Monotonic() < until) {
-      ASSIGN_OR_RETURN(const bool ended,
-                       coordinator_.store().Read([&](Database& db) -> absl::StatusOr<bool> {
-                         const auto sweep = storage::FindSweep(db, id);
-                         return !sweep || !sweep->finished_at.empty();
-                       }));
-      if (ended) break;
-      if (!parts_.queue.AwaitCommit(absl::Milliseconds(250))) return StoppingError();
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Watch(const ServerContext& context, std::string sweep,
-                     grpc::ServerWriter<v1::WatchSweepResponse>& writer) {
-    while (true) {
-      RETURN_IF_ERROR(parts_.Confirm(context));
-      v1::WatchSweepResponse response;
-      ASSIGN_OR_RETURN(*response.mutable_status(), coordinator_.Status(sweep));
-      if (!writer.Write(response) || response.status().has_finished_at()) return absl::OkStatus();
-      // A newer sweep may take the name meanwhile.
-      sweep = std::to_string(response.status().sweep_id());
-      RETURN_IF_ERROR(AwaitNews(response.status().sweep_id()));
-    }
   }
 
   ServiceParts parts_;

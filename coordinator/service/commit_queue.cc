@@ -48,7 +48,6 @@ void CommitQueue::Commit(std::vector<Call>& group) {
   // Even a refusal may rest on a change that was not kept.
   for (const Call& call : group) call.done(committed.ok() ? call.outcome : committed);
   observer_(took, committed);
-  committed_.notify_all();
 }
 
 void CommitQueue::Post(Work work, Done done, Urgency urgency) {
@@ -70,19 +69,12 @@ absl::Status CommitQueue::Run(Work work) {
   return outcome->get_future().get();
 }
 
-bool CommitQueue::AwaitCommit(absl::Duration timeout) {
-  std::unique_lock lock(mutex_);
-  if (!stopping_) committed_.wait_for(lock, absl::ToChronoNanoseconds(timeout));
-  return !stopping_;
-}
-
 void CommitQueue::Stop() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
   }
   posted_.notify_one();
-  committed_.notify_all();
   if (thread_.joinable()) thread_.join();
 }
 

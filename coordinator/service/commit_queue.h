@@ -37,9 +37,6 @@ class CommitQueue {
   // The same, waiting for the outcome.
   absl::Status Run(Work work);
 
-  // Returns after the next commit, or `timeout`. False once the queue is stopping.
-  bool AwaitCommit(absl::Duration timeout);
-
   // Finishes what is queued, and refuses more.
   void Stop();
 
@@ -57,7 +54,6 @@ class CommitQueue {
   Observer observer_;
   std::mutex mutex_;
   std::condition_variable posted_;
-  std::condition_variable committed_;
   std::deque<Call> prompt_;
   std::deque<Call> bulk_;
   bool stopping_ = false;

@@ -2,26 +2,51 @@
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
-#include <httplib.h>
+#include <absl/strings/str_cat.h>
 
+#include <atomic>
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/detached.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/ssl.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http.hpp>
+#include <list>
+#include <map>
 #include <thread>
 
+#include "common/clock.h"
 #include "common/status.h"
 
 namespace ridgeline {
 namespace {
 
-int HttpCode(const absl::Status& status) {
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using Tcp = asio::ip::tcp;
+using HttpRequest = http::request<http::empty_body>;
+using SharedText = std::shared_ptr<const std::string>;
+
+constexpr size_t kMostClients = 512;  // One more ends the oldest.
+constexpr absl::Duration kTimeToAsk = absl::Seconds(10);
+constexpr absl::Duration kTimeToRead = absl::Minutes(2);
+
+http::status HttpCode(const absl::Status& status) {
   switch (status.code()) {
     case absl::StatusCode::kInvalidArgument:
+      return http::status::bad_request;
     case absl::StatusCode::kNotFound:
-      return httplib::BadRequest_400;
+      return http::status::not_found;
     case absl::StatusCode::kUnauthenticated:
-      return httplib::Unauthorized_401;
+      return http::status::unauthorized;
     case absl::StatusCode::kPermissionDenied:
-      return httplib::Forbidden_403;
+      return http::status::forbidden;
     default:
-      return httplib::ServiceUnavailable_503;
+      return http::status::service_unavailable;
   }
 }
 
@@ -34,62 +59,175 @@ std::string AsBearer(const std::string& authorization) {
   return "Bearer " + pair.substr(pair.find(':') + 1);
 }
 
-std::unique_ptr<httplib::Server> NewServer(const std::optional<ServerCertificate>& certificate) {
-  if (!certificate) return std::make_unique<httplib::Server>();
-  const auto& [chain, key] = *certificate;
-  return std::make_unique<httplib::SSLServer>(
-      httplib::SSLServer::PemMemory{chain.data(), chain.size(), key.data(), key.size()});
-}
+struct HttpClient {
+  Tcp::socket socket;
+  absl::Duration deadline = SystemClock().Monotonic() + kTimeToAsk;
+  std::atomic<bool> dropped = false;
 
-class Listener : public HttpServer {
+  void Drop() {
+    boost::system::error_code ignored;
+    std::ignore = socket.close(ignored);
+    dropped = true;
+  }
+};
+
+// A route with its thread. It reuses an answer for four times as long as that took, so that open
+// pages cannot keep a large coordinator busy, and clients share one copy of an answer.
+class Page {
  public:
-  explicit Listener(Options options)
-      : options_(std::move(options)), server_(NewServer(options_.certificate)) {}
+  explicit Page(Route route) : route_(std::move(route)) {}
 
-  ~Listener() override {
-    server_->stop();
-    if (thread_.joinable()) thread_.join();
+  const Route& route() const { return route_; }
+  asio::thread_pool& thread() { return thread_; }
+
+  // Only on that thread.
+  asio::awaitable<absl::StatusOr<SharedText>> Answer(const HttpClient& client) {
+    const absl::Duration start = SystemClock().Monotonic();
+    if (start < fresh_until_ || client.dropped) co_return text_;
+    absl::StatusOr<std::string> made = Capture(route_.answer);
+    if (!made.ok()) {
+      text_ = made.status();
+    } else if (!text_.ok() || **text_ != *made) {
+      text_ = std::make_shared<const std::string>(*std::move(made));
+    }
+    fresh_until_ = start + 5 * (SystemClock().Monotonic() - start);
+    co_return text_;
   }
 
-  absl::Status Run() {
-    // The default would let two coordinators share the port.
-    server_->set_socket_options(
-        [](int socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
-    server_->new_task_queue = [] { return new httplib::ThreadPool(2, 32, 256); };
-    server_->set_payload_max_length(0);
-    server_->set_keep_alive_timeout(1);
-    server_->set_default_headers({{"X-Content-Type-Options", "nosniff"},
-                                  {"Cache-Control", "no-store"},
-                                  {"X-Frame-Options", "DENY"}});
-    for (const Route& route : options_.routes) {
-      server_->Get(route.path, [&](const httplib::Request& request, httplib::Response& response) {
-        Respond(route, request, response);
-      });
+ private:
+  Route route_;
+  absl::StatusOr<SharedText> text_;
+  absl::Duration fresh_until_ = -absl::InfiniteDuration();
+  asio::thread_pool thread_{1};
+};
+
+// All but the pages' work is done on one thread. A connection serves one request.
+class Listener : public HttpServer {
+ public:
+  explicit Listener(Options options) : options_(std::move(options)) {
+    for (const Route& route : options_.routes) pages_.try_emplace(route.path, route);
+  }
+
+  ~Listener() override {
+    io_.stop();
+    if (thread_.joinable()) thread_.join();
+    for (auto& [path, page] : pages_) page.thread().stop();
+    for (auto& [path, page] : pages_) page.thread().join();
+    clients_.clear();
+  }
+
+  // Throws if the address cannot be had.
+  void Run() {
+    if (options_.certificate) {
+      tls_.emplace(asio::ssl::context::tls_server);
+      SSL_CTX_set_min_proto_version(tls_->native_handle(), TLS1_2_VERSION);
+      tls_->use_certificate_chain(asio::buffer(options_.certificate->chain));
+      tls_->use_private_key(asio::buffer(options_.certificate->key), asio::ssl::context::pem);
     }
     std::string host = options_.address.host;
     std::erase_if(host, [](char c) { return c == '[' || c == ']'; });
-    port_ = options_.address.port;
-    const bool any_port = port_ == 0;
-    if (any_port) port_ = server_->bind_to_any_port(host);
-    if (any_port ? port_ < 0 : !server_->bind_to_port(host, port_)) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("cannot listen on ", options_.address.host, ":", options_.address.port,
-                       "; stop the program that has that port, or choose another with --http"));
-    }
-    thread_ = std::thread([this] { server_->listen_after_bind(); });
-    server_->wait_until_ready();
-    return absl::OkStatus();
+    const auto found = Tcp::resolver(io_).resolve(host, std::to_string(options_.address.port));
+    acceptor_ = Tcp::acceptor(io_, found.begin()->endpoint());
+    port_ = acceptor_.local_endpoint().port();
+    asio::co_spawn(io_, AcceptAll(), asio::detached);
+    asio::co_spawn(io_, DropOverdue(), asio::detached);
+    thread_ = std::thread([this] { io_.run(); });
   }
 
   int port() const override { return port_; }
 
  private:
-  absl::Status Admit(const httplib::Request& request) const {
+  asio::awaitable<void> Pause() {
+    asio::steady_timer timer(io_, std::chrono::milliseconds(250));
+    co_await timer.async_wait();
+  }
+
+  asio::awaitable<void> AcceptAll() {
+    while (true) {
+      boost::system::error_code error;
+      Tcp::socket socket = co_await acceptor_.async_accept(asio::redirect_error(error));
+      if (error) {
+        co_await Pause();  // It may be out of descriptors.
+        continue;
+      }
+      // Or the kernel would hold megabytes for each client that does not read.
+      std::ignore = socket.set_option(Tcp::socket::send_buffer_size(256 << 10), error);
+      std::erase_if(clients_, [](const auto& client) { return client.expired(); });
+      if (clients_.size() >= kMostClients) {
+        clients_.front().lock()->Drop();
+        clients_.pop_front();
+      }
+      auto client = std::make_shared<HttpClient>(std::move(socket));
+      clients_.push_back(client);
+      asio::co_spawn(io_, Serve(std::move(client)), asio::detached);
+    }
+  }
+
+  asio::awaitable<void> DropOverdue() {
+    while (true) {
+      co_await Pause();
+      for (const std::weak_ptr<HttpClient>& known : clients_) {
+        const std::shared_ptr<HttpClient> client = known.lock();
+        if (client && client->deadline < SystemClock().Monotonic()) client->Drop();
+      }
+    }
+  }
+
+  // Any error throws, which closes the connection.
+  asio::awaitable<void> Serve(std::shared_ptr<HttpClient> client) {
+    if (!tls_) co_return co_await Converse(client->socket, *client);
+    asio::ssl::stream<Tcp::socket&> stream(client->socket, *tls_);
+    co_await stream.async_handshake(asio::ssl::stream_base::server);
+    co_await Converse(stream, *client);
+    co_await stream.async_shutdown();
+  }
+
+  template <typename Stream>
+  asio::awaitable<void> Converse(Stream& stream, HttpClient& client) {
+    boost::beast::flat_buffer buffer;
+    HttpRequest request;
+    co_await http::async_read(stream, buffer, request);
+    client.deadline = SystemClock().Monotonic() + kTimeToRead;
+    const absl::StatusOr<Page*> page = PageFor(request);
+    absl::StatusOr<SharedText> text = page.ok() ? absl::UnknownError("") : page.status();
+    if (page.ok())
+      text =
+          co_await asio::co_spawn((*page)->thread(), (*page)->Answer(client), asio::use_awaitable);
+
+    const std::string problem = absl::StrCat(text.status().message(), "\n");
+    const std::string& body = text.ok() ? **text : problem;
+    http::response<http::span_body<const char>> response(
+        text.ok() ? http::status::ok : HttpCode(text.status()), request.version());
+    response.set(http::field::content_type,
+                 text.ok() ? (*page)->route().content_type : "text/plain; charset=utf-8");
+    response.set(http::field::cache_control, "no-store");
+    response.set("X-Content-Type-Options", "nosniff");
+    response.set("X-Frame-Options", "DENY");
+    if (absl::IsUnauthenticated(text.status()))
+      response.set(http::field::www_authenticate,
+                   R"(Basic realm="Ridgeline: the password is a token")");
+    response.keep_alive(false);
+    response.content_length(body.size());
+    if (request.method() != http::verb::head) response.body() = {body.data(), body.size()};
+    co_await http::async_write(stream, response);
+  }
+
+  absl::StatusOr<Page*> PageFor(const HttpRequest& request) {
+    const std::string target(request.target());
+    const auto page = pages_.find(target.substr(0, target.find('?')));
+    if (page == pages_.end() ||
+        (request.method() != http::verb::get && request.method() != http::verb::head))
+      return absl::NotFoundError("there is no such page");
+    if (page->second.route().needs_token) RETURN_IF_ERROR(Admit(request));
+    return &page->second;
+  }
+
+  absl::Status Admit(const HttpRequest& request) const {
     if (options_.authenticator != nullptr)
-      return options_.authenticator->Admit(AsBearer(request.get_header_value("Authorization")),
+      return options_.authenticator->Admit(AsBearer(request[http::field::authorization]),
                                            Access::kRead);
     // A web page could otherwise read this server by pointing a name of its own at loopback.
-    const std::string host = request.get_header_value("Host");
+    const std::string host = request[http::field::host];
     const absl::StatusOr<HostPort> parsed = ParseHostPort(host);
     return IsLoopback(parsed.ok() ? parsed->host : host)
                ? absl::OkStatus()
@@ -97,20 +235,12 @@ class Listener : public HttpServer {
                      "ask for localhost or 127.0.0.1, or serve with --require-token");
   }
 
-  void Respond(const Route& route, const httplib::Request& request,
-               httplib::Response& response) const {
-    const absl::Status admitted = route.needs_token ? Admit(request) : absl::OkStatus();
-    absl::StatusOr<std::string> body = admitted.ok() ? Capture(route.answer) : admitted;
-    if (body.ok()) return response.set_content(*std::move(body), route.content_type);
-    response.status = HttpCode(body.status());
-    if (absl::IsUnauthenticated(body.status()))
-      response.set_header("WWW-Authenticate",
-                          R"(Basic realm="Ridgeline: the password is a token")");
-    response.set_content(absl::StrCat(body.status().message(), "\n"), "text/plain; charset=utf-8");
-  }
-
   Options options_;
-  std::unique_ptr<httplib::Server> server_;
+  std::optional<asio::ssl::context> tls_;
+  asio::io_context io_{1};
+  Tcp::acceptor acceptor_{io_};
+  std::map<std::string, Page> pages_;  // After `io_`, since their queues hold its sockets.
+  std::list<std::weak_ptr<HttpClient>> clients_;  // From the oldest.
   int port_ = 0;
   std::thread thread_;
 };
@@ -118,8 +248,15 @@ class Listener : public HttpServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Options options) {
+  const std::string address = absl::StrCat(options.address.host, ":", options.address.port);
   auto listener = std::make_unique<Listener>(std::move(options));
-  RETURN_IF_ERROR(listener->Run());
+  try {
+    listener->Run();
+  } catch (const boost::system::system_error& error) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("cannot listen on ", address, " (", error.code().message(),
+                     "); stop the program that has that port, or choose another with --http"));
+  }
   return listener;
 }
 

@@ -12,7 +12,8 @@
 
 namespace ridgeline {
 
-// Answers GET requests for a fixed set of paths. It stops when destroyed.
+// Answers GET requests for a fixed set of paths. A slow client takes no thread, and a slow path
+// holds up no other. It stops when destroyed.
 class HttpServer {
  public:
   struct Options {

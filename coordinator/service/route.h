@@ -11,7 +11,7 @@ namespace ridgeline {
 struct Route {
   std::string path;
   std::string content_type;
-  std::function<absl::StatusOr<std::string>()> answer;  // Thread-safe.
+  std::function<absl::StatusOr<std::string>()> answer;  // Called on a thread of the route's own.
   bool needs_token = true;
 };
 

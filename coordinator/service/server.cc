@@ -11,6 +11,7 @@
 
 #include <array>
 #include <filesystem>
+#include <mutex>
 #include <thread>
 
 #include "common/channel.h"
@@ -19,11 +20,17 @@
 #include "common/status.h"
 #include "coordinator/service/http_server.h"
 #include "coordinator/service/services.h"
+#include "coordinator/service/sweep_watchers.h"
 
 namespace ridgeline {
 namespace {
 
+// The long calls, running and waiting, leave 94 of these threads to calls that end at once.
 constexpr int kMostClientCalls = 256;
+constexpr LongCalls::Limits kStreamLimits{.most_running = 16, .most_waiting = 112};
+constexpr LongCalls::Limits kSqlLimits{.most_running = 2, .most_waiting = 32};
+// Readers keep the database's log from being emptied. Past this size, they are cut off.
+constexpr uintmax_t kLargestLog = 1 << 30;
 
 absl::StatusOr<Descriptor> LockScheduling(const std::string& database) {
   std::error_code error;
@@ -86,9 +93,12 @@ class GrpcServer : public Server {
         coordinator_(SystemClock(), *store_, options.scheduling) {}
 
   ~GrpcServer() override {
+    streams_.Stop();
+    sql_.Stop();
     http_.reset();
     ticker_ = {};
     queue_.Stop();
+    watchers_.Stop();
     waiting_.Wake({}, absl::InfiniteDuration());
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(2));
   }
@@ -131,6 +141,12 @@ class GrpcServer : public Server {
   bool requires_token() const override { return certificate_.has_value(); }
   bool HasConnectedDevice() const override { return coordinator_.HasConnectedDevice(); }
 
+  // On a full disk, a transaction that changes nothing still succeeds, so a failure stands a while.
+  std::string Trouble() const override {
+    const std::scoped_lock lock(trouble_mutex_);
+    return SystemClock().Monotonic() < troubled_until_ ? trouble_ : "";
+  }
+
   std::shared_ptr<grpc::Channel> InProcessChannel() override {
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
@@ -153,23 +169,33 @@ class GrpcServer : public Server {
     return absl::OkStatus();
   }
 
-  // On a full disk, a transaction that changes nothing still succeeds.
-  bool IsHealthy() const {
-    return absl::ToInt64Seconds(SystemClock().Monotonic()) >= troubled_until_s_;
-  }
+  bool IsHealthy() const { return Trouble().empty(); }
 
   void AfterCommit(absl::Duration took, const absl::Status& outcome) {
     metrics_.NoteCommit(took, outcome);
     if (!outcome.ok()) {
       if (IsHealthy() && scheduling_lock_.valid())
         LogWarning("cannot store anything, and agents keep their results: ", outcome.message());
-      troubled_until_s_ = absl::ToInt64Seconds(SystemClock().Monotonic()) + 15;
+      const std::scoped_lock lock(trouble_mutex_);
+      trouble_ = outcome.message();
+      troubled_until_ = SystemClock().Monotonic() + absl::Seconds(15);
     }
+    watchers_.Nudge();
     const auto agents = coordinator_.AgentsToWake();
     if (agents.ok() && !agents->empty()) waiting_.Wake(*agents, SystemClock().Monotonic());
   }
 
+  void LimitReaders() {
+    std::error_code missing;
+    const uintmax_t size = std::filesystem::file_size(store_->path() + "-wal", missing);
+    const uintmax_t before = std::exchange(log_bytes_, missing ? 0 : size);
+    const bool has_grown = before > kLargestLog && log_bytes_ > before;
+    for (LongCalls* calls : {&streams_, &sql_})
+      calls->Enforce(has_grown ? absl::Seconds(2) : absl::InfiniteDuration());
+  }
+
   void Tick() {
+    LimitReaders();
     std::set<std::string> agents;
     const absl::Status status = queue_.Run([&]() -> absl::Status {
       ASSIGN_OR_RETURN(agents, coordinator_.Tick());
@@ -187,12 +213,18 @@ class GrpcServer : public Server {
   Authenticator authenticator_{SystemClock(), *store_};
   Metrics metrics_;
   WaitingRoom waiting_;
-  std::atomic<int64_t> troubled_until_s_ = 0;
+  mutable std::mutex trouble_mutex_;
+  std::string trouble_;
+  absl::Duration troubled_until_ = -absl::InfiniteDuration();
+  uintmax_t log_bytes_ = 0;  // At the last tick.
+  SweepWatchers watchers_{coordinator_, [this] { return Trouble(); }};
+  LongCalls streams_{SystemClock(), kStreamLimits};
+  LongCalls sql_{SystemClock(), kSqlLimits};
   CommitQueue queue_{coordinator_, [this](absl::Duration took, const absl::Status& outcome) {
                        AfterCommit(took, outcome);
                      }};
-  ServiceParts parts_{coordinator_, queue_, waiting_, metrics_,
-                      certificate_ ? &authenticator_ : nullptr};
+  ServiceParts parts_{coordinator_, queue_, waiting_, watchers_,
+                      streams_,     sql_,   metrics_, certificate_ ? &authenticator_ : nullptr};
   std::unique_ptr<grpc::Service> agent_service_ = NewAgentService(parts_);
   std::unique_ptr<grpc::Service> client_service_ = NewClientService(parts_);
   int port_ = 0;

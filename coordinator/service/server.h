@@ -46,6 +46,8 @@ class Server {
   virtual bool requires_token() const = 0;
   virtual std::shared_ptr<grpc::Channel> InProcessChannel() = 0;
   virtual bool HasConnectedDevice() const = 0;
+  // Why a write has lately failed. Empty if none has.
+  virtual std::string Trouble() const = 0;
 };
 
 }  // namespace ridgeline

@@ -5,6 +5,7 @@
 
 #include "coordinator/security/authenticator.h"
 #include "coordinator/service/commit_queue.h"
+#include "coordinator/service/long_calls.h"
 #include "coordinator/service/metrics.h"
 #include "coordinator/service/waiting_room.h"
 
@@ -16,11 +17,16 @@ class Service;
 
 namespace ridgeline {
 
+class SweepWatchers;
+
 // What the services hand their calls to. All of it must outlive them.
 struct ServiceParts {
   Coordinator& coordinator;
   CommitQueue& queue;
   WaitingRoom& waiting;
+  SweepWatchers& watchers;
+  LongCalls& streams;
+  LongCalls& sql;
   Metrics& metrics;
   Authenticator* authenticator;  // Null if no token is needed.
 

@@ -9,51 +9,52 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "coordinator/analysis/result_check.h"
+#include "coordinator/service/batcher.h"
 #include "ridgeline/v1/client.grpc.pb.h"
 #include "storage/export.h"
 #include "storage/import.h"
 #include "storage/result_query.h"
-#include "storage/user_sql.h"
 
 namespace ridgeline {
 namespace {
 
 using storage::Database;
 
-// Gathers items into messages of a moderate size.
-template <typename Response>
-class Batcher {
- public:
-  explicit Batcher(grpc::ServerWriter<Response>& writer) : writer_(writer) {}
+// Store::Read, which ends soon after the call does.
+absl::Status ReadFor(storage::Store& store, const LongCall& call,
+                     const std::function<absl::Status(Database&)>& body) {
+  return store.Read([&](Database& db) {
+    db.InterruptWhen([&] { return call.context.IsCancelled(); });
+    return body(db);
+  });
+}
 
-  Response& message() { return message_; }
+// Leaves the last message in the batcher.
+absl::Status AddResults(Database& db, const v1::QueryResultsRequest& request,
+                        Batcher<v1::QueryResultsResponse>& batcher) {
+  for (const std::string& column : storage::ColumnsOf(request))
+    batcher.message().add_columns(column);
+  return storage::QueryResults(db, request,
+                               [&](const storage::Row& row) { return batcher.AddRow(row); });
+}
 
-  // These return whether the caller still listens.
-  bool Added(size_t bytes) { return (bytes_ += bytes) < 128 << 10 || Flush(); }
-  bool Flush() {
-    bytes_ = 0;
-    const bool written = writer_.Write(message_);
-    message_.Clear();
-    return written;
+absl::Status AnswerInSnapshot(Database& db, const v1::ReadSnapshotRequest& request,
+                              const std::function<bool(const v1::ReadSnapshotResponse&)>& write) {
+  v1::ReadSnapshotResponse response;
+  if (request.has_query()) {
+    Batcher<v1::QueryResultsResponse> batcher([&](v1::QueryResultsResponse& rows) {
+      response.mutable_rows()->Swap(&rows);
+      return write(response);
+    });
+    RETURN_IF_ERROR(AddResults(db, request.query(), batcher));
+    response.mutable_rows()->Swap(&batcher.message());
+  } else {
+    ASSIGN_OR_RETURN(*response.mutable_result(), storage::GetResult(db, request.result()));
   }
-
-  bool AddRow(const storage::Row& from) {
-    v1::Row& row = *message_.add_rows();
-    for (int i = 0; i < from.size(); ++i) {
-      storage::Cell cell = from.Value(i);
-      if (auto* text = std::get_if<std::string>(&cell);
-          text != nullptr && ValidUtf8Length(*text) < text->size())
-        *text = ValidUtf8(*text);
-      *row.add_values() = storage::ValueOf(cell);
-    }
-    return Added(row.ByteSizeLong());
-  }
-
- private:
-  grpc::ServerWriter<Response>& writer_;
-  Response message_;
-  size_t bytes_ = 0;
-};
+  response.set_last(true);
+  write(response);
+  return absl::OkStatus();
+}
 
 absl::StatusOr<v1::ImportResultsResponse> StoreRecords(Database& db, std::istream& in) {
   google::protobuf::io::IstreamInputStream stream(&in);
@@ -67,52 +68,44 @@ absl::StatusOr<v1::ImportResultsResponse> StoreRecords(Database& db, std::istrea
 
 }  // namespace
 
-absl::Status StreamResults(storage::Store& store, const v1::QueryResultsRequest& request,
+absl::Status StreamResults(storage::Store& store, const LongCall& call,
+                           const v1::QueryResultsRequest& request,
                            grpc::ServerWriter<v1::QueryResultsResponse>& writer) {
-  Batcher batcher(writer);
-  for (const std::string& column : storage::ColumnsOf(request))
-    batcher.message().add_columns(column);
-  RETURN_IF_ERROR(store.Read([&](Database& db) {
-    return storage::QueryResults(db, request,
-                                 [&](const storage::Row& row) { return batcher.AddRow(row); });
-  }));
+  Batcher<v1::QueryResultsResponse> batcher(
+      [&](const auto& rows) { return call.Write(writer, rows); });
+  RETURN_IF_ERROR(
+      ReadFor(store, call, [&](Database& db) { return AddResults(db, request, batcher); }));
   batcher.Flush();
   return absl::OkStatus();
 }
 
-absl::Status StreamSql(storage::Store& store, const grpc::ServerContext& call,
-                       const v1::RunSqlRequest& request,
-                       grpc::ServerWriter<v1::RunSqlResponse>& writer) {
-  const double seconds = request.has_timeout_seconds() ? request.timeout_seconds() : 10;
-  if (!(seconds > 0 && seconds <= 300))
-    return absl::InvalidArgumentError(
-        "the timeout for SQL must be above zero, and at most 5 minutes");
-  Batcher batcher(writer);
-  const auto name_columns = [&](const std::vector<std::string>& columns) {
-    for (const std::string& column : columns) batcher.message().add_columns(ValidUtf8(column));
-  };
-  RETURN_IF_ERROR(store.ReadAlone([&](Database& db) {
-    return storage::RunUserSql(
-        db, request.sql(), {absl::Seconds(seconds), [&] { return call.IsCancelled(); }},
-        name_columns, [&](const storage::Row& row) { return batcher.AddRow(row); });
-  }));
-  batcher.Flush();
-  return absl::OkStatus();
+absl::Status StreamSnapshot(const ServiceParts& parts, const LongCall& call,
+                            SnapshotStream& stream) {
+  return ReadFor(parts.coordinator.store(), call, [&](Database& db) {
+    for (v1::ReadSnapshotRequest request; call.Read(stream, request);) {
+      RETURN_IF_ERROR(parts.Confirm(call.context));
+      RETURN_IF_ERROR(AnswerInSnapshot(db, request,
+                                       [&](const auto& part) { return call.Write(stream, part); }));
+    }
+    return absl::OkStatus();
+  });
 }
 
-absl::Status StreamExport(storage::Store& store, const v1::ResultFilter& filter,
+absl::Status StreamExport(storage::Store& store, const LongCall& call,
+                          const v1::ResultFilter& filter,
                           grpc::ServerWriter<v1::ExportResultsResponse>& writer) {
-  Batcher batcher(writer);
+  Batcher<v1::ExportResultsResponse> batcher(
+      [&](const auto& records) { return call.Write(writer, records); });
   const auto send = [&](v1::Record record) {
     return batcher.Added((*batcher.message().add_records() = std::move(record)).ByteSizeLong());
   };
   RETURN_IF_ERROR(
-      store.Read([&](Database& db) { return storage::ExportResults(db, filter, send); }));
+      ReadFor(store, call, [&](Database& db) { return storage::ExportResults(db, filter, send); }));
   batcher.Flush();
   return absl::OkStatus();
 }
 
-absl::Status StreamBackup(storage::Store& store,
+absl::Status StreamBackup(storage::Store& store, const LongCall& call,
                           grpc::ServerWriter<v1::BackupDatabaseResponse>& writer) {
   const std::string copy = store.path() + ".backup-" + RandomId();
   std::ifstream file;
@@ -126,20 +119,20 @@ absl::Status StreamBackup(storage::Store& store,
   while (file.good()) {
     data.resize(1 << 20);
     data.resize(file.read(data.data(), std::ssize(data)).gcount());
-    if (!writer.Write(response)) return absl::CancelledError("the caller has hung up");
+    if (!call.Write(writer, response)) return absl::CancelledError("the caller has hung up");
   }
   return file.eof() && !file.bad() ? absl::OkStatus() : absl::DataLossError("cannot read " + copy);
 }
 
 absl::StatusOr<v1::ImportResultsResponse> ReceiveImport(
-    const ServiceParts& parts, const grpc::ServerContext& call,
+    const ServiceParts& parts, const LongCall& call,
     grpc::ServerReader<v1::ImportResultsRequest>& reader) {
   storage::Store& store = parts.coordinator.store();
   // All of it arrives first, so that a slow caller holds no transaction open.
   const std::string scratch = store.path() + ".import-" + RandomId();
   std::fstream file(scratch, std::ios::in | std::ios::out | std::ios::trunc | std::ios::binary);
   std::remove(scratch.c_str());
-  for (v1::ImportResultsRequest request; file && reader.Read(&request);) {
+  for (v1::ImportResultsRequest request; file && call.Read(reader, request);) {
     for (const v1::Record& record : request.records()) {
       RETURN_IF_ERROR(CheckRecord(record));
       if (!google::protobuf::util::SerializeDelimitedToOstream(record, &file))
@@ -150,7 +143,7 @@ absl::StatusOr<v1::ImportResultsResponse> ReceiveImport(
     return absl::UnavailableError("cannot write beside " + store.path() +
                                   "; check the disk and its free space");
   absl::StatusOr<v1::ImportResultsResponse> outcome;
-  RETURN_IF_ERROR(parts.RunAs(call, [&] {
+  RETURN_IF_ERROR(parts.RunAs(call.context, [&] {
     outcome = store.Write([&](Database& db) { return StoreRecords(db, file); });
     return outcome.status();
   }));

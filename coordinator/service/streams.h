@@ -9,18 +9,36 @@
 // The client service's calls that move more than fits in memory.
 namespace ridgeline {
 
-absl::Status StreamResults(storage::Store& store, const v1::QueryResultsRequest& request,
+// A call that has its turn among the long ones.
+struct LongCall {
+  const grpc::ServerContext& context;
+  const LongCalls::Exchange& exchange;
+
+  template <typename Stream, typename Message>
+  bool Write(Stream& stream, const Message& message) const {
+    return exchange([&] { return stream.Write(message); });
+  }
+  template <typename Stream, typename Message>
+  bool Read(Stream& stream, Message& message) const {
+    return exchange([&] { return stream.Read(&message); });
+  }
+};
+
+using SnapshotStream = grpc::ServerReaderWriter<v1::ReadSnapshotResponse, v1::ReadSnapshotRequest>;
+
+absl::Status StreamResults(storage::Store& store, const LongCall& call,
+                           const v1::QueryResultsRequest& request,
                            grpc::ServerWriter<v1::QueryResultsResponse>& writer);
-absl::Status StreamSql(storage::Store& store, const grpc::ServerContext& call,
-                       const v1::RunSqlRequest& request,
-                       grpc::ServerWriter<v1::RunSqlResponse>& writer);
-absl::Status StreamExport(storage::Store& store, const v1::ResultFilter& filter,
+absl::Status StreamSnapshot(const ServiceParts& parts, const LongCall& call,
+                            SnapshotStream& stream);
+absl::Status StreamExport(storage::Store& store, const LongCall& call,
+                          const v1::ResultFilter& filter,
                           grpc::ServerWriter<v1::ExportResultsResponse>& writer);
-absl::Status StreamBackup(storage::Store& store,
+absl::Status StreamBackup(storage::Store& store, const LongCall& call,
                           grpc::ServerWriter<v1::BackupDatabaseResponse>& writer);
 
 absl::StatusOr<v1::ImportResultsResponse> ReceiveImport(
-    const ServiceParts& parts, const grpc::ServerContext& call,
+    const ServiceParts& parts, const LongCall& call,
     grpc::ServerReader<v1::ImportResultsRequest>& reader);
 
 }  // namespace ridgeline

@@ -25,11 +25,15 @@ constexpr auto Names(Words... words) {
 constexpr auto kSweepKeys =
     Names("models", "sequence_lengths", "batch_sizes", "name", "weights", "phases", "new_tokens",
           "precisions", "kernels", "threads", "devices", "measure", "timeout_seconds", "profile",
-          "workload", "warps");
+          "workload", "warps", "energy");
 constexpr auto kDevicesKeys =
     Names("kind", "backend", "vendor", "name", "labels", "each", "min_count", "wait_seconds");
 constexpr auto kMeasureKeys =
     Names("target_error", "max_seconds", "min_runs", "cooldown_seconds", "warmup", "runs");
+constexpr std::array<Section::Elsewhere, 3> kSections = {
+    {{kSweepKeys, "at the top level, not indented"},
+     {kMeasureKeys, "under `measure:`"},
+     {kDevicesKeys, "under `devices:`"}}};
 
 constexpr double kDay = 86'400;
 constexpr int64_t kMaxRuns = 100'000;
@@ -180,7 +184,7 @@ void ExpandMatmulCases(const Value& file, const Section& sweep, v1::Plan& plan) 
 }
 
 v1::DeviceSelector ReadDevices(const Value& value) {
-  const Section devices(value, kDevicesKeys);
+  const Section devices(value, kDevicesKeys, kSections);
   v1::DeviceSelector selector;
   const auto assign = [](auto* field, const std::vector<std::string>& values) {
     field->Assign(values.begin(), values.end());
@@ -216,7 +220,8 @@ v1::DeviceSelector ReadDevices(const Value& value) {
 v1::Method ReadMethod(const Section& sweep) {
   const Sampling defaults;
   const YamlNode absent;
-  const Section measure(sweep.Find("measure").value_or(Value(absent, "measure")), kMeasureKeys);
+  const Section measure(sweep.Find("measure").value_or(Value(absent, "measure")), kMeasureKeys,
+                        kSections);
   const auto real = [](const std::optional<Value>& value, double least, double fallback) {
     return value ? value->Real(least, kDay) : fallback;
   };
@@ -231,12 +236,13 @@ v1::Method ReadMethod(const Section& sweep) {
   if (const auto runs = measure.Find("runs")) method.set_runs(runs->Integer(1, kMaxRuns));
   method.set_timeout_seconds(real(sweep.Find("timeout_seconds"), 0.001, 600));
   if (const auto profile = sweep.Find("profile")) method.set_profile(profile->Boolean());
+  if (const auto energy = sweep.Find("energy")) method.set_skip_energy(!energy->Boolean());
   return method;
 }
 
 v1::Plan ReadPlan(const YamlNode& root, const std::string& file_name) {
   const Value file(root, "the sweep");
-  const Section sweep(file, kSweepKeys);
+  const Section sweep(file, kSweepKeys, kSections);
   v1::Plan plan;
   const std::optional<Value> name = sweep.Find("name");
   plan.set_name(name ? name->Text() : std::filesystem::path(file_name).stem().string());

@@ -101,16 +101,22 @@ std::vector<Value> Value::Items() const {
   return items;
 }
 
-Section::Section(const Value& map, std::span<const std::string_view> keys) : map_(map) {
+Section::Section(const Value& map, std::span<const std::string_view> keys,
+                 std::span<const Elsewhere> sections)
+    : map_(map) {
   // A section whose every line is commented out is empty, not wrong.
   if (map.node().kind != Kind::kMap && map.node().kind != Kind::kNull) {
     map.Refuse("expected lines of `key: value`, such as `", keys.front(), ": …`");
   }
   for (const YamlNode& child : map.node().children) {
-    if (std::ranges::count(keys, child.key) == 0) {
-      throw LineError(child.key_line, "unknown key ", Quoted(child.key), " in ", map.name(), "; ",
-                      SuggestSpelling(child.key, keys));
+    if (std::ranges::count(keys, child.key) > 0) continue;
+    for (const auto& [its_keys, place] : sections) {
+      if (std::ranges::count(its_keys, child.key) == 0) continue;
+      throw LineError(child.key_line, "the key ", Quoted(child.key), " belongs ", place,
+                      "; move it there");
     }
+    throw LineError(child.key_line, "unknown key ", Quoted(child.key), " in ", map.name(), "; ",
+                    SuggestSpelling(child.key, keys));
   }
 }
 

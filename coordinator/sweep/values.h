@@ -60,8 +60,15 @@ class Value {
 // A map whose keys are all known.
 class Section {
  public:
-  // Refuses any key but these, and suggests the nearest.
-  Section(const Value& map, std::span<const std::string_view> keys);
+  // The keys of another section, and where that is, as in "under `measure:`".
+  struct Elsewhere {
+    std::span<const std::string_view> keys;
+    std::string_view place;
+  };
+
+  // Refuses any key but `keys`, and says where it belongs or else suggests the nearest.
+  Section(const Value& map, std::span<const std::string_view> keys,
+          std::span<const Elsewhere> sections = {});
 
   std::optional<Value> Find(std::string_view key) const;
   // `example` is a value to show if the key is missing.

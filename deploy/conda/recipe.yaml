@@ -41,7 +41,7 @@ outputs:
         - libvulkan-headers 1.4.*
         - libvulkan-loader 1.4.*
         - prometheus-cpp 1.3.*
-        - cpp-httplib 0.43.*
+        - libboost-headers 1.91.*
         - zlib 1.*
         - mimalloc 3.*
         - plotly 7.*

@@ -8,8 +8,8 @@
 namespace ridgeline {
 namespace {
 
-// How many sequences can go through together with no tensor over the device's limit.
-int64_t GroupSize(const GgmlWeights& weights, const Case& c, int64_t max_bytes) {
+// How many sequences can go through together with no tensor or product over the device's limits.
+int64_t GroupSize(const GgmlWeights& weights, const Case& c, const VulkanDevice& device) {
   const Shape& shape = weights.config.shape;
   const int64_t length = c.sequence_length;
   const int64_t capacity = length + c.new_tokens;
@@ -17,7 +17,10 @@ int64_t GroupSize(const GgmlWeights& weights, const Case& c, int64_t max_bytes) 
       {length * std::max({shape.width, 3 * shape.attention_width(), shape.mlp_width}),
        shape.heads * std::max(length * length, capacity), capacity * shape.attention_width(),
        c.phase == Phase::kForward ? length * weights.head.front()->ne[1] : shape.vocab});
-  return std::clamp<int64_t>(max_bytes / 4 / largest, 1, c.batch_size);
+  const double flops = 2.0 * static_cast<double>(largest) * std::max(shape.width, shape.head_width);
+  const auto in_time = static_cast<int64_t>(device.max_submit_flops() / flops);
+  return std::clamp<int64_t>(std::min(device.max_tensor_bytes() / 4 / largest, in_time), 1,
+                             c.batch_size);
 }
 
 // Tokens pass through the host between steps, as a few bytes; logits stay on the device.
@@ -25,7 +28,7 @@ class GgmlBatch : public Batch {
  public:
   GgmlBatch(const VulkanDevice& device, const GgmlWeights& weights, Kernels kernels, const Case& c)
       : case_(c),
-        group_size_(GroupSize(weights, c, device.max_tensor_bytes())),
+        group_size_(GroupSize(weights, c, device)),
         next_tokens_(c.sequence_length + c.new_tokens + 1, std::vector<Token>(c.batch_size)) {
     for (int64_t first = 0; first < c.batch_size; first += group_size_) {
       Group& group = groups_.emplace_back(first, std::min(group_size_, c.batch_size - first));

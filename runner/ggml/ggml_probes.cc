@@ -57,7 +57,8 @@ Probe LaunchProbe(const VulkanDevice& device) {
   return Finished({kLaunch, "scale 1", kLaunches}, operands, program);
 }
 
-// Products of one row with matrices, which is how decode reads its weights.
+// Products of one row with matrices, which is how decode reads its weights. A fast card reads them
+// all in less time than one wait for it takes, so a run repeats them as often as fills a sample.
 Probe ReadProbe(const VulkanDevice& device, ggml_type type, const MemoryLevel& level) {
   constexpr int64_t kColumns = 4096;
   const auto row_bytes = static_cast<int64_t>(ggml_row_size(type, kColumns));
@@ -70,16 +71,21 @@ Probe ReadProbe(const VulkanDevice& device, ggml_type type, const MemoryLevel& l
   operands->Allocate(device);
   FillRandomly(matrices);
   FillRandomly({x});
-  const size_t launches = matrices.size() * (level.capacity_bytes > 0 ? 100 : 1);
-  const auto program = std::make_shared<Program>(device, 2 * launches + 1);
-  for (size_t i = 0; i < launches; ++i) {
-    ggml_tensor* const product = program->Product(matrices[i % matrices.size()], x);
-    ggml_set_output(product);  // With memory of its own, it need not wait for the others.
-    program->Append(product);
-  }
-  return Finished({level.name, Concat("mul_mat 1x", kColumns, "x", rows, " on ", matrices.size()),
-                   static_cast<double>(launches * rows * row_bytes)},
-                  operands, program);
+  const auto repeated = [&](int64_t repeats) {
+    const size_t launches = matrices.size() * repeats;
+    const auto program = std::make_shared<Program>(device, 2 * launches + 1);
+    for (size_t i = 0; i < launches; ++i) {
+      ggml_tensor* const product = program->Product(matrices[i % matrices.size()], x);
+      ggml_set_output(product);  // With memory of its own, it need not wait for the others.
+      program->Append(product);
+    }
+    return Finished({level.name,
+                     Concat("mul_mat 1x", kColumns, "x", rows, " on ", matrices.size(), ", ",
+                            repeats, " times"),
+                     static_cast<double>(launches * rows * row_bytes)},
+                    operands, program);
+  };
+  return GrowingProbes(repeated, 1, 256, ProcessMeter()).back();
 }
 
 }  // namespace

@@ -36,19 +36,30 @@ class Program {
 
   int64_t bytes() const;
 
+  // The FLOPs of each part that Run hands to the device on its own.
+  std::vector<double> SubmittedFlops() const;
+
  private:
   struct Launch {
     Operator op;
     int end;  // Of its nodes in the graph.
   };
 
-  void Compute(ggml_cgraph* graph) const;
+  // Some consecutive nodes as a graph of their own.
+  struct Part {
+    ggml_context_ptr holder;
+    ggml_cgraph* graph;
+  };
+
+  Part PartOf(int begin, int end) const;
+  void Submit(ggml_cgraph* graph) const;
 
   const VulkanDevice& device_;
   ggml_context_ptr context_;
   ggml_cgraph* graph_;
   ggml_gallocr_ptr allocator_;
   std::vector<Launch> launches_;
+  std::vector<Part> submissions_;  // Empty if the whole graph is one.
 };
 
 }  // namespace ridgeline

@@ -19,16 +19,20 @@ class VulkanDevice {
     // ggml's default, under which even fp32 products round their inputs.
     bool round_to_fp16 = false;
     bool fuse = true;
+    // amdgpu resets a GPU that spends 2 s on one submission, and ggml sizes them by weights alone.
+    double max_submit_flops = 2e11;
   };
 
   VulkanDevice(const VulkanPlace& place, const Options& options);
 
   ggml_backend_t backend() const { return backend_.get(); }
   int64_t max_tensor_bytes() const { return max_tensor_bytes_; }
+  double max_submit_flops() const { return max_submit_flops_; }
 
  private:
   ggml_backend_ptr backend_;
   int64_t max_tensor_bytes_;
+  double max_submit_flops_;
 };
 
 // Room for the descriptions of this many tensors, and no data.

@@ -46,15 +46,10 @@ std::string DimsText(const std::vector<int64_t>& dims) { return Json(dims).dump(
 
 }  // namespace
 
-Config ReadConfig(const fs::path& folder) {
+Shape ReadShape(const fs::path& folder) {
   const fs::path file = folder / kConfigFile;
   const Json json = ReadJsonObject(file);
   Require(json, file, "model_type", {"gpt2"});
-  Require(json, file, "activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
-  Require(json, file, "scale_attn_weights", {true});
-  Require(json, file, "scale_attn_by_inverse_layer_idx", {false});
-  Require(json, file, "add_cross_attention", {false});
-
   const auto size = [&](const char* key, int64_t fallback, int64_t most) {
     const Json value = Setting(json, key, fallback);
     if (!value.is_number_integer() || value < 1 || value > most) {
@@ -63,8 +58,7 @@ Config ReadConfig(const fs::path& folder) {
     }
     return value.get<int64_t>();
   };
-  Config config;
-  Shape& shape = config.shape;
+  Shape shape;
   shape.layers = size("n_layer", 12, kLargestShape.layers);
   shape.width = size("n_embd", 768, kLargestShape.width);
   shape.heads = size("n_head", 12, kLargestShape.heads);
@@ -76,6 +70,17 @@ Config ReadConfig(const fs::path& folder) {
     throw Error(Fault::kInvalid, file.string(), ": n_embd (", shape.width,
                 ") must be a multiple of n_head (", shape.heads, ")");
   }
+  return shape;
+}
+
+Config ReadConfig(const fs::path& folder) {
+  Config config{.shape = ReadShape(folder)};
+  const fs::path file = folder / kConfigFile;
+  const Json json = ReadJsonObject(file);
+  Require(json, file, "activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
+  Require(json, file, "scale_attn_weights", {true});
+  Require(json, file, "scale_attn_by_inverse_layer_idx", {false});
+  Require(json, file, "add_cross_attention", {false});
   const Json epsilon = Setting(json, "layer_norm_epsilon", config.norm_epsilon);
   if (!epsilon.is_number() || epsilon <= 0) {
     throw Error(Fault::kInvalid, file.string(), ": layer_norm_epsilon must be a positive number");
@@ -116,6 +121,9 @@ std::unique_ptr<Weights> OpenCheckpoint(const fs::path& folder) {
           std::move(tensor);
     }
   }
+  // Safetensors keeps one of two tied tensors, and either may be the one.
+  if (config.tied_head && stored.contains(kUntiedHead))
+    stored.try_emplace(kTokenEmbedding, stored.at(kUntiedHead));
   const auto mismatch = [&](const auto&... parts) {
     return Error(Fault::kInvalid, "the checkpoint in ", folder.string(), " does not match its ",
                  kConfigFile, ": ", parts..., "; use the config and weights of one model");

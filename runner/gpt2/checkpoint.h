@@ -18,6 +18,9 @@ inline constexpr const char* kShardIndexFile = "model.safetensors.index.json";
 // Refuses any setting that would make the model's arithmetic differ from GPT-2's.
 Config ReadConfig(const std::filesystem::path& folder);
 
+// Only the sizes, of any GPT-2 config.
+Shape ReadShape(const std::filesystem::path& folder);
+
 // The names of the safetensors files: the single one, or the shards that the index lists.
 std::vector<std::string> WeightFiles(const std::filesystem::path& folder);
 

@@ -12,6 +12,7 @@ enum class Fault {
   kUnsupported,  // This device or engine cannot do it; the case is skipped.
   kOutOfMemory,
   kInternal,
+  kEngineLost,  // The engine or its device is in an unknown state; only a new process can go on.
 };
 
 // Joins values as `operator<<` prints them.

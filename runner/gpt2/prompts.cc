@@ -49,6 +49,17 @@ std::vector<Token> SyntheticPrompts(const Tokenizer* tokenizer, int64_t vocab, i
   return tokens;
 }
 
+FoundTokenizer OpenTokenizer(const std::filesystem::path& folder, int64_t vocab) {
+  constexpr int64_t kEnoughForEveryPhrase = 2048;
+  try {
+    auto tokenizer = std::make_unique<Tokenizer>(folder);
+    SyntheticPrompts(tokenizer.get(), vocab, 1, kEnoughForEveryPhrase);
+    return {std::move(tokenizer), ""};
+  } catch (const Error& error) {
+    return {nullptr, error.what()};
+  }
+}
+
 void CheckTokens(std::span<const Token> tokens, int64_t vocab) {
   for (const Token token : tokens) {
     if (token < 0 || token >= vocab) {

@@ -1,11 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "runner/gpt2/tokenizer.h"
 
 namespace ridgeline {
+
+struct FoundTokenizer {
+  std::unique_ptr<Tokenizer> usable;
+  std::string problem = "the model has no tokenizer";  // Why that is null.
+};
+
+// A checkpoint's tokenizer, if it can be read exactly and writes prompts for a model of `vocab`.
+FoundTokenizer OpenTokenizer(const std::filesystem::path& folder, int64_t vocab);
 
 // `rows` different prompts of `length` tokens, row after row, and the same on every machine. They
 // are generated English sentences or, if `tokenizer` is null, seeded ids below `vocab`.

@@ -39,10 +39,12 @@ Rows Linear(const Weights& weights, const std::string& name, const Rows& rows) {
   return out;
 }
 
-Rows Attend(const Shape& shape, const Rows& qkv, size_t length) {
+// Gives a row for each of `queries`, which are indices into `qkv`.
+Rows Attend(const Shape& shape, const Rows& qkv, size_t length, std::span<const size_t> queries) {
   const int64_t width = shape.attention_width();
-  Rows out(qkv.size(), Vector(width));
-  for (size_t row = 0; row < qkv.size(); ++row) {
+  Rows out;
+  for (const size_t row : queries) {
+    Vector& mixed = out.emplace_back(width);
     const size_t first = row - row % length;
     for (int64_t at = 0; at < width; at += shape.head_width) {
       const double* const query = &qkv[row][at];
@@ -56,9 +58,9 @@ Rows Attend(const Shape& shape, const Rows& qkv, size_t length) {
       for (double& share : shares) share = std::exp(share - largest);
       const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
       for (size_t seen = first; seen <= row; ++seen) {
-        for (int64_t d = at; d < at + shape.head_width; ++d) {
-          out[row][d] += shares[seen - first] / total * qkv[seen][2 * width + d];
-        }
+        const double share = shares[seen - first] / total;
+        for (int64_t d = at; d < at + shape.head_width; ++d)
+          mixed[d] += share * qkv[seen][2 * width + d];
       }
     }
   }
@@ -92,16 +94,34 @@ Rows LookUp(const std::vector<float>& table, size_t width, std::span<const Token
 
 std::vector<float> ReferenceLogits(const Weights& weights, std::span<const Token> tokens,
                                    size_t length) {
+  std::vector<int64_t> all(length);
+  std::iota(all.begin(), all.end(), 0);
+  return ReferenceLogitsAt(weights, tokens, length, all);
+}
+
+std::vector<float> ReferenceLogitsAt(const Weights& weights, std::span<const Token> tokens,
+                                     size_t length, std::span<const int64_t> positions) {
   const Shape& shape = weights.config().shape;
-  std::vector<Token> positions(tokens.size());
-  for (size_t i = 0; i < tokens.size(); ++i) positions[i] = static_cast<Token>(i % length);
+  std::vector<Token> places(tokens.size());
+  for (size_t i = 0; i < tokens.size(); ++i) places[i] = static_cast<Token>(i % length);
+  std::vector<size_t> queries(tokens.size());
+  std::iota(queries.begin(), queries.end(), 0);
   Rows hidden = LookUp(weights.Read(kTokenEmbedding), shape.width, tokens);
-  Add(LookUp(weights.Read(kPositionEmbedding), shape.width, positions), hidden);
+  Add(LookUp(weights.Read(kPositionEmbedding), shape.width, places), hidden);
 
   for (int64_t layer = 0; layer < shape.layers; ++layer) {
     const std::string h = LayerPrefix(layer);
     const Rows qkv = Linear(weights, h + "attn.c_attn", Normalize(weights, h + "ln_1", hidden));
-    Add(Linear(weights, h + "attn.c_proj", Attend(shape, qkv, length)), hidden);
+    if (layer + 1 == shape.layers) {  // No later layer attends to the other rows.
+      queries.clear();
+      Rows wanted;
+      for (size_t first = 0; first < tokens.size(); first += length) {
+        for (const int64_t position : positions)
+          wanted.push_back(hidden[queries.emplace_back(first + position)]);
+      }
+      hidden = std::move(wanted);
+    }
+    Add(Linear(weights, h + "attn.c_proj", Attend(shape, qkv, length, queries)), hidden);
     const Rows expanded = Linear(weights, h + "mlp.c_fc", Normalize(weights, h + "ln_2", hidden));
     Add(Linear(weights, h + "mlp.c_proj", Gelu(expanded)), hidden);
   }

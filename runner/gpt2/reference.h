@@ -13,4 +13,9 @@ namespace ridgeline {
 std::vector<float> ReferenceLogits(const Weights& weights, std::span<const Token> tokens,
                                    size_t length);
 
+// The same for only these positions of each sequence, as [rows, positions, vocab]. In a model of
+// one layer, each costs no more than the sequence's length.
+std::vector<float> ReferenceLogitsAt(const Weights& weights, std::span<const Token> tokens,
+                                     size_t length, std::span<const int64_t> positions);
+
 }  // namespace ridgeline

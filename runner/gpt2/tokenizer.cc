@@ -62,6 +62,22 @@ std::vector<std::string_view> SplitWords(std::string_view text) {
   return words;
 }
 
+// Throws Error unless the setting at `pointer` is absent or null, or has the value `gpt2s`.
+void RequireSetting(const nlohmann::json& json, const fs::path& file, const char* pointer,
+                    const nlohmann::json& gpt2s) {
+  const auto value = json.value(nlohmann::json::json_pointer(pointer), nlohmann::json());
+  if (value.is_null() || value == gpt2s) return;
+  throw Error(Fault::kInvalid, file.string(), " is not a GPT-2 byte-pair tokenizer: it sets ",
+              pointer + 1, " to ", value.dump().substr(0, 80),
+              "; the model can be timed, but cannot read text");
+}
+
+std::string ContentOfAdded(const nlohmann::json& added, const fs::path& file) {
+  for (const char* option : {"/lstrip", "/rstrip", "/single_word"})
+    RequireSetting(added, file, option, false);
+  return added.at("content").get<std::string>();
+}
+
 }  // namespace
 
 bool Tokenizer::IsIn(const fs::path& folder) {
@@ -80,9 +96,10 @@ Tokenizer::Tokenizer(const fs::path& folder) {
     } else {
       ReadVocabAndMerges(folder);
     }
-  } catch (const nlohmann::json::exception& error) {
+  } catch (const nlohmann::json::exception&) {
     throw Error(Fault::kInvalid, "the tokenizer in ", folder.string(),
-                " is not a GPT-2 byte-pair tokenizer: ", error.what());
+                " is not a GPT-2 byte-pair tokenizer: its vocabulary, merges or added tokens have "
+                "another form; the model can be timed, but cannot read text");
   }
   std::erase_if(added_, [](const auto& added) { return added.first.empty(); });
   for (const auto& [piece, id] : ids_) pieces_[id] = piece;
@@ -94,6 +111,14 @@ Tokenizer::Tokenizer(const fs::path& folder) {
 
 void Tokenizer::ReadTokenizerJson(const fs::path& file) {
   const nlohmann::json json = ReadJsonObject(file);
+  RequireSetting(json, file, "/model/type", "BPE");
+  RequireSetting(json, file, "/model/ignore_merges", false);
+  RequireSetting(json, file, "/model/continuing_subword_prefix", "");
+  RequireSetting(json, file, "/model/end_of_word_suffix", "");
+  RequireSetting(json, file, "/normalizer", nullptr);
+  RequireSetting(json, file, "/pre_tokenizer/type", "ByteLevel");
+  RequireSetting(json, file, "/pre_tokenizer/add_prefix_space", false);
+  RequireSetting(json, file, "/pre_tokenizer/use_regex", true);
   json.at("model").at("vocab").get_to(ids_);
   for (const nlohmann::json& merge : json.at("model").at("merges")) {
     merge_ranks_.emplace(merge.is_array()
@@ -102,7 +127,7 @@ void Tokenizer::ReadTokenizerJson(const fs::path& file) {
                          merge_ranks_.size());
   }
   for (const nlohmann::json& added : json.value("added_tokens", nlohmann::json::array())) {
-    added_.emplace_back(added.at("content").get<std::string>(), added.at("id").get<Token>());
+    added_.emplace_back(ContentOfAdded(added, file), added.at("id").get<Token>());
   }
 }
 
@@ -114,6 +139,17 @@ void Tokenizer::ReadVocabAndMerges(const fs::path& folder) {
     if (!line.starts_with("#version")) merge_ranks_.emplace(line, merge_ranks_.size());
   }
   if (const auto end = ids_.find("<|endoftext|>"); end != ids_.end()) added_.emplace_back(*end);
+  if (fs::exists(folder / kAddedTokensFile)) {
+    const nlohmann::json added = ReadJsonObject(folder / kAddedTokensFile);
+    for (const auto& [text, id] : added.items()) added_.emplace_back(text, id.get<Token>());
+  }
+  const fs::path file = folder / kTokenizerConfigFile;
+  if (!fs::exists(file)) return;
+  const nlohmann::json config = ReadJsonObject(file);
+  RequireSetting(config, file, "/add_prefix_space", false);
+  const nlohmann::json added = config.value("added_tokens_decoder", nlohmann::json::object());
+  for (const auto& [id, token] : added.items())
+    added_.emplace_back(ContentOfAdded(token, file), nlohmann::json::parse(id).get<Token>());
 }
 
 void Tokenizer::EncodeWord(std::string_view word, std::vector<Token>& tokens) const {

@@ -16,6 +16,9 @@ using Token = int32_t;
 inline constexpr const char* kTokenizerFile = "tokenizer.json";
 inline constexpr const char* kVocabFile = "vocab.json";
 inline constexpr const char* kMergesFile = "merges.txt";
+// Beside the last two, either may list added tokens.
+inline constexpr const char* kAddedTokensFile = "added_tokens.json";
+inline constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
 
 // GPT-2's byte-level byte-pair encoding. Thread-safe.
 class Tokenizer {
@@ -23,7 +26,7 @@ class Tokenizer {
   // Whether the folder has tokenizer.json, or vocab.json and merges.txt.
   static bool IsIn(const std::filesystem::path& folder);
 
-  // Throws Error if the files are missing or damaged.
+  // Throws Error if the files are missing or damaged, or describe any other encoding.
   explicit Tokenizer(const std::filesystem::path& folder);
 
   // Throws Error unless `text` is UTF-8. `<|endoftext|>` and other added tokens stay whole.

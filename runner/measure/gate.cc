@@ -17,6 +17,7 @@ namespace {
 
 // Over 8, because some engines keep a more exact kernel for up to 8 rows.
 constexpr int64_t kSteps = 4;
+constexpr const char* kNotFinite = "some logits are not finite";
 
 std::string_view BytesOf(const std::vector<float>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)};
@@ -52,10 +53,10 @@ void WriteCached(const std::filesystem::path& file, const Config& config,
   std::filesystem::rename(partial, file, ignored);
 }
 
-double ToleranceOf(Precision precision) {
-  if (precision == Precision::kFp32) return 1e-4;
-  if (precision == Precision::kBf16) return 0.2;
-  return precision == Precision::kInt8 ? 0.15 : 0.05;
+template <typename... Parts>
+[[noreturn]] void FailGate(const Parts&... parts) {
+  throw Error(Fault::kInternal, "the correctness gate failed, so nothing was timed: ", parts...,
+              "; try the other `kernels` or a wider precision, and report it if those pass");
 }
 
 // Runs batches whose first row starts with the first sequence and whose last starts with the
@@ -85,6 +86,11 @@ class Comparison {
     const std::unique_ptr<Batch> batch = Start(length, std::max(steps, case_.new_tokens));
     batch->Prefill();
     if (!longer) Compare(*batch, 0, length - 1);
+    if (ProducesTokens(case_.phase) && length == case_.sequence_length) {
+      CheckChoices(*batch, 1);
+      batch->Step();  // An engine may choose with another kernel after a step.
+      CheckChoices(*batch, 2);
+    }
     batch->Rewind(cached);
     for (int64_t at = cached; at < std::min(cached + steps, reference_.length); ++at) {
       std::vector<Token> next(case_.batch_size);
@@ -95,8 +101,7 @@ class Comparison {
     }
   }
 
-  // Equal logits have no spread to compare with, as with a vocabulary of one.
-  double error() const { return error_ == 0 ? 0 : std::sqrt(error_ / spread_); }
+  double error() const { return distance_.relative(); }
 
  private:
   std::span<const Token> Sequence(size_t index) const {
@@ -117,21 +122,27 @@ class Comparison {
   }
 
   void Compare(Batch& batch, int64_t logits_at, int64_t position) {
-    const auto mean = [](std::span<const float> values) {
-      return std::accumulate(values.begin(), values.end(), 0.0) / values.size();
-    };
     for (size_t i = 0; i < rows_.size(); ++i) {
-      const std::vector<float> actual = batch.ReadLogits(rows_[i], logits_at);
-      const auto expected =
+      distance_.Add(
+          batch.ReadLogits(rows_[i], logits_at),
           std::span(reference_.logits)
-              .subspan((i * reference_.length + position) * reference_.vocab, reference_.vocab);
-      const double actual_mean = mean(actual);
-      const double expected_mean = mean(expected);
-      for (size_t token = 0; token < expected.size(); ++token) {
-        const double wanted = expected[token] - expected_mean;
-        error_ += std::pow(actual.at(token) - actual_mean - wanted, 2);
-        spread_ += wanted * wanted;
-      }
+              .subspan((i * reference_.length + position) * reference_.vocab, reference_.vocab));
+    }
+  }
+
+  // Has the batch choose its `count`th new token, in every row. Of equal logits, any will do.
+  void CheckChoices(Batch& batch, int64_t count) const {
+    batch.ChooseTokens();
+    const std::vector<Token> tokens = batch.ReadNewTokens(count);
+    for (int64_t row = 0; row < case_.batch_size; ++row) {
+      const std::vector<float> logits = batch.ReadLogits(row, 0);
+      if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
+        FailGate(kNotFinite);
+      const Token chosen = tokens.at((row + 1) * count - 1);
+      const auto largest = std::ranges::max_element(logits);
+      if (chosen >= 0 && chosen < std::ssize(logits) && logits[chosen] == *largest) continue;
+      FailGate("row ", row, " chose token ", chosen, ", but its largest logit is token ",
+               largest - logits.begin(), "'s");
     }
   }
 
@@ -140,11 +151,26 @@ class Comparison {
   Case case_;
   const std::vector<Token>& prompts_;
   std::vector<int64_t> rows_;  // The row that holds each sequence.
-  double error_ = 0;
-  double spread_ = 0;
+  LogitDistance distance_;
 };
 
 }  // namespace
+
+void LogitDistance::Add(std::span<const float> actual, std::span<const float> expected) {
+  if (actual.size() != expected.size()) FailGate("the engine gave ", actual.size(), " logits");
+  const auto mean = [](std::span<const float> values) {
+    return std::accumulate(values.begin(), values.end(), 0.0) / values.size();
+  };
+  const double actual_mean = mean(actual);
+  const double expected_mean = mean(expected);
+  for (size_t token = 0; token < expected.size(); ++token) {
+    const double wanted = expected[token] - expected_mean;
+    error += std::pow(actual[token] - actual_mean - wanted, 2);
+    spread += wanted * wanted;
+  }
+}
+
+double LogitDistance::relative() const { return error == 0 ? 0 : std::sqrt(error / spread); }
 
 Reference ObtainReference(const Weights& weights, const Tokenizer* tokenizer,
                           const std::filesystem::path& cache, const std::string& digest) {
@@ -174,14 +200,17 @@ double LogitError(Model& model, const Reference& reference, const Case& c,
   return comparison.error();
 }
 
-void CheckLogitError(double logit_error, Precision precision) {
+double ToleranceOf(Precision precision) {
+  if (precision == Precision::kFp32) return 1e-4;
+  if (precision == Precision::kBf16) return 0.2;
+  return precision == Precision::kInt8 ? 0.15 : 0.05;
+}
+
+void CheckLogitError(double error, Precision precision, const std::string& what) {
   const double tolerance = ToleranceOf(precision);
-  if (logit_error <= tolerance) return;
-  throw Error(Fault::kInternal, "the correctness gate failed, so nothing was timed: ",
-              std::isnan(logit_error) ? "some logits are not finite"
-                                      : Concat("logit_error is ", logit_error, ", and ",
-                                               Name(precision), " allows ", tolerance),
-              "; try the other `kernels` or a wider precision, and report it if those pass");
+  if (std::isnan(error)) FailGate(kNotFinite);
+  if (error > tolerance)
+    FailGate(what, " is ", error, ", and ", Name(precision), " allows ", tolerance);
 }
 
 }  // namespace ridgeline

@@ -22,13 +22,26 @@ struct Reference {
 Reference ObtainReference(const Weights& weights, const Tokenizer* tokenizer,
                           const std::filesystem::path& cache, const std::string& digest);
 
+// Sums of squares over logits, after subtracting each position's mean.
+struct LogitDistance {
+  double error = 0;
+  double spread = 0;
+
+  void Add(std::span<const float> actual, std::span<const float> expected);
+  // The relative RMS error. Equal logits have no spread, as with a vocabulary of one.
+  double relative() const;
+};
+
 // Sends the reference's sequences through the kernels that `c` uses, in its own shape as far as the
 // phase allows, and returns the relative RMS error after subtracting each position's mean. It is
 // NaN if any logit is not finite. `prompts`, the case's own, fill the rest of the batch.
+// Throws Error if a token that the engine chooses is not the largest of its own logits.
 double LogitError(Model& model, const Reference& reference, const Case& c,
                   const std::vector<Token>& prompts);
 
-// Throws Error unless `logit_error` is within the precision's tolerance.
-void CheckLogitError(double logit_error, Precision precision);
+double ToleranceOf(Precision precision);
+
+// Throws Error unless `error` is within the precision's tolerance. The message calls it `what`.
+void CheckLogitError(double error, Precision precision, const std::string& what = "logit_error");
 
 }  // namespace ridgeline

@@ -72,7 +72,8 @@ static void from_json(const Json& json, Kernels& value) {
 NLOHMANN_JSON_SERIALIZE_ENUM(Fault, {{Fault::kInternal, "internal"},
                                      {Fault::kInvalid, "invalid"},
                                      {Fault::kUnsupported, "unsupported"},
-                                     {Fault::kOutOfMemory, "out_of_memory"}})
+                                     {Fault::kOutOfMemory, "out_of_memory"},
+                                     {Fault::kEngineLost, "engine_lost"}})
 
 // A key that is left out takes its field's default.
 #define RIDGELINE_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT

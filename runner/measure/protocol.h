@@ -15,7 +15,7 @@
 // The pipe protocol between an agent and a runner: one JSON object a line, whose "type" is the
 // struct's kType and whose other keys are its fields. The agent writes one request to the runner's
 // stdin, then reads events from its stdout until Done or Failed. The runner exits when stdin
-// closes.
+// closes, and after it has reported Fault::kEngineLost.
 namespace ridgeline::protocol {
 
 // Answered by Described.

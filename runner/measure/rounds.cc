@@ -44,6 +44,7 @@ class Measurement {
       if (request_.profile || request_.energy_window_seconds > 0) TakeUntimedTurn(ended);
     } catch (const std::exception&) {
       ended.failure = CurrentFailure();
+      if (ended.failure->fault == Fault::kEngineLost) throw;
     }
     ended.logit_error = evidence_.logit_error;
     ended.conditions = evidence_.conditions;
@@ -197,7 +198,7 @@ protocol::Failed CurrentFailure() {
   } catch (const std::bad_alloc&) {
     return {Fault::kOutOfMemory, "out of memory; lower the batch size or sequence length"};
   } catch (const std::exception& error) {
-    return {Fault::kInternal, error.what()};
+    return {Fault::kEngineLost, error.what()};
   }
 }
 

@@ -19,10 +19,11 @@ struct Bench {
 
 // Gives each unfinished case a turn, round after round, so that a slow spell of the machine touches
 // all cases alike and shows in their intervals. Only one case's buffers exist at a time. A case
-// that throws ends as failed, and the others go on.
+// that throws ends as failed, and the others go on, unless it has lost the engine: that is thrown.
 void MeasureInRounds(const protocol::Measure& request, const Bench& bench);
 
-// Describes the exception being handled.
+// Describes the exception being handled. One that no engine has explained, such as Vulkan's for a
+// lost device, loses the engine.
 protocol::Failed CurrentFailure();
 
 }  // namespace ridgeline

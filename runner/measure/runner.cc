@@ -16,6 +16,7 @@
 #include "runner/measure/calibration.h"
 #include "runner/measure/gate.h"
 #include "runner/measure/gpt2_workload.h"
+#include "runner/measure/late_gate.h"
 #include "runner/measure/matmul_workload.h"
 #include "runner/measure/phases.h"
 #include "runner/measure/rounds.h"
@@ -27,12 +28,16 @@ class Runner {
  public:
   Runner(Engine& engine, std::FILE* events) : engine_(engine), events_(events) {}
 
-  void Answer(std::string_view line) {
+  // Returns whether the process can answer another request.
+  bool Answer(std::string_view line) {
     try {
       std::visit([this](const auto& request) { Handle(request); }, protocol::DecodeRequest(line));
       Emit(protocol::Done{});
+      return true;
     } catch (const std::exception&) {
-      Emit(CurrentFailure());
+      const protocol::Failed failure = CurrentFailure();
+      Emit(failure);
+      return failure.fault != Fault::kEngineLost;
     }
   }
 
@@ -60,7 +65,7 @@ class Runner {
 
   void Handle(const protocol::Load& request) {
     model_.reset();
-    tokenizer_.reset();
+    tokenizer_ = {};
     reference_.reset();
     logit_errors_.clear();
     multiplier_.reset();
@@ -77,9 +82,7 @@ class Runner {
     const protocol::ModelSource& source = request.model;
     const bool random = source.folder.empty();
     weights_ = random ? RandomWeights(source.shape, source.seed) : OpenCheckpoint(source.folder);
-    if (!random && Tokenizer::IsIn(source.folder)) {
-      tokenizer_ = std::make_unique<Tokenizer>(source.folder);
-    }
+    if (!random) tokenizer_ = OpenTokenizer(source.folder, weights_->config().shape.vocab);
     model_ = engine_.Load(*weights_, request.setup);
   }
 
@@ -97,18 +100,24 @@ class Runner {
   std::unique_ptr<Workload> Gpt2WorkloadOf(const std::vector<Case>& cases) {
     Model& loaded = model();
     if (!reference_) {
-      reference_ = ObtainReference(*weights_, tokenizer_.get(), loaded_.reference_cache,
+      reference_ = ObtainReference(*weights_, tokenizer_.usable.get(), loaded_.reference_cache,
                                    loaded_.model.digest);
     }
+    const Shape& shape = weights_->config().shape;
     const auto logit_error = [this, &loaded](const Case& c, const std::vector<Token>& prompts) {
       if (!logit_errors_.contains(c)) {
-        logit_errors_.emplace(c, LogitError(loaded, *reference_, c, prompts));
+        const double error = LogitError(loaded, *reference_, c, prompts);
+        if (error <= ToleranceOf(loaded_.setup.precision)) {
+          CheckLatePositions(
+              [this](const Weights& small) { return engine_.Load(small, loaded_.setup); },
+              weights_->config().shape, c, loaded_.setup.precision);
+        }
+        logit_errors_.emplace(c, error);
       }
       return logit_errors_.at(c);
     };
     return NewGpt2Workload(
-        {loaded, weights_->config().shape, tokenizer_.get(), loaded_.setup.precision, logit_error},
-        cases);
+        {loaded, shape, tokenizer_.usable.get(), loaded_.setup.precision, logit_error}, cases);
   }
 
   void Handle(const protocol::Calibrate& request) {
@@ -121,16 +130,14 @@ class Runner {
 
   void Handle(const protocol::Generate& request) {
     Model& loaded = model();
-    if (!tokenizer_) {
-      throw Error(Fault::kInvalid, "the model has no tokenizer; put ", kTokenizerFile, ", or ",
-                  kVocabFile, " and ", kMergesFile, ", in its folder");
-    }
-    const std::vector<Token> prompt = tokenizer_->Encode(request.prompt);
+    if (!tokenizer_.usable) throw Error(Fault::kInvalid, tokenizer_.problem);
+    const Tokenizer& tokenizer = *tokenizer_.usable;
+    const std::vector<Token> prompt = tokenizer.Encode(request.prompt);
     const Case c{Phase::kGenerate, std::ssize(prompt), 1, request.new_tokens};
     CheckInput(c, prompt);
     Trial trial(loaded, c, prompt);
     trial.Run();
-    Emit(protocol::Generated{prompt, trial.generated(), tokenizer_->Decode(trial.generated())});
+    Emit(protocol::Generated{prompt, trial.generated(), tokenizer.Decode(trial.generated())});
   }
 
   void Handle(const protocol::WriteLogits& request) {
@@ -155,7 +162,7 @@ class Runner {
   Engine& engine_;
   std::FILE* events_;
   std::unique_ptr<Weights> weights_;
-  std::unique_ptr<Tokenizer> tokenizer_;
+  FoundTokenizer tokenizer_;
   std::unique_ptr<Model> model_;
   Operands operands_;
   std::unique_ptr<Multiplier> multiplier_;
@@ -178,7 +185,10 @@ int RunnerMain(Engine& engine) {
     }
   }
   Runner runner(engine, events);
-  for (std::string line; std::getline(std::cin, line);) runner.Answer(line);
+  for (std::string line; std::getline(std::cin, line);) {
+    // Destructors would call the lost device, and could hang in it.
+    if (!runner.Answer(line)) std::_Exit(EXIT_FAILURE);
+  }
   return EXIT_SUCCESS;
 }
 

@@ -27,9 +27,12 @@ class ProbeMaker {
         [x, weight, into = Random({size, size})]() mutable { at::mm_out(into, x, weight); });
   }
 
-  Probe Launch() const {
-    return Repeated({kLaunch, "add 1", 1}, 1000,
-                    [x = Random({1}).zero_(), into = Random({1})] { into.add_(x); });
+  void AddLaunches(std::vector<Probe>& probes) const {
+    constexpr int64_t kLaunches = 1000;
+    const auto add = [x = Random({1}).zero_(), into = Random({1})] { into.add_(x); };
+    probes.push_back(Repeated({kLaunch, "add 1", 1}, kLaunches, add));
+    if (processor_.NewRecorder())
+      probes.push_back(Repeated({kEagerLaunch, "add 1", 1}, kLaunches, add));
   }
 
   // A reduction, and the product of one row with a matrix, which is how decode reads its weights.
@@ -55,12 +58,14 @@ class ProbeMaker {
     return at::empty(sizes, options_).uniform_(-1, 1);
   }
 
-  // A run is `launches` of the kernel and one wait, replayed as a graph where the device can.
+  // A run is `launches` of the kernel and one wait, replayed as a graph where the device can,
+  // unless the ceiling is for kernels that are not.
   Probe Repeated(Probe probe, int64_t launches, const std::function<void()>& kernel) const {
     const std::function<void()> all = [=] {
       for (int64_t i = 0; i < launches; ++i) kernel();
     };
-    const std::shared_ptr<Recorder> recorder = processor_.NewRecorder();
+    const std::shared_ptr<Recorder> recorder =
+        probe.ceiling == kEagerLaunch ? nullptr : processor_.NewRecorder();
     probe.work *= launches;
     // `all` keeps the operands alive, and `recorder` the graph.
     probe.run = [all, recorder, launch = recorder ? recorder->Record(all) : all,
@@ -86,7 +91,7 @@ std::vector<Probe> AtenProbes(const at::TensorOptions& options, Processor& proce
     const ProbeMaker maker(options, processor);
     std::vector<Probe> probes =
         GrowingProbes([&](int64_t size) { return maker.Product(size); }, 256, 8192, ProcessMeter());
-    probes.push_back(maker.Launch());
+    maker.AddLaunches(probes);
     for (const MemoryLevel& level : levels) maker.AddReads(level, probes);
     return probes;
   });

@@ -22,8 +22,10 @@ auto CallTorch(const Call& call) {
                 error.what_without_backtrace());
   } catch (const c10::Error& error) {
     const std::string_view text = error.what_without_backtrace();
-    const bool host_memory = text.find("DefaultCPUAllocator") != std::string_view::npos;
-    throw Error(host_memory ? Fault::kOutOfMemory : Fault::kInternal, text);
+    const auto has = [&](const char* part) { return text.find(part) != std::string_view::npos; };
+    if (has("DefaultCPUAllocator")) throw Error(Fault::kOutOfMemory, text);
+    // After most errors of a GPU's runtime, every later call of the process fails too.
+    throw Error(has("CUDA") || has("HIP") ? Fault::kEngineLost : Fault::kInternal, text);
   }
 }
 

@@ -75,7 +75,7 @@ TEST_F(CeilingsTest, AResultAboveItsRoofWaitsForNewOnes) {
   const Case work{Phase::kForward, 256, 8};  // 516 GFLOP
   v1::Attempt attempt;
   *attempt.mutable_work() = ToProto(work);
-  RoofChecker checker(keeper_, Precision::kFp32, *this);
+  RoofChecker checker(keeper_, ridgeline::Setup(), *this);
   for (const double latency_s : {4.92, 4.9, 10.0}) {
     v1::Result result;
     result.set_status("ok");

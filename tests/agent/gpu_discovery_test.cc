@@ -240,5 +240,25 @@ TEST_F(GpuDiscoveryTest, RecognizesWsl2) {
   EXPECT_THAT(Usable(), ElementsAre(kGeforce + ":cuda"));
 }
 
+TEST_F(GpuDiscoveryTest, NumbersOnlyTheRadeonsThatOpen) {
+  AddRx7900();
+  Add780m();
+  AddRunner("vulkan", {Offer("0000:c4:00.0")});
+  fs::remove(At("/dev/dri/renderD129"));
+  setenv("ROCR_VISIBLE_DEVICES", "0", 1);
+  EXPECT_THAT(Usable(), ElementsAre("lab/0000:c4:00.0:vulkan"));
+}
+
+TEST_F(GpuDiscoveryTest, TellsEachBuildOfARunnerApart) {
+  AddRx7900();
+  const auto build = [&](const std::string& on_check) {
+    AddRunner("vulkan", {Offer("0000:03:00.0")}, on_check);
+    return Discover().at(kRx7900 + ":vulkan").device.facts().at("runner_build");
+  };
+  const std::string first = build(kPasses);
+  EXPECT_NE(build(absl::StrCat("true; ", kPasses)), first);
+  EXPECT_EQ(build(kPasses), first);
+}
+
 }  // namespace
 }  // namespace ridgeline

@@ -111,5 +111,11 @@ TEST_F(SupervisorTest, ChargesNobodyWhenStopped) {
   EXPECT_THAT(outcomes_, IsEmpty());
 }
 
+TEST_F(SupervisorTest, GivesUpARunnerThatHasLostItsDeviceAndKeepsTheOtherCases) {
+  EXPECT_FALSE(Follow({{0, Began{1}}, {0, protocol::Failed{Fault::kEngineLost, "device lost"}}}));
+  EXPECT_THAT(outcomes_, ElementsAre("b failed"));
+  EXPECT_TRUE(results_[0].crashed());
+}
+
 }  // namespace
 }  // namespace ridgeline

@@ -21,6 +21,7 @@ ResultRow RowOf(Cells cells) {
                                     {"agent", "a"},
                                     {"model", "m"},
                                     {"model_digest", "d"},
+                                    {"kernels", "tuned"},
                                     {"precision", "fp32"}});
 }
 
@@ -113,6 +114,17 @@ TEST(ComparisonTest, TakesGeometricMeansAndFailsALimit) {
   EXPECT_TRUE(FailsLimit(pair(RowOf({{"latency_s", 1.11}})), 0.1));
 }
 
+TEST(ComparisonTest, BlamesNoChangeForASideThatWasDisturbed) {
+  const auto pair = [](double latency_s) {
+    return PairRows({Timed(1, 0.01)}, {Timed(latency_s, 0.01, {{"flags", "contended"}})}, {}, 0.05)
+        ->at(0);
+  };
+  EXPECT_EQ(pair(2).verdict, "unclear");
+  EXPECT_EQ(Disturbance(pair(2)), "B was contended");
+  EXPECT_FALSE(FailsLimit(pair(2), 0.05));
+  EXPECT_EQ(pair(0.5).verdict, "faster") << "in spite of it";
+}
+
 TEST(ComparisonTest, ShowsWhatElseChanged) {
   const auto side = [](const char* driver, double flops, double bytes) {
     return Timed(
@@ -186,6 +198,12 @@ TEST(ExplanationTest, OffersNoHardwareForSlowSoftware) {
   EXPECT_THAT(text, AllOf(HasSubstr("Software, not the hardware, limits all 8 cases"),
                           HasSubstr("up to 4.0×")));
   EXPECT_THAT(text, ::testing::Not(HasSubstr("twice the")));
+}
+
+TEST(ExplanationTest, BlamesTheCeilingForACaseThatBeatsItsRoof) {
+  EXPECT_THAT(
+      ExplainDecode([](int64_t) { return 0.5; }),
+      AllOf(HasSubstr("A ceiling is wrong"), ::testing::Not(HasSubstr("cannot take less"))));
 }
 
 }  // namespace

@@ -130,6 +130,8 @@ TEST_F(QuestionsTest, SetsAnImportedMeanBesideAMean) {
   Add({Measured("a", 1, 40), imported});
   EXPECT_THAT(Lines(Rank(all_, Contender::kDevice), "statistic,tokens_per_sec"),
               ElementsAre("mean 20", "mean 10"));
+  const Table pivot = *Pivot(all_, "a:cpu");
+  EXPECT_THAT(pivot.rows.at(0), ::testing::IsSupersetOf({Cell(20.0), Cell(10.0), Cell(0.5)}));
   EXPECT_DOUBLE_EQ(PairRows({Measured("a", 1, 40)}, {imported}, {}, 0.05)->at(0).ratio->value, 2);
 }
 

@@ -70,6 +70,30 @@ TEST_F(SchedulingTest, ReusesCeilingsWhileDeviceAndEngineAreUnchanged) {
   upgraded.mutable_devices(0)->set_driver("newer");
   ASSERT_TRUE(coordinator_->Register(upgraded).ok());
   EXPECT_EQ(run("name: upgraded"), "measure");
+  v1::RegisterRequest rebuilt = Registration("a");
+  (*rebuilt.mutable_devices(0)->mutable_facts())["runner_build"] = "another";
+  ASSERT_TRUE(coordinator_->Register(rebuilt).ok());
+  EXPECT_EQ(run("name: rebuilt"), "measure");
+}
+
+TEST_F(SchedulingTest, EstimatesTheTimeLeftOnlyOnceASlowStartCannotMislead) {
+  Connect("a");
+  ASSERT_TRUE(Submit("models: gpt2\nsequence_lengths: [1, 2, 3, 4]\n"
+                     "batch_sizes: [1, 2, 3, 4, 5]\nmeasure: {max_seconds: 1}")
+                  .ok());
+  const v1::Lease lease = Acquire("a");
+  ASSERT_EQ(lease.attempts_size(), 20);
+  Pass(absl::Seconds(15));  // Loading, and the ceilings.
+  extra_.set_elapsed_seconds(2);
+  int estimates = 0;
+  for (int done = 1; done < 20; ++done) {
+    Pass(absl::Seconds(2));
+    ASSERT_TRUE(Report(lease, done - 1).ok());
+    if (!Status().has_seconds_left()) continue;
+    ++estimates;
+    EXPECT_NEAR(std::log2(Status().seconds_left() / (2 * (20 - done))), 0, 1) << done;
+  }
+  EXPECT_GT(estimates, 10);
 }
 
 TEST_F(SchedulingTest, StoresTheVerdictAndNeverClampsIt) {

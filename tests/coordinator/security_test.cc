@@ -128,8 +128,9 @@ TEST_F(SecurityTest, RefusesEveryCallInPlainTextOrUnderAnotherAuthority) {
 
 TEST_F(SecurityTest, LetsEachRoleMakeItsOwnCallsUntilItIsRevoked) {
   Serve();
-  const std::set<std::string> reading = {"WatchSweep", "GetStatus", "ListAgents",   "QueryResults",
-                                         "GetResult",  "RunSql",    "ExportResults"};
+  const std::set<std::string> reading = {"WatchSweep",    "GetStatus",   "ListAgents",
+                                         "QueryResults",  "GetResult",   "RunSql",
+                                         "ExportResults", "ReadSnapshot"};
   for (const std::string role : {"agent", "submit", "read"}) {
     const Channel channel = With(NewToken(role));
     for (const std::string& method : AllMethods()) {

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -26,13 +27,18 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body[:sent])
+            with suppress(ConnectionError):
+                self.wfile.write(body[:sent])
 
     def do_GET(self):
         hub, name = self.server.hub, self.path.rsplit("/", 1)[1]
         hub.requests.append((self.server is hub.storage, dict(self.headers)))
+        if self.server is hub.mirror:
+            return self.answer(308, {"Location": hub.url(hub.front) + self.path})
         if self.server is hub.storage:
             return self.send_weights(hub, hub.faults.pop(0) if hub.faults else None)
+        if hub.limits:
+            return self.answer(429, hub.limits.pop(0))
         if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             return self.answer(401)
         if not self.path.startswith("/acme/tiny/resolve/") or name not in hub.files:
@@ -41,9 +47,9 @@ class Handler(BaseHTTPRequestHandler):
         if name != WEIGHTS:
             return self.answer(200, {"X-Repo-Commit": COMMIT, "ETag": etag}, hub.files[name])
         location = f"http://127.0.0.1:{hub.storage.server_port}/{name}"
-        return self.answer(
-            302, {"X-Repo-Commit": COMMIT, "X-Linked-ETag": etag, "Location": location}
-        )
+        facts = {"X-Repo-Commit": COMMIT, "X-Linked-ETag": etag}
+        facts["X-Linked-Size"] = len(hub.files[name])
+        return self.answer(302, facts | {"Location": location})
 
     do_HEAD = do_GET
 
@@ -53,11 +59,14 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(503)
         if fault == "corrupt":
             return self.answer(200, body=content[:-1] + b"?")
-        if fault == "cut" or not self.headers["Range"]:
-            return self.answer(200, body=content, sent=50_000 if fault == "cut" else None)
+        if fault == "endless":
+            content *= 300
+        sent = 10_000 if fault == "cut" else None
+        if not self.headers["Range"]:
+            return self.answer(200, body=content, sent=sent)
         start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
         span = f"bytes {start}-{len(content) - 1}/{len(content)}"
-        return self.answer(206, {"Content-Range": span}, content[start:])
+        return self.answer(206, {"Content-Range": span}, content[start:], sent)
 
     def log_message(self, *_):
         pass
@@ -66,11 +75,15 @@ class Handler(BaseHTTPRequestHandler):
 class Hub:
     def __init__(self):
         self.files = {file.name: file.read_bytes() for file in (DATA / "tiny-gpt2").iterdir()}
-        self.faults, self.requests, self.token = [], [], None
-        self.front, self.storage = (ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in "ab")
-        for server in (self.front, self.storage):
+        self.faults, self.limits, self.requests, self.token = [], [], [], None
+        self.servers = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(3)]
+        self.front, self.storage, self.mirror = self.servers
+        for server in self.servers:
             server.hub = self
             threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+
+    def url(self, server):
+        return f"http://127.0.0.1:{server.server_port}"
 
     def storage_requests(self):
         return [headers for to_storage, headers in self.requests if to_storage]
@@ -85,8 +98,8 @@ def hub(ridgeline):
     ridgeline.env["no_proxy"] = "127.0.0.1"
     hub.cache = ridgeline.folder / "hf" / "hub" / "models--acme--tiny"
     yield hub
-    hub.front.shutdown()
-    hub.storage.shutdown()
+    for server in hub.servers:
+        server.shutdown()
 
 
 def generate(ridgeline, status=0, model="acme/tiny"):
@@ -105,14 +118,49 @@ def test_fills_the_standard_cache_and_then_needs_no_network(ridgeline, hub):
     assert hub.requests == []
 
 
-def test_retries_and_resumes(ridgeline, hub):
-    hub.faults = ["busy", "cut"]
+def test_retries_and_resumes_for_as_long_as_it_gets_further(ridgeline, hub):
+    hub.faults = ["busy"] + ["cut"] * 5
     generate(ridgeline)
-    assert [headers.get("Range") for headers in hub.storage_requests()] == [
-        None,
-        None,
-        "bytes=50000-",
-    ]
+    ranges = [headers.get("Range") for headers in hub.storage_requests()]
+    assert ranges == [None, None, *(f"bytes={n}0000-" for n in range(1, 6))]
+
+
+def test_waits_as_long_as_the_hub_asks_within_reason(ridgeline, hub):
+    hub.limits = [{"RateLimit": '"resolvers";r=0;t=7200'}]
+    assert "asks for a wait of 2 h" in generate(ridgeline, status=1).stderr
+    hub.limits = [{"Retry-After": 1}, {"RateLimit": '"resolvers";r=0;t=1'}] * 3
+    generate(ridgeline)
+    assert hub.limits == []
+
+
+@pytest.mark.parametrize("faults", [["endless"], ["cut", "endless"]])
+def test_takes_no_more_than_the_declared_size(ridgeline, hub, faults):
+    hub.faults = list(faults)
+    assert "more than the size that it declares" in generate(ridgeline, status=1).stderr
+    assert len(list((hub.cache / "blobs").iterdir())) == 1
+
+
+def test_follows_a_mirror_that_redirects_everything(ridgeline, hub):
+    ridgeline.env["HF_ENDPOINT"] = hub.url(hub.mirror)
+    generate(ridgeline)
+    assert (hub.cache / "snapshots" / COMMIT / WEIGHTS).read_bytes() == hub.files[WEIGHTS]
+
+
+def test_reads_a_cache_whose_blobs_link_on_to_xet_files(ridgeline, hub):
+    text = generate(ridgeline).stdout
+    blob = hub.cache / "blobs" / checksum(WEIGHTS, hub.files[WEIGHTS])
+    shared = hub.cache.parent / "blobs" / "ab" / ("ab" * 32)
+    shared.parent.mkdir(parents=True)
+    blob.symlink_to(blob.rename(shared))
+    assert generate(ridgeline).stdout == text
+
+
+def test_honours_the_hub_clients_other_variables(ridgeline, hub):
+    hub.token = "hf_secret"
+    (ridgeline.folder / "secret").write_text("hf_secret\n")
+    ridgeline.env |= {"HF_TOKEN_PATH": "secret", "HUGGINGFACE_HUB_CACHE": "elsewhere"}
+    generate(ridgeline)
+    assert (ridgeline.folder / "elsewhere" / hub.cache.name / "refs" / "main").exists()
 
 
 def test_keeps_nothing_with_a_wrong_checksum(ridgeline, hub):

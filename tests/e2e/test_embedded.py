@@ -52,6 +52,8 @@ def test_query_filters_and_formats(ridgeline):
     assert batches("--sweep-name", name) == [1, 2]
     assert batches("--until", "2020-01-01") == batches("--label", "rack=a") == []
     assert len(ridgeline.rows("query", "--raw-samples", "--sweep", 1)) == 12
+    samples = ridgeline.rows("query", "--raw-samples", "--columns", "sample_latency_s,batch_size")
+    assert list(samples[0]) == ["sample_latency_s", "batch_size"] and len(samples) == 24
 
     as_csv = ridgeline.run("coordinator", "query", "--format", "csv").stdout
     first = next(csv.DictReader(io.StringIO(as_csv)))
@@ -106,6 +108,12 @@ def test_a_failed_case_never_ends_the_sweep(ridgeline):
     assert [(row["model"], row["status"]) for row in rows if row["latency_s"]] == [
         ("./whole", "ok")
     ]
+
+
+def test_points_to_explain_only_if_something_was_measured(ridgeline):
+    submit = ("coordinator", "submit")
+    assert "explain" not in ridgeline.run(*submit, ridgeline.sweep(models="./no"), status=1).stderr
+    assert "explain" in ridgeline.run(*submit, ridgeline.sweep()).stderr
 
 
 def test_skips_what_the_device_cannot_do(ridgeline):

@@ -6,7 +6,7 @@ import socket
 import subprocess
 
 import pytest
-from conftest import BIN, ENDLESS, wait_until
+from conftest import BIN, ENDLESS, ROOT, wait_until
 
 
 class Manager:
@@ -104,3 +104,19 @@ def test_bash_completes(typed, offered):
     words = typed.split(" ")
     output = subprocess.check_output(["bash", "-c", script, BIN / words[0], *words], text=True)
     assert output.split() == offered
+
+
+def test_the_agents_unit_makes_every_nvidia_node(tmp_path):
+    unit = (ROOT / "deploy" / "systemd" / "ridgeline-agent.service").read_text()
+    script = re.search(r"^ExecStartPre=.*? -c '(.*modprobe.*)'$", unit, re.MULTILINE)[1]
+    for minor in (0, 3):
+        (tmp_path / "gpus" / str(minor)).mkdir(parents=True)
+        (tmp_path / "gpus" / str(minor) / "information").write_text(f"Device Minor: \t {minor}\n")
+    (tmp_path / "nvidia-modprobe").write_text('#!/bin/sh\necho "$@"\n')
+    (tmp_path / "nvidia-modprobe").chmod(0o755)
+    calls = subprocess.check_output(
+        ["sh", "-c", script.replace("/proc/driver/nvidia", str(tmp_path))],
+        env={"PATH": f"{tmp_path}:/usr/bin:/bin"},
+        text=True,
+    )
+    assert calls.splitlines()[1:] == ["-c 255", "-c 0", "-c 3", "-u -c 0"]

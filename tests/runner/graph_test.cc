@@ -7,10 +7,14 @@
 #include "runner/gpt2/cost_model.h"
 #include "runner/gpt2/prompts.h"
 #include "runner/measure/gate.h"
+#include "runner/measure/late_gate.h"
 #include "runner/measure/phases.h"
+#include "runner/measure/protocol.h"
+#include "runner/measure/runner.h"
 #include "runner/torch/cpu/tuned_operators.h"
 #include "runner/torch/torch_model.h"
 #include "tests/support/errors.h"
+#include "tests/support/files.h"
 
 namespace ridgeline {
 namespace {
@@ -273,6 +277,115 @@ TEST_F(GraphTest, NanOrALowerPrecisionFailsTheGate) {
   const auto rounded = NewTorchModel(*weights_, PlainOperators(at::kBFloat16));
   EXPECT_THAT(GateVerdict(*rounded, kCases[0]), kFails);
   EXPECT_THAT(GateVerdict(*rounded, kCases[0], Precision::kBf16), ::testing::Not(kFails));
+}
+
+using AfterAttention = std::function<void(const Positions&, const at::Tensor& result)>;
+
+// The tuned kernels with a planted fault.
+class FaultyOperators : public WatchedOperators {
+ public:
+  FaultyOperators(Precision precision, AfterAttention spoil, bool wrong_argmax = false)
+      : WatchedOperators(TunedCpuOperators(precision), [](const Launched&) {}),
+        spoil_(std::move(spoil)),
+        wrong_argmax_(wrong_argmax) {}
+
+  at::Tensor Attend(const at::Tensor& qkv, const Shape& shape, const Positions& positions,
+                    const LayerCache& cache, at::Tensor into) override {
+    at::Tensor result = WatchedOperators::Attend(qkv, shape, positions, cache, into);
+    if (spoil_) spoil_(positions, result);
+    return result;
+  }
+  at::Tensor Argmax(const at::Tensor& logits, at::Tensor tokens) override {
+    at::Tensor chosen = WatchedOperators::Argmax(logits, tokens);
+    if (wrong_argmax_) chosen[-1].add_(1).remainder_(logits.size(1));
+    return chosen;
+  }
+
+ private:
+  AfterAttention spoil_;
+  bool wrong_argmax_;
+};
+
+// Attention gives nothing at one position of the last row.
+AfterAttention LosesPosition(int64_t at) {
+  return [at](const Positions& positions, const at::Tensor& result) {
+    if (at >= positions.start && at < positions.start + positions.count)
+      result[(positions.batch - 1) * positions.count + at - positions.start].zero_();
+  };
+}
+
+std::string LateVerdict(const Case& c, Precision precision, const AfterAttention& spoil) {
+  const auto load = [&](const Weights& weights) {
+    return NewTorchModel(weights, std::make_unique<FaultyOperators>(precision, spoil));
+  };
+  return ErrorFrom([&] { CheckLatePositions(load, kShape, c, precision); });
+}
+
+TEST_F(GraphTest, AKernelThatIsWrongAtOneLatePositionFailsTheGate) {
+  for (const Precision precision : TunedCpuPrecisions()) {
+    for (const auto& [c, at] : {std::pair(Case{Phase::kForward, 100, 3}, 17),
+                                {{Phase::kForward, 700, 1}, 699},
+                                {{Phase::kPrefill, 100, 3}, 64},
+                                {{Phase::kDecode, 100, 2, 20}, 119},
+                                {{Phase::kGenerate, 8, 1, 30}, 32}}) {
+      EXPECT_THAT(LateVerdict(c, precision, {}), ::testing::Not(kFails)) << Name(precision);
+      EXPECT_THAT(LateVerdict(c, precision, LosesPosition(at)),
+                  ::testing::AllOf(kFails, ::testing::HasSubstr(Concat("position ", at, " "))))
+          << Name(precision);
+    }
+  }
+}
+
+TEST_F(GraphTest, AWrongArgmaxFailsTheGate) {
+  const auto model =
+      NewTorchModel(*weights_, std::make_unique<FaultyOperators>(Precision::kFp32, nullptr, true));
+  for (const Case& c : kCases) {
+    EXPECT_EQ(::testing::Value(GateVerdict(*model, c), ::testing::HasSubstr("its largest logit")),
+              ProducesTokens(c.phase));
+  }
+}
+
+class FaultyEngine : public Engine {
+ public:
+  explicit FaultyEngine(AfterAttention spoil) : spoil_(std::move(spoil)) {}
+
+  std::vector<Backend> Backends() override { return {}; }
+  std::unique_ptr<Model> Load(const Weights& weights, const ridgeline::Setup& setup) override {
+    return NewTorchModel(weights, std::make_unique<FaultyOperators>(setup.precision, spoil_));
+  }
+  std::vector<Probe> Probes(const ridgeline::Setup&, std::span<const MemoryLevel>) override {
+    return {};
+  }
+
+ private:
+  AfterAttention spoil_;
+};
+
+// Measures a short case and a long one in a whole runner, whose events go to stderr.
+[[noreturn]] void ServeTwoCases(const AfterAttention& spoil) {
+  std::istringstream requests(
+      protocol::Encode(protocol::Load{.model = {.shape = kShape}}) +
+      protocol::Encode(protocol::Measure{{{Phase::kForward, 16, 1}, {Phase::kForward, 40, 1}},
+                                         {.warmup = 0, .runs = 1}}));
+  std::cin.rdbuf(requests.rdbuf());
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  FaultyEngine engine(spoil);
+  std::_Exit(RunnerMain(engine));
+}
+
+TEST(WholeRunnerTest, TimesNoCaseThatIsWrongAtALatePosition) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(ServeTwoCases(LosesPosition(30)), ::testing::ExitedWithCode(0),
+              ::testing::AllOf(::testing::HasSubstr("error at position 30"),
+                               ::testing::HasSubstr("latency_s")));
+}
+
+TEST(WholeRunnerTest, ExitsOnceItsEngineIsLost) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto lose_device = [](const Positions& positions, const at::Tensor&) {
+    TORCH_CHECK(positions.count < 40, "CUDA error: an illegal memory access was encountered");
+  };
+  EXPECT_EXIT(ServeTwoCases(lose_device), ::testing::ExitedWithCode(1), "engine_lost");
 }
 
 }  // namespace

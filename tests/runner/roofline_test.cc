@@ -70,5 +70,24 @@ TEST(RooflineTest, UsesTheSmallestLevelThatHoldsTheWorkingSet) {
   EXPECT_EQ(RoofsFor(ceilings, {.working_set_bytes = 1001}).bytes_per_second, 10);
 }
 
+TEST(RooflineTest, NoLevelIsSlowerThanOneBehindIt) {
+  const Ceilings ceilings = BestOf({{"L2", 10}, {"L3", 1000}, {"main"}}, {{kCompute, "", 0, 1},
+                                                                          {kLaunch, "", 0, 1},
+                                                                          {"L2", "", 0, 90},
+                                                                          {"L3", "", 0, 16},
+                                                                          {"main", "", 0, 26}});
+  EXPECT_EQ(RoofsFor(ceilings, {.working_set_bytes = 10}).bytes_per_second, 90);
+  EXPECT_EQ(RoofsFor(ceilings, {.working_set_bytes = 500}).bytes_per_second, 26);
+}
+
+TEST(RooflineTest, JudgesPlainKernelsByAnEagerLaunch) {
+  const Ceilings ceilings = BestOf({{"main"}}, {{kCompute, "", 0, 1},
+                                                {kLaunch, "", 0, 1e6},
+                                                {kEagerLaunch, "", 0, 2e5},
+                                                {"main", "", 0, 1}});
+  EXPECT_DOUBLE_EQ(ForKernels(ceilings, Kernels::kTuned).launch_seconds, 1e-6);
+  EXPECT_DOUBLE_EQ(ForKernels(ceilings, Kernels::kPlain).launch_seconds, 5e-6);
+}
+
 }  // namespace
 }  // namespace ridgeline

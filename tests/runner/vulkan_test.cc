@@ -4,9 +4,11 @@
 #include <iostream>
 
 #include "runner/ggml/ggml_model.h"
+#include "runner/ggml/program.h"
 #include "runner/ggml/vulkan_multiplier.h"
 #include "runner/gpt2/prompts.h"
 #include "runner/measure/gate.h"
+#include "runner/measure/late_gate.h"
 #include "runner/measure/phases.h"
 #include "tests/support/errors.h"
 
@@ -124,6 +126,36 @@ TEST_F(VulkanTest, RefusesAnOperatorThatTheDeviceCannotRun) {
     EXPECT_THAT(ErrorFrom([&] { model->NewBatch({Phase::kForward, 4200, 1}); }),
                 ::testing::HasSubstr("cannot run ggml's MUL_MAT"));
   });
+}
+
+TEST_F(VulkanTest, CutsAPassIntoSubmissionsThatTheDriverWillWaitFor) {
+  OnLavapipe({.max_submit_flops = 5e4}, std::nullopt, [&](const VulkanDevice& device) {
+    Program program(device, 20);
+    const auto matrix = [&] {
+      return ggml_new_tensor_2d(program.context(), GGML_TYPE_F32, 20, 20);
+    };
+    ggml_tensor* x = matrix();
+    for (int i = 0; i < 7; ++i) x = program.Product(matrix(), x);
+    program.Append(x);
+    program.Finish();
+    EXPECT_THAT(program.SubmittedFlops(), ::testing::ElementsAre(48'000, 48'000, 16'000));
+
+    const auto model = NewGgmlModel(device, *weights_, Precision::kFp32, Kernels::kTuned);
+    for (const Case& c : kCases) EXPECT_LT(ErrorOf(*model, c), 1e-5) << Name(c.phase);
+  });
+}
+
+TEST_F(VulkanTest, IsRightAtLatePositions) {
+  for (const Precision precision : {Precision::kFp32, Precision::kFp16, Precision::kInt8}) {
+    OnLavapipe({.round_to_fp16 = precision != Precision::kFp32}, std::nullopt,
+               [&](const VulkanDevice& device) {
+                 const auto load = [&](const Weights& weights) {
+                   return NewGgmlModel(device, weights, precision, Kernels::kTuned);
+                 };
+                 EXPECT_NO_THROW(CheckLatePositions(load, FindNamedModel("gpt2")->shape,
+                                                    {Phase::kDecode, 300, 2, 4}, precision));
+               });
+  }
 }
 
 }  // namespace

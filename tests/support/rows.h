@@ -12,13 +12,13 @@ using NamedCells = std::map<std::string, Cell>;
 // The first value of a column wins.
 inline ResultRow RowWith(NamedCells cells, const NamedCells& defaults = {}) {
   cells.insert(defaults.begin(), defaults.end());
-  auto columns = std::make_shared<std::vector<std::string>>();
+  std::vector<std::string> columns;
   std::vector<Cell> values;
   for (const auto& [name, cell] : cells) {
-    columns->push_back(name);
+    columns.push_back(name);
     values.push_back(cell);
   }
-  return {columns, values};
+  return {ColumnIndex(columns), values};
 }
 
 }  // namespace ridgeline

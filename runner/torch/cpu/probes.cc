@@ -75,7 +75,8 @@ void AddLaunchProbes(Precision precision, std::vector<Probe>& probes) {
                     }});
 }
 
-// Prefetchers reach main memory's bandwidth only with several streams, or with hints, on some CPUs.
+// Prefetchers reach an outer level's bandwidth only with several streams, or with hints, on some
+// CPUs.
 void AddReadProbes(const MemoryLevel& level, std::vector<Probe>& probes) {
   const int64_t step = cpu::kReadGranule * omp_get_max_threads();
   const int64_t bytes = std::max<int64_t>(level.probe_bytes / step, 1) * step;
@@ -91,7 +92,6 @@ void AddReadProbes(const MemoryLevel& level, std::vector<Probe>& probes) {
                       [buffer, reading] { cpu::Read(reading); }});
   };
   add(1, false);
-  if (level.capacity_bytes > 0) return;
   add(4, false);
   add(8, false);
   add(1, true);
