@@ -20,7 +20,7 @@ ARCHIVES = {
     "ridgeline-agent-vulkan": ["agent", "runner-ggml"],
 }
 # Packages that are compiled into a program, and so have no library to find them by.
-BUILT_IN = ["cli11", "cpp-httplib", "nlohmann_json", "plotly"]
+BUILT_IN = ["cli11", "libboost-headers", "nlohmann_json", "plotly"]
 
 
 def libraries_of(programs: list[Path]) -> set[str]:
@@ -82,6 +82,20 @@ def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member.replace(uid=0, gid=0, uname="root", gname="root", mode=mode, deep=False)
 
 
+def install(components: list[str], stage: Path) -> set[Path]:
+    """Puts these programs and their libraries under `stage`. Returns the libraries' originals."""
+    for component in ["shared", *components]:
+        command = ["cmake", "--install", str(ROOT / "build"), "--prefix", str(stage)]
+        subprocess.check_output([*command, "--component", component])
+    programs = [stage / "bin" / program for program in components]
+    libraries = copy_libraries(libraries_of(programs), stage / "lib")
+    for program in programs:
+        # As an RPATH, it holds for the libraries' own libraries too.
+        relocate = ["patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib"]
+        subprocess.check_call([*relocate, program])
+    return libraries
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", nargs="?", choices=ARCHIVES, default="ridgeline")
@@ -89,17 +103,10 @@ def main() -> None:
     build = ROOT / "build"
     with tempfile.TemporaryDirectory(dir=build) as folder:
         stage = Path(folder) / "ridgeline"
-        for component in ["shared", *ARCHIVES[name]]:
-            install = ["cmake", "--install", str(build), "--prefix", str(stage)]
-            subprocess.check_output([*install, "--component", component])
-        programs = [stage / "bin" / program for program in ARCHIVES[name]]
-        version = subprocess.check_output([programs[0], "--version"], text=True).split()[1]
-        libraries = copy_libraries(libraries_of(programs), stage / "lib")
-        for program in programs:
-            # As an RPATH, it holds for the libraries' own libraries too.
-            relocate = ["patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib"]
-            subprocess.check_call([*relocate, program])
+        libraries = install(ARCHIVES[name], stage)
         write_notices(libraries, stage / "share" / "doc" / "ridgeline" / "licenses")
+        first = stage / "bin" / ARCHIVES[name][0]
+        version = subprocess.check_output([first, "--version"], text=True).split()[1]
 
         archive = build / "packages" / f"{name}-{version}-linux-x86_64.tar.gz"
         with tarfile.open(Path(folder) / archive.name, "w:gz", compresslevel=2) as tar:
