@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from statistics import median
 
+from harness.copies import PLACE, add_devices, copy_rows, copy_samples, count_up
 from harness.programs import SPECK, Database, scratch_database
 
 DEVICES, NIGHTS = 50, 100
@@ -32,42 +33,20 @@ QUERIES = {
 }
 
 
-def copy_rows(
-    connection: sqlite3.Connection, table: str, changes: dict[str, str], source: str
-) -> None:
-    columns = [row[1] for row in connection.execute(f"PRAGMA table_info({table})")]
-    values = ", ".join(changes.get(column, f"original.{column}") for column in columns)
-    connection.execute(f"INSERT INTO {table} SELECT {values} FROM {source}")
-
-
 def multiply(database: Database) -> None:
     """Repeats its one real sweep of 200 cases on other devices and nights."""
-    place = {
-        "agent": "'node' || d",
-        "hardware_id": "'node' || d || '/cpu'",
-        "device_id": "'node' || d || '/cpu:cpu'",
-        "device_name": "'Model ' || (d % 10)",
-    }
     when = "strftime('%Y-%m-%dT%H:%M:%fZ', '2026-01-01', n || ' days')"
     with closing(sqlite3.connect(database.path)) as connection, connection:
-        connection.executescript(
-            "PRAGMA cache_size=-1000000; CREATE TEMP TABLE ds (d); CREATE TEMP TABLE ns (n)"
-        )
-        connection.executemany("INSERT INTO ds VALUES (?)", [(d,) for d in range(DEVICES)])
-        connection.executemany("INSERT INTO ns VALUES (?)", [(n,) for n in range(NIGHTS)])
-        copy_rows(
-            connection,
-            "places",
-            place | {"id": "d + 2", "device_key": place["device_id"]},
-            "ds, places original",
-        )
+        connection.execute("PRAGMA cache_size=-1000000")
+        add_devices(connection, DEVICES)
+        count_up(connection, "n", NIGHTS)
         copy_rows(
             connection,
             "sweeps",
             {"id": "n + 2", "uid": "n", "idempotency_key": "n", "state": "'imported'"},
             "ns, sweeps original",
         )
-        result = place | {
+        result = PLACE | {
             "result_id": "NULL",
             "job_id": "NULL",
             "sweep_id": "n + 2",
@@ -83,13 +62,7 @@ def multiply(database: Database) -> None:
             result,
             "ns CROSS JOIN ds CROSS JOIN (SELECT * FROM result_rows WHERE sweep_id = 1) original",
         )
-        copy_rows(
-            connection,
-            "samples",
-            {"result_id": "copy.result_id"},
-            "result_rows copy CROSS JOIN samples original ON original.result_id = 1 "
-            "WHERE copy.sweep_id > 1",
-        )
+        copy_samples(connection)
 
 
 def main() -> None:

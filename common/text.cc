@@ -78,6 +78,8 @@ std::string ValidUtf8(std::string_view text) {
 }
 
 std::string Printable(std::string_view text) {
+  if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; }))
+    return std::string(text);
   std::string printable;
   ForEachCharacter(text, [&](const Character& character, std::string_view bytes) {
     const uint32_t code = character.code;

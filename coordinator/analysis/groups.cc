@@ -17,7 +17,7 @@ bool HasAny(const Names& columns, std::initializer_list<const char*> names) {
 
 // Whether two good results that agree in `within` differ in `column`.
 bool Varies(const Observations& observations, const std::string& column, const Names& within) {
-  std::map<std::vector<Cell>, Cell> seen;
+  absl::flat_hash_map<std::vector<Cell>, Cell> seen;
   return std::ranges::any_of(observations.all(), [&](const Observation& one) {
     const Cell value = observations.At(one, column);
     return one.ok && seen.emplace(observations.Select(one, within), value).first->second != value;
@@ -60,7 +60,7 @@ Grouping GroupObservations(const Observations& observations, Names columns) {
   Grouping grouping{columns};
   const Names case_columns = CaseColumns(columns, by_device);
   std::map<std::vector<Cell>, Group> groups;
-  std::map<std::vector<Cell>, int> numbers;
+  absl::flat_hash_map<std::vector<Cell>, int> numbers;
   for (const Observation& one : observations.all()) {
     Group& group = groups[observations.Select(one, columns)];
     group.example = &one;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <absl/container/node_hash_set.h>
 #include "coordinator/analysis/result_row.h"
 
 namespace ridgeline {
@@ -46,9 +47,9 @@ class Observations {
 
  private:
   std::array<std::vector<std::string>, 3> part_columns_;
-  std::map<std::string, std::pair<size_t, size_t>> positions_;
+  absl::flat_hash_map<std::string, std::pair<size_t, size_t>> positions_;
   std::vector<std::string> wanted_;
-  std::set<std::vector<Cell>> parts_;
+  absl::node_hash_set<std::vector<Cell>> parts_;
   std::map<std::vector<Cell>, std::set<Cell>> digests_;  // By model and weights.
   std::deque<Observation> all_;
 };

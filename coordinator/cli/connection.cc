@@ -60,7 +60,10 @@ class SnapshotCall {
                    const std::function<void(v1::ReadSnapshotResponse&)>& take) {
     RETURN_IF_ERROR(ended_);
     stream_->Write(request);
-    for (v1::ReadSnapshotResponse response; stream_->Read(&response);) {
+    while (true) {
+      google::protobuf::Arena arena;  // Each value of each row is a message of its own.
+      auto& response = *google::protobuf::Arena::Create<v1::ReadSnapshotResponse>(&arena);
+      if (!stream_->Read(&response)) break;
       take(response);
       if (response.last()) return absl::OkStatus();
     }

@@ -12,6 +12,7 @@
 #include "common/version.h"
 #include "coordinator/analysis/aggregates.h"
 #include "coordinator/analysis/explanation_text.h"
+#include "coordinator/analysis/result_check.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/scaling.h"
 #include "coordinator/experiments/experiments.h"
@@ -40,8 +41,8 @@ Json JsonOf(const Cell& cell) {
 // With its device and slice.
 Json JsonOf(const ResultRow& row, const Names& columns) {
   Json object = {{"device", DeviceText(row)}};
-  for (const Names& names : {kSlice, columns}) {
-    for (const std::string& column : names) object[column] = JsonOf(row.At(column));
+  for (const Names* names : {&kSlice, &columns}) {
+    for (const std::string& column : *names) object[column] = JsonOf(row.At(column));
   }
   return object;
 }
@@ -68,14 +69,40 @@ void DropWhatHasSucceeded(Rows& rows) {
   rows = std::move(failed);
 }
 
-Table RankingOf(const Rows& rows) {
-  Observations observations;
-  for (const ResultRow& row : rows) observations.Add(row);
-  return Rank(observations, Contender::kDevice);
+// A case that has succeeded since is left out.
+absl::StatusOr<Rows> Failures(const ResultSource& source, const v1::ResultFilter& filter) {
+  v1::QueryResultsRequest any = QueryOf(filter);
+  std::vector<std::string> endings(kResultStatuses.begin(), kResultStatuses.end());
+  std::erase(endings, "ok");
+  RequireOneOf(*any.mutable_filter(), "status", endings);
+  any.set_limit(1);
+  ASSIGN_OR_RETURN(Rows rows, AllRows(source, any));
+  if (rows.empty()) return rows;
+  ASSIGN_OR_RETURN(rows, Newest(source, QueryOf(filter)));
+  DropWhatHasSucceeded(rows);
+  return rows;
 }
 
+// Ranks each set of rows once. A filter on a column with one value leaves the set as it was.
+class Ranker {
+ public:
+  const Table& RankingOf(const Rows& rows) {
+    std::vector<int64_t> ids(rows.size());
+    std::ranges::transform(rows, ids.begin(),
+                           [](const ResultRow& row) { return row.Count("result_id"); });
+    const auto [entry, is_new] = rankings_.try_emplace(std::move(ids));
+    if (!is_new) return entry->second;
+    Observations observations;
+    for (const ResultRow& row : rows) observations.Add(row);
+    return entry->second = Rank(observations, Contender::kDevice);
+  }
+
+ private:
+  std::map<std::vector<int64_t>, Table> rankings_;
+};
+
 // One for every choice of the page's filters, in which a column is absent if it is not filtered by.
-Json Rankings(const Rows& rows) {
+Json Rankings(const Rows& rows, Ranker& ranker) {
   Json rankings = Json::array();
   for (unsigned chosen = 0; chosen < 1U << kSlice.size(); ++chosen) {
     Names columns;
@@ -86,7 +113,7 @@ Json Rankings(const Rows& rows) {
       Json& ranking = rankings.emplace_back(Json{{"slice", Json::object()}});
       for (const std::string& column : columns)
         ranking["slice"][column] = JsonOf(slice.front().At(column));
-      const Table table = RankingOf(slice);
+      const Table& table = ranker.RankingOf(slice);
       for (const std::vector<Cell>& cells : table.rows) {
         Json& row = ranking["rows"].emplace_back();
         for (size_t i = 0; i < cells.size(); ++i) row[table.columns[i]] = JsonOf(cells[i]);
@@ -101,8 +128,11 @@ absl::StatusOr<Json> History(const v1::ResultFilter& filter, const ResultSource&
                              const Rows& newest) {
   Names key = storage::ColumnNames(storage::Column::Of::kCase);
   key.emplace_back("device_id");
-  std::map<std::vector<Cell>, double> rates;
-  for (const ResultRow& row : newest) rates[row.Select(key)] = *row.Number("tokens_per_sec");
+  absl::flat_hash_map<std::vector<Cell>, double> rates;
+  for (const ResultRow& row : newest) {
+    if (!row.Text("device_id").empty()) rates[row.Select(key)] = *row.Number("tokens_per_sec");
+  }
+  if (rates.empty()) return Json::array();
   Names columns = {"sweep_id",       "sweep_name",  "measured_at", "driver",
                    "engine_version", "device_name", "device_kind", "tokens_per_sec"};
   columns.insert(columns.end(), key.begin(), key.end());
@@ -111,8 +141,7 @@ absl::StatusOr<Json> History(const v1::ResultFilter& filter, const ResultSource&
   std::map<std::vector<Cell>, Json> points;
   RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {
     const auto rate = rates.find(row.Select(key));
-    if (rate == rates.end() || IsMatmul(row) || row.Text("device_id").empty())
-      return absl::OkStatus();
+    if (rate == rates.end()) return absl::OkStatus();
     Json& point = points[row.Select(std::array{"device_id", "sweep_id", "driver", "engine_version",
                                                "model", "phase", "precision"})];
     if (point.is_null())
@@ -207,13 +236,13 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   Rows all = good;
   // These have no tokens, and show only in their experiment.
   std::erase_if(good, [](const ResultRow& row) { return IsMatmul(row); });
-  ASSIGN_OR_RETURN(Rows failed, Newest(source, QueryOf(filter)));
-  DropWhatHasSucceeded(failed);
+  ASSIGN_OR_RETURN(const Rows failed, Failures(source, filter));
+  Ranker ranker;
 
   Json data = {{"made", absl::StrCat("Ridgeline ", Version(), ", ", FormatUtc(now).substr(0, 10))},
-               {"headlines", Headlines(good, RankingOf(good), std::ssize(failed))},
-               {"method", MethodText(good)},
-               {"rankings", Rankings(good)}};
+               {"headlines", Headlines(good, ranker.RankingOf(good), std::ssize(failed))},
+               {"method", MethodText(good)}};
+  data["rankings"] = Rankings(good, ranker);
   for (const char* list : {"cases", "failures", "explanations", "operators", "experiments"})
     data[list] = Json::array();
   for (const Experiment& experiment : experiments)
