@@ -66,7 +66,8 @@ absl::Status HubRepository::Fetch(const std::string& name) {
     absl::Status status = Capture([&] { return FetchOnce(name); });
     if (!absl::IsUnavailable(status)) return status;
     const absl::Duration asked = http::WaitAskedFor(status);
-    if (asked > absl::ZeroDuration() && (waited += asked) > kLongestWait) {
+    waited += asked;
+    if (waited > kLongestWait) {
       return absl::UnavailableError(absl::StrCat(status.message(), ", and asks for a wait of ",
                                                  HumanDuration(absl::ToDoubleSeconds(asked)),
                                                  "; try again later, or set HF_TOKEN"));

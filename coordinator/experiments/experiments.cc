@@ -56,6 +56,27 @@ absl::StatusOr<std::vector<Experiment>> FindExperiments(const std::vector<Result
   return all;
 }
 
+namespace {
+
+// The rows of `request`. It fetches them only if `known` lacks any.
+absl::StatusOr<std::vector<ResultRow>> RowsReusing(const std::vector<ResultRow>& known,
+                                                   const ResultSource& source,
+                                                   const v1::QueryResultsRequest& request) {
+  absl::flat_hash_map<int64_t, const ResultRow*> by_id;
+  for (const ResultRow& row : known) by_id[row.Count("result_id")] = &row;
+  v1::QueryResultsRequest ids = request;
+  ids.add_columns("result_id");
+  ASSIGN_OR_RETURN(std::vector<ResultRow> rows, AllRows(source, ids));
+  for (ResultRow& row : rows) {
+    const auto found = by_id.find(row.Count("result_id"));
+    if (found == by_id.end()) return AllRows(source, request);
+    row = *found->second;
+  }
+  return rows;
+}
+
+}  // namespace
+
 absl::StatusOr<std::vector<Experiment>> FetchExperiments(const std::vector<ResultRow>& newest,
                                                          const v1::ResultFilter& filter,
                                                          const ResultSource& source,
@@ -72,7 +93,7 @@ absl::StatusOr<std::vector<Experiment>> FetchExperiments(const std::vector<Resul
   ids.reserve(sweeps.size());
   for (const int64_t id : sweeps) ids.push_back(absl::StrCat(id));
   RequireOneOf(*request.mutable_filter(), "sweep_id", ids);
-  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(source, request));
+  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, RowsReusing(newest, source, request));
   return Capture([&] { return FindExperiments(rows, provenance); });
 }
 

@@ -85,7 +85,7 @@ void AddSettings(const LlamaTest& test, ForeignRow& row) {
   std::vector<std::string> first;
   for (const auto& [name, text] : fields.values) {
     if (kSettings.contains(name) && !kSettings.at(name).contains(text))
-      first.push_back(name + "=" + text);
+      first.push_back(absl::StrCat(name, "=", text));
     if (IsOutcome(name)) continue;
     const std::string& value = row.settings[name] =
         name == "model_filename" ? FileNameOf(fields) : PlainSetting(text);

@@ -22,7 +22,7 @@ class SweepWatchers::Watcher : public Reactor {
       : sweep(std::move(sweep)), confirm(std::move(confirm)) {}
 
   void OnWriteDone(bool ok) override {
-    if (!ok) gone = true;
+    if (writing && !ok) gone = true;  // Reading it also orders this after the write's start.
     writing = false;
   }
   void OnCancel() override { gone = true; }
