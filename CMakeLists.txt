@@ -4,7 +4,7 @@ project(ridgeline VERSION 0.1.0 LANGUAGES CXX)
 include(cmake/Settings.cmake)
 option(BUILD_TESTING "Build the tests" ON)
 
-# First, so that libtorch's search for Protobuf stays inside that folder.
+# First, with model/ and measure/, so that libtorch's search for Protobuf stays inside that folder.
 add_subdirectory(runner)
 
 find_package(absl CONFIG REQUIRED)

@@ -1,6 +1,6 @@
 find_package(CURL REQUIRED GLOBAL)
 
-add_library(ridgeline_agent STATIC
+add_layer(agent USES common SOURCES
   cli/device_text.cc
   cli/devices_command.cc
   cli/generate_command.cc
@@ -24,7 +24,6 @@ add_library(ridgeline_agent STATIC
   models/file_checksums.cc
   models/http.cc
   models/hub.cc
-  models/hub_settings.cc
   models/model_store.cc
   process/runner_process.cc
   runners/ceiling_keeper.cc
@@ -48,9 +47,7 @@ add_library(ridgeline_agent STATIC
   telemetry/rapl.cc
   telemetry/telemetry.cc)
 compile_by_folder(ridgeline_agent)
-target_link_libraries(ridgeline_agent
-  PUBLIC ridgeline_common
-  PRIVATE CURL::libcurl OpenSSL::Crypto ${CMAKE_DL_LIBS})
+target_link_libraries(ridgeline_agent PRIVATE CURL::libcurl OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 add_executable(agent cli/main.cc)
 target_compile_options(agent PRIVATE -O1)

@@ -10,11 +10,11 @@
 #include <iostream>
 #include <random>
 
-#include "common/channel.h"
-#include "common/conversions.h"
-#include "common/random_id.h"
-#include "common/status.h"
-#include "common/version.h"
+#include "common/rpc/channel.h"
+#include "common/rpc/conversions.h"
+#include "common/system/random_id.h"
+#include "common/system/status.h"
+#include "common/system/version.h"
 #include "coordinator/security/authenticator.h"
 #include "ridgeline/v1/agent.grpc.pb.h"
 #include "ridgeline/v1/client.grpc.pb.h"

@@ -2,11 +2,12 @@
 
 # The commit is looked up again when git's log or any of the code has changed.
 file(GLOB git_log "${PROJECT_SOURCE_DIR}/.git/logs/HEAD")
+get_target_property(coordinator_layers ridgeline_cli RIDGELINE_FOLDERS)
+list(TRANSFORM coordinator_layers REPLACE "^(.*/)?([a-z]+)$" "ridgeline_\\2")
 add_custom_command(OUTPUT commit.cc
   COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${PROJECT_SOURCE_DIR}" -DOUTPUT=commit.cc
           -P "${CMAKE_CURRENT_LIST_DIR}/Commit.cmake"
-  DEPENDS ${git_log} ridgeline_agent ridgeline_common ridgeline_coordinator ridgeline_storage
-          ${runners}
+  DEPENDS ${git_log} ridgeline_agent ${coordinator_layers} ${runners}
   VERBATIM)
 add_library(ridgeline_commit STATIC commit.cc)
 

@@ -1,5 +1,6 @@
 # Compiler settings, shared by the whole project and by runner/ when it is built alone.
 include_guard(GLOBAL)
+include("${CMAKE_CURRENT_LIST_DIR}/Layers.cmake")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

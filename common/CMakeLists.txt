@@ -1,30 +1,31 @@
-add_library(ridgeline_common STATIC
-  address.cc
-  channel.cc
-  checksum.cc
-  clock.cc
-  completion.cc
-  conversions.cc
-  device_rows.cc
-  durable_file.cc
-  file_lock.cc
-  interrupt.cc
-  log.cc
-  model_names.cc
-  paths.cc
-  progress_line.cc
-  random_id.cc
-  row_writer.cc
-  service_manager.cc
-  spelling.cc
-  status.cc
-  subprocess.cc
-  text.cc
-  token.cc
-  version.cc)
+add_layer(common USES measure SOURCES
+  cli/completion.cc
+  cli/progress_line.cc
+  rpc/address.cc
+  rpc/channel.cc
+  rpc/conversions.cc
+  rpc/device_rows.cc
+  rpc/model_names.cc
+  rpc/token.cc
+  system/checksum.cc
+  system/clock.cc
+  system/durable_file.cc
+  system/file_lock.cc
+  system/hub_settings.cc
+  system/interrupt.cc
+  system/log.cc
+  system/paths.cc
+  system/random_id.cc
+  system/service_manager.cc
+  system/status.cc
+  system/subprocess.cc
+  system/version.cc
+  text/row_writer.cc
+  text/spelling.cc
+  text/text.cc)
 compile_by_folder(ridgeline_common)
-set_source_files_properties(version.cc PROPERTIES
+set_source_files_properties(system/version.cc PROPERTIES
   COMPILE_DEFINITIONS RIDGELINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ridgeline_common PUBLIC
-  ridgeline_measure ridgeline_proto absl::statusor absl::str_format absl::strings absl::time
+  ridgeline_proto absl::statusor absl::str_format absl::strings absl::time
   PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)

@@ -2,19 +2,20 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_path(BOOST_HEADERS boost/beast/http.hpp REQUIRED)
 
-add_library(ridgeline_sweep STATIC
+add_layer(coordinator/text USES common SOURCES
+  text/decoding.cc)
+compile_by_folder(ridgeline_text)
+
+add_layer(coordinator/sweep USES coordinator/text SOURCES
   sweep/models.cc
   sweep/sweep_file.cc
   sweep/sweep_text.cc
   sweep/values.cc
-  sweep/yaml_tree.cc
-  text/decoding.cc)
+  sweep/yaml_tree.cc)
 compile_by_folder(ridgeline_sweep)
-target_link_libraries(ridgeline_sweep PUBLIC ridgeline_common PRIVATE yaml-cpp::yaml-cpp)
+target_link_libraries(ridgeline_sweep PRIVATE yaml-cpp::yaml-cpp)
 
-include(report/Assets.cmake)
-
-add_library(ridgeline_coordinator STATIC
+add_layer(coordinator/analysis USES common storage SOURCES
   analysis/aggregates.cc
   analysis/budget.cc
   analysis/comparison.cc
@@ -30,12 +31,75 @@ add_library(ridgeline_coordinator STATIC
   analysis/row_text.cc
   analysis/scaling.cc
   analysis/table.cc
-  analysis/typical_ceilings.cc
+  analysis/typical_ceilings.cc)
+compile_by_folder(ridgeline_analysis)
+target_link_libraries(ridgeline_analysis PUBLIC absl::flat_hash_map)
+
+add_layer(coordinator/experiments USES coordinator/analysis SOURCES
   experiments/experiments.cc
   experiments/finders.cc
   experiments/hardware.cc
   experiments/setups.cc
-  experiments/sizes.cc
+  experiments/sizes.cc)
+compile_by_folder(ridgeline_experiments)
+
+add_layer(coordinator/import USES coordinator/text storage SOURCES
+  import/export_file.cc
+  import/foreign_file.cc
+  import/identity.cc
+  import/llama_bench.cc
+  import/llama_test.cc
+  import/optimum_benchmark.cc
+  import/study.cc
+  import/text_table.cc)
+compile_by_folder(ridgeline_import)
+target_link_libraries(ridgeline_import PRIVATE nlohmann_json::nlohmann_json)
+
+add_layer(coordinator/report USES coordinator/experiments SOURCES
+  report/page.cc
+  report/report_data.cc
+  report/report_text.cc)
+include(report/Assets.cmake)
+target_sources(ridgeline_report PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/assets.cc")
+compile_by_folder(ridgeline_report)
+target_link_libraries(ridgeline_report PRIVATE nlohmann_json::nlohmann_json)
+
+add_layer(coordinator/scheduling USES coordinator/analysis coordinator/sweep SOURCES
+  scheduling/coordinator.cc
+  scheduling/device_selection.cc
+  scheduling/fleet.cc
+  scheduling/jobs.cc
+  scheduling/lease_scheduler.cc
+  scheduling/overview.cc
+  scheduling/sweep_scheduler.cc)
+compile_by_folder(ridgeline_scheduling)
+
+add_layer(coordinator/security USES common storage SOURCES
+  security/authenticator.cc
+  security/certificates.cc
+  security/x509.cc)
+compile_by_folder(ridgeline_security)
+target_link_libraries(ridgeline_security PRIVATE OpenSSL::SSL)
+
+add_layer(coordinator/service USES coordinator/scheduling coordinator/security SOURCES
+  service/agent_service.cc
+  service/client_service.cc
+  service/commit_queue.cc
+  service/guard.cc
+  service/http_server.cc
+  service/long_calls.cc
+  service/metrics.cc
+  service/server.cc
+  service/sql_process.cc
+  service/streams.cc
+  service/sweep_watchers.cc)
+set_source_files_properties(service/http_server.cc PROPERTIES COMPILE_OPTIONS -O1)
+target_include_directories(ridgeline_service SYSTEM PRIVATE "${BOOST_HEADERS}")
+compile_by_folder(ridgeline_service)
+target_link_libraries(ridgeline_service
+  PRIVATE gRPC::grpc++_reflection OpenSSL::SSL prometheus-cpp::core)
+
+add_layer(coordinator/cli USES coordinator/import coordinator/report coordinator/service SOURCES
   cli/agents_command.cc
   cli/backup_command.cc
   cli/compare_command.cc
@@ -58,52 +122,14 @@ add_library(ridgeline_coordinator STATIC
   cli/submit_command.cc
   cli/token_command.cc
   cli/trace_command.cc
-  cli/version_text.cc
-  import/export_file.cc
-  import/foreign_file.cc
-  import/identity.cc
-  import/llama_bench.cc
-  import/llama_test.cc
-  import/optimum_benchmark.cc
-  import/study.cc
-  import/text_table.cc
-  report/page.cc
-  report/report_data.cc
-  report/report_text.cc
-  scheduling/coordinator.cc
-  scheduling/device_selection.cc
-  scheduling/fleet.cc
-  scheduling/jobs.cc
-  scheduling/lease_scheduler.cc
-  scheduling/overview.cc
-  scheduling/sweep_scheduler.cc
-  security/certificates.cc
-  security/authenticator.cc
-  security/x509.cc
-  service/agent_service.cc
-  service/client_service.cc
-  service/commit_queue.cc
-  service/guard.cc
-  service/http_server.cc
-  service/long_calls.cc
-  service/metrics.cc
-  service/server.cc
-  service/sql_process.cc
-  service/streams.cc
-  service/sweep_watchers.cc
-  "${CMAKE_CURRENT_BINARY_DIR}/assets.cc")
-compile_by_folder(ridgeline_coordinator)
-set_source_files_properties(service/http_server.cc PROPERTIES
-  COMPILE_OPTIONS -O1)
-target_include_directories(ridgeline_coordinator SYSTEM PRIVATE "${BOOST_HEADERS}")
-target_link_libraries(ridgeline_coordinator
-  PUBLIC ridgeline_common ridgeline_storage ridgeline_sweep absl::flat_hash_map
-  PRIVATE gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::core)
+  cli/version_text.cc)
+compile_by_folder(ridgeline_cli)
+target_link_libraries(ridgeline_cli PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(coordinator cli/fleet_flags.cc cli/main.cc cli/result_flags.cc)
 compile_by_folder(coordinator)
 target_compile_options(coordinator PRIVATE -O1)
-target_link_libraries(coordinator PRIVATE ridgeline_coordinator CLI11::CLI11)
+target_link_libraries(coordinator PRIVATE ridgeline_cli CLI11::CLI11)
 
 # With glibc's allocator, a fifth of a busy coordinator's time goes to it. Sanitizers bring their own.
 add_library(ridgeline_allocator INTERFACE)

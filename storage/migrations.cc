@@ -103,7 +103,7 @@ CREATE TABLE result_rows (
   job_id INTEGER UNIQUE REFERENCES jobs,
   device_snapshot INTEGER REFERENCES snapshots,
   host_snapshot INTEGER REFERENCES snapshots,
-  shape BLOB,  -- Shape
+  shape BLOB,  -- Architecture
   measured_at TEXT, ridgeline_version TEXT,
   agent TEXT, labels TEXT, hardware_id TEXT, device_id TEXT, device_name TEXT, device_kind TEXT,
   vendor TEXT, backend TEXT, driver TEXT, engine_version TEXT,

@@ -15,7 +15,7 @@ function(add_test_program name library)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endfunction()
 
-add_test_program(runner_tests ridgeline_measure
+add_test_program(runner_tests ridgeline_sdk
   runner/checkpoint_test.cc
   runner/cost_model_test.cc
   runner/counters_test.cc
@@ -38,7 +38,7 @@ endif()
 if(RIDGELINE_GGML)
   add_test_program(ggml_tests ridgeline_ggml runner/vulkan_test.cc)
 endif()
-add_test_program(coordinator_tests ridgeline_coordinator
+add_test_program(coordinator_tests ridgeline_cli
   common/output_test.cc
   coordinator/analysis_test.cc
   coordinator/experiments_test.cc

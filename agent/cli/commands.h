@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/row_writer.h"
+#include "common/text/row_writer.h"
 
 // The agent's commands. Each prints its data to stdout, and anything else to stderr.
 namespace ridgeline {

@@ -4,8 +4,8 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-#include "common/row_writer.h"
-#include "common/text.h"
+#include "common/text/row_writer.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

@@ -3,9 +3,9 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/device_text.h"
 #include "agent/devices/host.h"
-#include "common/device_rows.h"
-#include "common/log.h"
-#include "common/text.h"
+#include "common/rpc/device_rows.h"
+#include "common/system/log.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 

@@ -11,13 +11,13 @@
 #include "agent/process/runner_process.h"
 #include "agent/runners/host_lock.h"
 #include "agent/runners/load_request.h"
-#include "common/interrupt.h"
-#include "common/log.h"
-#include "common/model_names.h"
-#include "common/progress_line.h"
-#include "common/spelling.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/cli/progress_line.h"
+#include "common/rpc/model_names.h"
+#include "common/system/interrupt.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
+#include "common/text/spelling.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "agent/cli/commands.h"
 #include "agent/devices/host.h"
-#include "common/channel.h"
-#include "common/command_line.h"
+#include "common/cli/command_line.h"
+#include "common/rpc/channel.h"
 
 namespace ridgeline {
 namespace {

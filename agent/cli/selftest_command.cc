@@ -10,15 +10,15 @@
 #include "agent/runners/lease_executor.h"
 #include "agent/runners/load_request.h"
 #include "agent/runners/roof_checker.h"
-#include "common/conversions.h"
-#include "common/interrupt.h"
-#include "common/log.h"
-#include "common/model_names.h"
-#include "common/progress_line.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "runner/measure/roofline.h"
-#include "runner/measure/statistics.h"
+#include "common/cli/progress_line.h"
+#include "common/rpc/conversions.h"
+#include "common/rpc/model_names.h"
+#include "common/system/interrupt.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
+#include "measure/roofline.h"
+#include "measure/statistics.h"
 
 namespace ridgeline {
 namespace {
@@ -58,7 +58,7 @@ v1::Lease LeaseFor(const v1::Setup& setup) {
     v1::Attempt& attempt = *lease.add_attempts();
     attempt.set_token(phase);
     *attempt.mutable_work() =
-        ToProto(Case{ParsePhase(phase), 32, 2, ProducesTokens(ParsePhase(phase)) ? 4 : 0});
+        ToProto(Work{ParsePhase(phase), 32, 2, ProducesTokens(ParsePhase(phase)) ? 4 : 0});
   }
   return lease;
 }

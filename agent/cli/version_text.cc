@@ -2,7 +2,7 @@
 
 #include "agent/cli/commands.h"
 #include "agent/devices/runner_checks.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 

@@ -7,8 +7,8 @@
 
 #include <algorithm>
 
-#include "common/text.h"
-#include "runner/measure/device_names.h"
+#include "common/text/text.h"
+#include "measure/device_names.h"
 
 namespace ridgeline {
 namespace {

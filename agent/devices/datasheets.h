@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "runner/gpt2/case.h"
+#include "measure/work.h"
 
 namespace ridgeline {
 

@@ -11,10 +11,10 @@
 #include "agent/devices/runner_checks.h"
 #include "agent/devices/visibility.h"
 #include "agent/models/file_checksums.h"
-#include "common/checksum.h"
-#include "common/log.h"
-#include "common/paths.h"
-#include "common/text.h"
+#include "common/system/checksum.h"
+#include "common/system/log.h"
+#include "common/system/paths.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

@@ -7,7 +7,7 @@
 #include "agent/devices/amdgpu.h"
 #include "agent/devices/host.h"
 #include "agent/devices/nvidia.h"
-#include "runner/measure/device_names.h"
+#include "measure/device_names.h"
 
 namespace ridgeline {
 namespace {

@@ -3,8 +3,8 @@
 #include <sys/utsname.h>
 
 #include "agent/devices/cpu.h"
-#include "common/text.h"
-#include "common/version.h"
+#include "common/system/version.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "agent/devices/nvml.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "runner/measure/device_names.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
+#include "measure/device_names.h"
 
 namespace ridgeline {
 namespace {

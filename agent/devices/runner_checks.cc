@@ -6,10 +6,10 @@
 
 #include <functional>
 
-#include "common/durable_file.h"
-#include "common/paths.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/durable_file.h"
+#include "common/system/paths.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

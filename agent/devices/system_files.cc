@@ -13,8 +13,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "common/descriptor.h"
-#include "common/text.h"
+#include "common/system/descriptor.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 

@@ -12,9 +12,9 @@
 #include <memory>
 #include <regex>
 
-#include "common/paths.h"
-#include "common/status.h"
-#include "common/version.h"
+#include "common/system/paths.h"
+#include "common/system/status.h"
+#include "common/system/version.h"
 
 namespace ridgeline::http {
 namespace {

@@ -9,11 +9,11 @@
 
 #include "agent/devices/system_files.h"
 #include "agent/models/file_checksums.h"
-#include "common/durable_file.h"
-#include "common/file_lock.h"
-#include "common/log.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/durable_file.h"
+#include "common/system/file_lock.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 
 #include "agent/models/http.h"
-#include "agent/models/hub_settings.h"
-#include "common/clock.h"
+#include "common/system/clock.h"
+#include "common/system/hub_settings.h"
 
 namespace ridgeline {
 

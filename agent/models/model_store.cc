@@ -3,13 +3,13 @@
 #include <absl/strings/str_cat.h>
 
 #include "agent/models/file_checksums.h"
-#include "common/checksum.h"
-#include "common/conversions.h"
-#include "common/model_names.h"
-#include "common/paths.h"
-#include "common/status.h"
-#include "runner/gpt2/checkpoint.h"
-#include "runner/gpt2/prompts.h"
+#include "common/rpc/conversions.h"
+#include "common/rpc/model_names.h"
+#include "common/system/checksum.h"
+#include "common/system/paths.h"
+#include "common/system/status.h"
+#include "model/checkpoint.h"
+#include "model/text/prompts.h"
 
 // std::filesystem and runner/gpt2 throw, and Obtain catches it.
 namespace ridgeline {
@@ -20,11 +20,11 @@ namespace fs = std::filesystem;
 constexpr uint64_t kSeed = 0;
 constexpr size_t kDigestDigits = 16;
 
-std::string DigestOf(const Shape& shape, std::string_view weights) {
+std::string DigestOf(const Architecture& shape, std::string_view weights) {
   return Sha256(absl::StrCat(Describe(shape), "; ", weights)).substr(0, kDigestDigits);
 }
 
-protocol::ModelSource RandomModel(const Shape& shape) {
+protocol::ModelSource RandomModel(const Architecture& shape) {
   return {.shape = shape, .seed = kSeed, .digest = DigestOf(shape, absl::StrCat("seed ", kSeed))};
 }
 
@@ -158,7 +158,7 @@ absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const 
   }
 
   task.set_activity("checking " + model.name());
-  const Shape shape = OpenCheckpoint(folder)->config().shape;
+  const Architecture shape = OpenCheckpoint(folder)->config().shape;
   if (model.has_shape() && shape != FromProto(model.shape())) {
     return absl::FailedPreconditionError(
         absl::StrCat("the checkpoint in ", folder.string(), " does not match that model: it has ",

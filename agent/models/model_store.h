@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "agent/models/hub.h"
+#include "measure/protocol.h"
 #include "ridgeline/v1/types.pb.h"
-#include "runner/measure/protocol.h"
 
 namespace ridgeline {
 

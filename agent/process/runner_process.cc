@@ -9,10 +9,10 @@
 #include <array>
 #include <cerrno>
 
-#include "common/clock.h"
-#include "common/log.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/clock.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "common/descriptor.h"
-#include "common/subprocess.h"
-#include "runner/measure/protocol.h"
+#include "common/system/descriptor.h"
+#include "common/system/subprocess.h"
+#include "measure/protocol.h"
 
 namespace ridgeline {
 

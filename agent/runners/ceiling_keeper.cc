@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "common/status.h"
-#include "runner/measure/roofline.h"
+#include "common/system/status.h"
+#include "measure/roofline.h"
 
 namespace ridgeline {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "runner/measure/ceilings.h"
+#include "measure/ceilings.h"
 
 namespace ridgeline {
 

@@ -1,6 +1,6 @@
 #include "agent/runners/ending.h"
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 

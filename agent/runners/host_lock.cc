@@ -1,8 +1,8 @@
 #include "agent/runners/host_lock.h"
 
-#include "common/file_lock.h"
-#include "common/paths.h"
-#include "common/status.h"
+#include "common/system/file_lock.h"
+#include "common/system/paths.h"
+#include "common/system/status.h"
 
 namespace ridgeline {
 

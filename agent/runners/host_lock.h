@@ -5,7 +5,7 @@
 #include <stop_token>
 #include <string>
 
-#include "common/descriptor.h"
+#include "common/system/descriptor.h"
 
 namespace ridgeline {
 

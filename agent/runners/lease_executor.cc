@@ -9,11 +9,11 @@
 #include "agent/runners/roof_checker.h"
 #include "agent/runners/supervisor.h"
 #include "agent/telemetry/device_telemetry.h"
-#include "common/conversions.h"
-#include "common/log.h"
-#include "common/memory_needed.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/rpc/conversions.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
+#include "measure/memory_needed.h"
 
 namespace ridgeline {
 namespace {
@@ -111,13 +111,13 @@ absl::Status LeaseExecutor::MeasureModel(Execution& execution) {
 }
 
 void LeaseExecutor::SkipWhatCannotFit(Execution& execution) {
-  const Shape& shape = execution.load.model.shape;
+  const Architecture& shape = execution.load.model.shape;
   const Setup& setup = execution.load.setup;
   std::optional<int64_t> available = runner_
                                          ? MemoryForRunner(files_, execution.device, runner_->pid())
                                          : MemoryBudget(files_, execution.device);
   std::erase_if(execution.pending, [&](const v1::Attempt& attempt) {
-    const Case c = FromProto(attempt.work());
+    const Work c = FromProto(attempt.work());
     const double needed = MemoryNeededOn(setup.backend, shape, setup.precision, setup.kernels, c);
     // What the runner holds on an integrated GPU shows only once it has ended.
     if (available && needed > *available && runner_) {

@@ -3,9 +3,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "common/conversions.h"
-#include "common/paths.h"
-#include "common/text.h"
+#include "common/rpc/conversions.h"
+#include "common/system/paths.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "agent/devices/discovery.h"
-#include "runner/measure/protocol.h"
+#include "measure/protocol.h"
 
 namespace ridgeline {
 

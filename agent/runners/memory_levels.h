@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "agent/devices/cpu.h"
-#include "runner/measure/ceilings.h"
+#include "measure/ceilings.h"
 
 namespace ridgeline {
 

@@ -1,8 +1,8 @@
 #include "agent/runners/roof_checker.h"
 
-#include "common/conversions.h"
-#include "runner/measure/roofline.h"
-#include "runner/measure/statistics.h"
+#include "common/rpc/conversions.h"
+#include "measure/roofline.h"
+#include "measure/statistics.h"
 
 namespace ridgeline {
 

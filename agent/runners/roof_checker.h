@@ -5,8 +5,8 @@
 
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/runners/lease_listener.h"
-#include "runner/gpt2/case.h"
-#include "runner/measure/engine.h"
+#include "measure/setup.h"
+#include "measure/work.h"
 
 namespace ridgeline {
 

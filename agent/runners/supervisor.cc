@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "agent/runners/ending.h"
-#include "common/conversions.h"
-#include "common/status.h"
+#include "common/rpc/conversions.h"
+#include "common/system/status.h"
 
 namespace ridgeline {
 

@@ -9,7 +9,7 @@
 #include "agent/process/runner_process.h"
 #include "agent/runners/lease_listener.h"
 #include "agent/telemetry/telemetry.h"
-#include "common/clock.h"
+#include "common/system/clock.h"
 
 namespace ridgeline {
 

@@ -6,11 +6,11 @@
 
 #include "agent/runners/load_request.h"
 #include "agent/service/lease_keeper.h"
-#include "common/channel.h"
-#include "common/log.h"
-#include "common/random_id.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/rpc/channel.h"
+#include "common/system/log.h"
+#include "common/system/random_id.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

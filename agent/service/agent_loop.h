@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "agent/runners/lease_executor.h"
-#include "common/service_manager.h"
-#include "common/token.h"
+#include "common/rpc/token.h"
+#include "common/system/service_manager.h"
 #include "ridgeline/v1/agent.pb.h"
 
 namespace ridgeline {

@@ -1,10 +1,10 @@
 #include "agent/service/lease_keeper.h"
 
-#include "common/channel.h"
-#include "common/clock.h"
-#include "common/log.h"
-#include "common/random_id.h"
-#include "common/text.h"
+#include "common/rpc/channel.h"
+#include "common/system/clock.h"
+#include "common/system/log.h"
+#include "common/system/random_id.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 

@@ -7,7 +7,7 @@
 
 #include "agent/runners/lease_listener.h"
 #include "agent/service/courier.h"
-#include "common/service_manager.h"
+#include "common/system/service_manager.h"
 #include "ridgeline/v1/agent.grpc.pb.h"
 
 namespace ridgeline {

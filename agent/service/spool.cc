@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <set>
 
-#include "common/checksum.h"
-#include "common/durable_file.h"
-#include "common/log.h"
-#include "common/status.h"
+#include "common/system/checksum.h"
+#include "common/system/durable_file.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
 
 namespace ridgeline {
 namespace {

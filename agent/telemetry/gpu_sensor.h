@@ -10,7 +10,7 @@
 
 #include "agent/devices/gpu.h"
 #include "agent/devices/system_files.h"
-#include "common/clock.h"
+#include "common/system/clock.h"
 
 namespace ridgeline {
 

@@ -3,7 +3,7 @@
 
 #include "agent/devices/nvml.h"
 #include "agent/telemetry/gpu_sensor.h"
-#include "common/log.h"
+#include "common/system/log.h"
 
 namespace ridgeline {
 namespace {

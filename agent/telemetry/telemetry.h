@@ -8,7 +8,7 @@
 #include "agent/telemetry/conditions.h"
 #include "agent/telemetry/gpu_watch.h"
 #include "agent/telemetry/rapl.h"
-#include "common/clock.h"
+#include "common/system/clock.h"
 
 namespace ridgeline {
 

@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/groups.h"
 
 namespace ridgeline {

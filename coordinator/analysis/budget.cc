@@ -2,9 +2,9 @@
 
 #include <absl/strings/str_join.h>
 
-#include "common/clock.h"
-#include "common/spelling.h"
-#include "common/text.h"
+#include "common/system/clock.h"
+#include "common/text/spelling.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
 
 namespace ridgeline {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <map>
 
-#include "common/status.h"
+#include "common/system/status.h"
 #include "coordinator/analysis/row_text.h"
 
 namespace ridgeline {

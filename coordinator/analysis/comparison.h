@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "coordinator/analysis/result_row.h"
-#include "runner/measure/statistics.h"
+#include "measure/statistics.h"
 
 namespace ridgeline {
 

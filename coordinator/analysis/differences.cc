@@ -5,8 +5,8 @@
 #include <array>
 #include <cmath>
 
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

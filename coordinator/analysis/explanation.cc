@@ -5,9 +5,9 @@
 #include <ranges>
 #include <set>
 
-#include "common/conversions.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/rpc/conversions.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/comparison.h"
 #include "coordinator/analysis/row_text.h"
 
@@ -37,24 +37,24 @@ Rows NewestWithVerdicts(const Rows& rows) {
 
 // What the cases of one explanation share.
 struct Subject {
-  Shape shape;
+  Architecture shape;
   Precision precision;
   const Ceilings& ceilings;
 
-  Floors FloorsAt(const Case& work) const {
+  Floors FloorsAt(const Work& work) const {
     const Cost cost = CostOf(shape, precision, work);
     return FloorsOf(cost, RoofsFor(ceilings, cost));
   }
 };
 
 Point PointOf(const ResultRow& row, const Subject& subject) {
-  const Case work = CaseOf(row);
+  const Work work = WorkOf(row);
   return {row, work, CostOf(subject.shape, subject.precision, work),
           Roofs{*row.Number("peak_gflops_per_sec") * 1e9, *row.Number("peak_gbytes_per_sec") * 1e9,
                 subject.ceilings.launch_seconds}};
 }
 
-std::optional<int64_t> ComputeFromBatch(Case work, const Subject& subject) {
+std::optional<int64_t> ComputeFromBatch(Work work, const Subject& subject) {
   // Compute's share grows with the batch, except for a step down where a cache overflows. So it
   // doubles the batch, and searches only the last interval.
   const auto is_below = [&](int64_t batch) {

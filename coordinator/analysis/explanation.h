@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "coordinator/analysis/result_source.h"
-#include "runner/measure/roofline.h"
+#include "measure/roofline.h"
 
 namespace ridgeline {
 
 // A measured case beside the cost model.
 struct Point {
   ResultRow row;
-  Case work;
+  Work work;
   Cost cost;
   Roofs roofs;  // As its verdict used them.
 

@@ -7,7 +7,7 @@
 
 #include <map>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/typical_ceilings.h"
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <functional>
 
-#include "runner/measure/statistics.h"
+#include "measure/statistics.h"
 
 namespace ridgeline {
 namespace {

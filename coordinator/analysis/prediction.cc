@@ -31,7 +31,7 @@ Location LocationOf(const ModelCase& model_case, const Ceilings& ceilings) {
   Cost attention = cost;
   std::erase_if(attention.operators,
                 [](const OperatorCost& entry) { return entry.op != Operator::kAttention; });
-  const Case& c = model_case.work;
+  const Work& c = model_case.work;
   const double rows =
       static_cast<double>(c.batch_size) * (ProducesTokens(c.phase) ? 1 : c.sequence_length);
   return {{std::log(rows), 0.5 * std::log(model_case.shape.width),

@@ -2,15 +2,15 @@
 
 #include <vector>
 
-#include "runner/measure/roofline.h"
-#include "runner/measure/statistics.h"
+#include "measure/roofline.h"
+#include "measure/statistics.h"
 
 namespace ridgeline {
 
 struct ModelCase {
-  Shape shape;
+  Architecture shape;
   Precision precision = Precision::kFp32;
-  Case work;
+  Work work;
 };
 
 struct MeasuredCase {

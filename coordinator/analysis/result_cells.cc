@@ -5,14 +5,14 @@
 #include <cmath>
 #include <set>
 
-#include "common/clock.h"
-#include "common/conversions.h"
-#include "common/device_rows.h"
+#include "common/rpc/conversions.h"
+#include "common/rpc/device_rows.h"
+#include "common/system/clock.h"
 #include "coordinator/analysis/typical_ceilings.h"
-#include "runner/gpt2/quantization.h"
-#include "runner/measure/matmul.h"
-#include "runner/measure/roofline.h"
-#include "runner/measure/statistics.h"
+#include "measure/matmul.h"
+#include "measure/quantization.h"
+#include "measure/roofline.h"
+#include "measure/statistics.h"
 #include "storage/columns.h"
 
 namespace ridgeline {

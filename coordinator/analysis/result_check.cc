@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "common/conversions.h"
+#include "common/rpc/conversions.h"
 
 namespace ridgeline {
 namespace {
@@ -12,9 +12,11 @@ namespace {
 bool IsPositive(double value) { return std::isfinite(value) && value > 0; }
 
 bool IsUsable(const v1::Shape& message) {
-  const Shape shape = FromProto(message);
-  const std::array sizes = {&Shape::layers,    &Shape::width, &Shape::heads,  &Shape::head_width,
-                            &Shape::mlp_width, &Shape::vocab, &Shape::context};
+  const Architecture shape = FromProto(message);
+  const std::array sizes = {&Architecture::layers,    &Architecture::width,
+                            &Architecture::heads,     &Architecture::head_width,
+                            &Architecture::mlp_width, &Architecture::vocab,
+                            &Architecture::context};
   return std::ranges::all_of(
       sizes, [&](auto size) { return shape.*size > 0 && shape.*size <= kLargestShape.*size; });
 }

@@ -10,9 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/row_writer.h"
-#include "runner/gpt2/case.h"
-#include "runner/measure/workload.h"
+#include "common/text/row_writer.h"
+#include "measure/work.h"
 
 namespace ridgeline {
 
@@ -91,7 +90,7 @@ class ResultRow {
 inline bool IsMatmul(const ResultRow& row) { return row.Text("workload") == kMatmulWorkload; }
 
 // Throws Error for a row with no known phase.
-inline Case CaseOf(const ResultRow& row) {
+inline Work WorkOf(const ResultRow& row) {
   return {ParsePhase(row.Text("phase")), row.Count("sequence_length"), row.Count("batch_size"),
           row.Count("new_tokens")};
 }

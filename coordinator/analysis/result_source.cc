@@ -1,6 +1,6 @@
 #include "coordinator/analysis/result_source.h"
 
-#include "common/status.h"
+#include "common/system/status.h"
 
 namespace ridgeline {
 

@@ -3,8 +3,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "common/checksum.h"
-#include "common/text.h"
+#include "common/system/checksum.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 

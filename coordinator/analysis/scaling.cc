@@ -7,10 +7,10 @@
 #include <cmath>
 #include <set>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
-#include "runner/gpt2/shape.h"
-#include "runner/measure/statistics.h"
+#include "measure/statistics.h"
+#include "model/architecture.h"
 
 namespace ridgeline {
 namespace {

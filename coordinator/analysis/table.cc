@@ -2,8 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "common/spelling.h"
-#include "common/status.h"
+#include "common/system/status.h"
+#include "common/text/spelling.h"
 
 namespace ridgeline {
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runner/measure/statistics.h"
+#include "measure/statistics.h"
 
 namespace ridgeline {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "runner/measure/ceilings.h"
+#include "measure/ceilings.h"
 
 namespace ridgeline {
 

@@ -2,10 +2,10 @@
 
 #include <iostream>
 
-#include "common/clock.h"
-#include "common/device_rows.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/rpc/device_rows.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/scheduling/overview.h"
 

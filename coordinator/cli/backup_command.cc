@@ -1,8 +1,8 @@
 #include <filesystem>
 #include <iostream>
 
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/output_file.h"
 #include "storage/store.h"

@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 
-#include "common/clock.h"
-#include "common/command_line.h"
+#include "common/cli/command_line.h"
+#include "common/system/clock.h"
 #include "coordinator/cli/commands.h"
 
 namespace ridgeline {

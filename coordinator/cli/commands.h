@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "common/row_writer.h"
+#include "common/text/row_writer.h"
 #include "coordinator/import/foreign_file.h"
 #include "coordinator/service/server.h"
 

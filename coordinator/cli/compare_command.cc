@@ -5,10 +5,10 @@
 #include <array>
 #include <iostream>
 
-#include "common/clock.h"
-#include "common/conversions.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/rpc/conversions.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/typical_ceilings.h"
 #include "coordinator/cli/comparison_output.h"
 #include "coordinator/cli/connection.h"

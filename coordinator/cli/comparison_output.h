@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/row_writer.h"
+#include "common/text/row_writer.h"
 #include "coordinator/analysis/comparison.h"
 #include "coordinator/analysis/result_source.h"
 

@@ -3,10 +3,10 @@
 #include <filesystem>
 #include <iostream>
 
-#include "common/channel.h"
-#include "common/clock.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/rpc/channel.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/service/server.h"
 #include "ridgeline/v1/client.grpc.pb.h"
 #include "storage/results.h"

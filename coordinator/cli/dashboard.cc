@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "common/checksum.h"
-#include "common/clock.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/checksum.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/status_table.h"
 #include "coordinator/report/page.h"

@@ -1,7 +1,7 @@
 #include <iostream>
 
-#include "common/clock.h"
-#include "common/status.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/explanation_output.h"
 #include "coordinator/cli/filters.h"

@@ -5,7 +5,7 @@
 
 #include <iostream>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/explanation_text.h"
 #include "coordinator/analysis/row_text.h"
 

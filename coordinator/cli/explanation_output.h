@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/row_writer.h"
+#include "common/text/row_writer.h"
 #include "coordinator/analysis/explanation.h"
 #include "coordinator/analysis/scaling.h"
 #include "coordinator/experiments/experiments.h"

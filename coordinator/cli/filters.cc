@@ -5,12 +5,12 @@
 
 #include <set>
 
-#include "common/clock.h"
-#include "common/spelling.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
+#include "common/text/spelling.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/table.h"
-#include "runner/gpt2/shape.h"
+#include "model/architecture.h"
 #include "storage/columns.h"
 
 namespace ridgeline {

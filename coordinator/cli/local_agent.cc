@@ -8,11 +8,11 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "common/checksum.h"
-#include "common/clock.h"
-#include "common/paths.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/checksum.h"
+#include "common/system/clock.h"
+#include "common/system/paths.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

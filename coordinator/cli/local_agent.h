@@ -6,7 +6,7 @@
 #include <memory>
 #include <stop_token>
 
-#include "common/subprocess.h"
+#include "common/system/subprocess.h"
 #include "coordinator/service/server.h"
 
 namespace ridgeline {

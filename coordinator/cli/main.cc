@@ -1,5 +1,5 @@
-#include "common/channel.h"
-#include "common/paths.h"
+#include "common/rpc/channel.h"
+#include "common/system/paths.h"
 #include "coordinator/cli/command_set.h"
 #include "coordinator/cli/version_text.h"
 #include "coordinator/service/sql_process.h"

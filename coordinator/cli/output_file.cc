@@ -8,9 +8,9 @@
 #include <fstream>
 #include <iostream>
 
-#include "common/durable_file.h"
-#include "common/random_id.h"
-#include "common/status.h"
+#include "common/system/durable_file.h"
+#include "common/system/random_id.h"
+#include "common/system/status.h"
 
 namespace ridgeline {
 namespace {

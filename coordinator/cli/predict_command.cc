@@ -3,16 +3,16 @@
 
 #include <cmath>
 
-#include "common/clock.h"
-#include "common/conversions.h"
-#include "common/memory_needed.h"
-#include "common/spelling.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/rpc/conversions.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
+#include "common/text/spelling.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/prediction.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/cli/filters.h"
 #include "coordinator/cli/result_table.h"
+#include "measure/memory_needed.h"
 
 namespace ridgeline {
 namespace {
@@ -43,7 +43,7 @@ const std::vector<std::string> kColumns = {"device",
                                            "note"};
 
 // A published model, or any other that Ridgeline has run.
-absl::StatusOr<Shape> ShapeOf(const std::string& model, const Endpoint& endpoint) {
+absl::StatusOr<Architecture> ShapeOf(const std::string& model, const Endpoint& endpoint) {
   if (const NamedModel* named = FindNamedModel(model)) return named->shape;
   v1::ResultFilter filter;
   RequireOneOf(filter, "model", {ValidUtf8(model)});
@@ -133,8 +133,8 @@ class Predictor {
  private:
   using Cells = std::map<std::string, Cell>;
 
-  MeasuredCase MeasuredCaseOf(const ResultRow& row, const Shape& shape) const {
-    const Case work = CaseOf(row);
+  MeasuredCase MeasuredCaseOf(const ResultRow& row, const Architecture& shape) const {
+    const Work work = WorkOf(row);
     const double latency_s = *row.Number("latency_s");
     return {{shape, target_.precision, work},
             latency_s,
@@ -145,7 +145,7 @@ class Predictor {
   // `memory_bytes` is 0 if it is unknown.
   void AddRow(Cells cells, const std::optional<Prediction>& prediction, double memory_bytes,
               std::string_view backend = "") {
-    const Case& c = target_.work;
+    const Work& c = target_.work;
     const NamedModel* named = FindNamedModel(options_.model);
     const double needed =
         std::round(MemoryNeededOn(backend, target_.shape, target_.precision, kernels_, c));

@@ -2,9 +2,9 @@
 
 #include <iostream>
 
-#include "common/clock.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/aggregates.h"
 #include "coordinator/analysis/budget.h"
 #include "coordinator/cli/filters.h"

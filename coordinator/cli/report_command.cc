@@ -1,8 +1,8 @@
 #include <iostream>
 
-#include "common/clock.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/filters.h"
 #include "coordinator/cli/output_file.h"

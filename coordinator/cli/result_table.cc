@@ -7,8 +7,8 @@
 #include <array>
 #include <iostream>
 
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
 #include "storage/result_query.h"
 

@@ -2,12 +2,12 @@
 
 #include <csignal>
 
-#include "common/address.h"
-#include "common/clock.h"
-#include "common/interrupt.h"
-#include "common/log.h"
-#include "common/service_manager.h"
-#include "common/status.h"
+#include "common/rpc/address.h"
+#include "common/system/clock.h"
+#include "common/system/interrupt.h"
+#include "common/system/log.h"
+#include "common/system/service_manager.h"
+#include "common/system/status.h"
 #include "coordinator/cli/commands.h"
 #include "coordinator/cli/dashboard.h"
 

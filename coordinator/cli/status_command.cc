@@ -2,8 +2,8 @@
 
 #include <iostream>
 
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/status_table.h"
 

@@ -7,7 +7,7 @@
 #include <array>
 #include <iostream>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/result_check.h"
 
 namespace ridgeline {

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "common/row_writer.h"
+#include "common/text/row_writer.h"
 #include "ridgeline/v1/client.pb.h"
 
 namespace ridgeline {

@@ -4,14 +4,14 @@
 #include <filesystem>
 #include <iostream>
 
-#include "common/clock.h"
-#include "common/conversions.h"
-#include "common/interrupt.h"
-#include "common/log.h"
-#include "common/progress_line.h"
-#include "common/random_id.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/cli/progress_line.h"
+#include "common/rpc/conversions.h"
+#include "common/system/clock.h"
+#include "common/system/interrupt.h"
+#include "common/system/log.h"
+#include "common/system/random_id.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/cli/local_agent.h"
 #include "coordinator/cli/result_table.h"
 #include "coordinator/cli/status_table.h"

@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <iostream>
 
-#include "common/spelling.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/status.h"
+#include "common/text/spelling.h"
+#include "common/text/text.h"
 #include "coordinator/cli/commands.h"
 #include "coordinator/security/authenticator.h"
 

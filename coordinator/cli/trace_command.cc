@@ -3,9 +3,9 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "common/clock.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/filters.h"

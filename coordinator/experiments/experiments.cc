@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "common/status.h"
+#include "common/system/status.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/experiments/finders.h"
 

@@ -2,7 +2,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/experiments/finders.h"
 

@@ -4,10 +4,10 @@
 
 #include <cmath>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/experiments/finders.h"
-#include "runner/gpt2/case.h"
+#include "measure/work.h"
 
 namespace ridgeline::experiments {
 namespace {

@@ -2,23 +2,23 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "common/conversions.h"
-#include "common/text.h"
+#include "common/rpc/conversions.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/experiments/finders.h"
-#include "runner/gpt2/cost_model.h"
+#include "measure/work_cost.h"
 
 namespace ridgeline::experiments {
 namespace {
 
 using absl::StrCat;
 
-double CacheShare(const ResultRow& row, const Shape& shape) {
-  const Cost cost = CostOf(shape, ParsePrecision(row.Text("precision")), CaseOf(row));
+double CacheShare(const ResultRow& row, const Architecture& shape) {
+  const Cost cost = CostOf(shape, ParsePrecision(row.Text("precision")), WorkOf(row));
   return cost.kv_cache_bytes / cost.bytes();
 }
 
-std::string ContextFinding(const Rows& context, const Shape& shape) {
+std::string ContextFinding(const Rows& context, const Architecture& shape) {
   const ResultRow& first = context.front();
   const ResultRow& last = context.back();
   const auto outweighs = std::ranges::find_if(
@@ -36,13 +36,13 @@ std::string ContextFinding(const Rows& context, const Shape& shape) {
 }
 
 // What `part` has less of than `whole`. Empty unless that is all that differs.
-std::string Pruned(const Shape& part, const Shape& whole) {
+std::string Pruned(const Architecture& part, const Architecture& whole) {
   if (part.width != whole.width || part.head_width != whole.head_width || part.vocab != whole.vocab)
     return "";
   std::vector<std::string> cuts;
-  for (const auto& [size, name] : {std::pair(&Shape::layers, " layers"),
-                                   {&Shape::heads, " heads"},
-                                   {&Shape::mlp_width, " MLP width"}}) {
+  for (const auto& [size, name] : {std::pair(&Architecture::layers, " layers"),
+                                   {&Architecture::heads, " heads"},
+                                   {&Architecture::mlp_width, " MLP width"}}) {
     if (part.*size > whole.*size) return "";
     if (part.*size < whole.*size) cuts.push_back(StrCat(part.*size, " of ", whole.*size, name));
   }
@@ -61,11 +61,11 @@ Found Batching(const Rows& rows, const Details& details) {
     std::erase_if(setup, [](const ResultRow& row) {
       return row.Text("phase") != "decode" || !row.Number("bytes");
     });
-    std::ranges::sort(setup, {}, CaseOf);
+    std::ranges::sort(setup, {}, WorkOf);
     std::vector<Rows> contexts = GroupRows(setup, std::array{"sequence_length", "new_tokens"});
     std::erase_if(contexts, [](const Rows& context) { return context.size() < 2; });
     if (contexts.empty() || !details(setup.front()).has_shape()) continue;
-    const Shape shape = FromProto(details(setup.front()).shape());
+    const Architecture shape = FromProto(details(setup.front()).shape());
     Experiment batching{.kind = "batching",
                         .subject = SetupText(setup.front()),
                         .x_unit = "batch size",
@@ -100,15 +100,15 @@ Found Pruning(const Rows& rows, const Details& details) {
                        .subject = SetupText(whole.front()),
                        .value_unit = "speed-up",
                        .example = whole.front()};
-    std::map<Case, const ResultRow*> unpruned;
-    for (const ResultRow& row : whole) unpruned.emplace(CaseOf(row), &row);
+    std::map<Work, const ResultRow*> unpruned;
+    for (const ResultRow& row : whole) unpruned.emplace(WorkOf(row), &row);
     for (const Rows& model : models) {
       const std::string cuts = Pruned(shape_of(model), shape_of(whole));
       const std::string name = Printable(model.front().Text("model"));
       std::vector<Outcome> outcomes;
       for (const ResultRow& row : model) {
-        if (cuts.empty() || !unpruned.contains(CaseOf(row))) continue;
-        const ResultRow* const base = unpruned.at(CaseOf(row));
+        if (cuts.empty() || !unpruned.contains(WorkOf(row))) continue;
+        const ResultRow* const base = unpruned.at(WorkOf(row));
         outcomes.push_back({row,
                             StrCat(name, ", ", WorkText(row)),
                             {},

@@ -7,7 +7,7 @@
 
 #include <istream>
 
-#include "common/status.h"
+#include "common/system/status.h"
 
 namespace ridgeline {
 namespace {

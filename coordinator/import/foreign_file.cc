@@ -9,15 +9,15 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/identity.h"
 #include "coordinator/text/decoding.h"
 #include "coordinator/text/line_error.h"
-#include "runner/gpt2/cost_model.h"
-#include "runner/measure/statistics.h"
-#include "runner/measure/workload.h"
+#include "measure/statistics.h"
+#include "measure/work.h"
+#include "measure/work_cost.h"
 #include "storage/columns.h"
 #include "storage/results.h"
 
@@ -130,7 +130,7 @@ void AddTimes(ForeignRow& row) {
 
 // Only where the tool is known to do the work that the cost model counts. Others' forward passes
 // may lack the head, and their prefills compute more logits than the last.
-void AddCost(const Shape& shape, const std::string& source, ForeignRow& row) {
+void AddCost(const Architecture& shape, const std::string& source, ForeignRow& row) {
   const std::string phase = ExactText(row.cells["phase"]);
   const auto* latency_s = std::get_if<double>(&row.cells["latency_s"]);
   if (latency_s == nullptr ||
@@ -140,7 +140,7 @@ void AddCost(const Shape& shape, const std::string& source, ForeignRow& row) {
   const auto count = [&](const char* column) {
     return row.cells[column].index() == 0 ? 0 : std::get<int64_t>(row.cells[column]);
   };
-  const Case c{ParsePhase(phase), count("sequence_length"), count("batch_size"),
+  const Work c{ParsePhase(phase), count("sequence_length"), count("batch_size"),
                count("new_tokens")};
   const std::string precision = ExactText(row.cells["precision"]);
   const bool sized =

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/row_writer.h"
+#include "common/text/row_writer.h"
 #include "coordinator/import/record_sink.h"
 
 // Other tools' results.

@@ -9,7 +9,7 @@
 
 #include <set>
 
-#include "common/checksum.h"
+#include "common/system/checksum.h"
 #include "storage/columns.h"
 #include "storage/import_keys.h"
 

@@ -13,8 +13,8 @@
 #include <regex>
 #include <set>
 
-#include "common/clock.h"
-#include "common/spelling.h"
+#include "common/system/clock.h"
+#include "common/text/spelling.h"
 #include "coordinator/import/identity.h"
 #include "coordinator/text/line_error.h"
 

@@ -10,7 +10,7 @@
 
 #include <regex>
 
-#include "common/spelling.h"
+#include "common/text/spelling.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/identity.h"
 #include "coordinator/text/line_error.h"

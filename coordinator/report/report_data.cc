@@ -6,10 +6,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "common/clock.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/version.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
+#include "common/system/version.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/aggregates.h"
 #include "coordinator/analysis/explanation_text.h"
 #include "coordinator/analysis/result_check.h"

@@ -6,7 +6,7 @@
 
 #include <set>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/typical_ceilings.h"
 

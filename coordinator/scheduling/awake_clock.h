@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "common/clock.h"
+#include "common/system/clock.h"
 
 namespace ridgeline {
 

@@ -1,7 +1,7 @@
 #include "coordinator/scheduling/coordinator.h"
 
-#include "common/log.h"
-#include "common/status.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
 #include "coordinator/scheduling/overview.h"
 
 namespace ridgeline {

@@ -8,8 +8,8 @@
 #include <set>
 #include <span>
 
-#include "common/clock.h"
-#include "common/device_rows.h"
+#include "common/rpc/device_rows.h"
+#include "common/system/clock.h"
 
 namespace ridgeline {
 namespace {

@@ -1,10 +1,10 @@
 #include "coordinator/scheduling/fleet.h"
 
-#include "common/channel.h"
-#include "common/log.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/version.h"
+#include "common/rpc/channel.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
+#include "common/system/version.h"
+#include "common/text/text.h"
 #include "coordinator/scheduling/options.h"
 
 namespace ridgeline {

@@ -2,11 +2,11 @@
 
 #include <set>
 
-#include "common/clock.h"
-#include "common/conversions.h"
+#include "common/rpc/conversions.h"
+#include "common/system/clock.h"
 #include "coordinator/analysis/result_cells.h"
-#include "runner/measure/roofline.h"
-#include "runner/measure/stopping_rule.h"
+#include "measure/roofline.h"
+#include "measure/stopping_rule.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline {
@@ -15,8 +15,8 @@ namespace {
 // A guess for a middling device. It only sizes a setup's first lease and weighs the progress bar.
 double GuessSeconds(const v1::Setup& setup, const v1::Work& work, const v1::Method& method) {
   if (IsMatmul(setup)) return ExpectedSeconds(SamplingOf(method), 0.1);
-  const Case c = FromProto(work);
-  const Shape shape =
+  const Work c = FromProto(work);
+  const Architecture shape =
       setup.model().has_shape() ? FromProto(setup.model().shape()) : NamedModels().front().shape;
   const bool on_cpu = setup.threads() > 0;
   const Roofs roofs = on_cpu ? Roofs{1e11 * setup.threads(), 3e10, 5e-6} : Roofs{2e12, 1e11, 5e-6};

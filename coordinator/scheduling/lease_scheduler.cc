@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "common/log.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/analysis/result_check.h"
 #include "coordinator/scheduling/jobs.h"
 #include "storage/ceilings.h"

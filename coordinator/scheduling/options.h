@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "common/random_id.h"
+#include "common/system/random_id.h"
 
 namespace ridgeline {
 

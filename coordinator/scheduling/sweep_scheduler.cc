@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "common/log.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
 #include "coordinator/scheduling/jobs.h"
 #include "coordinator/sweep/sweep_file.h"
 #include "storage/crashes.h"

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <set>
 
-#include "common/checksum.h"
-#include "common/random_id.h"
-#include "common/status.h"
+#include "common/system/checksum.h"
+#include "common/system/random_id.h"
+#include "common/system/status.h"
 
 namespace ridgeline {
 namespace {

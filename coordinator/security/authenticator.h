@@ -8,8 +8,8 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "common/clock.h"
-#include "common/token.h"
+#include "common/rpc/token.h"
+#include "common/system/clock.h"
 #include "coordinator/security/certificates.h"
 #include "storage/store.h"
 #include "storage/tokens.h"

@@ -2,10 +2,10 @@
 
 #include <filesystem>
 
-#include "common/durable_file.h"
-#include "common/file_lock.h"
-#include "common/status.h"
-#include "common/token.h"
+#include "common/rpc/token.h"
+#include "common/system/durable_file.h"
+#include "common/system/file_lock.h"
+#include "common/system/status.h"
 #include "coordinator/security/x509.h"
 
 namespace ridgeline {

@@ -11,9 +11,9 @@
 #include <algorithm>
 #include <set>
 
-#include "common/durable_file.h"
-#include "common/token.h"
-#include "runner/gpt2/error.h"
+#include "common/rpc/token.h"
+#include "common/system/durable_file.h"
+#include "model/error.h"
 
 namespace ridgeline::x509 {
 namespace {

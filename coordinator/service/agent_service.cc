@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/channel.h"
-#include "common/status.h"
+#include "common/rpc/channel.h"
+#include "common/system/status.h"
 #include "coordinator/service/services.h"
 #include "ridgeline/v1/agent.grpc.pb.h"
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "ridgeline/v1/records.pb.h"
 #include "storage/results.h"
 

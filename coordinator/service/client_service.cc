@@ -1,5 +1,5 @@
-#include "common/channel.h"
-#include "common/status.h"
+#include "common/rpc/channel.h"
+#include "common/system/status.h"
 #include "coordinator/service/services.h"
 #include "coordinator/service/sql_process.h"
 #include "coordinator/service/streams.h"

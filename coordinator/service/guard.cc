@@ -2,7 +2,7 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_context.h>
 
-#include "common/channel.h"
+#include "common/rpc/channel.h"
 #include "coordinator/service/services.h"
 
 namespace ridgeline {

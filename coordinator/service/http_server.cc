@@ -19,8 +19,8 @@
 #include <map>
 #include <thread>
 
-#include "common/clock.h"
-#include "common/status.h"
+#include "common/system/clock.h"
+#include "common/system/status.h"
 
 namespace ridgeline {
 namespace {

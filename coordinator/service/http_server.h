@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "common/address.h"
+#include "common/rpc/address.h"
 #include "coordinator/security/authenticator.h"
 #include "coordinator/service/route.h"
 

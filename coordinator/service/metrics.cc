@@ -6,8 +6,8 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
-#include "common/status.h"
-#include "common/version.h"
+#include "common/system/status.h"
+#include "common/system/version.h"
 #include "coordinator/scheduling/coordinator.h"
 #include "coordinator/scheduling/overview.h"
 #include "storage/results.h"

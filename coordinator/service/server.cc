@@ -14,10 +14,10 @@
 #include <mutex>
 #include <thread>
 
-#include "common/channel.h"
-#include "common/file_lock.h"
-#include "common/log.h"
-#include "common/status.h"
+#include "common/rpc/channel.h"
+#include "common/system/file_lock.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
 #include "coordinator/service/http_server.h"
 #include "coordinator/service/services.h"
 #include "coordinator/service/sweep_watchers.h"

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "common/channel.h"
+#include "common/rpc/channel.h"
 #include "coordinator/service/commit_queue.h"
 #include "storage/sweeps.h"
 

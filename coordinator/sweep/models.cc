@@ -3,8 +3,8 @@
 #include <array>
 #include <map>
 
-#include "common/conversions.h"
-#include "common/model_names.h"
+#include "common/rpc/conversions.h"
+#include "common/rpc/model_names.h"
 
 namespace ridgeline {
 namespace {
@@ -18,12 +18,12 @@ v1::Model ReadCustomShape(const Value& item) {
     const std::optional<Value> value = section.Find(key);
     return value ? value->Integer(1, most) : fallback;
   };
-  const Shape& published = NamedModels().front().shape;
-  Shape shape{.layers = section.Require("layers", "12").Integer(1, kLargestShape.layers),
-              .width = section.Require("width", "768").Integer(1, kLargestShape.width),
-              .heads = section.Require("heads", "12").Integer(1, kLargestShape.heads),
-              .vocab = size("vocab", kLargestShape.vocab, published.vocab),
-              .context = size("context", kLargestShape.context, published.context)};
+  const Architecture& published = NamedModels().front().shape;
+  Architecture shape{.layers = section.Require("layers", "12").Integer(1, kLargestShape.layers),
+                     .width = section.Require("width", "768").Integer(1, kLargestShape.width),
+                     .heads = section.Require("heads", "12").Integer(1, kLargestShape.heads),
+                     .vocab = size("vocab", kLargestShape.vocab, published.vocab),
+                     .context = size("context", kLargestShape.context, published.context)};
   if (!section.Find("head_width") && shape.width % shape.heads != 0) {
     item.Refuse("width (", shape.width, ") is not a multiple of heads (", shape.heads,
                 "); change one of them, or give head_width");

@@ -6,13 +6,13 @@
 #include <bit>
 #include <filesystem>
 
-#include "common/conversions.h"
-#include "common/model_names.h"
-#include "common/spelling.h"
-#include "common/status.h"
+#include "common/rpc/conversions.h"
+#include "common/rpc/model_names.h"
+#include "common/system/status.h"
+#include "common/text/spelling.h"
 #include "coordinator/sweep/models.h"
 #include "coordinator/sweep/sweep_text.h"
-#include "runner/measure/matmul.h"
+#include "measure/matmul.h"
 
 namespace ridgeline {
 namespace {
@@ -88,13 +88,13 @@ void CheckCaseCount(const Value& file, double count) {
               " cases; shorten them, or split the sweep");
 }
 
-std::vector<Case> ReadWork(const Value& file, const Section& sweep) {
+std::vector<Work> ReadWork(const Value& file, const Section& sweep) {
   const auto lengths = Counts(sweep.Require("sequence_lengths", "[16, 64]"), kLargestShape.context);
   const auto batches = Counts(sweep.Require("batch_sizes", "[1, 4]"), 65'536);
   const std::optional<Value> given = sweep.Find("new_tokens");
   const auto new_tokens = given ? Counts(*given, kLargestShape.context) : std::vector<int64_t>{32};
 
-  std::vector<Case> work;
+  std::vector<Work> work;
   for (const std::string& name : Choices(sweep, "phases", kPhaseNames, {"forward"})) {
     const Phase phase = ParsePhase(name);
     for (const int64_t count : ProducesTokens(phase) ? new_tokens : std::vector<int64_t>{0}) {
@@ -107,9 +107,9 @@ std::vector<Case> ReadWork(const Value& file, const Section& sweep) {
   return work;
 }
 
-void CheckContext(const Section& sweep, const v1::Model& model, const std::vector<Case>& work) {
+void CheckContext(const Section& sweep, const v1::Model& model, const std::vector<Work>& work) {
   if (!model.has_shape()) return;
-  for (const Case& c : work) {
+  for (const Work& c : work) {
     const std::optional<std::string> overflow = ContextOverflow(c, FromProto(model.shape()));
     if (!overflow) continue;
     for (const Value& length : sweep.Find("sequence_lengths")->Items()) {
@@ -127,7 +127,7 @@ void ExpandGpt2Cases(const Value& file, const Section& sweep, v1::Plan& plan) {
   const auto precisions = ReadPrecisions(sweep);
   const auto kernel_sets = Choices(sweep, "kernels", kKernelsNames, {"tuned"});
   const auto thread_counts = ReadThreads(sweep);
-  const std::vector<Case> work = ReadWork(file, sweep);
+  const std::vector<Work> work = ReadWork(file, sweep);
   CheckCaseCount(file, static_cast<double>(models.size()) * precisions.size() * kernel_sets.size() *
                            thread_counts.size() * work.size());
 
@@ -142,7 +142,7 @@ void ExpandGpt2Cases(const Value& file, const Section& sweep, v1::Plan& plan) {
         setup.set_kernels(kernels);
         for (const int64_t threads : thread_counts) {
           setup.set_threads(static_cast<int32_t>(threads));
-          for (const Case& c : work) {
+          for (const Work& c : work) {
             *next.mutable_work() = ToProto(c);
             *plan.add_cases() = next;
           }

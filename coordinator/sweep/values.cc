@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/spelling.h"
-#include "common/text.h"
+#include "common/text/spelling.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

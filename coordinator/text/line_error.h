@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "runner/gpt2/error.h"
+#include "model/error.h"
 
 namespace ridgeline {
 

@@ -14,7 +14,7 @@ foreach(kernel naive tiled)
 endforeach()
 add_custom_target(ridgeline_shaders DEPENDS matmul_naive.inc matmul_tiled.inc)
 
-add_library(ridgeline_ggml STATIC
+add_layer(runner/ggml USES runner/sdk SOURCES
   compute_queue.cc
   ggml_engine.cc
   ggml_model.cc
@@ -31,7 +31,7 @@ target_include_directories(ridgeline_ggml PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(ridgeline_ggml SYSTEM PUBLIC "${GGML_HEADERS}")
 compile_by_folder(ridgeline_ggml)
 target_link_libraries(ridgeline_ggml
-  PUBLIC ridgeline_measure "${GGML_BASE}"
+  PUBLIC "${GGML_BASE}"
   PRIVATE "${GGML_VULKAN}" Vulkan::Vulkan)
 
 add_executable(runner-ggml main.cc)

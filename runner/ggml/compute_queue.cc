@@ -1,8 +1,8 @@
 #include "runner/ggml/compute_queue.h"
 
+#include "model/error.h"
 #include "runner/ggml/vulkan_device.h"
 #include "runner/ggml/vulkan_instance.h"
-#include "runner/gpt2/error.h"
 
 namespace ridgeline {
 namespace {

@@ -1,10 +1,10 @@
 #include "runner/ggml/ggml_engine.h"
 
+#include "model/error.h"
 #include "runner/ggml/ggml_model.h"
 #include "runner/ggml/ggml_probes.h"
 #include "runner/ggml/vulkan_listing.h"
 #include "runner/ggml/vulkan_multiplier.h"
-#include "runner/gpt2/error.h"
 
 namespace ridgeline {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "runner/measure/engine.h"
+#include "runner/sdk/engine.h"
 
 namespace ridgeline {
 

@@ -9,8 +9,8 @@ namespace ridgeline {
 namespace {
 
 // How many sequences can go through together with no tensor or product over the device's limits.
-int64_t GroupSize(const GgmlWeights& weights, const Case& c, const VulkanDevice& device) {
-  const Shape& shape = weights.config.shape;
+int64_t GroupSize(const GgmlWeights& weights, const Work& c, const VulkanDevice& device) {
+  const Architecture& shape = weights.config.shape;
   const int64_t length = c.sequence_length;
   const int64_t capacity = length + c.new_tokens;
   const int64_t largest = std::max(
@@ -26,7 +26,7 @@ int64_t GroupSize(const GgmlWeights& weights, const Case& c, const VulkanDevice&
 // Tokens pass through the host between steps, as a few bytes; logits stay on the device.
 class GgmlBatch : public Batch {
  public:
-  GgmlBatch(const VulkanDevice& device, const GgmlWeights& weights, Kernels kernels, const Case& c)
+  GgmlBatch(const VulkanDevice& device, const GgmlWeights& weights, Kernels kernels, const Work& c)
       : case_(c),
         group_size_(GroupSize(weights, c, device)),
         next_tokens_(c.sequence_length + c.new_tokens + 1, std::vector<Token>(c.batch_size)) {
@@ -130,7 +130,7 @@ class GgmlBatch : public Batch {
     group.latest = &pass;
   }
 
-  Case case_;
+  Work case_;
   int64_t group_size_;
   std::list<Group> groups_;
   std::vector<std::vector<Token>> next_tokens_;  // [position][sequence]
@@ -143,7 +143,7 @@ class GgmlModel : public Model {
   GgmlModel(const VulkanDevice& device, const Weights& weights, ggml_type type, Kernels kernels)
       : device_(device), weights_(device, weights, type), kernels_(kernels) {}
 
-  std::unique_ptr<Batch> NewBatch(const Case& c) override {
+  std::unique_ptr<Batch> NewBatch(const Work& c) override {
     auto batch = std::make_unique<GgmlBatch>(device_, weights_, kernels_, c);
     batch_bytes_ = batch->bytes();
     return batch;

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "runner/ggml/vulkan_device.h"
-#include "runner/measure/engine.h"
+#include "runner/sdk/engine.h"
 
 namespace ridgeline {
 

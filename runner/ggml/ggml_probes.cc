@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <memory>
 
+#include "model/error.h"
+#include "model/split_mix.h"
 #include "runner/ggml/program.h"
-#include "runner/gpt2/error.h"
-#include "runner/gpt2/split_mix.h"
-#include "runner/measure/calibration.h"
+#include "runner/sdk/calibration.h"
 
 namespace ridgeline {
 namespace {

@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "measure/ceilings.h"
 #include "runner/ggml/vulkan_device.h"
-#include "runner/measure/ceilings.h"
 
 namespace ridgeline {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "runner/gpt2/error.h"
+#include "model/error.h"
 
 namespace ridgeline {
 namespace {
@@ -125,13 +125,13 @@ class Loader {
 };
 
 // A piece's logits for one whole sequence must fit a tensor too.
-std::vector<int64_t> HeadSizes(const Shape& shape, int64_t max_bytes) {
+std::vector<int64_t> HeadSizes(const Architecture& shape, int64_t max_bytes) {
   constexpr int64_t kLongestPlannedFor = 4096;
   const int64_t row = std::max(shape.width, std::min(shape.context, kLongestPlannedFor));
   return Cut(shape.vocab, max_bytes / 4 / row);
 }
 
-size_t MostTensors(const Shape& shape, int64_t max_bytes) {
+size_t MostTensors(const Architecture& shape, int64_t max_bytes) {
   // Cut never leaves a piece but the last under a quarter full.
   return 16 * (shape.layers + 1) + 32 * Parameters(shape) / max_bytes +
          HeadSizes(shape, max_bytes).size();

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "model/block.h"
+#include "model/tensor_source.h"
 #include "runner/ggml/vulkan_device.h"
-#include "runner/gpt2/block.h"
-#include "runner/gpt2/weights.h"
 
 namespace ridgeline {
 

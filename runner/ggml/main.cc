@@ -1,4 +1,4 @@
 #include "runner/ggml/ggml_engine.h"
-#include "runner/measure/runner.h"
+#include "runner/sdk/runner.h"
 
 int main() { return ridgeline::RunnerMain(*ridgeline::NewGgmlEngine()); }

@@ -32,7 +32,7 @@ ggml_tensor* Join(ggml_context* context, const Pieces& pieces, const Part& part)
 KvCache::KvCache(const VulkanDevice& device, const GgmlWeights& weights, int64_t sequences,
                  int64_t positions)
     : capacity(positions), store(2 * weights.blocks.size()) {
-  const Shape& shape = weights.config.shape;
+  const Architecture& shape = weights.config.shape;
   for (int64_t layer = 0; layer < shape.layers; ++layer) {
     keys.push_back(
         store.Declare(weights.type, {shape.head_width, capacity, shape.heads, sequences}));

@@ -4,10 +4,10 @@
 #include <span>
 #include <vector>
 
+#include "measure/work.h"
+#include "model/text/tokenizer.h"
 #include "runner/ggml/ggml_weights.h"
 #include "runner/ggml/program.h"
-#include "runner/gpt2/case.h"
-#include "runner/gpt2/tokenizer.h"
 
 namespace ridgeline {
 
@@ -63,7 +63,7 @@ class Pass {
   void AddHead(ggml_tensor* hidden);
 
   const GgmlWeights& weights_;
-  const Shape& shape_;
+  const Architecture& shape_;
   Options options_;
   TensorStore inputs_{3};
   ggml_tensor* tokens_;

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <utility>
 
-#include "runner/gpt2/error.h"
-#include "runner/measure/process_meter.h"
+#include "model/error.h"
+#include "runner/sdk/process_meter.h"
 
 namespace ridgeline {
 

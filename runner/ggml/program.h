@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "measure/profile.h"
 #include "runner/ggml/vulkan_device.h"
-#include "runner/measure/profile.h"
 
 namespace ridgeline {
 

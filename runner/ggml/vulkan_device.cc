@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "runner/gpt2/error.h"
+#include "model/error.h"
 
 namespace ridgeline {
 namespace {

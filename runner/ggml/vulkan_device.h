@@ -56,7 +56,7 @@ class TensorStore {
   ggml_backend_buffer_ptr buffer_;
 };
 
-// How matrices are stored. Q8_0 is what runner/gpt2/quantization.h describes.
+// How matrices are stored. Q8_0 is what measure/quantization.h describes.
 inline ggml_type MatrixType(Precision precision) {
   return precision == Precision::kInt8   ? GGML_TYPE_Q8_0
          : precision == Precision::kFp16 ? GGML_TYPE_F16

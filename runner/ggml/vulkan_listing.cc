@@ -7,10 +7,10 @@
 #include <set>
 #include <sstream>
 
+#include "measure/device_names.h"
+#include "measure/quantization.h"
+#include "model/error.h"
 #include "runner/ggml/vulkan_instance.h"
-#include "runner/gpt2/error.h"
-#include "runner/gpt2/quantization.h"
-#include "runner/measure/device_names.h"
 
 namespace ridgeline {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "runner/measure/engine.h"
+#include "runner/sdk/engine.h"
 
 namespace ridgeline {
 

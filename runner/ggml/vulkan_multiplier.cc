@@ -6,8 +6,8 @@
 #include <cstring>
 #include <map>
 
+#include "model/error.h"
 #include "runner/ggml/compute_queue.h"
-#include "runner/gpt2/error.h"
 
 namespace ridgeline {
 namespace {

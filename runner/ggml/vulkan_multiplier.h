@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "measure/matmul.h"
 #include "runner/ggml/vulkan_listing.h"
-#include "runner/measure/matmul.h"
 
 namespace ridgeline {
 

@@ -1,6 +1,6 @@
 find_package(Torch REQUIRED)
 
-add_library(ridgeline_torch STATIC
+add_layer(runner/torch USES runner/sdk SOURCES
   aten_operators.cc
   aten_probes.cc
   cpu_engine.cc
@@ -9,7 +9,7 @@ add_library(ridgeline_torch STATIC
   host_processor.cc
   torch_model.cc)
 # These come with --no-as-needed, which keeps the libraries that only register a back end.
-target_link_libraries(ridgeline_torch PUBLIC ridgeline_measure ${TORCH_LIBRARIES})
+target_link_libraries(ridgeline_torch PUBLIC ${TORCH_LIBRARIES})
 
 # One build of the kernels for each instruction set; cpu/kernels.cc chooses at run time.
 function(add_simd_kernels isa)

@@ -28,7 +28,7 @@ struct Heads {
 };
 
 // Appends the new keys and values to the cache, if there is one, and gives all that it holds.
-Heads SplitHeads(const at::Tensor& qkv, const Shape& shape, const Positions& positions,
+Heads SplitHeads(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
                  const LayerCache& cache) {
   const auto [batch, start, count] = positions;
   const at::Tensor parts =
@@ -77,7 +77,7 @@ class Plain : public Operators {
     return product;
   }
 
-  at::Tensor Attend(const at::Tensor& qkv, const Shape& shape, const Positions& positions,
+  at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
                     const LayerCache& cache, at::Tensor) override {
     const auto [queries, keys, values] = SplitHeads(qkv, shape, positions, cache);
     const int64_t count = positions.count;
@@ -134,7 +134,7 @@ class Fused : public Plain {
     return epilogue == Epilogue::kAddResidual ? product.add_(into) : product;
   }
 
-  at::Tensor Attend(const at::Tensor& qkv, const Shape& shape, const Positions& positions,
+  at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
                     const LayerCache& cache, at::Tensor) override {
     const auto [queries, keys, values] = SplitHeads(qkv, shape, positions, cache);
     return JoinHeads(at::scaled_dot_product_attention(queries, keys, values, {}, 0,

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "runner/measure/calibration.h"
+#include "runner/sdk/calibration.h"
 #include "runner/torch/torch_errors.h"
 
 namespace ridgeline {

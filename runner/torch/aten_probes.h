@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "runner/measure/ceilings.h"
+#include "measure/ceilings.h"
 #include "runner/torch/processor.h"
 
 namespace ridgeline {

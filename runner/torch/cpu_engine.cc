@@ -7,8 +7,8 @@
 #include <oneapi/dnnl/dnnl.h>
 #endif
 
-#include "runner/gpt2/error.h"
-#include "runner/gpt2/quantization.h"
+#include "measure/quantization.h"
+#include "model/error.h"
 #include "runner/torch/aten_probes.h"
 #include "runner/torch/cpu/multiplier.h"
 #include "runner/torch/cpu/probes.h"

@@ -20,8 +20,8 @@ using DeviceProperties = cudaDeviceProp;
 #include <cstdlib>
 #include <list>
 
-#include "runner/gpt2/error.h"
-#include "runner/measure/device_names.h"
+#include "measure/device_names.h"
+#include "model/error.h"
 #include "runner/torch/gpu_driver.h"
 
 namespace ridgeline {

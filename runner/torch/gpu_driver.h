@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "runner/measure/engine.h"
+#include "runner/sdk/engine.h"
 #include "runner/torch/processor.h"
 
 namespace ridgeline {

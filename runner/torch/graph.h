@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "runner/gpt2/block.h"
-#include "runner/gpt2/weights.h"
+#include "model/block.h"
+#include "model/tensor_source.h"
 #include "runner/torch/operators.h"
 #include "runner/torch/processor.h"
 
@@ -56,7 +56,7 @@ class Graph {
   at::Tensor RunBlock(const Block& block, at::Tensor hidden, const Positions& positions,
                       const LayerCache& cache, const Workspace& workspace) const;
 
-  Shape shape_;
+  Architecture shape_;
   std::unique_ptr<Operators> operators_;
   at::Tensor token_embedding_;
   at::Tensor position_embedding_;

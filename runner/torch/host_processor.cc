@@ -1,4 +1,4 @@
-#include "runner/measure/process_meter.h"
+#include "runner/sdk/process_meter.h"
 #include "runner/torch/processor.h"
 
 namespace ridgeline {

@@ -1,4 +1,4 @@
-#include "runner/measure/runner.h"
+#include "runner/sdk/runner.h"
 #include "runner/torch/gpu_driver.h"
 #include "runner/torch/torch_engine.h"
 

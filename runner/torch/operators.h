@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "runner/gpt2/case.h"
+#include "measure/work.h"
 
 namespace ridgeline {
 namespace cpu {
@@ -87,8 +87,9 @@ class Operators {
   virtual at::Tensor Multiply(const at::Tensor& x, const Linear& linear, Epilogue epilogue,
                               at::Tensor into) = 0;
   // Causal attention over `qkv`, [rows, 3 × heads × head_width]. Appends to `cache`.
-  virtual at::Tensor Attend(const at::Tensor& qkv, const Shape& shape, const Positions& positions,
-                            const LayerCache& cache, at::Tensor into) = 0;
+  virtual at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape,
+                            const Positions& positions, const LayerCache& cache,
+                            at::Tensor into) = 0;
   // Writes the index of each row's largest logit to `tokens`, [rows], and returns that.
   virtual at::Tensor Argmax(const at::Tensor& logits, at::Tensor tokens) = 0;
 };

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "runner/measure/profile.h"
+#include "measure/profile.h"
 
 namespace ridgeline {
 

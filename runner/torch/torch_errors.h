@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "runner/gpt2/error.h"
+#include "model/error.h"
 
 namespace ridgeline {
 

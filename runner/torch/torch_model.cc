@@ -25,7 +25,7 @@ std::vector<T> ToVector(const at::Tensor& tensor) {
 
 class TorchBatch : public Batch {
  public:
-  TorchBatch(Graph& graph, Processor& processor, Launching launching, const Case& c)
+  TorchBatch(Graph& graph, Processor& processor, Launching launching, const Work& c)
       : graph_(graph), processor_(processor), case_(c) {
     processor.ReleaseMemory();
     if (launching == Launching::kReplayed) recorder_ = processor.NewRecorder();
@@ -119,7 +119,7 @@ class TorchBatch : public Batch {
 
   Graph& graph_;
   Processor& processor_;
-  Case case_;
+  Work case_;
   at::Tensor prompts_;      // [batch, sequence_length]
   at::Tensor next_tokens_;  // [position, batch]
   std::vector<LayerCache> cache_;
@@ -138,7 +138,7 @@ class TorchModel : public Model {
              Launching launching)
       : graph_(weights, std::move(operators)), processor_(processor), launching_(launching) {}
 
-  std::unique_ptr<Batch> NewBatch(const Case& c) override {
+  std::unique_ptr<Batch> NewBatch(const Work& c) override {
     return CallTorch(
         [&] { return std::make_unique<TorchBatch>(graph_, processor_, launching_, c); });
   }

@@ -2,7 +2,7 @@
 
 #include "agent/runners/memory_levels.h"
 #include "agent/runners/roof_checker.h"
-#include "common/conversions.h"
+#include "common/rpc/conversions.h"
 
 namespace ridgeline {
 namespace {
@@ -72,7 +72,7 @@ TEST_F(CeilingsTest, OtherLoadNeitherReplacesThemNorLeavesLowOnesInUse) {
 
 TEST_F(CeilingsTest, AResultAboveItsRoofWaitsForNewOnes) {
   Establish(/*check=*/false);
-  const Case work{Phase::kForward, 256, 8};  // 516 GFLOP
+  const Work work{Phase::kForward, 256, 8};  // 516 GFLOP
   v1::Attempt attempt;
   *attempt.mutable_work() = ToProto(work);
   RoofChecker checker(keeper_, ridgeline::Setup(), *this);

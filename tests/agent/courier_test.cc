@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "common/log.h"
+#include "common/system/log.h"
 #include "tests/support/files.h"
 
 namespace ridgeline {

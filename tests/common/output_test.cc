@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "common/row_writer.h"
-#include "common/text.h"
+#include "common/text/row_writer.h"
+#include "common/text/text.h"
 
 namespace ridgeline {
 namespace {

@@ -1,7 +1,7 @@
 #include <absl/strings/str_join.h>
 #include <gmock/gmock.h>
 
-#include "common/conversions.h"
+#include "common/rpc/conversions.h"
 #include "coordinator/analysis/differences.h"
 #include "coordinator/analysis/explanation_text.h"
 #include "coordinator/analysis/typical_ceilings.h"
@@ -144,7 +144,7 @@ TEST(ComparisonTest, ShowsWhatElseChanged) {
 // The findings for decode on a device of 400 GFLOP/s and 50 GB/s, where a batch takes `slowdown`
 // times its floors.
 std::string ExplainDecode(const std::function<double(int64_t)>& slowdown) {
-  const Shape shape = FindNamedModel("gpt2")->shape;
+  const Architecture shape = FindNamedModel("gpt2")->shape;
   const Ceilings ceilings{400e9, 1e-7, {{"main", 0, 0, 50e9}}};
   std::vector<ResultRow> rows;
   for (int64_t batch = 1; batch <= 128; batch *= 2) {

@@ -3,7 +3,7 @@
 #include <absl/strings/str_join.h>
 #include <gmock/gmock.h>
 
-#include "common/conversions.h"
+#include "common/rpc/conversions.h"
 #include "tests/support/rows.h"
 
 namespace ridgeline {
@@ -22,8 +22,8 @@ class ExperimentsTest : public ::testing::Test {
   std::vector<Experiment> Found() {
     return *FindExperiments(rows_, [](const ResultRow& row) {
       v1::GetResultResponse details;
-      *details.mutable_shape() =
-          ToProto(Shape{row.Text("model") == "half" ? 6 : 12, 768, 12, 64, 3072, 50257, 1024});
+      *details.mutable_shape() = ToProto(
+          Architecture{row.Text("model") == "half" ? 6 : 12, 768, 12, 64, 3072, 50257, 1024});
       return details;
     });
   }

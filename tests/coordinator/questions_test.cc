@@ -178,12 +178,12 @@ TEST_F(QuestionsTest, NeverTakesAnUnknownStatisticToKeepABudget) {
 }
 
 // The study's grid on a made-up device, whose timings are off by up to 4%.
-ScalingStudy StudyOfDevice(const std::function<double(const Shape&, const Cost&)>& seconds) {
+ScalingStudy StudyOfDevice(const std::function<double(const Architecture&, const Cost&)>& seconds) {
   std::string text = "model,sequence_length,batch_size,latency_s\n";
   for (const char* model : {"gpt2-small", "gpt2-medium"}) {
-    const Shape& shape = FindNamedModel(model)->shape;
+    const Architecture& shape = FindNamedModel(model)->shape;
     for (int i = 0; i < 20; ++i) {
-      const Case c{Phase::kForward, 16 << i / 4, 1 << i % 4};
+      const Work c{Phase::kForward, 16 << i / 4, 1 << i % 4};
       absl::StrAppendFormat(
           &text, "%s,%d,%d,%f\n", model, c.sequence_length, c.batch_size,
           seconds(shape, CostOf(shape, Precision::kFp32, c)) * (0.96 + 0.04 * (i % 3)));
@@ -198,18 +198,19 @@ ScalingStudy StudyOfDevice(const std::function<double(const Shape&, const Cost&)
 
 TEST(ScalingTest, TellsComputeFromMemoryFromNeither) {
   const ScalingStudy compute = StudyOfDevice(
-      [](const Shape&, const Cost& cost) { return std::max(cost.flops() / 2e11, 0.1); });
+      [](const Architecture&, const Cost& cost) { return std::max(cost.flops() / 2e11, 0.1); });
   EXPECT_EQ(compute.fits, "compute");
   for (const ScalingSeries& series : compute.series)
     EXPECT_NEAR(*series.plateau->gflops_per_sec, 200, 6);
   EXPECT_THAT(compute.findings, Contains(HasSubstr("not record which device")));
-  EXPECT_EQ(StudyOfDevice([](const Shape& shape, const Cost&) {
+  EXPECT_EQ(StudyOfDevice([](const Architecture& shape, const Cost&) {
               return 4 * MatrixWeights(shape) / 2e10;
             }).fits,
             "memory");
-  EXPECT_EQ(StudyOfDevice([](const Shape&, const Cost& cost) { return cost.bytes() / 2e10; }).fits,
-            "memory");
-  EXPECT_EQ(StudyOfDevice([](const Shape&, const Cost&) { return 0.05; }).fits, "");
+  EXPECT_EQ(
+      StudyOfDevice([](const Architecture&, const Cost& cost) { return cost.bytes() / 2e10; }).fits,
+      "memory");
+  EXPECT_EQ(StudyOfDevice([](const Architecture&, const Cost&) { return 0.05; }).fits, "");
 }
 
 TEST(PredictionTest, FollowsTheNearestCasesAndIsLessSureFarFromThem) {

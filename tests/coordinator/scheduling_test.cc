@@ -1,4 +1,4 @@
-#include "common/conversions.h"
+#include "common/rpc/conversions.h"
 #include "tests/support/scheduling_fixture.h"
 
 namespace ridgeline {

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "common/log.h"
+#include "common/system/log.h"
 #include "coordinator/service/server.h"
 #include "ridgeline/v1/agent.grpc.pb.h"
 #include "ridgeline/v1/client.grpc.pb.h"

@@ -5,8 +5,8 @@
 
 #include <random>
 
-#include "common/log.h"
-#include "common/paths.h"
+#include "common/system/log.h"
+#include "common/system/paths.h"
 #include "coordinator/scheduling/coordinator.h"
 #include "coordinator/sweep/sweep_file.h"
 #include "tests/support/fake_clock.h"

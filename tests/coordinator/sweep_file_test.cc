@@ -6,7 +6,7 @@
 #include <absl/strings/str_split.h>
 #include <gmock/gmock.h>
 
-#include "runner/gpt2/split_mix.h"
+#include "model/split_mix.h"
 #include "tests/support/files.h"
 
 namespace ridgeline {

@@ -1,4 +1,4 @@
-#include "runner/measure/protocol.h"
+#include "measure/protocol.h"
 
 #include "tests/fuzz/fuzzing.h"
 #include "tests/support/errors.h"

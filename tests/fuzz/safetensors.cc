@@ -1,4 +1,4 @@
-#include "runner/gpt2/safetensors.h"
+#include "model/formats/safetensors.h"
 
 #include "tests/fuzz/fuzzing.h"
 #include "tests/support/errors.h"

@@ -1,4 +1,4 @@
-#include "runner/gpt2/tokenizer.h"
+#include "model/text/tokenizer.h"
 
 #include <array>
 

@@ -1,11 +1,11 @@
-#include "runner/gpt2/checkpoint.h"
+#include "model/checkpoint.h"
 
 #include <gmock/gmock.h>
 
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "runner/gpt2/safetensors.h"
+#include "model/formats/safetensors.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 
@@ -103,7 +103,7 @@ TEST(SafetensorsTest, WidensHalves) {
 }
 
 TEST(RandomWeightsTest, DependOnSeedAndTensorOnly) {
-  const Shape shape{2, 8, 2, 4, 32, 16, 16};
+  const Architecture shape{2, 8, 2, 4, 32, 16, 16};
   const std::vector<float> first = RandomWeights(shape, 0)->Read("h.0.mlp.c_fc.weight");
   EXPECT_EQ(RandomWeights(shape, 0)->Read("h.0.mlp.c_fc.weight"), first);
   EXPECT_NE(RandomWeights(shape, 0)->Read("h.1.mlp.c_fc.weight"), first);

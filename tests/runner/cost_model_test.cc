@@ -1,19 +1,19 @@
-#include "runner/gpt2/cost_model.h"
+#include "measure/work_cost.h"
 
 #include <gtest/gtest.h>
 
 namespace ridgeline {
 namespace {
 
-const Shape& Small() { return FindNamedModel("gpt2")->shape; }
-const Shape& Medium() { return FindNamedModel("gpt2-medium")->shape; }
+const Architecture& Small() { return FindNamedModel("gpt2")->shape; }
+const Architecture& Medium() { return FindNamedModel("gpt2-medium")->shape; }
 
 TEST(CostModelTest, CountsThePublishedModels) {
   EXPECT_EQ(Parameters(Small()), 124'439'808);
   EXPECT_EQ(MatrixWeights(Small()), 123'532'032);
   EXPECT_EQ(Parameters(Medium()), 354'823'168);
   EXPECT_EQ(MatrixWeights(Medium()), 353'453'056);
-  const Case largest{Phase::kForward, 256, 8};
+  const Work largest{Phase::kForward, 256, 8};
   EXPECT_EQ(CostOf(Small(), Precision::kFp32, largest).flops(), 515'688'628'224);
   EXPECT_EQ(CostOf(Medium(), Precision::kFp32, largest).flops(), 1'473'614'184'448);
 }
@@ -27,7 +27,7 @@ TEST(CostModelTest, DecodeReadsTheWeightsOnceAndEachSequencesCache) {
 }
 
 TEST(CostModelTest, HalvesTheBytesInBf16) {
-  const Case c{Phase::kGenerate, 64, 2, 8};
+  const Work c{Phase::kGenerate, 64, 2, 8};
   EXPECT_EQ(CostOf(Small(), Precision::kBf16, c).bytes() * 2,
             CostOf(Small(), Precision::kFp32, c).bytes());
 }
@@ -47,7 +47,7 @@ TEST(CaseTest, FitsTheContextExactly) {
 }
 
 TEST(CostModelTest, MemoryCoversTheGatesLongerPass) {
-  const Shape& shape = FindNamedModel("gpt2-small")->shape;
+  const Architecture& shape = FindNamedModel("gpt2-small")->shape;
   const double logits_bytes = 4.0 * 2048 * kGateLength * shape.vocab;
   EXPECT_GT(MemoryNeeded(shape, Precision::kFp32, Kernels::kTuned, {Phase::kForward, 1, 2048}),
             logits_bytes);

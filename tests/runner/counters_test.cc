@@ -1,4 +1,4 @@
-#include "runner/measure/counters.h"
+#include "runner/sdk/counters.h"
 
 #include <gmock/gmock.h>
 #include <linux/perf_event.h>

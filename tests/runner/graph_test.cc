@@ -4,13 +4,13 @@
 #include <cmath>
 #include <map>
 
-#include "runner/gpt2/cost_model.h"
-#include "runner/gpt2/prompts.h"
-#include "runner/measure/gate.h"
-#include "runner/measure/late_gate.h"
-#include "runner/measure/phases.h"
-#include "runner/measure/protocol.h"
-#include "runner/measure/runner.h"
+#include "measure/protocol.h"
+#include "measure/work_cost.h"
+#include "model/text/prompts.h"
+#include "runner/sdk/gate.h"
+#include "runner/sdk/late_gate.h"
+#include "runner/sdk/phases.h"
+#include "runner/sdk/runner.h"
 #include "runner/torch/cpu/tuned_operators.h"
 #include "runner/torch/torch_model.h"
 #include "tests/support/errors.h"
@@ -20,9 +20,9 @@ namespace ridgeline {
 namespace {
 
 // Heads were pruned, so that no two sizes are alike.
-constexpr Shape kShape{3, 40, 2, 12, 56, 101, 128};
+constexpr Architecture kShape{3, 40, 2, 12, 56, 101, 128};
 
-const std::vector<Case> kCases = {{Phase::kForward, 40, 3},     {Phase::kForward, 1, 1},
+const std::vector<Work> kCases = {{Phase::kForward, 40, 3},     {Phase::kForward, 1, 1},
                                   {Phase::kPrefill, 40, 3},     {Phase::kPrefill, 5, 2},
                                   {Phase::kDecode, 40, 3, 5},   {Phase::kDecode, 1, 1, 1},
                                   {Phase::kGenerate, 40, 3, 5}, {Phase::kGenerate, 16, 2, 1}};
@@ -75,7 +75,7 @@ class WatchedOperators : public Operators {
                     (linear.bias.defined() ? linear.bias.numel() : 0));
   }
 
-  at::Tensor Attend(const at::Tensor& qkv, const Shape& shape, const Positions& positions,
+  at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
                     const LayerCache& cache, at::Tensor into) override {
     int64_t flops = 0;
     for (int64_t at = positions.start; at < positions.start + positions.count; ++at) {
@@ -111,11 +111,11 @@ class GraphTest : public ::testing::Test {
                          std::make_unique<WatchedOperators>(std::move(real), std::move(watch)));
   }
 
-  static std::vector<Token> Prompts(const Case& c) {
+  static std::vector<Token> Prompts(const Work& c) {
     return SyntheticPrompts(nullptr, kShape.vocab, c.batch_size, c.sequence_length);
   }
 
-  std::string GateVerdict(Model& model, const Case& c, Precision precision = Precision::kFp32) {
+  std::string GateVerdict(Model& model, const Work& c, Precision precision = Precision::kFp32) {
     return ErrorFrom(
         [&] { CheckLogitError(LogitError(model, reference_, c, Prompts(c)), precision); });
   }
@@ -138,7 +138,7 @@ TEST_F(GraphTest, DoesTheWorkThatTheCostModelCounts) {
              [&](const Launched& call) {
                add(counted, call.op, 1, call.flops, call.numbers * call.result.element_size());
              });
-    for (const Case& c : kCases) {
+    for (const Work& c : kCases) {
       Trial trial(*model, c, Prompts(c));
       counted.clear();
       std::vector<Span> spans;
@@ -159,7 +159,7 @@ TEST_F(GraphTest, DoesTheWorkThatTheCostModelCounts) {
 TEST_F(GraphTest, BothKernelsPassTheGate) {
   for (const auto& model : {NewTorchModel(*weights_, TunedCpuOperators(Precision::kFp32)),
                             NewTorchModel(*weights_, PlainOperators(at::kFloat))}) {
-    for (const Case& c : kCases) EXPECT_LT(LogitError(*model, reference_, c, Prompts(c)), 1e-5);
+    for (const Work& c : kCases) EXPECT_LT(LogitError(*model, reference_, c, Prompts(c)), 1e-5);
   }
 }
 
@@ -167,7 +167,7 @@ TEST_F(GraphTest, EachNarrowPrecisionPassesItsOwnGateAndNotFp32s) {
   for (const Precision precision : TunedCpuPrecisions()) {
     if (precision == Precision::kFp32) continue;
     const auto model = NewTorchModel(*weights_, TunedCpuOperators(precision));
-    for (const Case& c : kCases) {
+    for (const Work& c : kCases) {
       EXPECT_THAT(GateVerdict(*model, c, precision), ::testing::Not(kFails)) << Name(precision);
       EXPECT_THAT(GateVerdict(*model, c), kFails) << Name(precision);
     }
@@ -196,14 +196,14 @@ class CountingAllocator : public c10::Allocator {
 
 TEST_F(GraphTest, ATimedRunOfTunedKernelsAllocatesNoTensor) {
   static auto* const allocator = new CountingAllocator;  // Tensors keep a pointer to it.
-  const auto bytes_in_run = [&](std::unique_ptr<Operators> operators, const Case& c) {
+  const auto bytes_in_run = [&](std::unique_ptr<Operators> operators, const Work& c) {
     const auto model = NewTorchModel(*weights_, std::move(operators));
     Trial trial(*model, c, Prompts(c));
     allocator->total_bytes = 0;
     trial.Run();
     return allocator->total_bytes;
   };
-  for (const Case& c : kCases) {
+  for (const Work& c : kCases) {
     EXPECT_GT(bytes_in_run(PlainOperators(at::kFloat), c), 0);
     for (const Precision precision : TunedCpuPrecisions()) {
       EXPECT_EQ(bytes_in_run(TunedCpuOperators(precision), c), 0)
@@ -234,7 +234,7 @@ TEST_F(GraphTest, TheGpusKernelsPassTheGateAndRecordOnlyBeforeTheFirstRun) {
   const auto eager = NewTorchModel(*weights_, PlainOperators(at::kFloat));
   const auto model = NewTorchModel(*weights_, FusedOperators(at::kFloat, /*fuse_gelu=*/false),
                                    processor, Launching::kReplayed);
-  for (const Case& c : kCases) {
+  for (const Work& c : kCases) {
     EXPECT_LT(LogitError(*model, reference_, c, Prompts(c)), 1e-5);
     ReplayingProcessor::recordings = 0;
     Trial trial(*model, c, Prompts(c));
@@ -254,7 +254,7 @@ TEST_F(GraphTest, AnyKernelThatIsOnePercentWrongFailsTheGate) {
     const auto model = Load(TunedCpuOperators(Precision::kFp32), [index](const Launched& call) {
       if (call.op == static_cast<Operator>(index)) call.result.mul_(1.01);
     });
-    for (const Case& c : kCases)
+    for (const Work& c : kCases)
       EXPECT_THAT(GateVerdict(*model, c), kFails) << kOperatorNames[index];
   }
 }
@@ -264,7 +264,7 @@ TEST_F(GraphTest, AKernelThatIsWrongOnlyInTheCasesOwnShapeFailsTheGate) {
     if (call.op == Operator::kMlpUp && call.result.size(0) == 120)
       call.result.narrow(0, 80, 40).zero_();
   });
-  for (const Case& c : kCases) {
+  for (const Work& c : kCases) {
     EXPECT_EQ(::testing::Value(GateVerdict(*model, c), kFails), c.sequence_length == 40);
   }
 }
@@ -289,7 +289,7 @@ class FaultyOperators : public WatchedOperators {
         spoil_(std::move(spoil)),
         wrong_argmax_(wrong_argmax) {}
 
-  at::Tensor Attend(const at::Tensor& qkv, const Shape& shape, const Positions& positions,
+  at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
                     const LayerCache& cache, at::Tensor into) override {
     at::Tensor result = WatchedOperators::Attend(qkv, shape, positions, cache, into);
     if (spoil_) spoil_(positions, result);
@@ -314,7 +314,7 @@ AfterAttention LosesPosition(int64_t at) {
   };
 }
 
-std::string LateVerdict(const Case& c, Precision precision, const AfterAttention& spoil) {
+std::string LateVerdict(const Work& c, Precision precision, const AfterAttention& spoil) {
   const auto load = [&](const Weights& weights) {
     return NewTorchModel(weights, std::make_unique<FaultyOperators>(precision, spoil));
   };
@@ -323,7 +323,7 @@ std::string LateVerdict(const Case& c, Precision precision, const AfterAttention
 
 TEST_F(GraphTest, AKernelThatIsWrongAtOneLatePositionFailsTheGate) {
   for (const Precision precision : TunedCpuPrecisions()) {
-    for (const auto& [c, at] : {std::pair(Case{Phase::kForward, 100, 3}, 17),
+    for (const auto& [c, at] : {std::pair(Work{Phase::kForward, 100, 3}, 17),
                                 {{Phase::kForward, 700, 1}, 699},
                                 {{Phase::kPrefill, 100, 3}, 64},
                                 {{Phase::kDecode, 100, 2, 20}, 119},
@@ -339,7 +339,7 @@ TEST_F(GraphTest, AKernelThatIsWrongAtOneLatePositionFailsTheGate) {
 TEST_F(GraphTest, AWrongArgmaxFailsTheGate) {
   const auto model =
       NewTorchModel(*weights_, std::make_unique<FaultyOperators>(Precision::kFp32, nullptr, true));
-  for (const Case& c : kCases) {
+  for (const Work& c : kCases) {
     EXPECT_EQ(::testing::Value(GateVerdict(*model, c), ::testing::HasSubstr("its largest logit")),
               ProducesTokens(c.phase));
   }

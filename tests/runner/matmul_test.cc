@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "runner/measure/matmul_workload.h"
+#include "runner/sdk/matmul_workload.h"
 #include "tests/support/errors.h"
 #include "tests/support/fake_meter.h"
 

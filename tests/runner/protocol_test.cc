@@ -1,4 +1,4 @@
-#include "runner/measure/protocol.h"
+#include "measure/protocol.h"
 
 #include <gmock/gmock.h>
 

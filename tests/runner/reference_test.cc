@@ -1,11 +1,11 @@
-#include "runner/gpt2/reference.h"
+#include "model/reference.h"
 
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>
 
-#include "runner/gpt2/checkpoint.h"
-#include "runner/measure/gate.h"
+#include "model/checkpoint.h"
+#include "runner/sdk/gate.h"
 #include "tests/support/files.h"
 
 namespace ridgeline {

@@ -1,4 +1,4 @@
-#include "runner/measure/roofline.h"
+#include "measure/roofline.h"
 
 #include <gtest/gtest.h>
 
@@ -9,7 +9,7 @@ const Roofs kUnit = {1, 1, 1};
 
 Cost Of(std::vector<OperatorCost> operators) { return {std::move(operators)}; }
 
-Cost CostOnSmall(const Case& c) {
+Cost CostOnSmall(const Work& c) {
   return CostOf(FindNamedModel("gpt2")->shape, Precision::kFp32, c);
 }
 

@@ -1,11 +1,11 @@
-#include "runner/measure/rounds.h"
+#include "runner/sdk/rounds.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 #include <map>
 
-#include "runner/measure/gpt2_workload.h"
+#include "runner/sdk/model_workload.h"
 #include "tests/support/fake_meter.h"
 
 namespace ridgeline {
@@ -18,7 +18,7 @@ class FakeMachine : public FakeMeter, public Model {
  public:
   std::optional<int64_t> PeakMemoryBytes() override { return 1000 * live_batches; }
 
-  std::unique_ptr<Batch> NewBatch(const Case& c) override {
+  std::unique_ptr<Batch> NewBatch(const Work& c) override {
     if (c.batch_size == kTooLarge) throw std::bad_alloc();
     return std::make_unique<FakeBatch>(*this);
   }
@@ -54,16 +54,16 @@ class FakeMachine : public FakeMeter, public Model {
 
 class RoundsTest : public ::testing::Test {
  protected:
-  void Measure(const std::vector<Case>& cases, const Sampling& sampling) {
+  void Measure(const std::vector<Work>& cases, const Sampling& sampling) {
     Measure({cases, sampling});
   }
 
   void Measure(const protocol::Measure& request) {
-    const Shape shape{1, 8, 1, 8, 32, 16, 64};
+    const Architecture shape{1, 8, 1, 8, 32, 16, 64};
     const auto workload =
-        NewGpt2Workload({machine_, shape, nullptr, Precision::kFp32,
-                         [this](const Case&, const auto&) { return logit_error_; }},
-                        request.cases);
+        NewModelWorkload({machine_, shape, nullptr, Precision::kFp32,
+                          [this](const Work&, const auto&) { return logit_error_; }},
+                         request.cases);
     MeasureInRounds(request, {.workload = *workload,
                               .meter = machine_,
                               .emit = [this](const protocol::Event& event) { Record(event); }});

@@ -1,11 +1,11 @@
-#include "runner/measure/statistics.h"
+#include "measure/statistics.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "runner/gpt2/split_mix.h"
-#include "runner/measure/stopping_rule.h"
+#include "measure/stopping_rule.h"
+#include "model/split_mix.h"
 
 namespace ridgeline {
 namespace {

@@ -1,10 +1,10 @@
-#include "runner/gpt2/tokenizer.h"
+#include "model/text/tokenizer.h"
 
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
 
-#include "runner/gpt2/prompts.h"
+#include "model/text/prompts.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 

@@ -3,20 +3,20 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "model/text/prompts.h"
 #include "runner/ggml/ggml_model.h"
 #include "runner/ggml/program.h"
 #include "runner/ggml/vulkan_multiplier.h"
-#include "runner/gpt2/prompts.h"
-#include "runner/measure/gate.h"
-#include "runner/measure/late_gate.h"
-#include "runner/measure/phases.h"
+#include "runner/sdk/gate.h"
+#include "runner/sdk/late_gate.h"
+#include "runner/sdk/phases.h"
 #include "tests/support/errors.h"
 
 namespace ridgeline {
 namespace {
 
-constexpr Shape kShape{2, 40, 2, 12, 56, 701, 64};
-const std::vector<Case> kCases = {{Phase::kForward, 20, 5},
+constexpr Architecture kShape{2, 40, 2, 12, 56, 701, 64};
+const std::vector<Work> kCases = {{Phase::kForward, 20, 5},
                                   {Phase::kPrefill, 20, 5},
                                   {Phase::kDecode, 20, 5, 3},
                                   {Phase::kGenerate, 1, 1, 4}};
@@ -39,11 +39,11 @@ class VulkanTest : public ::testing::Test {
     EXPECT_EXIT(run(), ::testing::ExitedWithCode(0), "");
   }
 
-  static std::vector<Token> Prompts(const Case& c) {
+  static std::vector<Token> Prompts(const Work& c) {
     return SyntheticPrompts(nullptr, kShape.vocab, c.batch_size, c.sequence_length);
   }
 
-  double ErrorOf(Model& model, const Case& c) {
+  double ErrorOf(Model& model, const Work& c) {
     return LogitError(model, reference_, c, Prompts(c));
   }
 
@@ -54,7 +54,7 @@ class VulkanTest : public ::testing::Test {
 TEST_F(VulkanTest, GgmlsDefaultRoundingFailsTheFp32Gate) {
   OnLavapipe({.round_to_fp16 = true}, std::nullopt, [&](const VulkanDevice& device) {
     const auto model = NewGgmlModel(device, *weights_, Precision::kFp32, Kernels::kTuned);
-    for (const Case& c : kCases) {
+    for (const Work& c : kCases) {
       const double error = ErrorOf(*model, c);
       EXPECT_LT(error, 1e-2) << "only rounding";
       EXPECT_THAT(ErrorFrom([&] { CheckLogitError(error, Precision::kFp32); }),
@@ -68,7 +68,7 @@ TEST_F(VulkanTest, SplitsWeightsAndBatchesThatPassTheDevicesLimit) {
   for (const int64_t limit : {6'000, 14'000}) {
     OnLavapipe({}, limit, [&](const VulkanDevice& device) {
       const auto model = NewGgmlModel(device, *weights_, Precision::kFp32, Kernels::kTuned);
-      for (const Case& c : kCases) EXPECT_LT(ErrorOf(*model, c), 1e-5) << Name(c.phase);
+      for (const Work& c : kCases) EXPECT_LT(ErrorOf(*model, c), 1e-5) << Name(c.phase);
     });
   }
 }
@@ -76,7 +76,7 @@ TEST_F(VulkanTest, SplitsWeightsAndBatchesThatPassTheDevicesLimit) {
 TEST_F(VulkanTest, TracesEveryOperatorThatTheCostModelCounts) {
   OnLavapipe({.fuse = false}, std::nullopt, [&](const VulkanDevice& device) {
     const auto model = NewGgmlModel(device, *weights_, Precision::kFp32, Kernels::kPlain);
-    const Case& c = kCases.back();
+    const Work& c = kCases.back();
     EXPECT_LT(ErrorOf(*model, c), 1e-5);
     Trial trial(*model, c, Prompts(c));
     const std::vector<Token> untraced = trial.generated();
@@ -101,7 +101,7 @@ TEST_F(VulkanTest, RunsInt8OnlyAtWidthsThatItsGroupsDivide) {
     weights_ = RandomWeights({2, 64, 2, 16, 96, 701, 64}, 0);
     reference_ = ObtainReference(*weights_, nullptr, "", "");
     const auto model = NewGgmlModel(device, *weights_, Precision::kInt8, Kernels::kTuned);
-    for (const Case& c : kCases)
+    for (const Work& c : kCases)
       EXPECT_THAT(ErrorOf(*model, c), ::testing::AllOf(::testing::Gt(2e-3), ::testing::Lt(5e-2)));
   });
 }
@@ -141,7 +141,7 @@ TEST_F(VulkanTest, CutsAPassIntoSubmissionsThatTheDriverWillWaitFor) {
     EXPECT_THAT(program.SubmittedFlops(), ::testing::ElementsAre(48'000, 48'000, 16'000));
 
     const auto model = NewGgmlModel(device, *weights_, Precision::kFp32, Kernels::kTuned);
-    for (const Case& c : kCases) EXPECT_LT(ErrorOf(*model, c), 1e-5) << Name(c.phase);
+    for (const Work& c : kCases) EXPECT_LT(ErrorOf(*model, c), 1e-5) << Name(c.phase);
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runner/gpt2/error.h"
+#include "model/error.h"
 
 namespace ridgeline {
 

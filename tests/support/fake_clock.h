@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/clock.h"
+#include "common/system/clock.h"
 
 namespace ridgeline {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runner/measure/process_meter.h"
+#include "runner/sdk/process_meter.h"
 
 namespace ridgeline {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/channel.h"
+#include "common/rpc/channel.h"
 #include "ridgeline/v1/agent.pb.h"
 
 namespace ridgeline {

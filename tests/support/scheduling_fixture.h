@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "common/log.h"
+#include "common/system/log.h"
 #include "coordinator/scheduling/coordinator.h"
 #include "coordinator/sweep/sweep_file.h"
 #include "tests/support/fake_clock.h"

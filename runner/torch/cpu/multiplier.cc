@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "runner/gpt2/error.h"
+#include "model/error.h"
 
 namespace ridgeline {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "runner/measure/matmul.h"
+#include "measure/matmul.h"
 
 namespace ridgeline {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "runner/gpt2/quantization.h"
+#include "measure/quantization.h"
 #include "runner/torch/cpu/huge_pages.h"
 
 namespace ridgeline::cpu {

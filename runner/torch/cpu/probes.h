@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "runner/gpt2/case.h"
-#include "runner/measure/ceilings.h"
+#include "measure/ceilings.h"
+#include "measure/work.h"
 
 namespace ridgeline {
 

@@ -84,7 +84,7 @@ class TunedCpu : public Operators {
     return into;
   }
 
-  at::Tensor Attend(const at::Tensor& qkv, const Shape& shape, const Positions& positions,
+  at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
                     const LayerCache& cache, at::Tensor into) override {
     const bool cached = cache.keys.defined();
     cpu::Attend({.number = number_,

@@ -1,0 +1,117 @@
+#include "common/rpc/conversions.h"
+
+namespace ridgeline {
+
+v1::Shape ToProto(const Architecture& shape) {
+  v1::Shape proto;
+  proto.set_layers(shape.layers);
+  proto.set_width(shape.width);
+  proto.set_heads(shape.heads);
+  proto.set_head_width(shape.head_width);
+  proto.set_mlp_width(shape.mlp_width);
+  proto.set_vocab(shape.vocab);
+  proto.set_context(shape.context);
+  return proto;
+}
+
+Architecture FromProto(const v1::Shape& shape) {
+  return {shape.layers(),    shape.width(), shape.heads(),  shape.head_width(),
+          shape.mlp_width(), shape.vocab(), shape.context()};
+}
+
+v1::Work ToProto(const Work& c) {
+  v1::Work proto;
+  proto.set_phase(Name(c.phase));
+  proto.set_sequence_length(c.sequence_length);
+  proto.set_batch_size(c.batch_size);
+  proto.set_new_tokens(c.new_tokens);
+  return proto;
+}
+
+Work FromProto(const v1::Work& work) {
+  return {ParsePhase(work.phase()), work.sequence_length(), work.batch_size(), work.new_tokens()};
+}
+
+v1::Sample ToProto(const Sample& sample) {
+  v1::Sample proto;
+  proto.set_round(sample.round);
+  proto.set_unix_ns(sample.unix_ns);
+  proto.set_latency_s(sample.latency_s);
+  return proto;
+}
+
+std::vector<Sample> SamplesOf(const v1::Result& result) {
+  std::vector<Sample> samples;
+  for (const v1::Sample& sample : result.samples()) {
+    samples.push_back({sample.round(), sample.unix_ns(), sample.latency_s()});
+  }
+  return samples;
+}
+
+v1::Ceilings ToProto(const Ceilings& ceilings) {
+  v1::Ceilings proto;
+  proto.set_flops_per_second(ceilings.flops_per_second);
+  proto.set_contended(ceilings.contended);
+  proto.set_launch_seconds(ceilings.launch_seconds);
+  proto.set_eager_launch_seconds(ceilings.eager_launch_seconds);
+  for (const MemoryLevel& level : ceilings.levels) {
+    v1::MemoryLevel& added = *proto.add_levels();
+    added.set_name(level.name);
+    added.set_capacity_bytes(level.capacity_bytes);
+    added.set_bytes_per_second(level.bytes_per_second);
+  }
+  for (const ProbeSample& sample : ceilings.samples) {
+    v1::ProbeSample& added = *proto.add_samples();
+    added.set_ceiling(sample.ceiling);
+    added.set_probe(sample.probe);
+    added.set_unix_ns(sample.unix_ns);
+    added.set_per_second(sample.per_second);
+  }
+  return proto;
+}
+
+Ceilings FromProto(const v1::Ceilings& ceilings) {
+  Ceilings plain{ceilings.flops_per_second(), ceilings.launch_seconds()};
+  plain.contended = ceilings.contended();
+  plain.eager_launch_seconds = ceilings.eager_launch_seconds();
+  for (const v1::MemoryLevel& level : ceilings.levels()) {
+    plain.levels.push_back({.name = level.name(),
+                            .capacity_bytes = level.capacity_bytes(),
+                            .bytes_per_second = level.bytes_per_second()});
+  }
+  RaiseToLevelsBehind(plain.levels);  // An agent of the first release does not.
+  for (const v1::ProbeSample& sample : ceilings.samples()) {
+    plain.samples.push_back(
+        {sample.ceiling(), sample.probe(), sample.unix_ns(), sample.per_second()});
+  }
+  return plain;
+}
+
+void AddProfile(const Profile& profile, v1::Result& result) {
+  const auto& [cycles, instructions, cache_misses] = profile.counters;
+  if (cycles) result.mutable_counters()->set_cycles(*cycles);
+  if (instructions) result.mutable_counters()->set_instructions(*instructions);
+  if (cache_misses) result.mutable_counters()->set_cache_misses(*cache_misses);
+  for (const OperatorTime& time : profile.operators) {
+    v1::OperatorProfile& added = *result.add_operators();
+    added.set_name(Name(time.op));
+    added.set_launches(time.launches);
+    added.set_seconds(time.seconds);
+  }
+  for (const Span& span : profile.spans) {
+    v1::Span& added = *result.mutable_trace()->add_spans();
+    added.set_name(Name(span.op));
+    added.set_start_s(span.start_s);
+    added.set_seconds(span.seconds);
+  }
+}
+
+Sampling SamplingOf(const v1::Method& method) {
+  Sampling sampling{method.target_error(), method.max_seconds(), method.min_runs(),
+                    method.cooldown_seconds()};
+  if (method.has_warmup()) sampling.warmup = method.warmup();
+  if (method.has_runs()) sampling.runs = method.runs();
+  return sampling;
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "measure/ceilings.h"
+#include "measure/profile.h"
+#include "measure/sampling.h"
+#include "measure/work.h"
+#include "ridgeline/v1/types.pb.h"
+
+// Between wire messages and the types of the libraries under runner/, which know no Protobuf.
+namespace ridgeline {
+
+v1::Shape ToProto(const Architecture& shape);
+Architecture FromProto(const v1::Shape& shape);
+
+v1::Work ToProto(const Work& c);
+// Throws Error for a phase that this release does not know.
+Work FromProto(const v1::Work& work);
+
+inline bool IsMatmul(const v1::Setup& setup) { return setup.workload() == kMatmulWorkload; }
+
+v1::Sample ToProto(const Sample& sample);
+std::vector<Sample> SamplesOf(const v1::Result& result);
+
+v1::Ceilings ToProto(const Ceilings& ceilings);
+Ceilings FromProto(const v1::Ceilings& ceilings);
+
+void AddProfile(const Profile& profile, v1::Result& result);
+
+Sampling SamplingOf(const v1::Method& method);
+
+}  // namespace ridgeline

@@ -1,0 +1,67 @@
+#include "common/rpc/device_rows.h"
+
+#include <absl/strings/str_join.h>
+
+#include <array>
+#include <map>
+#include <nlohmann/json.hpp>
+
+namespace ridgeline {
+namespace {
+
+constexpr std::array kDeviceFacts = {"instruction_sets", "caches",        "architecture",
+                                     "pci_address",      "power_limit_w", "mig_parent"};
+constexpr std::array kHostFacts = {"kernel", "os"};
+
+std::map<std::string, std::string> Labels(const v1::Host& host) {
+  return {host.labels().begin(), host.labels().end()};
+}
+
+// For programs: a JSON object, or NULL if there are none.
+Cell LabelsCell(const v1::Host& host) {
+  return host.labels().empty() ? Cell() : Cell(nlohmann::json(Labels(host)).dump());
+}
+
+Cell Fact(const google::protobuf::Map<std::string, std::string>& facts, const char* name) {
+  const auto found = facts.find(name);
+  return found == facts.end() ? Cell() : Cell(found->second);
+}
+
+}  // namespace
+
+std::vector<std::string> DeviceColumns() {
+  std::vector<std::string> columns = {
+      "agent",       "labels",       "hardware_id",  "device_id", "device_name",
+      "device_kind", "vendor",       "backend",      "driver",    "engine_version",
+      "precisions",  "memory_bytes", "usable_cores", "unusable",  "ridgeline_version"};
+  columns.insert(columns.end(), kDeviceFacts.begin(), kDeviceFacts.end());
+  columns.insert(columns.end(), kHostFacts.begin(), kHostFacts.end());
+  return columns;
+}
+
+std::vector<Cell> DeviceCells(const v1::Device& device, const v1::Host& host) {
+  std::vector<Cell> cells = {host.agent(),
+                             LabelsCell(host),
+                             device.hardware_id(),
+                             device.device_id(),
+                             TextOrNull(device.name()),
+                             TextOrNull(device.kind()),
+                             TextOrNull(device.vendor()),
+                             device.backend(),
+                             TextOrNull(device.driver()),
+                             TextOrNull(device.engine_version()),
+                             TextOrNull(absl::StrJoin(device.precisions(), ",")),
+                             CountOrNull(device.memory_bytes()),
+                             CountOrNull(device.usable_cores()),
+                             TextOrNull(device.unusable()),
+                             TextOrNull(host.ridgeline_version())};
+  for (const char* name : kDeviceFacts) cells.push_back(Fact(device.facts(), name));
+  for (const char* name : kHostFacts) cells.push_back(Fact(host.facts(), name));
+  return cells;
+}
+
+std::string LabelsText(const v1::Host& host) {
+  return absl::StrJoin(Labels(host), " ", absl::PairFormatter("="));
+}
+
+}  // namespace ridgeline

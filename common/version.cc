@@ -1,7 +1,0 @@
-#include "common/version.h"
-
-namespace ridgeline {
-
-const char* Version() { return RIDGELINE_VERSION; }
-
-}  // namespace ridgeline

@@ -1,0 +1,13 @@
+add_layer(measure USES model SOURCES
+  ceilings.cc
+  device_names.cc
+  matmul.cc
+  profile.cc
+  protocol.cc
+  roofline.cc
+  statistics.cc
+  stopping_rule.cc
+  work.cc
+  work_cost.cc)
+compile_by_folder(ridgeline_measure)
+target_link_libraries(ridgeline_measure PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "measure/work.h"
+
+namespace ridgeline {
+
+// A cache level, or main memory.
+struct MemoryLevel {
+  std::string name;
+  int64_t capacity_bytes = 0;  // What the threads in use can keep in it. 0 for main memory.
+  int64_t probe_bytes = 0;     // How much its probe reads.
+  double bytes_per_second = 0;
+};
+
+// One pass of one probe.
+struct ProbeSample {
+  std::string ceiling;  // kCompute, kLaunch, kEagerLaunch or a level's name.
+  std::string probe;
+  int64_t unix_ns = 0;
+  double per_second = 0;  // FLOPs, launches or bytes.
+};
+
+inline constexpr const char* kCompute = "compute";
+inline constexpr const char* kLaunch = "launch";
+inline constexpr const char* kEagerLaunch = "eager-launch";
+
+// The most that a device was seen to do, at one precision and thread count.
+struct Ceilings {
+  double flops_per_second = 0;
+  double launch_seconds = 0;
+  std::vector<MemoryLevel> levels;  // From the smallest to main memory.
+  std::vector<ProbeSample> samples;
+  bool contended =
+      false;  // Other load ran beside all of the samples, so they are probably too low.
+  // Where `launch_seconds` is that within a replayed graph, the cost of a launch on its own. Else
+  // 0.
+  double eager_launch_seconds = 0;
+};
+
+// A kernel that shows one ceiling, with its buffers.
+struct Probe {
+  std::string ceiling;
+  std::string name;
+  double work = 0;            // FLOPs, launches or bytes in one run.
+  std::function<void()> run;  // Returns once the device has finished.
+};
+
+// Raises each level to the bandwidth of those behind it, since what fits in it fits in them too.
+void RaiseToLevelsBehind(std::vector<MemoryLevel>& levels);
+
+// The ceilings that apply to these kernels: `plain` ones are launched one by one.
+Ceilings ForKernels(Ceilings ceilings, Kernels kernels);
+
+// Takes each ceiling as the best of its samples: noise only ever slows a probe down.
+Ceilings BestOf(std::vector<MemoryLevel> levels, std::vector<ProbeSample> samples);
+
+}  // namespace ridgeline

@@ -1,0 +1,160 @@
+#include "measure/protocol.h"
+
+#include <concepts>
+#include <type_traits>
+#include <utility>
+
+#include "model/formats/json_file.h"
+
+namespace ridgeline {
+namespace {
+
+template <typename T, typename = void>
+struct Serializer : nlohmann::adl_serializer<T> {};
+
+using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t,
+                                  double, std::allocator, Serializer>;
+
+// An absent value is null.
+template <typename T>
+struct Serializer<std::optional<T>> {
+  static void to_json(Json& json, const std::optional<T>& value) {
+    json = value ? Json(*value) : Json();
+  }
+  static void from_json(const Json& json, std::optional<T>& value) {
+    value = json.is_null() ? std::nullopt : std::optional(json.get<T>());
+  }
+};
+
+// The library would cast any number to an integer, whether or not it fits.
+template <std::integral T>
+  requires(!std::same_as<T, bool>)
+struct Serializer<T> : nlohmann::adl_serializer<T> {
+  template <typename Number>
+  static void from_json(const Number& json, T& value) {
+    const auto take = [&](auto number) {
+      value = static_cast<T>(number);
+      return std::in_range<T>(number);
+    };
+    const bool fits = json.is_number_unsigned() ? take(json.template get_ref<const uint64_t&>())
+                                                : json.is_number_integer() &&
+                                                      take(json.template get_ref<const int64_t&>());
+    if (!fits) {
+      throw Error(Fault::kInvalid, "a runner message has a count that is not whole or too large");
+    }
+  }
+};
+
+}  // namespace
+
+// nlohmann::json finds these by argument-dependent lookup, so they stand in their types'
+// namespaces.
+static void to_json(Json& json, Phase value) { json = Name(value); }
+static void to_json(Json& json, Precision value) { json = Name(value); }
+static void to_json(Json& json, Kernels value) { json = Name(value); }
+static void to_json(Json& json, MatmulKernel value) { json = Name(value); }
+static void from_json(const Json& json, MatmulKernel& value) {
+  value = ParseMatmulKernel(json.get<std::string>());
+}
+static void to_json(Json& json, Operator value) { json = Name(value); }
+static void from_json(const Json& json, Operator& value) {
+  value = ParseOperator(json.get<std::string>());
+}
+static void from_json(const Json& json, Phase& value) {
+  value = ParsePhase(json.get<std::string>());
+}
+static void from_json(const Json& json, Precision& value) {
+  value = ParsePrecision(json.get<std::string>());
+}
+static void from_json(const Json& json, Kernels& value) {
+  value = ParseKernels(json.get<std::string>());
+}
+NLOHMANN_JSON_SERIALIZE_ENUM(Fault, {{Fault::kInternal, "internal"},
+                                     {Fault::kInvalid, "invalid"},
+                                     {Fault::kUnsupported, "unsupported"},
+                                     {Fault::kOutOfMemory, "out_of_memory"},
+                                     {Fault::kEngineLost, "engine_lost"}})
+
+// A key that is left out takes its field's default.
+#define RIDGELINE_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+
+RIDGELINE_FIELDS(Architecture, layers, width, heads, head_width, mlp_width, vocab, context)
+RIDGELINE_FIELDS(Work, phase, sequence_length, batch_size, new_tokens)
+RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads, device)
+RIDGELINE_FIELDS(EngineDevice, key, precisions, name, kind, vendor, driver, uuid, pci_address,
+                 memory_bytes, cache_bytes, facts)
+RIDGELINE_FIELDS(Backend, name, engine_version, devices, problem)
+RIDGELINE_FIELDS(Sampling, target_error, max_seconds, min_runs, cooldown_seconds, warmup, runs)
+RIDGELINE_FIELDS(Sample, round, unix_ns, latency_s)
+RIDGELINE_FIELDS(MemoryLevel, name, capacity_bytes, probe_bytes)
+RIDGELINE_FIELDS(ProbeSample, ceiling, probe, unix_ns, per_second)
+RIDGELINE_FIELDS(Span, op, start_s, seconds)
+RIDGELINE_FIELDS(OperatorTime, op, launches, seconds)
+RIDGELINE_FIELDS(Counters, cycles, instructions, cache_misses)
+RIDGELINE_FIELDS(Profile, operators, spans, counters)
+RIDGELINE_FIELDS(MatmulCase, kernel, warps)
+
+namespace protocol {
+
+RIDGELINE_FIELDS(ModelSource, folder, shape, seed, digest)
+RIDGELINE_FIELDS(Load, model, setup, reference_cache, workload)
+RIDGELINE_FIELDS(Check, setup)
+RIDGELINE_FIELDS(Measure, cases, sampling, profile, energy_window_seconds, matmuls)
+RIDGELINE_FIELDS(Calibrate, setup, levels, passes)
+RIDGELINE_FIELDS(Generate, prompt, new_tokens)
+RIDGELINE_FIELDS(WriteLogits, work, prompts, path)
+RIDGELINE_FIELDS(Described, backends)
+RIDGELINE_FIELDS(Began, index)
+RIDGELINE_FIELDS(Sampled, index, samples, progress, peak_memory_bytes, cpu_seconds, wall_seconds)
+RIDGELINE_FIELDS(WindowClosed, seconds, tokens)
+RIDGELINE_FIELDS(Probed, samples)
+RIDGELINE_FIELDS(Failed, fault, message)
+RIDGELINE_FIELDS(Ended, index, failure, logit_error, profile, conditions)
+RIDGELINE_FIELDS(Generated, prompt_tokens, new_tokens, text)
+
+namespace {
+
+template <typename Variant>
+std::string EncodeAny(const Variant& variant) {
+  Json json;
+  std::visit(
+      [&]<typename Message>(const Message& message) {
+        if constexpr (!std::is_empty_v<Message>) json = message;
+        json["type"] = Message::kType;
+      },
+      variant);
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+template <typename Variant, size_t kIndex = 0>
+Variant DecodeAs(const std::string& type, const Json& json) {
+  if constexpr (kIndex == std::variant_size_v<Variant>) {
+    throw Error(Fault::kInvalid, "a runner message has the unknown type '", type, "'");
+  } else {
+    using Message = std::variant_alternative_t<kIndex, Variant>;
+    if (type != Message::kType) return DecodeAs<Variant, kIndex + 1>(type, json);
+    Message message;
+    if constexpr (!std::is_empty_v<Message>) json.get_to(message);
+    return message;
+  }
+}
+
+template <typename Variant>
+Variant DecodeAny(std::string_view line) {
+  const Json json(ParseJsonObject(line, "a runner message"));
+  try {
+    return DecodeAs<Variant>(json.at("type").get<std::string>(), json);
+  } catch (const Json::exception& error) {
+    throw Error(Fault::kInvalid, "a runner message is malformed: ", error.what());
+  }
+}
+
+}  // namespace
+
+std::string Encode(const Request& request) { return EncodeAny(request); }
+std::string Encode(const Event& event) { return EncodeAny(event); }
+Request DecodeRequest(std::string_view line) { return DecodeAny<Request>(line); }
+Event DecodeEvent(std::string_view line) { return DecodeAny<Event>(line); }
+
+}  // namespace protocol
+}  // namespace ridgeline

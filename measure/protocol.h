@@ -1,0 +1,168 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "measure/ceilings.h"
+#include "measure/matmul.h"
+#include "measure/profile.h"
+#include "measure/sampling.h"
+#include "measure/setup.h"
+#include "model/error.h"
+#include "model/text/tokenizer.h"
+
+// The pipe protocol between an agent and a runner: one JSON object a line, whose "type" is the
+// struct's kType and whose other keys are its fields. The agent writes one request to the runner's
+// stdin, then reads events from its stdout until Done or Failed. The runner exits when stdin
+// closes, and after it has reported Fault::kEngineLost.
+namespace ridgeline::protocol {
+
+// Answered by Described.
+struct Describe {
+  static constexpr std::string_view kType = "describe";
+};
+
+// Runs a tiny model on the device and checks its logits, which finding a device does not prove.
+struct Check {
+  static constexpr std::string_view kType = "check";
+  Setup setup;
+};
+
+struct ModelSource {
+  std::string folder;  // A checkpoint; if empty, random weights from `shape` and `seed`.
+  Architecture shape;
+  uint64_t seed = 0;
+  std::string digest;
+
+  bool operator==(const ModelSource&) const = default;
+};
+
+// Must come before the requests below, which use its model.
+struct Load {
+  static constexpr std::string_view kType = "load";
+  ModelSource model;
+  Setup setup;
+  std::string reference_cache;           // A folder for the correctness gate. May be empty.
+  std::string workload = kGpt2Workload;  // The matmul workload has no model.
+
+  bool operator==(const Load&) const = default;
+};
+
+// Measures the cases in interleaved rounds. A case's turn in a round is Began, then Sampled unless
+// it failed. Every case has one Ended.
+struct Measure {
+  static constexpr std::string_view kType = "measure";
+  std::vector<Work> cases;
+  Sampling sampling;
+  // Either adds a last, untimed turn for each case: for a traced run, or for a window of runs this
+  // long in which the agent reads its energy counters.
+  bool profile = false;
+  double energy_window_seconds = 0;
+  std::vector<MatmulCase> matmuls;  // In place of `cases`, if that workload is loaded.
+};
+
+// Runs the ceiling probes, and needs no model. Answered by Probed.
+struct Calibrate {
+  static constexpr std::string_view kType = "calibrate";
+  Setup setup;
+  std::vector<MemoryLevel> levels;
+  int64_t passes = 1;
+};
+
+// Continues a text greedily. Answered by Generated.
+struct Generate {
+  static constexpr std::string_view kType = "generate";
+  std::string prompt;
+  int64_t new_tokens = 0;
+};
+
+// Runs a case once on given prompts and writes its logits to a file as raw fp32, for comparison
+// with other programs: [batch_size, positions, vocab], where forward has every position, and the
+// other phases the prefill's and then each step's.
+struct WriteLogits {
+  static constexpr std::string_view kType = "write_logits";
+  Work work;
+  std::vector<Token> prompts;
+  std::string path;
+};
+
+using Request = std::variant<Describe, Check, Load, Measure, Calibrate, Generate, WriteLogits>;
+
+struct Described {
+  static constexpr std::string_view kType = "described";
+  std::vector<Backend> backends;
+};
+
+// From here to the case's next event, time and crashes are charged to it.
+struct Began {
+  static constexpr std::string_view kType = "began";
+  size_t index = 0;  // Into Measure::cases.
+};
+
+struct Sampled {
+  static constexpr std::string_view kType = "sampled";
+  size_t index = 0;
+  std::vector<Sample> samples;  // None if the round spanned a suspend, and will be repeated.
+  double progress = 0;          // Of this case, from 0 to 1.
+  std::optional<int64_t> peak_memory_bytes;  // During these runs.
+  double cpu_seconds = 0;
+  double wall_seconds = 0;
+};
+
+// Both are within a case's turn. A window that spans a suspend is opened again.
+struct WindowOpened {
+  static constexpr std::string_view kType = "window_opened";
+};
+struct WindowClosed {
+  static constexpr std::string_view kType = "window_closed";
+  double seconds = 0;
+  int64_t tokens = 0;
+};
+
+struct Probed {
+  static constexpr std::string_view kType = "probed";
+  std::vector<ProbeSample> samples;
+};
+
+struct Failed {
+  static constexpr std::string_view kType = "failed";
+  Fault fault = Fault::kInternal;
+  std::string message;
+};
+
+struct Ended {
+  static constexpr std::string_view kType = "ended";
+  size_t index = 0;
+  std::optional<Failed> failure;
+  std::optional<double> logit_error;
+  std::optional<Profile> profile;
+  std::map<std::string, double> conditions;
+};
+
+struct Generated {
+  static constexpr std::string_view kType = "generated";
+  std::vector<Token> prompt_tokens;
+  std::vector<Token> new_tokens;
+  std::string text;  // Of the new tokens.
+};
+
+struct Done {
+  static constexpr std::string_view kType = "done";
+};
+
+using Event = std::variant<Described, Began, Sampled, WindowOpened, WindowClosed, Ended, Probed,
+                           Generated, Done, Failed>;
+
+// One line, with its newline. Bytes that are not UTF-8 become U+FFFD.
+std::string Encode(const Request& request);
+std::string Encode(const Event& event);
+
+// Both throw Error for a line that is not such a message.
+Request DecodeRequest(std::string_view line);
+Event DecodeEvent(std::string_view line);
+
+}  // namespace ridgeline::protocol

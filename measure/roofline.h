@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string_view>
+
+#include "measure/ceilings.h"
+#include "measure/work_cost.h"
+
+namespace ridgeline {
+
+// Past this share of the roof, a ceiling must be wrong.
+inline constexpr double kImpossibleRoofFraction = 1.05;
+
+// The three ceilings that apply to one run.
+struct Roofs {
+  double flops_per_second = 0;
+  double bytes_per_second = 0;
+  double launch_seconds = 0;
+};
+
+// The smallest level that holds the working set.
+const MemoryLevel& LevelFor(const Ceilings& ceilings, const Cost& cost);
+Roofs RoofsFor(const Ceilings& ceilings, const Cost& cost);
+
+// The least time that operators can take, in seconds, by the ceiling that sets each one's floor.
+struct Floors {
+  double compute = 0;
+  double memory = 0;
+  double overhead = 0;
+
+  double sum() const { return compute + memory + overhead; }
+};
+
+Floors FloorsOf(const Cost& cost, const Roofs& roofs);
+
+struct Verdict {
+  // "compute", "memory" or "overhead" if that ceiling sets two thirds of the floors' sum, and still
+  // does when any one ceiling moves by 25%. Otherwise "mixed".
+  std::string_view roof;
+  // The floors' sum over the measured time. Never clamped.
+  double roof_fraction = 0;
+  // "software" under half of the roof, and otherwise `roof`.
+  std::string_view bound;
+};
+
+Verdict Judge(const Cost& cost, const Roofs& roofs, double seconds);
+
+}  // namespace ridgeline

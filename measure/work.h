@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "model/architecture.h"
+
+namespace ridgeline {
+
+// A model's workload is its family, except in requests, where this one stands for every model.
+inline constexpr const char* kGpt2Workload = "gpt2";
+inline constexpr const char* kMatmulWorkload = "matmul";
+
+enum class Phase { kForward, kPrefill, kDecode, kGenerate };
+enum class Precision { kFp32, kTf32, kFp16, kBf16, kInt8 };
+enum class Kernels { kTuned, kPlain };
+
+// The words that sweeps, the wire and results use, in the order of the enumerators.
+inline constexpr std::array<std::string_view, 4> kPhaseNames = {"forward", "prefill", "decode",
+                                                                "generate"};
+inline constexpr std::array<std::string_view, 5> kPrecisionNames = {"fp32", "tf32", "fp16", "bf16",
+                                                                    "int8"};
+inline constexpr std::array<std::string_view, 2> kKernelsNames = {"tuned", "plain"};
+
+std::string_view Name(Phase phase);
+std::string_view Name(Precision precision);
+std::string_view Name(Kernels kernels);
+
+// Each throws Error for a word that is not in its list above.
+Phase ParsePhase(std::string_view name);
+Precision ParsePrecision(std::string_view name);
+Kernels ParseKernels(std::string_view name);
+
+// What differs between the cases of one lease: the work of one timed run on a loaded model.
+struct Work {
+  Phase phase = Phase::kForward;
+  int64_t sequence_length = 0;
+  int64_t batch_size = 0;
+  int64_t new_tokens = 0;  // 0 unless the phase produces tokens.
+
+  auto operator<=>(const Work&) const = default;
+};
+
+bool ProducesTokens(Phase phase);
+
+// The tokens that one `latency_s` stands for.
+int64_t TokensPerLatency(const Work& c);
+
+// What a run's time is divided by to give `latency_s`: decode reports its mean step.
+int64_t StepsPerRun(const Work& c);
+
+// If the case does not fit the model's context, says by how much.
+std::optional<std::string> ContextOverflow(const Work& c, const Architecture& shape);
+
+}  // namespace ridgeline

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "model/text/tokenizer.h"
+
+namespace ridgeline {
+
+struct FoundTokenizer {
+  std::unique_ptr<Tokenizer> usable;
+  std::string problem = "the model has no tokenizer";  // Why that is null.
+};
+
+// A checkpoint's tokenizer, if it can be read exactly and writes prompts for a model of `vocab`.
+FoundTokenizer OpenTokenizer(const std::filesystem::path& folder, int64_t vocab);
+
+// `rows` different prompts of `length` tokens, row after row, and the same on every machine. They
+// are generated English sentences or, if `tokenizer` is null, seeded ids below `vocab`.
+// Throws Error if the tokenizer gives an id that the model lacks.
+std::vector<Token> SyntheticPrompts(const Tokenizer* tokenizer, int64_t vocab, int64_t rows,
+                                    int64_t length);
+
+// Throws Error if any token is outside a vocabulary of `vocab`.
+void CheckTokens(std::span<const Token> tokens, int64_t vocab);
+
+}  // namespace ridgeline

@@ -1,0 +1,195 @@
+#include "runner/sdk/runner.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
+#include <map>
+
+#include "model/checkpoint.h"
+#include "model/text/prompts.h"
+#include "runner/sdk/calibration.h"
+#include "runner/sdk/gate.h"
+#include "runner/sdk/late_gate.h"
+#include "runner/sdk/matmul_workload.h"
+#include "runner/sdk/model_workload.h"
+#include "runner/sdk/phases.h"
+#include "runner/sdk/rounds.h"
+
+namespace ridgeline {
+namespace {
+
+class Runner {
+ public:
+  Runner(Engine& engine, std::FILE* events) : engine_(engine), events_(events) {}
+
+  // Returns whether the process can answer another request.
+  bool Answer(std::string_view line) {
+    try {
+      std::visit([this](const auto& request) { Handle(request); }, protocol::DecodeRequest(line));
+      Emit(protocol::Done{});
+      return true;
+    } catch (const std::exception&) {
+      const protocol::Failed failure = CurrentFailure();
+      Emit(failure);
+      return failure.fault != Fault::kEngineLost;
+    }
+  }
+
+ private:
+  void Emit(const protocol::Event& event) {
+    const bool sent =
+        std::fputs(protocol::Encode(event).c_str(), events_) >= 0 && std::fflush(events_) == 0;
+    if (!sent) std::_Exit(EXIT_FAILURE);  // The agent is gone.
+  }
+
+  Model& model() const {
+    if (!model_) throw Error(Fault::kInvalid, "no model is loaded; send a load request first");
+    return *model_;
+  }
+
+  void Handle(const protocol::Describe&) { Emit(protocol::Described{engine_.Backends()}); }
+
+  void Handle(const protocol::Check& request) {
+    const std::unique_ptr<Weights> weights = RandomWeights({1, 64, 1, 64, 256, 128, 32}, 0);
+    const Reference reference = ObtainReference(*weights, nullptr, "", "");
+    const Work c{Phase::kForward, reference.length, 2};
+    const std::unique_ptr<Model> tiny = engine_.Load(*weights, request.setup);
+    CheckLogitError(LogitError(*tiny, reference, c, reference.tokens), request.setup.precision);
+  }
+
+  void Handle(const protocol::Load& request) {
+    model_.reset();
+    tokenizer_ = {};
+    reference_.reset();
+    logit_errors_.clear();
+    multiplier_.reset();
+    loaded_ = request;
+    if (request.workload == kMatmulWorkload) {
+      operands_ = MatmulOperands();
+      multiplier_ = engine_.NewMultiplier(request.setup, operands_);
+      return;
+    }
+    if (request.workload != kGpt2Workload) {
+      throw Error(Fault::kUnsupported, "this runner has no workload '", request.workload,
+                  "'; upgrade the agent");
+    }
+    const protocol::ModelSource& source = request.model;
+    const bool random = source.folder.empty();
+    weights_ = random ? RandomWeights(source.shape, source.seed) : OpenCheckpoint(source.folder);
+    if (!random) tokenizer_ = OpenTokenizer(source.folder, weights_->config().shape.vocab);
+    model_ = engine_.Load(*weights_, request.setup);
+  }
+
+  void Handle(const protocol::Measure& request) {
+    const std::unique_ptr<Workload> workload =
+        multiplier_ ? NewMatmulWorkload(*multiplier_, operands_, request.matmuls, ProcessMeter())
+                    : ModelWorkloadOf(request.cases);
+    MeasureInRounds(request,
+                    {.workload = *workload,
+                     .meter = ProcessMeter(),
+                     .emit = [this](const protocol::Event& event) { Emit(event); },
+                     .count = loaded_.setup.backend == "cpu" ? CountHardwareEvents : nullptr});
+  }
+
+  std::unique_ptr<Workload> ModelWorkloadOf(const std::vector<Work>& cases) {
+    Model& loaded = model();
+    if (!reference_) {
+      reference_ = ObtainReference(*weights_, tokenizer_.usable.get(), loaded_.reference_cache,
+                                   loaded_.model.digest);
+    }
+    const Architecture& shape = weights_->config().shape;
+    const auto logit_error = [this, &loaded](const Work& c, const std::vector<Token>& prompts) {
+      if (!logit_errors_.contains(c)) {
+        const double error = LogitError(loaded, *reference_, c, prompts);
+        if (error <= ToleranceOf(loaded_.setup.precision)) {
+          CheckLatePositions(
+              [this](const Weights& small) { return engine_.Load(small, loaded_.setup); },
+              weights_->config().shape, c, loaded_.setup.precision);
+        }
+        logit_errors_.emplace(c, error);
+      }
+      return logit_errors_.at(c);
+    };
+    return NewModelWorkload(
+        {loaded, shape, tokenizer_.usable.get(), loaded_.setup.precision, logit_error}, cases);
+  }
+
+  void Handle(const protocol::Calibrate& request) {
+    if (model_ && request.setup != loaded_.setup) {
+      throw Error(Fault::kInvalid, "a runner with a model calibrates only that model's setup");
+    }
+    const std::vector<Probe> probes = engine_.Probes(request.setup, request.levels);
+    Emit(protocol::Probed{RunProbes(probes, request.passes, ProcessMeter())});
+  }
+
+  void Handle(const protocol::Generate& request) {
+    Model& loaded = model();
+    if (!tokenizer_.usable) throw Error(Fault::kInvalid, tokenizer_.problem);
+    const Tokenizer& tokenizer = *tokenizer_.usable;
+    const std::vector<Token> prompt = tokenizer.Encode(request.prompt);
+    const Work c{Phase::kGenerate, std::ssize(prompt), 1, request.new_tokens};
+    CheckInput(c, prompt);
+    Trial trial(loaded, c, prompt);
+    trial.Run();
+    Emit(protocol::Generated{prompt, trial.generated(), tokenizer.Decode(trial.generated())});
+  }
+
+  void Handle(const protocol::WriteLogits& request) {
+    Model& loaded = model();
+    CheckInput(request.work, request.prompts);
+    const std::vector<float> logits = AllLogits(loaded, request.work, request.prompts);
+    std::ofstream file(request.path, std::ios::binary);
+    file.write(reinterpret_cast<const char*>(logits.data()), logits.size() * sizeof(float));
+    if (!file.flush()) throw Error(Fault::kInvalid, "cannot write ", request.path);
+  }
+
+  void CheckInput(const Work& c, const std::vector<Token>& prompts) const {
+    const Architecture& shape = weights_->config().shape;
+    if (prompts.empty()) throw Error(Fault::kInvalid, "the prompt is empty; give some text");
+    if (std::ssize(prompts) != c.batch_size * c.sequence_length) {
+      throw Error(Fault::kInvalid, "the prompts must be batch_size × sequence_length tokens");
+    }
+    if (const auto overflow = ContextOverflow(c, shape)) throw Error(Fault::kInvalid, *overflow);
+    CheckTokens(prompts, shape.vocab);
+  }
+
+  Engine& engine_;
+  std::FILE* events_;
+  std::unique_ptr<Weights> weights_;
+  FoundTokenizer tokenizer_;
+  std::unique_ptr<Model> model_;
+  Operands operands_;
+  std::unique_ptr<Multiplier> multiplier_;
+  protocol::Load loaded_;
+  std::optional<Reference> reference_;
+  std::map<Work, double> logit_errors_;  // Of the cases that this model has been through.
+};
+
+}  // namespace
+
+int RunnerMain(Engine& engine) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  std::FILE* events = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w");
+  if (events == nullptr || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) return EXIT_FAILURE;
+  if (isatty(STDIN_FILENO) != 0) {
+    std::cerr << "Agents start this program and send it JSON lines. Try `agent devices`.\n";
+    for (const Backend& backend : engine.Backends()) {
+      std::cerr << backend.name << " (" << backend.engine_version
+                << "): " << (backend.devices.empty() ? backend.problem : "ready") << "\n";
+    }
+  }
+  Runner runner(engine, events);
+  for (std::string line; std::getline(std::cin, line);) {
+    // Destructors would call the lost device, and could hang in it.
+    if (!runner.Answer(line)) std::_Exit(EXIT_FAILURE);
+  }
+  return EXIT_SUCCESS;
+}
+
+}  // namespace ridgeline
