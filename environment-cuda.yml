@@ -18,3 +18,4 @@ dependencies:
   - ninja=1.13
   - nlohmann_json=3.12
   - pcre2=10
+  - libutf8proc=2

@@ -23,6 +23,7 @@ dependencies:
   - libcurl=8
   - openssl=3
   - pcre2=10
+  - libutf8proc=2
   - llama.cpp=9222=cpu* # For ggml and its Vulkan back end.
   - shaderc # For glslc.
   - libvulkan-headers=1.4

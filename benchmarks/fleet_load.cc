@@ -16,6 +16,7 @@
 #include "common/system/status.h"
 #include "common/system/version.h"
 #include "coordinator/security/authenticator.h"
+#include "model/families/family.h"
 #include "ridgeline/v1/agent.grpc.pb.h"
 #include "ridgeline/v1/client.grpc.pb.h"
 

@@ -2,6 +2,7 @@ add_layer(common USES measure SOURCES
   cli/completion.cc
   cli/progress_line.cc
   rpc/address.cc
+  rpc/case_fields.cc
   rpc/channel.cc
   rpc/conversions.cc
   rpc/device_rows.cc

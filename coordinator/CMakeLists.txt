@@ -7,6 +7,8 @@ add_layer(coordinator/text USES common SOURCES
 compile_by_folder(ridgeline_text)
 
 add_layer(coordinator/sweep USES coordinator/text SOURCES
+  sweep/forecast.cc
+  sweep/grid.cc
   sweep/models.cc
   sweep/sweep_file.cc
   sweep/sweep_text.cc
@@ -25,6 +27,7 @@ add_layer(coordinator/analysis USES common storage SOURCES
   analysis/groups.cc
   analysis/observations.cc
   analysis/prediction.cc
+  analysis/predictor.cc
   analysis/result_cells.cc
   analysis/result_check.cc
   analysis/result_source.cc

@@ -4,6 +4,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "measure/keys.h"
+#include "model/architecture_json.h"
 #include "model/formats/json_file.h"
 
 namespace ridgeline {
@@ -78,12 +80,43 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Fault, {{Fault::kInternal, "internal"},
 // A key that is left out takes its field's default.
 #define RIDGELINE_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 
-RIDGELINE_FIELDS(Architecture, layers, width, heads, head_width, mlp_width, vocab, context)
-RIDGELINE_FIELDS(Work, phase, sequence_length, batch_size, new_tokens)
+// The sizes, the family, and any traits as an object.
+constexpr std::array<std::pair<const char*, int64_t Architecture::*>, 7> kSizeFields = {
+    {{"layers", &Architecture::layers},
+     {"width", &Architecture::width},
+     {"heads", &Architecture::heads},
+     {"head_width", &Architecture::head_width},
+     {"mlp_width", &Architecture::mlp_width},
+     {"vocab", &Architecture::vocab},
+     {"context", &Architecture::context}}};
+static void to_json(Json& json, const Architecture& model) {
+  for (const auto& [name, size] : kSizeFields) json[name] = model.*size;
+  json["family"] = model.family;
+  if (const std::string traits = TraitsText(model); !traits.empty())
+    json["traits"] = Json::parse(traits);
+}
+static void from_json(const Json& json, Architecture& model) {
+  for (const auto& [name, size] : kSizeFields) model.*size = json.value(name, int64_t{0});
+  model.family = json.value("family", kGpt2Family);
+  if (json.contains("traits")) ReadTraits(json["traits"].dump(), model);
+}
+
+static void to_json(Json& json, const Work& work) {
+  json["phase"] = work.phase;
+  for (const Key& key : Keys()) {
+    if (key.count != nullptr) json[std::string(key.column)] = work.*key.count;
+  }
+}
+static void from_json(const Json& json, Work& work) {
+  work.phase = json.value("phase", Phase::kForward);
+  for (const Key& key : Keys()) {
+    if (key.count != nullptr) work.*key.count = json.value(std::string(key.column), int64_t{0});
+  }
+}
 RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads, device)
 RIDGELINE_FIELDS(EngineDevice, key, precisions, name, kind, vendor, driver, uuid, pci_address,
                  memory_bytes, cache_bytes, facts)
-RIDGELINE_FIELDS(Backend, name, engine_version, devices, problem)
+RIDGELINE_FIELDS(Backend, name, engine_version, devices, problem, understands)
 RIDGELINE_FIELDS(Sampling, target_error, max_seconds, min_runs, cooldown_seconds, warmup, runs)
 RIDGELINE_FIELDS(Sample, round, unix_ns, latency_s)
 RIDGELINE_FIELDS(MemoryLevel, name, capacity_bytes, probe_bytes)

@@ -86,7 +86,7 @@ struct Generate {
 struct WriteLogits {
   static constexpr std::string_view kType = "write_logits";
   Work work;
-  std::vector<Token> prompts;
+  std::vector<Token> prompts;  // [batch_size, prompt_end()]
   std::string path;
 };
 

@@ -1,5 +1,6 @@
 #include "measure/work.h"
 
+#include "measure/keys.h"
 #include "model/names.h"
 
 namespace ridgeline {
@@ -18,23 +19,43 @@ Kernels ParseKernels(std::string_view name) {
   return ParseName<Kernels>(kKernelsNames, name, "kernels");
 }
 
-bool ProducesTokens(Phase phase) { return phase == Phase::kDecode || phase == Phase::kGenerate; }
+bool ProducesTokens(Phase phase) {
+  switch (phase) {
+    case Phase::kForward:
+    case Phase::kPrefill:
+      return false;
+    case Phase::kDecode:
+    case Phase::kGenerate:
+      break;
+  }
+  return true;
+}
 
 int64_t TokensPerLatency(const Work& c) {
-  if (c.phase == Phase::kDecode) return c.batch_size;
-  return c.batch_size * (c.phase == Phase::kGenerate ? c.new_tokens : c.sequence_length);
+  switch (c.phase) {
+    case Phase::kForward:
+    case Phase::kPrefill:
+      return c.batch_size * c.sequence_length;
+    case Phase::kDecode:
+      return c.batch_size;
+    case Phase::kGenerate:
+      break;
+  }
+  return c.batch_size * c.new_tokens;
 }
 
 int64_t StepsPerRun(const Work& c) { return c.phase == Phase::kDecode ? c.new_tokens : 1; }
 
 std::optional<std::string> ContextOverflow(const Work& c, const Architecture& shape) {
-  const int64_t excess = c.sequence_length + c.new_tokens - shape.context;
+  const int64_t excess = c.positions() - shape.context;
   if (excess <= 0) return std::nullopt;
-  const bool generates = c.new_tokens > 0;
-  return Concat("sequence length (", c.sequence_length, ")",
-                generates ? Concat(" + new_tokens (", c.new_tokens, ")") : "", " exceeds the ",
-                shape.context, "-token context; lower ", generates ? "either" : "it", " by ",
-                excess);
+  std::string others;
+  for (const Key& key : Keys()) {
+    if (key.adds_positions && c.*key.count > 0)
+      others += Concat(" + ", key.column, " (", c.*key.count, ")");
+  }
+  return Concat("sequence length (", c.sequence_length, ")", others, " exceeds the ", shape.context,
+                "-token context; lower ", others.empty() ? "it" : "either", " by ", excess);
 }
 
 }  // namespace ridgeline

@@ -26,6 +26,10 @@ inline constexpr std::array<std::string_view, 5> kPrecisionNames = {"fp32", "tf3
                                                                     "int8"};
 inline constexpr std::array<std::string_view, 2> kKernelsNames = {"tuned", "plain"};
 
+inline constexpr const char* kPretrained = "pretrained";
+inline constexpr const char* kRandom = "random";
+inline constexpr std::array<std::string_view, 2> kWeightsNames = {kPretrained, kRandom};
+
 std::string_view Name(Phase phase);
 std::string_view Name(Precision precision);
 std::string_view Name(Kernels kernels);
@@ -41,6 +45,13 @@ struct Work {
   int64_t sequence_length = 0;
   int64_t batch_size = 0;
   int64_t new_tokens = 0;  // 0 unless the phase produces tokens.
+
+  int64_t cached_tokens = 0;  // In the KV cache before a prefill starts.
+
+  // The positions between which each sequence has its `sequence_length` tokens.
+  int64_t prompt_start() const { return cached_tokens; }
+  int64_t prompt_end() const { return prompt_start() + sequence_length; }
+  int64_t positions() const { return prompt_end() + new_tokens; }
 
   auto operator<=>(const Work&) const = default;
 };

@@ -1,56 +1,26 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <string_view>
-#include <vector>
-
 #include "measure/work.h"
-#include "model/architecture.h"
+#include "model/costs.h"
 
 namespace ridgeline {
 
-// The fused operators that every engine's work is counted in, whatever kernels it really launches.
-enum class Operator {
-  kEmbed,
-  kNorm,
-  kQkv,
-  kAttention,        // Writes the KV cache too.
-  kAttentionOutput,  // With the residual add.
-  kMlpUp,            // With GELU.
-  kMlpDown,          // With the residual add.
-  kHead,
-  kArgmax,
+// How many distinct experts a layer reads, in the mean, for a prompt and for a step. Where it is
+// unknown it is 0, and the fewest possible are counted.
+struct RoutedExperts {
+  double prompt = 0;
+  double step = 0;
 };
 
-inline constexpr std::array<std::string_view, 9> kOperatorNames = {
-    "embed",  "norm",     "qkv",  "attention", "attention_output",
-    "mlp_up", "mlp_down", "head", "argmax"};
+// Their names among a result's conditions.
+inline constexpr const char* kPromptExperts = "experts_per_prompt";
+inline constexpr const char* kStepExperts = "experts_per_step";
 
-std::string_view Name(Operator op);
-// Throws Error for a word that is not in the list.
-Operator ParseOperator(std::string_view name);
+// What a router with no favourites would use: for work that was never run.
+RoutedExperts EvenRouting(const Architecture& model, const Work& work);
 
-// Launches of one operator that all cost the same.
-struct OperatorCost {
-  Operator op;
-  double launches = 0;
-  double flops = 0;  // Per launch: two for each multiply-add in a matrix product.
-  double bytes = 0;  // Per launch: each input read once and each output written once.
-};
-
-// The work that one `latency_s` stands for: a run, or the mean step of a decode run.
-struct Cost {
-  std::vector<OperatorCost> operators;
-  // The distinct bytes that a run touches, which decide the memory level that it runs from.
-  double working_set_bytes = 0;
-  double kv_cache_bytes = 0;  // The part of bytes() that reads and fills the KV cache.
-
-  double flops() const;
-  double bytes() const;
-};
-
-Cost CostOf(const Architecture& shape, Precision precision, const Work& c);
+Cost CostOf(const Architecture& model, Precision precision, const Work& work,
+            const RoutedExperts& routed = {});
 
 // In a matrix, with its share of any scales.
 double BytesPerWeight(Precision precision);
@@ -58,7 +28,12 @@ double BytesPerWeight(Precision precision);
 // The positions on which the correctness gate compares every case with the reference.
 inline constexpr int64_t kGateLength = 16;
 
-// About the most memory that a runner holds while it loads the model and runs the case.
-double MemoryNeeded(const Architecture& shape, Precision precision, Kernels kernels, const Work& c);
+// Attention that keeps its scores takes at most this many queries at once, so that its memory grows
+// no faster than the context.
+inline constexpr int64_t kMostQueriesAtOnce = 1024;
+
+// About the most memory that a runner holds while it loads the model and runs the work.
+double MemoryNeeded(const Architecture& model, Precision precision, Kernels kernels,
+                    const Work& work);
 
 }  // namespace ridgeline

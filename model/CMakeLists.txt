@@ -1,16 +1,36 @@
 find_path(PCRE2_HEADERS pcre2.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_path(UTF8PROC_HEADERS utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+find_package(Threads REQUIRED)
 
 add_layer(model SOURCES
   architecture.cc
+  architecture_json.cc
   checkpoint.cc
+  costs.cc
+  families/config_file.cc
+  families/decoder.cc
+  families/family.cc
+  families/gpt2.cc
+  families/llama.cc
+  families/qwen2.cc
+  families/qwen3.cc
+  families/qwen3_moe.cc
+  formats/encodings.cc
   formats/json_file.cc
   formats/safetensors.cc
+  parallel.cc
   reference.cc
+  rotary.cc
+  seeded_tensors.cc
   tensor_source.cc
+  tensors.cc
   text/prompts.cc
+  text/text_steps.cc
   text/tokenizer.cc)
 set_source_files_properties(reference.cc PROPERTIES COMPILE_OPTIONS -O3)
 compile_by_folder(ridgeline_model)
-target_include_directories(ridgeline_model SYSTEM PRIVATE "${PCRE2_HEADERS}")
-target_link_libraries(ridgeline_model PRIVATE nlohmann_json::nlohmann_json "${PCRE2_LIBRARY}")
+target_include_directories(ridgeline_model SYSTEM PRIVATE "${PCRE2_HEADERS}" "${UTF8PROC_HEADERS}")
+target_link_libraries(ridgeline_model PRIVATE
+  nlohmann_json::nlohmann_json Threads::Threads "${PCRE2_LIBRARY}" "${UTF8PROC_LIBRARY}")

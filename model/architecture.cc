@@ -1,62 +1,73 @@
 #include "model/architecture.h"
 
 #include <algorithm>
-#include <array>
-#include <cctype>
+#include <cmath>
 
+#include "model/architecture_json.h"
 #include "model/error.h"
+#include "model/tensors.h"
 
 namespace ridgeline {
-namespace {
 
-constexpr Architecture PublishedShape(int64_t layers, int64_t width) {
-  return {.layers = layers,
-          .width = width,
-          .heads = width / 64,
-          .head_width = 64,
-          .mlp_width = 4 * width,
-          .vocab = 50257,
-          .context = 1024};
+bool Architecture::HasExperts(int64_t layer) const {
+  return experts > 0 && !std::ranges::binary_search(dense_layers, layer);
 }
 
-constexpr std::array kNamedModels = {
-    NamedModel{"gpt2-small", "openai-community/gpt2", PublishedShape(12, 768)},
-    NamedModel{"gpt2-medium", "openai-community/gpt2-medium", PublishedShape(24, 1024)},
-    NamedModel{"gpt2-large", "openai-community/gpt2-large", PublishedShape(36, 1280)},
-    NamedModel{"gpt2-xl", "openai-community/gpt2-xl", PublishedShape(48, 1600)},
-    NamedModel{"distilgpt2", "distilbert/distilgpt2", PublishedShape(6, 768)},
-};
-
-}  // namespace
-
-int64_t MatrixWeights(const Architecture& shape) {
-  const int64_t per_layer = shape.width * (4 * shape.attention_width() + 2 * shape.mlp_width);
-  return shape.layers * per_layer + shape.vocab * shape.width;
+int64_t Architecture::WindowOf(int64_t layer) const {
+  return std::ranges::binary_search(windowed_layers, layer) ? window : 0;
 }
 
-int64_t Parameters(const Architecture& shape) {
-  const int64_t biases = 3 * shape.attention_width() + shape.mlp_width + 2 * shape.width;
-  const int64_t norm = 2 * shape.width;
-  return MatrixWeights(shape) + shape.layers * (biases + 2 * norm) + norm +
-         shape.context * shape.width;
+double Architecture::ScoreScale() const {
+  return attention_scale > 0 ? attention_scale : 1 / std::sqrt(static_cast<double>(head_width));
 }
 
-std::string Describe(const Architecture& shape) {
-  return Concat("layers ", shape.layers, ", width ", shape.width, ", heads ", shape.heads,
-                ", head_width ", shape.head_width, ", mlp_width ", shape.mlp_width, ", vocab ",
-                shape.vocab, ", context ", shape.context);
+std::optional<std::string> ProblemWith(const Architecture& model) {
+  const auto within = [](int64_t size, int64_t most) { return size >= 1 && size <= most; };
+  const auto are_layers = [&](const std::vector<int64_t>& list) {
+    return list.empty() || (list.front() >= 0 && list.back() < model.layers &&
+                            std::ranges::adjacent_find(list, std::greater_equal()) == list.end());
+  };
+  const auto& most = kLargestShape;
+  if (!within(model.layers, most.layers) || !within(model.width, most.width) ||
+      !within(model.heads, most.heads) || !within(model.head_width, most.head_width) ||
+      !within(model.mlp_width, most.mlp_width) || !within(model.vocab, most.vocab) ||
+      !within(model.context, most.context) || !are_layers(model.windowed_layers) ||
+      !are_layers(model.dense_layers) || (!model.windowed_layers.empty() && model.window < 1) ||
+      (model.experts != 0 &&
+       (!within(model.experts, most.experts) || !within(model.expert_width, most.mlp_width))))
+    return "a size is out of range";
+  if (model.heads_per_kv_head < 1 || model.heads % model.heads_per_kv_head != 0)
+    return "the heads are no multiple of the KV heads";
+  if (model.rotates() && model.head_width % 2 != 0)
+    return Concat("rotary positions need an even head width, and it is ", model.head_width);
+  if (model.experts > 0 && !within(model.active_experts, model.experts))
+    return Concat("a token cannot use ", model.active_experts, " of ", model.experts, " experts");
+  return std::nullopt;
 }
 
-std::span<const NamedModel> NamedModels() { return kNamedModels; }
+double MatrixWeights(const Architecture& model, double experts) {
+  const double projections = model.up_products() + 1;
+  const double attention = model.qkv_width() + model.attention_width();
+  const double routed = model.experts + experts * projections * model.expert_width;
+  return model.width * (model.vocab + model.layers * attention + model.expert_layers() * routed +
+                        (model.layers - model.expert_layers()) * projections * model.mlp_width);
+}
 
-const NamedModel* FindNamedModel(std::string_view name) {
-  std::string lower(name);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
-  for (const NamedModel& model : kNamedModels) {
-    const std::string_view without_owner = model.hub_id.substr(model.hub_id.find('/') + 1);
-    if (lower == model.name || lower == model.hub_id || lower == without_owner) return &model;
-  }
-  return nullptr;
+int64_t Parameters(const Architecture& model) {
+  int64_t count = 0;
+  ForEachTensor(model, [&](const TensorId& id) { count += SizeOf(model, id).numbers(); });
+  return count;
+}
+
+std::string DescribeSizes(const Architecture& model) {
+  return Concat("layers ", model.layers, ", width ", model.width, ", heads ", model.heads,
+                ", head_width ", model.head_width, ", mlp_width ", model.mlp_width, ", vocab ",
+                model.vocab, ", context ", model.context);
+}
+
+std::string Describe(const Architecture& model) {
+  if (model.family == kGpt2Family) return DescribeSizes(model);
+  return Concat(DescribeSizes(model), ", family ", model.family, ", ", TraitsText(model));
 }
 
 }  // namespace ridgeline

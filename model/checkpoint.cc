@@ -1,9 +1,11 @@
 #include "model/checkpoint.h"
 
+#include <cstring>
 #include <set>
 #include <utility>
 
 #include "model/error.h"
+#include "model/families/family.h"
 #include "model/formats/json_file.h"
 #include "model/formats/safetensors.h"
 
@@ -13,81 +15,114 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-class Checkpoint : public Weights {
- public:
-  Checkpoint(const Config& config, std::map<std::string, StoredTensor> tensors)
-      : config_(config), tensors_(std::move(tensors)) {}
-
-  const Config& config() const override { return config_; }
-  std::vector<float> Read(const std::string& name) const override {
-    return ReadFloats(tensors_.at(name));
-  }
-
- private:
-  Config config_;
-  std::map<std::string, StoredTensor> tensors_;
-};
-
-// Transformers leaves out a setting that has its default value.
-Json Setting(const Json& config, const char* key, const Json& fallback) {
-  return config.contains(key) && !config[key].is_null() ? config[key] : fallback;
-}
-
-// The first allowed value is the default.
-void Require(const Json& config, const fs::path& file, const char* key,
-             const std::vector<Json>& allowed) {
-  const Json value = Setting(config, key, allowed.front());
-  if (std::find(allowed.begin(), allowed.end(), value) != allowed.end()) return;
-  throw Error(Fault::kInvalid, file.string(), " sets ", key, " to ", value.dump(),
-              ", but GPT-2 has ", allowed.front().dump(), "; use a GPT-2 checkpoint");
-}
+using StoredTensors = std::map<std::string, StoredTensor>;
 
 std::string DimsText(const std::vector<int64_t>& dims) { return Json(dims).dump(); }
 
+class Checkpoint : public TensorSource {
+ public:
+  Checkpoint(fs::path folder, Architecture model, StoredTensors stored)
+      : folder_(std::move(folder)),
+        model_(std::move(model)),
+        family_(FamilyNamed(model_.family)),
+        stored_(std::move(stored)) {
+    SettleHead();
+    ForEachTensor(model_, [this](const TensorId& id) { EncodingOf(stored_.at(PlaceOf(id).name)); });
+    if (Has({Part::kAttentionNorm, model_.layers}))
+      Mismatch("it has more than ", model_.layers, " layers");
+  }
+
+  const Architecture& architecture() const override { return model_; }
+
+  EncodedRows Read(const TensorId& id, int64_t first_row, int64_t rows) const override {
+    const Placement place = PlaceOf(id);
+    const StoredTensor& tensor = stored_.at(place.name);
+    const int64_t columns = SizeOf(model_, id).columns;
+    const int64_t first = place.IndexOf(first_row, 0, columns);
+    const int64_t last = place.IndexOf(first_row + rows - 1, columns - 1, columns);
+    EncodedRows read{EncodingOf(tensor), ReadNumbers(tensor, first, last + 1 - first)};
+    if (!place.transposed) return read;
+    const int64_t size = EncodedBytes(read.encoding, 1);
+    std::vector<std::byte> turned(rows * columns * size);
+    constexpr int64_t kRowsAtOnce = 16;  // They share a cache line.
+    for (int64_t block = 0; block < rows; block += kRowsAtOnce) {
+      for (int64_t column = 0; column < columns; ++column) {
+        for (int64_t row = block; row < std::min(block + kRowsAtOnce, rows); ++row) {
+          std::memcpy(&turned[(row * columns + column) * size],
+                      &read.bytes[(column * place.dims.back() + row) * size], size);
+        }
+      }
+    }
+    return {read.encoding, std::move(turned)};
+  }
+
+ private:
+  template <typename... Parts>
+  [[noreturn]] void Mismatch(const Parts&... parts) const {
+    throw Error(Fault::kInvalid, "the checkpoint in ", folder_.string(), " does not match its ",
+                kConfigFile, ": ", parts..., "; use the config and weights of one model");
+  }
+
+  std::string UsualName(const TensorId& id) const { return family_.place(model_, id).front().name; }
+  bool Has(const TensorId& id) const { return stored_.contains(UsualName(id)); }
+
+  Placement PlaceOf(const TensorId& id) const {
+    for (Placement& place : family_.place(model_, id)) {
+      const auto found = stored_.find(place.name);
+      if (found == stored_.end()) continue;
+      if (found->second.dims == place.dims) return std::move(place);
+      Mismatch("'", place.name, "' is ", DimsText(found->second.dims), ", not ",
+               DimsText(place.dims));
+    }
+    Mismatch("it has no tensor '", UsualName(id), "'");
+  }
+
+  // Of two tied tensors a file may keep either, or both. As in Transformers, two that differ are
+  // not tied after all.
+  void SettleHead() {
+    constexpr int64_t kRowsAtOnce = 1024;
+    const TensorId head{Part::kHead};
+    const TensorId embedding{Part::kTokenEmbedding};
+    if (!model_.tied_head || !Has(head)) return;
+    if (stored_.try_emplace(UsualName(embedding), stored_.at(UsualName(head))).second) return;
+    for (int64_t first = 0; first < model_.vocab && model_.tied_head; first += kRowsAtOnce) {
+      const int64_t rows = std::min(kRowsAtOnce, model_.vocab - first);
+      model_.tied_head =
+          ReadFloats(*this, head, first, rows) == ReadFloats(*this, embedding, first, rows);
+    }
+  }
+
+  fs::path folder_;
+  Architecture model_;
+  const Family& family_;
+  StoredTensors stored_;
+};
+
 }  // namespace
 
-Architecture ReadShape(const fs::path& folder) {
-  const fs::path file = folder / kConfigFile;
-  const Json json = ReadJsonObject(file);
-  Require(json, file, "model_type", {"gpt2"});
-  const auto size = [&](const char* key, int64_t fallback, int64_t most) {
-    const Json value = Setting(json, key, fallback);
-    if (!value.is_number_integer() || value < 1 || value > most) {
-      throw Error(Fault::kInvalid, file.string(), " sets ", key, " to ", value.dump(),
-                  "; it must be a whole number from 1 to ", most);
-    }
-    return value.get<int64_t>();
-  };
-  Architecture shape;
-  shape.layers = size("n_layer", 12, kLargestShape.layers);
-  shape.width = size("n_embd", 768, kLargestShape.width);
-  shape.heads = size("n_head", 12, kLargestShape.heads);
-  shape.head_width = shape.width / shape.heads;
-  shape.mlp_width = size("n_inner", 4 * shape.width, kLargestShape.mlp_width);
-  shape.vocab = size("vocab_size", 50257, kLargestShape.vocab);
-  shape.context = size("n_positions", 1024, kLargestShape.context);
-  if (shape.width % shape.heads != 0) {
-    throw Error(Fault::kInvalid, file.string(), ": n_embd (", shape.width,
-                ") must be a multiple of n_head (", shape.heads, ")");
+Config ReadConfig(const fs::path& folder) {
+  ConfigFile file(folder / kConfigFile);
+  const std::string type = file.Word("model_type", kGpt2Family);
+  const auto family = std::ranges::find(Families(), type, &Family::name);
+  if (family == Families().end()) {
+    std::string names;
+    for (const std::string_view name : FamilyNames())
+      names += Concat(names.empty() ? "" : ", ", name);
+    file.Refuse("model_type", "Ridgeline runs " + names);
   }
-  return shape;
+  Architecture model = family->traits;
+  family->read_config(file, model);
+  if (const auto problem = ProblemWith(model))
+    throw Error(Fault::kInvalid, (folder / kConfigFile).string(), " is of no model: ", *problem);
+  file.Lacks("quantization_config");
+  file.Lacks("auto_map/AutoModelForCausalLM");  // Its own code may compute anything.
+  return {std::move(model), file.unimplemented()};
 }
 
-Config ReadConfig(const fs::path& folder) {
-  Config config{.shape = ReadShape(folder)};
-  const fs::path file = folder / kConfigFile;
-  const Json json = ReadJsonObject(file);
-  Require(json, file, "activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
-  Require(json, file, "scale_attn_weights", {true});
-  Require(json, file, "scale_attn_by_inverse_layer_idx", {false});
-  Require(json, file, "add_cross_attention", {false});
-  const Json epsilon = Setting(json, "layer_norm_epsilon", config.norm_epsilon);
-  if (!epsilon.is_number() || epsilon <= 0) {
-    throw Error(Fault::kInvalid, file.string(), ": layer_norm_epsilon must be a positive number");
-  }
-  config.norm_epsilon = epsilon.get<double>();
-  config.tied_head = Setting(json, "tie_word_embeddings", true) != false;
-  return config;
+Architecture ReadExactConfig(const fs::path& folder) {
+  Config config = ReadConfig(folder);
+  if (config.unimplemented) throw Error(Fault::kInvalid, *config.unimplemented);
+  return std::move(config.architecture);
 }
 
 std::vector<std::string> WeightFiles(const fs::path& folder) {
@@ -100,7 +135,7 @@ std::vector<std::string> WeightFiles(const fs::path& folder) {
                 "; save the model there in the safetensors format");
   }
   std::set<std::string> shards;
-  for (const Json& shard : Setting(ReadJsonObject(index), "weight_map", Json::object())) {
+  for (const Json& shard : ReadJsonObject(index).value("weight_map", Json::object())) {
     const std::string name = shard.is_string() ? shard.get<std::string>() : "";
     if (!name.ends_with(".safetensors") || name.find('/') != std::string::npos) {
       throw Error(Fault::kInvalid, index.string(), " lists ", shard.dump(),
@@ -111,35 +146,16 @@ std::vector<std::string> WeightFiles(const fs::path& folder) {
   return {shards.begin(), shards.end()};
 }
 
-std::unique_ptr<Weights> OpenCheckpoint(const fs::path& folder) {
-  const Config config = ReadConfig(folder);
-  constexpr std::string_view kBodyPrefix = "transformer.";
-  std::map<std::string, StoredTensor> stored;
+std::unique_ptr<TensorSource> OpenCheckpoint(const fs::path& folder) {
+  Architecture model = ReadExactConfig(folder);
+  StoredTensors stored;
   for (const std::string& file : WeightFiles(folder)) {
     for (auto& [name, tensor] : ListSafetensors(folder / file)) {
-      stored[name.substr(name.starts_with(kBodyPrefix) ? kBodyPrefix.size() : 0)] =
-          std::move(tensor);
+      const bool in_body = name.starts_with("transformer.") || name.starts_with("model.");
+      stored[name.substr(in_body ? name.find('.') + 1 : 0)] = std::move(tensor);
     }
   }
-  // Safetensors keeps one of two tied tensors, and either may be the one.
-  if (config.tied_head && stored.contains(kUntiedHead))
-    stored.try_emplace(kTokenEmbedding, stored.at(kUntiedHead));
-  const auto mismatch = [&](const auto&... parts) {
-    return Error(Fault::kInvalid, "the checkpoint in ", folder.string(), " does not match its ",
-                 kConfigFile, ": ", parts..., "; use the config and weights of one model");
-  };
-  for (const auto& [name, dims] : TensorsOf(config)) {
-    const auto found = stored.find(name);
-    if (found == stored.end()) throw mismatch("it has no tensor '", name, "'");
-    if (found->second.dims != dims) {
-      throw mismatch("'", name, "' is ", DimsText(found->second.dims), ", not ", DimsText(dims));
-    }
-    CheckReadable(found->second);
-  }
-  if (stored.contains(LayerPrefix(config.shape.layers) + "ln_1.weight")) {
-    throw mismatch("it has more than n_layer (", config.shape.layers, ") layers");
-  }
-  return std::make_unique<Checkpoint>(config, std::move(stored));
+  return std::make_unique<Checkpoint>(folder, std::move(model), std::move(stored));
 }
 
 }  // namespace ridgeline

@@ -15,16 +15,22 @@ inline constexpr const char* kConfigFile = "config.json";
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kShardIndexFile = "model.safetensors.index.json";
 
-// Refuses any setting that would make the model's arithmetic differ from GPT-2's.
+struct Config {
+  Architecture architecture;
+  // Names a key whose arithmetic Ridgeline lacks. The architecture is then as if it were absent.
+  std::optional<std::string> unimplemented;
+};
+
+// Throws for an unknown family, or a value that is out of range.
 Config ReadConfig(const std::filesystem::path& folder);
 
-// Only the sizes, of any GPT-2 config.
-Architecture ReadShape(const std::filesystem::path& folder);
+// Throws for an unimplemented key too.
+Architecture ReadExactConfig(const std::filesystem::path& folder);
 
 // The names of the safetensors files: the single one, or the shards that the index lists.
 std::vector<std::string> WeightFiles(const std::filesystem::path& folder);
 
 // Checks that every tensor is present and whole, with the dims that the config gives.
-std::unique_ptr<Weights> OpenCheckpoint(const std::filesystem::path& folder);
+std::unique_ptr<TensorSource> OpenCheckpoint(const std::filesystem::path& folder);
 
 }  // namespace ridgeline

@@ -1,45 +1,38 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "model/architecture.h"
+#include "model/formats/encodings.h"
+#include "model/tensors.h"
 
 namespace ridgeline {
 
-inline constexpr const char* kTokenEmbedding = "wte.weight";
-inline constexpr const char* kPositionEmbedding = "wpe.weight";
-inline constexpr const char* kUntiedHead = "lm_head.weight";
-
-struct Config {
-  Architecture shape;
-  double norm_epsilon = 1e-5;
-  bool tied_head = true;
-
-  // The [vocab, width] tensor that the output head multiplies by.
-  const char* head() const { return tied_head ? kTokenEmbedding : kUntiedHead; }
+// Whole rows of a tensor, one after the other, in the encoding that their source keeps.
+struct EncodedRows {
+  Encoding encoding = Encoding::kF32;
+  std::vector<std::byte> bytes;
 };
 
-// "h.3." for layer 3.
-std::string LayerPrefix(int64_t layer);
-
-// Every tensor of the model with its dims, under the names of Hugging Face's GPT-2. A layer's
-// matrices are [in, out].
-std::map<std::string, std::vector<int64_t>> TensorsOf(const Config& config);
-
-// A model's numbers, read one tensor at a time so that loading never holds two whole copies.
-class Weights {
+// A model's numbers, a part of one tensor at a time, so that nothing holds a whole model in fp32.
+class TensorSource {
  public:
-  virtual ~Weights() = default;
-  virtual const Config& config() const = 0;
-  // `name` is a key of TensorsOf(config()). Row-major. Throws Error.
-  virtual std::vector<float> Read(const std::string& name) const = 0;
+  virtual ~TensorSource() = default;
+  virtual const Architecture& architecture() const = 0;
+  // `id` is one that ForEachTensor visits. Throws Error.
+  virtual EncodedRows Read(const TensorId& id, int64_t first_row, int64_t rows) const = 0;
 };
+
+// These decode: some rows, or whole tensors with the rows of each after those of the last.
+std::vector<float> ReadFloats(const TensorSource& source, const TensorId& id, int64_t first_row,
+                              int64_t rows);
+std::vector<float> ReadFloats(const TensorSource& source, const std::vector<TensorId>& ids);
 
 // Seeded weights that are the same on every machine. Model digests stand for these exact values.
-std::unique_ptr<Weights> RandomWeights(const Architecture& shape, uint64_t seed);
+// Throws Error for an unknown family, or an architecture that no model can have.
+std::unique_ptr<TensorSource> SeededTensors(const Architecture& model, uint64_t seed);
 
 }  // namespace ridgeline

@@ -43,7 +43,8 @@ add_test_program(coordinator_tests ridgeline_cli
   coordinator/analysis_test.cc
   coordinator/experiments_test.cc
   coordinator/import_test.cc
-  coordinator/long_calls_test.cc
+  coordinator/keys_test.cc
+coordinator/long_calls_test.cc
   coordinator/questions_test.cc
   coordinator/recovery_test.cc
   coordinator/scheduling_test.cc
@@ -69,8 +70,8 @@ target_compile_definitions(agent_tests PRIVATE
 add_subdirectory(fuzz)
 
 foreach(name chaos checkpoints downloads embedded exchange experiments fleet gpt2_small gpu_check
-    imports manual mishaps operations overload recovery report schema services stored_formats
-    tiny_checkpoint verdicts vulkan)
+    imports manual mishaps operations overload recovery report schema services
+    stored_formats tiny_checkpoint verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.
   set_tests_properties(e2e.${name} PROPERTIES

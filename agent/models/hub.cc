@@ -42,13 +42,8 @@ bool DescribesFile(const http::Headers& headers) {
 
 HubRepository::HubRepository(const HubSettings& settings, const std::string& id, Clock& clock,
                              const Task& task)
-    : settings_(settings),
-      id_(id),
-      clock_(clock),
-      task_(task),
-      root_(settings.cache / ("models--" + absl::StrReplaceAll(id, {{"/", "--"}}))) {
-  const std::string cached(
-      absl::StripAsciiWhitespace(ReadWholeFile(root_ / "refs/main").value_or("")));
+    : settings_(settings), id_(id), clock_(clock), task_(task), root_(CacheFolderOf(settings, id)) {
+  const std::string cached = CachedCommit(settings, id);
   if (IsHex(cached, kGitIdDigits)) commit_ = cached;
 }
 

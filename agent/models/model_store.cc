@@ -11,7 +11,7 @@
 #include "model/checkpoint.h"
 #include "model/text/prompts.h"
 
-// std::filesystem and runner/gpt2 throw, and Obtain catches it.
+// std::filesystem and model/ throw, and Obtain catches it.
 namespace ridgeline {
 namespace {
 
@@ -121,7 +121,8 @@ absl::StatusOr<fs::path> ModelStore::Locate(const v1::Model& model, const Task& 
   }
   RETURN_IF_ERROR(config);
   if (model.weights() == kRandom) return repository.folder();
-  ReadConfig(repository.folder());  // Refuses another architecture before gigabytes are fetched.
+  ReadExactConfig(
+      repository.folder());  // Refuses another architecture before gigabytes are fetched.
   RETURN_IF_ERROR(FetchWeights(repository));
   RETURN_IF_ERROR(FetchTokenizer(repository));
   return repository.folder();
@@ -151,18 +152,24 @@ absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const 
   if (random && model.has_shape()) return ObtainedModel{RandomModel(FromProto(model.shape()))};
   ASSIGN_OR_RETURN(const fs::path folder, Locate(model, task));
   if (random) {
-    ObtainedModel obtained{RandomModel(ReadShape(folder))};
-    if (!Capture([&]() -> absl::StatusOr<Config> { return ReadConfig(folder); }).ok())
-      obtained.flags.emplace_back("shape-only");
+    const Config config = ReadConfig(folder);
+    const Architecture& read = config.architecture;
+    // A digest of GPT-2 covers its sizes alone, so random weights take nothing else from a config.
+    ObtainedModel obtained{
+        RandomModel(read.family != kGpt2Family
+                        ? read
+                        : Architecture{read.layers, read.width, read.heads, read.head_width,
+                                       read.mlp_width, read.vocab, read.context})};
+    if (config.unimplemented) obtained.flags.emplace_back("shape-only");
     return obtained;
   }
 
   task.set_activity("checking " + model.name());
-  const Architecture shape = OpenCheckpoint(folder)->config().shape;
-  if (model.has_shape() && shape != FromProto(model.shape())) {
+  const Architecture shape = OpenCheckpoint(folder)->architecture();
+  if (model.has_shape() && DescribeSizes(shape) != DescribeSizes(FromProto(model.shape()))) {
     return absl::FailedPreconditionError(
         absl::StrCat("the checkpoint in ", folder.string(), " does not match that model: it has ",
-                     Describe(shape), "; delete it, and check HF_ENDPOINT"));
+                     DescribeSizes(shape), "; delete it, and check HF_ENDPOINT"));
   }
   std::string weights = "sha256";
   for (const std::string& file : WeightFiles(folder)) {
@@ -183,7 +190,7 @@ std::string ModelStore::RemedyFor(const v1::Model& model, const Task& task) {
   ModelStoreOptions offline = options_;
   offline.hub.offline = true;
   return Capture([&] { return ModelStore(offline, clock_).Resolve(random, task); }).ok()
-             ? "A sweep with `weights: random` times its shape, with GPT-2's arithmetic"
+             ? "A sweep with `weights: random` times its shape, with its family's usual arithmetic"
              : "In a sweep, a custom shape needs no file";
 }
 

@@ -23,6 +23,12 @@ absl::Duration SetUpTimeout(const v1::Method& method) {
   return std::max(absl::Seconds(method.timeout_seconds()), absl::Minutes(10));
 }
 
+// What loading a model, and its reference pass, may each take beyond that. It allows for one slow
+// core; a runner that hangs is found long before, by its idleness.
+absl::Duration AllowanceFor(const protocol::Load& load) {
+  return absl::Seconds(MatrixWeights(load.model.shape) / 5e6);
+}
+
 }  // namespace
 
 void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
@@ -166,9 +172,11 @@ CeilingKeeper LeaseExecutor::NewCeilingKeeper(const Execution& execution) {
 absl::Status LeaseExecutor::Load(const Execution& execution) {
   if (loaded_) return absl::OkStatus();
   execution.task.set_activity("loading " + SubjectOf(execution.lease.setup()));
-  RETURN_IF_ERROR(
-      runner_->Ask(execution.load, SetUpTimeout(execution.lease.method()), execution.task.stop)
-          .status());
+  RETURN_IF_ERROR(runner_
+                      ->Ask(execution.load,
+                            SetUpTimeout(execution.lease.method()) + AllowanceFor(execution.load),
+                            execution.task.stop)
+                      .status());
   loaded_ = execution.load;
   return absl::OkStatus();
 }
@@ -192,8 +200,9 @@ bool LeaseExecutor::MeasureCases(Execution& execution, LeaseListener& listener) 
     }
   }
   runner_->Send(request);
-  return Supervisor(std::exchange(execution.pending, {}), execution.base,
-                    {execution.lease, SystemClock(), telemetry, listener})
+  return Supervisor(
+             std::exchange(execution.pending, {}), execution.base,
+             {execution.lease, SystemClock(), telemetry, listener, AllowanceFor(execution.load)})
       .Follow(*runner_, execution.task.stop);
 }
 

@@ -15,13 +15,15 @@ Supervisor::Supervisor(const std::vector<v1::Attempt>& attempts, const v1::Resul
     : method_(context.lease.method()),
       threads_(context.lease.setup().threads()),
       clock_(context.clock),
+      reference_time_(context.reference_time),
       telemetry_(context.telemetry),
       listener_(context.listener) {
   for (const v1::Attempt& attempt : attempts) entries_.push_back({attempt, base});
 }
 
 absl::Duration Supervisor::Patience() const {
-  if (announced_ == nullptr) return absl::Seconds(method_.cooldown_seconds()) + absl::Minutes(5);
+  if (announced_ == nullptr)
+    return absl::Seconds(method_.cooldown_seconds()) + absl::Minutes(5) + reference_time_;
   return absl::Seconds(method_.timeout_seconds()) - announced_->elapsed -
          (clock_.Monotonic() - turn_start_);
 }
@@ -67,6 +69,7 @@ absl::Status Supervisor::Handle(const protocol::Event& event) {
     EndTurn();
     ASSIGN_OR_RETURN(announced_, Find(began->index));
     turn_start_ = clock_.Monotonic();
+    reference_time_ = absl::ZeroDuration();
     telemetry_.BeginTurn();
   } else if (const auto* sampled = std::get_if<protocol::Sampled>(&event)) {
     ASSIGN_OR_RETURN(Entry* const entry, Find(sampled->index));

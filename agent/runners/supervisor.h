@@ -25,6 +25,8 @@ class Supervisor {
     const Clock& clock;
     Telemetry& telemetry;
     LeaseListener& listener;
+    absl::Duration
+        reference_time;  // What the runner may take before the first case, beyond five minutes.
   };
 
   // `attempts` are in the order of the request's cases. Every result starts as a copy of `base`.
@@ -58,6 +60,7 @@ class Supervisor {
   const v1::Method& method_;
   int threads_;
   const Clock& clock_;
+  absl::Duration reference_time_;
   Telemetry& telemetry_;
   LeaseListener& listener_;
   Entry* announced_ = nullptr;

@@ -1,4 +1,6 @@
 #include "common/rpc/conversions.h"
+#include "common/rpc/case_fields.h"
+#include "model/architecture_json.h"
 
 namespace ridgeline {
 
@@ -11,25 +13,41 @@ v1::Shape ToProto(const Architecture& shape) {
   proto.set_mlp_width(shape.mlp_width);
   proto.set_vocab(shape.vocab);
   proto.set_context(shape.context);
+  if (shape.family != kGpt2Family) proto.set_family(shape.family);
+  proto.set_traits(TraitsText(shape));
   return proto;
 }
 
 Architecture FromProto(const v1::Shape& shape) {
-  return {shape.layers(),    shape.width(), shape.heads(),  shape.head_width(),
-          shape.mlp_width(), shape.vocab(), shape.context()};
+  Architecture model{shape.layers(),    shape.width(), shape.heads(),  shape.head_width(),
+                     shape.mlp_width(), shape.vocab(), shape.context()};
+  if (!shape.family().empty()) model.family = shape.family();
+  ReadTraits(shape.traits(), model);
+  return model;
 }
 
 v1::Work ToProto(const Work& c) {
   v1::Work proto;
   proto.set_phase(Name(c.phase));
-  proto.set_sequence_length(c.sequence_length);
-  proto.set_batch_size(c.batch_size);
-  proto.set_new_tokens(c.new_tokens);
+  for (const Key& key : Keys()) {
+    if (key.count != nullptr) SetField(proto, key, c.*key.count);
+  }
   return proto;
 }
 
 Work FromProto(const v1::Work& work) {
-  return {ParsePhase(work.phase()), work.sequence_length(), work.batch_size(), work.new_tokens()};
+  Work plain{ParsePhase(work.phase())};
+  for (const Key& key : Keys()) {
+    if (key.count != nullptr) plain.*key.count = CountIn(work, key);
+  }
+  return plain;
+}
+
+RoutedExperts RoutedIn(const google::protobuf::Map<std::string, double>& conditions) {
+  const auto count = [&](const char* name) {
+    return conditions.contains(name) ? conditions.at(name) : 0;
+  };
+  return {count(kPromptExperts), count(kStepExperts)};
 }
 
 v1::Sample ToProto(const Sample& sample) {

@@ -4,12 +4,14 @@
 #include "measure/profile.h"
 #include "measure/sampling.h"
 #include "measure/work.h"
+#include "measure/work_cost.h"
 #include "ridgeline/v1/types.pb.h"
 
-// Between wire messages and the types of the libraries under runner/, which know no Protobuf.
+// Between wire messages and the types of model/ and measure/, which know no Protobuf.
 namespace ridgeline {
 
 v1::Shape ToProto(const Architecture& shape);
+// Throws Error for a trait that this release does not know.
 Architecture FromProto(const v1::Shape& shape);
 
 v1::Work ToProto(const Work& c);
@@ -17,6 +19,8 @@ v1::Work ToProto(const Work& c);
 Work FromProto(const v1::Work& work);
 
 inline bool IsMatmul(const v1::Setup& setup) { return setup.workload() == kMatmulWorkload; }
+
+RoutedExperts RoutedIn(const google::protobuf::Map<std::string, double>& conditions);
 
 v1::Sample ToProto(const Sample& sample);
 std::vector<Sample> SamplesOf(const v1::Result& result);

@@ -9,6 +9,7 @@
 
 #include "common/rpc/conversions.h"
 #include "common/text/spelling.h"
+#include "model/families/family.h"
 
 namespace ridgeline {
 

@@ -5,12 +5,10 @@
 #include <string>
 #include <string_view>
 
+#include "measure/work.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {
-
-inline constexpr const char* kPretrained = "pretrained";
-inline constexpr const char* kRandom = "random";
 
 // The pretrained model that a person means by a published model's name, a Hub id or a folder.
 // InvalidArgument: it looks like a published model's name, misspelt.

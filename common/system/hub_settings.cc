@@ -1,6 +1,7 @@
 #include "common/system/hub_settings.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
 #include "common/system/durable_file.h"
@@ -24,6 +25,15 @@ HubSettings HubSettingsFromEnvironment() {
           .cache = std::filesystem::absolute(ExpandHome(cache)),
           .token = std::string(absl::StripAsciiWhitespace(token)),
           .offline = offline == "1" || offline == "true" || offline == "yes" || offline == "on"};
+}
+
+std::filesystem::path CacheFolderOf(const HubSettings& settings, const std::string& id) {
+  return settings.cache / ("models--" + absl::StrReplaceAll(id, {{"/", "--"}}));
+}
+
+std::string CachedCommit(const HubSettings& settings, const std::string& id) {
+  return std::string(absl::StripAsciiWhitespace(
+      ReadWholeFile(CacheFolderOf(settings, id) / "refs/main").value_or("")));
 }
 
 }  // namespace ridgeline

@@ -214,9 +214,9 @@ Table Rank(const Observations& observations, Contender contender) {
 
 absl::StatusOr<Table> Pivot(const Observations& observations, const std::string& baseline) {
   const Grouping grouping = GroupObservations(observations, {"device"});
-  const Names described = {"model",        "weights",     "phase",         "precision",
-                           "quantization", "new_tokens",  "cached_tokens", "sequence_length",
-                           "batch_size",   "model_digest"};
+  const Names described =
+      LedBy(LedBy({"model", "weights", "phase", "precision", "quantization"}, ShapeColumns()),
+            Without(CaseColumns(), {"kernels", "threads"}));
   Table table{.columns = described, .detail = {"weights", "model_digest"}};
   if (grouping.groups.empty()) return table;
   Names headings;

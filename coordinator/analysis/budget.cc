@@ -28,9 +28,10 @@ absl::StatusOr<Budget> ParseBudget(const std::string& text) {
 }
 
 Table LargestBatches(const std::vector<ResultRow>& rows, const Budget& budget) {
-  const std::vector<std::string> series = {
-      "device_id",    "model",   "model_digest", "weights",         "phase",      "precision",
-      "quantization", "kernels", "threads",      "sequence_length", "new_tokens", "cached_tokens"};
+  const Columns series =
+      LedBy({"device_id", "model", "model_digest", "weights", "phase", "precision", "quantization",
+             "kernels", "threads", "sequence_length"},
+            Without(CaseColumns(), {"batch_size"}));
   const std::vector<std::string> found = {"batch_size", budget.column, "tokens_per_sec"};
   Table table{.columns = {"device"}, .detail = {"device_id", "model_digest"}};
   table.columns.insert(table.columns.end(), series.begin(), series.end());

@@ -8,12 +8,13 @@
 
 #include "common/system/status.h"
 #include "coordinator/analysis/row_text.h"
+#include "storage/columns.h"
 
 namespace ridgeline {
 namespace {
 
 using Rows = std::vector<ResultRow>;
-using Key = std::vector<Cell>;
+using PairKey = std::vector<Cell>;
 
 // The columns that may differ between the sides just because `selected` does.
 std::vector<std::string> Followers(const std::string& selected) {
@@ -27,9 +28,12 @@ std::vector<std::string> Followers(const std::string& selected) {
   if (selected == "model" || selected == "weights" || selected == "model_digest") {
     return {"model", "weights"};
   }
-  if (selected == "precision" || selected == "quantization") return {"precision", "quantization"};
-  if (selected == "phase") return {"new_tokens"};
-  return {};
+  if (selected == "quantization") return {"precision"};
+  std::vector<std::string> followers;
+  for (const Key& key : Keys()) {
+    if (key.follows == selected) followers.emplace_back(key.column);
+  }
+  return followers;
 }
 
 bool ShareAValue(const Rows& a, const Rows& b, const std::string& column) {
@@ -47,6 +51,8 @@ std::set<std::string> IgnoredColumns(const Rows& a, const Rows& b, std::set<std:
       if (!ShareAValue(a, b, follower)) selected.insert(follower);
     }
   }
+  // The model says it, and a row that never had its checkpoint lacks it.
+  selected.insert("workload");
   // In Ridgeline's own rows it follows from the precision and the back end.
   if (std::ranges::all_of(a, &ResultRow::own) && std::ranges::all_of(b, &ResultRow::own))
     selected.insert("quantization");
@@ -66,9 +72,9 @@ absl::Status Ambiguity(const char* side, const ResultRow& first, const ResultRow
       side, " after a comma"));
 }
 
-absl::StatusOr<std::map<Key, const ResultRow*>> Index(const char* side, const Rows& rows,
-                                                      const std::vector<std::string>& columns) {
-  std::map<Key, const ResultRow*> index;
+absl::StatusOr<std::map<PairKey, const ResultRow*>> Index(const char* side, const Rows& rows,
+                                                          const std::vector<std::string>& columns) {
+  std::map<PairKey, const ResultRow*> index;
   for (const ResultRow& row : rows) {
     const auto [earlier, is_new] = index.emplace(row.Select(columns), &row);
     if (!is_new) return Ambiguity(side, *earlier->second, row);
@@ -138,12 +144,12 @@ std::string Disturbance(const Pair& pair) {
 }
 
 const std::vector<std::string>& PairingColumns() {
-  static const std::vector<std::string> columns = {"agent",           "hardware_id", "backend",
-                                                   "workload",        "model",       "model_digest",
-                                                   "weights",         "phase",       "precision",
-                                                   "quantization",    "kernels",     "threads",
-                                                   "sequence_length", "batch_size",  "new_tokens",
-                                                   "cached_tokens",   "device_name", "warps"};
+  static const Columns columns = [] {
+    Columns all = LedBy({"agent", "hardware_id", "backend"},
+                        storage::ColumnNames(storage::Column::Of::kCase));
+    all.insert(std::ranges::find(all, "warps"), "device_name");
+    return all;
+  }();
   return columns;
 }
 

@@ -10,6 +10,7 @@
 #include "common/text/text.h"
 #include "coordinator/analysis/comparison.h"
 #include "coordinator/analysis/row_text.h"
+#include "model/error.h"
 
 namespace ridgeline {
 namespace {
@@ -40,16 +41,23 @@ struct Subject {
   Architecture shape;
   Precision precision;
   const Ceilings& ceilings;
+  const ProvenanceSource& provenance;
 
   Floors FloorsAt(const Work& work) const {
-    const Cost cost = CostOf(shape, precision, work);
+    const Cost cost = CostOf(shape, precision, work, EvenRouting(shape, work));
     return FloorsOf(cost, RoofsFor(ceilings, cost));
   }
 };
 
 Point PointOf(const ResultRow& row, const Subject& subject) {
   const Work work = WorkOf(row);
-  return {row, work, CostOf(subject.shape, subject.precision, work),
+  RoutedExperts routed;
+  if (subject.shape.experts > 0) {
+    const absl::StatusOr<v1::GetResultResponse> result = subject.provenance(row);
+    if (!result.ok()) throw Error(Fault::kInternal, result.status().message());
+    routed = RoutedIn(result->conditions());
+  }
+  return {row, work, CostOf(subject.shape, subject.precision, work, routed),
           Roofs{*row.Number("peak_gflops_per_sec") * 1e9, *row.Number("peak_gbytes_per_sec") * 1e9,
                 subject.ceilings.launch_seconds}};
 }
@@ -98,13 +106,12 @@ absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSour
   Explanation explanation{.ceilings = ForKernels(FromProto(newest.ceilings()),
                                                  ParseKernels(group.front().Text("kernels")))};
   const Subject subject{FromProto(newest.shape()), ParsePrecision(group.front().Text("precision")),
-                        explanation.ceilings};
-  for (const Rows& rows : GroupRows(group, std::array{"sequence_length", "new_tokens"})) {
+                        explanation.ceilings, provenance};
+  for (const Rows& rows : GroupRows(group, Without(ShapeColumns(), {"batch_size"}))) {
     explanation.series.push_back(SeriesOf(rows, subject));
   }
   std::ranges::sort(explanation.series, {}, [](const Series& series) {
-    return std::pair(series.points.front().work.new_tokens,
-                     series.points.front().work.sequence_length);
+    return series.points.front().row.Select(ShapeColumns());
   });
 
   // A sweep has profiles for all of its cases or for none, and the newest need not be the one.
@@ -154,12 +161,11 @@ const Point& Explanation::largest() const { return *std::ranges::max(points(), {
 
 absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
                                                      const ProvenanceSource& provenance) {
-  constexpr std::array kSubject = {
-      "device_id",    "driver",    "engine_version", "ridgeline_version", "model",
-      "model_digest", "precision", "kernels",        "threads",           "phase"};
+  const Columns subject = LedBy(
+      {"device_id", "driver", "engine_version", "ridgeline_version", "phase"}, SetupColumns());
   const Rows newest = NewestWithVerdicts(rows);
   std::vector<Explanation> explanations;
-  for (const Rows& group : GroupRows(newest, kSubject)) {
+  for (const Rows& group : GroupRows(newest, subject)) {
     ASSIGN_OR_RETURN(Explanation explanation,
                      Capture([&] { return ExplainGroup(group, provenance); }));
     explanations.push_back(std::move(explanation));

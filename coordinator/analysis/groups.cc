@@ -24,13 +24,11 @@ bool Varies(const Observations& observations, const std::string& column, const N
   });
 }
 
-Names CaseColumns(const Names& grouped, bool by_device) {
-  Names columns = {"model",           "variant",    "phase",      "precision",    "quantization",
-                   "sequence_length", "batch_size", "new_tokens", "cached_tokens"};
-  if (!by_device) columns.insert(columns.end(), {"device", "threads", "kernels"});
-  for (const std::string& column : grouped) std::erase(columns, column);
-  if (HasAny(grouped, {"phase"})) std::erase(columns, "new_tokens");
-  if (HasAny(grouped, {"precision"})) std::erase(columns, "quantization");
+Names ColumnsOfACase(const Names& grouped, bool by_device) {
+  // `variant` stands for the weights and their digest.
+  Names columns = LedBy({"variant"}, Without(CaseColumns(), {"weights", "model_digest"}));
+  columns = by_device ? Without(columns, {"threads", "kernels"}) : LedBy({"device"}, columns);
+  columns = Without(columns, grouped);
   if (HasAny(grouped, {"weights", "model_digest"})) std::erase(columns, "variant");
   return columns;
 }
@@ -58,7 +56,7 @@ Grouping GroupObservations(const Observations& observations, Names columns) {
   if (HasAny(columns, {"model", "weights"})) add_if_it_varies("model_digest", {"model", "weights"});
 
   Grouping grouping{columns};
-  const Names case_columns = CaseColumns(columns, by_device);
+  const Names case_columns = ColumnsOfACase(columns, by_device);
   std::map<std::vector<Cell>, Group> groups;
   absl::flat_hash_map<std::vector<Cell>, int> numbers;
   for (const Observation& one : observations.all()) {

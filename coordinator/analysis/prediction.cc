@@ -14,14 +14,29 @@ constexpr double kErrorOfOneCase = 0.15;  // As long as there is too little to c
 
 // Where a case lies among others. Cases that are close reach a like share of their roofs.
 struct Location {
-  std::array<double, 5> position;
+  std::array<double, 6> position;
   double floor_s = 0;
   double own_variance = 0;  // From its own interval.
   double log_slowdown = 0;  // Of its measured time over the floor.
 };
 
 Cost CostOf(const ModelCase& model_case) {
-  return CostOf(model_case.shape, model_case.precision, model_case.work);
+  return CostOf(model_case.shape, model_case.precision, model_case.work,
+                EvenRouting(model_case.shape, model_case.work));
+}
+
+double PlaceOf(Phase phase) {
+  switch (phase) {
+    case Phase::kForward:
+      return 0;
+    case Phase::kPrefill:
+      return 0.5;
+    case Phase::kGenerate:
+      return 1.5;
+    case Phase::kDecode:
+      break;
+  }
+  return 2;
 }
 
 Location LocationOf(const ModelCase& model_case, const Ceilings& ceilings) {
@@ -36,7 +51,7 @@ Location LocationOf(const ModelCase& model_case, const Ceilings& ceilings) {
       static_cast<double>(c.batch_size) * (ProducesTokens(c.phase) ? 1 : c.sequence_length);
   return {{std::log(rows), 0.5 * std::log(model_case.shape.width),
            8 * FloorsOf(attention, roofs).sum() / floors.sum(), 4 * floors.overhead / floors.sum(),
-           std::array{0.0, 0.5, 2.0, 1.5}.at(static_cast<size_t>(c.phase))},
+           PlaceOf(c.phase), model_case.shape.experts > 0 ? 2.0 : 0.0},
           floors.sum()};
 }
 

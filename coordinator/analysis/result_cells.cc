@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "common/rpc/case_fields.h"
 #include "common/rpc/conversions.h"
 #include "common/rpc/device_rows.h"
 #include "common/system/clock.h"
@@ -34,22 +35,23 @@ ResultCells WhereCells(const storage::PlacedDevice& where) {
   return cells;
 }
 
-ResultCells WhatCells(const v1::Setup& setup, const v1::Work& work, const v1::Device& device) {
-  const auto quantization = device.facts().find(kQuantizationFact);
-  const bool quantized =
-      setup.precision() == Name(Precision::kInt8) && quantization != device.facts().end();
-  return {{"workload", IsMatmul(setup) ? kMatmulWorkload : kGpt2Workload},
-          {"model", TextOrNull(setup.model().name())},
-          {"weights", TextOrNull(setup.model().weights())},
-          {"phase", TextOrNull(work.phase())},
-          {"precision", setup.precision()},
-          {"quantization", quantized ? Cell(quantization->second) : Cell()},
-          {"kernels", setup.kernels()},
-          {"threads", CountOrNull(setup.threads())},
-          {"sequence_length", CountOrNull(work.sequence_length())},
-          {"batch_size", CountOrNull(work.batch_size())},
-          {"new_tokens", CountOrNull(work.new_tokens())},
-          {"warps", CountOrNull(work.warps())}};
+// NULL for a checkpoint that was never read.
+Cell WorkloadOf(const v1::Setup& setup, const v1::Result& result) {
+  if (IsMatmul(setup)) return kMatmulWorkload;
+  if (!result.has_shape() && !setup.model().has_shape()) return {};
+  const std::string& family =
+      (result.has_shape() ? result.shape() : setup.model().shape()).family();
+  return family.empty() ? kGpt2Family : family;
+}
+
+ResultCells WhatCells(const storage::Job& job, const v1::Result& result, const v1::Device& device) {
+  ResultCells cells;
+  for (const Key& key : Keys()) cells[std::string(key.column)] = CellOf(key, job.setup, job.work);
+  cells["workload"] = WorkloadOf(job.setup, result);
+  cells["model_digest"] = TextOrNull(result.model_digest());
+  if (job.setup.precision() == Name(Precision::kInt8) && device.facts().contains(kQuantizationFact))
+    cells["quantization"] = device.facts().at(kQuantizationFact);
+  return cells;
 }
 
 ResultCells TimeCells(const Summary& summary) {
@@ -66,7 +68,7 @@ ResultCells TimeCells(const Summary& summary) {
 
 Cost CostOfJob(const storage::Job& job, const v1::Result& result) {
   return CostOf(FromProto(result.shape()), ParsePrecision(job.setup.precision()),
-                FromProto(job.work));
+                FromProto(job.work), RoutedIn(result.conditions()));
 }
 
 Ceilings CeilingsOfJob(const storage::Job& job, const v1::Result& result) {
@@ -122,10 +124,9 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
   std::set<std::string> flags(result.flags().begin(), result.flags().end());
 
   ResultCells cells = WhereCells(where);
-  cells.merge(WhatCells(job.setup, job.work, where.device));
+  cells.merge(WhatCells(job, result, where.device));
   cells["measured_at"] =
       FormatUtc(samples.empty() ? now : absl::FromUnixNanos(samples.back().unix_ns));
-  cells["model_digest"] = TextOrNull(result.model_digest());
   cells["status"] = result.status();
   cells["error"] = TextOrNull(result.error());
   if (result.has_logit_error()) cells["logit_error"] = result.logit_error();

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/rpc/conversions.h"
+#include "common/system/status.h"
 
 namespace ridgeline {
 namespace {
@@ -12,13 +13,8 @@ namespace {
 bool IsPositive(double value) { return std::isfinite(value) && value > 0; }
 
 bool IsUsable(const v1::Shape& message) {
-  const Architecture shape = FromProto(message);
-  const std::array sizes = {&Architecture::layers,    &Architecture::width,
-                            &Architecture::heads,     &Architecture::head_width,
-                            &Architecture::mlp_width, &Architecture::vocab,
-                            &Architecture::context};
-  return std::ranges::all_of(
-      sizes, [&](auto size) { return shape.*size > 0 && shape.*size <= kLargestShape.*size; });
+  const auto shape = Capture([&]() -> absl::StatusOr<Architecture> { return FromProto(message); });
+  return shape.ok() && !ProblemWith(*shape);
 }
 
 bool IsUsable(const v1::Ceilings& ceilings) {
@@ -37,7 +33,7 @@ absl::Status CheckResult(const v1::ReportResultRequest& request) {
     return absl::InvalidArgumentError("a result needs an idempotency key and a known status");
   }
   if ((result.has_shape() || !result.operators().empty()) && !IsUsable(result.shape())) {
-    return absl::InvalidArgumentError("a size in the model's shape is out of range");
+    return absl::InvalidArgumentError("the model's shape is out of range, or of a later release");
   }
   if (result.has_ceilings() && !IsUsable(result.ceilings())) {
     return absl::InvalidArgumentError("ceilings must be above zero, and end with main memory");

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/text/row_writer.h"
+#include "measure/keys.h"
 #include "measure/work.h"
 
 namespace ridgeline {
@@ -91,8 +92,11 @@ inline bool IsMatmul(const ResultRow& row) { return row.Text("workload") == kMat
 
 // Throws Error for a row with no known phase.
 inline Work WorkOf(const ResultRow& row) {
-  return {ParsePhase(row.Text("phase")), row.Count("sequence_length"), row.Count("batch_size"),
-          row.Count("new_tokens")};
+  Work work{ParsePhase(row.Text("phase"))};
+  for (const Key& key : Keys()) {
+    if (key.count != nullptr) work.*key.count = row.Count(key.column);
+  }
+  return work;
 }
 
 // Groups the items for which `key_of` gives equal cells. Groups keep the order of their first

@@ -11,6 +11,7 @@
 #include "coordinator/analysis/row_text.h"
 #include "measure/statistics.h"
 #include "model/architecture.h"
+#include "model/families/family.h"
 
 namespace ridgeline {
 namespace {
@@ -237,10 +238,10 @@ std::vector<ScalingStudy> StudyScaling(const Rows& rows) {
   std::ranges::copy_if(rows, std::back_inserter(imported),
                        [](const ResultRow& row) { return row.ok() && !row.own(); });
   std::vector<ScalingStudy> studies;
-  const auto key_of = [](const ResultRow& row) {
-    std::vector<Cell> key =
-        row.Select(std::array{"source", "device_name", "backend", "phase", "precision",
-                              "quantization", "kernels", "threads"});
+  const Columns columns =
+      LedBy({"source", "device_name", "backend", "phase"}, Without(SetupColumns(), {"model"}));
+  const auto key_of = [&](const ResultRow& row) {
+    std::vector<Cell> key = row.Select(columns);
     key.emplace_back(ContextOf(row));
     return key;
   };

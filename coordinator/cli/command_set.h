@@ -44,7 +44,7 @@ class CommandSet {
     return command;
   }
 
-  CLI::App app{"Runs GPT-2 benchmark sweeps on a fleet of devices, and reads their results.",
+  CLI::App app{"Benchmarks language models on a fleet of devices, and reads their results.",
                "coordinator"};
   std::map<const CLI::App*, Action> actions;
   Endpoint endpoint;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/text/row_writer.h"
+#include "coordinator/analysis/predictor.h"
 #include "coordinator/import/foreign_file.h"
 #include "coordinator/service/server.h"
 
@@ -62,22 +63,6 @@ struct QueryOptions {
   std::string budget;
   std::optional<std::string> sql;
   std::optional<absl::Duration> sql_timeout;
-};
-
-struct PredictOptions {
-  std::string model;
-  int64_t sequence_length = 0;
-  int64_t batch_size = 1;
-  int64_t new_tokens = 32;
-  std::string phase = "forward";
-  std::string precision = "fp32";
-  std::string kernels = "tuned";
-  std::vector<std::string> from_models;
-  // Hardware that is described instead of measured.
-  std::optional<double> gflops_per_sec;
-  std::optional<double> gbytes_per_sec;
-  double launch_microseconds = 5;
-  std::optional<double> memory_gbytes;
 };
 
 struct ExplainOptions {

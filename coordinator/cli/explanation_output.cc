@@ -23,21 +23,27 @@ std::optional<int64_t> LevelsOffAtBatch(const Series& series) {
 }
 
 std::string SeriesTable(const Explanation& explanation) {
+  std::vector<const Key*> keys = CountKeys();
+  std::erase(keys, FindKey("batch_size"));
   std::vector<std::vector<std::string>> rows;
   for (const Series& series : explanation.series) {
     const ResultRow& first = series.points.front().row;
     const ResultRow& last = series.points.back().row;
     const std::string levels_off = ExactText(CellOf(LevelsOffAtBatch(series)));
-    rows.push_back(
-        {first.Text("sequence_length"), first.Text("new_tokens"),
-         FromTo(first.Text("batch_size"), last.Text("batch_size")),
+    std::vector<std::string>& row = rows.emplace_back();
+    for (const Key* key : keys) row.push_back(first.Text(key->column));
+    row.insert(
+        row.end(),
+        {FromTo(first.Text("batch_size"), last.Text("batch_size")),
          FromTo(first.Text("bound"), last.Text("bound")),
          FromTo(Shown(first, "roof_fraction", Percent), Shown(last, "roof_fraction", Percent)),
          series.compute_from_batch ? std::to_string(*series.compute_from_batch) : "-",
          levels_off.empty() ? "-" : levels_off, ThreeDigits(series.fastest().tokens_per_sec())});
   }
+  Columns headings;
+  for (const Key* key : keys) headings.emplace_back(key->heading);
   return AlignedTable(
-      {"seq", "new", "batch", "bound", "of roof", "compute from", "level from", "best tokens/s"},
+      LedBy(headings, {"batch", "bound", "of roof", "compute from", "level from", "best tokens/s"}),
       rows, "  ");
 }
 
@@ -128,10 +134,11 @@ void PrintOutcomes(const std::vector<Experiment>& experiments, Format format) {
 
 void PrintExplainedCases(const std::vector<Explanation>& explanations,
                          const std::vector<ScalingStudy>& studies, Format format) {
-  const std::vector<std::string> kept = {
-      "result_id", "device_id",      "device_name", "model",           "weights",    "phase",
-      "precision", "kernels",        "threads",     "sequence_length", "batch_size", "new_tokens",
-      "latency_s", "tokens_per_sec", "roof",        "roof_fraction",   "bound",      "flags"};
+  const Columns kept =
+      LedBy({"result_id", "device_id", "device_name", "model", "weights", "phase", "precision",
+             "kernels", "threads", "sequence_length", "batch_size", "new_tokens", "latency_s",
+             "tokens_per_sec", "roof", "roof_fraction", "bound", "flags"},
+            CaseColumns());
   std::vector<std::string> columns = kept;
   columns.insert(columns.end(),
                  {"floor_s", "memory_floor_s", "compute_from_batch", "levels_off_at_batch",

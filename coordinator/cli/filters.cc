@@ -10,20 +10,23 @@
 #include "common/text/spelling.h"
 #include "common/text/text.h"
 #include "coordinator/analysis/table.h"
+#include "measure/keys.h"
 #include "model/architecture.h"
+#include "model/families/family.h"
 #include "storage/columns.h"
 
 namespace ridgeline {
 namespace {
 
 std::string StoredSpelling(const std::string& column, std::string_view typed) {
-  static const std::set<std::string> lower_case = {"phase",   "kernels", "weights",     "status",
-                                                   "backend", "vendor",  "device_kind", "roof",
-                                                   "bound",   "flags"};
+  static const std::set<std::string> lower_case = {"status", "backend", "vendor", "device_kind",
+                                                   "roof",   "bound",   "flags"};
+  const Key* const key = FindKey(column);
   const NamedModel* named = column == "model" ? FindNamedModel(typed) : nullptr;
   if (named != nullptr) return std::string(named->name);
   if (column == "precision") return CanonicalPrecision(typed);
-  return ValidUtf8(lower_case.contains(column) ? absl::AsciiStrToLower(typed) : typed);
+  const bool is_word = lower_case.contains(column) || (key != nullptr && !key->words.empty());
+  return ValidUtf8(is_word ? absl::AsciiStrToLower(typed) : typed);
 }
 
 // A whole day as `--until` includes that day.
@@ -60,6 +63,8 @@ absl::StatusOr<v1::ResultFilter> BuildFilter(const FilterFlags& flags, absl::Tim
     for (const std::string& list : lists) {
       for (const std::string_view value : absl::StrSplit(list, ',')) {
         test.add_values(StoredSpelling(column, absl::StripAsciiWhitespace(value)));
+        // An imported row may have a published model under any of its names.
+        if (column == "model") test.add_values(ValidUtf8(absl::StripAsciiWhitespace(value)));
       }
       // The commas may be part of one name.
       const bool has_comma = list.find(',') != std::string::npos;

@@ -121,18 +121,21 @@ class ResultFlags {
     CLI::App& command =
         set_.AddClient("predict", "Predict a case that was never run, on each device",
                        [this] { return Predict(set_.endpoint, filters_, predict_, set_.format); });
-    const auto size = CLI::Range(1, 1 << 20).description("");
+
     const auto figure = RealRange(1e-6, 1e12);
     command
         .add_option("--model", predict_.model, "A published model, or one that Ridgeline has run")
         ->required();
-    command.add_option("--sequence-length", predict_.sequence_length, "Tokens in each sequence")
-        ->required()
-        ->check(size);
-    command.add_option("--batch-size", predict_.batch_size, "Default: 1")->check(size);
-    command
-        .add_option("--new-tokens", predict_.new_tokens, "For decode and generate (default: 32)")
-        ->check(size);
+    for (const Key* key : CountKeys()) {
+      int64_t& count = predict_.counts.*key->count;
+      if (!key->fallback.empty()) count = std::stoll(std::string(key->fallback));
+      command
+          .add_option("--" + absl::StrReplaceAll(key->column, {{"_", "-"}}), count,
+                      absl::StrCat("As `", key->sweep_key, "` in a sweep",
+                                   count > 0 ? absl::StrCat(" (default: ", count, ")") : ""))
+          ->required(count < key->least)
+          ->check(CLI::Range(key->least, kLargestShape.context).description(""));
+    }
     command.add_option("--phase", predict_.phase, "Default: forward");
     command.add_option("--precision", predict_.precision, "Default: fp32");
     command.add_option("--kernels", predict_.kernels, "Default: tuned");

@@ -34,19 +34,21 @@ std::string Section(const std::vector<ResultRow>& rows) {
       note = absl::StrCat(row.Text("status"), " [", error - errors.begin() + 1, "]");
     }
     const bool matmul = IsMatmul(row);
-    lines.push_back({matmul ? WorkText(row) : row.Text("phase"), row.Text("sequence_length"),
-                     row.Text("batch_size"), row.Text("new_tokens"), row.Text("cached_tokens"),
-                     Shown(row, "latency_s", HumanLatency), Uncertainty(row),
-                     Shown(row, matmul ? "gflops_per_sec" : "tokens_per_sec", ThreeDigits),
-                     row.Text("bound"), Shown(row, "roof_fraction", Percent),
-                     Shortened(Printable(note), 23)});
+    std::vector<std::string>& line =
+        lines.emplace_back(1, matmul ? WorkText(row) : row.Text("phase"));
+    for (const Key* key : CountKeys()) line.push_back(row.Text(key->column));
+    line.insert(line.end(), {Shown(row, "latency_s", HumanLatency), Uncertainty(row),
+                             Shown(row, matmul ? "gflops_per_sec" : "tokens_per_sec", ThreeDigits),
+                             row.Text("bound"), Shown(row, "roof_fraction", Percent),
+                             Shortened(Printable(note), 23)});
   }
   const bool matmul = IsMatmul(rows.front());
   std::string text = "\n" + Wrapped(SetupText(rows.front()), "  ");
-  text += AlignedTable(
-      {matmul ? "on" : "phase", "seq", "batch", "new", "cached", matmul ? "a block" : "latency",
-       "95%", matmul ? "GFLOP/s" : "tokens/s", "bound", "of roof", "notes"},
-      lines, "  ");
+  Columns headings = {matmul ? "on" : "phase"};
+  for (const Key* key : CountKeys()) headings.emplace_back(key->heading);
+  headings.insert(headings.end(), {matmul ? "a block" : "latency", "95%",
+                                   matmul ? "GFLOP/s" : "tokens/s", "bound", "of roof", "notes"});
+  text += AlignedTable(headings, lines, "  ");
   for (size_t i = 0; i < errors.size(); ++i) {
     text += Wrapped(absl::StrCat("[", i + 1, "] ", Printable(errors[i])), "  ");
   }
@@ -64,9 +66,9 @@ std::string ForPeople(const std::string& column, const Cell& cell) {
 
 // Shorter than a column's name, and without a unit that the cells show.
 std::string HeadingOf(const std::string& column) {
+  if (const Key* key = FindKey(column); key != nullptr && key->count != nullptr)
+    return std::string(key->heading);
   static const std::map<std::string, std::string> headings = {
-      {"sequence_length", "seq"},      {"batch_size", "batch"},
-      {"new_tokens", "new"},           {"cached_tokens", "cached"},
       {"tokens_per_sec", "tokens/s"},  {"shared_cases", "cases"},
       {"joules_per_token", "J/token"}, {"within_budget", "within"},
       {"unknown_batches", "unknown"},  {"latency_s", "latency"},
@@ -112,8 +114,8 @@ std::string ResultTable(const std::vector<ResultRow>& rows) {
     std::string block =
         Wrapped(absl::StrCat("Sweep ", first.Text("sweep_id"), " (",
                              Printable(first.Text("sweep_name")), ") on ", DeviceText(first)));
-    const std::array setup = {"model",        "weights", "precision",
-                              "quantization", "kernels", "threads"};
+    // A case that failed before it had its model has no digest.
+    const Columns setup = Without(SetupColumns(), {"model_digest"});
     for (const auto& section : GroupRows(device_rows, setup)) block += Section(section);
     blocks.push_back(std::move(block));
   }

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "common/cli/progress_line.h"
+#include "common/rpc/case_fields.h"
 #include "common/rpc/conversions.h"
 #include "common/system/clock.h"
 #include "common/system/interrupt.h"
@@ -15,34 +16,30 @@
 #include "coordinator/cli/local_agent.h"
 #include "coordinator/cli/result_table.h"
 #include "coordinator/cli/status_table.h"
+#include "coordinator/sweep/forecast.h"
 #include "coordinator/sweep/sweep_file.h"
 #include "coordinator/sweep/sweep_text.h"
 
 namespace ridgeline {
 namespace {
 
-Cell CountOrAll(int64_t count) { return count > 0 ? Cell(count) : Cell("all"); }
-
 void PrintCases(const v1::Plan& plan, Format format) {
-  using Columns = std::vector<std::string>;
   const bool matmul = IsMatmul(plan.cases(0).setup());
-  const auto writer =
-      RowWriter::Create(format,
-                        matmul ? Columns{"workload", "kernels", "threads", "warps"}
-                               : Columns{"model", "weights", "phase", "precision", "kernels",
-                                         "threads", "sequence_length", "batch_size", "new_tokens"},
-                        std::cout);
+  Columns columns = matmul ? Columns{"workload", "kernels", "threads", "warps"}
+                           : LedBy({"model", "weights", "phase", "precision", "kernels", "threads",
+                                    "sequence_length", "batch_size"},
+                                   CaseColumns());
+  if (!matmul)
+    std::erase_if(columns,
+                  [](const std::string& column) { return FindKey(column)->sweep_key.empty(); });
+  const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const v1::Case& c : plan.cases()) {
-    const v1::Setup& setup = c.setup();
-    const v1::Work& work = c.work();
-    if (matmul) {
-      writer->Write({setup.workload(), setup.kernels(), CountOrAll(setup.threads()),
-                     CountOrAll(work.warps())});
-    } else {
-      writer->Write({setup.model().name(), setup.model().weights(), work.phase(), setup.precision(),
-                     setup.kernels(), CountOrAll(setup.threads()), work.sequence_length(),
-                     work.batch_size(), CountOrNull(work.new_tokens())});
+    std::vector<Cell> cells;
+    for (const std::string& column : columns) {
+      Cell& cell = cells.emplace_back(CellOf(*FindKey(column), c.setup(), c.work()));
+      if (cell.index() == 0 && FindKey(column)->takes_all) cell = "all";
     }
+    writer->Write(cells);
   }
   writer->Finish();
   std::cerr << Counted(plan.cases_size(), "case") << " for each device"
@@ -183,6 +180,11 @@ absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
   ASSIGN_OR_RETURN(const v1::Plan plan, ParseSweep(request.file_text(), request.file_name()));
   if (options.dry_run) {
     PrintCases(plan, format);
+    // A server's agents have folders and caches of their own.
+    const std::filesystem::path beside = std::filesystem::path(options.file).parent_path();
+    for (const std::string& problem :
+         ForeseenFailures(plan, endpoint.server.empty() ? std::optional(beside) : std::nullopt))
+      std::cerr << Wrapped(Printable("warning: " + problem));
     return absl::OkStatus();
   }
   const std::string file = std::filesystem::absolute(options.file);

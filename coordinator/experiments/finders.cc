@@ -8,31 +8,24 @@
 namespace ridgeline::experiments {
 namespace {
 
-std::vector<std::string> SetupColumns(std::string_view without) {
-  std::vector<std::string> columns = {"workload"};
-  if (without != "model") columns.insert(columns.end(), {"model", "model_digest", "weights"});
-  if (without != "precision") columns.insert(columns.end(), {"precision", "quantization"});
-  for (const char* column : {"kernels", "threads"}) {
-    if (without != column) columns.emplace_back(column);
-  }
-  return columns;
+Columns SetupColumnsBut(std::string_view varied) {
+  return LedBy({"workload"}, Without(SetupColumns(), {std::string(varied)}));
 }
 
 }  // namespace
 
 std::vector<Rows> SetupsVarying(const Rows& rows, std::string_view varied) {
-  return GroupRows(rows, SetupColumns(varied));
+  return GroupRows(rows, SetupColumnsBut(varied));
 }
 
 std::vector<Rows> LikeWork(const Rows& rows) {
-  std::vector<Rows> groups =
-      GroupRows(rows, std::array{"phase", "sequence_length", "batch_size", "new_tokens"});
+  std::vector<Rows> groups = GroupRows(rows, ShapeColumns());
   std::erase_if(groups, [](const Rows& group) { return group.size() < 2; });
   return groups;
 }
 
 std::string SetupWithout(const ResultRow& row, std::string_view varied) {
-  const std::vector<std::string> columns = SetupColumns(varied);
+  const std::vector<std::string> columns = SetupColumnsBut(varied);
   return SetupText({ColumnIndex(columns), row.Select(columns)});
 }
 

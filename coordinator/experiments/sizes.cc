@@ -15,7 +15,7 @@ using absl::StrCat;
 
 double CacheShare(const ResultRow& row, const Architecture& shape) {
   const Cost cost = CostOf(shape, ParsePrecision(row.Text("precision")), WorkOf(row));
-  return cost.kv_cache_bytes / cost.bytes();
+  return cost.kv_cache_bytes / row.Number("bytes").value_or(cost.bytes());
 }
 
 std::string ContextFinding(const Rows& context, const Architecture& shape) {
@@ -37,16 +37,17 @@ std::string ContextFinding(const Rows& context, const Architecture& shape) {
 
 // What `part` has less of than `whole`. Empty unless that is all that differs.
 std::string Pruned(const Architecture& part, const Architecture& whole) {
-  if (part.width != whole.width || part.head_width != whole.head_width || part.vocab != whole.vocab)
-    return "";
+  Architecture regrown = part;
+  regrown.context = whole.context;
   std::vector<std::string> cuts;
   for (const auto& [size, name] : {std::pair(&Architecture::layers, " layers"),
                                    {&Architecture::heads, " heads"},
                                    {&Architecture::mlp_width, " MLP width"}}) {
     if (part.*size > whole.*size) return "";
     if (part.*size < whole.*size) cuts.push_back(StrCat(part.*size, " of ", whole.*size, name));
+    regrown.*size = whole.*size;
   }
-  return absl::StrJoin(cuts, ", ");
+  return Describe(regrown) == Describe(whole) ? absl::StrJoin(cuts, ", ") : "";
 }
 
 std::string ShareOf(const char* column, const ResultRow& row, const ResultRow& base) {
@@ -62,7 +63,7 @@ Found Batching(const Rows& rows, const Details& details) {
       return row.Text("phase") != "decode" || !row.Number("bytes");
     });
     std::ranges::sort(setup, {}, WorkOf);
-    std::vector<Rows> contexts = GroupRows(setup, std::array{"sequence_length", "new_tokens"});
+    std::vector<Rows> contexts = GroupRows(setup, Without(ShapeColumns(), {"batch_size"}));
     std::erase_if(contexts, [](const Rows& context) { return context.size() < 2; });
     if (contexts.empty() || !details(setup.front()).has_shape()) continue;
     const Architecture shape = FromProto(details(setup.front()).shape());

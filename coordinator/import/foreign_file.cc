@@ -18,6 +18,7 @@
 #include "measure/statistics.h"
 #include "measure/work.h"
 #include "measure/work_cost.h"
+#include "model/families/family.h"
 #include "storage/columns.h"
 #include "storage/results.h"
 
@@ -167,6 +168,12 @@ void CheckSizes(const ForeignRow& row) {
   }
 }
 
+// Other models keep the file's own spelling, on which their stored keys rest.
+const NamedModel* FindPublishedGpt2(const Cell& name) {
+  const NamedModel* const named = FindNamedModel(ExactText(name));
+  return named != nullptr && named->shape.family == kGpt2Family ? named : nullptr;
+}
+
 void Complete(ForeignFile& file, const ImportHints& hints) {
   std::set<std::string> overruled;
   for (ForeignRow& row : file.rows) {
@@ -185,10 +192,10 @@ void Complete(ForeignFile& file, const ImportHints& hints) {
                       "the row names no model; give one with --model, as in --model gpt2-small");
     AddTimes(row);
     Cell& first_model = row.first_reading.try_emplace("model", row.cells["model"]).first->second;
-    if (const NamedModel* named = FindNamedModel(ExactText(first_model)))
+    if (const NamedModel* named = FindPublishedGpt2(first_model))
       first_model = std::string(named->name);
     row.first_reading.try_emplace("kernels", row.cells["kernels"]);
-    if (const NamedModel* named = FindNamedModel(ExactText(row.cells["model"]))) {
+    if (const NamedModel* named = FindPublishedGpt2(row.cells["model"])) {
       row.cells["model"] = std::string(named->name);
       row.cells["workload"] = kGpt2Workload;
       AddCost(named->shape, file.source, row);

@@ -57,6 +57,7 @@ absl::StatusOr<Rows> Newest(const ResultSource& source, v1::QueryResultsRequest 
 void DropWhatHasSucceeded(Rows& rows) {
   Names key = storage::ColumnNames(storage::Column::Of::kCase);
   std::ranges::replace(key, "model_digest", "device_id");
+  std::erase(key, "workload");
   std::set<std::vector<Cell>> succeeded;
   Rows failed;
   for (const ResultRow& row : rows) {
@@ -250,28 +251,11 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   if (cut_short)
     data["headlines"].push_back(absl::StrCat(
         "Only the newest ", kMostCases, " cases are shown; `coordinator report` takes filters."));
-  for (const ResultRow& row : good) {
-    data["cases"].push_back(JsonOf(row, {"weights",
-                                         "model_digest",
-                                         "quantization",
-                                         "kernels",
-                                         "threads",
-                                         "sequence_length",
-                                         "batch_size",
-                                         "new_tokens",
-                                         "cached_tokens",
-                                         "flags",
-                                         "latency_s",
-                                         "latency_low_s",
-                                         "latency_high_s",
-                                         "tokens_per_sec",
-                                         "intensity",
-                                         "gflops_per_sec",
-                                         "peak_gflops_per_sec",
-                                         "peak_gbytes_per_sec",
-                                         "roof_fraction",
-                                         "bound"}));
-  }
+  const Names of_a_case =
+      LedBy(CaseColumns(), {"flags", "latency_s", "latency_low_s", "latency_high_s",
+                            "tokens_per_sec", "intensity", "gflops_per_sec", "peak_gflops_per_sec",
+                            "peak_gbytes_per_sec", "roof_fraction", "bound"});
+  for (const ResultRow& row : good) data["cases"].push_back(JsonOf(row, of_a_case));
   for (const ResultRow& row : failed) {
     data["failures"].emplace_back(JsonOf(row, {"sweep_name", "status", "error"}))["work"] =
         WorkText(row);

@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 
+#include "common/rpc/case_fields.h"
 #include "common/rpc/device_rows.h"
 #include "common/system/clock.h"
 
@@ -35,9 +36,14 @@ bool Matches(const v1::DeviceSelector& selector, const storage::PlacedDevice& pl
          std::ranges::all_of(selector.labels(), has_label);
 }
 
-std::vector<std::string> ClassOf(const v1::Device& device) {
-  return {device.name(), device.backend(), device.driver(), device.engine_version(),
-          std::to_string(device.usable_cores())};
+// A device that lacks what some cases need is in another class, or it would skip them for all.
+std::vector<std::string> ClassOf(const v1::Device& device, const std::set<std::string>& needs) {
+  std::vector<std::string> key = {device.name(), device.backend(), device.driver(),
+                                  device.engine_version(), std::to_string(device.usable_cores())};
+  std::ranges::copy_if(needs, std::back_inserter(key), [&](const std::string& need) {
+    return std::ranges::count(device.understands(), need) > 0;
+  });
+  return key;
 }
 
 }  // namespace
@@ -50,10 +56,15 @@ Devices SelectDevices(const v1::DeviceSelector& selector, const Devices& devices
   return selected;
 }
 
-std::vector<Devices> GroupIntoTargets(const v1::DeviceSelector& selector, const Devices& devices) {
+std::vector<Devices> GroupIntoTargets(const v1::Plan& plan, const Devices& devices) {
+  std::set<std::string> needs;
+  for (const v1::Case& next : plan.cases())
+    std::ranges::copy(NotUnderstood({}, next.setup(), next.work()),
+                      std::inserter(needs, needs.end()));
   std::map<std::vector<std::string>, Devices> groups;
   for (const storage::PlacedDevice& placed : devices) {
-    groups[selector.each_class() ? ClassOf(placed.device) : std::vector{placed.device.device_id()}]
+    groups[plan.devices().each_class() ? ClassOf(placed.device, needs)
+                                       : std::vector{placed.device.device_id()}]
         .push_back(placed);
   }
   std::vector<Devices> targets;

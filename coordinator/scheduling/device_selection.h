@@ -16,7 +16,7 @@ Devices SelectDevices(const v1::DeviceSelector& selector, const Devices& devices
 
 // Groups devices into targets, each of which runs every case once: a device alone or, under
 // `each: class`, all that are alike in hardware and software.
-std::vector<Devices> GroupIntoTargets(const v1::DeviceSelector& selector, const Devices& devices);
+std::vector<Devices> GroupIntoTargets(const v1::Plan& plan, const Devices& devices);
 
 // A note for each known device that fits the selector and cannot take part, so that a broken
 // driver never looks like success. Left out are a back end that never worked on hardware that is

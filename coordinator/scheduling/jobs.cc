@@ -7,6 +7,7 @@
 #include "coordinator/analysis/result_cells.h"
 #include "measure/roofline.h"
 #include "measure/stopping_rule.h"
+#include "model/families/family.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline {
@@ -21,7 +22,8 @@ double GuessSeconds(const v1::Setup& setup, const v1::Work& work, const v1::Meth
   const bool on_cpu = setup.threads() > 0;
   const Roofs roofs = on_cpu ? Roofs{1e11 * setup.threads(), 3e10, 5e-6} : Roofs{2e12, 1e11, 5e-6};
   const double step_seconds =
-      FloorsOf(CostOf(shape, ParsePrecision(setup.precision()), c), roofs).sum();
+      FloorsOf(CostOf(shape, ParsePrecision(setup.precision()), c, EvenRouting(shape, c)), roofs)
+          .sum();
   const double slowdown = ParseKernels(setup.kernels()) == Kernels::kPlain ? 2 : 1;
   return ExpectedSeconds(SamplingOf(method), slowdown * step_seconds * StepsPerRun(c));
 }

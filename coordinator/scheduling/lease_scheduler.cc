@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <absl/strings/str_join.h>
+#include "common/rpc/case_fields.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
@@ -37,8 +39,25 @@ absl::Status CheckHolder(const storage::LeaseRecord& lease, const std::string& a
 
 }  // namespace
 
+std::optional<storage::Offer> LeaseScheduler::NextUnderstood(
+    Database& db, const std::string& agent, const std::function<bool(const std::string&)>& wanted) {
+  while (const auto offer = storage::NextOffer(db, agent, options_.embedded, wanted)) {
+    const storage::Job& job = offer->job;
+    const auto lacked =
+        NotUnderstood(storage::GetDevice(db, offer->device_id).device, job.setup, job.work);
+    if (lacked.empty()) return offer;
+    RecordEnding(db, job, "skipped",
+                 absl::StrCat("the agent ", agent,
+                              " or its runner is older than this case, and does not know ",
+                              absl::StrJoin(lacked, " or "), "; upgrade it, and resume the sweep"),
+                 clock_.Now(), offer->device_id);
+  }
+  return std::nullopt;
+}
+
 std::vector<storage::Job> LeaseScheduler::ChooseJobs(Database& db,
-                                                     const storage::Job& first) const {
+                                                     const storage::Offer& offer) const {
+  const storage::Job& first = offer.job;
   // A last try is made alone, so that a case which kills its agent takes no other with it.
   const auto is_last_try = [&](const storage::Job& job) {
     return job.lost_attempts > 0 && job.lost_attempts + 1 >= options_.max_lost_attempts;
@@ -52,7 +71,10 @@ std::vector<storage::Job> LeaseScheduler::ChooseJobs(Database& db,
     most = std::min(most, (storage::CountJobsLike(db, first) + sharers - 1) / sharers);
   }
   std::vector<storage::Job> jobs = storage::QueuedJobsLike(db, first, most);
-  std::erase_if(jobs, is_last_try);
+  const v1::Device device = storage::GetDevice(db, offer.device_id).device;
+  std::erase_if(jobs, [&](const storage::Job& job) {
+    return is_last_try(job) || !NotUnderstood(device, job.setup, job.work).empty();
+  });
 
   const double pace = storage::PaceOfJobsLike(db, first).value_or(1);
   size_t count = 0;
@@ -96,7 +118,7 @@ v1::Lease LeaseScheduler::Grant(Database& db, const v1::AcquireLeaseRequest& req
   const storage::LeaseRecord lease{options_.new_id(), offer.job.sweep_id, request.agent().name(),
                                    offer.device_id, request.idempotency_key()};
   storage::InsertLease(db, lease, FormatUtc(clock_.Now()));
-  for (const storage::Job& job : ChooseJobs(db, offer.job))
+  for (const storage::Job& job : ChooseJobs(db, offer))
     storage::StartAttempt(db, options_.new_id(), job.id, lease.id);
   return Describe(db, lease);
 }
@@ -122,7 +144,7 @@ v1::AcquireLeaseResponse LeaseScheduler::Offer(Database& db,
   const auto may_work = [&](const std::string& id) {
     return AsksFor(request, id) && !storage::CrashesOf(db, id).RestsAt(now);
   };
-  if (const auto offer = storage::NextOffer(db, agent, options_.embedded, may_work)) {
+  if (const auto offer = NextUnderstood(db, agent, may_work)) {
     *response.mutable_lease() = Grant(db, request, *offer);
   } else {
     response.set_work_pending(storage::HasUnfinishedJobs(db, agent, options_.embedded) ||

@@ -51,7 +51,11 @@ class LeaseScheduler {
     v1::RenewLeaseRequest renewal;
   };
 
-  std::vector<storage::Job> ChooseJobs(storage::Database& db, const storage::Job& first) const;
+  // Skips the jobs before it that their device does not understand.
+  std::optional<storage::Offer> NextUnderstood(
+      storage::Database& db, const std::string& agent,
+      const std::function<bool(const std::string&)>& wanted);
+  std::vector<storage::Job> ChooseJobs(storage::Database& db, const storage::Offer& offer) const;
   v1::Lease Grant(storage::Database& db, const v1::AcquireLeaseRequest& request,
                   const storage::Offer& offer);
   v1::Lease Describe(storage::Database& db, const storage::LeaseRecord& record);

@@ -46,7 +46,7 @@ absl::Status SweepScheduler::TryStart(Database& db, const storage::SweepRecord& 
   const Devices selected = SelectDevices(selector, connected);
   const int64_t wanted = selector.has_min_count() ? selector.min_count() : 1;
   if (std::ssize(selected) >= wanted) {
-    const std::vector<Devices> targets = GroupIntoTargets(selector, selected);
+    const std::vector<Devices> targets = GroupIntoTargets(plan, selected);
     if (std::ssize(targets) * plan.cases_size() > kMaxJobs) {
       return absl::FailedPreconditionError(absl::StrCat(
           Counted(plan.cases_size(), "case"), " on ", Counted(std::ssize(targets), "device"),

@@ -5,12 +5,35 @@
 
 #include "common/rpc/conversions.h"
 #include "common/rpc/model_names.h"
+#include "model/families/family.h"
 
 namespace ridgeline {
 namespace {
 
-constexpr std::array<std::string_view, 8> kShapeKeys = {
-    "name", "layers", "width", "heads", "vocab", "context", "mlp_width", "head_width"};
+constexpr std::array<std::string_view, 12> kShapeKeys = {
+    "name",      "layers",     "width",  "heads",    "vocab",   "context",
+    "mlp_width", "head_width", "family", "kv_heads", "experts", "active_experts"};
+
+// Those that only some families have.
+void ReadSharing(const Section& section, Architecture& shape) {
+  if (const std::optional<Value> kv_heads = section.Find("kv_heads")) {
+    const int64_t count = kv_heads->Integer(1, shape.heads);
+    if (shape.family == kGpt2Family && count != shape.heads)
+      kv_heads->Refuse("GPT-2 shares no KV heads; add `family: llama`, or remove this key");
+    if (shape.heads % count != 0)
+      kv_heads->Refuse("heads (", shape.heads, ") is not a multiple of it; change either");
+    shape.heads_per_kv_head = shape.heads / count;
+  }
+  for (const auto& [key, count] :
+       {std::pair("experts", &shape.experts), {"active_experts", &shape.active_experts}}) {
+    const std::optional<Value> value = section.Find(key);
+    if (value && *count == 0)
+      value->Refuse("the family ", shape.family,
+                    " has no experts; choose `family: qwen3_moe`, or remove this key");
+    if (value) *count = value->Integer(1, kLargestShape.experts);
+  }
+  if (shape.experts > 0) shape.expert_width = shape.mlp_width;
+}
 
 v1::Model ReadCustomShape(const Value& item) {
   const Section section(item, kShapeKeys);
@@ -19,11 +42,13 @@ v1::Model ReadCustomShape(const Value& item) {
     return value ? value->Integer(1, most) : fallback;
   };
   const Architecture& published = NamedModels().front().shape;
-  Architecture shape{.layers = section.Require("layers", "12").Integer(1, kLargestShape.layers),
-                     .width = section.Require("width", "768").Integer(1, kLargestShape.width),
-                     .heads = section.Require("heads", "12").Integer(1, kLargestShape.heads),
-                     .vocab = size("vocab", kLargestShape.vocab, published.vocab),
-                     .context = size("context", kLargestShape.context, published.context)};
+  const std::optional<Value> family = section.Find("family");
+  Architecture shape = FamilyNamed(family ? family->Choice(FamilyNames()) : kGpt2Family).traits;
+  shape.layers = section.Require("layers", "12").Integer(1, kLargestShape.layers);
+  shape.width = section.Require("width", "768").Integer(1, kLargestShape.width);
+  shape.heads = section.Require("heads", "12").Integer(1, kLargestShape.heads);
+  shape.vocab = size("vocab", kLargestShape.vocab, published.vocab);
+  shape.context = size("context", kLargestShape.context, published.context);
   if (!section.Find("head_width") && shape.width % shape.heads != 0) {
     item.Refuse("width (", shape.width, ") is not a multiple of heads (", shape.heads,
                 "); change one of them, or give head_width");
@@ -31,8 +56,13 @@ v1::Model ReadCustomShape(const Value& item) {
   shape.head_width = size("head_width", kLargestShape.head_width, shape.width / shape.heads);
   shape.mlp_width = size("mlp_width", kLargestShape.mlp_width, 4 * shape.width);
 
+  ReadSharing(section, shape);
+  if (const auto problem = ProblemWith(shape)) item.Refuse(*problem, "; change its sizes");
+
   const Value name = section.Require("name", "tiny");
-  if (FindNamedModel(name.Text()) != nullptr) {
+  // A sweep for the first release may have given a GPT-2 shape a name that was published later.
+  const NamedModel* const taken = FindNamedModel(name.Text());
+  if (taken != nullptr && (family || taken->shape.family == kGpt2Family)) {
     name.Refuse("'", name.Text(), "' is a published model; give the custom shape another name");
   }
   v1::Model model;

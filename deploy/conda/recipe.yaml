@@ -37,6 +37,7 @@ outputs:
         - libcurl 8.*
         - openssl 3.*
         - pcre2 10.*
+        - libutf8proc 2.*
         - llama.cpp ==9222 cpu*
         - libvulkan-headers 1.4.*
         - libvulkan-loader 1.4.*

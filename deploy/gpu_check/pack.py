@@ -19,6 +19,9 @@ SDK = [
     "include/pcre2.h",
     "lib/libpcre2-8.so",
     "lib/libpcre2-8.so.0",
+    "include/utf8proc.h",
+    "lib/libutf8proc.so",
+    "lib/libutf8proc.so.3",
 ]
 
 

@@ -1,18 +1,13 @@
 #include "model/formats/safetensors.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <fstream>
-#include <limits>
 
 #include "model/error.h"
 #include "model/formats/json_file.h"
 
 namespace ridgeline {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
 
 constexpr int64_t kLengthBytes = 8;
 constexpr uint64_t kMaxHeaderBytes = 16 << 20;
@@ -48,20 +43,6 @@ std::string ReadHeader(const std::filesystem::path& file, uint64_t size) {
   std::string header(length, '\0');
   ReadAt(file, kLengthBytes, std::ssize(header), header.data());
   return header;
-}
-
-float FromBf16(uint16_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16); }
-
-float FromFp16(uint16_t bits) {
-  const int exponent = (bits >> 10) & 0x1F;
-  const int fraction = bits & 0x3FF;
-  float value = std::ldexp(static_cast<float>(exponent == 0 ? fraction : fraction + 1024),
-                           std::max(exponent, 1) - 25);
-  if (exponent == 0x1F) {
-    value = fraction == 0 ? std::numeric_limits<float>::infinity()
-                          : std::numeric_limits<float>::quiet_NaN();
-  }
-  return (bits & 0x8000) != 0 ? -value : value;
 }
 
 }  // namespace
@@ -100,7 +81,7 @@ std::map<std::string, StoredTensor> ListSafetensors(const std::filesystem::path&
   return tensors;
 }
 
-void CheckReadable(const StoredTensor& tensor) {
+Encoding EncodingOf(const StoredTensor& tensor) {
   if (tensor.dtype != "F32" && tensor.dtype != "F16" && tensor.dtype != "BF16") {
     throw Error(Fault::kInvalid, tensor.file.string(), " stores '", tensor.name, "' as ",
                 tensor.dtype, "; save the model as F32, F16 or BF16");
@@ -111,20 +92,17 @@ void CheckReadable(const StoredTensor& tensor) {
     throw Error(Fault::kInvalid, tensor.file.string(), " is damaged: the ", tensor.bytes,
                 " bytes of '", tensor.name, "' do not fit its shape; download or copy it again");
   }
+  return tensor.dtype == "F32"   ? Encoding::kF32
+         : tensor.dtype == "F16" ? Encoding::kF16
+                                 : Encoding::kBf16;
 }
 
-std::vector<float> ReadFloats(const StoredTensor& tensor) {
-  CheckReadable(tensor);
-  if (tensor.dtype == "F32") {
-    std::vector<float> values(tensor.bytes / 4);
-    ReadAt(tensor.file, tensor.offset, tensor.bytes, values.data());
-    return values;
-  }
-  std::vector<uint16_t> halves(tensor.bytes / 2);
-  ReadAt(tensor.file, tensor.offset, tensor.bytes, halves.data());
-  std::vector<float> values(halves.size());
-  std::ranges::transform(halves, values.begin(), tensor.dtype == "F16" ? FromFp16 : FromBf16);
-  return values;
+std::vector<std::byte> ReadNumbers(const StoredTensor& tensor, int64_t first, int64_t count) {
+  const Encoding encoding = EncodingOf(tensor);
+  std::vector<std::byte> bytes(EncodedBytes(encoding, count));
+  ReadAt(tensor.file, tensor.offset + EncodedBytes(encoding, first), std::ssize(bytes),
+         bytes.data());
+  return bytes;
 }
 
 }  // namespace ridgeline

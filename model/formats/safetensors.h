@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <vector>
+#include "model/formats/encodings.h"
 
 namespace ridgeline {
 
@@ -22,10 +23,10 @@ struct StoredTensor {
 std::map<std::string, StoredTensor> ListSafetensors(const std::filesystem::path& file);
 
 // Throws Error unless the tensor is F32, F16 or BF16, with as many bytes as its dims need.
-void CheckReadable(const StoredTensor& tensor);
+Encoding EncodingOf(const StoredTensor& tensor);
 
-// Reads a tensor as fp32. It is copied, not mapped, so that the file never counts as the runner's
-// memory and a file that shrinks is an error instead of a crash.
-std::vector<float> ReadFloats(const StoredTensor& tensor);
+// Reads `count` numbers from the `first`, as they are stored. They are copied, not mapped, so that
+// the file never counts as the runner's memory and a file that shrinks is an error, not a crash.
+std::vector<std::byte> ReadNumbers(const StoredTensor& tensor, int64_t first, int64_t count);
 
 }  // namespace ridgeline

@@ -1,11 +1,9 @@
 #include "model/text/tokenizer.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 #include <algorithm>
-#include <array>
-#include <memory>
+#include <charconv>
+#include <numeric>
+#include <queue>
 #include <sstream>
 
 #include "model/error.h"
@@ -16,66 +14,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Printable bytes stand for themselves; the others take the code points from 256 on, in order.
-const std::array<std::string, 256>& ByteSpellings() {
-  static const std::array<std::string, 256> spellings = [] {
-    std::array<std::string, 256> table;
-    int next_spare = 256;
-    for (int byte = 0; byte < 256; ++byte) {
-      const bool printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
-      const int code = printable ? byte : next_spare++;
-      if (code >= 128) table[byte] += static_cast<char>(0xC0 | (code >> 6));
-      table[byte] += static_cast<char>(code >= 128 ? 0x80 | (code & 0x3F) : code);
-    }
-    return table;
-  }();
-  return spellings;
-}
-
-// Cuts text into the words within which pairs may merge. PCRE2's \s would also match U+180E, which
-// Unicode no longer counts as white space.
-std::vector<std::string_view> SplitWords(std::string_view text) {
-  constexpr const char* kWord = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+)"
-                                R"(| ?[^\p{White_Space}\p{L}\p{N}]+)"
-                                R"(|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+)";
-  static const pcre2_code* const pattern = [] {
-    int code = 0;
-    PCRE2_SIZE offset = 0;
-    return pcre2_compile(reinterpret_cast<PCRE2_SPTR>(kWord), PCRE2_ZERO_TERMINATED,
-                         PCRE2_UTF | PCRE2_UCP, &code, &offset, nullptr);
-  }();
-  if (pattern == nullptr) throw Error(Fault::kInternal, "the tokenizer needs PCRE2 10.40 or later");
-  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-
-  std::vector<std::string_view> words;
-  for (size_t start = 0; start < text.size();) {
-    const uint32_t options = start == 0 ? 0 : PCRE2_NO_UTF_CHECK;
-    if (pcre2_match(pattern, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), start, options,
-                    match.get(), nullptr) < 0) {
-      throw Error(Fault::kInvalid, "the text to tokenize is not valid UTF-8");
-    }
-    const size_t end = pcre2_get_ovector_pointer(match.get())[1];
-    words.push_back(text.substr(start, end - start));
-    start = end;
-  }
-  return words;
-}
-
-// Throws Error unless the setting at `pointer` is absent or null, or has the value `gpt2s`.
-void RequireSetting(const nlohmann::json& json, const fs::path& file, const char* pointer,
-                    const nlohmann::json& gpt2s) {
-  const auto value = json.value(nlohmann::json::json_pointer(pointer), nlohmann::json());
-  if (value.is_null() || value == gpt2s) return;
-  throw Error(Fault::kInvalid, file.string(), " is not a GPT-2 byte-pair tokenizer: it sets ",
-              pointer + 1, " to ", value.dump().substr(0, 80),
-              "; the model can be timed, but cannot read text");
-}
-
-std::string ContentOfAdded(const nlohmann::json& added, const fs::path& file) {
-  for (const char* option : {"/lstrip", "/rstrip", "/single_word"})
-    RequireSetting(added, file, option, false);
-  return added.at("content").get<std::string>();
+// As "<0x0A>".
+std::string BytePiece(unsigned char byte) {
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  return {'<', '0', 'x', kDigits[byte / 16], kDigits[byte % 16], '>'};
 }
 
 }  // namespace
@@ -90,6 +32,10 @@ Tokenizer::Tokenizer(const fs::path& folder) {
     throw Error(Fault::kInvalid, folder.string(), " has no tokenizer; add ", kTokenizerFile,
                 ", or ", kVocabFile, " and ", kMergesFile);
   }
+  const auto unreadable = [&](const char* cause) {
+    return Error(Fault::kInvalid, "Ridgeline cannot read the tokenizer in ", folder.string(),
+                 " exactly: ", cause, "; the model can be timed, but cannot read text");
+  };
   try {
     if (fs::exists(folder / kTokenizerFile)) {
       ReadTokenizerJson(folder / kTokenizerFile);
@@ -97,41 +43,74 @@ Tokenizer::Tokenizer(const fs::path& folder) {
       ReadVocabAndMerges(folder);
     }
   } catch (const nlohmann::json::exception&) {
-    throw Error(Fault::kInvalid, "the tokenizer in ", folder.string(),
-                " is not a GPT-2 byte-pair tokenizer: its vocabulary, merges or added tokens have "
-                "another form; the model can be timed, but cannot read text");
+    throw unreadable("its vocabulary, merges or added tokens have another form");
+  } catch (const Error& error) {
+    throw unreadable(error.what());
   }
   std::erase_if(added_, [](const auto& added) { return added.first.empty(); });
   for (const auto& [piece, id] : ids_) pieces_[id] = piece;
-  for (const auto& [text, id] : added_) {
-    pieces_[id].clear();
-    for (const unsigned char byte : text) pieces_[id] += ByteSpellings()[byte];
+  for (const auto& [text, id] : added_)
+    pieces_[id] = text_steps_.spells_bytes ? SpellBytes(text) : text;
+}
+
+void Tokenizer::AddToken(const nlohmann::json& added, Token id) {
+  for (const char* option : {"lstrip", "rstrip", "single_word"})
+    RequireSetting(added, option, false);
+  if (text_steps_.normalizes) RequireSetting(added, "normalized", false);
+  added_.emplace_back(added.at("content").get<std::string>(), id);
+}
+
+void Tokenizer::ReadPostProcessor(const nlohmann::json& part) {
+  const auto type = part.at("type").get<std::string>();
+  if (type == "Sequence") {
+    for (const nlohmann::json& inner : part.at("processors")) ReadPostProcessor(inner);
+  } else if (type == "TemplateProcessing") {
+    const nlohmann::json& layout = part.at("single");
+    if (layout.empty() || !layout.back().contains("Sequence"))
+      throw Error(Fault::kInvalid, "it adds tokens after a text");
+    for (size_t i = 0; i + 1 < layout.size(); ++i) {
+      const auto name = layout.at(i).at("SpecialToken").at("id").get<std::string>();
+      for (const nlohmann::json& id : part.at("special_tokens").at(name).at("ids"))
+        prompt_start_.push_back(id.get<Token>());
+    }
+  } else if (type != "ByteLevel") {  // Which changes only offsets.
+    throw Error(Fault::kInvalid, "it has the post-processor ", type);
   }
 }
 
 void Tokenizer::ReadTokenizerJson(const fs::path& file) {
-  const nlohmann::json json = ReadJsonObject(file);
-  RequireSetting(json, file, "/model/type", "BPE");
-  RequireSetting(json, file, "/model/ignore_merges", false);
-  RequireSetting(json, file, "/model/continuing_subword_prefix", "");
-  RequireSetting(json, file, "/model/end_of_word_suffix", "");
-  RequireSetting(json, file, "/normalizer", nullptr);
-  RequireSetting(json, file, "/pre_tokenizer/type", "ByteLevel");
-  RequireSetting(json, file, "/pre_tokenizer/add_prefix_space", false);
-  RequireSetting(json, file, "/pre_tokenizer/use_regex", true);
-  json.at("model").at("vocab").get_to(ids_);
-  for (const nlohmann::json& merge : json.at("model").at("merges")) {
+  nlohmann::json json = ReadJsonObject(file);
+  const nlohmann::json& model = json.at("model");
+  RequireSetting(model, "type", "BPE");
+  RequireSetting(model, "dropout", 0);
+  RequireSetting(model, "continuing_subword_prefix", "");
+  RequireSetting(model, "end_of_word_suffix", "");
+  text_steps_ = ReadTextSteps(json["normalizer"], json["pre_tokenizer"]);
+  if (!text_steps_.spells_bytes && !model.value("byte_fallback", false))
+    throw Error(Fault::kInvalid, "it has no way to write every byte");
+  takes_whole_words_ = model.value("ignore_merges", false);
+  model.at("vocab").get_to(ids_);
+  for (const nlohmann::json& merge : model.at("merges")) {
     merge_ranks_.emplace(merge.is_array()
                              ? merge.at(0).get<std::string>() + " " + merge.at(1).get<std::string>()
                              : merge.get<std::string>(),
                          merge_ranks_.size());
   }
-  for (const nlohmann::json& added : json.value("added_tokens", nlohmann::json::array())) {
-    added_.emplace_back(ContentOfAdded(added, file), added.at("id").get<Token>());
-  }
+  for (const nlohmann::json& added : json["added_tokens"])
+    AddToken(added, added.at("id").get<Token>());
+  if (!json["post_processor"].is_null()) ReadPostProcessor(json["post_processor"]);
 }
 
+// These files do not say how text is split, so only the class that the config names can.
 void Tokenizer::ReadVocabAndMerges(const fs::path& folder) {
+  nlohmann::json config = fs::exists(folder / kTokenizerConfigFile)
+                              ? ReadJsonObject(folder / kTokenizerConfigFile)
+                              : nlohmann::json::object();
+  if (config["tokenizer_class"] != "GPT2TokenizerFast")
+    RequireSetting(config, "tokenizer_class", "GPT2Tokenizer");
+  RequireSetting(config, "add_bos_token", false);
+  text_steps_ = ReadTextSteps(
+      nullptr, {{"type", "ByteLevel"}, {"add_prefix_space", config["add_prefix_space"] == true}});
   ReadJsonObject(folder / kVocabFile).get_to(ids_);
   std::istringstream lines(ReadTextFile(folder / kMergesFile));
   for (std::string line; std::getline(lines, line);) {
@@ -143,79 +122,101 @@ void Tokenizer::ReadVocabAndMerges(const fs::path& folder) {
     const nlohmann::json added = ReadJsonObject(folder / kAddedTokensFile);
     for (const auto& [text, id] : added.items()) added_.emplace_back(text, id.get<Token>());
   }
-  const fs::path file = folder / kTokenizerConfigFile;
-  if (!fs::exists(file)) return;
-  const nlohmann::json config = ReadJsonObject(file);
-  RequireSetting(config, file, "/add_prefix_space", false);
-  const nlohmann::json added = config.value("added_tokens_decoder", nlohmann::json::object());
-  for (const auto& [id, token] : added.items())
-    added_.emplace_back(ContentOfAdded(token, file), nlohmann::json::parse(id).get<Token>());
+  for (const auto& [id, token] : config["added_tokens_decoder"].items())
+    AddToken(token, nlohmann::json::parse(id).get<Token>());
 }
 
-void Tokenizer::EncodeWord(std::string_view word, std::vector<Token>& tokens) const {
-  std::vector<std::string> pieces;
-  for (const unsigned char byte : word) pieces.push_back(ByteSpellings()[byte]);
-  while (true) {
-    size_t best = pieces.size();
-    size_t best_rank = merge_ranks_.size();
-    for (size_t i = 0; i + 1 < pieces.size(); ++i) {
-      const auto merge = merge_ranks_.find(pieces[i] + " " + pieces[i + 1]);
-      if (merge != merge_ranks_.end() && merge->second < best_rank) {
-        best = i;
-        best_rank = merge->second;
-      }
-    }
-    if (best == pieces.size()) break;
-    pieces[best] += pieces[best + 1];
-    pieces.erase(pieces.begin() + static_cast<ptrdiff_t>(best) + 1);
+// The lowest rank first, and of equal ones the leftmost. What a merge takes up is left empty.
+std::vector<std::string> Tokenizer::Merged(std::vector<std::string> pieces) const {
+  const size_t none = pieces.size();
+  std::vector<size_t> next(none);
+  std::vector<size_t> previous(none);
+  for (size_t i = 0; i < none; ++i)
+    std::tie(previous[i], next[i]) = std::pair(i > 0 ? i - 1 : none, i + 1);
+  const auto rank_at = [&](size_t left) {
+    if (left == none || next[left] == none || pieces[left].empty()) return SIZE_MAX;
+    const auto merge = merge_ranks_.find(pieces[left] + " " + pieces[next[left]]);
+    return merge != merge_ranks_.end() ? merge->second : SIZE_MAX;
+  };
+  using Candidate = std::pair<size_t, size_t>;
+  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
+  for (size_t left = 0; left < none; ++left) candidates.emplace(rank_at(left), left);
+  while (!candidates.empty() && candidates.top().first != SIZE_MAX) {
+    const auto [rank, left] = candidates.top();
+    candidates.pop();
+    if (rank != rank_at(left)) continue;  // One of the two has merged since.
+    pieces[left] += std::exchange(pieces[next[left]], "");
+    next[left] = next[next[left]];
+    if (next[left] != none) previous[next[left]] = left;
+    for (const size_t changed : {previous[left], left})
+      candidates.emplace(rank_at(changed), changed);
   }
-  for (const std::string& piece : pieces) {
+  std::erase(pieces, "");
+  return pieces;
+}
+
+void Tokenizer::EncodeWord(const std::string& word, std::vector<Token>& tokens) const {
+  if (takes_whole_words_ && ids_.contains(word)) return tokens.push_back(ids_.at(word));
+  std::vector<std::string> pieces;
+  for (const std::string_view character : CharactersOf(word)) {
+    if (text_steps_.spells_bytes || ids_.contains(std::string(character))) {
+      pieces.emplace_back(character);
+    } else {
+      std::ranges::transform(character, std::back_inserter(pieces), BytePiece);
+    }
+  }
+  for (const std::string& piece : Merged(std::move(pieces))) {
     const auto id = ids_.find(piece);
     if (id == ids_.end()) {
       throw Error(Fault::kInvalid, "the tokenizer's vocabulary lacks '", piece,
-                  "'; use the vocabulary and merges of one GPT-2 tokenizer");
+                  "'; use the vocabulary and merges of one tokenizer");
     }
     tokens.push_back(id->second);
   }
 }
 
 std::vector<Token> Tokenizer::Encode(std::string_view text) const {
+  CharactersOf(text);  // All that follows takes it for UTF-8.
   std::vector<Token> tokens;
-  while (!text.empty()) {
-    size_t plain_bytes = text.size();
+  std::vector<size_t> places(added_.size());  // Where each added token comes next.
+  for (size_t i = 0; i < places.size(); ++i) places[i] = text.find(added_[i].first);
+  for (size_t done = 0; done < text.size();) {
+    size_t end = text.size();
     const std::pair<std::string, Token>* next = nullptr;
-    for (const auto& added : added_) {
-      const size_t at = text.find(added.first);
+    for (size_t i = 0; i < places.size(); ++i) {
+      if (places[i] < done) places[i] = text.find(added_[i].first, done);
       const bool longer_here =
-          next != nullptr && at == plain_bytes && added.first.size() > next->first.size();
-      if (at < plain_bytes || longer_here) {
-        plain_bytes = at;
-        next = &added;
-      }
+          next != nullptr && places[i] == end && added_[i].first.size() > next->first.size();
+      if (places[i] < end || longer_here) std::tie(end, next) = std::pair(places[i], &added_[i]);
     }
-    for (const std::string_view word : SplitWords(text.substr(0, plain_bytes))) {
-      EncodeWord(word, tokens);
-    }
+    Words words;
+    if (end > done) words.emplace_back(text.substr(done, end - done));
+    for (const auto& step : text_steps_.steps) words = step(std::move(words), done == 0);
+    for (const std::string& word : words) EncodeWord(word, tokens);
     if (next == nullptr) break;
     tokens.push_back(next->second);
-    text.remove_prefix(plain_bytes + next->first.size());
+    done = end + next->first.size();
   }
   return tokens;
 }
 
+std::vector<Token> Tokenizer::EncodePrompt(std::string_view text) const {
+  std::vector<Token> tokens = Encode(text);
+  tokens.insert(tokens.begin(), prompt_start_.begin(), prompt_start_.end());
+  return tokens;
+}
+
 std::string Tokenizer::Decode(std::span<const Token> tokens) const {
-  const std::array<std::string, 256>& spellings = ByteSpellings();
   std::string text;
   for (const Token token : tokens) {
-    const auto piece = pieces_.find(token);
-    if (piece == pieces_.end()) continue;
-    for (std::string_view rest = piece->second; !rest.empty();) {
-      const auto byte = std::ranges::find_if(
-          spellings, [&](const std::string& spelling) { return rest.starts_with(spelling); });
-      const bool known = byte != spellings.end();
-      text += known ? static_cast<char>(byte - spellings.begin()) : rest.front();
-      rest.remove_prefix(known ? byte->size() : 1);
-    }
+    const auto found = pieces_.find(token);
+    if (found == pieces_.end()) continue;
+    const std::string& piece = found->second;
+    unsigned char byte = 0;
+    if (piece.size() == BytePiece(0).size()) std::from_chars(&piece[3], &piece[5], byte, 16);
+    text += text_steps_.spells_bytes   ? UnspellBytes(piece)
+            : piece == BytePiece(byte) ? std::string(1, static_cast<char>(byte))
+                                       : Replaced(piece, kSpaceMark, " ");
   }
   return text;
 }

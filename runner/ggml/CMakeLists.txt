@@ -22,6 +22,7 @@ add_layer(runner/ggml USES runner/sdk SOURCES
   ggml_weights.cc
   pass.cc
   program.cc
+  sequence_group.cc
   vulkan_device.cc
   vulkan_instance.cc
   vulkan_listing.cc

@@ -13,7 +13,7 @@ class GgmlEngine : public Engine {
  public:
   std::vector<Backend> Backends() override { return {ListVulkan().backend}; }
 
-  std::unique_ptr<Model> Load(const Weights& weights, const Setup& setup) override {
+  std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) override {
     return NewGgmlModel(Enter(setup), weights, setup.precision, setup.kernels);
   }
 

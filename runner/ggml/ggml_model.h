@@ -8,7 +8,7 @@
 namespace ridgeline {
 
 // Loads `weights` in fp32, fp16 or int8. `device` must outlive the model.
-std::unique_ptr<Model> NewGgmlModel(const VulkanDevice& device, const Weights& weights,
+std::unique_ptr<Model> NewGgmlModel(const VulkanDevice& device, const TensorSource& weights,
                                     Precision precision, Kernels kernels);
 
 }  // namespace ridgeline

@@ -1,8 +1,10 @@
 #include "runner/ggml/ggml_weights.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
+#include "measure/work_cost.h"
 #include "model/error.h"
 
 namespace ridgeline {
@@ -22,138 +24,151 @@ std::vector<int64_t> Cut(int64_t total, int64_t most) {
   return sizes;
 }
 
-// Declares tensors now, and fills them once they have memory, reading each weight once.
+// Declares tensors now, and fills them once they have memory, one piece at a time.
 class Loader {
  public:
-  Loader(const Weights& weights, ggml_type type, int64_t max_bytes, TensorStore& store)
+  Loader(const TensorSource& weights, ggml_type type, int64_t max_bytes, TensorStore& store)
       : weights_(weights),
-        dims_(TensorsOf(weights.config())),
+        shape_(weights.architecture()),
         type_(type),
         max_bytes_(max_bytes),
         store_(store) {}
 
-  GgmlWeights::Norm Norm(const std::string& name) {
-    return {Vector(name + ".weight"), Vector(name + ".bias")};
+  GgmlWeights::Norm LoadNorm(const TensorId& id, double scale = 1) {
+    return {Vector({id}, scale), HasBias(shape_, id) ? Vector({id.bias()}, scale) : nullptr};
   }
 
-  GgmlWeights::Linear Linear(const std::string& name) {
-    const int64_t in = dims_.at(name + ".weight")[0];
-    const int64_t out = dims_.at(name + ".weight")[1];
-    GgmlWeights::Linear linear{.bias = Vector(name + ".bias")};
-    int64_t first = 0;
-    for (const int64_t rows : Cut(out, MostNumbers(type_) / in)) {
-      linear.matrix.push_back(Piece(name + ".weight", type_, in, rows, {first, 1, out}));
-      first += rows;
+  GgmlWeights::Linear LoadLinear(const Projection& projection) {
+    return {Matrix({projection}, Cut(projection.out, MostNumbers(type_) / projection.in)),
+            projection.biases.empty() ? nullptr : Vector(projection.biases)};
+  }
+
+  GgmlWeights::Experts LoadExperts(int64_t layer) {
+    const auto stacked = [&](auto projection_of) {
+      std::vector<Projection> all(shape_.experts);
+      for (int64_t expert = 0; expert < shape_.experts; ++expert)
+        all[expert] = projection_of(shape_, layer, expert);
+      return Matrix(all, Cut(all[0].out, MostNumbers(type_) / all[0].in / shape_.experts));
+    };
+    return {stacked(UpProjection), stacked(DownProjection)};
+  }
+
+  // Pieces of these many outputs, each with a matrix for every projection.
+  Pieces Matrix(const std::vector<Projection>& projections, const std::vector<int64_t>& sizes) {
+    const int64_t in = projections[0].in;
+    if (in % ggml_blck_size(type_) != 0) {
+      throw Error(Fault::kUnsupported, "on Vulkan, int8 needs widths that are multiples of ",
+                  ggml_blck_size(type_), ", and a matrix has ", in,
+                  " inputs; change the shape, or use fp16");
     }
-    return linear;
-  }
-
-  Pieces Table(const std::string& name, ggml_type type) {
-    const int64_t entries = dims_.at(name)[0];
-    const int64_t width = dims_.at(name)[1];
     Pieces pieces;
     int64_t first = 0;
-    for (const int64_t features : Cut(width, MostNumbers(type) / entries)) {
-      pieces.push_back(Piece(name, type, features, entries, {first, width, 1}));
-      first += features;
+    for (const int64_t rows : sizes) {
+      ggml_tensor* const piece =
+          pieces.emplace_back(store_.Declare(type_, {in, rows, std::ssize(projections)}));
+      fills_.emplace_back([=, this] {
+        for (int64_t i = 0; i < std::ssize(projections); ++i)
+          UploadRows(projections[i], first, rows, piece, i * rows);
+      });
+      first += rows;
     }
     return pieces;
   }
 
-  Pieces Head(const std::string& name, const std::vector<int64_t>& sizes) {
-    const int64_t width = dims_.at(name)[1];
+  Pieces Table(const TensorId& id, ggml_type type) {
+    const TensorSize size = SizeOf(shape_, id);
     Pieces pieces;
-    int64_t first = 0;
-    for (const int64_t tokens : sizes) {
-      pieces.push_back(Piece(name, type_, width, tokens, {first * width, width, 1}));
-      first += tokens;
-    }
+    for (const int64_t features : Cut(size.columns, MostNumbers(type) / size.rows))
+      pieces.push_back(store_.Declare(type, {features, size.rows}));
+    fills_.emplace_back([=, this] {
+      constexpr int64_t kRowsAtOnce = 1024;
+      for (int64_t first = 0; first < size.rows; first += kRowsAtOnce) {
+        const int64_t rows = std::min(kRowsAtOnce, size.rows - first);
+        const std::vector<float> values = ReadFloats(weights_, id, first, rows);
+        int64_t column = 0;
+        for (ggml_tensor* const piece : pieces) {
+          std::vector<float> part(rows * piece->ne[0]);
+          for (int64_t row = 0; row < rows; ++row)
+            std::copy_n(&values[row * size.columns + column], piece->ne[0],
+                        &part[row * piece->ne[0]]);
+          UploadFloats(part, piece, first);
+          column += piece->ne[0];
+        }
+      }
+    });
     return pieces;
   }
 
   void Fill() const {
-    for (const auto& [name, parts] : parts_) {
-      const std::vector<float> values = weights_.Read(name);
-      for (const auto& [tensor, from] : parts) {
-        std::vector<float> piece(ggml_nelements(tensor));
-        for (int64_t row = 0, next = 0; row < tensor->ne[1]; ++row) {
-          for (int64_t column = 0; column < tensor->ne[0]; ++column) {
-            piece[next++] = values[from.first + row * from.row_step + column * from.column_step];
-          }
-        }
-        UploadFloats(piece, tensor);
-      }
-    }
+    for (const auto& fill : fills_) fill();
   }
 
  private:
-  // Where a tensor's numbers lie in a weight.
-  struct Source {
-    int64_t first;
-    int64_t row_step;
-    int64_t column_step;
-  };
-
-  ggml_tensor* Vector(const std::string& name) {
-    ggml_tensor* const tensor = store_.Declare(GGML_TYPE_F32, {dims_.at(name)[0]});
-    parts_[name].emplace_back(tensor, Source{0, 0, 1});
+  ggml_tensor* Vector(const std::vector<TensorId>& ids, double scale = 1) {
+    int64_t size = 0;
+    for (const TensorId& id : ids) size += SizeOf(shape_, id).rows;
+    ggml_tensor* const tensor = store_.Declare(GGML_TYPE_F32, {size});
+    fills_.emplace_back([=, this] {
+      std::vector<float> values = ReadFloats(weights_, ids);
+      for (float& value : values) value *= static_cast<float>(scale);
+      UploadFloats(values, tensor);
+    });
     return tensor;
+  }
+
+  // The projection's `count` outputs from the `first` go to the piece's rows from `place`.
+  void UploadRows(const Projection& projection, int64_t first, int64_t count, ggml_tensor* piece,
+                  int64_t place) const {
+    for (const TensorId& id : projection.matrices) {
+      const int64_t rows = SizeOf(shape_, id).rows;
+      const int64_t begin = std::max<int64_t>(first, 0);
+      const int64_t end = std::min(first + count, rows);
+      if (begin < end)
+        UploadFloats(ReadFloats(weights_, id, begin, end - begin), piece, place + begin - first);
+      first -= rows;
+    }
   }
 
   int64_t MostNumbers(ggml_type type) const {
     return max_bytes_ / static_cast<int64_t>(ggml_type_size(type)) * ggml_blck_size(type);
   }
 
-  ggml_tensor* Piece(const std::string& name, ggml_type type, int64_t columns, int64_t rows,
-                     Source from) {
-    if (columns % ggml_blck_size(type) != 0) {
-      throw Error(Fault::kUnsupported, "on Vulkan, int8 needs widths that are multiples of ",
-                  ggml_blck_size(type), ", and ", name, " has ", columns,
-                  "; change the shape, or use fp16");
-    }
-    ggml_tensor* const tensor = store_.Declare(type, {columns, rows});
-    parts_[name].emplace_back(tensor, from);
-    return tensor;
-  }
-
-  const Weights& weights_;
-  std::map<std::string, std::vector<int64_t>> dims_;
+  const TensorSource& weights_;
+  const Architecture& shape_;
   ggml_type type_;
   int64_t max_bytes_;
   TensorStore& store_;
-  std::map<std::string, std::vector<std::pair<ggml_tensor*, Source>>> parts_;
+  std::vector<std::function<void()>> fills_;
 };
 
-// A piece's logits for one whole sequence must fit a tensor too.
+// A piece's logits for one sequence's pass must fit a tensor too.
 std::vector<int64_t> HeadSizes(const Architecture& shape, int64_t max_bytes) {
-  constexpr int64_t kLongestPlannedFor = 4096;
-  const int64_t row = std::max(shape.width, std::min(shape.context, kLongestPlannedFor));
+  const int64_t row = std::max(shape.width, std::min(shape.context, kMostQueriesAtOnce));
   return Cut(shape.vocab, max_bytes / 4 / row);
 }
 
 size_t MostTensors(const Architecture& shape, int64_t max_bytes) {
   // Cut never leaves a piece but the last under a quarter full.
-  return 16 * (shape.layers + 1) + 32 * Parameters(shape) / max_bytes +
+  return 20 * (shape.layers + 1) + 32 * Parameters(shape) / max_bytes +
          HeadSizes(shape, max_bytes).size();
 }
 
 }  // namespace
 
-GgmlWeights::GgmlWeights(const VulkanDevice& device, const Weights& weights, ggml_type matrix_type)
-    : config(weights.config()),
+GgmlWeights::GgmlWeights(const VulkanDevice& device, const TensorSource& weights,
+                         ggml_type matrix_type)
+    : shape(weights.architecture()),
       type(matrix_type == GGML_TYPE_Q8_0 ? GGML_TYPE_F32 : matrix_type),
-      store_(MostTensors(config.shape, device.max_tensor_bytes())) {
+      store_(MostTensors(shape, device.max_tensor_bytes())) {
   Loader loader(weights, matrix_type, device.max_tensor_bytes(), store_);
-  token_embedding = loader.Table(kTokenEmbedding, type);
-  position_embedding = loader.Table(kPositionEmbedding, type);
-  blocks = LoadBlocks(
-      config.shape, [&](const std::string& name) { return loader.Norm(name); },
-      [&](const std::string& name) { return loader.Linear(name); });
-  before_head = loader.Norm("ln_f");
-  const std::vector<int64_t> sizes = HeadSizes(config.shape, device.max_tensor_bytes());
+  token_embedding = loader.Table({Part::kTokenEmbedding}, type);
+  if (!shape.rotates()) position_embedding = loader.Table({Part::kPositionEmbedding}, type);
+  blocks = LoadBlocks<Block>(shape, loader);
+  before_head = loader.LoadNorm({Part::kFinalNorm}, shape.logit_scale);
+  const std::vector<int64_t> sizes = HeadSizes(shape, device.max_tensor_bytes());
   const bool shared =
-      config.tied_head && type == matrix_type && token_embedding.size() == 1 && sizes.size() == 1;
-  head = shared ? token_embedding : loader.Head(config.head(), sizes);
+      shape.tied_head && type == matrix_type && token_embedding.size() == 1 && sizes.size() == 1;
+  head = shared ? token_embedding : loader.Matrix({ProjectionOf(shape, {HeadOf(shape)})}, sizes);
   store_.Allocate(device);
   loader.Fill();
 }

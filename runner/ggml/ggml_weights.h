@@ -12,30 +12,32 @@ namespace ridgeline {
 // One matrix, cut into as many tensors as the device's limit requires.
 using Pieces = std::vector<ggml_tensor*>;
 
-// GPT-2's weights on a Vulkan device. Matrices have the `matrix_type`, and vectors are F32.
+// A model's weights on a Vulkan device. Matrices have the `matrix_type`, and vectors are F32.
 class GgmlWeights {
  public:
   struct Norm {
-    ggml_tensor* scale;
-    ggml_tensor* shift;
+    ggml_tensor* scale = nullptr;
+    ggml_tensor* shift = nullptr;  // Null for an RMS norm.
   };
-
   struct Linear {
     Pieces matrix;  // [in, some outputs]
-    ggml_tensor* bias;
+    ggml_tensor* bias = nullptr;
   };
+  struct Experts {
+    Pieces up;  // Both [in, some outputs, experts].
+    Pieces down;
+  };
+  using Block = BlockWeights<Norm, Linear, Experts>;
 
-  using Block = BlockWeights<Norm, Linear>;
-
-  GgmlWeights(const VulkanDevice& device, const Weights& weights, ggml_type matrix_type);
+  GgmlWeights(const VulkanDevice& device, const TensorSource& weights, ggml_type matrix_type);
 
   int64_t bytes() const { return store_.bytes(); }
 
-  Config config;
+  Architecture shape;
   ggml_type type;  // Of the embeddings and the KV cache.
   // [some features, entries]: cut this way, every piece has every token.
   Pieces token_embedding;
-  Pieces position_embedding;
+  Pieces position_embedding;  // Empty for rotary positions.
   std::vector<Block> blocks;
   Norm before_head{};
   Pieces head;  // [width, some tokens]

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 namespace ridgeline {
 namespace {
@@ -12,9 +13,13 @@ size_t MostNodes(const GgmlWeights& weights) {
       weights.token_embedding.size() + weights.position_embedding.size() + weights.head.size();
   for (const GgmlWeights::Block& block : weights.blocks) {
     pieces += block.qkv.matrix.size() + block.attention_output.matrix.size() +
-              block.mlp_up.matrix.size() + block.mlp_down.matrix.size();
+              block.mlp_up.matrix.size() + block.mlp_down.matrix.size() +
+              block.router.matrix.size();
+    if (block.experts)
+      pieces +=
+          block.experts->up.size() + block.experts->down.size() + weights.shape.active_experts;
   }
-  return 64 * (weights.blocks.size() + 1) + 3 * pieces;
+  return 96 * (weights.blocks.size() + 1) + 3 * pieces;
 }
 
 // Joins what `part` makes of each piece, along the innermost dimension.
@@ -32,33 +37,43 @@ ggml_tensor* Join(ggml_context* context, const Pieces& pieces, const Part& part)
 KvCache::KvCache(const VulkanDevice& device, const GgmlWeights& weights, int64_t sequences,
                  int64_t positions)
     : capacity(positions), store(2 * weights.blocks.size()) {
-  const Architecture& shape = weights.config.shape;
+  const Architecture& shape = weights.shape;
   for (int64_t layer = 0; layer < shape.layers; ++layer) {
     keys.push_back(
-        store.Declare(weights.type, {shape.head_width, capacity, shape.heads, sequences}));
+        store.Declare(weights.type, {shape.head_width, capacity, shape.kv_heads(), sequences}));
     values.push_back(
-        store.Declare(weights.type, {capacity, shape.head_width, shape.heads, sequences}));
+        store.Declare(weights.type, {capacity, shape.head_width, shape.kv_heads(), sequences}));
   }
   store.Allocate(device);
 }
 
 Pass::Pass(const VulkanDevice& device, const GgmlWeights& weights, const Options& options)
     : weights_(weights),
-      shape_(weights.config.shape),
+      shape_(weights.shape),
       options_(options),
       tokens_(inputs_.Declare(GGML_TYPE_I32, {options.count * options.sequences})),
       positions_(inputs_.Declare(GGML_TYPE_I32, {options.count})),
-      mask_(inputs_.Declare(
-          GGML_TYPE_F32,
-          {options.is_step ? options.cache->capacity : options.count, options.count})),
       program_(device, MostNodes(weights)) {
+  for (int64_t layer = 0; layer < shape_.layers; ++layer) {
+    ggml_tensor*& mask = masks_[shape_.WindowOf(layer)];
+    if (mask == nullptr)
+      mask = inputs_.Declare(
+          GGML_TYPE_F32,
+          {options.reads_cache ? options.cache->capacity : options.count, options.count});
+  }
+  if (shape_.rotates()) {
+    cosines_ = inputs_.Declare(GGML_TYPE_F32, {shape_.head_width, 1, options.count});
+    sines_ = inputs_.Declare(GGML_TYPE_F32, {shape_.head_width, 1, options.count});
+  }
   inputs_.Allocate(device);
-  SetStart(0);
 
   // Activations are [features, rows], with a row for each position of each sequence.
-  ggml_tensor* hidden =
-      program_.Add(Operator::kEmbed, ggml_add(context_, LookUp(weights.token_embedding, tokens_),
-                                              LookUp(weights.position_embedding, positions_)));
+  ggml_tensor* hidden = LookUp(weights.token_embedding, tokens_);
+  if (shape_.embedding_scale != 1)
+    hidden = ggml_scale(context_, hidden, static_cast<float>(shape_.embedding_scale));
+  if (!shape_.rotates())
+    hidden = ggml_add(context_, hidden, LookUp(weights.position_embedding, positions_));
+  program_.Add(Operator::kEmbed, hidden);
   for (size_t layer = 0; layer < weights.blocks.size(); ++layer) hidden = RunBlock(hidden, layer);
   AddHead(hidden);
   program_.Finish();
@@ -70,74 +85,141 @@ ggml_tensor* Pass::LookUp(const Pieces& table, ggml_tensor* indices) {
 }
 
 ggml_tensor* Pass::Normalize(ggml_tensor* x, const GgmlWeights::Norm& norm) {
-  x = ggml_norm(context_, x, static_cast<float>(weights_.config.norm_epsilon));
-  return program_.Add(Operator::kNorm,
-                      ggml_add(context_, ggml_mul(context_, x, norm.scale), norm.shift));
+  const auto epsilon = static_cast<float>(shape_.norm_epsilon);
+  if (norm.shift == nullptr)
+    return ggml_mul(context_, ggml_rms_norm(context_, x, epsilon), norm.scale);
+  return ggml_add(context_, ggml_mul(context_, ggml_norm(context_, x, epsilon), norm.scale),
+                  norm.shift);
 }
 
 ggml_tensor* Pass::Apply(const GgmlWeights::Linear& linear, ggml_tensor* x) {
-  return ggml_add(
-      context_,
-      Join(context_, linear.matrix, [&](ggml_tensor* piece) { return program_.Product(piece, x); }),
-      linear.bias);
+  x = Join(context_, linear.matrix, [&](ggml_tensor* piece) { return program_.Product(piece, x); });
+  return linear.bias != nullptr ? ggml_add(context_, x, linear.bias) : x;
 }
 
-ggml_tensor* Pass::Attend(ggml_tensor* qkv, size_t layer) {
-  const int64_t count = options_.count;
-  const int64_t sequences = options_.sequences;
-  const int64_t width = shape_.attention_width();
-  const size_t row = qkv->nb[1];
-  // [head_width, count, heads, sequences]
-  const auto part = [&](int64_t index) {
-    return ggml_view_4d(context_, qkv, shape_.head_width, count, shape_.heads, sequences, row,
-                        shape_.head_width * sizeof(float), count * row,
-                        index * width * sizeof(float));
+ggml_tensor* Pass::AddResidual(ggml_tensor* change, ggml_tensor* hidden) {
+  if (shape_.residual_scale != 1)
+    change = ggml_scale(context_, change, static_cast<float>(shape_.residual_scale));
+  return ggml_add(context_, change, hidden);
+}
+
+// Some of the heads that each row has side by side: [head_width, count, positions, sequences].
+ggml_tensor* Pass::HeadsOf(ggml_tensor* qkv, int64_t first, int64_t count) {
+  const size_t head = shape_.head_width * sizeof(float);
+  const size_t row = ggml_nbytes(qkv) / (options_.count * options_.sequences);
+  return ggml_view_4d(context_, qkv, shape_.head_width, count, options_.count, options_.sequences,
+                      head, row, options_.count * row, first * head);
+}
+
+// With tables, since a shader's own sines are too coarse for fp32 at late positions.
+ggml_tensor* Pass::Rotate(ggml_tensor* qkv, const GgmlWeights::Block& block) {
+  const auto heads = [&](int64_t first, int64_t count) {
+    return ggml_cont(context_, HeadsOf(qkv, first, count));
   };
-  // A prompt attends to these copies. A step needs them only to fill the cache from.
-  ggml_tensor* keys = ggml_cont(context_, part(1));
-  ggml_tensor* values = ggml_cont(context_, ggml_transpose(context_, part(2)));
+  ggml_tensor* const x =
+      shape_.norms_heads
+          ? ggml_concat(context_, Normalize(heads(0, shape_.heads), block.of_queries),
+                        Normalize(heads(shape_.heads, shape_.kv_heads()), block.of_keys), 1)
+          : heads(0, shape_.heads + shape_.kv_heads());
+  ggml_tensor* const swapped =
+      ggml_roll(context_, x, static_cast<int>(shape_.head_width / 2), 0, 0, 0);
+  return ggml_add(context_, ggml_mul(context_, x, cosines_), ggml_mul(context_, swapped, sines_));
+}
+
+ggml_tensor* Pass::Attend(ggml_tensor* queries_and_keys, ggml_tensor* qkv, size_t layer) {
+  const int64_t kv_heads = shape_.kv_heads();
+  const auto by_head = [&](ggml_tensor* from, int64_t first, int64_t count) {
+    return ggml_permute(context_, HeadsOf(from, first, count), 0, 2, 1, 3);
+  };
+  // A pass that starts its sequences attends to these copies. Others only fill the cache from them.
+  ggml_tensor* keys = ggml_cont(context_, by_head(queries_and_keys, shape_.heads, kv_heads));
+  ggml_tensor* values = ggml_cont(
+      context_, ggml_transpose(context_, by_head(qkv, shape_.heads + kv_heads, kv_heads)));
   if (const KvCache* const cache = options_.cache) {
     const auto as_single_numbers = [&](ggml_tensor* tensor) {
-      return ggml_reshape_4d(context_, tensor, 1, tensor->ne[0], width, sequences);
+      return ggml_reshape_4d(context_, tensor, 1, tensor->ne[0], shape_.kv_width(),
+                             options_.sequences);
     };
     program_.Append(ggml_set_rows(context_, cache->keys[layer], keys, positions_));
     program_.Append(ggml_set_rows(context_, as_single_numbers(cache->values[layer]),
                                   as_single_numbers(values), positions_));
-    if (options_.is_step) {
+    if (options_.reads_cache) {
       keys = cache->keys[layer];
       values = cache->values[layer];
     }
   }
-
-  const float scale = 1 / std::sqrt(static_cast<float>(shape_.head_width));
-  ggml_tensor* scores = program_.Product(keys, ggml_cont(context_, part(0)));
+  const auto scale = static_cast<float>(shape_.ScoreScale());
+  ggml_tensor* const mask = masks_.at(shape_.WindowOf(static_cast<int64_t>(layer)));
+  ggml_tensor* scores =
+      program_.Product(keys, ggml_cont(context_, by_head(queries_and_keys, 0, shape_.heads)));
   scores =
       options_.kernels == Kernels::kTuned
-          ? ggml_soft_max_ext(context_, scores, mask_, scale, 0)
-          : ggml_soft_max(context_, ggml_add(context_, ggml_scale(context_, scores, scale), mask_));
+          ? ggml_soft_max_ext(context_, scores, mask, scale, 0)
+          : ggml_soft_max(context_, ggml_add(context_, ggml_scale(context_, scores, scale), mask));
   ggml_tensor* const mixed = ggml_permute(context_, program_.Product(values, scores), 0, 2, 1, 3);
-  return ggml_cont_2d(context_, mixed, width, count * sequences);
+  return ggml_cont_2d(context_, mixed, shape_.attention_width(),
+                      options_.count * options_.sequences);
+}
+
+ggml_tensor* Pass::MixExperts(ggml_tensor* x, ggml_tensor* scores, size_t layer) {
+  const GgmlWeights::Experts& experts = weights_.blocks[layer].experts.value();
+  const int64_t rows = x->ne[1];
+  const int64_t active = shape_.active_experts;
+  ggml_tensor* const chosen = chosen_experts_[layer] =
+      ggml_cont(context_, ggml_argsort_top_k(context_, scores, static_cast<int>(active)));
+  ggml_set_output(chosen);
+  const auto of_chosen = [&](ggml_tensor* all) {
+    return ggml_get_rows(context_, ggml_reshape_3d(context_, all, 1, shape_.experts, rows), chosen);
+  };
+  ggml_tensor* const shares =
+      shape_.renormalizes
+          ? ggml_soft_max(context_, ggml_reshape_2d(context_, of_chosen(scores), active, rows))
+          : of_chosen(ggml_soft_max(context_, scores));
+  const auto apply = [&](const Pieces& matrices, ggml_tensor* inputs) {
+    return Join(context_, matrices, [&](ggml_tensor* piece) {
+      return ggml_mul_mat_id(context_, piece, inputs, chosen);
+    });
+  };
+  ggml_tensor* const inner =
+      ggml_swiglu(context_, apply(experts.up, ggml_reshape_3d(context_, x, shape_.width, 1, rows)));
+  ggml_tensor* const parts = ggml_mul(context_, apply(experts.down, inner),
+                                      ggml_reshape_3d(context_, shares, 1, active, rows));
+  ggml_tensor* sum = nullptr;
+  for (int64_t i = 0; i < active; ++i) {
+    ggml_tensor* const part =
+        ggml_view_2d(context_, parts, shape_.width, rows, parts->nb[2], i * parts->nb[1]);
+    sum = i == 0 ? part : ggml_add(context_, sum, part);
+  }
+  return sum;
 }
 
 ggml_tensor* Pass::RunBlock(ggml_tensor* hidden, size_t layer) {
   using enum Operator;
   const GgmlWeights::Block& block = weights_.blocks[layer];
-  ggml_tensor* x = program_.Add(kQkv, Apply(block.qkv, Normalize(hidden, block.before_attention)));
-  x = program_.Add(kAttention, Attend(x, layer));
-  hidden =
-      program_.Add(kAttentionOutput, ggml_add(context_, Apply(block.attention_output, x), hidden));
-  x = Normalize(hidden, block.before_mlp);
-  x = program_.Add(kMlpUp, ggml_gelu(context_, Apply(block.mlp_up, x)));
-  return program_.Add(kMlpDown, ggml_add(context_, Apply(block.mlp_down, x), hidden));
+  ggml_tensor* x = program_.Add(kNorm, Normalize(hidden, block.before_attention));
+  ggml_tensor* const qkv = program_.Add(kQkv, Apply(block.qkv, x));
+  x = shape_.rotates() ? program_.Add(kRotary, Rotate(qkv, block)) : qkv;
+  x = program_.Add(kAttention, Attend(x, qkv, layer));
+  hidden = program_.Add(kAttentionOutput, AddResidual(Apply(block.attention_output, x), hidden));
+
+  x = program_.Add(kNorm, Normalize(hidden, block.before_mlp));
+  if (block.experts) {
+    ggml_tensor* const scores = program_.Add(kRouter, Apply(block.router, x));
+    return program_.Add(kExperts, AddResidual(MixExperts(x, scores, layer), hidden));
+  }
+  x = Apply(block.mlp_up, x);
+  x = program_.Add(kMlpUp, shape_.activation == Activation::kGelu ? ggml_gelu(context_, x)
+                                                                  : ggml_swiglu(context_, x));
+  return program_.Add(kMlpDown, AddResidual(Apply(block.mlp_down, x), hidden));
 }
 
 void Pass::AddHead(ggml_tensor* hidden) {
-  if (options_.cache != nullptr && options_.count > 1) {
+  if (!options_.all_logits && options_.count > 1) {
     const size_t row = hidden->nb[1];
     hidden = ggml_cont(context_, ggml_view_2d(context_, hidden, shape_.width, options_.sequences,
                                               options_.count * row, (options_.count - 1) * row));
   }
-  hidden = Normalize(hidden, weights_.before_head);
+  hidden = program_.Add(Operator::kNorm, Normalize(hidden, weights_.before_head));
   for (ggml_tensor* const piece : weights_.head) {
     logits_.push_back(program_.Product(piece, hidden));
     ggml_set_output(logits_.back());
@@ -155,24 +237,41 @@ void Pass::SetTokens(std::span<const Token> tokens) {
 }
 
 void Pass::SetStart(int64_t start) {
+  if (std::exchange(start_, start) == start) return;
   std::vector<int32_t> positions(options_.count);
   std::iota(positions.begin(), positions.end(), static_cast<int32_t>(start));
   ggml_backend_tensor_set(positions_, positions.data(), 0, ggml_nbytes(positions_));
-  std::vector<float> mask(ggml_nelements(mask_), -std::numeric_limits<float>::infinity());
-  for (int64_t query = 0; query < options_.count; ++query) {
-    std::fill_n(&mask[query * mask_->ne[0]], start + query + 1, 0);
+  for (const auto& [window, tensor] : masks_) {
+    std::vector<float> mask(ggml_nelements(tensor), -std::numeric_limits<float>::infinity());
+    for (int64_t query = 0; query < options_.count; ++query) {
+      const int64_t end = start + query + 1;
+      const int64_t seen = window > 0 ? std::min(window, end) : end;
+      std::fill_n(&mask[query * tensor->ne[0] + end - seen], seen, 0);
+    }
+    UploadFloats(mask, tensor);
   }
-  UploadFloats(mask, mask_);
+  if (!shape_.rotates()) return;
+  const int64_t pairs = shape_.head_width / 2;
+  std::vector<float> cosines(ggml_nelements(cosines_));
+  std::vector<float> sines(cosines.size());
+  for (int64_t i = 0; i < std::ssize(cosines); ++i) {
+    const float* const row = &options_.angles[(start + i / (2 * pairs)) * 2 * pairs];
+    cosines[i] = row[i % pairs];
+    sines[i] = i / pairs % 2 == 0 ? -row[pairs + i % pairs] : row[pairs + i % pairs];
+  }
+  UploadFloats(cosines, cosines_);
+  UploadFloats(sines, sines_);
 }
 
-std::vector<float> Pass::ReadLogits(int64_t row) const {
-  std::vector<float> logits(shape_.vocab);
-  float* next = logits.data();
-  for (const ggml_tensor* piece : logits_) {
-    ggml_backend_tensor_get(piece, next, row * piece->nb[1], piece->nb[1]);
-    next += piece->ne[0];
+void Pass::LogExperts(int64_t first_sequence, Routing& routing) const {
+  for (const auto& [layer, tensor] : chosen_experts_) {
+    std::vector<int32_t> chosen(ggml_nelements(tensor));
+    ggml_backend_tensor_get(tensor, chosen.data(), 0, ggml_nbytes(tensor));
+    for (int64_t row = 0; row < tensor->ne[1]; ++row) {
+      routing.Set(static_cast<int64_t>(layer), first_sequence + row / options_.count,
+                  start_ + row % options_.count, &chosen[row * tensor->ne[0]]);
+    }
   }
-  return logits;
 }
 
 void Pass::ReadChoices(std::span<Token> into) const {

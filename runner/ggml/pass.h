@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "measure/work.h"
+#include "model/routing.h"
 #include "model/text/tokenizer.h"
 #include "runner/ggml/ggml_weights.h"
 #include "runner/ggml/program.h"
@@ -19,23 +21,25 @@ struct KvCache {
 
   int64_t capacity;
   TensorStore store;
-  std::vector<ggml_tensor*> keys;    // Per layer: [head_width, capacity, heads, sequences]
-  std::vector<ggml_tensor*> values;  // Per layer: [capacity, head_width, heads, sequences]
+  std::vector<ggml_tensor*> keys;    // Per layer: [head_width, capacity, KV heads, sequences]
+  std::vector<ggml_tensor*> values;  // Per layer: [capacity, head_width, KV heads, sequences]
 };
 
-// GPT-2 as a ggml graph that takes `count` new positions of some sequences through the model.
+// A ggml graph that takes `count` new positions of some sequences through a model.
 class Pass {
  public:
   struct Options {
     int64_t sequences = 0;
     int64_t count = 0;
-    const KvCache* cache = nullptr;  // Without one, every position gets logits.
-    bool is_step = false;            // It attends to the cache, and not to its own positions.
+    const KvCache* cache = nullptr;
+    bool reads_cache = false;  // Else it starts the sequences, and attends to its own positions.
+    bool all_logits = false;
     bool chooses = false;
+    std::span<const float> angles;  // RotaryTable's, for every position that it may take.
     Kernels kernels = Kernels::kTuned;
   };
 
-  // The first two and the cache must outlive the pass.
+  // The first two, the cache and the angles must outlive the pass.
   Pass(const VulkanDevice& device, const GgmlWeights& weights, const Options& options);
 
   // [sequences, count]
@@ -46,8 +50,10 @@ class Pass {
 
   const Program& program() const { return program_; }
 
-  // `row` counts the positions that get logits.
-  std::vector<float> ReadLogits(int64_t row) const;
+  // One for each piece of the head, with a row for each position that gets logits.
+  const Pieces& logits() const { return logits_; }
+  // Its first sequence is that one of the routing's.
+  void LogExperts(int64_t first_sequence, Routing& routing) const;
 
   // One token for each sequence, if the pass chooses.
   void ReadChoices(std::span<Token> into) const;
@@ -58,20 +64,30 @@ class Pass {
   ggml_tensor* LookUp(const Pieces& table, ggml_tensor* indices);
   ggml_tensor* Normalize(ggml_tensor* x, const GgmlWeights::Norm& norm);
   ggml_tensor* Apply(const GgmlWeights::Linear& linear, ggml_tensor* x);
-  ggml_tensor* Attend(ggml_tensor* qkv, size_t layer);
+  ggml_tensor* AddResidual(ggml_tensor* change, ggml_tensor* hidden);
+  ggml_tensor* HeadsOf(ggml_tensor* qkv, int64_t first, int64_t count);
+  ggml_tensor* Rotate(ggml_tensor* qkv, const GgmlWeights::Block& block);
+  ggml_tensor* MixExperts(ggml_tensor* x, ggml_tensor* scores, size_t layer);
+  ggml_tensor* Attend(ggml_tensor* queries_and_keys, ggml_tensor* qkv, size_t layer);
   ggml_tensor* RunBlock(ggml_tensor* hidden, size_t layer);
   void AddHead(ggml_tensor* hidden);
 
   const GgmlWeights& weights_;
   const Architecture& shape_;
   Options options_;
-  TensorStore inputs_{3};
+  int64_t start_ = -1;
+  TensorStore inputs_{6};
   ggml_tensor* tokens_;
   ggml_tensor* positions_;
-  ggml_tensor* mask_;  // [keys, count]: 0, or minus infinity where a key lies in the future.
+  // By the window, or 0: [keys, count], with minus infinity where a query does not see a key.
+  std::map<int64_t, ggml_tensor*> masks_;
+  // [head_width, 1, count]: what a head is multiplied by, and what its swapped halves are.
+  ggml_tensor* cosines_ = nullptr;
+  ggml_tensor* sines_ = nullptr;
   Program program_;
   ggml_context* context_ = program_.context();
-  Pieces logits_;  // One for each piece of the head.
+  Pieces logits_;
+  std::map<size_t, ggml_tensor*> chosen_experts_;  // By layer: [active_experts, rows]
   ggml_tensor* choices_ = nullptr;
 };
 

@@ -12,7 +12,8 @@ namespace ridgeline {
 namespace {
 
 double FlopsOf(const ggml_tensor* node) {
-  return node->op == GGML_OP_MUL_MAT ? 2.0 * node->src[0]->ne[0] * ggml_nelements(node) : 0;
+  const bool multiplies = node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID;
+  return multiplies ? 2.0 * node->src[0]->ne[0] * ggml_nelements(node) : 0;
 }
 
 }  // namespace

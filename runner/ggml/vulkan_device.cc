@@ -60,11 +60,11 @@ int64_t TensorStore::bytes() const {
   return static_cast<int64_t>(ggml_backend_buffer_get_size(buffer_.get()));
 }
 
-void UploadFloats(std::span<const float> values, ggml_tensor* tensor) {
-  std::vector<char> stored(ggml_nbytes(tensor));
-  ggml_quantize_chunk(tensor->type, values.data(), stored.data(), 0, ggml_nrows(tensor),
-                      tensor->ne[0], nullptr);
-  ggml_backend_tensor_set(tensor, stored.data(), 0, stored.size());
+void UploadFloats(std::span<const float> values, ggml_tensor* tensor, int64_t first_row) {
+  const int64_t rows = std::ssize(values) / tensor->ne[0];
+  std::vector<char> stored(rows * tensor->nb[1]);
+  ggml_quantize_chunk(tensor->type, values.data(), stored.data(), 0, rows, tensor->ne[0], nullptr);
+  ggml_backend_tensor_set(tensor, stored.data(), first_row * tensor->nb[1], stored.size());
 }
 
 void ThrowOutOfDeviceMemory() {

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "model/error.h"
 #include "runner/ggml/vulkan_listing.h"
 
 namespace ridgeline {
@@ -58,13 +59,22 @@ class TensorStore {
 
 // How matrices are stored. Q8_0 is what measure/quantization.h describes.
 inline ggml_type MatrixType(Precision precision) {
-  return precision == Precision::kInt8   ? GGML_TYPE_Q8_0
-         : precision == Precision::kFp16 ? GGML_TYPE_F16
-                                         : GGML_TYPE_F32;
+  switch (precision) {
+    case Precision::kInt8:
+      return GGML_TYPE_Q8_0;
+    case Precision::kFp16:
+      return GGML_TYPE_F16;
+    case Precision::kFp32:
+      return GGML_TYPE_F32;
+    case Precision::kTf32:
+    case Precision::kBf16:
+      break;
+  }
+  throw Error(Fault::kUnsupported, "Vulkan has no ", Name(precision), " kernels");
 }
 
-// Fills a tensor of any of those types from the host.
-void UploadFloats(std::span<const float> values, ggml_tensor* tensor);
+// Fills whole rows of a tensor of any of those types from the host.
+void UploadFloats(std::span<const float> values, ggml_tensor* tensor, int64_t first_row = 0);
 
 // Throws the Error for an allocation that the device refused.
 [[noreturn]] void ThrowOutOfDeviceMemory();

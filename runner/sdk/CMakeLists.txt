@@ -8,6 +8,7 @@ add_layer(runner/sdk USES measure SOURCES
   model_workload.cc
   phases.cc
   process_meter.cc
+  right_logits.cc
   rounds.cc
   runner.cc)
 compile_by_folder(ridgeline_sdk)

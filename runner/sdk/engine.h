@@ -13,6 +13,7 @@
 #include "measure/profile.h"
 #include "measure/setup.h"
 #include "measure/work.h"
+#include "model/routing.h"
 #include "model/tensor_source.h"
 #include "model/text/tokenizer.h"
 
@@ -20,33 +21,31 @@
 // throw Error. Calls may only enqueue work on the device, unless they return values from it.
 namespace ridgeline {
 
-// The buffers of one case on the device: `batch_size` sequences, their KV cache and their logits.
+// The buffers of one case on the device: `batch_size` sequences with room for the work's positions,
+// their KV cache and their logits. At first the sequences are empty.
 //
-// Call SetPrompts first. Then, for the forward phase, call Forward. For the others call Prefill,
-// and then any number of times ChooseTokens or SetNextTokens, followed by Step.
+// A prefill, a prefill at depth and a decode step are all Extend. In the forward phase, which needs
+// no KV cache, it takes whole sequences.
 class Batch {
  public:
   virtual ~Batch() = default;
 
-  // Copies [batch_size, sequence_length] tokens from the host.
-  virtual void SetPrompts(std::span<const Token> tokens) = 0;
-  // Computes logits for every position of the prompts, with no KV cache.
-  virtual void Forward() = 0;
-  // Refills the KV cache from the prompts and computes logits for their last position.
-  virtual void Prefill() = 0;
+  // Copies [batch_size, some] tokens from the host, to stand from `position` on.
+  virtual void SetTokens(int64_t position, std::span<const Token> tokens) = 0;
+  // Appends the next `count` tokens of each sequence, and computes logits: for the last of them or,
+  // in the forward phase, for all. Only the work's `sequence_length` and 1 need be fast.
+  virtual void Extend(int64_t count) = 0;
+  // Cuts the sequences back to `length` positions. The tokens after those stay set.
+  virtual void Rewind(int64_t length) = 0;
   // Makes the largest of each sequence's latest logits its next token.
   virtual void ChooseTokens() = 0;
-  // Gives each sequence its next token.
-  virtual void SetNextTokens(std::span<const Token> tokens) = 0;
-  // Appends the next tokens to the KV cache and computes their logits.
-  virtual void Step() = 0;
-  // Cuts the KV cache back to `length` positions. The token at that position is the next again.
-  virtual void Rewind(int64_t length) = 0;
 
-  // The first `count` tokens after the prompts, as [batch_size, count].
-  virtual std::vector<Token> ReadNewTokens(int64_t count) = 0;
-  // The latest logits of one sequence. `position` is 0, except after Forward.
+  // [batch_size, count], from `position` on.
+  virtual std::vector<Token> ReadTokens(int64_t position, int64_t count) = 0;
+  // The latest logits of one sequence. `position` is 0, except in the forward phase.
   virtual std::vector<float> ReadLogits(int64_t row, int64_t position) = 0;
+  // From now on, until it is given null, Extend also writes there which experts it used.
+  virtual void LogExpertsInto(Routing*) {}
   // Returns when the device has finished all work.
   virtual void Synchronize() = 0;
   // Appends a span for each operator from now on, until it is given null. The spans are complete
@@ -76,7 +75,7 @@ class Engine {
   virtual ~Engine() = default;
   // The back ends that it was built for, with the devices that each finds on this machine.
   virtual std::vector<Backend> Backends() = 0;
-  virtual std::unique_ptr<Model> Load(const Weights& weights, const Setup& setup) = 0;
+  virtual std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) = 0;
   // The fastest kernels that the engine has for compute, for a launch and for reading each level,
   // whichever kernels the setup names.
   virtual std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) = 0;

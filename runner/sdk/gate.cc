@@ -1,57 +1,20 @@
 #include "runner/sdk/gate.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <numeric>
 
-#include "measure/work_cost.h"
 #include "model/error.h"
-#include "model/reference.h"
-#include "model/text/prompts.h"
+#include "runner/sdk/phases.h"
 
 namespace ridgeline {
 namespace {
 
 // Over 8, because some engines keep a more exact kernel for up to 8 rows.
 constexpr int64_t kSteps = 4;
+// Scores of a router tie if they lie within this many tolerances of their standard deviation.
+constexpr double kTolerancesInATie = 3;
 constexpr const char* kNotFinite = "some logits are not finite";
-
-std::string_view BytesOf(const std::vector<float>& values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)};
-}
-
-// A cache file is this, then the logits. It covers all that they depend on besides the digest.
-size_t Checksum(const Reference& reference, const Config& config) {
-  std::string inputs = Concat(config.norm_epsilon, config.head());
-  for (const Token token : reference.tokens) inputs += Concat(" ", token);
-  return std::hash<std::string>()(inputs) ^
-         std::hash<std::string_view>()(BytesOf(reference.logits));
-}
-
-bool ReadCached(const std::filesystem::path& file, const Config& config, Reference& reference) {
-  reference.logits.resize(reference.tokens.size() * reference.vocab);
-  size_t checksum = 0;
-  std::ifstream stream(file, std::ios::binary);
-  stream.read(reinterpret_cast<char*>(&checksum), sizeof checksum);
-  stream.read(reinterpret_cast<char*>(reference.logits.data()),
-              std::ssize(BytesOf(reference.logits)));
-  return stream && checksum == Checksum(reference, config);
-}
-
-void WriteCached(const std::filesystem::path& file, const Config& config,
-                 const Reference& reference) {
-  std::error_code ignored;
-  std::filesystem::create_directories(file.parent_path(), ignored);
-  const std::string partial = Concat(file.string(), ".", getpid());
-  const size_t checksum = Checksum(reference, config);
-  std::ofstream(partial, std::ios::binary)
-          .write(reinterpret_cast<const char*>(&checksum), sizeof checksum)
-      << BytesOf(reference.logits);
-  std::filesystem::rename(partial, file, ignored);
-}
 
 template <typename... Parts>
 [[noreturn]] void FailGate(const Parts&... parts) {
@@ -59,86 +22,94 @@ template <typename... Parts>
               "; try the other `kernels` or a wider precision, and report it if those pass");
 }
 
-// Runs batches whose first row starts with the first sequence and whose last starts with the
-// second, and adds up the error in those rows. Attention is causal, so what follows them does not
-// matter.
+// One batch, whose first row starts with the first sequence and whose last starts with the second.
+// Attention is causal, so what follows them does not matter.
 class Comparison {
  public:
-  Comparison(Model& model, const Reference& reference, const Work& c,
-             const std::vector<Token>& prompts)
-      : model_(model), reference_(reference), case_(c), prompts_(prompts) {
-    rows_ = {0};
-    if (c.batch_size > 1) rows_.push_back(c.batch_size - 1);
+  Comparison(Model& model, RightLogits& reference, const Work& work, std::vector<Token> prompts)
+      : reference_(reference),
+        work_(work),
+        experts_(reference.architecture(), work.batch_size, work.positions()) {
+    if (work.batch_size > 1) rows_.push_back(work.batch_size - 1);
+    prompts.resize(work.batch_size * work.prompt_end());
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      std::ranges::copy(Sequence(i).first(std::min(work.prompt_end(), reference.length())),
+                        &prompts[rows_[i] * work.prompt_end()]);
+    }
+    batch_ = StartBatch(model, work, prompts, &experts_);
+    batch_->Extend(work.sequence_length);
   }
 
-  void Forward(int64_t length) {
-    const std::unique_ptr<Batch> batch = Start(length, 0);
-    batch->Forward();
-    for (int64_t at = 0; at < std::min(length, reference_.length); ++at) Compare(*batch, at, at);
+  void Forward() {
+    for (int64_t at = 0; at < std::min(work_.sequence_length, reference_.length()); ++at)
+      Keep(at, at);
   }
 
   // After a prompt longer than the sequences, the cache is cut back into them, so that the steps
   // show whether it was filled correctly.
-  void Prefill(int64_t length, int64_t steps) {
-    const bool longer = length > reference_.length;
-    if (longer) steps = std::max<int64_t>(steps, 1);
-    const int64_t cached = longer ? std::max<int64_t>(reference_.length - steps, 1) : length;
-    const std::unique_ptr<Batch> batch = Start(length, std::max(steps, case_.new_tokens));
-    batch->Prefill();
-    if (!longer) Compare(*batch, 0, length - 1);
-    if (ProducesTokens(case_.phase) && length == case_.sequence_length) {
-      CheckChoices(*batch, 1);
-      batch->Step();  // An engine may choose with another kernel after a step.
-      CheckChoices(*batch, 2);
+  void PrefillAndStep(int64_t steps) {
+    const bool longer = work_.prompt_end() > reference_.length();
+    const int64_t cached =
+        longer ? std::max<int64_t>(reference_.length() - steps, 1) : work_.prompt_end();
+    if (!longer) Keep(0, cached - 1);
+    if (ProducesTokens(work_.phase)) {
+      CheckChoices(work_.prompt_end());
+      batch_->Extend(1);  // An engine may choose with another kernel after a step.
+      CheckChoices(work_.prompt_end() + 1);
     }
-    batch->Rewind(cached);
-    for (int64_t at = cached; at < std::min(cached + steps, reference_.length); ++at) {
-      std::vector<Token> next(case_.batch_size);
+    batch_->Rewind(cached);
+    for (int64_t at = cached; at < std::min(cached + steps, reference_.length()); ++at) {
+      std::vector<Token> next(work_.batch_size);
       for (size_t i = 0; i < rows_.size(); ++i) next[rows_[i]] = Sequence(i)[at];
-      batch->SetNextTokens(next);
-      batch->Step();
-      Compare(*batch, 0, at);
+      batch_->SetTokens(at, next);
+      batch_->Extend(1);
+      Keep(0, at);
     }
   }
 
-  double error() const { return distance_.relative(); }
+  LogitDistance Distance(double tolerance) {
+    batch_.reset();
+    const LogitDistance distance = DistanceFrom(reference_.logits());
+    const Architecture& model = reference_.architecture();
+    if (model.expert_layers() == 0 || !(distance.relative() > tolerance)) return distance;
+    Routing theirs(model, 2, reference_.length());
+    for (int64_t layer = 0; layer < model.layers; ++layer) {
+      for (int64_t i = 0; i < std::ssize(rows_); ++i) {
+        for (int64_t at = 0; at < std::min(reference_.length(), work_.positions()); ++at)
+          theirs.Set(layer, i, at, experts_.At(layer, rows_[i], at).data());
+      }
+    }
+    return DistanceFrom(reference_.Following(theirs, kTolerancesInATie * tolerance));
+  }
 
  private:
   std::span<const Token> Sequence(size_t index) const {
-    return std::span(reference_.tokens).subspan(index * reference_.length, reference_.length);
+    return std::span(reference_.tokens()).subspan(index * reference_.length(), reference_.length());
   }
 
-  std::unique_ptr<Batch> Start(int64_t length, int64_t new_tokens) {
-    std::vector<Token> tokens = prompts_;
-    tokens.resize(case_.batch_size * length);
-    for (size_t i = 0; i < rows_.size(); ++i) {
-      std::ranges::copy(Sequence(i).first(std::min(length, reference_.length)),
-                        &tokens[rows_[i] * length]);
-    }
-    std::unique_ptr<Batch> batch =
-        model_.NewBatch({case_.phase, length, case_.batch_size, new_tokens});
-    batch->SetPrompts(tokens);
-    return batch;
+  void Keep(int64_t logits_at, int64_t position) {
+    for (size_t i = 0; i < rows_.size(); ++i)
+      kept_.emplace_back(i * reference_.length() + position,
+                         batch_->ReadLogits(rows_[i], logits_at));
   }
 
-  void Compare(Batch& batch, int64_t logits_at, int64_t position) {
-    for (size_t i = 0; i < rows_.size(); ++i) {
-      distance_.Add(
-          batch.ReadLogits(rows_[i], logits_at),
-          std::span(reference_.logits)
-              .subspan((i * reference_.length + position) * reference_.vocab, reference_.vocab));
-    }
+  LogitDistance DistanceFrom(std::span<const float> right) const {
+    const int64_t vocab = reference_.architecture().vocab;
+    LogitDistance distance;
+    for (const auto& [place, logits] : kept_)
+      distance.Add(logits, right.subspan(place * vocab, vocab));
+    return distance;
   }
 
-  // Has the batch choose its `count`th new token, in every row. Of equal logits, any will do.
-  void CheckChoices(Batch& batch, int64_t count) const {
-    batch.ChooseTokens();
-    const std::vector<Token> tokens = batch.ReadNewTokens(count);
-    for (int64_t row = 0; row < case_.batch_size; ++row) {
-      const std::vector<float> logits = batch.ReadLogits(row, 0);
+  // Has the batch choose the token at `position`, in every row. Of equal logits, any will do.
+  void CheckChoices(int64_t position) const {
+    batch_->ChooseTokens();
+    const std::vector<Token> tokens = batch_->ReadTokens(position, 1);
+    for (int64_t row = 0; row < work_.batch_size; ++row) {
+      const std::vector<float> logits = batch_->ReadLogits(row, 0);
       if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
         FailGate(kNotFinite);
-      const Token chosen = tokens.at((row + 1) * count - 1);
+      const Token chosen = tokens.at(row);
       const auto largest = std::ranges::max_element(logits);
       if (chosen >= 0 && chosen < std::ssize(logits) && logits[chosen] == *largest) continue;
       FailGate("row ", row, " chose token ", chosen, ", but its largest logit is token ",
@@ -146,13 +117,20 @@ class Comparison {
     }
   }
 
-  Model& model_;
-  const Reference& reference_;
-  Work case_;
-  const std::vector<Token>& prompts_;
-  std::vector<int64_t> rows_;  // The row that holds each sequence.
-  LogitDistance distance_;
+  RightLogits& reference_;
+  Work work_;
+  Routing experts_;
+  std::vector<int64_t> rows_ = {0};  // The row that holds each sequence.
+  std::unique_ptr<Batch> batch_;
+  std::vector<std::pair<size_t, std::vector<float>>> kept_;  // By their place among the tokens.
 };
+
+// The same kind of work, with a prompt that ends at `end`.
+Work EndingAt(Work work, int64_t end) {
+  work.cached_tokens = work.cached_tokens > 0 ? end / 2 : 0;
+  work.sequence_length = end - work.prompt_start();
+  return work;
+}
 
 }  // namespace
 
@@ -172,38 +150,40 @@ void LogitDistance::Add(std::span<const float> actual, std::span<const float> ex
 
 double LogitDistance::relative() const { return error == 0 ? 0 : std::sqrt(error / spread); }
 
-Reference ObtainReference(const Weights& weights, const Tokenizer* tokenizer,
-                          const std::filesystem::path& cache, const std::string& digest) {
-  const Config& config = weights.config();
-  Reference reference{.length = std::min(kGateLength, config.shape.context),
-                      .vocab = config.shape.vocab};
-  reference.tokens = SyntheticPrompts(tokenizer, reference.vocab, 2, reference.length);
-  const bool cached = !cache.empty() && !digest.empty();
-  if (cached && ReadCached(cache / digest, config, reference)) return reference;
-  reference.logits = ReferenceLogits(weights, reference.tokens, reference.length);
-  if (cached) WriteCached(cache / digest, config, reference);
-  return reference;
-}
-
-double LogitError(Model& model, const Reference& reference, const Work& c,
-                  const std::vector<Token>& prompts) {
-  Comparison comparison(model, reference, c, prompts);
-  if (c.phase == Phase::kForward) {
-    comparison.Forward(c.sequence_length);
-    if (c.sequence_length < reference.length) comparison.Forward(reference.length);
-  } else {
-    const int64_t steps = ProducesTokens(c.phase) ? kSteps : 0;
-    comparison.Prefill(c.sequence_length, steps);
-    const int64_t within = std::max<int64_t>(reference.length - steps, 1);
-    if (c.sequence_length != within) comparison.Prefill(within, steps);
-  }
-  return comparison.error();
+double LogitError(Model& model, RightLogits& reference, const Work& c,
+                  const std::vector<Token>& prompts, Precision precision) {
+  LogitDistance total;
+  const auto compare = [&](Work work) {
+    const bool forward = work.phase == Phase::kForward;
+    const bool longer = work.prompt_end() > reference.length();
+    const int64_t steps = ProducesTokens(work.phase) ? kSteps : longer && !forward ? 1 : 0;
+    work.new_tokens = std::max(work.new_tokens, steps);
+    Comparison comparison(model, reference, work, prompts);
+    forward ? comparison.Forward() : comparison.PrefillAndStep(steps);
+    const LogitDistance distance = comparison.Distance(ToleranceOf(precision));
+    total = {total.error + distance.error, total.spread + distance.spread};
+  };
+  compare(c);
+  const int64_t within =
+      std::max<int64_t>(reference.length() - (ProducesTokens(c.phase) ? kSteps : 0), 1);
+  if (c.phase == Phase::kForward ? c.prompt_end() < within : c.prompt_end() != within)
+    compare(EndingAt(c, within));
+  return total.relative();
 }
 
 double ToleranceOf(Precision precision) {
-  if (precision == Precision::kFp32) return 1e-4;
-  if (precision == Precision::kBf16) return 0.2;
-  return precision == Precision::kInt8 ? 0.15 : 0.05;
+  switch (precision) {
+    case Precision::kFp32:
+      return 1e-4;
+    case Precision::kTf32:
+    case Precision::kFp16:
+      return 0.05;
+    case Precision::kInt8:
+      return 0.15;
+    case Precision::kBf16:
+      break;
+  }
+  return 0.2;
 }
 
 void CheckLogitError(double error, Precision precision, const std::string& what) {

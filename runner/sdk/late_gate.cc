@@ -1,6 +1,7 @@
 #include "runner/sdk/late_gate.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "measure/quantization.h"
@@ -9,6 +10,7 @@
 #include "model/reference.h"
 #include "model/text/prompts.h"
 #include "runner/sdk/gate.h"
+#include "runner/sdk/phases.h"
 
 namespace ridgeline {
 namespace {
@@ -16,64 +18,52 @@ namespace {
 // Up to this length every position is compared. Beyond it, about as many are.
 constexpr int64_t kMostPositions = 1024;
 
-// Seeded weights whose attention falls on a few keys. Spread over hundreds, it would average out to
-// so little that a narrow precision's tolerance could hide its loss.
-class SharpWeights : public Weights {
- public:
-  explicit SharpWeights(const Architecture& shape) : plain_(RandomWeights(shape, 1)) {}
-
-  const Config& config() const override { return plain_->config(); }
-  std::vector<float> Read(const std::string& name) const override {
-    std::vector<float> values = plain_->Read(name);
-    if (name.ends_with("c_attn.weight"))
-      std::ranges::for_each(values, [](float& value) { value *= 1.5F; });
-    return values;
-  }
-
- private:
-  std::unique_ptr<Weights> plain_;
-};
-
-Architecture SmallShapeLike(const Architecture& shape, int64_t context) {
+Architecture SmallModelLike(Architecture model, int64_t context, bool windowed) {
   // Whole groups of inputs wherever the real model has them, as int8 needs on some devices.
-  const int64_t heads = std::max<int64_t>(kInt8Group / std::gcd(kInt8Group, shape.head_width), 2);
-  return {.layers = 1,
-          .width = 64,
-          .heads = std::min(heads, shape.heads),
-          .head_width = shape.head_width,
-          .mlp_width = 64,
-          .vocab = 128,
-          .context = context};
+  const int64_t kv_heads =
+      std::max<int64_t>(kInt8Group / std::gcd(kInt8Group, model.head_width), 2);
+  model.heads = std::min(kv_heads, model.kv_heads()) * model.heads_per_kv_head;
+  model.layers = 1;
+  model.width = model.mlp_width = 64;
+  model.vocab = 128;
+  model.context = context;
+  model.windowed_layers.assign(windowed ? 1 : 0, 0);
+  model.experts = 0;
+  model.dense_layers.clear();
+  model.embedding_scale = model.residual_scale = 1;
+  // Attention falls on a few keys. Spread over hundreds, it would average out to so little that a
+  // narrow precision's tolerance could hide its loss.
+  model.attention_scale = 2.5 / std::sqrt(static_cast<double>(model.head_width));
+  return model;
 }
 
 class LateComparison {
  public:
-  LateComparison(const Weights& weights, const Work& c, Precision precision)
-      : case_(c), precision_(precision), shape_(weights.config().shape) {
+  LateComparison(const TensorSource& weights, const Work& c, Precision precision)
+      : case_(c), precision_(precision), shape_(weights.architecture()) {
     // An odd stride meets every place within a kernel's tiles.
     const int64_t stride = (shape_.context - 1) / kMostPositions | 1;
     for (int64_t at = 0; at < shape_.context; ++at) {
-      const bool at_an_end = at + 1 == c.sequence_length || at + 1 == shape_.context;
+      const bool at_an_end = at + 1 == c.prompt_end() || at + 1 == shape_.context;
       if (at % stride == 0 || at_an_end) positions_.push_back(at);
     }
     tokens_ = SyntheticPrompts(nullptr, shape_.vocab, sequences(), shape_.context);
-    expected_ = ReferenceLogitsAt(weights, tokens_, shape_.context, positions_);
+    expected_ = ReferenceLogits(weights, tokens_, shape_.context, {.positions = positions_});
   }
 
   void Forward(Model& model) const {
-    const std::unique_ptr<Batch> batch = Start(model, Phase::kForward, 0);
-    batch->Forward();
-    for (int64_t at = 0; at < case_.sequence_length; ++at) Compare(*batch, at, at);
+    const auto batch = Start(model, {Phase::kForward, case_.prompt_end(), case_.batch_size});
+    for (int64_t at = 0; at < case_.prompt_end(); ++at) Compare(*batch, at, at);
   }
 
   void PrefillAndStep(Model& model) const {
-    const std::unique_ptr<Batch> batch =
-        Start(model, case_.phase, shape_.context - case_.sequence_length);
-    batch->Prefill();
-    Compare(*batch, 0, case_.sequence_length - 1);
-    for (int64_t at = case_.sequence_length; at < shape_.context; ++at) {
-      batch->SetNextTokens(TokensOfRows(at, 1));
-      batch->Step();
+    Work work = case_;
+    work.new_tokens = shape_.context - work.prompt_end();
+    const auto batch = Start(model, work);
+    Compare(*batch, 0, work.prompt_end() - 1);
+    for (int64_t at = work.prompt_end(); at < shape_.context; ++at) {
+      batch->SetTokens(at, TokensOfRows(at, 1));
+      batch->Extend(1);
       Compare(*batch, 0, at);
     }
   }
@@ -91,10 +81,9 @@ class LateComparison {
     return tokens;
   }
 
-  std::unique_ptr<Batch> Start(Model& model, Phase phase, int64_t new_tokens) const {
-    std::unique_ptr<Batch> batch =
-        model.NewBatch({phase, case_.sequence_length, case_.batch_size, new_tokens});
-    batch->SetPrompts(TokensOfRows(0, case_.sequence_length));
+  std::unique_ptr<Batch> Start(Model& model, const Work& work) const {
+    std::unique_ptr<Batch> batch = StartBatch(model, work, TokensOfRows(0, work.prompt_end()));
+    batch->Extend(work.sequence_length);
     return batch;
   }
 
@@ -123,16 +112,20 @@ class LateComparison {
 
 void CheckLatePositions(const ModelLoader& load, const Architecture& shape, const Work& c,
                         Precision precision) {
-  if (c.sequence_length + c.new_tokens <= kGateLength) return;
+  if (c.positions() <= kGateLength) return;
   const bool caches = c.phase != Phase::kForward;
   // Only a step shows what a prefill has left in the cache.
   const int64_t steps = caches ? std::max<int64_t>(c.new_tokens, 1) : 0;
-  const SharpWeights weights(SmallShapeLike(shape, c.sequence_length + steps));
-  const LateComparison comparison(weights, c, precision);
-  const std::unique_ptr<Model> model = load(weights);
-  // A prefill runs the same attention, but gives logits for its last position alone.
-  comparison.Forward(*model);
-  if (caches) comparison.PrefillAndStep(*model);
+  const int64_t windowed_layers = std::ssize(shape.windowed_layers);
+  for (const bool windowed : {false, true}) {
+    if (windowed_layers == (windowed ? 0 : shape.layers)) continue;
+    const auto weights = SeededTensors(SmallModelLike(shape, c.prompt_end() + steps, windowed), 1);
+    const LateComparison comparison(*weights, c, precision);
+    const std::unique_ptr<Model> model = load(*weights);
+    // A prefill runs the same attention, but gives logits for its last position alone.
+    comparison.Forward(*model);
+    if (caches) comparison.PrefillAndStep(*model);
+  }
 }
 
 }  // namespace ridgeline

@@ -22,10 +22,14 @@ class ModelWorkload : public Workload {
     if (const auto overflow = ContextOverflow(c, loaded_.shape))
       throw Error(Fault::kInvalid, *overflow);
     prompts_[index] =
-        SyntheticPrompts(loaded_.tokenizer, loaded_.shape.vocab, c.batch_size, c.sequence_length);
+        SyntheticPrompts(loaded_.tokenizer, loaded_.shape.vocab, c.batch_size, c.prompt_end());
     const double error = loaded_.logit_error(c, prompts_[index]);
     if (std::isfinite(error)) evidence.logit_error = error;
     CheckLogitError(error, loaded_.precision);
+    if (loaded_.shape.expert_layers() == 0) return;
+    const RoutedExperts routed = CountExperts(loaded_.model, loaded_.shape, c, prompts_[index]);
+    evidence.conditions[kPromptExperts] = routed.prompt;
+    if (routed.step > 0) evidence.conditions[kStepExperts] = routed.step;
   }
 
   std::unique_ptr<Runnable> Start(size_t index) override {

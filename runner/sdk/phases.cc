@@ -1,24 +1,39 @@
 #include "runner/sdk/phases.h"
 
-#include <utility>
+#include <algorithm>
+#include <set>
 
 namespace ridgeline {
 namespace {
 
 void RunSteps(Batch& batch, int64_t count) {
   for (int64_t step = 0; step < count; ++step) {
-    batch.Step();
+    batch.Extend(1);
     batch.ChooseTokens();
   }
 }
 
+int64_t StepsOf(const Work& work) {
+  return work.new_tokens - (work.phase == Phase::kGenerate ? 1 : 0);
+}
+
 }  // namespace
 
-Trial::Trial(Model& model, const Work& c, std::vector<Token> prompts)
-    : case_(c), prompts_(std::move(prompts)), batch_(model.NewBatch(c)) {
-  batch_->SetPrompts(prompts_);
+std::unique_ptr<Batch> StartBatch(Model& model, const Work& work, std::span<const Token> prompts,
+                                  Routing* experts) {
+  constexpr int64_t kPositionsAtOnce = 256;
+  std::unique_ptr<Batch> batch = model.NewBatch(work);
+  batch->LogExpertsInto(experts);
+  batch->SetTokens(0, prompts);
+  for (int64_t left = work.prompt_start(); left > 0; left -= kPositionsAtOnce)
+    batch->Extend(std::min(left, kPositionsAtOnce));
+  return batch;
+}
+
+Trial::Trial(Model& model, const Work& c, std::vector<Token> prompts, Routing* experts)
+    : case_(c), prompts_(std::move(prompts)), batch_(StartBatch(model, c, prompts_, experts)) {
   if (c.phase == Phase::kDecode) {
-    batch_->Prefill();
+    batch_->Extend(c.sequence_length);
     batch_->ChooseTokens();
   }
   if (batch_->NeedsRehearsal()) Run();
@@ -28,28 +43,51 @@ Trial::Trial(Model& model, const Work& c, std::vector<Token> prompts)
 void Trial::Run() {
   switch (case_.phase) {
     case Phase::kForward:
-      batch_->Forward();
-      break;
     case Phase::kPrefill:
-      batch_->Prefill();
+      batch_->Rewind(case_.prompt_start());
+      batch_->Extend(case_.sequence_length);
       break;
     case Phase::kDecode:
-      batch_->Rewind(case_.sequence_length);
-      RunSteps(*batch_, case_.new_tokens);
+      batch_->Rewind(case_.prompt_end());
+      RunSteps(*batch_, StepsOf(case_));
       break;
     case Phase::kGenerate:
-      batch_->SetPrompts(prompts_);
-      batch_->Prefill();
+      batch_->SetTokens(0, prompts_);
+      batch_->Rewind(case_.prompt_start());
+      batch_->Extend(case_.sequence_length);
       batch_->ChooseTokens();
-      RunSteps(*batch_, case_.new_tokens - 1);
-      generated_ = batch_->ReadNewTokens(case_.new_tokens);
+      RunSteps(*batch_, StepsOf(case_));
+      generated_ = batch_->ReadTokens(case_.prompt_end(), case_.new_tokens);
       break;
   }
   batch_->Synchronize();
 }
 
+RoutedExperts CountExperts(Model& model, const Architecture& architecture, const Work& work,
+                           const std::vector<Token>& prompts) {
+  Routing routing(architecture, work.batch_size, work.positions());
+  Trial(model, work, prompts, &routing).Run();
+  const auto in_a_layer = [&](int64_t begin, int64_t end) {
+    double total = 0;
+    for (int64_t layer = 0; layer < architecture.layers; ++layer) {
+      std::set<int32_t> used;
+      for (int64_t row = 0; row < work.batch_size; ++row) {
+        for (int64_t position = begin; position < end; ++position)
+          std::ranges::copy(routing.At(layer, row, position), std::inserter(used, used.end()));
+      }
+      used.erase(-1);
+      total += static_cast<double>(used.size());
+    }
+    return total / static_cast<double>(architecture.expert_layers());
+  };
+  RoutedExperts routed{in_a_layer(work.prompt_start(), work.prompt_end())};
+  for (int64_t at = work.prompt_end(); at < work.prompt_end() + StepsOf(work); ++at)
+    routed.step += in_a_layer(at, at + 1) / static_cast<double>(StepsOf(work));
+  return routed;
+}
+
 std::vector<float> AllLogits(Model& model, const Work& c, const std::vector<Token>& prompts) {
-  const std::unique_ptr<Batch> batch = model.NewBatch(c);
+  const std::unique_ptr<Batch> batch = StartBatch(model, c, prompts);
   std::vector<std::vector<float>> rows(c.batch_size);
   const auto collect = [&](int64_t position) {
     for (int64_t row = 0; row < c.batch_size; ++row) {
@@ -57,19 +95,14 @@ std::vector<float> AllLogits(Model& model, const Work& c, const std::vector<Toke
       rows[row].insert(rows[row].end(), logits.begin(), logits.end());
     }
   };
-  batch->SetPrompts(prompts);
-  if (c.phase == Phase::kForward) {
-    batch->Forward();
-    for (int64_t position = 0; position < c.sequence_length; ++position) collect(position);
-  } else {
-    batch->Prefill();
+  batch->Extend(c.sequence_length);
+  for (int64_t position = 0; position < (c.phase == Phase::kForward ? c.sequence_length : 1);
+       ++position)
+    collect(position);
+  for (int64_t step = 0; step < StepsOf(c); ++step) {
+    batch->ChooseTokens();
+    batch->Extend(1);
     collect(0);
-    const int64_t steps = c.phase == Phase::kGenerate ? c.new_tokens - 1 : c.new_tokens;
-    for (int64_t step = 0; step < steps; ++step) {
-      batch->ChooseTokens();
-      batch->Step();
-      collect(0);
-    }
   }
   std::vector<float> all;
   for (const std::vector<float>& row : rows) all.insert(all.end(), row.begin(), row.end());

@@ -8,12 +8,17 @@
 
 namespace ridgeline {
 
+// Sets `prompts`, which are [batch_size, prompt_end()], and appends what comes before the work's
+// `sequence_length` tokens.
+std::unique_ptr<Batch> StartBatch(Model& model, const Work& work, std::span<const Token> prompts,
+                                  Routing* experts = nullptr);
+
 // Defines each phase for every engine.
 class Trial : public Runnable {
  public:
-  // Allocates the case's buffers and does the phase's untimed part. `prompts` is [batch_size,
-  // sequence_length]. `model` must outlive the trial.
-  Trial(Model& model, const Work& c, std::vector<Token> prompts);
+  // Allocates the case's buffers and does the phase's untimed part. `prompts` and `experts` are as
+  // for StartBatch. `model` must outlive the trial.
+  Trial(Model& model, const Work& c, std::vector<Token> prompts, Routing* experts = nullptr);
 
   void Run() override;
   int64_t steps() const override { return StepsPerRun(case_); }
@@ -29,6 +34,10 @@ class Trial : public Runnable {
   std::unique_ptr<Batch> batch_;
   std::vector<Token> generated_;
 };
+
+// Runs the work once to see.
+RoutedExperts CountExperts(Model& model, const Architecture& architecture, const Work& work,
+                           const std::vector<Token>& prompts);
 
 // The logits of one greedy run, laid out as protocol::WriteLogits says.
 std::vector<float> AllLogits(Model& model, const Work& c, const std::vector<Token>& prompts);

@@ -11,6 +11,7 @@
 #include <iostream>
 #include <map>
 
+#include "measure/keys.h"
 #include "model/checkpoint.h"
 #include "model/text/prompts.h"
 #include "runner/sdk/calibration.h"
@@ -53,14 +54,18 @@ class Runner {
     return *model_;
   }
 
-  void Handle(const protocol::Describe&) { Emit(protocol::Described{engine_.Backends()}); }
+  void Handle(const protocol::Describe&) {
+    protocol::Described described{engine_.Backends()};
+    for (Backend& backend : described.backends) backend.understands = Understood();
+    Emit(described);
+  }
 
   void Handle(const protocol::Check& request) {
-    const std::unique_ptr<Weights> weights = RandomWeights({1, 64, 1, 64, 256, 128, 32}, 0);
-    const Reference reference = ObtainReference(*weights, nullptr, "", "");
-    const Work c{Phase::kForward, reference.length, 2};
+    const std::unique_ptr<TensorSource> weights = SeededTensors({1, 64, 1, 64, 256, 128, 32}, 0);
+    RightLogits reference(*weights);
+    const Work c{Phase::kForward, reference.length(), 2};
     const std::unique_ptr<Model> tiny = engine_.Load(*weights, request.setup);
-    CheckLogitError(LogitError(*tiny, reference, c, reference.tokens), request.setup.precision);
+    CheckLogitError(LogitError(*tiny, reference, c, reference.tokens()), request.setup.precision);
   }
 
   void Handle(const protocol::Load& request) {
@@ -81,8 +86,8 @@ class Runner {
     }
     const protocol::ModelSource& source = request.model;
     const bool random = source.folder.empty();
-    weights_ = random ? RandomWeights(source.shape, source.seed) : OpenCheckpoint(source.folder);
-    if (!random) tokenizer_ = OpenTokenizer(source.folder, weights_->config().shape.vocab);
+    weights_ = random ? SeededTensors(source.shape, source.seed) : OpenCheckpoint(source.folder);
+    if (!random) tokenizer_ = OpenTokenizer(source.folder, weights_->architecture().vocab);
     model_ = engine_.Load(*weights_, request.setup);
   }
 
@@ -100,17 +105,17 @@ class Runner {
   std::unique_ptr<Workload> ModelWorkloadOf(const std::vector<Work>& cases) {
     Model& loaded = model();
     if (!reference_) {
-      reference_ = ObtainReference(*weights_, tokenizer_.usable.get(), loaded_.reference_cache,
-                                   loaded_.model.digest);
+      reference_.emplace(*weights_, tokenizer_.usable.get(), loaded_.reference_cache,
+                         loaded_.model.digest);
     }
-    const Architecture& shape = weights_->config().shape;
+    const Architecture& shape = weights_->architecture();
     const auto logit_error = [this, &loaded](const Work& c, const std::vector<Token>& prompts) {
       if (!logit_errors_.contains(c)) {
-        const double error = LogitError(loaded, *reference_, c, prompts);
+        const double error = LogitError(loaded, *reference_, c, prompts, loaded_.setup.precision);
         if (error <= ToleranceOf(loaded_.setup.precision)) {
           CheckLatePositions(
-              [this](const Weights& small) { return engine_.Load(small, loaded_.setup); },
-              weights_->config().shape, c, loaded_.setup.precision);
+              [this](const TensorSource& small) { return engine_.Load(small, loaded_.setup); },
+              weights_->architecture(), c, loaded_.setup.precision);
         }
         logit_errors_.emplace(c, error);
       }
@@ -132,7 +137,7 @@ class Runner {
     Model& loaded = model();
     if (!tokenizer_.usable) throw Error(Fault::kInvalid, tokenizer_.problem);
     const Tokenizer& tokenizer = *tokenizer_.usable;
-    const std::vector<Token> prompt = tokenizer.Encode(request.prompt);
+    const std::vector<Token> prompt = tokenizer.EncodePrompt(request.prompt);
     const Work c{Phase::kGenerate, std::ssize(prompt), 1, request.new_tokens};
     CheckInput(c, prompt);
     Trial trial(loaded, c, prompt);
@@ -150,10 +155,11 @@ class Runner {
   }
 
   void CheckInput(const Work& c, const std::vector<Token>& prompts) const {
-    const Architecture& shape = weights_->config().shape;
+    const Architecture& shape = weights_->architecture();
     if (prompts.empty()) throw Error(Fault::kInvalid, "the prompt is empty; give some text");
-    if (std::ssize(prompts) != c.batch_size * c.sequence_length) {
-      throw Error(Fault::kInvalid, "the prompts must be batch_size × sequence_length tokens");
+    if (std::ssize(prompts) != c.batch_size * c.prompt_end()) {
+      throw Error(Fault::kInvalid, "the prompts must be ", c.batch_size, " × ", c.prompt_end(),
+                  " tokens");
     }
     if (const auto overflow = ContextOverflow(c, shape)) throw Error(Fault::kInvalid, *overflow);
     CheckTokens(prompts, shape.vocab);
@@ -161,13 +167,13 @@ class Runner {
 
   Engine& engine_;
   std::FILE* events_;
-  std::unique_ptr<Weights> weights_;
+  std::unique_ptr<TensorSource> weights_;
   FoundTokenizer tokenizer_;
   std::unique_ptr<Model> model_;
   Operands operands_;
   std::unique_ptr<Multiplier> multiplier_;
   protocol::Load loaded_;
-  std::optional<Reference> reference_;
+  std::optional<RightLogits> reference_;
   std::map<Work, double> logit_errors_;  // Of the cases that this model has been through.
 };
 

@@ -1,6 +1,7 @@
 find_package(Torch REQUIRED)
 
 add_layer(runner/torch USES runner/sdk SOURCES
+  aten_attention.cc
   aten_operators.cc
   aten_probes.cc
   cpu_engine.cc
@@ -23,6 +24,7 @@ if(RIDGELINE_ONEDNN)
   find_package(dnnl CONFIG REQUIRED)
   find_package(OpenMP REQUIRED)
   target_sources(ridgeline_torch PRIVATE
+    cpu/experts.cc
     cpu/huge_pages.cc
     cpu/kernels.cc
     cpu/multiplier.cc

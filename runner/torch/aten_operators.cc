@@ -2,46 +2,48 @@
 #include <ATen/ops/add.h>
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/argmax.h>
+#include <ATen/ops/bincount.h>
+#include <ATen/ops/bmm.h>
 #include <ATen/ops/embedding.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
-#include <ATen/ops/matmul.h>
 #include <ATen/ops/mm.h>
-#include <ATen/ops/ones.h>
-#include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/rms_norm.h>
+#include <ATen/ops/silu.h>
 #include <ATen/ops/softmax.h>
 #include <ATen/ops/zeros.h>
 
-#include <cmath>
-#include <limits>
-
+#include "runner/torch/aten_attention.h"
 #include "runner/torch/operators.h"
 
 namespace ridgeline {
 namespace {
 
-// Each is [batch, heads, positions, head_width].
-struct Heads {
-  at::Tensor queries;
-  at::Tensor keys;
-  at::Tensor values;
-};
-
-// Appends the new keys and values to the cache, if there is one, and gives all that it holds.
-Heads SplitHeads(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
-                 const LayerCache& cache) {
-  const auto [batch, start, count] = positions;
-  const at::Tensor parts =
-      qkv.view({batch, count, 3, shape.heads, shape.head_width}).permute({2, 0, 3, 1, 4});
-  if (!cache.keys.defined()) return {parts[0], parts[1], parts[2]};
-  cache.keys.narrow(2, start, count).copy_(parts[1]);
-  cache.values.narrow(2, start, count).copy_(parts[2]);
-  return {parts[0], cache.keys.narrow(2, 0, start + count),
-          cache.values.narrow(2, 0, start + count)};
+at::Tensor ProductOf(const at::Tensor& x, const Linear& linear) {
+  return linear.bias.defined() ? at::addmm(linear.bias, x, linear.weight)
+                               : at::mm(x, linear.weight);
 }
 
-at::Tensor JoinHeads(const at::Tensor& heads) {
-  return heads.transpose(1, 2).reshape({heads.size(0) * heads.size(2), -1});
+at::Tensor Gated(const at::Tensor& product) {
+  const std::vector<at::Tensor> halves = product.chunk(2, -1);
+  return at::silu(halves[0]).mul(halves[1]);
+}
+
+// Writes the choice, and gives the shares: [rows, active_experts].
+at::Tensor ChooseExperts(const Mixture& mixture, const Architecture& shape) {
+  auto [shares, chosen] = at::softmax(mixture.scores, 1, at::kFloat).topk(shape.active_experts, 1);
+  mixture.chosen.copy_(chosen);
+  if (shape.renormalizes) shares = shares.div(shares.sum(1, /*keepdim=*/true));
+  return shares.to(mixture.x.scalar_type());
+}
+
+// `outputs` is [rows × active_experts, width].
+at::Tensor AddInShares(const at::Tensor& outputs, const at::Tensor& shares, const Mixture& mixture,
+                       const Architecture& shape) {
+  const at::Tensor mixed =
+      at::bmm(shares.unsqueeze(1), outputs.view({shares.size(0), shares.size(1), -1}));
+  return at::add(mixture.hidden, mixed.squeeze(1), shape.residual_scale);
 }
 
 class Plain : public Operators {
@@ -51,54 +53,86 @@ class Plain : public Operators {
   bool UsesWorkspace() const override { return false; }
   at::Tensor Allocate(at::IntArrayRef sizes) override { return at::zeros(sizes, options_); }
 
-  Linear PrepareLinear(const at::Tensor& weight, const at::Tensor& bias) override {
-    return {Copy(weight), bias.defined() ? Copy(bias) : bias, weight.size(0), weight.size(1)};
+  Linear PrepareLinear(const HostLinear& host) override {
+    return {Copy(host.weight), Copy(host.bias), host.weight.size(0), host.weight.size(1),
+            host.epilogue};
   }
 
   Norm PrepareNorm(const at::Tensor& weight, const at::Tensor& bias, double epsilon) override {
     return {Copy(weight), Copy(bias), epsilon};
   }
 
-  at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table, const at::Tensor& positions,
-                   at::Tensor) override {
-    return at::add(at::embedding(table, tokens), positions).flatten(0, 1);
+  at::Tensor PrepareAngles(const at::Tensor& table) override { return AtenAngles(table, options_); }
+
+  at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table, double scale,
+                   const at::Tensor& positions, at::Tensor) override {
+    at::Tensor rows = at::embedding(table, tokens);
+    if (scale != 1) rows = rows.mul(scale);
+    return (positions.defined() ? at::add(rows, positions) : rows).flatten(0, 1);
   }
 
   at::Tensor Normalize(const at::Tensor& x, const Norm& norm, at::Tensor) override {
-    return at::layer_norm(x, {x.size(1)}, norm.weight, norm.bias, norm.epsilon);
+    return norm.bias.defined()
+               ? at::layer_norm(x, {x.size(1)}, norm.weight, norm.bias, norm.epsilon)
+               : at::rms_norm(x, {x.size(1)}, norm.weight, norm.epsilon);
   }
 
-  at::Tensor Multiply(const at::Tensor& x, const Linear& linear, Epilogue epilogue,
-                      at::Tensor into) override {
-    at::Tensor product =
-        linear.bias.defined() ? at::addmm(linear.bias, x, linear.weight) : at::mm(x, linear.weight);
-    if (epilogue == Epilogue::kGelu) return at::gelu(product, "tanh");
-    if (epilogue == Epilogue::kAddResidual) return at::add(into, product);
+  at::Tensor Multiply(const at::Tensor& x, const Linear& linear, at::Tensor into) override {
+    at::Tensor product = ProductOf(x, linear);
+    switch (linear.epilogue) {
+      case Epilogue::kGelu:
+        return at::gelu(product, "tanh");
+      case Epilogue::kGatedSilu:
+        return Gated(product);
+      case Epilogue::kAddResidual:
+        return at::add(into, product, linear.residual_scale);
+      case Epilogue::kNone:
+      case Epilogue::kLogits:
+        break;
+    }
     return product;
+  }
+
+  at::Tensor Rotate(at::Tensor qkv, const Architecture& shape, const at::Tensor& angles,
+                    const Norm& of_queries, const Norm& of_keys) override {
+    return AtenRotate(std::move(qkv), shape, angles, of_queries, of_keys);
   }
 
   at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
                     const LayerCache& cache, at::Tensor) override {
-    const auto [queries, keys, values] = SplitHeads(qkv, shape, positions, cache);
-    const int64_t count = positions.count;
-    at::Tensor scores = at::matmul(queries, keys.transpose(2, 3))
-                            .div(std::sqrt(static_cast<double>(shape.head_width)));
-    if (count > 1) {
-      const at::Tensor later = at::ones({count, count}, options_.dtype(at::kBool)).triu(1);
-      scores = scores.masked_fill(later, -std::numeric_limits<double>::infinity());
+    return AttendInSteps(qkv, shape, positions, cache);
+  }
+
+  // Each expert in turn, on the rows that chose it.
+  at::Tensor MixExperts(const Mixture& mixture, const Experts& experts,
+                        const Architecture& shape) override {
+    const at::Tensor shares = ChooseExperts(mixture, shape);
+    const at::Tensor visits = mixture.chosen.view(-1);
+    const at::Tensor order = visits.argsort();
+    const at::Tensor counts = at::bincount(visits.cpu(), {}, shape.experts);
+    const at::Tensor inputs = mixture.x.index_select(0, order.div(shape.active_experts, "floor"));
+    at::Tensor outputs = at::empty(inputs.sizes(), options_);
+    for (int64_t expert = 0, first = 0; expert < shape.experts; ++expert) {
+      const int64_t count = counts.const_data_ptr<int64_t>()[expert];
+      if (count == 0) continue;
+      const at::Tensor inner = Multiply(inputs.narrow(0, first, count), experts.up[expert], {});
+      outputs.index_copy_(0, order.narrow(0, first, count),
+                          Multiply(inner, experts.down[expert], {}));
+      first += count;
     }
-    return JoinHeads(at::matmul(at::softmax(scores, -1), values));
+    return AddInShares(outputs, shares, mixture, shape);
   }
 
   at::Tensor Argmax(const at::Tensor& logits, at::Tensor tokens) override {
     return tokens.copy_(at::argmax(logits, 1));
   }
 
- private:
+ protected:
   at::Tensor Copy(const at::Tensor& tensor) const {
-    return tensor.to(options_, /*non_blocking=*/false, /*copy=*/true);
+    return tensor.defined() ? tensor.to(options_, /*non_blocking=*/false, /*copy=*/true) : tensor;
   }
 
+ private:
   at::TensorOptions options_;
 };
 
@@ -106,16 +140,25 @@ class Fused : public Plain {
  public:
   Fused(const at::TensorOptions& options, bool fuse_gelu) : Plain(options), fuse_gelu_(fuse_gelu) {}
 
-  // Stored as [out, in], the layout that BLAS libraries are fastest with. The head is padded,
-  // because tensor cores shun a row of 50,257 numbers.
-  Linear PrepareLinear(const at::Tensor& weight, const at::Tensor& bias) override {
-    constexpr int64_t kAlignment = 64;
-    const int64_t in = weight.size(0);
-    const int64_t out = weight.size(1);
-    const int64_t rows = bias.defined() ? out : (out + kAlignment - 1) / kAlignment * kAlignment;
-    const at::Tensor stored = Allocate({rows, in});
-    stored.narrow(0, 0, out).copy_(weight.t());
-    return {stored.t(), bias.defined() ? Allocate({out}).copy_(bias) : bias, in, out};
+  // The head is padded, because tensor cores shun a row of 50,257 numbers.
+  Linear PrepareLinear(const HostLinear& host) override {
+    const int64_t unit = host.epilogue == Epilogue::kLogits ? 64 : 1;
+    return StoreIn(Allocate({(host.weight.size(1) + unit - 1) / unit * unit, host.weight.size(0)}),
+                   host);
+  }
+
+  Experts PrepareExperts(int64_t count, const ExpertReader& read) override {
+    Experts experts;
+    for (int64_t expert = 0; expert < count; ++expert) {
+      const auto [up, down] = read(expert);
+      if (expert == 0) {
+        experts.stacked_up = Allocate({count, up.weight.size(1), up.weight.size(0)});
+        experts.stacked_down = Allocate({count, down.weight.size(1), down.weight.size(0)});
+      }
+      experts.up.push_back(StoreIn(experts.stacked_up[expert], up));
+      experts.down.push_back(StoreIn(experts.stacked_down[expert], down));
+    }
+    return experts;
   }
 
   // They outlive a captured graph's own memory, which the next graph reuses.
@@ -123,22 +166,49 @@ class Fused : public Plain {
     return Allocate({rows, head.weight.size(1)});
   }
 
-  at::Tensor Multiply(const at::Tensor& x, const Linear& linear, Epilogue epilogue,
-                      at::Tensor into) override {
-    if (!linear.bias.defined()) return at::mm_out(into, x, linear.weight).narrow(1, 0, linear.out);
-    if (epilogue == Epilogue::kGelu && fuse_gelu_) {
-      return at::_addmm_activation(linear.bias, x, linear.weight, 1, 1, /*use_gelu=*/true);
+  at::Tensor Multiply(const at::Tensor& x, const Linear& linear, at::Tensor into) override {
+    switch (linear.epilogue) {
+      case Epilogue::kLogits:
+        return at::mm_out(into, x, linear.weight).narrow(1, 0, linear.out);
+      case Epilogue::kGelu: {
+        if (fuse_gelu_ && linear.bias.defined())
+          return at::_addmm_activation(linear.bias, x, linear.weight, 1, 1, /*use_gelu=*/true);
+        at::Tensor product = ProductOf(x, linear);
+        return at::gelu_(product, "tanh");
+      }
+      case Epilogue::kAddResidual:
+        return linear.bias.defined() ? into.add_(ProductOf(x, linear), linear.residual_scale)
+                                     : into.addmm_(x, linear.weight, 1, linear.residual_scale);
+      case Epilogue::kNone:
+      case Epilogue::kGatedSilu:
+        break;
     }
-    at::Tensor product = at::addmm(linear.bias, x, linear.weight);
-    if (epilogue == Epilogue::kGelu) return at::gelu_(product, "tanh");
-    return epilogue == Epilogue::kAddResidual ? product.add_(into) : product;
+    return Plain::Multiply(x, linear, into);
   }
 
   at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
                     const LayerCache& cache, at::Tensor) override {
-    const auto [queries, keys, values] = SplitHeads(qkv, shape, positions, cache);
-    return JoinHeads(at::scaled_dot_product_attention(queries, keys, values, {}, 0,
-                                                      /*is_causal=*/positions.count > 1));
+    return AttendFused(qkv, shape, positions, cache);
+  }
+
+  bool WaitsForRouter(int64_t rows, const Architecture& shape) const override {
+    return rows * shape.active_experts > std::min<int64_t>(shape.experts, kMostGathered);
+  }
+
+  // For a few rows it gathers the chosen matrices. That moves them three times, but with no wait
+  // and in a handful of launches.
+  at::Tensor MixExperts(const Mixture& mixture, const Experts& experts,
+                        const Architecture& shape) override {
+    if (WaitsForRouter(mixture.x.size(0), shape)) return Plain::MixExperts(mixture, experts, shape);
+    const at::Tensor shares = ChooseExperts(mixture, shape);
+    const at::Tensor visits = mixture.chosen.view(-1);
+    const at::Tensor up =
+        experts.stacked_up.index_select(0, visits).view({shares.size(0), -1, shape.width});
+    const at::Tensor inner =
+        Gated(at::bmm(mixture.x.unsqueeze(1), up.transpose(1, 2)).view({visits.size(0), 1, -1}));
+    const at::Tensor outputs =
+        at::bmm(inner, experts.stacked_down.index_select(0, visits).transpose(1, 2));
+    return AddInShares(outputs, shares, mixture, shape);
   }
 
   at::Tensor Argmax(const at::Tensor& logits, at::Tensor tokens) override {
@@ -146,6 +216,14 @@ class Fused : public Plain {
   }
 
  private:
+  static constexpr int64_t kMostGathered = 32;
+
+  // As [out, in], the layout that BLAS libraries are fastest with.
+  Linear StoreIn(const at::Tensor& stored, const HostLinear& host) const {
+    stored.narrow(0, 0, host.weight.size(1)).copy_(host.weight.t());
+    return {stored.t(), Copy(host.bias), host.weight.size(0), host.weight.size(1), host.epilogue};
+  }
+
   bool fuse_gelu_;
 };
 

@@ -94,7 +94,7 @@ class CpuEngine : public Engine {
  public:
   std::vector<Backend> Backends() override { return {CpuBackend()}; }
 
-  std::unique_ptr<Model> Load(const Weights& weights, const Setup& setup) override {
+  std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) override {
     Enter(setup);
     if (setup.kernels == Kernels::kTuned)
       return NewTorchModel(weights, TunedOperators(setup.precision));

@@ -109,7 +109,7 @@ class GpuEngine : public Engine {
 
   std::vector<Backend> Backends() override { return {driver_.Describe()}; }
 
-  std::unique_ptr<Model> Load(const Weights& weights, const Setup& setup) override {
+  std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) override {
     const at::TensorOptions options = Enter(setup);
     if (setup.kernels == Kernels::kPlain) {
       return NewTorchModel(weights, PlainOperators(options), *gpu_);

@@ -1,64 +1,126 @@
 #include "runner/torch/graph.h"
 
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/zeros.h>
 
-#include <utility>
+#include "model/rotary.h"
 
 namespace ridgeline {
+namespace {
 
-Graph::Graph(const Weights& weights, std::unique_ptr<Operators> operators)
-    : shape_(weights.config().shape), operators_(std::move(operators)) {
-  const Config& config = weights.config();
-  const auto dims = TensorsOf(config);
-  const auto read = [&](const std::string& name) {
-    const auto values = std::make_shared<std::vector<float>>(weights.Read(name));
-    return at::from_blob(values->data(), dims.at(name), [values](void*) {}, at::kFloat);
-  };
+at::Tensor OnHost(std::vector<float> values, at::IntArrayRef sizes) {
+  const auto owned = std::make_shared<std::vector<float>>(std::move(values));
+  return at::from_blob(owned->data(), sizes, [owned](void*) {}, at::kFloat);
+}
+
+// Hands tensors to the operators, as LoadBlocks asks for them.
+class WeightLoader {
+ public:
+  WeightLoader(const TensorSource& source, Operators& operators)
+      : source_(source), shape_(source.architecture()), operators_(operators) {}
+
+  at::Tensor Matrix(const TensorId& id) const {
+    const TensorSize size = SizeOf(shape_, id);
+    return OnHost(ReadFloats(source_, {id}), {size.rows, size.columns});
+  }
+
+  Norm LoadNorm(const TensorId& id, double scale = 1) const {
+    const auto vector = [&](const TensorId& part) { return Matrix(part).view(-1).mul(scale); };
+    return operators_.PrepareNorm(
+        vector(id), HasBias(shape_, id) ? vector(id.bias()) : at::Tensor(), shape_.norm_epsilon);
+  }
+
+  Linear LoadLinear(const Projection& projection) const {
+    Linear linear = operators_.PrepareLinear(Read(projection));
+    linear.residual_scale = shape_.residual_scale;
+    return linear;
+  }
+
+  Experts LoadExperts(int64_t layer) const {
+    return operators_.PrepareExperts(shape_.experts, [&](int64_t expert) {
+      return std::pair(Read(UpProjection(shape_, layer, expert)),
+                       Read(DownProjection(shape_, layer, expert)));
+    });
+  }
+
+ private:
+  Epilogue EpilogueOf(const TensorId& last) const {
+    if (last.part == Part::kUp)
+      return shape_.activation == Activation::kGelu ? Epilogue::kGelu : Epilogue::kGatedSilu;
+    const bool ends_branch = last.part == Part::kAttentionOutput || last.part == Part::kDown;
+    return ends_branch && last.expert == kNoExpert ? Epilogue::kAddResidual : Epilogue::kNone;
+  }
+
+  HostLinear Read(const Projection& projection) const {
+    HostLinear host{
+        .weight =
+            OnHost(ReadFloats(source_, projection.matrices), {projection.out, projection.in}).t(),
+        .epilogue = EpilogueOf(projection.matrices.back())};
+    if (shape_.transposed_matrices) host.weight = host.weight.contiguous();
+    if (!projection.biases.empty())
+      host.bias = OnHost(ReadFloats(source_, projection.biases), {projection.out});
+    return host;
+  }
+
+  const TensorSource& source_;
+  const Architecture& shape_;
+  Operators& operators_;
+};
+
+}  // namespace
+
+Graph::Graph(const TensorSource& weights, std::unique_ptr<Operators> operators)
+    : shape_(weights.architecture()), operators_(std::move(operators)) {
+  const WeightLoader loader(weights, *operators_);
   const auto table = [&](const at::Tensor& values) {
     return operators_->Allocate(values.sizes()).copy_(values);
   };
-  const auto norm = [&](const std::string& name) {
-    return operators_->PrepareNorm(read(name + ".weight"), read(name + ".bias"),
-                                   config.norm_epsilon);
-  };
-  const auto linear = [&](const std::string& name) {
-    return operators_->PrepareLinear(read(name + ".weight"), read(name + ".bias"));
-  };
-
   {
-    const at::Tensor embedding = read(kTokenEmbedding);
-    token_embedding_ = table(embedding);
-    head_ = operators_->PrepareLinear((config.tied_head ? embedding : read(config.head())).t(), {});
+    at::Tensor matrix = loader.Matrix({Part::kTokenEmbedding});
+    token_embedding_ = table(matrix);
+    if (!shape_.tied_head) {
+      matrix.reset();
+      matrix = loader.Matrix({Part::kHead});
+    }
+    head_ = operators_->PrepareLinear({matrix.t(), {}, Epilogue::kLogits});
   }
-  position_embedding_ = table(read(kPositionEmbedding));
-  blocks_ = LoadBlocks(shape_, norm, linear);
-  before_head_ = norm("ln_f");
+  if (!shape_.rotates()) position_embedding_ = table(loader.Matrix({Part::kPositionEmbedding}));
+  blocks_ = LoadBlocks<Block>(shape_, loader);
+  before_head_ = loader.LoadNorm({Part::kFinalNorm}, shape_.logit_scale);
 }
 
 Workspace Graph::NewWorkspace(int64_t batch, int64_t count, Logits wanted) const {
   const int64_t rows = batch * count;
   const int64_t logit_rows = wanted == Logits::kAllPositions ? rows : batch;
-  const at::Tensor logits = operators_->AllocateLogits(logit_rows, head_);
-  if (!operators_->UsesWorkspace()) return {.logits = logits};
-  Workspace workspace{.hidden = operators_->Allocate({rows, shape_.width}),
-                      .normalized = operators_->Allocate({rows, shape_.width}),
-                      .qkv = operators_->Allocate({rows, 3 * shape_.attention_width()}),
-                      .attended = operators_->Allocate({rows, shape_.attention_width()}),
-                      .expanded = operators_->Allocate({rows, shape_.mlp_width}),
-                      .logits = logits};
+  Workspace workspace{.logits = operators_->AllocateLogits(logit_rows, head_)};
+  if (shape_.experts > 0) {
+    workspace.chosen = at::zeros({shape_.layers, rows, shape_.active_experts},
+                                 at::TensorOptions(device()).dtype(at::kLong));
+  }
+  if (!operators_->UsesWorkspace()) return workspace;
+  workspace.hidden = operators_->Allocate({rows, shape_.width});
+  workspace.normalized = operators_->Allocate({rows, shape_.width});
+  workspace.qkv = operators_->Allocate({rows, shape_.qkv_width()});
+  workspace.attended = operators_->Allocate({rows, shape_.attention_width()});
+  if (shape_.expert_layers() < shape_.layers)
+    workspace.expanded = operators_->Allocate({rows, shape_.mlp_width});
+  if (shape_.experts > 0) workspace.scores = operators_->Allocate({rows, shape_.experts});
   workspace.last_normalized = workspace.normalized.narrow(0, 0, logit_rows);
   if (logit_rows < rows) workspace.last_hidden = operators_->Allocate({batch, shape_.width});
   return workspace;
 }
 
-std::vector<LayerCache> Graph::NewCache(int64_t batch, int64_t capacity) const {
-  const at::Tensor all =
-      operators_->Allocate({shape_.layers, 2, batch, shape_.heads, capacity, shape_.head_width});
-  std::vector<LayerCache> cache(shape_.layers);
-  for (int64_t layer = 0; layer < shape_.layers; ++layer) {
-    cache[layer] = {all[layer][0], all[layer][1]};
-  }
-  return cache;
+Memory Graph::NewMemory(int64_t batch, int64_t capacity, bool caches) const {
+  Memory memory;
+  if (shape_.rotates())
+    memory.angles = operators_->PrepareAngles(
+        OnHost(RotaryTable(shape_, capacity), {capacity, shape_.head_width}));
+  if (!caches) return memory;
+  const at::Tensor all = operators_->Allocate(
+      {shape_.layers, 2, batch, shape_.kv_heads(), capacity, shape_.head_width});
+  for (int64_t layer = 0; layer < shape_.layers; ++layer)
+    memory.cache.push_back({all[layer][0], all[layer][1]});
+  return memory;
 }
 
 template <typename Method, typename... Arguments>
@@ -69,40 +131,52 @@ auto Graph::Launch(Operator op, Method method, const Arguments&... arguments) co
   return result;
 }
 
-at::Tensor Graph::RunBlock(const Block& block, at::Tensor hidden, const Positions& positions,
-                           const LayerCache& cache, const Workspace& workspace) const {
+at::Tensor Graph::RunBlock(int64_t layer, at::Tensor hidden, Positions positions,
+                           const at::Tensor& angles, const Memory& memory,
+                           const Workspace& workspace) const {
   using enum Operator;
   constexpr auto kNormalize = &Operators::Normalize;
   constexpr auto kMultiply = &Operators::Multiply;
+  const Block& block = blocks_[layer];
+  positions.window = shape_.WindowOf(layer);
+
   at::Tensor x = Launch(kNorm, kNormalize, hidden, block.before_attention, workspace.normalized);
-  x = Launch(kQkv, kMultiply, x, block.qkv, Epilogue::kNone, workspace.qkv);
-  x = Launch(kAttention, &Operators::Attend, x, shape_, positions, cache, workspace.attended);
-  hidden = Launch(kAttentionOutput, kMultiply, x, block.attention_output, Epilogue::kAddResidual,
-                  hidden);
+  x = Launch(kQkv, kMultiply, x, block.qkv, workspace.qkv);
+  if (shape_.rotates())
+    x = Launch(kRotary, &Operators::Rotate, x, shape_, angles, block.of_queries, block.of_keys);
+  x = Launch(kAttention, &Operators::Attend, x, shape_, positions,
+             memory.cache.empty() ? LayerCache{} : memory.cache[layer], workspace.attended);
+  hidden = Launch(kAttentionOutput, kMultiply, x, block.attention_output, hidden);
 
   x = Launch(kNorm, kNormalize, hidden, block.before_mlp, workspace.normalized);
-  x = Launch(kMlpUp, kMultiply, x, block.mlp_up, Epilogue::kGelu, workspace.expanded);
-  return Launch(kMlpDown, kMultiply, x, block.mlp_down, Epilogue::kAddResidual, hidden);
+  if (block.experts) {
+    const at::Tensor scores = Launch(kRouter, kMultiply, x, block.router, workspace.scores);
+    return Launch(kExperts, &Operators::MixExperts,
+                  Mixture{x, scores, workspace.chosen[layer], hidden}, *block.experts, shape_);
+  }
+  x = Launch(kMlpUp, kMultiply, x, block.mlp_up, workspace.expanded);
+  return Launch(kMlpDown, kMultiply, x, block.mlp_down, hidden);
 }
 
-at::Tensor Graph::Run(const at::Tensor& tokens, int64_t start, const std::vector<LayerCache>& cache,
-                      Logits wanted, const Workspace& workspace) const {
+at::Tensor Graph::Run(const at::Tensor& tokens, int64_t start, const Memory& memory, Logits wanted,
+                      const Workspace& workspace) const {
   const Positions positions{tokens.size(0), start, tokens.size(1)};
+  const auto rows_of = [&](const at::Tensor& table) {
+    return table.defined() ? table.narrow(0, start, positions.count) : table;
+  };
+  const at::Tensor angles = rows_of(memory.angles);
   at::Tensor hidden =
-      Launch(Operator::kEmbed, &Operators::Embed, tokens, token_embedding_,
-             position_embedding_.narrow(0, start, positions.count), workspace.hidden);
-  for (size_t layer = 0; layer < blocks_.size(); ++layer) {
-    hidden = RunBlock(blocks_[layer], hidden, positions,
-                      cache.empty() ? LayerCache{} : cache[layer], workspace);
-  }
+      Launch(Operator::kEmbed, &Operators::Embed, tokens, token_embedding_, shape_.embedding_scale,
+             rows_of(position_embedding_), workspace.hidden);
+  for (int64_t layer = 0; layer < shape_.layers; ++layer)
+    hidden = RunBlock(layer, hidden, positions, angles, memory, workspace);
   if (wanted == Logits::kLastPosition && positions.count > 1) {
     const at::Tensor last = hidden.view({positions.batch, positions.count, -1}).select(1, -1);
     hidden = operators_->UsesWorkspace() ? workspace.last_hidden.copy_(last) : last.contiguous();
   }
   hidden = Launch(Operator::kNorm, &Operators::Normalize, hidden, before_head_,
                   workspace.last_normalized);
-  return Launch(Operator::kHead, &Operators::Multiply, hidden, head_, Epilogue::kNone,
-                workspace.logits);
+  return Launch(Operator::kHead, &Operators::Multiply, hidden, head_, workspace.logits);
 }
 
 void Graph::Choose(const at::Tensor& logits, const at::Tensor& tokens) const {

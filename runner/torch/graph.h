@@ -17,27 +17,36 @@ struct Workspace {
   at::Tensor qkv;
   at::Tensor attended;
   at::Tensor expanded;
+  at::Tensor scores;  // A router's.
   // These have a row for each position that gets logits.
   at::Tensor last_hidden;
   at::Tensor last_normalized;
   at::Tensor logits;
+  at::Tensor chosen;  // Each layer's experts: [layers, rows, active_experts]. For all kernels.
+};
+
+// What lasts from one pass over some sequences to the next.
+struct Memory {
+  std::vector<LayerCache> cache;  // Empty if nothing is kept.
+  at::Tensor angles;              // For rotary positions.
 };
 
 enum class Logits { kAllPositions, kLastPosition };
 
-// GPT-2's weights, and the order of its operators, on one set of kernels.
+// A model's weights, and the order of its operators, on one set of kernels.
 class Graph {
  public:
-  Graph(const Weights& weights, std::unique_ptr<Operators> operators);
+  Graph(const TensorSource& weights, std::unique_ptr<Operators> operators);
 
+  void Reserve(int64_t rows) const { operators_->Reserve(rows, shape_); }
   // For passes over `count` positions of `batch` sequences.
   Workspace NewWorkspace(int64_t batch, int64_t count, Logits wanted) const;
-  std::vector<LayerCache> NewCache(int64_t batch, int64_t capacity) const;
+  Memory NewMemory(int64_t batch, int64_t capacity, bool caches) const;
 
   // Takes `tokens`, [batch, count], which follow `start` cached positions, and returns logits,
-  // [batch × count or batch, vocab]. Appends to `cache`, unless that is empty.
-  at::Tensor Run(const at::Tensor& tokens, int64_t start, const std::vector<LayerCache>& cache,
-                 Logits wanted, const Workspace& workspace) const;
+  // [batch × count or batch, vocab]. Appends to the cache, if there is one.
+  at::Tensor Run(const at::Tensor& tokens, int64_t start, const Memory& memory, Logits wanted,
+                 const Workspace& workspace) const;
 
   // Writes the greedy choice for each row of `logits` to `tokens`.
   void Choose(const at::Tensor& logits, const at::Tensor& tokens) const;
@@ -45,16 +54,21 @@ class Graph {
   // Tells `tracer` of each operator from now on, until it is given null.
   void TraceWith(Tracer* tracer) { tracer_ = tracer; }
 
+  bool CanBeRecorded(int64_t rows) const {
+    return shape_.expert_layers() == 0 || !operators_->WaitsForRouter(rows, shape_);
+  }
+  const Architecture& architecture() const { return shape_; }
   at::Device device() const { return token_embedding_.device(); }
 
  private:
-  using Block = BlockWeights<Norm, Linear>;
+  using Block = BlockWeights<Norm, Linear, Experts>;
 
   template <typename Method, typename... Arguments>
   auto Launch(Operator op, Method method, const Arguments&... arguments) const;
 
-  at::Tensor RunBlock(const Block& block, at::Tensor hidden, const Positions& positions,
-                      const LayerCache& cache, const Workspace& workspace) const;
+  at::Tensor RunBlock(int64_t layer, at::Tensor hidden, Positions positions,
+                      const at::Tensor& angles, const Memory& memory,
+                      const Workspace& workspace) const;
 
   Architecture shape_;
   std::unique_ptr<Operators> operators_;

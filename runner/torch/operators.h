@@ -3,8 +3,10 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "measure/work.h"
 
@@ -15,34 +17,72 @@ enum class Packing;
 
 // The type of activations and the KV cache.
 inline at::ScalarType ActivationType(Precision precision) {
-  return precision == Precision::kFp16   ? at::kHalf
-         : precision == Precision::kBf16 ? at::kBFloat16
-                                         : at::kFloat;
+  switch (precision) {
+    case Precision::kFp16:
+      return at::kHalf;
+    case Precision::kBf16:
+      return at::kBFloat16;
+    case Precision::kFp32:
+    case Precision::kTf32:
+    case Precision::kInt8:
+      break;
+  }
+  return at::kFloat;
 }
 
 // What follows a matrix product and its bias.
 enum class Epilogue {
   kNone,
   kGelu,
+  kGatedSilu,  // The matrix has the gates and then what they scale, and the result half its
+               // outputs.
   kAddResidual,
+  kLogits,  // Nothing follows, and the result may lie in rows that are padded.
 };
 
 // A weight matrix in whatever form its Operators multiply by.
 struct Linear {
   at::Tensor weight;
-  at::Tensor bias;  // Undefined for the output head.
+  at::Tensor bias;  // May be undefined.
   int64_t in = 0;
   int64_t out = 0;
+  Epilogue epilogue = Epilogue::kNone;
+  double residual_scale = 1;            // Of the product and its bias, as they are added.
   std::optional<cpu::Packing> packing;  // If `weight` is [panels, bytes] for cpu::Multiply.
 };
 
+// A layer norm if it has a bias, and else an RMS norm.
 struct Norm {
   at::Tensor weight;
   at::Tensor bias;
   double epsilon = 0;
 };
 
-// One layer's keys and values, each [batch, heads, capacity, head_width]. Undefined without a
+// An fp32 matrix on the host, [in, out] and possibly transposed, with any bias.
+struct HostLinear {
+  at::Tensor weight;
+  at::Tensor bias;
+  Epilogue epilogue = Epilogue::kNone;
+};
+
+// One layer's experts.
+struct Experts {
+  std::vector<Linear> up;
+  std::vector<Linear> down;
+  // [experts, out, in], if those are views of them.
+  at::Tensor stacked_up;
+  at::Tensor stacked_down;
+};
+
+// What one layer's experts work on.
+struct Mixture {
+  at::Tensor x;
+  at::Tensor scores;  // The router's, [rows, experts].
+  at::Tensor chosen;  // [rows, active_experts], to be written.
+  at::Tensor hidden;  // The residual, which may be overwritten.
+};
+
+// One layer's keys and values, each [batch, KV heads, capacity, head_width]. Undefined without a
 // cache.
 struct LayerCache {
   at::Tensor keys;
@@ -50,11 +90,11 @@ struct LayerCache {
 };
 
 // The new positions of a pass: `count` in each of `batch` sequences, after `start` cached ones.
-// Either `start` is 0 or `count` is 1.
 struct Positions {
   int64_t batch = 0;
   int64_t start = 0;
   int64_t count = 0;
+  int64_t window = 0;  // As Architecture::WindowOf.
 };
 
 // One set of kernels for the operators of the cost model.
@@ -70,26 +110,50 @@ class Operators {
   // Memory for a tensor that lives as long as a model or a batch.
   virtual at::Tensor Allocate(at::IntArrayRef sizes) = 0;
 
+  // Sizes any memory of its own for a new batch's passes over this many rows.
+  virtual void Reserve(int64_t /*rows*/, const Architecture&) {}
   // Where the head is to write this many rows, if it does not allocate them.
   virtual at::Tensor AllocateLogits(int64_t rows, const Linear& head) {
     return UsesWorkspace() ? Allocate({rows, head.out}) : at::Tensor();
   }
 
-  // Both take fp32 tensors on the host, and copy them. `weight` is [in, out], possibly transposed.
-  virtual Linear PrepareLinear(const at::Tensor& weight, const at::Tensor& bias) = 0;
+  // These copy what they are given.
+  virtual Linear PrepareLinear(const HostLinear& host) = 0;
   virtual Norm PrepareNorm(const at::Tensor& weight, const at::Tensor& bias, double epsilon) = 0;
+  // `read` gives one expert's up and down matrices.
+  using ExpertReader = std::function<std::pair<HostLinear, HostLinear>(int64_t expert)>;
+  virtual Experts PrepareExperts(int64_t count, const ExpertReader& read) {
+    Experts experts;
+    for (int64_t expert = 0; expert < count; ++expert) {
+      const auto [up, down] = read(expert);
+      experts.up.push_back(PrepareLinear(up));
+      experts.down.push_back(PrepareLinear(down));
+    }
+    return experts;
+  }
+  // Takes RotaryTable's, and gives a table with a row for each position.
+  virtual at::Tensor PrepareAngles(const at::Tensor& table) = 0;
 
-  // `tokens` is [batch, count]; `positions` is the [count, width] slice of the position embedding.
-  virtual at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table,
+  // `tokens` is [batch, count]. `positions` is undefined, or the [count, width] slice of the
+  // position embedding.
+  virtual at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table, double scale,
                            const at::Tensor& positions, at::Tensor into) = 0;
   virtual at::Tensor Normalize(const at::Tensor& x, const Norm& norm, at::Tensor into) = 0;
   // For kAddResidual, `into` always holds the residual, and may be overwritten.
-  virtual at::Tensor Multiply(const at::Tensor& x, const Linear& linear, Epilogue epilogue,
-                              at::Tensor into) = 0;
-  // Causal attention over `qkv`, [rows, 3 × heads × head_width]. Appends to `cache`.
+  virtual at::Tensor Multiply(const at::Tensor& x, const Linear& linear, at::Tensor into) = 0;
+  // Turns the queries and keys in `qkv` itself, after their norms if those have weights. `angles`
+  // has the rows of the new positions.
+  virtual at::Tensor Rotate(at::Tensor qkv, const Architecture& shape, const at::Tensor& angles,
+                            const Norm& of_queries, const Norm& of_keys) = 0;
+  // Causal attention over `qkv`, [rows, qkv_width]. Appends to `cache`.
   virtual at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape,
                             const Positions& positions, const LayerCache& cache,
                             at::Tensor into) = 0;
+  // Gives the new residual.
+  virtual at::Tensor MixExperts(const Mixture& mixture, const Experts& experts,
+                                const Architecture& shape) = 0;
+  // Whether that then asks the device which experts were chosen, which no recording can do.
+  virtual bool WaitsForRouter(int64_t /*rows*/, const Architecture&) const { return true; }
   // Writes the index of each row's largest logit to `tokens`, [rows], and returns that.
   virtual at::Tensor Argmax(const at::Tensor& logits, at::Tensor tokens) = 0;
 };

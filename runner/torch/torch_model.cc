@@ -29,46 +29,58 @@ class TorchBatch : public Batch {
       : graph_(graph), processor_(processor), case_(c) {
     processor.ReleaseMemory();
     if (launching == Launching::kReplayed) recorder_ = processor.NewRecorder();
-    const at::TensorOptions ids = at::TensorOptions(graph.device()).dtype(at::kLong);
-    const int64_t capacity = c.sequence_length + c.new_tokens;
-    const bool forward = c.phase == Phase::kForward;
-    prompts_ = at::zeros({c.batch_size, c.sequence_length}, ids);
-    next_tokens_ = at::zeros({capacity + 1, c.batch_size}, ids);
-    prompt_workspace_ = graph.NewWorkspace(c.batch_size, c.sequence_length,
-                                           forward ? Logits::kAllPositions : Logits::kLastPosition);
-    if (!forward) cache_ = graph.NewCache(c.batch_size, capacity);
-    if (c.new_tokens > 0) {
-      step_workspace_ = graph.NewWorkspace(c.batch_size, 1, Logits::kLastPosition);
-    }
+    tokens_ = at::zeros({c.positions() + 1, c.batch_size},
+                        at::TensorOptions(graph.device()).dtype(at::kLong));
+    memory_ = graph.NewMemory(c.batch_size, c.positions(), /*caches=*/c.phase != Phase::kForward);
+    graph.Reserve(c.batch_size * c.sequence_length);
+    workspaces_[c.sequence_length] = NewWorkspace(c.sequence_length);
+    if (c.new_tokens > 0 && c.sequence_length > 1) workspaces_[1] = NewWorkspace(1);
   }
 
   ~TorchBatch() override { graph_.TraceWith(nullptr); }
 
-  void SetPrompts(std::span<const Token> tokens) override {
-    CallTorch([&] { prompts_.copy_(HostTensor(tokens).view(prompts_.sizes())); });
+  void SetTokens(int64_t position, std::span<const Token> tokens) override {
+    CallTorch([&] {
+      const at::Tensor given = HostTensor(tokens).view({case_.batch_size, -1});
+      TokensAt(position, given.size(1)).copy_(given);
+    });
   }
 
-  void Forward() override { Run(prompts_, 0, Logits::kAllPositions, prompt_workspace_); }
-  void Prefill() override { Run(prompts_, 0, Logits::kLastPosition, prompt_workspace_); }
-
-  void ChooseTokens() override {
-    CallTorch([&] { graph_.Choose(logits_, next_tokens_[length_]); });
-  }
-
-  void SetNextTokens(std::span<const Token> tokens) override {
-    CallTorch([&] { next_tokens_[length_].copy_(HostTensor(tokens)); });
-  }
-
-  void Step() override {
-    Run(next_tokens_[length_].unsqueeze(1), length_, Logits::kLastPosition, step_workspace_);
+  void Extend(int64_t count) override {
+    logits_.reset();  // Or kernels that allocate would hold two sets of logits at once.
+    CallTorch([&] {
+      const bool is_kept = workspaces_.contains(count);
+      const Workspace workspace = is_kept ? workspaces_[count] : NewWorkspace(count);
+      const auto run = [this, count, workspace, start = length_] {
+        return graph_.Run(TokensAt(start, count), start, memory_, wanted(), workspace);
+      };
+      if (recorder_ && !tracer_ && is_kept && graph_.CanBeRecorded(case_.batch_size * count)) {
+        // Each position has its own recording, so attention reads no more of the cache than is
+        // filled.
+        RecordedPass& pass = passes_[{length_, count}];
+        if (!pass.replay) pass.replay = recorder_->Record([run, &pass] { pass.logits = run(); });
+        pass.replay();
+        logits_ = pass.logits;
+      } else {
+        logits_ = run();
+      }
+      if (experts_ != nullptr && workspace.chosen.defined())
+        LogExperts(workspace.chosen.cpu(), count);
+    });
+    length_ += count;
   }
 
   void Rewind(int64_t length) override { length_ = length; }
 
-  std::vector<Token> ReadNewTokens(int64_t count) override {
-    return CallTorch(
-        [&] { return ToVector<Token>(next_tokens_.narrow(0, case_.sequence_length, count).t()); });
+  void ChooseTokens() override {
+    CallTorch([&] { graph_.Choose(logits_, tokens_[length_]); });
   }
+
+  std::vector<Token> ReadTokens(int64_t position, int64_t count) override {
+    return CallTorch([&] { return ToVector<Token>(TokensAt(position, count)); });
+  }
+
+  void LogExpertsInto(Routing* experts) override { experts_ = experts; }
 
   std::vector<float> ReadLogits(int64_t row, int64_t position) override {
     const int64_t positions = logits_.size(0) / case_.batch_size;
@@ -96,46 +108,42 @@ class TorchBatch : public Batch {
     at::Tensor logits;
   };
 
-  void Run(const at::Tensor& tokens, int64_t start, Logits wanted, const Workspace& workspace) {
-    logits_.reset();  // Or kernels that allocate would hold two sets of logits at once.
-    CallTorch([&] {
-      if (!recorder_ || tracer_) {
-        logits_ = graph_.Run(tokens, start, cache_, wanted, workspace);
-        return;
-      }
-      // Each position has its own recording, so attention reads no more of the cache than is
-      // filled.
-      RecordedPass& pass = passes_[start];
-      if (!pass.replay) {
-        pass.replay = recorder_->Record([=, this, &pass] {
-          pass.logits = graph_.Run(tokens, start, cache_, wanted, workspace);
-        });
-      }
-      pass.replay();
-      logits_ = pass.logits;
-    });
-    length_ = start + tokens.size(1);
+  Logits wanted() const {
+    return case_.phase == Phase::kForward ? Logits::kAllPositions : Logits::kLastPosition;
+  }
+  Workspace NewWorkspace(int64_t count) const {
+    return graph_.NewWorkspace(case_.batch_size, count, wanted());
+  }
+  at::Tensor TokensAt(int64_t position, int64_t count) const {
+    return tokens_.narrow(0, position, count).t();
+  }
+
+  void LogExperts(const at::Tensor& chosen, int64_t count) const {
+    const auto lists = chosen.accessor<int64_t, 3>();
+    for (int64_t layer = 0; layer < lists.size(0); ++layer) {
+      for (int64_t row = 0; row < lists.size(1) && graph_.architecture().HasExperts(layer); ++row)
+        experts_->Set(layer, row / count, length_ + row % count, lists[layer][row].data());
+    }
   }
 
   Graph& graph_;
   Processor& processor_;
   Work case_;
-  at::Tensor prompts_;      // [batch, sequence_length]
-  at::Tensor next_tokens_;  // [position, batch]
-  std::vector<LayerCache> cache_;
-  int64_t length_ = 0;  // Positions in the cache.
-  Workspace prompt_workspace_;
-  Workspace step_workspace_;
+  at::Tensor tokens_;  // [position, batch]
+  Memory memory_;
+  int64_t length_ = 0;
+  std::map<int64_t, Workspace> workspaces_;  // For the counts of positions that are timed.
+  Routing* experts_ = nullptr;
   at::Tensor logits_;
   std::unique_ptr<Tracer> tracer_;
   std::unique_ptr<Recorder> recorder_;
-  std::map<int64_t, RecordedPass> passes_;  // By their first position.
+  std::map<std::pair<int64_t, int64_t>, RecordedPass> passes_;  // By first position and count.
 };
 
 class TorchModel : public Model {
  public:
-  TorchModel(const Weights& weights, std::unique_ptr<Operators> operators, Processor& processor,
-             Launching launching)
+  TorchModel(const TensorSource& weights, std::unique_ptr<Operators> operators,
+             Processor& processor, Launching launching)
       : graph_(weights, std::move(operators)), processor_(processor), launching_(launching) {}
 
   std::unique_ptr<Batch> NewBatch(const Work& c) override {
@@ -159,8 +167,9 @@ class TorchModel : public Model {
 
 }  // namespace
 
-std::unique_ptr<Model> NewTorchModel(const Weights& weights, std::unique_ptr<Operators> operators,
-                                     Processor& processor, Launching launching) {
+std::unique_ptr<Model> NewTorchModel(const TensorSource& weights,
+                                     std::unique_ptr<Operators> operators, Processor& processor,
+                                     Launching launching) {
   return CallTorch([&] {
     return std::make_unique<TorchModel>(weights, std::move(operators), processor, launching);
   });

@@ -12,7 +12,8 @@ namespace ridgeline {
 enum class Launching { kEager, kReplayed };
 
 // Loads `weights` as a model that runs on these kernels. `processor` must outlive it.
-std::unique_ptr<Model> NewTorchModel(const Weights& weights, std::unique_ptr<Operators> operators,
+std::unique_ptr<Model> NewTorchModel(const TensorSource& weights,
+                                     std::unique_ptr<Operators> operators,
                                      Processor& processor = HostProcessor(),
                                      Launching launching = Launching::kEager);
 

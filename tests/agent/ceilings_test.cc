@@ -3,6 +3,7 @@
 #include "agent/runners/memory_levels.h"
 #include "agent/runners/roof_checker.h"
 #include "common/rpc/conversions.h"
+#include "model/families/family.h"
 
 namespace ridgeline {
 namespace {

@@ -5,6 +5,7 @@
 #include "coordinator/analysis/differences.h"
 #include "coordinator/analysis/explanation_text.h"
 #include "coordinator/analysis/typical_ceilings.h"
+#include "model/families/family.h"
 #include "tests/support/rows.h"
 
 namespace ridgeline {

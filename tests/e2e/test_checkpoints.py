@@ -26,7 +26,7 @@ def test_a_tied_head_and_a_foreign_tokenizer_block_nothing(ridgeline):
     assert "no-tokenizer" in rows[1]["flags"]
     generate = ("agent", "generate", "--model", "./word-pieces", "--prompt", "a")
     problem = ridgeline.run(*generate, status=2).stderr
-    assert "not a GPT-2 byte-pair tokenizer" in problem and "json.exception" not in problem
+    assert "cannot read the tokenizer" in problem and "json.exception" not in problem
 
 
 def test_the_advice_for_other_arithmetic_works(ridgeline):

@@ -39,7 +39,8 @@ def test_both_know_the_same_keys_words_and_limits(ridgeline, section):
     schema, sweep_with = SECTIONS[section]
     keys = choices_in(parser_error(ridgeline, sweep_with({"zzzz": 1})))
     assert sorted(keys) == sorted(schema["properties"])
-    for key in keys:
+    # The limits of these depend on other keys.
+    for key in set(keys) - {"kv_heads", "experts", "active_experts"}:
         words = choices_in(parser_error(ridgeline, sweep_with({key: "zzzz"})))
         values = [*words, words or [], "zzzz/z", -1]
         limits = re.search(r"from (\S+) to (\S+)", parser_error(ridgeline, sweep_with({key: -1})))

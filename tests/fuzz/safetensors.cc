@@ -9,8 +9,8 @@ namespace {
 void Read(const std::string& bytes) {
   ErrorFrom([&] {
     for (const auto& [name, tensor] : ListSafetensors(ScratchFolder().Write("weights", bytes))) {
-      CheckReadable(tensor);
-      if (ReadFloats(tensor).size() > bytes.size()) std::abort();
+      const int64_t numbers = tensor.bytes / EncodedBytes(EncodingOf(tensor), 1);
+      if (ReadNumbers(tensor, 0, numbers).size() > bytes.size()) std::abort();
     }
   });
 }

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "model/formats/safetensors.h"
+#include "tests/support/architectures.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 
@@ -40,7 +41,7 @@ class CheckpointTest : public ::testing::Test {
 };
 
 TEST_F(CheckpointTest, ReadsTheShape) {
-  EXPECT_EQ(Describe(OpenCheckpoint(folder_.path())->config().shape),
+  EXPECT_EQ(Describe(OpenCheckpoint(folder_.path())->architecture()),
             "layers 2, width 38, heads 2, head_width 19, mlp_width 50, vocab 331, context 160");
 }
 
@@ -53,18 +54,18 @@ TEST_F(CheckpointTest, NamesTruncationWhereverTheFileEnds) {
 
 TEST_F(CheckpointTest, NamesAMismatchWithTheConfig) {
   Configure("n_inner", 64);
-  EXPECT_THAT(Problem(), AllOf(HasSubstr("does not match"), HasSubstr("is [50], not [64]")));
+  EXPECT_THAT(Problem(), AllOf(HasSubstr("does not match"), HasSubstr("is [38,50], not [38,64]")));
   Configure("n_layer", 3);
   EXPECT_THAT(Problem(), HasSubstr("has no tensor 'h.2."));
   Configure("n_layer", 1);
-  EXPECT_THAT(Problem(), HasSubstr("more than n_layer (1) layers"));
+  EXPECT_THAT(Problem(), HasSubstr("more than 1 layers"));
   Configure("tie_word_embeddings", false);
   EXPECT_THAT(Problem(), HasSubstr("has no tensor 'lm_head.weight'"));
 }
 
 TEST_F(CheckpointTest, RefusesOtherArithmetic) {
-  Configure("model_type", "llama");
-  EXPECT_THAT(Problem(), HasSubstr("sets model_type to \"llama\""));
+  Configure("model_type", "gemma");
+  EXPECT_THAT(Problem(), HasSubstr("sets model_type to \"gemma\""));
   Configure("activation_function", "relu");
   EXPECT_THAT(Problem(), HasSubstr("sets activation_function"));
   Configure("n_head", 0);
@@ -81,10 +82,13 @@ TEST_F(CheckpointTest, NamesFilesThatAreNotWeights) {
 }
 
 TEST_F(CheckpointTest, ReadsShardsFromItsOwnFolderOnly) {
-  const std::vector<float> whole = OpenCheckpoint(folder_.path())->Read("ln_f.bias");
+  const auto read = [&] {
+    return ReadFloats(*OpenCheckpoint(folder_.path()), {TensorId{Part::kFinalNorm}});
+  };
+  const std::vector<float> whole = read();
   std::filesystem::rename(folder_.path() / kWeightsFile, folder_.path() / "part-1.safetensors");
   folder_.Write(kShardIndexFile, R"({"weight_map": {"x": "part-1.safetensors"}})");
-  EXPECT_EQ(OpenCheckpoint(folder_.path())->Read("ln_f.bias"), whole);
+  EXPECT_EQ(read(), whole);
   folder_.Write(kShardIndexFile, R"({"weight_map": {"x": "../part-1.safetensors"}})");
   EXPECT_THAT(Problem(), HasSubstr("not a safetensors file in the same folder"));
 }
@@ -96,18 +100,56 @@ TEST(SafetensorsTest, WidensHalves) {
       "short": {"dtype": "F32", "shape": [3], "data_offsets": [0, 8]}})";
   const std::string data("\x00\x3E\x00\xC0\x01\x00\x00\x7C\x20\xC0", 10);
   const auto tensors = ListSafetensors(folder.Write("a", Safetensors(header, data)));
-  EXPECT_THAT(ReadFloats(tensors.at("half")),
+  const auto read = [&](const std::string& name) {
+    const StoredTensor& tensor = tensors.at(name);
+    std::vector<float> values(tensor.dims[0]);
+    Decode(EncodingOf(tensor), ReadNumbers(tensor, 0, tensor.dims[0]), values);
+    return values;
+  };
+  EXPECT_THAT(read("half"),
               ElementsAre(1.5F, -2.0F, 0x1p-24F, std::numeric_limits<float>::infinity()));
-  EXPECT_THAT(ReadFloats(tensors.at("brain")), ElementsAre(-2.5F));
-  EXPECT_THAT(ErrorFrom([&] { ReadFloats(tensors.at("short")); }), HasSubstr("do not fit"));
+  EXPECT_THAT(read("brain"), ElementsAre(-2.5F));
+  EXPECT_THAT(ErrorFrom([&] { read("short"); }), HasSubstr("do not fit"));
 }
 
 TEST(RandomWeightsTest, DependOnSeedAndTensorOnly) {
-  const Architecture shape{2, 8, 2, 4, 32, 16, 16};
-  const std::vector<float> first = RandomWeights(shape, 0)->Read("h.0.mlp.c_fc.weight");
-  EXPECT_EQ(RandomWeights(shape, 0)->Read("h.0.mlp.c_fc.weight"), first);
-  EXPECT_NE(RandomWeights(shape, 0)->Read("h.1.mlp.c_fc.weight"), first);
-  EXPECT_NE(RandomWeights(shape, 1)->Read("h.0.mlp.c_fc.weight"), first);
+  for (const Architecture& shape : TinyOfEachKind()) {
+    const auto read = [&](uint64_t seed, const TensorId& id) {
+      return ReadFloats(*SeededTensors(shape, seed), {id});
+    };
+    const std::vector<float> first = read(0, {Part::kKey, 0});
+    EXPECT_EQ(read(0, {Part::kKey, 0}), first);
+    EXPECT_NE(read(0, {Part::kKey, 1}), first);
+    EXPECT_NE(read(0, {Part::kValue, 0}), first);
+    EXPECT_NE(read(1, {Part::kKey, 0}), first);
+    EXPECT_EQ(ReadFloats(*SeededTensors(shape, 0), {Part::kKey, 0}, 3, 1)[5],
+              first[3 * shape.width + 5]);
+  }
+}
+
+TEST(ConfigTest, NamesEachKeyThatItCannotCompute) {
+  const std::vector<std::pair<std::string, std::string>> refused = {
+      {R"({"rope_scaling": {"rope_type": "yarn", "factor": 4}})", "rope_scaling.rope_type"},
+      {R"({"rope_scaling": {"type": "dynamic", "factor": 4}})", "rope_scaling.type"},
+      {R"({"rope_parameters": {"rope_type": "longrope"}})", "rope_parameters.rope_type"},
+      {R"({"rope_scaling": {"rope_type": "llama3"}})", "rope_scaling.factor"},
+      {R"({"rope_scaling": "linear"})", "rope_scaling"},
+      {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
+      {R"({"hidden_act": "gelu"})", "hidden_act"},
+      {R"({"quantization_config": {"bits": 4}})", "quantization_config"},
+      {R"({"num_key_value_heads": 5})", "num_key_value_heads"},
+      {R"({"rope_theta": "1e6"})", "rope_theta"}};
+  const TempFolder folder;
+  for (const Family& family : Families().subspan(1)) {
+    for (const auto& [keys, named] : refused) {
+      auto config = nlohmann::json::parse(keys);
+      config["model_type"] = family.name;
+      folder.Write(kConfigFile, config.dump());
+      EXPECT_THAT(ErrorFrom([&] { ReadExactConfig(folder.path()); }),
+                  AllOf(HasSubstr(kConfigFile), HasSubstr(" " + named + " ")))
+          << config;
+    }
+  }
 }
 
 }  // namespace

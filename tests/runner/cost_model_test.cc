@@ -1,6 +1,8 @@
 #include "measure/work_cost.h"
+#include "model/families/family.h"
 
 #include <gtest/gtest.h>
+#include <map>
 
 namespace ridgeline {
 namespace {
@@ -51,6 +53,37 @@ TEST(CostModelTest, MemoryCoversTheGatesLongerPass) {
   const double logits_bytes = 4.0 * 2048 * kGateLength * shape.vocab;
   EXPECT_GT(MemoryNeeded(shape, Precision::kFp32, Kernels::kTuned, {Phase::kForward, 1, 2048}),
             logits_bytes);
+}
+
+TEST(CostModelTest, CountsTheParametersOfEachPublishedShape) {
+  for (const auto& [name, count] : std::map<std::string, int64_t>{{"llama-3.2-1b", 1'235'814'400},
+                                                                  {"llama-3.1-8b", 8'030'261'248},
+                                                                  {"llama-2-7b", 6'738'415'616},
+                                                                  {"qwen3-0.6b", 596'049'920},
+                                                                  {"qwen3-30b-a3b", 30'532'122'624},
+                                                                  {"smollm2-135m", 134'515'008},
+                                                                  {"smollm2-360m", 361'821'120}})
+    EXPECT_EQ(Parameters(FindNamedModel(name)->shape), count) << name;
+}
+
+TEST(CostModelTest, ReadsTheFewestExpertsUnlessMoreWereSeen) {
+  const Architecture& shape = FindNamedModel("qwen3-30b-a3b")->shape;
+  const auto bytes = [&](const RoutedExperts& routed) {
+    return CostOf(shape, Precision::kBf16, {Phase::kDecode, 1, 4, 1}, routed).bytes();
+  };
+  const double embedding = 151'936.0 * 2048;
+  EXPECT_NEAR(bytes({}) / (2 * (3'353'032'704 - embedding)), 1, 0.01);
+  EXPECT_EQ(bytes({.step = 9}) - bytes({}), 2.0 * 48 * 3 * 2048 * 768);
+}
+
+TEST(CostModelTest, MemoryGrowsLinearlyWithTheContext) {
+  for (const Kernels kernels : {Kernels::kTuned, Kernels::kPlain}) {
+    const auto bytes = [&](int64_t length) {
+      return MemoryNeeded(FindNamedModel("llama-3.2-1b")->shape, Precision::kFp32, kernels,
+                          {Phase::kPrefill, length, 1});
+    };
+    EXPECT_LT(bytes(131'072), 4 * bytes(32'768));
+  }
 }
 
 }  // namespace

@@ -24,19 +24,20 @@ TEST(CpuKernelsTest, ProductsMatchTheStockOneAtEveryRowCountAndEpilogue) {
                                                   {Precision::kInt8, 8e-3}};
   const auto plain = PlainOperators(at::kFloat);
   // Two chunks deep, and neither size fills its last group or panel.
-  const at::Tensor weight = Random({411, 203});
-  const at::Tensor bias = Random({203});
+  const at::Tensor weight = Random({411, 202});
+  const at::Tensor bias = Random({202});
   for (const Precision precision : TunedCpuPrecisions()) {
     const at::ScalarType type = ActivationType(precision);
     const auto tuned = TunedCpuOperators(precision, CpuProducts::kPanels);
-    const Linear packed = tuned->PrepareLinear(weight, bias);
-    for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 11, 12, 13, 19, 25, 64, 132, 133, 300}) {
-      for (const Epilogue epilogue : {Epilogue::kNone, Epilogue::kGelu, Epilogue::kAddResidual}) {
+    for (const Epilogue epilogue :
+         {Epilogue::kNone, Epilogue::kGelu, Epilogue::kGatedSilu, Epilogue::kAddResidual}) {
+      const Linear packed = tuned->PrepareLinear({weight, bias, epilogue});
+      const Linear stock = plain->PrepareLinear({weight, bias, epilogue});
+      for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 11, 12, 13, 19, 25, 64, 132, 133, 300}) {
         const at::Tensor x = Random({rows, 411});
-        const at::Tensor residual = Random({rows, 203});
-        const at::Tensor expected = plain->Multiply(x, {weight, bias}, epilogue, residual);
-        EXPECT_LT(RelativeError(tuned->Multiply(x.to(type), packed, epilogue, residual.to(type)),
-                                expected),
+        const at::Tensor residual = Random({rows, epilogue == Epilogue::kGatedSilu ? 101 : 202});
+        const at::Tensor expected = plain->Multiply(x, stock, residual);
+        EXPECT_LT(RelativeError(tuned->Multiply(x.to(type), packed, residual.to(type)), expected),
                   tolerances.at(precision))
             << Name(precision) << ", " << rows << " rows";
       }
@@ -51,8 +52,8 @@ TEST(CpuKernelsTest, AnOutlierCostsInt8OnlyItsOwnGroupsAccuracy) {
   const at::Tensor x = Random({1, 96});
   x.narrow(1, 0, 32).zero_();
   const auto tuned = TunedCpuOperators(Precision::kInt8);
-  const at::Tensor result = tuned->Multiply(x, tuned->PrepareLinear(weight, {}), Epilogue::kNone,
-                                            tuned->Allocate({1, 64}));
+  const at::Tensor result =
+      tuned->Multiply(x, tuned->PrepareLinear({weight}), tuned->Allocate({1, 64}));
   EXPECT_LT(RelativeError(result, x.mm(weight)), 8e-3);
 }
 

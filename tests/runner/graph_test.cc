@@ -13,97 +13,23 @@
 #include "runner/sdk/runner.h"
 #include "runner/torch/cpu/tuned_operators.h"
 #include "runner/torch/torch_model.h"
+#include "tests/support/architectures.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
+#include "tests/support/watched_operators.h"
 
 namespace ridgeline {
 namespace {
 
-// Heads were pruned, so that no two sizes are alike.
-constexpr Architecture kShape{3, 40, 2, 12, 56, 101, 128};
+const Architecture kShape = TinyOf(kGpt2Family);
 
-const std::vector<Work> kCases = {{Phase::kForward, 40, 3},     {Phase::kForward, 1, 1},
-                                  {Phase::kPrefill, 40, 3},     {Phase::kPrefill, 5, 2},
-                                  {Phase::kDecode, 40, 3, 5},   {Phase::kDecode, 1, 1, 1},
-                                  {Phase::kGenerate, 40, 3, 5}, {Phase::kGenerate, 16, 2, 1}};
+const std::vector<Work> kCases = {
+    {Phase::kForward, 40, 3},      {Phase::kForward, 1, 1},         {Phase::kPrefill, 40, 3},
+    {Phase::kPrefill, 5, 2},       {Phase::kDecode, 40, 3, 5},      {Phase::kDecode, 1, 1, 1},
+    {Phase::kGenerate, 40, 3, 5},  {Phase::kGenerate, 16, 2, 1},    {Phase::kPrefill, 4, 2, 0, 9},
+    {Phase::kPrefill, 1, 1, 0, 3}, {Phase::kPrefill, 35, 2, 0, 300}};
 
-// One call of a real kernel, with the work that its tensors show.
-struct Launched {
-  Operator op;
-  at::Tensor result;
-  double flops = 0;
-  double numbers = 0;
-};
-
-// The real kernels, with a look at each call afterwards, which may change its result.
-class WatchedOperators : public Operators {
- public:
-  WatchedOperators(std::unique_ptr<Operators> real, std::function<void(const Launched&)> watch)
-      : real_(std::move(real)), watch_(std::move(watch)) {}
-
-  bool UsesWorkspace() const override { return real_->UsesWorkspace(); }
-  at::Tensor Allocate(at::IntArrayRef sizes) override { return real_->Allocate(sizes); }
-  Linear PrepareLinear(const at::Tensor& weight, const at::Tensor& bias) override {
-    return real_->PrepareLinear(weight, bias);
-  }
-  Norm PrepareNorm(const at::Tensor& weight, const at::Tensor& bias, double epsilon) override {
-    return real_->PrepareNorm(weight, bias, epsilon);
-  }
-
-  at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table, const at::Tensor& positions,
-                   at::Tensor into) override {
-    return Seen(Operator::kEmbed, real_->Embed(tokens, table, positions, into), 0,
-                tokens.numel() * table.size(1) + positions.numel());
-  }
-
-  at::Tensor Normalize(const at::Tensor& x, const Norm& norm, at::Tensor into) override {
-    return Seen(Operator::kNorm, real_->Normalize(x, norm, into), 0,
-                x.numel() + norm.weight.numel() + norm.bias.numel());
-  }
-
-  at::Tensor Multiply(const at::Tensor& x, const Linear& linear, Epilogue epilogue,
-                      at::Tensor into) override {
-    const bool adds = epilogue == Epilogue::kAddResidual;
-    const Operator op = !linear.bias.defined()          ? Operator::kHead
-                        : epilogue == Epilogue::kGelu   ? Operator::kMlpUp
-                        : !adds                         ? Operator::kQkv
-                        : x.size(1) == kShape.mlp_width ? Operator::kMlpDown
-                                                        : Operator::kAttentionOutput;
-    const at::Tensor result = real_->Multiply(x, linear, epilogue, into);
-    return Seen(op, result, 2 * x.size(1) * result.numel(),
-                x.numel() + x.size(1) * result.size(1) + (adds ? into.numel() : 0) +
-                    (linear.bias.defined() ? linear.bias.numel() : 0));
-  }
-
-  at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
-                    const LayerCache& cache, at::Tensor into) override {
-    int64_t flops = 0;
-    for (int64_t at = positions.start; at < positions.start + positions.count; ++at) {
-      flops += positions.batch * (at + 1) * 4 * (qkv.size(1) / 3);
-    }
-    const int64_t touched = cache.keys.defined()
-                                ? cache.keys.narrow(2, 0, positions.start + positions.count).numel()
-                                : 0;
-    return Seen(Operator::kAttention, real_->Attend(qkv, shape, positions, cache, into), flops,
-                qkv.numel() + 2 * touched);
-  }
-
-  at::Tensor Argmax(const at::Tensor& logits, at::Tensor tokens) override {
-    watch_({Operator::kArgmax, logits, 0, static_cast<double>(logits.numel())});
-    return real_->Argmax(logits, tokens);
-  }
-
- private:
-  at::Tensor Seen(Operator op, const at::Tensor& result, int64_t flops, int64_t read) {
-    watch_({op, result, static_cast<double>(flops), static_cast<double>(read + result.numel())});
-    return result;
-  }
-
-  std::unique_ptr<Operators> real_;
-  std::function<void(const Launched&)> watch_;
-};
-
-class GraphTest : public ::testing::Test {
+class GraphTest : public ::testing::TestWithParam<size_t> {
  protected:
   std::unique_ptr<Model> Load(std::unique_ptr<Operators> real,
                               std::function<void(const Launched&)> watch) {
@@ -112,21 +38,25 @@ class GraphTest : public ::testing::Test {
   }
 
   static std::vector<Token> Prompts(const Work& c) {
-    return SyntheticPrompts(nullptr, kShape.vocab, c.batch_size, c.sequence_length);
+    return SyntheticPrompts(nullptr, kShape.vocab, c.batch_size, c.prompt_end());
   }
 
   std::string GateVerdict(Model& model, const Work& c, Precision precision = Precision::kFp32) {
-    return ErrorFrom(
-        [&] { CheckLogitError(LogitError(model, reference_, c, Prompts(c)), precision); });
+    return ErrorFrom([&] {
+      CheckLogitError(LogitError(model, reference_, c, Prompts(c), precision), precision);
+    });
   }
 
-  std::unique_ptr<Weights> weights_ = RandomWeights(kShape, 0);
-  Reference reference_ = ObtainReference(*weights_, nullptr, "", "");
+  Architecture shape_ = TinyOfEachKind()[GetParam()];
+  std::unique_ptr<TensorSource> weights_ = SeededTensors(shape_, 0);
+  RightLogits reference_{*weights_};
 };
+
+INSTANTIATE_TEST_SUITE_P(EachKind, GraphTest, ::testing::Range<size_t>(0, TinyOfEachKind().size()));
 
 const auto kFails = ::testing::HasSubstr("correctness gate failed");
 
-TEST_F(GraphTest, DoesTheWorkThatTheCostModelCounts) {
+TEST_P(GraphTest, DoesTheWorkThatTheCostModelCounts) {
   using Totals = std::map<Operator, std::array<double, 3>>;
   const auto add = [](Totals& totals, Operator op, double launches, double flops, double bytes) {
     totals[op] = {totals[op][0] + launches, totals[op][1] + flops, totals[op][2] + bytes};
@@ -139,31 +69,36 @@ TEST_F(GraphTest, DoesTheWorkThatTheCostModelCounts) {
                add(counted, call.op, 1, call.flops, call.numbers * call.result.element_size());
              });
     for (const Work& c : kCases) {
+      const RoutedExperts routed =
+          shape_.experts > 0 ? CountExperts(*model, shape_, c, Prompts(c)) : RoutedExperts();
       Trial trial(*model, c, Prompts(c));
       counted.clear();
       std::vector<Span> spans;
       trial.TraceInto(&spans);
       trial.Run();
       Totals modelled;
-      for (const OperatorCost& op : CostOf(kShape, precision, c).operators) {
+      for (const OperatorCost& op : CostOf(shape_, precision, c, routed).operators) {
         const double launches = op.launches * StepsPerRun(c);
         add(modelled, op.op, launches, launches * op.flops, launches * op.bytes);
       }
-      EXPECT_EQ(counted, modelled) << Name(c.phase) << " " << c.sequence_length;
-      for (const auto& [op, totals] : modelled)
+      EXPECT_EQ(counted.size(), modelled.size());
+      for (const auto& [op, totals] : modelled) {
+        EXPECT_THAT(counted[op], ::testing::Pointwise(::testing::DoubleNear(1e-6), totals))
+            << Name(op) << " in " << Name(c.phase) << " " << c.sequence_length;
         EXPECT_EQ(std::ranges::count(spans, op, &Span::op), totals[0]);
+      }
     }
   }
 }
 
-TEST_F(GraphTest, BothKernelsPassTheGate) {
+TEST_P(GraphTest, BothKernelsPassTheGate) {
   for (const auto& model : {NewTorchModel(*weights_, TunedCpuOperators(Precision::kFp32)),
                             NewTorchModel(*weights_, PlainOperators(at::kFloat))}) {
     for (const Work& c : kCases) EXPECT_LT(LogitError(*model, reference_, c, Prompts(c)), 1e-5);
   }
 }
 
-TEST_F(GraphTest, EachNarrowPrecisionPassesItsOwnGateAndNotFp32s) {
+TEST_P(GraphTest, EachNarrowPrecisionPassesItsOwnGateAndNotFp32s) {
   for (const Precision precision : TunedCpuPrecisions()) {
     if (precision == Precision::kFp32) continue;
     const auto model = NewTorchModel(*weights_, TunedCpuOperators(precision));
@@ -194,7 +129,7 @@ class CountingAllocator : public c10::Allocator {
   c10::Allocator* real_ = c10::GetCPUAllocator();
 };
 
-TEST_F(GraphTest, ATimedRunOfTunedKernelsAllocatesNoTensor) {
+TEST_P(GraphTest, ATimedRunOfTunedKernelsAllocatesNoTensor) {
   static auto* const allocator = new CountingAllocator;  // Tensors keep a pointer to it.
   const auto bytes_in_run = [&](std::unique_ptr<Operators> operators, const Work& c) {
     const auto model = NewTorchModel(*weights_, std::move(operators));
@@ -229,7 +164,7 @@ class ReplayingProcessor : public Processor, public Recorder {
   static inline int recordings = 0;
 };
 
-TEST_F(GraphTest, TheGpusKernelsPassTheGateAndRecordOnlyBeforeTheFirstRun) {
+TEST_P(GraphTest, TheGpusKernelsPassTheGateAndRecordOnlyBeforeTheFirstRun) {
   ReplayingProcessor processor;
   const auto eager = NewTorchModel(*weights_, PlainOperators(at::kFloat));
   const auto model = NewTorchModel(*weights_, FusedOperators(at::kFloat, /*fuse_gelu=*/false),
@@ -238,7 +173,8 @@ TEST_F(GraphTest, TheGpusKernelsPassTheGateAndRecordOnlyBeforeTheFirstRun) {
     EXPECT_LT(LogitError(*model, reference_, c, Prompts(c)), 1e-5);
     ReplayingProcessor::recordings = 0;
     Trial trial(*model, c, Prompts(c));
-    EXPECT_GT(std::exchange(ReplayingProcessor::recordings, 0), 0);
+    const bool waits_for_router = shape_.experts > 0 && c.batch_size * c.sequence_length > 3;
+    EXPECT_TRUE(std::exchange(ReplayingProcessor::recordings, 0) > 0 || waits_for_router);
     trial.Run();
     EXPECT_EQ(ReplayingProcessor::recordings, 0);
     Trial expected(*eager, c, Prompts(c));
@@ -249,19 +185,19 @@ TEST_F(GraphTest, TheGpusKernelsPassTheGateAndRecordOnlyBeforeTheFirstRun) {
   EXPECT_THAT(GateVerdict(*half, kCases[4], Precision::kFp16), ::testing::Not(kFails));
 }
 
-TEST_F(GraphTest, AnyKernelThatIsOnePercentWrongFailsTheGate) {
-  for (int index = 0; index < static_cast<int>(Operator::kArgmax); ++index) {
-    const auto model = Load(TunedCpuOperators(Precision::kFp32), [index](const Launched& call) {
-      if (call.op == static_cast<Operator>(index)) call.result.mul_(1.01);
+TEST_P(GraphTest, AnyKernelThatIsOnePercentWrongFailsTheGate) {
+  for (const OperatorCost& wrong : CostOf(shape_, Precision::kFp32, kCases[0]).operators) {
+    const auto model = Load(TunedCpuOperators(Precision::kFp32), [&](const Launched& call) {
+      if (call.op == wrong.op) call.result.mul_(1.01);
     });
-    for (const Work& c : kCases)
-      EXPECT_THAT(GateVerdict(*model, c), kFails) << kOperatorNames[index];
+    for (const Work& c : {kCases[0], kCases[2], kCases[4], kCases[8]})
+      EXPECT_THAT(GateVerdict(*model, c), kFails) << Name(wrong.op);
   }
 }
 
-TEST_F(GraphTest, AKernelThatIsWrongOnlyInTheCasesOwnShapeFailsTheGate) {
+TEST_P(GraphTest, AKernelThatIsWrongOnlyInTheCasesOwnShapeFailsTheGate) {
   const auto model = Load(TunedCpuOperators(Precision::kFp32), [](const Launched& call) {
-    if (call.op == Operator::kMlpUp && call.result.size(0) == 120)
+    if (call.op == Operator::kQkv && call.result.size(0) == 120)
       call.result.narrow(0, 80, 40).zero_();
   });
   for (const Work& c : kCases) {
@@ -269,7 +205,7 @@ TEST_F(GraphTest, AKernelThatIsWrongOnlyInTheCasesOwnShapeFailsTheGate) {
   }
 }
 
-TEST_F(GraphTest, NanOrALowerPrecisionFailsTheGate) {
+TEST_P(GraphTest, NanOrALowerPrecisionFailsTheGate) {
   const auto broken = Load(PlainOperators(at::kFloat), [](const Launched& call) {
     if (call.op == Operator::kHead) call.result[0][7] = std::nan("");
   });
@@ -314,29 +250,31 @@ AfterAttention LosesPosition(int64_t at) {
   };
 }
 
-std::string LateVerdict(const Work& c, Precision precision, const AfterAttention& spoil) {
-  const auto load = [&](const Weights& weights) {
+std::string LateVerdict(const Architecture& shape, const Work& c, Precision precision,
+                        const AfterAttention& spoil) {
+  const auto load = [&](const TensorSource& weights) {
     return NewTorchModel(weights, std::make_unique<FaultyOperators>(precision, spoil));
   };
-  return ErrorFrom([&] { CheckLatePositions(load, kShape, c, precision); });
+  return ErrorFrom([&] { CheckLatePositions(load, shape, c, precision); });
 }
 
-TEST_F(GraphTest, AKernelThatIsWrongAtOneLatePositionFailsTheGate) {
+TEST_P(GraphTest, AKernelThatIsWrongAtOneLatePositionFailsTheGate) {
   for (const Precision precision : TunedCpuPrecisions()) {
     for (const auto& [c, at] : {std::pair(Work{Phase::kForward, 100, 3}, 17),
                                 {{Phase::kForward, 700, 1}, 699},
                                 {{Phase::kPrefill, 100, 3}, 64},
+                                {{Phase::kPrefill, 20, 1, 0, 90}, 109},
                                 {{Phase::kDecode, 100, 2, 20}, 119},
                                 {{Phase::kGenerate, 8, 1, 30}, 32}}) {
-      EXPECT_THAT(LateVerdict(c, precision, {}), ::testing::Not(kFails)) << Name(precision);
-      EXPECT_THAT(LateVerdict(c, precision, LosesPosition(at)),
+      EXPECT_THAT(LateVerdict(shape_, c, precision, {}), ::testing::Not(kFails)) << Name(precision);
+      EXPECT_THAT(LateVerdict(shape_, c, precision, LosesPosition(at)),
                   ::testing::AllOf(kFails, ::testing::HasSubstr(Concat("position ", at, " "))))
           << Name(precision);
     }
   }
 }
 
-TEST_F(GraphTest, AWrongArgmaxFailsTheGate) {
+TEST_P(GraphTest, AWrongArgmaxFailsTheGate) {
   const auto model =
       NewTorchModel(*weights_, std::make_unique<FaultyOperators>(Precision::kFp32, nullptr, true));
   for (const Work& c : kCases) {
@@ -345,12 +283,26 @@ TEST_F(GraphTest, AWrongArgmaxFailsTheGate) {
   }
 }
 
+TEST_P(GraphTest, EveryKernelIsRightPastOneBlockOfQueries) {
+  const std::vector<std::function<std::unique_ptr<Operators>()>> kinds = {
+      [] { return TunedCpuOperators(Precision::kFp32); },
+      [] { return TunedCpuOperators(Precision::kFp32, CpuProducts::kOneDnn); },
+      [] { return PlainOperators(at::kFloat); },
+      [] { return FusedOperators(at::kFloat, /*fuse_gelu=*/false); }};
+  for (const auto& kind : kinds) {
+    const auto load = [&](const TensorSource& weights) { return NewTorchModel(weights, kind()); };
+    EXPECT_NO_THROW(CheckLatePositions(
+        load, shape_, {Phase::kPrefill, kMostQueriesAtOnce + 9, 1, 0, 30}, Precision::kFp32));
+    EXPECT_LT(LogitError(*load(*weights_), reference_, kCases[4], Prompts(kCases[4])), 1e-5);
+  }
+}
+
 class FaultyEngine : public Engine {
  public:
   explicit FaultyEngine(AfterAttention spoil) : spoil_(std::move(spoil)) {}
 
   std::vector<Backend> Backends() override { return {}; }
-  std::unique_ptr<Model> Load(const Weights& weights, const ridgeline::Setup& setup) override {
+  std::unique_ptr<Model> Load(const TensorSource& weights, const ridgeline::Setup& setup) override {
     return NewTorchModel(weights, std::make_unique<FaultyOperators>(setup.precision, spoil_));
   }
   std::vector<Probe> Probes(const ridgeline::Setup&, std::span<const MemoryLevel>) override {

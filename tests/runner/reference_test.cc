@@ -2,10 +2,14 @@
 
 #include <gtest/gtest.h>
 
+#include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
 #include "model/checkpoint.h"
+#include "model/text/prompts.h"
 #include "runner/sdk/gate.h"
+#include "runner/sdk/right_logits.h"
+#include "tests/support/architectures.h"
 #include "tests/support/files.h"
 
 namespace ridgeline {
@@ -33,9 +37,8 @@ TEST(ReferenceTest, MatchesTransformers) {
 TEST(ReferenceTest, IsCachedByDigestAndSurvivesADamagedCache) {
   const TempFolder cache;
   const auto logits = [&](uint64_t seed, const std::string& digest) {
-    return ObtainReference(*RandomWeights({1, 8, 2, 4, 32, 16, 64}, seed), nullptr, cache.path(),
-                           digest)
-        .logits;
+    const auto weights = SeededTensors({1, 8, 2, 4, 32, 16, 64}, seed);
+    return RightLogits(*weights, nullptr, cache.path(), digest).logits();
   };
   const std::vector<float> first = logits(1, "a");
   EXPECT_EQ(logits(2, "a"), first) << "the weights are not looked at again";
@@ -44,6 +47,20 @@ TEST(ReferenceTest, IsCachedByDigestAndSurvivesADamagedCache) {
   bytes.back() ^= 1;
   cache.Write("a", bytes);
   EXPECT_EQ(logits(1, "a"), first);
+}
+
+TEST(ReferenceTest, FollowsAnEnginesExpertsOnlyWhereScoresNearlyTie) {
+  const Architecture shape = TinyOf("qwen3_moe");
+  const auto weights = SeededTensors(shape, 0);
+  const std::vector<Token> tokens = SyntheticPrompts(nullptr, shape.vocab, 1, 8);
+  Routing theirs(shape, 1, 8);
+  for (int64_t at = 0; at < 8; ++at) theirs.Set(0, 0, at, std::array{0, 1}.data());
+  const auto logits = [&](double tie) {
+    return ReferenceLogits(*weights, tokens, 8, {.follows = &theirs, .tie = tie});
+  };
+  EXPECT_NE(logits(100), logits(0));
+  EXPECT_THAT(logits(0), ::testing::Pointwise(::testing::FloatNear(1e-6),
+                                              ReferenceLogits(*weights, tokens, 8)));
 }
 
 }  // namespace

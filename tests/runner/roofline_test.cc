@@ -1,4 +1,5 @@
 #include "measure/roofline.h"
+#include "model/families/family.h"
 
 #include <gtest/gtest.h>
 

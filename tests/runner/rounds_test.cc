@@ -31,14 +31,11 @@ class FakeMachine : public FakeMeter, public Model {
    public:
     explicit FakeBatch(FakeMachine& machine) : machine_(machine) { ++machine_.live_batches; }
     ~FakeBatch() override { --machine_.live_batches; }
-    void SetPrompts(std::span<const Token>) override {}
-    void Forward() override { ++queued_; }
-    void Prefill() override { ++queued_; }
+    void SetTokens(int64_t, std::span<const Token>) override {}
+    void Extend(int64_t) override { ++queued_; }
     void ChooseTokens() override {}
-    void SetNextTokens(std::span<const Token>) override {}
-    void Step() override { ++queued_; }
     void Rewind(int64_t) override {}
-    std::vector<Token> ReadNewTokens(int64_t) override { return {}; }
+    std::vector<Token> ReadTokens(int64_t, int64_t) override { return {}; }
     std::vector<float> ReadLogits(int64_t, int64_t) override { return {}; }
     void TraceInto(std::vector<Span>* spans) override {
       if (spans != nullptr) spans->push_back({Operator::kHead, machine_.now, 1});
@@ -105,12 +102,14 @@ TEST_F(RoundsTest, TimesWhatEachPhaseDefines) {
   Measure({{Phase::kForward, 4, 1},
            {Phase::kPrefill, 4, 1},
            {Phase::kDecode, 4, 1, 8},
-           {Phase::kGenerate, 4, 1, 8}},
+           {Phase::kGenerate, 4, 1, 8},
+           {Phase::kPrefill, 4, 1, 0, 20}},
           {.warmup = 0, .runs = 1});
   EXPECT_EQ(samples_[0].at(0).latency_s, 1);
   EXPECT_EQ(samples_[1].at(0).latency_s, 1);
   EXPECT_EQ(samples_[2].at(0).latency_s, 1) << "the mean step, without the prefill";
   EXPECT_EQ(samples_[3].at(0).latency_s, 8) << "the prefill and seven steps";
+  EXPECT_EQ(samples_[4].at(0).latency_s, 1) << "without filling the cache";
 }
 
 TEST_F(RoundsTest, OneFailedCaseLeavesTheOthers) {

@@ -32,7 +32,35 @@ TEST(TokenizerTest, RefusesBadTextAndBadFiles) {
   const TempFolder folder;
   EXPECT_THAT(ErrorFrom([&] { Tokenizer{folder.path()}; }), HasSubstr("has no tokenizer"));
   folder.Write(kTokenizerFile, R"({"model": {"type": "Unigram"}})");
-  EXPECT_THAT(ErrorFrom([&] { Tokenizer{folder.path()}; }), HasSubstr("not a GPT-2 byte-pair"));
+  EXPECT_THAT(ErrorFrom([&] { Tokenizer{folder.path()}; }), HasSubstr("type to \"Unigram\""));
+}
+
+TEST(TokenizerTest, MatchesHuggingFacesLibraryInEachStyle) {
+  const auto styles = nlohmann::json::parse(ReadBytes(SourcePath("tests/data/tokenizers.json")));
+  ASSERT_GE(styles.size(), 5);
+  const TempFolder folder;
+  for (const auto& [name, style] : styles.items()) {
+    folder.Write(kTokenizerFile, style["file"].dump());
+    const Tokenizer tokenizer(folder.path());
+    for (const nlohmann::json& example : style["texts"]) {
+      EXPECT_EQ(tokenizer.EncodePrompt(example["text"].get<std::string>()),
+                example["ids"].get<std::vector<Token>>())
+          << name << ": " << example["text"];
+    }
+  }
+}
+
+TEST(TokenizerTest, NamesAStepThatItLacks) {
+  const auto styles = nlohmann::json::parse(ReadBytes(SourcePath("tests/data/tokenizers.json")));
+  const TempFolder folder;
+  for (const auto& [part, type] : {std::pair("normalizer", "Lowercase"),
+                                   {"pre_tokenizer", "Punctuation"},
+                                   {"post_processor", "RobertaProcessing"}}) {
+    nlohmann::json file = styles["qwen"]["file"];
+    file[part] = {{"type", type}};
+    folder.Write(kTokenizerFile, file.dump());
+    EXPECT_THAT(OpenTokenizer(folder.path(), 1000).problem, HasSubstr(type));
+  }
 }
 
 TEST(PromptsTest, AreEnglishAndDifferByRow) {

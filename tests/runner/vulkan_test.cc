@@ -10,12 +10,13 @@
 #include "runner/sdk/gate.h"
 #include "runner/sdk/late_gate.h"
 #include "runner/sdk/phases.h"
+#include "tests/support/architectures.h"
 #include "tests/support/errors.h"
 
 namespace ridgeline {
 namespace {
 
-constexpr Architecture kShape{2, 40, 2, 12, 56, 701, 64};
+const Architecture kShape{2, 40, 2, 12, 56, 701, 64};
 const std::vector<Work> kCases = {{Phase::kForward, 20, 5},
                                   {Phase::kPrefill, 20, 5},
                                   {Phase::kDecode, 20, 5, 3},
@@ -40,15 +41,15 @@ class VulkanTest : public ::testing::Test {
   }
 
   static std::vector<Token> Prompts(const Work& c) {
-    return SyntheticPrompts(nullptr, kShape.vocab, c.batch_size, c.sequence_length);
+    return SyntheticPrompts(nullptr, kShape.vocab, c.batch_size, c.prompt_end());
   }
 
   double ErrorOf(Model& model, const Work& c) {
     return LogitError(model, reference_, c, Prompts(c));
   }
 
-  std::unique_ptr<Weights> weights_ = RandomWeights(kShape, 0);
-  Reference reference_ = ObtainReference(*weights_, nullptr, "", "");
+  std::unique_ptr<TensorSource> weights_ = SeededTensors(kShape, 0);
+  RightLogits reference_{*weights_};
 };
 
 TEST_F(VulkanTest, GgmlsDefaultRoundingFailsTheFp32Gate) {
@@ -98,11 +99,12 @@ TEST_F(VulkanTest, RunsInt8OnlyAtWidthsThatItsGroupsDivide) {
     EXPECT_THAT(
         ErrorFrom([&] { NewGgmlModel(device, *weights_, Precision::kInt8, Kernels::kTuned); }),
         ::testing::HasSubstr("32"));
-    weights_ = RandomWeights({2, 64, 2, 16, 96, 701, 64}, 0);
-    reference_ = ObtainReference(*weights_, nullptr, "", "");
+    weights_ = SeededTensors({2, 64, 2, 16, 96, 701, 64}, 0);
+    RightLogits reference(*weights_);
     const auto model = NewGgmlModel(device, *weights_, Precision::kInt8, Kernels::kTuned);
     for (const Work& c : kCases)
-      EXPECT_THAT(ErrorOf(*model, c), ::testing::AllOf(::testing::Gt(2e-3), ::testing::Lt(5e-2)));
+      EXPECT_THAT(LogitError(*model, reference, c, Prompts(c)),
+                  ::testing::AllOf(::testing::Gt(2e-3), ::testing::Lt(5e-2)));
   });
 }
 
@@ -121,9 +123,14 @@ TEST(VulkanMultiplierTest, BothShadersFillTheirSliceWithAnyCountOfWarps) {
 
 TEST_F(VulkanTest, RefusesAnOperatorThatTheDeviceCannotRun) {
   OnLavapipe({}, std::nullopt, [&](const VulkanDevice& device) {
-    const auto long_context = RandomWeights({1, 64, 64, 1, 8, 8, 8192}, 0);
-    const auto model = NewGgmlModel(device, *long_context, Precision::kFp32, Kernels::kTuned);
-    EXPECT_THAT(ErrorFrom([&] { model->NewBatch({Phase::kForward, 4200, 1}); }),
+    Program program(device, 4);
+    const auto vector = [&] {
+      return ggml_new_tensor_2d(program.context(), GGML_TYPE_F32, 1, 20'000);
+    };
+    EXPECT_THAT(ErrorFrom([&] {
+                  program.Append(program.Product(vector(), vector()));
+                  program.Finish();
+                }),
                 ::testing::HasSubstr("cannot run ggml's MUL_MAT"));
   });
 }
@@ -149,13 +156,45 @@ TEST_F(VulkanTest, IsRightAtLatePositions) {
   for (const Precision precision : {Precision::kFp32, Precision::kFp16, Precision::kInt8}) {
     OnLavapipe({.round_to_fp16 = precision != Precision::kFp32}, std::nullopt,
                [&](const VulkanDevice& device) {
-                 const auto load = [&](const Weights& weights) {
+                 const auto load = [&](const TensorSource& weights) {
                    return NewGgmlModel(device, weights, precision, Kernels::kTuned);
                  };
                  EXPECT_NO_THROW(CheckLatePositions(load, FindNamedModel("gpt2")->shape,
                                                     {Phase::kDecode, 300, 2, 4}, precision));
                });
   }
+}
+
+TEST_F(VulkanTest, RunsEachKindOfModelWholeAndInPieces) {
+  const std::vector<Work> cases = {
+      {Phase::kForward, 20, 2}, {Phase::kPrefill, 6, 2, 0, 5}, {Phase::kDecode, 20, 3, 3}};
+  for (const auto& [limit, kernels] :
+       {std::pair(1 << 27, Kernels::kTuned), {9'000, Kernels::kPlain}}) {
+    OnLavapipe({.fuse = kernels == Kernels::kTuned}, limit, [&](const VulkanDevice& device) {
+      for (Architecture shape : TinyOfEachKind()) {
+        shape.context = 32;
+        const auto weights = SeededTensors(shape, 0);
+        RightLogits reference(*weights);
+        const auto model = NewGgmlModel(device, *weights, Precision::kFp32, kernels);
+        for (const Work& c : cases) {
+          const auto prompts = SyntheticPrompts(nullptr, shape.vocab, c.batch_size, c.prompt_end());
+          EXPECT_LT(LogitError(*model, reference, c, prompts), 1e-5)
+              << Describe(shape) << " " << Name(c.phase);
+        }
+      }
+    });
+  }
+}
+
+TEST_F(VulkanTest, IsRightPastOneBlockOfQueries) {
+  OnLavapipe({}, std::nullopt, [&](const VulkanDevice& device) {
+    const auto load = [&](const TensorSource& weights) {
+      return NewGgmlModel(device, weights, Precision::kFp32, Kernels::kTuned);
+    };
+    EXPECT_NO_THROW(CheckLatePositions(load, TinyOfEachKind().back(),
+                                       {Phase::kPrefill, kMostQueriesAtOnce + 9, 1, 0, 30},
+                                       Precision::kFp32));
+  });
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The charts. A view holds the data that passes the filters, and each device's style and short name.
 
-const workText = (row) => `${row.phase} ${row.sequence_length}×${row.batch_size}` + (row.new_tokens ? ` +${row.new_tokens}` : "");
+const workText = (row) => `${row.phase} ${row.sequence_length}×${row.batch_size}` + (row.new_tokens ? ` +${row.new_tokens}` : "")
+  + (row.cached_tokens ? ` after ${row.cached_tokens}` : "");
 
 // What must be equal for two devices' cases of one size to be alike.
 function workloadOf(view, row) {

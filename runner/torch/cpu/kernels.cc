@@ -3,6 +3,7 @@
 #include <ATen/Version.h>
 #include <omp.h>
 
+#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -19,7 +20,13 @@ const SimdKernels& Simd() {
   return kernels;
 }
 
-int64_t Padded(int64_t size) { return (size / kMaxQueryBlock + 1) * kMaxQueryBlock; }
+int64_t Padded(int64_t size) { return (size / kMaxQueryBlock + 2) * kMaxQueryBlock; }
+
+// Whether under a tenth of the threads' time is idle.
+bool SharesOutEvenly(int64_t tasks) {
+  const int64_t threads = omp_get_max_threads();
+  return 10 * tasks >= 9 * threads * ((tasks + threads - 1) / threads);
+}
 
 // Below this many multiply-adds, waking the other threads costs more than they save.
 constexpr int64_t kLeastSharedWork = 1 << 16;
@@ -28,13 +35,52 @@ constexpr int64_t kLeastSharedWork = 1 << 16;
 // the weights again, so none is made small.
 int64_t RowBlocks(int64_t rows, int64_t panels) {
   constexpr int64_t kLeastRows = 12;
-  const int64_t threads = omp_get_max_threads();
-  const auto is_even = [&](int64_t tasks) {
-    return 10 * tasks >= 9 * threads * ((tasks + threads - 1) / threads);
-  };
+
   int64_t blocks = (rows + kMaxRowBlock - 1) / kMaxRowBlock;
-  while (!is_even(blocks * panels) && rows / (blocks + 1) >= kLeastRows) ++blocks;
+  while (!SharesOutEvenly(blocks * panels) && rows / (blocks + 1) >= kLeastRows) ++blocks;
   return blocks;
+}
+
+int64_t PanelsOf(const Product& product) {
+  return (product.weights.out + kPanelWidth - 1) / kPanelWidth;
+}
+
+void MultiplyPart(const Product& product, int64_t blocks, int64_t task) {
+  const int64_t block = task / PanelsOf(product);
+  const int64_t first = product.rows * block / blocks;
+  Simd().multiply_panel(product, task % PanelsOf(product), first,
+                        product.rows * (block + 1) / blocks - first);
+}
+
+// As many as read their keys together and still leave the threads enough tasks.
+int64_t HeadsInATask(const Attention& attention) {
+  const int64_t sharing = attention.heads / attention.kv_heads;
+  for (int64_t heads = attention.count == 1 ? std::min(sharing, kMaxHeadBlock) : 1; heads > 1;
+       --heads) {
+    if (sharing % heads == 0 && SharesOutEvenly(attention.batch * attention.heads / heads))
+      return heads;
+  }
+  return 1;
+}
+
+// `head` counts the KV heads of all sequences.
+void AppendToCache(const Attention& a, int64_t head) {
+  const int64_t bytes = a.head_width * (a.number == Number::kFp32 ? 4 : 2);
+  for (int64_t row = 0; row < a.count; ++row) {
+    const int64_t key = (head / a.kv_heads * a.count + row) * (a.heads + 2 * a.kv_heads) + a.heads +
+                        head % a.kv_heads;
+    const int64_t place = (head * a.capacity + a.start + row) * bytes;
+    const char* const from = static_cast<const char*>(a.qkv) + key * bytes;
+    std::memcpy(static_cast<char*>(a.keys) + place, from, bytes);
+    std::memcpy(static_cast<char*>(a.values) + place, from + a.kv_heads * bytes, bytes);
+  }
+}
+
+template <typename Arguments>
+void ForEachRow(const Arguments& arguments, int64_t width,
+                void (*kernel)(const Arguments&, int64_t)) {
+#pragma omp parallel for schedule(static) if (8 * arguments.rows * width >= kLeastSharedWork)
+  for (int64_t row = 0; row < arguments.rows; ++row) kernel(arguments, row);
 }
 
 // Grows when a larger case comes along, which is before that case's timed runs.
@@ -55,34 +101,58 @@ void Attend(const Attention& attention) {
   const SimdKernels& simd = Simd();
   const int64_t positions = Padded(std::max(attention.count, attention.capacity));
   const int64_t width = Padded(attention.head_width);
-  const int64_t per_thread = 2 * positions * width + kMaxQueryBlock * (positions + 2 * width);
+  const int64_t per_thread =
+      (attention.count > 1 ? 2 * positions * width : 0) + kMaxQueryBlock * (positions + 2 * width);
   float* const scratch = Scratch(per_thread * omp_get_max_threads());
-#pragma omp parallel for schedule(static)
-  for (int64_t task = 0; task < attention.batch * attention.heads; ++task) {
-    simd.attend_head(attention, task / attention.heads, task % attention.heads,
-                     scratch + per_thread * omp_get_thread_num());
+  const int64_t together = HeadsInATask(attention);
+#pragma omp parallel
+  {
+    if (attention.keys != nullptr) {
+#pragma omp for schedule(static)
+      for (int64_t head = 0; head < attention.batch * attention.kv_heads; ++head)
+        AppendToCache(attention, head);
+    }
+#pragma omp for schedule(static) nowait
+    for (int64_t head = 0; head < attention.batch * attention.heads; head += together) {
+      simd.attend_head(attention, head / attention.heads, head % attention.heads, together,
+                       scratch + per_thread * omp_get_thread_num());
+    }
   }
 }
 
+void Rotate(const Rotation& rotation) {
+  ForEachRow(rotation, rotation.heads * rotation.head_width, Simd().rotate_row);
+}
+void Gate(const Gating& gating) { ForEachRow(gating, gating.width, Simd().gate_row); }
+void Mix(const Mixing& mixing) { ForEachRow(mixing, mixing.width, Simd().mix_row); }
+
 void Multiply(const Product& product) {
-  const SimdKernels& simd = Simd();
   const Panels& weights = product.weights;
-  const int64_t panels = (weights.out + kPanelWidth - 1) / kPanelWidth;
-  const int64_t blocks = RowBlocks(product.rows, panels);
+  const int64_t blocks = RowBlocks(product.rows, PanelsOf(product));
 #pragma omp parallel for schedule(static) if (product.rows * weights.in * weights.out >= \
                                                   kLeastSharedWork)
-  for (int64_t task = 0; task < blocks * panels; ++task) {
-    const int64_t block = task / panels;
-    const int64_t first = product.rows * block / blocks;
-    simd.multiply_panel(product, task % panels, first, product.rows * (block + 1) / blocks - first);
+  for (int64_t task = 0; task < blocks * PanelsOf(product); ++task)
+    MultiplyPart(product, blocks, task);
+}
+
+// Each thread starts with a long run of panels, along which it can fetch ahead.
+void MultiplyAll(std::span<const Product> products) {
+  const auto blocks_of = [](const Product& product) {
+    return (product.rows + kMaxRowBlock - 1) / kMaxRowBlock;
+  };
+  static std::vector<int64_t> starts;
+  starts.assign(1, 0);
+  for (const Product& product : products)
+    starts.push_back(starts.back() + blocks_of(product) * PanelsOf(product));
+#pragma omp parallel for schedule(guided)
+  for (int64_t task = 0; task < starts.back(); ++task) {
+    const int64_t index = std::ranges::upper_bound(starts, task) - starts.begin() - 1;
+    MultiplyPart(products[index], blocks_of(products[index]), task - starts[index]);
   }
 }
 
 void Normalize(const Normalization& normalization) {
-  const SimdKernels& simd = Simd();
-#pragma omp parallel for schedule(static) if (8 * normalization.rows * normalization.width >= \
-                                                  kLeastSharedWork)
-  for (int64_t row = 0; row < normalization.rows; ++row) simd.normalize_row(normalization, row);
+  ForEachRow(normalization, normalization.width, Simd().normalize_row);
 }
 
 void Read(const Reading& reading) {

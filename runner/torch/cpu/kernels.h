@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 // The tuned CPU kernels that oneDNN lacks, or runs more slowly. They compute in fp32 whatever the
 // stored type, allocate no tensors, and use all of OpenMP's threads.
@@ -24,13 +25,37 @@ struct Attention {
   int64_t start = 0;
   int64_t count = 0;
   int64_t heads = 0;
+  int64_t kv_heads = 0;
   int64_t head_width = 0;
+  int64_t window = 0;
+  float scale = 1;
 };
 
 void Attend(const Attention& attention);
 
+// The arguments of Operators::Rotate.
+struct Rotation {
+  Number number = Number::kFp32;
+  void* qkv = nullptr;
+  const float* angles = nullptr;       // [count, head_width], as RotaryTable has them.
+  const float* query_scale = nullptr;  // Both null without norms.
+  const float* key_scale = nullptr;
+  float epsilon = 0;
+  int64_t rows = 0;
+  int64_t count = 0;
+  int64_t heads = 0;
+  int64_t kv_heads = 0;
+  int64_t head_width = 0;
+};
+
+void Rotate(const Rotation& rotation);
+
 inline constexpr int64_t kPanelWidth = 64;
 inline constexpr int64_t kGroupDepth = 32;
+
+// A gated matrix has its outputs in stretches of this many gates and as many values, with zeros to
+// fill the last.
+inline constexpr int64_t kGateWidth = kPanelWidth / 2;
 
 // A matrix is cut into panels of kPanelWidth outputs, and each panel into groups of kGroupDepth
 // inputs, padded with zeros. This says what a group holds.
@@ -61,17 +86,46 @@ struct Product {
   void* result = nullptr;       // [rows, out]
   int64_t rows = 0;
   bool gelu = false;
+  int64_t gated_width = 0;  // If it is gated: that of `result`.
   bool adds_to_result = false;
+  float added_scale = 1;
 };
 
 // Fetches weights from memory while it computes, which oneDNN does by turns.
 void Multiply(const Product& product);
+// The same for several, with the threads shared among all of them.
+void MultiplyAll(std::span<const Product> products);
+
+// Gates the product of another kernel.
+struct Gating {
+  Number number = Number::kFp32;
+  const void* product = nullptr;  // [rows, whole stretches]
+  void* result = nullptr;         // [rows, width]
+  int64_t rows = 0;
+  int64_t width = 0;
+};
+
+void Gate(const Gating& gating);
+
+// Adds to each row of `result` some rows of `parts`, each times its share.
+struct Mixing {
+  Number number = Number::kFp32;
+  const void* parts = nullptr;
+  const int64_t* places = nullptr;  // [rows, each], into `parts`.
+  const float* shares = nullptr;    // [rows, each]
+  void* result = nullptr;
+  int64_t rows = 0;
+  int64_t each = 0;
+  int64_t width = 0;
+};
+
+void Mix(const Mixing& mixing);
 
 struct Normalization {
   Number number = Number::kFp32;
   const void* x = nullptr;  // [rows, width]
   const float* scale = nullptr;
-  const float* shift = nullptr;
+  const float* shift = nullptr;  // Null for an RMS norm.
   float epsilon = 0;
   void* result = nullptr;
   int64_t rows = 0;

@@ -62,14 +62,17 @@ Linear OneDnnProducts::Pack(const at::Tensor& weight) {
   return linear;
 }
 
-OneDnnProducts::Kernel& OneDnnProducts::KernelFor(int64_t rows, const Linear& linear,
-                                                  Epilogue epilogue) {
+OneDnnProducts::Kernel& OneDnnProducts::KernelFor(int64_t rows, const Linear& linear) {
+  const Epilogue epilogue = linear.epilogue;
   const bool biased = linear.bias.defined();
-  Kernel& kernel = kernels_[{rows, linear.in, linear.out, biased, epilogue}];
+  Kernel& kernel = kernels_[{rows, linear.in, linear.out, biased, epilogue, linear.residual_scale}];
   if (kernel.primitive) return kernel;
 
   dnnl::post_ops fused;
   if (epilogue == Epilogue::kGelu) fused.append_eltwise(dnnl::algorithm::eltwise_gelu_tanh, 0, 0);
+  if (epilogue == Epilogue::kAddResidual && linear.residual_scale != 1)
+    fused.append_eltwise(dnnl::algorithm::eltwise_linear, static_cast<float>(linear.residual_scale),
+                         0);
   if (epilogue == Epilogue::kAddResidual) fused.append_sum();
   dnnl::primitive_attr attributes;
   attributes.set_post_ops(fused);
@@ -90,9 +93,8 @@ OneDnnProducts::Kernel& OneDnnProducts::KernelFor(int64_t rows, const Linear& li
   return kernel;
 }
 
-void OneDnnProducts::Multiply(const at::Tensor& x, const Linear& linear, Epilogue epilogue,
-                              const at::Tensor& into) {
-  Kernel& kernel = KernelFor(x.size(0), linear, epilogue);
+void OneDnnProducts::Multiply(const at::Tensor& x, const Linear& linear, const at::Tensor& into) {
+  Kernel& kernel = KernelFor(x.size(0), linear);
   const auto bind = [&](int argument, const at::Tensor& tensor) {
     kernel.arguments.at(argument).set_data_handle(tensor.data_ptr());
   };

@@ -22,8 +22,8 @@ class OneDnnProducts {
   // Sets `packing` too, if cpu::Multiply can read oneDNN's layout.
   Linear Pack(const at::Tensor& weight);
 
-  void Multiply(const at::Tensor& x, const Linear& linear, Epilogue epilogue,
-                const at::Tensor& into);
+  // It leaves a gated product ungated.
+  void Multiply(const at::Tensor& x, const Linear& linear, const at::Tensor& into);
 
  private:
   // A compiled kernel with its arguments, whose addresses are set before each use.
@@ -34,12 +34,12 @@ class OneDnnProducts {
 
   dnnl::memory::desc Rows(int64_t rows, int64_t width) const;
   dnnl::memory::desc PackedLayout(int64_t in, int64_t out) const;
-  Kernel& KernelFor(int64_t rows, const Linear& linear, Epilogue epilogue);
+  Kernel& KernelFor(int64_t rows, const Linear& linear);
 
   dnnl::memory::data_type type_;
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_{engine_};
-  std::map<std::tuple<int64_t, int64_t, int64_t, bool, Epilogue>, Kernel> kernels_;
+  std::map<std::tuple<int64_t, int64_t, int64_t, bool, Epilogue, double>, Kernel> kernels_;
 };
 
 }  // namespace ridgeline

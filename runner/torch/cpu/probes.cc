@@ -40,10 +40,10 @@ void AddProductProbes(Precision wanted, std::vector<Probe>& probes) {
     const at::Tensor x = RandomMatrix(rows, product.in, type);
     const at::Tensor weight = RandomMatrix(product.in, product.out, at::kFloat);
     const at::Tensor into = tuned->Allocate({rows, product.out});
-    const Linear packed = tuned->PrepareLinear(weight, {});
+    const Linear packed = tuned->PrepareLinear({weight});
     if (products == CpuProducts::kPanels && !packed.packing) return;  // Only oneDNN reads it.
     probes.push_back({kCompute, (products == CpuProducts::kOneDnn ? "oneDNN" : "panels") + shape,
-                      flops, [=] { tuned->Multiply(x, packed, Epilogue::kNone, into); }});
+                      flops, [=] { tuned->Multiply(x, packed, into); }});
     if (!with_stock) return;
     probes.push_back({kCompute, "mm" + shape, flops, [x, weight = weight.to(type), into] {
                         at::Tensor out = into;
@@ -64,10 +64,10 @@ void AddLaunchProbes(Precision precision, std::vector<Probe>& probes) {
   const std::shared_ptr<Operators> tuned = TunedCpuOperators(precision);
   const at::Tensor x = tuned->Allocate({1, 1});
   const at::Tensor into = tuned->Allocate({1, 1});
-  const Linear packed = tuned->PrepareLinear(RandomMatrix(1, 1, at::kFloat), {});
+  const Linear packed = tuned->PrepareLinear({RandomMatrix(1, 1, at::kFloat)});
   probes.push_back({kLaunch, "product 1x1x1", kLaunches, [=] {
                       for (int i = 0; i < kLaunches; ++i) {
-                        tuned->Multiply(x, packed, Epilogue::kNone, into);
+                        tuned->Multiply(x, packed, into);
                       }
                     }});
   probes.push_back({kLaunch, "add 1", kLaunches, [=] {

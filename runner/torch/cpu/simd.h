@@ -140,6 +140,7 @@ static void WidenRow(const T* from, int64_t count, float* into) {
 }
 
 static inline int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t Most(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t RoundUp(int64_t value, int64_t step) {
   return (value + step - 1) / step * step;
 }
@@ -196,6 +197,20 @@ static inline Floats Exp(Floats x) {
   series = series * r + 1;
   series = series * r + 1;
   return x < kCutOff ? Floats{} : series * __builtin_bit_cast(Floats, (n + 127) << 23);
+}
+
+static inline Floats TimesSigmoid(Floats x, Floats of) {
+  const Floats decay = Exp(of > 0 ? -of : of);
+  return x * (of > 0 ? Splat(1) : decay) / (1 + decay);
+}
+
+// One stretch of a gated product, of which the result has room for `count` more.
+template <typename From, typename T>
+static void GateStretch(const From* stretch, T* result, int64_t count) {
+  for (int64_t i = 0; i < Least(count, kGateWidth); i += kLanes) {
+    const Floats gate = Load(stretch + i);
+    Store(TimesSigmoid(gate * Load(stretch + kGateWidth + i), gate), result + i, count - i);
+  }
 }
 
 }  // namespace ridgeline::cpu

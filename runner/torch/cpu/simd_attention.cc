@@ -33,11 +33,16 @@ void MultiplyBlock(const float* a, int64_t rows, int64_t row_step, int64_t depth
   }
 }
 
-// Turns scores[key][query] into unnormalized weights, for the block of queries that starts at
-// position `first`, and writes one over each query's total to `scales`.
-void CausalSoftmax(float* scores, int64_t first, int64_t keys, float* scales) {
+// Turns scores[key][query] into unnormalized weights, for the block of queries whose first goes
+// with the key `first`, and writes one over each query's total to `scales`.
+void CausalSoftmax(float* scores, int64_t first, int64_t keys, int64_t window, float* scales) {
   for (int64_t key = first + 1; key < keys; ++key) {
     for (int64_t query = 0; query < key - first; ++query) {
+      scores[key * kQueries + query] = kMinusInfinity;
+    }
+  }
+  for (int64_t key = 0; key + window < keys; ++key) {
+    for (int64_t query = key + window - first; query < kQueries; ++query) {
       scores[key * kQueries + query] = kMinusInfinity;
     }
   }
@@ -55,20 +60,24 @@ void CausalSoftmax(float* scores, int64_t first, int64_t keys, float* scales) {
   }
 }
 
-// One head of one sequence. A row of `queries` holds that position's key and value further on.
+// One head of one sequence. Keys and values start at the first that any new position sees.
 template <typename T>
 struct Head {
   const T* queries;
   T* out;
-  T* cached_keys;
-  T* cached_values;
+  const T* keys;
+  const T* values;
   int64_t width;
+  int64_t query_stride;
+  int64_t key_stride;
   int64_t all_heads_width;
+  int64_t earlier;  // The keys before the first new position's own.
+  int64_t window;
+  float scale;
 
-  const T* query(int64_t row) const { return queries + 3 * row * all_heads_width; }
-  const T* key(int64_t row) const { return query(row) + all_heads_width; }
-  const T* value(int64_t row) const { return query(row) + 2 * all_heads_width; }
-  float scale() const { return 1 / __builtin_sqrtf(static_cast<float>(width)); }
+  const T* query(int64_t row) const { return queries + row * query_stride; }
+  const T* key(int64_t row) const { return keys + row * key_stride; }
+  const T* value(int64_t row) const { return values + row * key_stride; }
 };
 
 template <typename T>
@@ -90,7 +99,7 @@ void GatherQueries(const Head<T>& head, int64_t first, int64_t count, float* que
       Transpose(square);
 #pragma GCC unroll 16
       for (int64_t i = 0; i < kLanes; ++i)
-        Store(square[i] * head.scale(), queries + (d + i) * kQueries + lane);
+        Store(square[i] * head.scale, queries + (d + i) * kQueries + lane);
     }
   }
 }
@@ -119,16 +128,16 @@ template <typename T>
 void AttendPrompt(const Head<T>& head, int64_t count, float* scratch) {
   constexpr int64_t kRowsAhead = 8;
   const int64_t width = RoundUp(head.width, kLanes);
-  const int64_t positions = RoundUp(count, kQueries);
+  const int64_t positions = RoundUp(head.earlier + count + kRows, kQueries);
   float* const keys = scratch;
   float* const values = keys + positions * width;
   float* const scores = values + positions * width;
   float* const queries = scores + positions * kQueries;
   float* const mixed = queries + width * kQueries;
   // The padding holds leftovers, which reach only results that are never read.
-  for (int64_t row = 0; row < count; ++row) {
+  for (int64_t row = 0; row < head.earlier + count; ++row) {
     // Rows are pages apart, where the hardware does not look ahead.
-    Prefetch(head.query(row), head.width);
+    if (row < count) Prefetch(head.query(row), head.width);
     Prefetch(head.key(row + kRowsAhead), head.width);
     Prefetch(head.value(row + kRowsAhead), head.width);
     WidenRow(head.key(row), head.width, keys + row * width);
@@ -136,92 +145,120 @@ void AttendPrompt(const Head<T>& head, int64_t count, float* scratch) {
   }
   for (int64_t first = 0; first < count; first += kQueries) {
     const int64_t block = Least(kQueries, count - first);
-    const int64_t visible = first + block;
+    const int64_t own = head.earlier + first;
+    const int64_t oldest = Most(own + 1 - head.window, 0);
+    const int64_t visible = own + block - oldest;
     float scales[kQueries];
     GatherQueries(head, first, block, queries);
-    MultiplyBlock(keys, RoundUp(visible, kRows), width, head.width, 1, queries, scores);
-    CausalSoftmax(scores, first, visible, scales);
-    MultiplyBlock(values, width, 1, visible, width, scores, mixed);
+    MultiplyBlock(keys + oldest * width, RoundUp(visible, kRows), width, head.width, 1, queries,
+                  scores);
+    CausalSoftmax(scores, own - oldest, visible, head.window, scales);
+    MultiplyBlock(values + oldest * width, width, 1, visible, width, scores, mixed);
     ScatterResults(head, first, block, mixed, scales);
   }
 }
 
-// One query against `keys` cached positions, streaming through the cache once.
-template <typename T>
-void AttendStep(const Head<T>& head, int64_t keys, float* scratch) {
-  constexpr int64_t kRowsAhead = 8;
-  const int64_t width = head.width;
-  const int64_t padded_keys = RoundUp(keys, kLanes);
-  float* const scores = scratch;
-  float* const query = scores + padded_keys;
-  float* const mixed = query + RoundUp(width, kLanes);
-  WidenRow(head.query(0), width, query);
-
-  const float scale = head.scale();
-  float largest = kMinusInfinity;
-  for (int64_t key = 0; key < keys; ++key) {
-    const T* const row = head.cached_keys + key * width;
-    Prefetch(key + kRowsAhead < keys ? row + kRowsAhead * width
-                                     : head.cached_values + (key + kRowsAhead - keys) * width,
-             width);
-    Floats products = {};
-    for (int64_t d = 0; d < width; d += kLanes)
-      products += Load(query + d) * Load(row + d, width - d);
-    scores[key] = Sum(products) * scale;
-    largest = scores[key] > largest ? scores[key] : largest;
-  }
-  for (int64_t key = keys; key < padded_keys; ++key) scores[key] = kMinusInfinity;
+// Turns scores into unnormalized weights, and returns one over their total.
+float StepSoftmax(float* scores, int64_t keys) {
+  const int64_t padded = RoundUp(keys, kLanes);
+  for (int64_t key = keys; key < padded; ++key) scores[key] = kMinusInfinity;
+  Floats peaks = Load(scores);
+  for (int64_t key = kLanes; key < padded; key += kLanes) peaks = Max(peaks, Load(scores + key));
+  float largest = peaks[0];
+  for (int64_t lane = 1; lane < kLanes; ++lane)
+    largest = peaks[lane] > largest ? peaks[lane] : largest;
   Floats totals = {};
-  for (int64_t key = 0; key < padded_keys; key += kLanes) {
+  for (int64_t key = 0; key < padded; key += kLanes) {
     const Floats weights = Exp(Load(scores + key) - largest);
     Store(weights, scores + key);
     totals += weights;
   }
+  return 1 / Sum(totals);
+}
 
-  __builtin_memset(mixed, 0, RoundUp(width, kLanes) * sizeof(float));
+// The one query of each of `heads` neighbours, streaming through their cache once.
+template <typename T>
+void AttendStep(const Head<T>& head, int64_t heads, float* scratch) {
+  constexpr int64_t kRowsAhead = 8;
+  const int64_t width = head.width;
+  const int64_t padded_width = RoundUp(width, kLanes);
+  const int64_t keys = head.earlier + 1;
+  const int64_t padded_keys = RoundUp(keys, kLanes);
+  float* const scores = scratch;
+  float* const queries = scores + heads * padded_keys;
+  float* const mixed = queries + heads * padded_width;
+  for (int64_t h = 0; h < heads; ++h)
+    WidenRow(head.queries + h * width, width, queries + h * padded_width);
+
   for (int64_t key = 0; key < keys; ++key) {
-    const T* const row = head.cached_values + key * width;
-    Prefetch(row + kRowsAhead * width, width);
-    const float weight = scores[key];
-    for (int64_t d = 0; d < width; d += kLanes) {
-      Store(Load(mixed + d) + weight * Load(row + d, width - d), mixed + d);
+    const T* const row = head.key(key);
+    Prefetch(
+        key + kRowsAhead < keys ? head.key(key + kRowsAhead) : head.value(key + kRowsAhead - keys),
+        width);
+    for (int64_t h = 0; h < heads; ++h) {
+      Floats products = {};
+      for (int64_t d = 0; d < width; d += kLanes)
+        products += Load(queries + h * padded_width + d) * Load(row + d, width - d);
+      scores[h * padded_keys + key] = Sum(products) * head.scale;
     }
   }
-  const float normalizer = 1 / Sum(totals);
-  for (int64_t d = 0; d < width; d += kLanes)
-    Store(Load(mixed + d) * normalizer, head.out + d, width - d);
+  float normalizers[kMaxHeadBlock];
+  for (int64_t h = 0; h < heads; ++h) normalizers[h] = StepSoftmax(scores + h * padded_keys, keys);
+
+  __builtin_memset(mixed, 0, heads * padded_width * sizeof(float));
+  for (int64_t key = 0; key < keys; ++key) {
+    const T* const row = head.value(key);
+    Prefetch(head.value(key + kRowsAhead), width);
+    for (int64_t h = 0; h < heads; ++h) {
+      const float weight = scores[h * padded_keys + key];
+      float* const sums = mixed + h * padded_width;
+      for (int64_t d = 0; d < width; d += kLanes)
+        Store(Load(sums + d) + weight * Load(row + d, width - d), sums + d);
+    }
+  }
+  for (int64_t h = 0; h < heads; ++h) {
+    for (int64_t d = 0; d < width; d += kLanes)
+      Store(Load(mixed + h * padded_width + d) * normalizers[h], head.out + h * width + d,
+            width - d);
+  }
 }
 
 template <typename T>
-void AttendHeadAs(const Attention& a, int64_t sequence, int64_t index, float* scratch) {
-  const int64_t all_heads_width = a.heads * a.head_width;
-  const int64_t first = sequence * a.count * all_heads_width;
-  Head<T> head{.queries = static_cast<const T*>(a.qkv) + 3 * first + index * a.head_width,
-               .out = static_cast<T*>(a.out) + first + index * a.head_width,
-               .width = a.head_width,
-               .all_heads_width = all_heads_width};
-  if (a.keys != nullptr) {
-    const int64_t offset = (sequence * a.heads + index) * a.capacity * a.head_width;
-    head.cached_keys = static_cast<T*>(a.keys) + offset;
-    head.cached_values = static_cast<T*>(a.values) + offset;
-    for (int64_t row = 0; row < a.count; ++row) {
-      const int64_t at = (a.start + row) * a.head_width;
-      __builtin_memcpy(head.cached_keys + at, head.key(row), a.head_width * sizeof(T));
-      __builtin_memcpy(head.cached_values + at, head.value(row), a.head_width * sizeof(T));
-    }
-  }
-  if (a.start > 0) {
-    AttendStep(head, a.start + 1, scratch);
-  } else {
-    AttendPrompt(head, a.count, scratch);
-  }
+Head<T> HeadOf(const Attention& a, int64_t sequence, int64_t index) {
+  const int64_t width = a.head_width;
+  const int64_t stride = (a.heads + 2 * a.kv_heads) * width;
+  const int64_t shared = index / (a.heads / a.kv_heads);
+  const int64_t window = a.window > 0 ? a.window : a.start + a.count;
+  const T* const rows = static_cast<const T*>(a.qkv) + sequence * a.count * stride;
+  Head<T> head{.queries = rows + index * width,
+               .out = static_cast<T*>(a.out) + (sequence * a.count * a.heads + index) * width,
+               .keys = rows + (a.heads + shared) * width,
+               .values = rows + (a.heads + a.kv_heads + shared) * width,
+               .width = width,
+               .query_stride = stride,
+               .key_stride = stride,
+               .all_heads_width = a.heads * width,
+               .earlier = Least(a.start, window - 1),
+               .window = window,
+               .scale = a.scale};
+  if (a.keys == nullptr) return head;
+  const int64_t first =
+      ((sequence * a.kv_heads + shared) * a.capacity + a.start - head.earlier) * width;
+  head.keys = static_cast<const T*>(a.keys) + first;
+  head.values = static_cast<const T*>(a.values) + first;
+  head.key_stride = width;
+  return head;
 }
 
 }  // namespace
 
-void AttendHead(const Attention& attention, int64_t sequence, int64_t head, float* scratch) {
-  WithType(attention.number,
-           [&]<typename T>(T) { AttendHeadAs<T>(attention, sequence, head, scratch); });
+void AttendHead(const Attention& attention, int64_t sequence, int64_t first_head, int64_t heads,
+                float* scratch) {
+  WithType(attention.number, [&]<typename T>(T) {
+    const Head<T> head = HeadOf<T>(attention, sequence, first_head);
+    attention.count == 1 ? AttendStep(head, heads, scratch)
+                         : AttendPrompt(head, attention.count, scratch);
+  });
 }
 
 }  // namespace ridgeline::cpu::RIDGELINE_ISA

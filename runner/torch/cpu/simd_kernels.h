@@ -15,10 +15,17 @@ inline constexpr int64_t kMaxQueryBlock = 32;
 // The most rows that a product takes through a panel at once.
 inline constexpr int64_t kMaxRowBlock = 132;
 
-// With P the padded positions and H the padded head width, `scratch` holds
-// 2·P·H + kMaxQueryBlock·(P + 2·H) floats.
-using AttendHeadKernel = void(const Attention& attention, int64_t sequence, int64_t head,
-                              float* scratch);
+// The most heads that one step of attention takes through their shared keys at once.
+inline constexpr int64_t kMaxHeadBlock = 8;
+
+// The cache holds the new positions already. `heads` share their keys, and are several only for one
+// new position. With P the padded positions and H the padded head width, `scratch` holds
+// kMaxQueryBlock·(P + 2·H) floats, and 2·P·H more for several positions.
+using AttendHeadKernel = void(const Attention& attention, int64_t sequence, int64_t first_head,
+                              int64_t heads, float* scratch);
+using RotateRowKernel = void(const Rotation& rotation, int64_t row);
+using GateRowKernel = void(const Gating& gating, int64_t row);
+using MixRowKernel = void(const Mixing& mixing, int64_t row);
 using MultiplyPanelKernel = void(const Product& product, int64_t panel, int64_t first_row,
                                  int64_t rows);
 using NormalizeRowKernel = void(const Normalization& normalization, int64_t row);
@@ -31,6 +38,9 @@ struct SimdKernels {
   NormalizeRowKernel* normalize_row;
   ArgmaxRowKernel* argmax_row;
   ReadKernel* read;
+  RotateRowKernel* rotate_row;
+  GateRowKernel* gate_row;
+  MixRowKernel* mix_row;
 };
 
 #define RIDGELINE_DECLARE_KERNELS(isa)                                                         \
@@ -40,8 +50,11 @@ struct SimdKernels {
   NormalizeRowKernel NormalizeRow;                                                             \
   ArgmaxRowKernel ArgmaxRow;                                                                   \
   ReadKernel Read;                                                                             \
+  RotateRowKernel RotateRow;                                                                   \
+  GateRowKernel GateRow;                                                                       \
+  MixRowKernel MixRow;                                                                         \
   inline constexpr SimdKernels kKernels = {AttendHead, MultiplyPanel, NormalizeRow, ArgmaxRow, \
-                                           Read};                                              \
+                                           Read,       RotateRow,     GateRow,      MixRow};   \
   }
 
 RIDGELINE_DECLARE_KERNELS(baseline)

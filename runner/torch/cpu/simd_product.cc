@@ -219,11 +219,7 @@ void AddRows(const char* panel, const T* x, int64_t rows, int64_t in, float* sum
 }
 
 // x·sigmoid(2u), which equals the tanh form.
-Floats Gelu(Floats x) {
-  const Floats twice = x * (1.5957691216F + 0.0713548163F * x * x);
-  const Floats decay = Exp(twice > 0 ? -twice : twice);
-  return x * (twice > 0 ? Splat(1) : decay) / (1 + decay);
-}
+Floats Gelu(Floats x) { return TimesSigmoid(x, x * (1.5957691216F + 0.0713548163F * x * x)); }
 
 template <Packing kPacking, typename T>
 void MultiplyPanelAs(const Product& product, int64_t panel, int64_t first_row, int64_t rows) {
@@ -231,7 +227,6 @@ void MultiplyPanelAs(const Product& product, int64_t panel, int64_t first_row, i
   const int64_t first = panel * kPanelWidth;
   const int64_t count = Least(kPanelWidth, weights.out - first);
   const T* const x = static_cast<const T*>(product.x) + first_row * weights.in;
-  T* result = static_cast<T*>(product.result) + first_row * weights.out + first;
 
   alignas(kCacheLine) float sums[kMaxRowBlock][kPanelWidth];
   for (int64_t i = 0; i < kPanelWidth; i += kLanes) {
@@ -253,11 +248,19 @@ void MultiplyPanelAs(const Product& product, int64_t panel, int64_t first_row, i
   } else {
     AddRows<kPacking>(data, x, rows, weights.in, sums[0]);
   }
+  if (const int64_t width = product.gated_width; width > 0) {
+    T* const result = static_cast<T*>(product.result) + first_row * width + first / 2;
+    for (int64_t row = 0; row < rows; ++row)
+      GateStretch(sums[row], result + row * width, width - first / 2);
+    return;
+  }
+  T* result = static_cast<T*>(product.result) + first_row * weights.out + first;
   for (int64_t row = 0; row < rows; ++row, result += weights.out) {
     for (int64_t i = 0; i < count; i += kLanes) {
       Floats values = Load(sums[row] + i);
       if (product.gelu) values = Gelu(values);
-      if (product.adds_to_result) values += Load(result + i, count - i);
+      if (product.adds_to_result)
+        values = values * product.added_scale + Load(result + i, count - i);
       Store(values, result + i, count - i);
     }
   }

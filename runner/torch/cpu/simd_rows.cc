@@ -42,28 +42,82 @@ void ReadAs(const Reading& share) {
   }
 }
 
+// An RMS norm if `shift` is null. `result` may be `x`.
+template <typename T>
+void NormalizeAs(const T* x, int64_t width, const float* scale, const float* shift, float epsilon,
+                 T* result) {
+  Floats sums = {};
+  for (int64_t i = 0; i < width && shift != nullptr; i += kLanes) sums += Load(x + i, width - i);
+  const float mean = Sum(sums) / static_cast<float>(width);
+  Floats squares = {};
+  for (int64_t i = 0; i < width; i += kLanes) {
+    const Floats centred = FirstLanes(Load(x + i, width - i) - mean, width - i, 0);
+    squares += centred * centred;
+  }
+  const float factor = 1 / __builtin_sqrtf(Sum(squares) / static_cast<float>(width) + epsilon);
+  for (int64_t i = 0; i < width; i += kLanes) {
+    const int64_t left = width - i;
+    Store((Load(x + i, left) - mean) * factor * Load(scale + i, left) +
+              (shift != nullptr ? Load(shift + i, left) : Floats{}),
+          result + i, left);
+  }
+}
+
 }  // namespace
 
 void NormalizeRow(const Normalization& normalization, int64_t row) {
   WithType(normalization.number, [&]<typename T>(T) {
     const int64_t width = normalization.width;
-    const T* const x = static_cast<const T*>(normalization.x) + row * width;
-    T* const result = static_cast<T*>(normalization.result) + row * width;
-    Floats sums = {};
-    for (int64_t i = 0; i < width; i += kLanes) sums += Load(x + i, width - i);
-    const float mean = Sum(sums) / static_cast<float>(width);
-    Floats squares = {};
-    for (int64_t i = 0; i < width; i += kLanes) {
-      const Floats centred = FirstLanes(Load(x + i, width - i) - mean, width - i, 0);
-      squares += centred * centred;
+    NormalizeAs(static_cast<const T*>(normalization.x) + row * width, width, normalization.scale,
+                normalization.shift, normalization.epsilon,
+                static_cast<T*>(normalization.result) + row * width);
+  });
+}
+
+void RotateRow(const Rotation& rotation, int64_t row) {
+  WithType(rotation.number, [&]<typename T>(T) {
+    const int64_t width = rotation.head_width;
+    const int64_t pairs = width / 2;
+    const float* const angles = rotation.angles + row % rotation.count * width;
+    T* x = static_cast<T*>(rotation.qkv) + row * (rotation.heads + 2 * rotation.kv_heads) * width;
+    for (int64_t head = 0; head < rotation.heads + rotation.kv_heads; ++head, x += width) {
+      const float* const scale = head < rotation.heads ? rotation.query_scale : rotation.key_scale;
+      if (scale != nullptr) NormalizeAs(x, width, scale, nullptr, rotation.epsilon, x);
+      for (int64_t i = 0; i < pairs; i += kLanes) {
+        const int64_t left = pairs - i;
+        const Floats first = Load(x + i, left);
+        const Floats second = Load(x + pairs + i, left);
+        const Floats cosines = Load(angles + i, left);
+        const Floats sines = Load(angles + pairs + i, left);
+        Store(first * cosines - second * sines, x + i, left);
+        Store(second * cosines + first * sines, x + pairs + i, left);
+      }
     }
-    const float factor =
-        1 / __builtin_sqrtf(Sum(squares) / static_cast<float>(width) + normalization.epsilon);
-    for (int64_t i = 0; i < width; i += kLanes) {
-      const int64_t left = width - i;
-      Store((Load(x + i, left) - mean) * factor * Load(normalization.scale + i, left) +
-                Load(normalization.shift + i, left),
-            result + i, left);
+  });
+}
+
+void GateRow(const Gating& gating, int64_t row) {
+  WithType(gating.number, [&]<typename T>(T) {
+    const T* const product =
+        static_cast<const T*>(gating.product) + row * 2 * RoundUp(gating.width, kGateWidth);
+    for (int64_t i = 0; i < gating.width; i += kGateWidth)
+      GateStretch(product + 2 * i, static_cast<T*>(gating.result) + row * gating.width + i,
+                  gating.width - i);
+  });
+}
+
+void MixRow(const Mixing& mixing, int64_t row) {
+  WithType(mixing.number, [&]<typename T>(T) {
+    T* const result = static_cast<T*>(mixing.result) + row * mixing.width;
+    for (int64_t i = 0; i < mixing.width; i += kLanes) {
+      const int64_t left = mixing.width - i;
+      Floats sum = Load(result + i, left);
+      for (int64_t part = row * mixing.each; part < (row + 1) * mixing.each; ++part) {
+        sum += mixing.shares[part] *
+               Load(static_cast<const T*>(mixing.parts) + mixing.places[part] * mixing.width + i,
+                    left);
+      }
+      Store(sum, result + i, left);
     }
   });
 }

@@ -1,7 +1,9 @@
 #include "runner/torch/cpu/tuned_operators.h"
 
-#include <ATen/ops/index_select.h>
-
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/from_blob.h>
+#include <cstring>
+#include "runner/torch/cpu/experts.h"
 #include "runner/torch/cpu/huge_pages.h"
 #include "runner/torch/cpu/kernels.h"
 #include "runner/torch/cpu/onednn_products.h"
@@ -21,6 +23,29 @@ std::optional<cpu::Packing> OwnPacking(Precision precision, CpuProducts products
   return std::nullopt;
 }
 
+// Puts gates and values, which are the two halves of the first dimension, in cpu::Multiply's order.
+at::Tensor InStretches(const at::Tensor& outputs) {
+  const int64_t width = outputs.size(0) / 2;
+  const int64_t stretches = (width + cpu::kGateWidth - 1) / cpu::kGateWidth;
+  return at::constant_pad_nd(outputs.reshape({2, width, -1}),
+                             {0, 0, 0, stretches * cpu::kGateWidth - width})
+      .view({2, stretches, -1})
+      .transpose(0, 1)
+      .reshape({stretches * cpu::kPanelWidth, -1});
+}
+
+// Memory that a batch's passes reuse. It grows only for an untimed pass that is longer than theirs.
+class Buffer {
+ public:
+  at::Tensor Rows(int64_t rows, int64_t width, at::ScalarType type) {
+    bytes_.resize(std::max(bytes_.size(), rows * width * c10::elementSize(type)));
+    return at::from_blob(bytes_.data(), {rows, width}, type);
+  }
+
+ private:
+  std::vector<std::byte> bytes_;
+};
+
 class TunedCpu : public Operators {
  public:
   TunedCpu(Precision precision, CpuProducts products)
@@ -34,24 +59,47 @@ class TunedCpu : public Operators {
 
   bool UsesWorkspace() const override { return true; }
   at::Tensor Allocate(at::IntArrayRef sizes) override { return AllocateResident(sizes, type_); }
+  void Reserve(int64_t rows, const Architecture& shape) override {
+    buffers_ = {};
+    buffers_.outer.Rows(rows * shape.active_experts, shape.width, type_);
+    buffers_.inner.Rows(rows * shape.active_experts, shape.expert_width, type_);
+    if (!packing_ && shape.up_products() > 1)
+      buffers_.ungated.Rows(
+          rows, 2 * std::max(shape.mlp_width, shape.expert_width) + cpu::kPanelWidth, type_);
+  }
 
-  Linear PrepareLinear(const at::Tensor& weight, const at::Tensor& bias) override {
-    Linear linear =
-        packing_
-            ? Linear{cpu::Pack(weight, *packing_), {}, weight.size(0), weight.size(1), packing_}
-            : onednn_.Pack(weight);
-    if (bias.defined()) linear.bias = bias.clone();
+  Linear PrepareLinear(const HostLinear& host) override {
+    const bool gated = host.epilogue == Epilogue::kGatedSilu;
+    const at::Tensor weight = gated ? InStretches(host.weight.t()).t() : host.weight;
+    Linear linear = packing_ ? Linear{.weight = cpu::Pack(weight, *packing_),
+                                      .in = weight.size(0),
+                                      .out = weight.size(1),
+                                      .packing = packing_}
+                             : onednn_.Pack(weight);
+    if (host.bias.defined()) linear.bias = (gated ? InStretches(host.bias) : host.bias).clone();
+    linear.epilogue = host.epilogue;
     return linear;
   }
 
   Norm PrepareNorm(const at::Tensor& weight, const at::Tensor& bias, double epsilon) override {
-    return {weight.clone(), bias.clone(), epsilon};
+    return {weight.clone(), bias.defined() ? bias.clone() : bias, epsilon};
   }
 
-  at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table, const at::Tensor& positions,
-                   at::Tensor into) override {
-    at::index_select_out(into, table, 0, tokens.reshape(-1));
-    into.view({tokens.size(0), tokens.size(1), -1}).add_(positions);
+  at::Tensor PrepareAngles(const at::Tensor& table) override { return table; }
+
+  at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table, double scale,
+                   const at::Tensor& positions, at::Tensor into) override {
+    const auto ids = tokens.accessor<int64_t, 2>();
+    const int64_t bytes = table.size(1) * table.element_size();
+    const auto* const from = static_cast<const char*>(table.data_ptr());
+    auto* const to = static_cast<char*>(into.data_ptr());
+    const int64_t rows = into.size(0);
+#pragma omp parallel for schedule(static) if (rows >= 64)
+    for (int64_t row = 0; row < rows; ++row)
+      std::memcpy(to + row * bytes, from + ids[row / ids.size(1)][row % ids.size(1)] * bytes,
+                  bytes);
+    if (scale != 1) into.mul_(buffers_.scale.Rows(1, 1, type_).fill_(scale));
+    if (positions.defined()) into.view({tokens.size(0), tokens.size(1), -1}).add_(positions);
     return into;
   }
 
@@ -59,7 +107,7 @@ class TunedCpu : public Operators {
     cpu::Normalize({.number = number_,
                     .x = x.data_ptr(),
                     .scale = norm.weight.data_ptr<float>(),
-                    .shift = norm.bias.data_ptr<float>(),
+                    .shift = FloatsOf(norm.bias),
                     .epsilon = static_cast<float>(norm.epsilon),
                     .result = into.data_ptr(),
                     .rows = x.size(0),
@@ -67,21 +115,52 @@ class TunedCpu : public Operators {
     return into;
   }
 
-  at::Tensor Multiply(const at::Tensor& x, const Linear& linear, Epilogue epilogue,
-                      at::Tensor into) override {
-    if (!linear.packing || PrefersOneDnn(x.size(0))) {
-      onednn_.Multiply(x, linear, epilogue, into);
-      return into;
+  at::Tensor Multiply(const at::Tensor& x, const Linear& linear, at::Tensor into) override {
+    if (InPanels(linear, x.size(0))) {
+      cpu::Multiply(PanelProduct(x, linear, into));
+    } else if (linear.epilogue == Epilogue::kGatedSilu) {
+      const at::Tensor ungated = buffers_.ungated.Rows(x.size(0), linear.out, type_);
+      onednn_.Multiply(x, linear, ungated);
+      cpu::Gate({number_, ungated.data_ptr(), into.data_ptr(), into.size(0), into.size(1)});
+    } else {
+      onednn_.Multiply(x, linear, into);
     }
-    cpu::Multiply({.x = x.data_ptr(),
-                   .weights = {*linear.packing, static_cast<const char*>(linear.weight.data_ptr()),
-                               linear.weight.size(1), linear.in, linear.out},
-                   .bias = linear.bias.defined() ? linear.bias.data_ptr<float>() : nullptr,
-                   .result = into.data_ptr(),
-                   .rows = x.size(0),
-                   .gelu = epilogue == Epilogue::kGelu,
-                   .adds_to_result = epilogue == Epilogue::kAddResidual});
     return into;
+  }
+
+  at::Tensor Rotate(at::Tensor qkv, const Architecture& shape, const at::Tensor& angles,
+                    const Norm& of_queries, const Norm& of_keys) override {
+    cpu::Rotate({.number = number_,
+                 .qkv = qkv.data_ptr(),
+                 .angles = FloatsOf(angles),
+                 .query_scale = FloatsOf(of_queries.weight),
+                 .key_scale = FloatsOf(of_keys.weight),
+                 .epsilon = static_cast<float>(shape.norm_epsilon),
+                 .rows = qkv.size(0),
+                 .count = angles.size(0),
+                 .heads = shape.heads,
+                 .kv_heads = shape.kv_heads(),
+                 .head_width = shape.head_width});
+    return qkv;
+  }
+
+  at::Tensor MixExperts(const Mixture& mixture, const Experts& experts,
+                        const Architecture& shape) override {
+    dispatch_.Route(mixture, shape);
+    const at::Tensor outer = buffers_.outer.Rows(mixture.chosen.numel(), shape.width, type_);
+    const at::Tensor inner = buffers_.inner.Rows(mixture.chosen.numel(), shape.expert_width, type_);
+    dispatch_.Gather(mixture.x, outer);
+    MultiplyEach(outer, experts.up, inner);
+    MultiplyEach(inner, experts.down, outer);
+    cpu::Mix({.number = number_,
+              .parts = outer.data_ptr(),
+              .places = dispatch_.places.data(),
+              .shares = dispatch_.shares.data(),
+              .result = mixture.hidden.data_ptr(),
+              .rows = mixture.x.size(0),
+              .each = shape.active_experts,
+              .width = shape.width});
+    return mixture.hidden;
   }
 
   at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
@@ -97,7 +176,10 @@ class TunedCpu : public Operators {
                  .start = positions.start,
                  .count = positions.count,
                  .heads = shape.heads,
-                 .head_width = shape.head_width});
+                 .kv_heads = shape.kv_heads(),
+                 .head_width = shape.head_width,
+                 .window = positions.window,
+                 .scale = static_cast<float>(shape.ScoreScale())});
     return into;
   }
 
@@ -111,6 +193,48 @@ class TunedCpu : public Operators {
   }
 
  private:
+  static const float* FloatsOf(const at::Tensor& tensor) {
+    return tensor.defined() ? tensor.const_data_ptr<float>() : nullptr;
+  }
+
+  static cpu::Product PanelProduct(const at::Tensor& x, const Linear& linear,
+                                   const at::Tensor& into) {
+    return {.x = x.data_ptr(),
+            .weights = {linear.packing.value_or(cpu::Packing::kFp32),
+                        static_cast<const char*>(linear.weight.data_ptr()), linear.weight.size(1),
+                        linear.in, linear.out},
+            .bias = FloatsOf(linear.bias),
+            .result = into.data_ptr(),
+            .rows = x.size(0),
+            .gelu = linear.epilogue == Epilogue::kGelu,
+            .gated_width = linear.epilogue == Epilogue::kGatedSilu ? into.size(1) : 0,
+            .adds_to_result = linear.epilogue == Epilogue::kAddResidual,
+            .added_scale = static_cast<float>(linear.residual_scale)};
+  }
+
+  // Each expert's places by its own matrix.
+  void MultiplyEach(const at::Tensor& x, const std::vector<Linear>& linears,
+                    const at::Tensor& into) {
+    products_in_panels_.clear();
+    for (size_t expert = 0; expert < linears.size(); ++expert) {
+      const int64_t first = dispatch_.starts[expert];
+      const int64_t rows = dispatch_.starts[expert + 1] - first;
+      if (rows == 0) continue;
+      const at::Tensor inputs = x.narrow(0, first, rows);
+      const at::Tensor outputs = into.narrow(0, first, rows);
+      if (InPanels(linears[expert], rows)) {
+        products_in_panels_.push_back(PanelProduct(inputs, linears[expert], outputs));
+      } else {
+        Multiply(inputs, linears[expert], outputs);
+      }
+    }
+    cpu::MultiplyAll(products_in_panels_);
+  }
+
+  bool InPanels(const Linear& linear, int64_t rows) const {
+    return linear.packing && !PrefersOneDnn(rows);
+  }
+
   // In bf16 it has instructions that do twice the work, which pays once there are rows to compute.
   bool PrefersOneDnn(int64_t rows) const {
     constexpr int64_t kMostStreamedRows = 4;
@@ -123,6 +247,14 @@ class TunedCpu : public Operators {
   cpu::Number number_;
   OneDnnProducts onednn_;
   std::optional<cpu::Packing> packing_;
+  struct {
+    Buffer scale;
+    Buffer ungated;
+    Buffer outer;  // These two have a row for each visit to an expert.
+    Buffer inner;
+  } buffers_;
+  cpu::Dispatch dispatch_;
+  std::vector<cpu::Product> products_in_panels_;
 };
 
 }  // namespace

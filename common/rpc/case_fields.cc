@@ -1,0 +1,59 @@
+#include "common/rpc/case_fields.h"
+
+namespace ridgeline {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+const FieldDescriptor* FieldOf(const Message& part, const Key& key) {
+  return part.GetDescriptor()->FindFieldByName(key.column);
+}
+
+}  // namespace
+
+void SetField(Message& part, const Key& key, const Cell& value) {
+  const FieldDescriptor* const field = FieldOf(part, key);
+  if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
+    part.GetReflection()->SetString(&part, field, std::get<std::string>(value));
+  } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_INT32) {
+    part.GetReflection()->SetInt32(&part, field, static_cast<int32_t>(std::get<int64_t>(value)));
+  } else {
+    part.GetReflection()->SetInt64(&part, field, std::get<int64_t>(value));
+  }
+}
+
+int64_t CountIn(const Message& part, const Key& key) {
+  const FieldDescriptor* const field = FieldOf(part, key);
+  return field->cpp_type() == FieldDescriptor::CPPTYPE_INT32
+             ? part.GetReflection()->GetInt32(part, field)
+             : part.GetReflection()->GetInt64(part, field);
+}
+
+Cell CellOf(const Key& key, const v1::Setup& setup, const v1::Work& work) {
+  if (key.column == "model") return TextOrNull(setup.model().name());
+  if (key.column == "weights") return TextOrNull(setup.model().weights());
+  const Message& part = key.part == Key::Part::kSetup ? static_cast<const Message&>(setup) : work;
+  const FieldDescriptor* const field = FieldOf(part, key);
+  if (field == nullptr) return {};
+  return field->cpp_type() == FieldDescriptor::CPPTYPE_STRING
+             ? TextOrNull(part.GetReflection()->GetString(part, field))
+             : CountOrNull(CountIn(part, key));
+}
+
+std::vector<std::string> NotUnderstood(const v1::Device& device, const v1::Setup& setup,
+                                       const v1::Work& work) {
+  std::vector<std::string> needs;
+  if (const std::string& family = setup.model().shape().family(); !family.empty())
+    needs.push_back(family);
+  for (const Key& key : Keys()) {
+    if (!key.in_first_release && CellOf(key, setup, work).index() != 0)
+      needs.emplace_back(key.column);
+  }
+  std::erase_if(needs, [&](const std::string& need) {
+    return std::ranges::count(device.understands(), need) > 0;
+  });
+  return needs;
+}
+
+}  // namespace ridgeline

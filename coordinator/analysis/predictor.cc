@@ -1,0 +1,223 @@
+#include "coordinator/analysis/predictor.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+
+#include <cmath>
+
+#include "common/rpc/conversions.h"
+#include "common/system/status.h"
+#include "common/text/spelling.h"
+#include "common/text/text.h"
+#include "coordinator/analysis/row_text.h"
+#include "measure/memory_needed.h"
+#include "model/error.h"
+#include "model/families/family.h"
+
+namespace ridgeline {
+namespace {
+
+using Rows = std::vector<ResultRow>;
+
+Columns PredictionColumns() {
+  return LedBy({"device",
+                "device_id",
+                "device_name",
+                "model",
+                "phase",
+                "precision",
+                "kernels",
+                "threads",
+                "sequence_length",
+                "batch_size",
+                "new_tokens",
+                "basis",
+                "latency_s",
+                "latency_low_s",
+                "latency_high_s",
+                "tokens_per_sec",
+                "floor_s",
+                "roof",
+                "memory_needed_bytes",
+                "fits_in_memory",
+                "evidence_cases",
+                "note"},
+               ShapeColumns());
+}
+
+ModelCase TargetOf(const PredictOptions& options, const Architecture& shape) {
+  ModelCase target{shape, ParsePrecision(CanonicalPrecision(options.precision)), options.counts};
+  target.work.phase = ParsePhase(absl::AsciiStrToLower(options.phase));
+  for (const Key* key : CountKeys()) {
+    if (!key->applies(target.work.phase)) target.work.*key->count = 0;
+  }
+  if (const auto overflow = ContextOverflow(target.work, shape))
+    throw Error(Fault::kInvalid, *overflow);
+  return target;
+}
+
+class Predictor {
+ public:
+  Predictor(const PredictOptions& options, const Architecture& shape)
+      : options_(options),
+        target_(TargetOf(options, shape)),
+        kernels_(ParseKernels(absl::AsciiStrToLower(options.kernels))) {}
+
+  void AddEstimate(const std::string& name) {
+    const Roofs roofs{*options_.gflops_per_sec * 1e9, *options_.gbytes_per_sec * 1e9,
+                      options_.launch_microseconds / 1e6};
+    Cells cells = {{"device", name.empty() ? "the described hardware" : name},
+                   {"device_name", TextOrNull(name)},
+                   {"basis", "estimate"}};
+    AddRow(std::move(cells), EstimateFromRoofs(target_, roofs),
+           options_.memory_gbytes.value_or(0) * 1e9);
+    table_.notes.emplace_back(
+        "This is an estimate from the given figures alone. It takes software to reach 70% of the "
+        "roof, and from 35% to all of it.");
+  }
+
+  // `rows` are one device's, at one thread count.
+  absl::Status AddDevice(Rows rows, const ProvenanceSource& provenance) {
+    Cells cells = {{"device", DeviceText(rows.front())}};
+    for (const char* column : {"device_id", "device_name", "threads"})
+      cells[column] = rows.front().At(column);
+    std::erase_if(rows, [&](const ResultRow& row) {
+      return !row.Number("roof_fraction") || row.Text("precision") != Name(target_.precision) ||
+             row.Text("kernels") != Name(kernels_);
+    });
+    if (rows.empty()) {
+      const std::string note =
+          absl::StrCat("it has no ceilings and results in ", Name(target_.precision), " with ",
+                       Name(kernels_), " kernels; run a sweep on it");
+      table_.notes.push_back(absl::StrCat(ExactText(cells["device"]), ": ", note, "."));
+      cells["note"] = note;
+      AddRow(std::move(cells), std::nullopt, 0);
+      return absl::OkStatus();
+    }
+    const ResultRow newest =
+        std::ranges::max(rows, {}, [](const ResultRow& row) { return row.Text("measured_at"); });
+    ASSIGN_OR_RETURN(const v1::GetResultResponse device, provenance(newest));
+    // Another driver, engine or release makes another device of it.
+    constexpr std::array kSoftware = {"driver", "engine_version", "ridgeline_version"};
+    std::erase_if(rows, [&](const ResultRow& row) {
+      return row.Select(kSoftware) != newest.Select(kSoftware);
+    });
+    std::vector<MeasuredCase> evidence;
+    for (const Rows& model : GroupRows(rows, std::array{"model", "model_digest"})) {
+      ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(model.front()));
+      for (const ResultRow& row : model)
+        evidence.push_back(MeasuredCaseOf(row, FromProto(result.shape())));
+    }
+    cells.insert({{"basis", "measured"}, {"evidence_cases", std::ssize(evidence)}});
+    AddRow(std::move(cells),
+           PredictFromCases(target_, ForKernels(FromProto(device.ceilings()), kernels_), evidence),
+           device.device().memory_bytes(), device.device().backend());
+
+    return absl::OkStatus();
+  }
+
+  Table& table() { return table_; }
+
+ private:
+  using Cells = std::map<std::string, Cell>;
+
+  MeasuredCase MeasuredCaseOf(const ResultRow& row, const Architecture& shape) const {
+    const Work work = WorkOf(row);
+    const double latency_s = *row.Number("latency_s");
+    return {{shape, target_.precision, work},
+            latency_s,
+            (row.Number("latency_high_s").value_or(0) - row.Number("latency_low_s").value_or(0)) /
+                2 / latency_s};
+  }
+
+  // `memory_bytes` is 0 if it is unknown.
+  void AddRow(Cells cells, const std::optional<Prediction>& prediction, double memory_bytes,
+              std::string_view backend = "") {
+    const Work& c = target_.work;
+    const NamedModel* named = FindNamedModel(options_.model);
+    const double needed =
+        std::round(MemoryNeededOn(backend, target_.shape, target_.precision, kernels_, c));
+    cells.insert({{"model", named != nullptr ? std::string(named->name) : options_.model},
+                  {"phase", std::string(Name(c.phase))},
+                  {"precision", std::string(Name(target_.precision))},
+                  {"kernels", std::string(Name(kernels_))},
+                  {"memory_needed_bytes", needed}});
+    for (const Key* key : CountKeys()) cells[std::string(key->column)] = CountOrNull(c.*key->count);
+    if (memory_bytes > 0) cells["fits_in_memory"] = needed <= memory_bytes ? "yes" : "no";
+    if (prediction) {
+      cells.insert({{"latency_s", prediction->latency_s},
+                    {"latency_low_s", prediction->interval.low},
+                    {"latency_high_s", prediction->interval.high},
+                    {"tokens_per_sec", TokensPerLatency(c) / prediction->latency_s},
+                    {"floor_s", prediction->floor_s},
+                    {"roof", std::string(prediction->roof)}});
+    }
+    if (table_.rows.empty())
+      table_.notes.insert(table_.notes.begin(), "Predicted, and not stored. The case needs about " +
+                                                    HumanBytes(needed) + " of memory.");
+    std::vector<Cell>& row = table_.rows.emplace_back();
+    for (const std::string& column : table_.columns) row.push_back(cells[column]);
+  }
+
+  const PredictOptions& options_;
+  ModelCase target_;
+  Kernels kernels_;
+  Table table_{.columns = PredictionColumns(),
+               .detail = {"device_id", "device_name", "basis", "floor_s", "memory_needed_bytes",
+                          "evidence_cases", "note"}};
+};
+
+}  // namespace
+
+absl::StatusOr<Architecture> StoredArchitecture(const std::string& model,
+                                                const ResultSource& source,
+                                                const ProvenanceSource& provenance) {
+  v1::ResultFilter filter;
+  RequireOneOf(filter, "model", {ValidUtf8(model)});
+  ASSIGN_OR_RETURN(const Rows any, AllRows(source, NewestFirst(GoodResultsOf(filter), 1)));
+  RequireOneOf(filter, "source", {"ridgeline"});
+  ASSIGN_OR_RETURN(const Rows own, AllRows(source, NewestFirst(GoodResultsOf(filter), 1)));
+  if (!own.empty()) {
+    ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(own.front()));
+    if (result.has_shape()) return FromProto(result.shape());
+  }
+  if (!any.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--model '", model, "' has only results from ", any.front().Text("source"),
+        ", which do not record its layers and widths; run one case of it in a sweep first"));
+  }
+  std::vector<std::string_view> names;
+  for (const NamedModel& named : NamedModels()) names.push_back(named.name);
+  return absl::InvalidArgumentError("--model '" + model + "' has no known shape; " +
+                                    SuggestSpelling(model, names) +
+                                    ", and any model that a sweep has run");
+}
+
+Table PredictForDescribed(const PredictOptions& options, const Architecture& shape,
+                          const std::string& device_name) {
+  Predictor predictor(options, shape);
+  predictor.AddEstimate(device_name);
+  return predictor.table();
+}
+
+absl::StatusOr<Table> PredictForMeasured(const PredictOptions& options, const Architecture& shape,
+                                         const v1::ResultFilter& filter, const ResultSource& source,
+                                         const ProvenanceSource& provenance) {
+  Predictor predictor(options, shape);
+  v1::QueryResultsRequest request = GoodResultsOf(filter);
+  const std::vector<std::string_view> families = FamilyNames();
+  RequireOneOf(*request.mutable_filter(), "workload", Columns(families.begin(), families.end()));
+  request.set_latest(true);
+  ASSIGN_OR_RETURN(const Rows rows, AllRows(source, request));
+  const auto device_of = [](const ResultRow& row) {
+    return std::vector<Cell>{DeviceText(row), row.At("threads")};
+  };
+  for (const Rows& device : GroupBy(rows, device_of))
+    RETURN_IF_ERROR(predictor.AddDevice(device, provenance));
+  v1::SortKey fastest;
+  fastest.set_column("latency_s");
+  RETURN_IF_ERROR(SortTable(predictor.table(), {fastest}));
+  return predictor.table();
+}
+
+}  // namespace ridgeline

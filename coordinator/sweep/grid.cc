@@ -1,0 +1,140 @@
+#include "coordinator/sweep/grid.h"
+
+#include <absl/strings/ascii.h>
+
+#include <bit>
+
+#include "common/rpc/case_fields.h"
+#include "common/rpc/conversions.h"
+#include "common/text/spelling.h"
+#include "coordinator/sweep/models.h"
+#include "coordinator/sweep/sweep_file.h"
+#include "measure/matmul.h"
+
+namespace ridgeline {
+namespace {
+
+Cell ReadItem(const Key& key, const Value& item) {
+  if (!key.words.empty()) {
+    const std::string word =
+        key.column == "precision" ? CanonicalPrecision(item.Text()) : item.Text();
+    return std::ranges::count(key.words, word) > 0 ? word : item.Choice(key.words);
+  }
+  if (key.takes_all && absl::ascii_isalpha(item.Text().front())) {
+    if (absl::AsciiStrToLower(item.Text()) == "all") return int64_t{0};
+    item.Refuse("'", item.Text(), "' is unknown; give a count, or 'all'");
+  }
+  const int64_t count = item.Integer(key.least, key.most);
+  if (key.column == "warps" && !std::has_single_bit(static_cast<uint64_t>(count)))
+    item.Refuse(count, " is no power of two; give 1, 2, 4, 8, 16, 32 or 'all'");
+  return count;
+}
+
+// One key's values.
+struct Axis {
+  Key key;
+  std::vector<Cell> values;
+};
+
+Axis ReadAxis(const Key& key, const Section& sweep, std::vector<Cell> fallback = {}) {
+  const auto read = [&](const Value& list) {
+    return Axis{key, list.Distinct([&](const Value& item) { return ReadItem(key, item); })};
+  };
+  if (const std::optional<Value> list = sweep.Find(key.sweep_key)) return read(*list);
+  if (!fallback.empty()) return {key, std::move(fallback)};
+  if (key.fallback.empty()) return read(sweep.Require(key.sweep_key, "[1, 16]"));
+  const YamlNode usual{.kind = YamlNode::Kind::kScalar, .text = std::string(key.fallback)};
+  return read(Value(usual, std::string(key.sweep_key)));
+}
+
+// Adds a case for every choice from the axes, with `next` holding the choices so far.
+void Multiply(std::span<const Axis> axes, v1::Case next, const Value& file, v1::Plan& plan) {
+  if (axes.empty()) {
+    if (plan.cases_size() == kMaxCases)
+      file.Refuse("the lists multiply to more than the limit of ", kMaxCases,
+                  " cases; shorten them, or split the sweep");
+    *plan.add_cases() = std::move(next);
+    return;
+  }
+  const auto& [key, values] = axes.front();
+  const std::string& phase = next.work().phase();
+  if (!phase.empty() && !key.applies(ParsePhase(phase)))
+    return Multiply(axes.subspan(1), next, file, plan);
+  for (const Cell& value : values) {
+    if (key.part == Key::Part::kSetup) {
+      SetField(*next.mutable_setup(), key, value);
+    } else {
+      SetField(*next.mutable_work(), key, value);
+    }
+    Multiply(axes.subspan(1), next, file, plan);
+  }
+}
+
+void CheckContexts(const Section& sweep, const v1::Plan& plan) {
+  const Key& length = *FindKey("sequence_length");
+  for (const v1::Case& next : plan.cases()) {
+    const v1::Model& model = next.setup().model();
+    if (!model.has_shape()) continue;
+    const auto overflow =
+        ContextOverflow(FromProto(next.work()), {.context = model.shape().context()});
+    if (!overflow) continue;
+    for (const Value& item : sweep.Require(length.sweep_key, "").Items()) {
+      if (ReadItem(length, item) == Cell(next.work().sequence_length()))
+        item.Refuse("for ", model.name(), ", ", *overflow);
+    }
+  }
+}
+
+void RefuseKeysOf(Key::Workloads other, const Section& sweep, const char* reason) {
+  for (const Key& key : Keys()) {
+    if (key.workloads != other || key.sweep_key.empty()) continue;
+    if (const std::optional<Value> value = sweep.Find(key.sweep_key)) value->Refuse(reason);
+  }
+}
+
+void ExpandModelCases(const Value& file, const Section& sweep, v1::Plan& plan) {
+  RefuseKeysOf(Key::Workloads::kMatmul, sweep,
+               "only `workload: matmul` has it; add that, or remove this key");
+  std::vector<std::string> weights;
+  for (const Cell& kind : ReadAxis(*FindKey("weights"), sweep).values)
+    weights.push_back(ExactText(kind));
+  const std::vector<v1::Model> models =
+      ReadModels(sweep.Require("models", "[gpt2-small]"), weights);
+  std::vector<Axis> axes;
+  for (const std::string& column : Without(CaseColumns(), {"model"})) {
+    if (const Key& key = *FindKey(column); !key.sweep_key.empty())
+      axes.push_back(ReadAxis(key, sweep));
+  }
+  for (const v1::Model& model : models) {
+    v1::Case first;
+    *first.mutable_setup()->mutable_model() = model;
+    Multiply(axes, first, file, plan);
+  }
+  CheckContexts(sweep, plan);
+}
+
+void ExpandMatmulCases(const Value& file, const Section& sweep, v1::Plan& plan) {
+  RefuseKeysOf(Key::Workloads::kModels, sweep, "`workload: matmul` has no model; remove this key");
+  Key kernels = *FindKey("kernels");
+  kernels.words = kMatmulKernelNames;
+  const std::array axes = {
+      ReadAxis(*FindKey("precision"), sweep), ReadAxis(kernels, sweep, {"naive", "tiled"}),
+      ReadAxis(*FindKey("threads"), sweep),
+      ReadAxis(*FindKey("warps"), sweep, {1L, 2L, 4L, 8L, 16L, kMostWarps, 0L})};
+  if (axes.front().values != std::vector<Cell>{"fp32"})
+    sweep.Require("precisions", "").Refuse("`workload: matmul` has only fp32; remove this key");
+  v1::Case first;
+  first.mutable_setup()->set_workload(kMatmulWorkload);
+  Multiply(axes, first, file, plan);
+}
+
+}  // namespace
+
+void ExpandGrid(const Value& file, const Section& sweep, v1::Plan& plan) {
+  constexpr std::array<std::string_view, 2> kWorkloads = {kGpt2Workload, kMatmulWorkload};
+  const std::optional<Value> workload = sweep.Find("workload");
+  const bool matmul = workload && workload->Choice(kWorkloads) == kMatmulWorkload;
+  (matmul ? ExpandMatmulCases : ExpandModelCases)(file, sweep, plan);
+}
+
+}  // namespace ridgeline

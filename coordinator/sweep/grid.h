@@ -1,0 +1,12 @@
+#pragma once
+
+#include "coordinator/sweep/values.h"
+#include "ridgeline/v1/types.pb.h"
+
+namespace ridgeline {
+
+// Multiplies the lists that a sweep gives for the table of keys into `plan`'s cases. Throws
+// LineError.
+void ExpandGrid(const Value& file, const Section& sweep, v1::Plan& plan);
+
+}  // namespace ridgeline

@@ -1,0 +1,109 @@
+#include "measure/keys.h"
+
+#include <algorithm>
+
+#include "measure/matmul.h"
+#include "model/families/family.h"
+
+namespace ridgeline {
+namespace {
+
+using enum Key::Part;
+using enum Key::Workloads;
+
+// clang-format off
+constexpr Key kKeys[] = {
+    {.column = "workload", .part = kSetup, .follows = "model", .workloads = kAll,
+     .in_first_release = true},
+    {.column = "model", .part = kSetup, .sweep_key = "models", .in_first_release = true},
+    {.column = "model_digest", .part = kSetup, .follows = "model", .in_first_release = true},
+    {.column = "weights", .part = kSetup, .sweep_key = "weights", .follows = "model",
+     .words = kWeightsNames, .fallback = "pretrained", .in_first_release = true},
+    {.column = "precision", .part = kSetup, .sweep_key = "precisions", .words = kPrecisionNames,
+     .fallback = "fp32", .workloads = kAll, .in_first_release = true},
+    {.column = "quantization", .part = kSetup, .follows = "precision", .in_first_release = true},
+    {.column = "kernels", .part = kSetup, .sweep_key = "kernels", .words = kKernelsNames,
+     .fallback = "tuned", .workloads = kAll, .in_first_release = true},
+    {.column = "threads", .part = kSetup, .sweep_key = "threads", .most = 4096, .takes_all = true,
+     .fallback = "all", .workloads = kAll, .in_first_release = true},
+
+    {.column = "phase", .sweep_key = "phases", .words = kPhaseNames, .fallback = "forward",
+     .in_first_release = true},
+    {.column = "new_tokens", .sweep_key = "new_tokens", .heading = "new", .follows = "phase",
+     .most = kLargestShape.context, .fallback = "32", .count = &Work::new_tokens,
+     .adds_positions = true, .applies = ProducesTokens, .in_first_release = true},
+    {.column = "cached_tokens", .sweep_key = "cached_tokens", .heading = "cached", .least = 0,
+     .most = kLargestShape.context, .fallback = "0", .count = &Work::cached_tokens,
+     .adds_positions = true, .applies = [](Phase phase) { return phase == Phase::kPrefill; }},
+    {.column = "sequence_length", .sweep_key = "sequence_lengths", .heading = "seq",
+     .most = kLargestShape.context, .count = &Work::sequence_length, .in_first_release = true},
+    {.column = "batch_size", .sweep_key = "batch_sizes", .heading = "batch", .most = 65'536,
+     .count = &Work::batch_size, .in_first_release = true},
+    {.column = "warps", .sweep_key = "warps", .most = kMostWarps, .takes_all = true,
+     .workloads = kMatmul, .in_first_release = true},
+};
+// clang-format on
+
+Columns ColumnsOfModels(Key::Part part) {
+  Columns columns;
+  for (const Key& key : kKeys) {
+    if (key.part == part && key.workloads != kMatmul && key.column != "workload")
+      columns.emplace_back(key.column);
+  }
+  return columns;
+}
+
+}  // namespace
+
+std::span<const Key> Keys() { return kKeys; }
+
+const Key* FindKey(std::string_view column) {
+  const auto* const found = std::ranges::find(kKeys, column, &Key::column);
+  return found != std::end(kKeys) ? found : nullptr;
+}
+
+const std::vector<const Key*>& CountKeys() {
+  static const std::vector<const Key*> keys = [] {
+    std::vector<const Key*> counts;
+    for (const Key& key : kKeys) {
+      if (key.count != nullptr) counts.push_back(&key);
+    }
+    std::ranges::stable_partition(counts, [](const Key* key) { return key->fallback.empty(); });
+    return counts;
+  }();
+  return keys;
+}
+
+std::vector<std::string> Understood() {
+  std::vector<std::string> names;
+  for (const Key& key : kKeys) {
+    if (!key.in_first_release) names.emplace_back(key.column);
+  }
+  for (const Family& family : Families()) {
+    if (family.name != kGpt2Family) names.emplace_back(family.name);
+  }
+  return names;
+}
+
+Columns CaseColumns() { return LedBy(SetupColumns(), ShapeColumns()); }
+Columns SetupColumns() { return ColumnsOfModels(kSetup); }
+Columns ShapeColumns() { return ColumnsOfModels(kShape); }
+
+Columns Without(Columns columns, const Columns& dropped) {
+  std::erase_if(columns, [&](const std::string& column) {
+    const Key* const key = FindKey(column);
+    return std::ranges::count(dropped, column) > 0 ||
+           (key != nullptr && !key->follows.empty() &&
+            std::ranges::count(dropped, key->follows) > 0);
+  });
+  return columns;
+}
+
+Columns LedBy(Columns first, const Columns& rest) {
+  for (const std::string& column : rest) {
+    if (std::ranges::count(first, column) == 0) first.push_back(column);
+  }
+  return first;
+}
+
+}  // namespace ridgeline

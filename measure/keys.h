@@ -1,0 +1,66 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "measure/work.h"
+
+// The table of keys: all that tells one case from another. The sweep parser, leases, the pipe
+// protocol, results, filters, pairing, grouping and prediction read it, and name no key that they
+// need not understand.
+namespace ridgeline {
+
+struct Key {
+  // A set-up is what one runner process holds. A case is a set-up and a shape.
+  enum class Part { kSetup, kShape };
+  enum class Workloads { kAll, kModels, kMatmul };
+
+  // In `results`. The field of the wire's Setup or Work has this name too, if there is one.
+  std::string_view column;
+  Part part = Part::kShape;
+  std::string_view sweep_key;  // Empty if no sweep sets it.
+  std::string_view heading;    // Of a count of Work, in a narrow table.
+  // The key that it may differ with, if only because that one does.
+  std::string_view follows;
+
+  // Its values are one of `words`, or else counts, of which 0 stands for "does not apply".
+  std::span<const std::string_view> words;
+  int64_t least = 1;
+  int64_t most = 0;
+  bool takes_all = false;     // The word "all", which is 0.
+  std::string_view fallback;  // As a sweep would write it. Empty if a sweep must give it.
+  int64_t Work::* count = nullptr;
+  bool adds_positions = false;  // Beyond `sequence_length`.
+
+  Workloads workloads = Workloads::kModels;
+  bool (*applies)(Phase) = [](Phase) { return true; };
+  // Any other key reaches only an agent that says it understands it, unless it is 0 or absent.
+  bool in_first_release = false;
+};
+
+// In the order in which a sweep's lists multiply, from the outermost.
+std::span<const Key> Keys();
+const Key* FindKey(std::string_view column);
+
+// The counts of Work, as tables show them: the length and the batch first.
+const std::vector<const Key*>& CountKeys();
+
+// What this build has and the first release lacked: keys by their column, and families by name.
+std::vector<std::string> Understood();
+
+using Columns = std::vector<std::string>;
+
+// Of a model's cases: the last two leave out the workload, and what only matmul has.
+Columns CaseColumns();
+Columns SetupColumns();
+Columns ShapeColumns();
+
+// Drops these, and the keys that follow them.
+Columns Without(Columns columns, const Columns& dropped);
+
+// `first`, and then those of `rest` that it lacks: a released order stays when a key is added.
+Columns LedBy(Columns first, const Columns& rest);
+
+}  // namespace ridgeline

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <vector>
+
+#include "model/architecture.h"
+
+namespace ridgeline {
+
+// The fused operators that every engine's work is counted in, whatever kernels it really launches.
+enum class Operator {
+  kEmbed,
+  kNorm,
+  kQkv,
+  kRotary,           // With any norm of the heads.
+  kAttention,        // Writes the KV cache too.
+  kAttentionOutput,  // With the residual add.
+  kMlpUp,            // With the activation, and any gate.
+  kMlpDown,          // With the residual add.
+  kRouter,
+  kExperts,  // Their choice, their MLPs and the residual add.
+  kHead,
+  kArgmax,
+};
+
+inline constexpr std::array<std::string_view, 12> kOperatorNames = {
+    "embed",  "norm",     "qkv",    "rotary",  "attention", "attention_output",
+    "mlp_up", "mlp_down", "router", "experts", "head",      "argmax"};
+
+std::string_view Name(Operator op);
+// Throws Error for a word that is not in the list.
+Operator ParseOperator(std::string_view name);
+
+// Launches of one operator that all cost the same.
+struct OperatorCost {
+  Operator op;
+  double launches = 0;
+  double flops = 0;  // Per launch: two for each multiply-add in a matrix product.
+  double bytes = 0;  // Per launch: each input read once and each output written once.
+};
+
+// The work that one `latency_s` stands for: a run, or the mean step of a decode run.
+struct Cost {
+  std::vector<OperatorCost> operators;
+  // The distinct bytes that a run touches, which decide the memory level that it runs from.
+  double working_set_bytes = 0;
+  double kv_cache_bytes = 0;  // The part of bytes() that reads and fills the KV cache.
+
+  double flops() const;
+  double bytes() const;
+};
+
+struct BytesPerNumber {
+  double matrix_weight;
+  double activation;
+};
+
+// Some new positions of every sequence going through the model once.
+struct CountedPass {
+  double sequences = 0;
+  double cached = 0;  // Earlier positions of each, in the KV cache.
+  double positions = 1;
+  double logit_positions = 1;
+  // It stands for the mean of this many passes of one position, each after the last.
+  double steps = 1;
+  double repeats = 1;
+  double experts = 0;  // The distinct ones that a layer reads.
+  bool fills_cache = true;
+  bool chooses = false;
+};
+
+void AddPass(const Architecture& model, BytesPerNumber sizes, const CountedPass& pass, Cost& cost);
+
+}  // namespace ridgeline

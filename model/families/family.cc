@@ -1,0 +1,57 @@
+#include "model/families/family.h"
+
+#include <strings.h>
+
+#include <algorithm>
+
+#include "model/error.h"
+
+namespace ridgeline {
+
+// Each is in the file of its name.
+Family Gpt2Family();
+Family LlamaFamily();
+Family Qwen2Family();
+Family Qwen3Family();
+Family Qwen3MoeFamily();
+
+std::span<const Family> Families() {
+  static const std::vector<Family> families = {Gpt2Family(), LlamaFamily(), Qwen2Family(),
+                                               Qwen3Family(), Qwen3MoeFamily()};
+  return families;
+}
+
+std::vector<std::string_view> FamilyNames() {
+  std::vector<std::string_view> names;
+  std::ranges::transform(Families(), std::back_inserter(names), &Family::name);
+  return names;
+}
+
+const Family& FamilyNamed(std::string_view name) {
+  const auto found = std::ranges::find(Families(), name, &Family::name);
+  if (found != Families().end()) return *found;
+  throw Error(Fault::kUnsupported, "this release has no family '", name, "'; upgrade it");
+}
+
+std::span<const NamedModel> NamedModels() {
+  static const std::vector<NamedModel> models = [] {
+    std::vector<NamedModel> all;
+    for (const Family& family : Families())
+      all.insert(all.end(), family.published.begin(), family.published.end());
+    return all;
+  }();
+  return models;
+}
+
+const NamedModel* FindNamedModel(std::string_view name) {
+  const auto is = [&](std::string_view known) {
+    return known.size() == name.size() && strncasecmp(known.data(), name.data(), name.size()) == 0;
+  };
+  for (const NamedModel& model : NamedModels()) {
+    if (is(model.name) || is(model.hub_id) || is(model.hub_id.substr(model.hub_id.find('/') + 1)))
+      return &model;
+  }
+  return nullptr;
+}
+
+}  // namespace ridgeline

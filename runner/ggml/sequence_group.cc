@@ -1,0 +1,105 @@
+#include "runner/ggml/sequence_group.h"
+
+#include <algorithm>
+
+#include "measure/work_cost.h"
+
+namespace ridgeline {
+
+Cuts CutsFor(const GgmlWeights& weights, const Work& work, const VulkanDevice& device) {
+  const Architecture& shape = weights.shape;
+  const int64_t expanded =
+      shape.up_products() * std::max(shape.mlp_width, shape.active_experts * shape.expert_width);
+  const int64_t of_a_position =
+      std::max({shape.width * std::max<int64_t>(shape.active_experts, 1), shape.qkv_width(),
+                expanded, shape.heads * work.positions(),
+                work.phase == Phase::kForward ? weights.head.front()->ne[1] : 0});
+  const double in_time =
+      device.max_submit_flops() / 2 / static_cast<double>(std::max(shape.width, shape.head_width));
+  const int64_t most = std::min(device.max_tensor_bytes() / 4, static_cast<int64_t>(in_time));
+  const int64_t positions = std::clamp<int64_t>(most / of_a_position, 1, kMostQueriesAtOnce);
+  const int64_t of_a_sequence = std::max({std::min(positions, work.prompt_end()) * of_a_position,
+                                          work.positions() * shape.kv_width(), shape.vocab});
+  return {std::clamp<int64_t>(most / of_a_sequence, 1, work.batch_size), positions};
+}
+
+template <typename Visit>
+void SequenceGroup::ForEachPass(int64_t start, int64_t count, const Visit& visit) const {
+  for (int64_t at = start; at < start + count; at += shared_.cuts.positions)
+    visit(Kind(at > 0, std::min(shared_.cuts.positions, start + count - at)), at);
+}
+
+SequenceGroup::SequenceGroup(const Shared& shared, int64_t first)
+    : shared_(shared),
+      first_(first),
+      size_(std::min(shared.cuts.sequences, shared.work.batch_size - first)) {
+  const Work& work = shared.work;
+  const bool forward = work.phase == Phase::kForward;
+  if (!forward || work.sequence_length > shared.cuts.positions)
+    cache_.emplace(shared.device, shared.weights, size_, work.positions());
+  ForEachPass(work.prompt_start(), work.sequence_length, [&](const Kind& kind, int64_t start) {
+    const Pass& pass = PassFor(kind, timed_);
+    if (!forward || start + kind.second == work.prompt_end()) return;
+    TensorStore& store = stores_.emplace_back(pass.logits().size());
+    Pieces& copies = earlier_logits_.emplace_back();
+    for (const ggml_tensor* piece : pass.logits())
+      copies.push_back(store.Declare(piece->type, {piece->ne[0], piece->ne[1]}));
+    store.Allocate(shared.device);
+  });
+  if (work.new_tokens > 0) PassFor({true, 1}, timed_);
+}
+
+Pass& SequenceGroup::PassFor(const Kind& kind, std::map<Kind, Pass>& passes) {
+  const Pass::Options options{.sequences = size_,
+                              .count = kind.second,
+                              .cache = cache_ ? &*cache_ : nullptr,
+                              .reads_cache = kind.first,
+                              .all_logits = shared_.work.phase == Phase::kForward,
+                              .chooses = ProducesTokens(shared_.work.phase),
+                              .angles = shared_.angles,
+                              .kernels = shared_.kernels};
+  return passes.try_emplace(kind, shared_.device, shared_.weights, options).first->second;
+}
+
+void SequenceGroup::Extend(const std::vector<std::vector<Token>>& tokens, int64_t start,
+                           int64_t count) {
+  size_t index = 0;
+  ForEachPass(start, count, [&](const Kind& kind, int64_t at) {
+    if (!others_.contains(kind)) others_.clear();
+    Pass& pass = PassFor(kind, timed_.contains(kind) ? timed_ : others_);
+    std::vector<Token> own(size_ * kind.second);
+    for (int64_t i = 0; i < std::ssize(own); ++i)
+      own[i] = tokens[at + i % kind.second][first_ + i / kind.second];
+    pass.SetTokens(own);
+    pass.SetStart(at);
+    shared_.spans != nullptr ? pass.program().Trace(*shared_.spans) : pass.program().Run();
+    if (shared_.experts != nullptr) pass.LogExperts(first_, *shared_.experts);
+    for (size_t piece = 0; index < earlier_logits_.size() && piece < pass.logits().size(); ++piece)
+      ggml_backend_tensor_copy(pass.logits()[piece], earlier_logits_[index][piece]);
+    ++index;
+    latest_ = &pass;
+  });
+}
+
+std::vector<float> SequenceGroup::ReadLogits(int64_t sequence, int64_t position) const {
+  const size_t index = position / shared_.cuts.positions;
+  std::vector<float> logits(shared_.weights.shape.vocab);
+  float* next = logits.data();
+  for (const ggml_tensor* piece :
+       index < earlier_logits_.size() ? earlier_logits_[index] : latest_->logits()) {
+    const int64_t row =
+        (sequence - first_) * (piece->ne[1] / size_) + position % shared_.cuts.positions;
+    ggml_backend_tensor_get(piece, next, row * piece->nb[1], piece->nb[1]);
+    next += piece->ne[0];
+  }
+  return logits;
+}
+
+int64_t SequenceGroup::bytes() const {
+  int64_t total = cache_ ? cache_->store.bytes() : 0;
+  for (const auto& [kind, pass] : timed_) total += pass.bytes();
+  for (const TensorStore& store : stores_) total += store.bytes();
+  return total;
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <optional>
+
+#include "runner/ggml/pass.h"
+
+namespace ridgeline {
+
+// How a batch is cut so that no tensor or product passes the device's limits.
+struct Cuts {
+  int64_t sequences = 1;
+  int64_t positions = 1;
+};
+
+Cuts CutsFor(const GgmlWeights& weights, const Work& work, const VulkanDevice& device);
+
+// Those of a batch's sequences that go through the model together.
+class SequenceGroup {
+ public:
+  // What a batch's groups share. It must outlive them.
+  struct Shared {
+    const VulkanDevice& device;
+    const GgmlWeights& weights;
+    Kernels kernels;
+    Work work;
+    Cuts cuts = CutsFor(weights, work, device);
+    std::vector<float> angles;
+    std::vector<Span>* spans = nullptr;
+    Routing* experts = nullptr;
+  };
+
+  SequenceGroup(const Shared& shared, int64_t first);
+  SequenceGroup(const SequenceGroup&) = delete;
+
+  // Takes `count` tokens of each sequence, from `start` on. `tokens` is [position][whole batch].
+  void Extend(const std::vector<std::vector<Token>>& tokens, int64_t start, int64_t count);
+
+  // Writes its own sequences' part of the whole batch's.
+  void ReadChoices(std::span<Token> tokens) const {
+    latest_->ReadChoices(tokens.subspan(first_, size_));
+  }
+  std::vector<float> ReadLogits(int64_t sequence, int64_t position) const;
+
+  int64_t bytes() const;
+
+ private:
+  // Whether it reads the cache, and how many positions it takes.
+  using Kind = std::pair<bool, int64_t>;
+
+  // Calls `visit` with the kind and the start of each pass that these positions take.
+  template <typename Visit>
+  void ForEachPass(int64_t start, int64_t count, const Visit& visit) const;
+  Pass& PassFor(const Kind& kind, std::map<Kind, Pass>& passes);
+
+  const Shared& shared_;
+  int64_t first_;
+  int64_t size_;
+  std::optional<KvCache> cache_;
+  std::map<Kind, Pass> timed_;
+  std::map<Kind, Pass> others_;  // Kept only until the next of those runs.
+  const Pass* latest_ = nullptr;
+  // In the forward phase, the logits of each pass but the last, which the next would overwrite.
+  std::list<TensorStore> stores_;
+  std::vector<Pieces> earlier_logits_;
+};
+
+}  // namespace ridgeline

@@ -1,0 +1,92 @@
+#include "measure/keys.h"
+
+#include "common/rpc/case_fields.h"
+#include "common/rpc/conversions.h"
+#include "model/error.h"
+#include "storage/columns.h"
+#include "tests/support/architectures.h"
+#include "tests/support/scheduling_fixture.h"
+
+namespace ridgeline {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+TEST(KeysTest, AreTheColumnsThatStorageKeepsForACase) {
+  Columns columns;
+  for (const Key& key : Keys()) columns.emplace_back(key.column);
+  EXPECT_THAT(storage::ColumnNames(storage::Column::Of::kCase),
+              ::testing::UnorderedElementsAreArray(columns));
+}
+
+TEST(KeysTest, CoverEveryFieldOfACaseOnTheWire) {
+  for (const auto* message : {v1::Setup::descriptor(), v1::Work::descriptor()}) {
+    for (int i = 0; i < message->field_count(); ++i)
+      EXPECT_NE(FindKey(message->field(i)->name()), nullptr) << message->field(i)->name();
+  }
+}
+
+TEST(KeysTest, AnArchitectureCrossesTheWireWhole) {
+  for (const Architecture& model : TinyOfEachKind()) EXPECT_EQ(FromProto(ToProto(model)), model);
+  v1::Shape later = ToProto(TinyOf("llama"));
+  later.set_traits(R"({"softcap": 30})");
+  EXPECT_THROW(FromProto(later), Error);
+}
+
+TEST(KeysTest, CachedTokensMultiplyOnlyPrefill) {
+  const auto plan = ParseSweep(kSweep + "phases: [forward, prefill]\ncached_tokens: [0, 64]", "a");
+  std::vector<int64_t> cached;
+  for (const v1::Case& next : plan->cases()) cached.push_back(next.work().cached_tokens());
+  EXPECT_THAT(cached, ElementsAre(0, 0, 0, 0, 64, 64));
+  EXPECT_THAT(ParseSweep(kSweep + "phases: prefill\ncached_tokens: 1010", "a").status().message(),
+              HasSubstr("cached_tokens (1010) exceeds the 1024-token context"));
+}
+
+class OlderAgentTest : public SchedulingFixture {
+ protected:
+  OlderAgentTest() {
+    Connect("old");
+    v1::RegisterRequest newer = Registration("new");
+    for (const std::string& name : Understood()) newer.mutable_devices(0)->add_understands(name);
+    EXPECT_TRUE(coordinator_->Register(newer).ok());
+    EXPECT_TRUE(coordinator_->Tick().ok());
+  }
+
+  // Gives the model and cached tokens of each case.
+  std::vector<std::string> RunAll(const std::string& agent) {
+    std::vector<std::string> leased;
+    for (v1::Lease lease; (lease = Acquire(agent)).attempts_size() > 0;) {
+      for (int i = 0; i < lease.attempts_size(); ++i) {
+        leased.push_back(
+            Concat(lease.setup().model().name(), " ", lease.attempts(i).work().cached_tokens()));
+        EXPECT_TRUE(Report(lease, i).ok());
+      }
+    }
+    return leased;
+  }
+
+  const std::string sweep_ =
+      "models: [gpt2-small, smollm2-135m]\nweights: random\nphases: prefill\n"
+      "cached_tokens: [0, 64]\nsequence_lengths: 16\nbatch_sizes: 1\n";
+};
+
+TEST_F(OlderAgentTest, GetsOnlyWhatItUnderstands) {
+  ASSERT_TRUE(Submit(sweep_).ok());
+  EXPECT_THAT(RunAll("old"), ElementsAre("gpt2-small 0"));
+  EXPECT_EQ(RunAll("new").size(), 4);
+  EXPECT_EQ(Status().state(), "finished");
+  const auto skipped = [](const char* need) { return HasSubstr(Concat("not know ", need, ";")); };
+  EXPECT_THAT(Results("coalesce(error, '')"),
+              ::testing::IsSupersetOf(
+                  {skipped("cached_tokens"), skipped("llama"), skipped("llama or cached_tokens")}));
+}
+
+TEST_F(OlderAgentTest, SkipsNothingForItsWholeClass) {
+  ASSERT_TRUE(Submit(sweep_ + "devices: {each: class}").ok());
+  EXPECT_EQ(RunAll("old").size(), 1);
+  EXPECT_EQ(RunAll("new").size(), 4);
+}
+
+}  // namespace
+}  // namespace ridgeline
