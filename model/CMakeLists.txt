@@ -13,6 +13,7 @@ add_layer(model SOURCES
   families/decoder.cc
   families/family.cc
   families/gpt2.cc
+  families/granitemoe.cc
   families/llama.cc
   families/qwen2.cc
   families/qwen3.cc

@@ -14,10 +14,11 @@ Family LlamaFamily();
 Family Qwen2Family();
 Family Qwen3Family();
 Family Qwen3MoeFamily();
+Family GraniteMoeFamily();
 
 std::span<const Family> Families() {
-  static const std::vector<Family> families = {Gpt2Family(), LlamaFamily(), Qwen2Family(),
-                                               Qwen3Family(), Qwen3MoeFamily()};
+  static const std::vector<Family> families = {Gpt2Family(),  LlamaFamily(),    Qwen2Family(),
+                                               Qwen3Family(), Qwen3MoeFamily(), GraniteMoeFamily()};
   return families;
 }
 
