@@ -69,8 +69,8 @@ target_compile_definitions(agent_tests PRIVATE
 
 add_subdirectory(fuzz)
 
-foreach(name chaos checkpoints downloads embedded exchange experiments fleet gpt2_small gpu_check
-    imports manual mishaps operations overload recovery report schema services
+foreach(name chaos checkpoints downloads embedded exchange experiments families fleet gpu_check
+    imports layers manual mishaps operations overload published recovery report schema services
     stored_formats tiny_checkpoint verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.

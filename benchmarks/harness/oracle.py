@@ -1,4 +1,4 @@
-"""GPT-2 as Transformers computes it, and how far other logits are from that."""
+"""A model as Transformers computes it, and how far other logits are from that."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ GPT2_SMALL = "openai-community/gpt2"
 def load(name: str) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    return transformers.GPT2LMHeadModel.from_pretrained(name, dtype=torch.float32).eval()
+    return transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
 
 
 def cached_folder(name: str) -> str:

@@ -1,8 +1,9 @@
-"""Compares with what scripts/make_test_data.py recorded of Transformers."""
+"""Compares with what scripts/test_data/make.py recorded of Transformers."""
 
 import json
 import math
 from array import array
+from itertools import product
 from statistics import fmean
 
 from conftest import DATA
@@ -27,30 +28,41 @@ def logit_errors(ridgeline, load, expected, runner="runner-torch"):
     """The relative RMS error of each phase, after subtracting each position's mean."""
     prompts, columns = expected["prompts"], expected["columns"]
     length, vocab = len(prompts[0]), columns[-1] + 1
-    phases = {
-        "forward": (0, slice(0, length)),
-        "prefill": (0, slice(length - 1, length)),
-        "decode": (STEPS, slice(length - 1, length + STEPS)),
-        "generate": (STEPS, slice(length - 1, length + STEPS - 1)),
+    recorded = expected.get("positions", range(length + STEPS))
+    # For each: the work, and the positions that it gives logits for.
+    cases = {
+        "forward": ({"phase": "forward"}, range(length)),
+        "prefill": ({"phase": "prefill"}, [length - 1]),
+        "cached": (
+            {"phase": "prefill", "cached_tokens": length - 9, "sequence_length": 9},
+            [length - 1],
+        ),
+        "decode": ({"phase": "decode", "new_tokens": STEPS}, range(length - 1, length + STEPS)),
+        "generate": (
+            {"phase": "generate", "new_tokens": STEPS},
+            range(length - 1, length + STEPS - 1),
+        ),
     }
-    work = {"sequence_length": length, "batch_size": len(prompts)}
     requests = [
         {
             "type": "write_logits",
-            "work": work | {"phase": phase, "new_tokens": new_tokens},
+            "work": {"sequence_length": length, "batch_size": len(prompts)} | work,
             "prompts": sum(prompts, []),
-            "path": str(ridgeline.folder / phase),
+            "path": str(ridgeline.folder / f"{name}.logits"),
         }
-        for phase, (new_tokens, _) in phases.items()
+        for name, (work, _) in cases.items()
     ]
     ridgeline.ask_runner(load, *requests, runner=runner)
 
     errors = {}
-    for phase, (_, positions) in phases.items():
-        logits = array("f", (ridgeline.folder / phase).read_bytes())
-        actual = [[logits[at + c] for c in columns] for at in range(0, len(logits), vocab)]
-        wanted = centred([position for row in expected["logits"] for position in row[positions]])
-        errors[phase] = math.dist(centred(actual), wanted) / math.hypot(*wanted)
+    for name, (_, positions) in cases.items():
+        logits = array("f", (ridgeline.folder / f"{name}.logits").read_bytes())
+        actual, wanted = [], []
+        for index, (row, position) in enumerate(product(expected["logits"], positions)):
+            if position in recorded:
+                actual.append([logits[index * vocab + column] for column in columns])
+                wanted.append(row[recorded.index(position)])
+        errors[name] = math.dist(centred(actual), centred(wanted)) / math.hypot(*centred(wanted))
     return errors
 
 
@@ -62,3 +74,4 @@ def assert_same_greedy_tokens(ridgeline, model, kernels, expected, device="cpu")
     )
     assert list(map(int, row["prompt_token_ids"].split())) == expected["prompts"][0]
     assert list(map(int, row["new_token_ids"].split())) == expected["greedy"][0]
+    return row
