@@ -12,7 +12,7 @@ import numpy as np
 import transformers
 from harness import oracle
 from harness.llama import Llama
-from harness.models import CHECKPOINTS, VOCAB, Checkpoint
+from harness.models import CHECKPOINTS, Checkpoint
 from harness.programs import Runner, describe, this_cpu, work
 from harness.turns import median_ratio, take_turns
 
@@ -37,7 +37,7 @@ def check_outputs(
     logits = {}
     for precision, runner in runners.items():
         raw = runner.logits(work("forward", len(tokens), 1), tokens)
-        logits[precision] = np.frombuffer(raw, np.float32).reshape(-1, VOCAB)
+        logits[precision] = np.frombuffer(raw, np.float32).reshape(-1, checkpoint.vocab)
     for precision, llama in llamas.items():
         ours = oracle.logit_error(logits[precision][39], logits["fp32"][39])
         line = f"{precision} logits beside fp32's: Ridgeline {ours:.1e}"
@@ -65,7 +65,7 @@ def benchmark(checkpoint: Checkpoint, threads: int, rounds: int) -> None:
     llamas = {precision: Llama(checkpoint, precision, threads) for precision in PRECISIONS}
     check_outputs(checkpoint, runners, llamas)
 
-    cases = [("prefill", 32, "fp32"), ("prefill", 256, "fp32")]
+    cases = [("prefill", length, "fp32") for length in (32, 256, 512)]
     cases += [("decode", CONTEXT, precision) for precision in PRECISIONS]
     contenders: dict[str, Callable[[], Any]] = {}
     for phase, length, precision in cases:

@@ -10,10 +10,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import gguf
 import numpy as np
 
 from harness import oracle
+from harness.gguf_files import write_gguf
 from harness.models import Checkpoint
 from harness.programs import ROOT
 
@@ -53,43 +53,12 @@ def native_ggml() -> str:
     return " ".join(map(str, libraries))
 
 
-def write_gguf(checkpoint: Checkpoint, file: Path) -> None:
-    model = oracle.load(checkpoint.hub_id)
-    folder = Path(oracle.cached_folder(checkpoint.hub_id))
-    tokenizer = json.loads((folder / "tokenizer.json").read_text())["model"]
-    writer = gguf.GGUFWriter(file, "gpt2")
-    writer.add_block_count(checkpoint.layers)
-    writer.add_context_length(model.config.n_positions)
-    writer.add_embedding_length(checkpoint.width)
-    writer.add_feed_forward_length(4 * checkpoint.width)
-    writer.add_head_count(model.config.n_head)
-    writer.add_layer_norm_eps(model.config.layer_norm_epsilon)
-    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(sorted(tokenizer["vocab"], key=tokenizer["vocab"].get))
-    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["merges"]])
-    writer.add_bos_token_id(model.config.bos_token_id)
-    writer.add_eos_token_id(model.config.eos_token_id)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, checkpoint.layers)
-    for name, tensor in model.named_parameters():
-        values = tensor.detach().numpy()
-        transposed = values.ndim == 2 and ".h." in name
-        writer.add_tensor(
-            names.get_name(name.removeprefix("transformer."), try_suffixes=(".weight", ".bias")),
-            np.ascontiguousarray(values.T) if transposed else values,
-        )
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
 class Llama:
     def __init__(self, checkpoint: Checkpoint, precision: str, threads: int) -> None:
         f32, q8 = checkpoint.converted(".f32.gguf"), checkpoint.converted(".q8_0.gguf")
         if not q8.exists():
-            write_gguf(checkpoint, f32)
+            tokenizer = Path(oracle.cached_folder(checkpoint.hub_id)) / "tokenizer.json"
+            write_gguf(oracle.load(checkpoint.hub_id), tokenizer, f32)
             run("llama-quantize", f32, q8, "Q8_0")
         file = q8 if precision == "int8" else f32
         self.options = ["-m", file, "-t", threads, "-dev", "none", "-ngl", 0]

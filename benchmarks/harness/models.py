@@ -5,6 +5,8 @@ from pathlib import Path
 
 from harness.programs import ROOT
 
+VOCAB = 50257  # GPT-2's.
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -12,9 +14,13 @@ class Checkpoint:
     hub_id: str
     layers: int
     width: int
+    kv_width: int
+    mlp_width: int  # Of all its matrices together.
+    vocab: int = VOCAB
 
     def matrix_weights(self) -> int:
-        return 12 * self.layers * self.width**2 + VOCAB * self.width
+        in_a_layer = 2 * self.width + 2 * self.kv_width + self.mlp_width
+        return self.width * (self.layers * in_a_layer + self.vocab)
 
     def forward_flops(self, length: int, batch: int) -> int:
         attention = self.layers * self.width * (length + 1)
@@ -22,7 +28,7 @@ class Checkpoint:
 
     def fp32_decode_bytes(self, context: int) -> int:
         """Of a step at batch 1. It leaves activations out, and so errs low."""
-        return 4 * (self.matrix_weights() + 2 * self.layers * self.width * context)
+        return 4 * (self.matrix_weights() + 2 * self.layers * self.kv_width * context)
 
     def converted(self, suffix: str) -> Path:
         """Where a peer's copy is kept. It goes when the peers are installed anew."""
@@ -31,11 +37,13 @@ class Checkpoint:
         return folder / f"{self.name}{suffix}"
 
 
-VOCAB = 50257
 CHECKPOINTS = {
     checkpoint.name: checkpoint
     for checkpoint in (
-        Checkpoint("gpt2-small", "openai-community/gpt2", 12, 768),
-        Checkpoint("gpt2-medium", "openai-community/gpt2-medium", 24, 1024),
+        Checkpoint("gpt2-small", "openai-community/gpt2", 12, 768, 768, 2 * 3072),
+        Checkpoint("gpt2-medium", "openai-community/gpt2-medium", 24, 1024, 1024, 2 * 4096),
+        Checkpoint(
+            "smollm2-135m", "HuggingFaceTB/SmolLM2-135M-Instruct", 30, 576, 192, 3 * 1536, 49152
+        ),
     )
 }
