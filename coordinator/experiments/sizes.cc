@@ -14,8 +14,10 @@ namespace {
 using absl::StrCat;
 
 double CacheShare(const ResultRow& row, const Architecture& shape) {
-  const Cost cost = CostOf(shape, ParsePrecision(row.Text("precision")), WorkOf(row));
-  return cost.kv_cache_bytes / row.Number("bytes").value_or(cost.bytes());
+  const Work work = WorkOf(row);
+  const Cost cost =
+      CostOf(shape, ParsePrecision(row.Text("precision")), work, EvenRouting(shape, work));
+  return cost.kv_cache_bytes / cost.bytes();
 }
 
 std::string ContextFinding(const Rows& context, const Architecture& shape) {

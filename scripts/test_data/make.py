@@ -74,6 +74,9 @@ def write_tiny_checkpoint(folder: Path) -> None:
 def reference(name: str) -> dict[str, Any]:
     model = oracle.load(name)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    if not Path(name).exists():
+        # Transformers' GPT-2 class drops the step for digits that SmolLM2's tokenizer.json has.
+        tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(name)
     prompts = [tokenizer.encode(text)[:LENGTH] for text in PROMPTS]
     tokens = oracle.greedy(model, prompts, NEW_TOKENS)
     logits = oracle.logits(model, tokens[:, : LENGTH + STEPS_WITH_LOGITS])
