@@ -4,19 +4,18 @@ import argparse
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
 import transformers
 from harness import oracle
-from harness.llama import Llama
+from harness.llama import Llama, gguf_of
 from harness.models import CHECKPOINTS, Checkpoint
-from harness.programs import Runner, describe, this_cpu, work
+from harness.programs import ROOT, Runner, describe, this_cpu, work
 from harness.turns import median_ratio, take_turns
 
-TEXT = (Path(__file__).parent / "perplexity.txt").read_text()
+TEXT = (ROOT / "model" / "text" / "quality.txt").read_text()
 PRECISIONS = ("fp32", "int8")
 CONTEXT, NEW_TOKENS, RUNS = 128, 16, 3
 # llama.cpp keeps its KV cache and its GELU in fp16, and with Q8_0 rounds activations too.
@@ -62,7 +61,10 @@ def benchmark(checkpoint: Checkpoint, threads: int, rounds: int) -> None:
     print(f"\n{checkpoint.name}")
     folder = oracle.cached_folder(checkpoint.hub_id)
     runners = {precision: Runner(folder, threads, precision=precision) for precision in PRECISIONS}
-    llamas = {precision: Llama(checkpoint, precision, threads) for precision in PRECISIONS}
+    llamas = {
+        precision: Llama(gguf_of(checkpoint, kind), threads)
+        for precision, kind in zip(PRECISIONS, ("f32", "q8_0"), strict=True)
+    }
     check_outputs(checkpoint, runners, llamas)
 
     cases = [("prefill", length, "fp32") for length in (32, 256, 512)]
@@ -94,7 +96,8 @@ def benchmark(checkpoint: Checkpoint, threads: int, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=CHECKPOINTS, default=list(CHECKPOINTS))
+    models = ["gpt2-small", "gpt2-medium", "smollm2-135m"]
+    parser.add_argument("--models", nargs="+", choices=models, default=models)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     cpu = this_cpu()

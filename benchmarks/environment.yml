@@ -15,3 +15,4 @@ dependencies:
       - onnxscript
       - openvino==2026.5.1
       - gguf==0.19.0
+      - nncf==3.4.0

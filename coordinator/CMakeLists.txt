@@ -32,6 +32,7 @@ add_layer(coordinator/analysis USES common storage SOURCES
   analysis/result_check.cc
   analysis/result_source.cc
   analysis/row_text.cc
+  analysis/same_case.cc
   analysis/scaling.cc
   analysis/table.cc
   analysis/typical_ceilings.cc)

@@ -1,6 +1,7 @@
 add_layer(measure USES model SOURCES
   ceilings.cc
   device_names.cc
+  formats.cc
   keys.cc
   matmul.cc
   profile.cc

@@ -12,6 +12,16 @@ void RaiseToLevelsBehind(std::vector<MemoryLevel>& levels) {
     behind = level->bytes_per_second = std::max(level->bytes_per_second, behind);
 }
 
+std::map<std::string, double> OtherCompute(const std::vector<ProbeSample>& samples) {
+  std::map<std::string, double> best;
+  for (const ProbeSample& sample : samples) {
+    const bool other = sample.ceiling == kFloatCompute || sample.ceiling.starts_with(kComputeIn);
+    if (other && sample.per_second > 0)
+      best[sample.ceiling] = std::max(best[sample.ceiling], sample.per_second);
+  }
+  return best;
+}
+
 Ceilings ForKernels(Ceilings ceilings, Kernels kernels) {
   if (kernels == Kernels::kPlain)
     ceilings.launch_seconds = std::max(ceilings.launch_seconds, ceilings.eager_launch_seconds);
@@ -32,6 +42,7 @@ Ceilings BestOf(std::vector<MemoryLevel> levels, std::vector<ProbeSample> sample
   Ceilings ceilings{best(kCompute), 1 / best(kLaunch), std::move(levels)};
   if (std::ranges::count(samples, kEagerLaunch, &ProbeSample::ceiling) > 0)
     ceilings.eager_launch_seconds = 1 / best(kEagerLaunch);
+  ceilings.other_compute = OtherCompute(samples);
   ceilings.samples = std::move(samples);
   return ceilings;
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,11 @@ inline constexpr const char* kCompute = "compute";
 inline constexpr const char* kLaunch = "launch";
 inline constexpr const char* kEagerLaunch = "eager-launch";
 
+// Where kCompute is that of integers, the FLOP/s of attention and routers, which stay in fp32.
+inline constexpr const char* kFloatCompute = "float-compute";
+// Before a precision's name: the FLOP/s of its products, for a set-up that has other ones.
+inline constexpr std::string_view kComputeIn = "compute in ";
+
 // The most that a device was seen to do, at one precision and thread count.
 struct Ceilings {
   double flops_per_second = 0;
@@ -40,6 +46,7 @@ struct Ceilings {
   // Where `launch_seconds` is that within a replayed graph, the cost of a launch on its own. Else
   // 0.
   double eager_launch_seconds = 0;
+  std::map<std::string, double> other_compute;  // By the two kinds of name above.
 };
 
 // A kernel that shows one ceiling, with its buffers.
@@ -52,6 +59,9 @@ struct Probe {
 
 // Raises each level to the bandwidth of those behind it, since what fits in it fits in them too.
 void RaiseToLevelsBehind(std::vector<MemoryLevel>& levels);
+
+// Ceilings::other_compute, which is stored only as samples.
+std::map<std::string, double> OtherCompute(const std::vector<ProbeSample>& samples);
 
 // The ceilings that apply to these kernels: `plain` ones are launched one by one.
 Ceilings ForKernels(Ceilings ceilings, Kernels kernels);

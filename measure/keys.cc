@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "measure/formats.h"
 #include "measure/matmul.h"
 #include "model/families/family.h"
 
@@ -22,7 +23,9 @@ constexpr Key kKeys[] = {
     {.column = "precision", .part = kSetup, .sweep_key = "precisions", .words = kPrecisionNames,
      .fallback = "fp32", .workloads = kAll, .in_first_release = true},
     {.column = "quantization", .part = kSetup, .follows = "precision", .in_first_release = true},
-    {.column = "kernels", .part = kSetup, .sweep_key = "kernels", .words = kKernelsNames,
+    {.column = "kv_type", .part = kSetup, .sweep_key = "kv_types",
+     .words = std::span(kKvTypeNames).first(3), .is_optional = true},
+{.column = "kernels", .part = kSetup, .sweep_key = "kernels", .words = kKernelsNames,
      .fallback = "tuned", .workloads = kAll, .in_first_release = true},
     {.column = "threads", .part = kSetup, .sweep_key = "threads", .most = 4096, .takes_all = true,
      .fallback = "all", .workloads = kAll, .in_first_release = true},
@@ -75,7 +78,7 @@ const std::vector<const Key*>& CountKeys() {
 }
 
 std::vector<std::string> Understood() {
-  std::vector<std::string> names;
+  std::vector<std::string> names = {kReadsGguf, kMeasuresQuality};
   for (const Key& key : kKeys) {
     if (!key.in_first_release) names.emplace_back(key.column);
   }

@@ -31,6 +31,7 @@ struct Key {
   int64_t most = 0;
   bool takes_all = false;     // The word "all", which is 0.
   std::string_view fallback;  // As a sweep would write it. Empty if a sweep must give it.
+  bool is_optional = false;   // It has neither: its field is then empty.
   int64_t Work::* count = nullptr;
   bool adds_positions = false;  // Beyond `sequence_length`.
 
@@ -47,7 +48,11 @@ const Key* FindKey(std::string_view column);
 // The counts of Work, as tables show them: the length and the batch first.
 const std::vector<const Key*>& CountKeys();
 
-// What this build has and the first release lacked: keys by their column, and families by name.
+// What else a case may need of an agent.
+inline constexpr const char* kReadsGguf = "gguf";
+inline constexpr const char* kMeasuresQuality = "quality";
+
+// What this build has and the first release lacked: those, keys by their column, and families.
 std::vector<std::string> Understood();
 
 using Columns = std::vector<std::string>;

@@ -11,9 +11,9 @@ namespace ridgeline {
 // On Vulkan only the matrices are ever narrow, and attention always keeps its scores. This must
 // not guess low: a Radeon spills the excess to the host, and only runs slowly.
 inline double MemoryNeededOn(std::string_view backend, const Architecture& shape,
-                             Precision precision, Kernels kernels, const Work& c) {
-  if (backend != "vulkan") return MemoryNeeded(shape, precision, kernels, c);
-  const double saved = (4 - BytesPerWeight(precision)) * MatrixWeights(shape);
+                             const Formats& formats, Kernels kernels, const Work& c) {
+  if (backend != "vulkan") return MemoryNeeded(shape, formats, kernels, c);
+  const double saved = 4 * MatrixWeights(shape) - MatrixBytes(shape, formats);
   return MemoryNeeded(shape, Precision::kFp32, Kernels::kPlain, c) - saved;
 }
 

@@ -53,6 +53,10 @@ struct Serializer<T> : nlohmann::adl_serializer<T> {
 // namespaces.
 static void to_json(Json& json, Phase value) { json = Name(value); }
 static void to_json(Json& json, Precision value) { json = Name(value); }
+static void to_json(Json& json, KvType value) { json = Name(value); }
+static void from_json(const Json& json, KvType& value) {
+  value = ParseKvType(json.get<std::string>());
+}
 static void to_json(Json& json, Kernels value) { json = Name(value); }
 static void to_json(Json& json, MatmulKernel value) { json = Name(value); }
 static void from_json(const Json& json, MatmulKernel& value) {
@@ -113,7 +117,7 @@ static void from_json(const Json& json, Work& work) {
     if (key.count != nullptr) work.*key.count = json.value(std::string(key.column), int64_t{0});
   }
 }
-RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads, device)
+RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads, device, kv_type)
 RIDGELINE_FIELDS(EngineDevice, key, precisions, name, kind, vendor, driver, uuid, pci_address,
                  memory_bytes, cache_bytes, facts)
 RIDGELINE_FIELDS(Backend, name, engine_version, devices, problem, understands)
@@ -130,7 +134,9 @@ RIDGELINE_FIELDS(MatmulCase, kernel, warps)
 namespace protocol {
 
 RIDGELINE_FIELDS(ModelSource, folder, shape, seed, digest)
-RIDGELINE_FIELDS(Load, model, setup, reference_cache, workload)
+RIDGELINE_FIELDS(Load, model, setup, reference_cache, workload, narrates, quality)
+RIDGELINE_FIELDS(Progressed, activity, share)
+RIDGELINE_FIELDS(Loaded, blocks, perplexity, conditions)
 RIDGELINE_FIELDS(Check, setup)
 RIDGELINE_FIELDS(Measure, cases, sampling, profile, energy_window_seconds, matmuls)
 RIDGELINE_FIELDS(Calibrate, setup, levels, passes)

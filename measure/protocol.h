@@ -33,7 +33,7 @@ struct Check {
 };
 
 struct ModelSource {
-  std::string folder;  // A checkpoint; if empty, random weights from `shape` and `seed`.
+  std::string folder;  // Or a GGUF file; if empty, random weights from `shape` and `seed`.
   Architecture shape;
   uint64_t seed = 0;
   std::string digest;
@@ -48,6 +48,9 @@ struct Load {
   Setup setup;
   std::string reference_cache;           // A folder for the correctness gate. May be empty.
   std::string workload = kGpt2Workload;  // The matmul workload has no model.
+
+  bool narrates = false;  // It is answered by Loaded, and Progressed may come until the next.
+  bool quality = false;   // Loaded is to have a perplexity.
 
   bool operator==(const Load&) const = default;
 };
@@ -95,6 +98,20 @@ using Request = std::variant<Describe, Check, Load, Measure, Calibrate, Generate
 struct Described {
   static constexpr std::string_view kType = "described";
   std::vector<Backend> backends;
+};
+
+// How far a long reading of the weights has come.
+struct Progressed {
+  static constexpr std::string_view kType = "progressed";
+  std::string activity;
+  double share = 0;
+};
+
+struct Loaded {
+  static constexpr std::string_view kType = "loaded";
+  std::string blocks;  // As BlocksText, in GGUF's precisions.
+  std::optional<double> perplexity;
+  std::map<std::string, double> conditions;  // For each of the model's results.
 };
 
 // From here to the case's next event, time and crashes are charged to it.
@@ -155,7 +172,7 @@ struct Done {
 };
 
 using Event = std::variant<Described, Began, Sampled, WindowOpened, WindowClosed, Ended, Probed,
-                           Generated, Done, Failed>;
+                           Generated, Done, Failed, Progressed, Loaded>;
 
 // One line, with its newline. Bytes that are not UTF-8 become U+FFFD.
 std::string Encode(const Request& request);

@@ -16,6 +16,9 @@ inline constexpr double kInt8BytesPerWeight = 1 + 2.0 / kInt8Group;
 // The device fact that gives the `quantization` of its int8 results.
 inline constexpr const char* kQuantizationFact = "int8_quantization";
 
+// The one that ends the `quantization` of its results in GGUF's precisions.
+inline constexpr const char* kBlockProductsFact = "block_products";
+
 // `activations` is what products round their other operand to.
 inline std::string QuantizationText(Precision activations) {
   return Concat("group=", kInt8Group, " activations=", Name(activations), " kv=fp32");

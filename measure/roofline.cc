@@ -39,14 +39,17 @@ const MemoryLevel& LevelFor(const Ceilings& ceilings, const Cost& cost) {
 }
 
 Roofs RoofsFor(const Ceilings& ceilings, const Cost& cost) {
+  const auto floats = ceilings.other_compute.find(kFloatCompute);
   return {ceilings.flops_per_second, LevelFor(ceilings, cost).bytes_per_second,
-          ceilings.launch_seconds};
+          ceilings.launch_seconds,
+          floats != ceilings.other_compute.end() ? floats->second / ceilings.flops_per_second : 1};
 }
 
 Floors FloorsOf(const Cost& cost, const Roofs& roofs) {
   Floors floors;
   for (const OperatorCost& op : cost.operators) {
-    const double computing = op.flops / roofs.flops_per_second;
+    const double computing =
+        op.flops / roofs.flops_per_second / (StaysFloat(op.op) ? roofs.float_share : 1);
     const double moving = op.bytes / roofs.bytes_per_second;
     const double floor = std::max({computing, moving, roofs.launch_seconds});
     (floor == computing ? floors.compute

@@ -15,6 +15,7 @@ struct Roofs {
   double flops_per_second = 0;
   double bytes_per_second = 0;
   double launch_seconds = 0;
+  double float_share = 1;  // Of `flops_per_second`, for operators that never compute in integers.
 };
 
 // The smallest level that holds the working set.

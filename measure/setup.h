@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "measure/formats.h"
 #include "measure/work.h"
 
 namespace ridgeline {
@@ -17,6 +18,9 @@ struct Setup {
   int threads = 0;     // CPU only.
   std::string device;  // An EngineDevice's key. If empty, the back end's first device.
 
+  std::optional<KvType> kv_type;  // If not the precision's own.
+
+  Formats formats() const { return {precision, kv_type}; }
   bool operator==(const Setup&) const = default;
 };
 

@@ -16,14 +16,14 @@ inline constexpr const char* kGpt2Workload = "gpt2";
 inline constexpr const char* kMatmulWorkload = "matmul";
 
 enum class Phase { kForward, kPrefill, kDecode, kGenerate };
-enum class Precision { kFp32, kTf32, kFp16, kBf16, kInt8 };
+enum class Precision { kFp32, kTf32, kFp16, kBf16, kInt8, kQ8_0, kQ4_0, kQ4KM };
 enum class Kernels { kTuned, kPlain };
 
 // The words that sweeps, the wire and results use, in the order of the enumerators.
 inline constexpr std::array<std::string_view, 4> kPhaseNames = {"forward", "prefill", "decode",
                                                                 "generate"};
-inline constexpr std::array<std::string_view, 5> kPrecisionNames = {"fp32", "tf32", "fp16", "bf16",
-                                                                    "int8"};
+inline constexpr std::array<std::string_view, 8> kPrecisionNames = {
+    "fp32", "tf32", "fp16", "bf16", "int8", "q8_0", "q4_0", "q4_k_m"};
 inline constexpr std::array<std::string_view, 2> kKernelsNames = {"tuned", "plain"};
 
 inline constexpr const char* kPretrained = "pretrained";

@@ -3,24 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "measure/quantization.h"
-
 namespace ridgeline {
 namespace {
-
-BytesPerNumber SizesOf(Precision precision) {
-  switch (precision) {
-    case Precision::kInt8:
-      return {kInt8BytesPerWeight, 4};
-    case Precision::kFp16:
-    case Precision::kBf16:
-      return {2, 2};
-    case Precision::kFp32:
-    case Precision::kTf32:
-      break;
-  }
-  return {4, 4};
-}
 
 std::vector<CountedPass> PassesOf(const Work& work, const RoutedExperts& routed) {
   CountedPass prompt{.sequences = 1.0 * work.batch_size,
@@ -51,16 +35,16 @@ std::vector<CountedPass> PassesOf(const Work& work, const RoutedExperts& routed)
 }
 
 // Of activations, logits and the KV cache.
-double NumbersHeld(const Architecture& model, const Work& work) {
+double BytesHeld(const Architecture& model, const BytesPerNumber& sizes, const Work& work) {
   const double batch = work.batch_size;
   const double rows = batch * (work.phase == Phase::kDecode ? 1 : work.sequence_length);
   const double expanded = (model.expert_layers() < model.layers ? model.mlp_width : 0) +
                           model.active_experts * (model.width + model.expert_width);
   const double activations =
       rows * (2 * model.width + model.qkv_width() + model.attention_width() + expanded);
-  if (work.phase == Phase::kForward) return activations + rows * model.vocab;
-  return activations + batch * model.vocab +
-         2 * batch * model.layers * model.kv_width() * work.positions();
+  if (work.phase == Phase::kForward) return (activations + rows * model.vocab) * sizes.activation;
+  return (activations + batch * model.vocab) * sizes.activation +
+         2 * batch * model.layers * model.kv_width() * work.positions() * sizes.kv_cache;
 }
 
 }  // namespace
@@ -72,9 +56,9 @@ RoutedExperts EvenRouting(const Architecture& model, const Work& work) {
   return {met_by(1.0 * work.batch_size * work.sequence_length), met_by(work.batch_size)};
 }
 
-Cost CostOf(const Architecture& model, Precision precision, const Work& work,
+Cost CostOf(const Architecture& model, const Formats& formats, const Work& work,
             const RoutedExperts& routed) {
-  const BytesPerNumber sizes = SizesOf(precision);
+  const BytesPerNumber sizes = SizesOf(model, formats);
   Cost cost;
   double most_experts = 0;
   for (CountedPass pass : PassesOf(work, routed)) {
@@ -82,39 +66,41 @@ Cost CostOf(const Architecture& model, Precision precision, const Work& work,
     most_experts = std::max(most_experts, pass.experts);
     AddPass(model, sizes, pass, cost);
   }
-  cost.working_set_bytes = MatrixWeights(model, most_experts) * sizes.matrix_weight +
-                           NumbersHeld(model, work) * sizes.activation;
+  cost.working_set_bytes = MatrixBytes(model, sizes, most_experts) + BytesHeld(model, sizes, work);
   return cost;
 }
 
-double BytesPerWeight(Precision precision) { return SizesOf(precision).matrix_weight; }
+double MatrixBytes(const Architecture& model, const Formats& formats) {
+  return MatrixBytes(model, SizesOf(model, formats), static_cast<double>(model.experts));
+}
 
-double MemoryNeeded(const Architecture& model, Precision precision, Kernels kernels,
+double MemoryNeeded(const Architecture& model, const Formats& formats, Kernels kernels,
                     const Work& work) {
   constexpr double kEngineBytes = 200e6;
-  const BytesPerNumber sizes = SizesOf(precision);
-  const double matrices = MatrixWeights(model) * sizes.matrix_weight;
+  const BytesPerNumber sizes = SizesOf(model, formats);
   // The token embedding stands beside the head's packed copy.
-  const int64_t table_rows = model.vocab + (model.rotates() ? 0 : model.context);
-  const double tables = 1.0 * table_rows * model.width * sizes.activation;
-  // Loading holds one matrix at a time in fp32.
+  const int64_t positions = model.rotates() ? 0 : model.context;
+  const double tables = model.width * (model.vocab * sizes.OfWeightIn(Operator::kEmbed) +
+                                       positions * sizes.activation);
+  // Loading holds one matrix at a time: in fp32, or in its blocks.
   const int64_t expanded = model.up_products() * model.mlp_width;
-  const double loading =
-      4.0 * model.width *
-      std::max({model.vocab, table_rows - model.vocab, expanded, model.qkv_width()});
+  const double loading = (RecipeOf(formats.precision) ? sizes.OfWeightIn(Operator::kHead) : 4) *
+                         model.width *
+                         std::max({model.vocab, positions, expanded, model.qkv_width()});
 
   // The gate runs a short case at its own length, and decode needs its untimed prefill.
   Work largest = work;
   largest.sequence_length = std::max(work.sequence_length, std::min(kGateLength, model.context));
   if (work.phase == Phase::kDecode) largest.phase = Phase::kGenerate;
-  double running = NumbersHeld(model, largest);
+  double running = BytesHeld(model, sizes, largest);
   if (kernels == Kernels::kPlain) {
     // Two copies of the attention scores, and of the MLP's activations.
     const double queries = std::min(largest.prompt_end(), kMostQueriesAtOnce);
-    running += work.batch_size * (2.0 * model.heads * queries * largest.prompt_end() +
-                                  1.0 * largest.sequence_length * model.up_products() * expanded);
+    running += sizes.activation * work.batch_size *
+               (2.0 * model.heads * queries * largest.prompt_end() +
+                1.0 * largest.sequence_length * model.up_products() * expanded);
   }
-  return kEngineBytes + matrices + tables + std::max(loading, running * sizes.activation);
+  return kEngineBytes + MatrixBytes(model, formats) + tables + std::max(loading, running);
 }
 
 }  // namespace ridgeline

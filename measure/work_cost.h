@@ -1,5 +1,6 @@
 #pragma once
 
+#include "measure/formats.h"
 #include "measure/work.h"
 #include "model/costs.h"
 
@@ -19,11 +20,11 @@ inline constexpr const char* kStepExperts = "experts_per_step";
 // What a router with no favourites would use: for work that was never run.
 RoutedExperts EvenRouting(const Architecture& model, const Work& work);
 
-Cost CostOf(const Architecture& model, Precision precision, const Work& work,
+Cost CostOf(const Architecture& model, const Formats& formats, const Work& work,
             const RoutedExperts& routed = {});
 
-// In a matrix, with its share of any scales.
-double BytesPerWeight(Precision precision);
+// Of all matrix products, with any scales.
+double MatrixBytes(const Architecture& model, const Formats& formats);
 
 // The positions on which the correctness gate compares every case with the reference.
 inline constexpr int64_t kGateLength = 16;
@@ -33,7 +34,7 @@ inline constexpr int64_t kGateLength = 16;
 inline constexpr int64_t kMostQueriesAtOnce = 1024;
 
 // About the most memory that a runner holds while it loads the model and runs the work.
-double MemoryNeeded(const Architecture& model, Precision precision, Kernels kernels,
+double MemoryNeeded(const Architecture& model, const Formats& formats, Kernels kernels,
                     const Work& work);
 
 }  // namespace ridgeline

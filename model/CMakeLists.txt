@@ -19,14 +19,21 @@ add_layer(model SOURCES
   families/qwen3.cc
   families/qwen3_moe.cc
   formats/encodings.cc
+  formats/gguf.cc
+  formats/gguf_names.cc
   formats/json_file.cc
   formats/safetensors.cc
+  formats/stored_tensor.cc
+  gguf_config.cc
+  gguf_tensors.cc
   parallel.cc
+  recipes.cc
   reference.cc
   rotary.cc
   seeded_tensors.cc
   tensor_source.cc
   tensors.cc
+  text/gguf_tokenizer.cc
   text/prompts.cc
   text/text_steps.cc
   text/tokenizer.cc)
@@ -35,3 +42,8 @@ compile_by_folder(ridgeline_model)
 target_include_directories(ridgeline_model SYSTEM PRIVATE "${PCRE2_HEADERS}" "${UTF8PROC_HEADERS}")
 target_link_libraries(ridgeline_model PRIVATE
   nlohmann_json::nlohmann_json Threads::Threads "${PCRE2_LIBRARY}" "${UTF8PROC_LIBRARY}")
+
+file(READ text/quality.txt quality)
+file(CONFIGURE OUTPUT quality.inc CONTENT "R\"text(@quality@)text\"" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS text/quality.txt)
+target_include_directories(ridgeline_model PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

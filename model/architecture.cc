@@ -40,17 +40,13 @@ std::optional<std::string> ProblemWith(const Architecture& model) {
     return "the heads are no multiple of the KV heads";
   if (model.rotates() && model.head_width % 2 != 0)
     return Concat("rotary positions need an even head width, and it is ", model.head_width);
+  if (!model.rope_divisors.empty() &&
+      (std::ssize(model.rope_divisors) != model.head_width / 2 ||
+       !std::ranges::all_of(model.rope_divisors, [](double by) { return by > 0 && by < 1e30; })))
+    return "its rotary frequencies need one positive divisor each";
   if (model.experts > 0 && !within(model.active_experts, model.experts))
     return Concat("a token cannot use ", model.active_experts, " of ", model.experts, " experts");
   return std::nullopt;
-}
-
-double MatrixWeights(const Architecture& model, double experts) {
-  const double projections = model.up_products() + 1;
-  const double attention = model.qkv_width() + model.attention_width();
-  const double routed = model.experts + experts * projections * model.expert_width;
-  return model.width * (model.vocab + model.layers * attention + model.expert_layers() * routed +
-                        (model.layers - model.expert_layers()) * projections * model.mlp_width);
 }
 
 int64_t Parameters(const Architecture& model) {

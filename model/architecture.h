@@ -52,6 +52,7 @@ struct Architecture {
   int64_t rope_original_context = 0;
   double rope_low_turns = 0;
   double rope_high_turns = 0;
+  std::vector<double> rope_divisors;  // GGUF's form of the same: one for each frequency, or none.
 
   // Each position goes through the `active_experts` that its router scores highest. Their shares
   // are a softmax over all scores or, if `renormalizes`, over the chosen ones.
@@ -95,12 +96,6 @@ inline constexpr struct {
 
 // Why no model can have it, if that is so.
 std::optional<std::string> ProblemWith(const Architecture& model);
-
-// Weights in matrix products, the output head included, with this many experts in each layer.
-double MatrixWeights(const Architecture& model, double experts);
-inline double MatrixWeights(const Architecture& model) {
-  return MatrixWeights(model, static_cast<double>(model.experts));
-}
 
 // A tied head counts once.
 int64_t Parameters(const Architecture& model);

@@ -12,9 +12,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Architecture, norm, norm_epsilon, activation,
                                    output_bias, mlp_bias, tied_head, transposed_matrices,
                                    heads_per_kv_head, norms_heads, window, windowed_layers,
                                    rope_theta, rope_factor, rope_original_context, rope_low_turns,
-                                   rope_high_turns, experts, active_experts, expert_width,
-                                   renormalizes, dense_layers, embedding_scale, attention_scale,
-                                   residual_scale, logit_scale)
+                                   rope_high_turns, rope_divisors, experts, active_experts,
+                                   expert_width, renormalizes, dense_layers, embedding_scale,
+                                   attention_scale, residual_scale, logit_scale)
 
 std::string TraitsText(const Architecture& model) {
   const nlohmann::json defaults = Architecture();

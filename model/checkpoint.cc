@@ -6,8 +6,11 @@
 
 #include "model/error.h"
 #include "model/families/family.h"
+#include "model/formats/gguf_names.h"
 #include "model/formats/json_file.h"
 #include "model/formats/safetensors.h"
+#include "model/gguf_config.h"
+#include "model/gguf_tensors.h"
 
 namespace ridgeline {
 namespace {
@@ -27,12 +30,19 @@ class Checkpoint : public TensorSource {
         family_(FamilyNamed(model_.family)),
         stored_(std::move(stored)) {
     SettleHead();
-    ForEachTensor(model_, [this](const TensorId& id) { EncodingOf(stored_.at(PlaceOf(id).name)); });
+    ForEachTensor(model_, [this](const TensorId& id) { Checkpoint::EncodingOf(id); });
     if (Has({Part::kAttentionNorm, model_.layers}))
       Mismatch("it has more than ", model_.layers, " layers");
   }
 
   const Architecture& architecture() const override { return model_; }
+
+  Encoding EncodingOf(const TensorId& id) const override {
+    const StoredTensor& tensor = stored_.at(PlaceOf(id).name);
+    const Encoding encoding = ridgeline::EncodingOf(tensor);
+    if (FormatOf(encoding).quantized()) Mismatch("'", tensor.name, "' is ", tensor.dtype);
+    return encoding;
+  }
 
   EncodedRows Read(const TensorId& id, int64_t first_row, int64_t rows) const override {
     const Placement place = PlaceOf(id);
@@ -40,7 +50,7 @@ class Checkpoint : public TensorSource {
     const int64_t columns = SizeOf(model_, id).columns;
     const int64_t first = place.IndexOf(first_row, 0, columns);
     const int64_t last = place.IndexOf(first_row + rows - 1, columns - 1, columns);
-    EncodedRows read{EncodingOf(tensor), ReadNumbers(tensor, first, last + 1 - first)};
+    EncodedRows read{Checkpoint::EncodingOf(id), ReadNumbers(tensor, first, last + 1 - first)};
     if (!place.transposed) return read;
     const int64_t size = EncodedBytes(read.encoding, 1);
     std::vector<std::byte> turned(rows * columns * size);
@@ -100,8 +110,15 @@ class Checkpoint : public TensorSource {
 
 }  // namespace
 
-Config ReadConfig(const fs::path& folder) {
-  ConfigFile file(folder / kConfigFile);
+Config ReadConfig(const fs::path& checkpoint) {
+  if (IsGguf(checkpoint)) return ReadGgufConfig(checkpoint, ReadGguf(checkpoint));
+  std::error_code unlisted;
+  for (const fs::path& entry : fs::directory_iterator(checkpoint, unlisted)) {
+    if (!IsGguf(entry) || fs::exists(checkpoint / kConfigFile)) continue;
+    throw Error(Fault::kInvalid, checkpoint.string(), " has no ", kConfigFile,
+                "; name a GGUF file itself, such as ", entry.filename().string());
+  }
+  ConfigFile file(checkpoint / kConfigFile);
   const std::string type = file.Word("model_type", kGpt2Family);
   const auto family = std::ranges::find(Families(), type, &Family::name);
   if (family == Families().end()) {
@@ -113,20 +130,23 @@ Config ReadConfig(const fs::path& folder) {
   Architecture model = family->traits;
   family->read_config(file, model);
   if (const auto problem = ProblemWith(model))
-    throw Error(Fault::kInvalid, (folder / kConfigFile).string(), " is of no model: ", *problem);
+    throw Error(Fault::kInvalid, (checkpoint / kConfigFile).string(),
+                " is of no model: ", *problem);
   file.Lacks("quantization_config");
   file.Lacks("auto_map/AutoModelForCausalLM");  // Its own code may compute anything.
   return {std::move(model), file.unimplemented()};
 }
 
-Architecture ReadExactConfig(const fs::path& folder) {
-  Config config = ReadConfig(folder);
+Architecture ReadExactConfig(const fs::path& checkpoint) {
+  Config config = ReadConfig(checkpoint);
   if (config.unimplemented) throw Error(Fault::kInvalid, *config.unimplemented);
   return std::move(config.architecture);
 }
 
-std::vector<std::string> WeightFiles(const fs::path& folder) {
-  if (fs::exists(folder / kWeightsFile)) return {kWeightsFile};
+std::vector<fs::path> WeightFiles(const fs::path& checkpoint) {
+  if (IsGguf(checkpoint)) return GgufParts(checkpoint);
+  const fs::path& folder = checkpoint;
+  if (fs::exists(folder / kWeightsFile)) return {folder / kWeightsFile};
   const fs::path index = folder / kShardIndexFile;
   if (!fs::exists(index)) {
     const bool pickled = fs::exists(folder / "pytorch_model.bin");
@@ -134,28 +154,29 @@ std::vector<std::string> WeightFiles(const fs::path& folder) {
                 pickled ? ", and pytorch_model.bin is a pickle, which is never loaded" : "",
                 "; save the model there in the safetensors format");
   }
-  std::set<std::string> shards;
+  std::set<fs::path> shards;
   for (const Json& shard : ReadJsonObject(index).value("weight_map", Json::object())) {
     const std::string name = shard.is_string() ? shard.get<std::string>() : "";
     if (!name.ends_with(".safetensors") || name.find('/') != std::string::npos) {
       throw Error(Fault::kInvalid, index.string(), " lists ", shard.dump(),
                   ", which is not a safetensors file in the same folder");
     }
-    shards.insert(name);
+    shards.insert(folder / name);
   }
   return {shards.begin(), shards.end()};
 }
 
-std::unique_ptr<TensorSource> OpenCheckpoint(const fs::path& folder) {
-  Architecture model = ReadExactConfig(folder);
+std::unique_ptr<TensorSource> OpenCheckpoint(const fs::path& checkpoint) {
+  if (IsGguf(checkpoint)) return OpenGguf(checkpoint);
+  Architecture model = ReadExactConfig(checkpoint);
   StoredTensors stored;
-  for (const std::string& file : WeightFiles(folder)) {
-    for (auto& [name, tensor] : ListSafetensors(folder / file)) {
+  for (const fs::path& file : WeightFiles(checkpoint)) {
+    for (auto& [name, tensor] : ListSafetensors(file)) {
       const bool in_body = name.starts_with("transformer.") || name.starts_with("model.");
       stored[name.substr(in_body ? name.find('.') + 1 : 0)] = std::move(tensor);
     }
   }
-  return std::make_unique<Checkpoint>(folder, std::move(model), std::move(stored));
+  return std::make_unique<Checkpoint>(checkpoint, std::move(model), std::move(stored));
 }
 
 }  // namespace ridgeline

@@ -7,8 +7,8 @@
 
 #include "model/tensor_source.h"
 
-// A checkpoint is a folder as Transformers saves it. All of these throw an Error that names the
-// file and the remedy.
+// A checkpoint is a folder as Transformers saves it, or a GGUF file. All of these throw an Error
+// that names the file and the remedy.
 namespace ridgeline {
 
 inline constexpr const char* kConfigFile = "config.json";
@@ -22,15 +22,15 @@ struct Config {
 };
 
 // Throws for an unknown family, or a value that is out of range.
-Config ReadConfig(const std::filesystem::path& folder);
+Config ReadConfig(const std::filesystem::path& checkpoint);
 
 // Throws for an unimplemented key too.
-Architecture ReadExactConfig(const std::filesystem::path& folder);
+Architecture ReadExactConfig(const std::filesystem::path& checkpoint);
 
-// The names of the safetensors files: the single one, or the shards that the index lists.
-std::vector<std::string> WeightFiles(const std::filesystem::path& folder);
+// The single file, or its shards or parts.
+std::vector<std::filesystem::path> WeightFiles(const std::filesystem::path& checkpoint);
 
 // Checks that every tensor is present and whole, with the dims that the config gives.
-std::unique_ptr<TensorSource> OpenCheckpoint(const std::filesystem::path& folder);
+std::unique_ptr<TensorSource> OpenCheckpoint(const std::filesystem::path& checkpoint);
 
 }  // namespace ridgeline

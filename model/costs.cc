@@ -16,7 +16,8 @@ double PairsUpTo(double positions, double window) {
 
 class PassCounter {
  public:
-  PassCounter(const Architecture& model, BytesPerNumber sizes, const CountedPass& pass, Cost& cost)
+  PassCounter(const Architecture& model, const BytesPerNumber& sizes, const CountedPass& pass,
+              Cost& cost)
       : model_(model),
         sizes_(sizes),
         pass_(pass),
@@ -68,7 +69,7 @@ class PassCounter {
   void Add(Operator op, double launches, double flops, double numbers, double weights = 0) {
     if (launches == 0) return;
     cost_.operators.push_back({op, launches * pass_.repeats, flops,
-                               numbers * sizes_.activation + weights * sizes_.matrix_weight});
+                               numbers * sizes_.activation + weights * sizes_.OfWeightIn(op)});
   }
 
   void AddProduct(Operator op, double launches, const Product& product) {
@@ -83,9 +84,10 @@ class PassCounter {
     const double read = pass_.steps > 1 ? pairs - 1 : std::min(pass_.cached, window - 1);
     const double traffic =
         2 * (pass_.sequences * read + (pass_.fills_cache ? rows_ : 0)) * model_.kv_width();
-    cost_.kv_cache_bytes += pass_.repeats * layers * traffic * sizes_.activation;
+    cost_.kv_cache_bytes += pass_.repeats * layers * traffic * sizes_.kv_cache;
     Add(Operator::kAttention, layers, 4 * pass_.sequences * pairs * model_.attention_width(),
-        rows_ * (model_.qkv_width() + model_.attention_width()) + traffic);
+        rows_ * (model_.qkv_width() + model_.attention_width()) +
+            traffic * sizes_.kv_cache / sizes_.activation);
   }
 
   void AddExperts(double layers) {
@@ -95,7 +97,7 @@ class PassCounter {
   }
 
   const Architecture& model_;
-  BytesPerNumber sizes_;
+  const BytesPerNumber& sizes_;
   const CountedPass& pass_;
   Cost& cost_;
   double rows_;
@@ -121,8 +123,27 @@ double Cost::bytes() const {
   return total;
 }
 
-void AddPass(const Architecture& model, BytesPerNumber sizes, const CountedPass& pass, Cost& cost) {
+double MatrixBytes(const Architecture& model, const BytesPerNumber& sizes, double experts) {
+  using enum Operator;
+  const auto bytes = [&](Operator op, double outputs) { return sizes.OfWeightIn(op) * outputs; };
+  const double attention =
+      bytes(kQkv, model.qkv_width()) + bytes(kAttentionOutput, model.attention_width());
+  const double dense =
+      bytes(kMlpUp, model.up_products() * model.mlp_width) + bytes(kMlpDown, model.mlp_width);
+  const double routed = bytes(kRouter, model.experts) +
+                        bytes(kExperts, experts * (model.up_products() + 1) * model.expert_width);
+  return model.width *
+         (bytes(kHead, model.vocab) + model.layers * attention + model.expert_layers() * routed +
+          (model.layers - model.expert_layers()) * dense);
+}
+
+void AddPass(const Architecture& model, const BytesPerNumber& sizes, const CountedPass& pass,
+             Cost& cost) {
   PassCounter(model, sizes, pass, cost).Count();
+}
+
+double MatrixWeights(const Architecture& model) {
+  return MatrixBytes(model, {.matrix_weight = 1}, static_cast<double>(model.experts));
 }
 
 }  // namespace ridgeline

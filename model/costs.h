@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <string_view>
 #include <vector>
 
@@ -32,6 +33,11 @@ std::string_view Name(Operator op);
 // Throws Error for a word that is not in the list.
 Operator ParseOperator(std::string_view name);
 
+// Whether it computes in floating point however the weights are quantized.
+inline bool StaysFloat(Operator op) {
+  return op == Operator::kAttention || op == Operator::kRouter;
+}
+
 // Launches of one operator that all cost the same.
 struct OperatorCost {
   Operator op;
@@ -51,10 +57,25 @@ struct Cost {
   double bytes() const;
 };
 
+// Bytes for each weight in an operator's matrices.
+using WeightSizes = std::map<Operator, double>;
+
 struct BytesPerNumber {
   double matrix_weight;
   double activation;
+  double kv_cache;
+  WeightSizes by_operator;  // Where they are not `matrix_weight`.
+
+  double OfWeightIn(Operator op) const {
+    return by_operator.contains(op) ? by_operator.at(op) : matrix_weight;
+  }
 };
+
+// Of all matrix products, with this many experts in each layer.
+double MatrixBytes(const Architecture& model, const BytesPerNumber& sizes, double experts);
+
+// The weights in them, the output head included.
+double MatrixWeights(const Architecture& model);
 
 // Some new positions of every sequence going through the model once.
 struct CountedPass {
@@ -70,6 +91,7 @@ struct CountedPass {
   bool chooses = false;
 };
 
-void AddPass(const Architecture& model, BytesPerNumber sizes, const CountedPass& pass, Cost& cost);
+void AddPass(const Architecture& model, const BytesPerNumber& sizes, const CountedPass& pass,
+             Cost& cost);
 
 }  // namespace ridgeline

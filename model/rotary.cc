@@ -16,7 +16,8 @@ float FrequencyOf(const Architecture& model, int64_t pair) {
     kept = std::clamp(
         (turns - model.rope_low_turns) / (model.rope_high_turns - model.rope_low_turns), 0.0, 1.0);
   }
-  return static_cast<float>(frequency * (kept + (1 - kept) / model.rope_factor));
+  const double divisor = model.rope_divisors.empty() ? 1 : model.rope_divisors[pair];
+  return static_cast<float>(frequency * (kept + (1 - kept) / model.rope_factor) / divisor);
 }
 
 }  // namespace

@@ -17,6 +17,8 @@ class Seeded : public TensorSource {
 
   const Architecture& architecture() const override { return model_; }
 
+  Encoding EncodingOf(const TensorId&) const override { return Encoding::kF32; }
+
   // Each number follows from the name of its tensor in a checkpoint, and from its place there.
   // Matrices keep their input's scale and no bias is zero, so that every operator shows in the
   // logits and a wrong kernel cannot hide.

@@ -22,7 +22,11 @@ class TensorSource {
  public:
   virtual ~TensorSource() = default;
   virtual const Architecture& architecture() const = 0;
-  // `id` is one that ForEachTensor visits. Throws Error.
+  // The precision that its file was saved in, as sweeps spell it. Empty if it has no such name.
+  virtual std::string precision() const { return ""; }
+
+  // `id` is one that ForEachTensor visits. These throw Error.
+  virtual Encoding EncodingOf(const TensorId& id) const = 0;
   virtual EncodedRows Read(const TensorId& id, int64_t first_row, int64_t rows) const = 0;
 };
 

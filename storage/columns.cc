@@ -30,7 +30,8 @@ constexpr Column kColumns[] = {
     Number("roof_fraction"), Text("bound"), Number("peak_memory_bytes"), Number("utilization"),
     Number("power_w"), Text("power_scope"), Number("joules_per_token"), Number("result_id"),
     Number("cached_tokens", Of::kCase), Number("warps", Of::kCase), Number("cycles"),
-    Number("instructions"), Number("cache_misses")};
+    Number("instructions"), Number("cache_misses"), Text("kv_type", Of::kCase),
+    Number("perplexity"), Text("published_model")};
 // clang-format on
 
 }  // namespace

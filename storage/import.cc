@@ -97,6 +97,12 @@ absl::StatusOr<std::vector<Cell>> Importer::CellsOf(const v1::Row& row) const {
     cells[columns_[i]] = CellOf(value);
   }
   const auto has = [&](const char* column) { return cells[IndexOfColumn(column)].index() != 0; };
+  // An export of the first release has none. Its rows get what the migration would give them.
+  if (std::ranges::count(columns_, IndexOfColumn("kv_type")) == 0 && has("agent") && has("model")) {
+    const Cell& precision = cells[IndexOfColumn("precision")];
+    const bool in_halves = precision == Cell("fp16") || precision == Cell("bf16");
+    cells[IndexOfColumn("kv_type")] = in_halves ? precision : Cell("fp32");
+  }
   const bool is_matmul = cells[IndexOfColumn("workload")] == Cell("matmul");
   const bool sound =
       has("status") &&

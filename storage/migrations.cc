@@ -317,6 +317,34 @@ CREATE VIEW results AS SELECT
   peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
   result_id, cached_tokens, warps, cycles, instructions, cache_misses
 FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
+)sql",
+                                    R"sql(
+ALTER TABLE cases ADD COLUMN kv_type TEXT;
+ALTER TABLE result_rows ADD COLUMN kv_type TEXT;
+ALTER TABLE result_rows ADD COLUMN perplexity REAL;
+ALTER TABLE result_rows ADD COLUMN published_model TEXT;
+
+-- Ridgeline's own results so far had their precision's own KV type.
+UPDATE result_rows SET kv_type = CASE WHEN precision IN ('fp16', 'bf16') THEN precision ELSE 'fp32' END
+  WHERE agent IS NOT NULL AND model IS NOT NULL;
+UPDATE cases SET kv_type = (SELECT kv_type FROM result_rows WHERE case_id = cases.id LIMIT 1);
+
+DROP VIEW results;
+CREATE VIEW results AS SELECT
+  sweep_id, sweeps.name AS sweep_name, source, measured_at, ridgeline_version,
+  agent, labels, hardware_id, device_id, device_name, device_kind, vendor, backend, driver,
+  engine_version,
+  workload, model, model_digest, weights, phase, precision, quantization, kernels, threads,
+  sequence_length, batch_size, new_tokens,
+  status, error, flags, logit_error,
+  samples, latency_s, latency_mean_s, latency_p90_s, latency_p99_s, latency_low_s, latency_high_s,
+  tokens_per_sec,
+  flops, bytes, intensity, gflops_per_sec, gbytes_per_sec, peak_gflops_per_sec,
+  peak_gbytes_per_sec, roof, roof_fraction, bound,
+  peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
+  result_id, cached_tokens, warps, cycles, instructions, cache_misses,
+  kv_type, perplexity, published_model
+FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
 )sql"};
 
 int64_t SchemaVersion(Database& db) {

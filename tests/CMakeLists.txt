@@ -27,10 +27,14 @@ add_test_program(runner_tests ridgeline_sdk
   runner/statistics_test.cc
   runner/tokenizer_test.cc)
 if(RIDGELINE_TORCH)
-  add_test_program(torch_tests ridgeline_torch runner/cpu_kernels_test.cc runner/graph_test.cc)
+  add_test_program(torch_tests ridgeline_torch runner/cpu_kernels_test.cc runner/graph_test.cc
+    runner/quantized_test.cc)
+  add_integer_kernels(torch_tests emulated -O1 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c
+    -DRIDGELINE_VNNI -DRIDGELINE_AMX "-iquote${CMAKE_CURRENT_SOURCE_DIR}/support/emulated")
   # The kernels for older CPUs. The first of these needs AVX2.
   foreach(capability avx2 default)
-    add_test(NAME torch_tests.${capability} COMMAND torch_tests)
+    add_test(NAME torch_tests.${capability} COMMAND torch_tests
+      "--gtest_filter=CpuKernels*:Kv*:Integer*:*Gate/0:*Gate/6:*Queries/6")
     set_tests_properties(torch_tests.${capability} PROPERTIES
       ENVIRONMENT ATEN_CPU_CAPABILITY=${capability})
   endforeach()
@@ -69,7 +73,7 @@ target_compile_definitions(agent_tests PRIVATE
 
 add_subdirectory(fuzz)
 
-foreach(name chaos checkpoints downloads embedded exchange experiments families fleet gpu_check
+foreach(name chaos checkpoints downloads embedded exchange experiments families fleet gguf gpu_check
     imports layers manual mishaps operations overload published recovery report schema services
     stored_formats tiny_checkpoint verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")

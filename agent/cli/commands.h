@@ -33,7 +33,7 @@ struct GenerateOptions {
   std::string prompt;
   int64_t new_tokens = 32;
   std::string device = "cpu";
-  std::string precision = "fp32";
+  std::string precision;
   std::string kernels = "tuned";
 };
 

@@ -18,6 +18,7 @@
 #include "common/system/status.h"
 #include "common/text/spelling.h"
 #include "common/text/text.h"
+#include "model/formats/gguf_names.h"
 
 namespace ridgeline {
 namespace {
@@ -34,7 +35,11 @@ absl::StatusOr<v1::Setup> SetupOf(const GenerateOptions& options) {
   ASSIGN_OR_RETURN(*setup.mutable_model(), ModelNamed(options.model));
   setup.set_precision(CanonicalPrecision(options.precision));
   setup.set_kernels(absl::AsciiStrToLower(options.kernels));
-  RETURN_IF_ERROR(CheckChoice("--precision", setup.precision(), kPrecisionNames));
+  if (!options.precision.empty()) {
+    RETURN_IF_ERROR(CheckChoice("--precision", setup.precision(), kPrecisionNames));
+  } else if (!IsGgufName(setup.model().location())) {
+    setup.set_precision(Name(Precision::kFp32));
+  }
   RETURN_IF_ERROR(CheckChoice("--kernels", setup.kernels(), kKernelsNames));
   return setup;
 }
@@ -51,13 +56,16 @@ absl::StatusOr<protocol::Generated> RunModel(const GenerateOptions& options, std
   const Task task{stop, [&](const std::string& activity) { line.Show(std::nullopt, activity); }};
   ModelStore models(OptionsForOwnModels(), SystemClock());
   ASSIGN_OR_RETURN(const ObtainedModel model, models.Obtain(setup.model(), task));
+  RETURN_IF_ERROR(TakeFilesPrecision(model, local.device, setup));
   task.set_activity("waiting for another agent on this machine");
   ASSIGN_OR_RETURN(const HostLock host_lock, LockHost(stop));
-  task.set_activity("generating");
-
+  task.set_activity("loading " + SubjectOf(setup));
   ASSIGN_OR_RETURN(const auto runner, RunnerProcess::Start(local.runner));
+  runner->set_listener(
+      [&](const auto& progress) { task.set_activity(ActivityText(progress, setup)); });
   const absl::Duration no_limit = absl::InfiniteDuration();
   RETURN_IF_ERROR(runner->Ask(LoadRequest(model.source, setup, local), no_limit, stop).status());
+  task.set_activity("generating");
   return runner->AskFor<protocol::Generated>(protocol::Generate{options.prompt, options.new_tokens},
                                              no_limit, stop);
 }

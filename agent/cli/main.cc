@@ -46,7 +46,8 @@ CLI::App* AddGenerate(CLI::App& app, GenerateOptions& options) {
   generate->add_option("--new-tokens", options.new_tokens, "How many to add (default: 32)")
       ->check(CLI::Range(1, 1 << 20).description(""));
   generate->add_option("--device", options.device, "A device id or a back end (default: the CPU)");
-  generate->add_option("--precision", options.precision, "Default: fp32");
+  generate->add_option("--precision", options.precision,
+                       "Default: fp32, or what a GGUF file holds");
   generate->add_option("--kernels", options.kernels, "tuned (the default) or plain");
   return generate;
 }

@@ -109,7 +109,9 @@ absl::Status HubRepository::FetchOnce(const std::string& name) {
   commit_ = commit;
   if (!fs::exists(folder() / name)) {
     fs::remove(folder() / name);  // It may be a link to a blob that is gone.
-    fs::create_symlink("../../blobs/" + checksum, folder() / name);
+    const fs::path inside = (folder() / name).parent_path();
+    fs::create_directories(inside);
+    fs::create_symlink((root_ / "blobs" / checksum).lexically_relative(inside), folder() / name);
   }
   return absl::OkStatus();
 }

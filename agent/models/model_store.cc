@@ -1,5 +1,6 @@
 #include "agent/models/model_store.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "agent/models/file_checksums.h"
@@ -9,6 +10,7 @@
 #include "common/system/paths.h"
 #include "common/system/status.h"
 #include "model/checkpoint.h"
+#include "model/formats/gguf_names.h"
 #include "model/text/prompts.h"
 
 // std::filesystem and model/ throw, and Obtain catches it.
@@ -38,8 +40,8 @@ absl::Status FetchWeights(HubRepository& repository) {
     }
     RETURN_IF_ERROR(index);
   }
-  for (const std::string& file : WeightFiles(repository.folder())) {
-    RETURN_IF_ERROR(repository.Fetch(file));
+  for (const fs::path& file : WeightFiles(repository.folder())) {
+    RETURN_IF_ERROR(repository.Fetch(file.filename()));
   }
   return absl::OkStatus();
 }
@@ -53,6 +55,13 @@ absl::Status FetchTokenizer(HubRepository& repository) {
     if (!status.ok() && !absl::IsNotFound(status)) return status;
   }
   return absl::OkStatus();
+}
+
+// Of the first file that is asked for.
+absl::Status ForUser(const absl::Status& fetched) {
+  return absl::IsPermissionDenied(fetched)
+             ? WithContext(fetched, "it does not exist, or needs an HF_TOKEN that may read it")
+             : fetched;
 }
 
 bool IsInside(const fs::path& path, const fs::path& folder) {
@@ -79,7 +88,7 @@ absl::Status ModelStore::CheckLinksIn(const fs::path& folder) const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<fs::path> ModelStore::FindFolder(const std::string& location) const {
+absl::StatusOr<fs::path> ModelStore::FindOnDisk(const std::string& location) const {
   const fs::path given = ExpandHome(location);
   std::vector<fs::path> candidates = {given};
   if (given.is_relative()) {
@@ -95,34 +104,47 @@ absl::StatusOr<fs::path> ModelStore::FindFolder(const std::string& location) con
       RETURN_IF_ERROR(CheckLinksIn(folder));
       return folder;
     }
-    return absl::InvalidArgumentError(
-        absl::StrCat(location, " is a file; name the folder that holds ", kConfigFile));
+    if (!IsGgufName(candidate)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          location, " is a file; name the folder that holds ", kConfigFile, ", or a .gguf file"));
+    }
+    // A link keeps its own name, which tells of the other parts.
+    fs::path file = fs::canonical(candidate.parent_path()) / candidate.filename();
+    const auto may_read = [&](const fs::path& part) { return MayRead(fs::weakly_canonical(part)); };
+    if (std::ranges::all_of(GgufParts(file), may_read)) return file;
   }
   // The same words whether or not it exists, so that a sweep cannot explore an agent's disk.
-  return absl::NotFoundError(absl::StrCat("there is no folder ", location,
-                                          options_.allow_any_folder
-                                              ? "; check the path"
-                                              : " under the agent's --model-dir; put it there"));
+  return absl::NotFoundError(
+      absl::StrCat("there is no ", IsGgufName(location) ? "file " : "folder ", location,
+                   options_.allow_any_folder ? "; check the path"
+                                             : " under the agent's --model-dir; put it there"));
+}
+
+absl::StatusOr<fs::path> ModelStore::FetchGguf(const HubFile& file, const Task& task) {
+  HubRepository repository(options_.hub, file.id, clock_, task);
+  for (const fs::path& part : GgufParts(file.path))
+    RETURN_IF_ERROR(ForUser(repository.Fetch(part)));
+  return repository.folder() / file.path;
 }
 
 absl::StatusOr<fs::path> ModelStore::Locate(const v1::Model& model, const Task& task) {
   // As in Transformers, a folder wins over a Hub id of that name; but not over a published model.
   if (!model.has_shape()) {
-    absl::StatusOr<fs::path> folder = FindFolder(model.location());
-    if (folder.ok() || absl::IsPermissionDenied(folder.status()) || !IsHubId(model.location()))
-      return folder;
+    absl::StatusOr<fs::path> found = FindOnDisk(model.location());
+    if (found.ok() || absl::IsPermissionDenied(found.status())) return found;
+    if (const auto file = AsHubFile(model.location())) return FetchGguf(*file, task);
+    if (!IsHubId(model.location()) || IsGgufName(model.location())) return found;
   }
   if (!IsHubId(model.location())) return absl::InvalidArgumentError("that is not a Hub id");
 
   HubRepository repository(options_.hub, model.location(), clock_, task);
   const absl::Status config = repository.Fetch(kConfigFile);
-  if (absl::IsPermissionDenied(config)) {
-    return WithContext(config, "it does not exist, or needs an HF_TOKEN that may read it");
-  }
-  RETURN_IF_ERROR(config);
+  if (absl::IsNotFound(config) && absl::StrContainsIgnoreCase(model.location(), "gguf"))
+    return WithContext(config, "name one of its files, as OWNER/NAME:FILE.gguf");
+  RETURN_IF_ERROR(ForUser(config));
   if (model.weights() == kRandom) return repository.folder();
-  ReadExactConfig(
-      repository.folder());  // Refuses another architecture before gigabytes are fetched.
+  // Refuses another architecture before gigabytes are fetched.
+  ReadExactConfig(repository.folder());
   RETURN_IF_ERROR(FetchWeights(repository));
   RETURN_IF_ERROR(FetchTokenizer(repository));
   return repository.folder();
@@ -161,22 +183,28 @@ absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const 
                         : Architecture{read.layers, read.width, read.heads, read.head_width,
                                        read.mlp_width, read.vocab, read.context})};
     if (config.unimplemented) obtained.flags.emplace_back("shape-only");
+    obtained.precision = Capture([&]() -> absl::StatusOr<std::string> {
+                           return IsGguf(folder) ? OpenCheckpoint(folder)->precision() : "";
+                         }).value_or("");
     return obtained;
   }
 
   task.set_activity("checking " + model.name());
-  const Architecture shape = OpenCheckpoint(folder)->architecture();
+  const std::unique_ptr<TensorSource> tensors = OpenCheckpoint(folder);
+  const Architecture& shape = tensors->architecture();
   if (model.has_shape() && DescribeSizes(shape) != DescribeSizes(FromProto(model.shape()))) {
     return absl::FailedPreconditionError(
         absl::StrCat("the checkpoint in ", folder.string(), " does not match that model: it has ",
                      DescribeSizes(shape), "; delete it, and check HF_ENDPOINT"));
   }
   std::string weights = "sha256";
-  for (const std::string& file : WeightFiles(folder)) {
-    ASSIGN_OR_RETURN(const std::string checksum, ChecksumOf(folder / file));
+  for (const fs::path& file : WeightFiles(folder)) {
+    ASSIGN_OR_RETURN(const std::string checksum, ChecksumOf(file));
     absl::StrAppend(&weights, " ", checksum);
   }
-  ObtainedModel obtained{{.folder = folder, .shape = shape, .digest = DigestOf(shape, weights)}};
+  ObtainedModel obtained{{.folder = folder, .shape = shape, .digest = DigestOf(shape, weights)},
+                         {},
+                         tensors->precision()};
   if (!OpenTokenizer(folder, shape.vocab).usable) obtained.flags.emplace_back("no-tokenizer");
   return obtained;
 }

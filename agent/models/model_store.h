@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "agent/models/hub.h"
+#include "common/rpc/model_names.h"
 #include "measure/protocol.h"
 #include "ridgeline/v1/types.pb.h"
 
@@ -30,6 +31,7 @@ inline ModelStoreOptions OptionsForOwnModels() {
 struct ObtainedModel {
   protocol::ModelSource source;
   std::vector<std::string> flags;  // For each of its results.
+  std::string precision;           // That which its GGUF file holds, if Ridgeline has it.
 };
 
 // Turns a sweep's model into something that a runner can load. Not thread-safe.
@@ -47,7 +49,8 @@ class ModelStore {
   absl::StatusOr<ObtainedModel> Resolve(const v1::Model& model, const Task& task);
   std::string RemedyFor(const v1::Model& model, const Task& task);
   absl::StatusOr<std::filesystem::path> Locate(const v1::Model& model, const Task& task);
-  absl::StatusOr<std::filesystem::path> FindFolder(const std::string& location) const;
+  absl::StatusOr<std::filesystem::path> FetchGguf(const HubFile& file, const Task& task);
+  absl::StatusOr<std::filesystem::path> FindOnDisk(const std::string& location) const;
   bool MayRead(const std::filesystem::path& path) const;
   absl::Status CheckLinksIn(const std::filesystem::path& folder) const;
   absl::StatusOr<std::string> ChecksumOf(const std::filesystem::path& file);

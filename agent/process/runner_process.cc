@@ -151,6 +151,8 @@ absl::StatusOr<std::vector<protocol::Event>> RunnerProcess::Ask(const protocol::
     ASSIGN_OR_RETURN(protocol::Event event, Receive(timeout, stop));
     if (const auto* failure = std::get_if<protocol::Failed>(&event)) return ToStatus(*failure);
     if (std::holds_alternative<protocol::Done>(event)) return events;
+    const auto* const progress = std::get_if<protocol::Progressed>(&event);
+    if (progress != nullptr && listener_) listener_(*progress);
     events.push_back(std::move(event));
   }
 }

@@ -4,6 +4,7 @@
 #include <absl/time/time.h>
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -42,9 +43,15 @@ class RunnerProcess : public RunnerEvents {
   void Send(const protocol::Request& request);
   absl::StatusOr<protocol::Event> Receive(absl::Duration timeout, std::stop_token stop) override;
 
-  // Sends a request and returns its events up to Done. Failed becomes the status.
+  // Sends a request and returns its events up to Done. Failed becomes the status, and `timeout`
+  // counts from the last event.
   absl::StatusOr<std::vector<protocol::Event>> Ask(const protocol::Request& request,
                                                    absl::Duration timeout, std::stop_token stop);
+
+  // Ask tells it of each Progressed as it comes.
+  void set_listener(std::function<void(const protocol::Progressed&)> listener) {
+    listener_ = std::move(listener);
+  }
 
   // The same, for a request that is answered by one event.
   template <typename Answer>
@@ -76,6 +83,7 @@ class RunnerProcess : public RunnerEvents {
   Descriptor errors_;
   std::unique_ptr<Subprocess> process_;
   absl::Duration stall_limit_ = absl::InfiniteDuration();
+  std::function<void(const protocol::Progressed&)> listener_;
   std::string unread_;      // Of `events_`.
   std::string last_words_;  // The end of `errors_`.
 };

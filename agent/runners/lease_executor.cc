@@ -14,6 +14,7 @@
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "measure/memory_needed.h"
+#include "measure/quantization.h"
 
 namespace ridgeline {
 namespace {
@@ -50,7 +51,7 @@ void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
 
 absl::Status LeaseExecutor::Run(Execution& execution) {
   const v1::Lease& lease = execution.lease;
-  const v1::Setup& setup = lease.setup();
+  v1::Setup& setup = execution.setup;
   const Task& task = execution.task;
   RETURN_IF_ERROR(CheckSupport(execution.device.device, setup));
   protocol::ModelSource model;
@@ -60,6 +61,8 @@ absl::Status LeaseExecutor::Run(Execution& execution) {
     *execution.base.mutable_shape() = ToProto(model.shape);
     execution.base.set_model_digest(model.digest);
     for (const std::string& flag : obtained.flags) execution.base.add_flags(flag);
+    if (setup.precision().empty()) execution.base.set_precision(obtained.precision);
+    RETURN_IF_ERROR(TakeFilesPrecision(obtained, execution.device.device, setup));
   }
   execution.load = LoadRequest(model, setup, execution.device);
 
@@ -124,7 +127,7 @@ void LeaseExecutor::SkipWhatCannotFit(Execution& execution) {
                                          : MemoryBudget(files_, execution.device);
   std::erase_if(execution.pending, [&](const v1::Attempt& attempt) {
     const Work c = FromProto(attempt.work());
-    const double needed = MemoryNeededOn(setup.backend, shape, setup.precision, setup.kernels, c);
+    const double needed = MemoryNeededOn(setup.backend, shape, setup.formats(), setup.kernels, c);
     // What the runner holds on an integrated GPU shows only once it has ended.
     if (available && needed > *available && runner_) {
       Rest();
@@ -169,23 +172,41 @@ CeilingKeeper LeaseExecutor::NewCeilingKeeper(const Execution& execution) {
   return {levels(), run_probes};
 }
 
-absl::Status LeaseExecutor::Load(const Execution& execution) {
-  if (loaded_) return absl::OkStatus();
-  execution.task.set_activity("loading " + SubjectOf(execution.lease.setup()));
-  RETURN_IF_ERROR(runner_
-                      ->Ask(execution.load,
-                            SetUpTimeout(execution.lease.method()) + AllowanceFor(execution.load),
-                            execution.task.stop)
-                      .status());
-  loaded_ = execution.load;
+absl::Status LeaseExecutor::Load(Execution& execution) {
+  if (!loaded_) {
+    execution.task.set_activity("loading " + SubjectOf(execution.setup));
+    runner_->set_listener([&](const protocol::Progressed& progress) {
+      execution.task.set_activity(ActivityText(progress, execution.setup));
+    });
+    const auto events = runner_->Ask(
+        execution.load, SetUpTimeout(execution.lease.method()) + AllowanceFor(execution.load),
+        execution.task.stop);
+    runner_->set_listener(nullptr);
+    RETURN_IF_ERROR(events.status());
+    findings_ = {};
+    for (const protocol::Event& event : *events) {
+      if (const auto* found = std::get_if<protocol::Loaded>(&event)) findings_ = *found;
+    }
+    loaded_ = execution.load;
+  }
+  v1::Result& base = execution.base;
+  base.mutable_conditions()->insert(findings_.conditions.begin(), findings_.conditions.end());
+  if (findings_.perplexity) base.set_perplexity(*findings_.perplexity);
+  const auto& facts = execution.device.device.facts();
+  if (RecipeOf(execution.load.setup.precision) && facts.contains(kBlockProductsFact))
+    base.set_quantization(absl::StrCat(findings_.blocks, " ", facts.at(kBlockProductsFact)));
   return absl::OkStatus();
 }
 
 bool LeaseExecutor::MeasureCases(Execution& execution, LeaseListener& listener) {
-  const v1::Setup& setup = execution.lease.setup();
+  const v1::Setup& setup = execution.setup;
   const v1::Method& method = execution.lease.method();
-  execution.task.set_activity(
-      absl::StrCat("measuring ", SubjectOf(setup), ", ", setup.precision(), ", ", setup.kernels()));
+  const std::string activity =
+      absl::StrCat("measuring ", SubjectOf(setup), ", ", setup.precision(), ", ", setup.kernels());
+  execution.task.set_activity(activity);
+  const auto narrate = [&](const protocol::Progressed* progress) {
+    execution.task.set_activity(progress != nullptr ? ActivityText(*progress, setup) : activity);
+  };
   Telemetry telemetry = TelemetryFor(execution.device, files_, runner_->pid());
   protocol::Measure request{.sampling = SamplingOf(method),
                             .profile = method.profile(),
@@ -200,9 +221,9 @@ bool LeaseExecutor::MeasureCases(Execution& execution, LeaseListener& listener) 
     }
   }
   runner_->Send(request);
-  return Supervisor(
-             std::exchange(execution.pending, {}), execution.base,
-             {execution.lease, SystemClock(), telemetry, listener, AllowanceFor(execution.load)})
+  return Supervisor(std::exchange(execution.pending, {}), execution.base,
+                    {execution.lease, SystemClock(), telemetry, listener,
+                     AllowanceFor(execution.load), narrate})
       .Follow(*runner_, execution.task.stop);
 }
 

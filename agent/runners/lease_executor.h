@@ -38,11 +38,12 @@ class LeaseExecutor {
     std::vector<v1::Attempt> pending;  // An error of any step below becomes their result.
     v1::Result base;                   // What all results share.
     protocol::Load load;
+    v1::Setup setup = lease.setup();  // With any precision that it leaves to the file.
   };
 
   absl::Status Run(Execution& execution);
   void SkipWhatCannotFit(Execution& execution);
-  absl::Status Load(const Execution& execution);
+  absl::Status Load(Execution& execution);
   CeilingKeeper NewCeilingKeeper(const Execution& execution);
   absl::Status MeasureModel(Execution& execution);
   absl::Status MeasureMatmul(Execution& execution);
@@ -54,6 +55,7 @@ class LeaseExecutor {
   SystemFiles files_;
   std::unique_ptr<RunnerProcess> runner_;
   std::optional<protocol::Load> loaded_;
+  protocol::Loaded findings_;  // Of that load.
   std::string loaded_device_id_;
 };
 

@@ -19,7 +19,8 @@ absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup) {
     return absl::UnimplementedError("this agent has no workload '" + setup.workload() +
                                     "'; upgrade it");
   }
-  if (std::ranges::count(device.precisions(), setup.precision()) == 0) {
+  if (!setup.precision().empty() &&
+      std::ranges::count(device.precisions(), setup.precision()) == 0) {
     return absl::UnimplementedError(absl::StrCat(device.device_id(), " cannot compute in ",
                                                  setup.precision(), "; it has ",
                                                  absl::StrJoin(device.precisions(), ", ")));
@@ -39,9 +40,29 @@ protocol::Load LoadRequest(const protocol::ModelSource& model, const v1::Setup& 
            .precision = ParsePrecision(setup.precision()),
            .kernels = IsMatmul(setup) ? Kernels::kTuned : ParseKernels(setup.kernels()),
            .threads = setup.threads(),
-           .device = local.key},
+           .device = local.key,
+           .kv_type = ParseFormats(setup.precision(), setup.kv_type()).kv_type},
           CacheHome() / "ridgeline/reference-logits",
-          IsMatmul(setup) ? kMatmulWorkload : kGpt2Workload};
+          IsMatmul(setup) ? kMatmulWorkload : kGpt2Workload,
+          /*narrates=*/true,
+          setup.quality()};
+}
+
+absl::Status TakeFilesPrecision(const ObtainedModel& model, const v1::Device& device,
+                                v1::Setup& setup) {
+  if (!setup.precision().empty()) return absl::OkStatus();
+  if (model.precision.empty()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        setup.model().name(),
+        " holds none of Ridgeline's precisions (F32, F16, BF16, Q8_0, Q4_0 and Q4_K_M); get such a "
+        "file, or name a precision to convert it to"));
+  }
+  setup.set_precision(model.precision);
+  return CheckSupport(device, setup);
+}
+
+std::string ActivityText(const protocol::Progressed& progress, const v1::Setup& setup) {
+  return absl::StrCat(progress.activity, " ", SubjectOf(setup), ", ", Percent(progress.share));
 }
 
 }  // namespace ridgeline

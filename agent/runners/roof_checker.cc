@@ -8,8 +8,9 @@ namespace ridgeline {
 
 double RoofFractionOf(const v1::Work& work, const Setup& setup, const v1::Result& result,
                       const Ceilings& ceilings) {
-  const Cost cost = CostOf(FromProto(result.shape()), setup.precision, FromProto(work),
-                           RoutedIn(result.conditions()));
+  const Cost cost =
+      CostOf(FromProto(result.shape()), AsStored(setup.formats(), result.conditions()),
+             FromProto(work), RoutedIn(result.conditions()));
   const Roofs roofs = RoofsFor(ForKernels(ceilings, setup.kernels), cost);
   return Judge(cost, roofs, Summarize(SamplesOf(result)).median).roof_fraction;
 }

@@ -16,6 +16,7 @@ Supervisor::Supervisor(const std::vector<v1::Attempt>& attempts, const v1::Resul
       threads_(context.lease.setup().threads()),
       clock_(context.clock),
       reference_time_(context.reference_time),
+      narrate_(context.narrate),
       telemetry_(context.telemetry),
       listener_(context.listener) {
   for (const v1::Attempt& attempt : attempts) entries_.push_back({attempt, base});
@@ -69,8 +70,11 @@ absl::Status Supervisor::Handle(const protocol::Event& event) {
     EndTurn();
     ASSIGN_OR_RETURN(announced_, Find(began->index));
     turn_start_ = clock_.Monotonic();
-    reference_time_ = absl::ZeroDuration();
+    if (std::exchange(reference_time_, absl::ZeroDuration()) > absl::ZeroDuration())
+      narrate_(nullptr);
     telemetry_.BeginTurn();
+  } else if (const auto* progress = std::get_if<protocol::Progressed>(&event)) {
+    narrate_(progress);
   } else if (const auto* sampled = std::get_if<protocol::Sampled>(&event)) {
     ASSIGN_OR_RETURN(Entry* const entry, Find(sampled->index));
     AddRound(*entry, *sampled);

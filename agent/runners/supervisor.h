@@ -2,6 +2,7 @@
 
 #include <absl/status/status.h>
 
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <vector>
@@ -25,8 +26,10 @@ class Supervisor {
     const Clock& clock;
     Telemetry& telemetry;
     LeaseListener& listener;
-    absl::Duration
-        reference_time;  // What the runner may take before the first case, beyond five minutes.
+    // What the runner may take before the first case, beyond five minutes.
+    absl::Duration reference_time;
+    // Is told how far that has come, and null once it is over.
+    std::function<void(const protocol::Progressed*)> narrate = [](const protocol::Progressed*) {};
   };
 
   // `attempts` are in the order of the request's cases. Every result starts as a copy of `base`.
@@ -61,6 +64,7 @@ class Supervisor {
   int threads_;
   const Clock& clock_;
   absl::Duration reference_time_;
+  std::function<void(const protocol::Progressed*)> narrate_;
   Telemetry& telemetry_;
   LeaseListener& listener_;
   Entry* announced_ = nullptr;

@@ -11,6 +11,7 @@ from typing import Any
 os.environ["CI"] = "true"  # OpenVINO then sends no telemetry.
 os.environ["CXX"] = f"{sys.prefix}/bin/x86_64-conda-linux-gnu-g++"
 
+import nncf
 import numpy as np
 import onnxruntime
 import openvino
@@ -27,12 +28,13 @@ Engine = Callable[[Any], Callable[[], Any]]
 
 
 class LogitsOnly(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, positions: int = 0) -> None:
+        """Of the last so many positions, or of all."""
         super().__init__()
-        self.model = model
+        self.model, self.positions = model, positions
 
     def forward(self, tokens: Any) -> Any:
-        return self.model(tokens, use_cache=False).logits
+        return self.model(tokens, use_cache=False, logits_to_keep=self.positions).logits
 
 
 def versions() -> str:
@@ -123,6 +125,23 @@ def on_openvino(module: Any, threads: int, each_shape: bool) -> Engine:
         return lambda: request.infer([tokens], share_inputs=True, share_outputs=True)[0]
 
     return prepare
+
+
+def openvino_prefill(checkpoint: Checkpoint, threads: int, length: int) -> Callable[[], Any]:
+    """With 8-bit weights, and activations that it rounds to 8 bits where it finds that faster."""
+    file = checkpoint.converted(".int8.xml")
+    tokens = torch.randint(1000, (1, length))
+    if not file.exists():
+        with redirect_stdout(sys.stderr):
+            module = LogitsOnly(oracle.model_of(checkpoint), positions=1).eval()
+            model = openvino.convert_model(module, example_input=tokens, input=[[1, length]])
+            compressed = nncf.compress_weights(model, mode=nncf.CompressWeightsMode.INT8_ASYM)
+            openvino.save_model(compressed, file, compress_to_fp16=False)
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    settings |= {"ENABLE_HYPER_THREADING": True, "DYNAMIC_QUANTIZATION_GROUP_SIZE": 32}
+    request = openvino.Core().compile_model(file, "CPU", settings).create_infer_request()
+    request.infer([tokens.numpy()])
+    return lambda: request.infer([tokens.numpy()], share_inputs=True, share_outputs=True)
 
 
 def peers_of(

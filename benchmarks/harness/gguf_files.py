@@ -13,6 +13,7 @@ def add_tokenizer(writer: Any, config: Any, file: Path) -> None:
     vocab, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
     added = {token["content"] for token in tokenizer["added_tokens"]}
     tokens = sorted(vocab, key=vocab.get)
+    tokens += [f"[unused {index}]" for index in range(len(tokens), config.vocab_size)]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2" if config.model_type == "gpt2" else "smollm")
     writer.add_token_list(tokens)
@@ -34,7 +35,7 @@ def as_llama_cpp_has_it(name: str, values: Any, config: Any) -> Any:
     return values
 
 
-def write_gguf(model: Any, tokenizer: Path | None, file: Path) -> None:
+def write_gguf(model: Any, tokenizer: Path, file: Path) -> None:
     config = model.config
     writer = gguf.GGUFWriter(file, config.model_type)
     writer.add_block_count(config.num_hidden_layers)
@@ -51,10 +52,7 @@ def write_gguf(model: Any, tokenizer: Path | None, file: Path) -> None:
         writer.add_layer_norm_rms_eps(config.rms_norm_eps)
         writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
         writer.add_vocab_size(config.vocab_size)
-    if tokenizer:
-        add_tokenizer(writer, config, tokenizer)
-    else:
-        writer.add_tokenizer_model("none")
+    add_tokenizer(writer, config, tokenizer)
     names = gguf.get_tensor_name_map(
         gguf.MODEL_ARCH[config.model_type.upper()], config.num_hidden_layers
     )

@@ -17,6 +17,7 @@ class Checkpoint:
     kv_width: int
     mlp_width: int  # Of all its matrices together.
     vocab: int = VOCAB
+    random: bool = False  # Its maker's weights need a licence. `hub_id` then lends its tokenizer.
 
     def matrix_weights(self) -> int:
         in_a_layer = 2 * self.width + 2 * self.kv_width + self.mlp_width
@@ -44,6 +45,17 @@ CHECKPOINTS = {
         Checkpoint("gpt2-medium", "openai-community/gpt2-medium", 24, 1024, 1024, 2 * 4096),
         Checkpoint(
             "smollm2-135m", "HuggingFaceTB/SmolLM2-135M-Instruct", 30, 576, 192, 3 * 1536, 49152
+        ),
+        Checkpoint("smollm2-360m", "HuggingFaceTB/SmolLM2-360M", 32, 960, 320, 3 * 2560, 49152),
+        Checkpoint(
+            "llama-3.2-1b",
+            "HuggingFaceTB/SmolLM2-360M",
+            16,
+            2048,
+            512,
+            3 * 8192,
+            128256,
+            random=True,
         ),
     )
 }

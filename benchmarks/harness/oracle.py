@@ -6,6 +6,8 @@ import numpy as np
 import torch
 import transformers
 
+from harness.models import Checkpoint
+
 GPT2_SMALL = "openai-community/gpt2"
 
 
@@ -15,10 +17,31 @@ def load(name: str) -> Any:
     return transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
 
 
+def model_of(checkpoint: Checkpoint) -> Any:
+    if not checkpoint.random:
+        return load(checkpoint.hub_id)
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(
+        num_hidden_layers=checkpoint.layers,
+        hidden_size=checkpoint.width,
+        intermediate_size=checkpoint.mlp_width // 3,
+        num_attention_heads=checkpoint.width // 64,
+        num_key_value_heads=checkpoint.kv_width // 64,
+        vocab_size=checkpoint.vocab,
+        max_position_embeddings=8192,
+        tie_word_embeddings=True,
+    )
+    return transformers.LlamaForCausalLM(config).eval()
+
+
+def cached_file(name: str, file: str) -> str:
+    return str(transformers.utils.cached_file(name, file))
+
+
 def cached_folder(name: str) -> str:
     """The checkpoint's folder in the Hugging Face cache, with its tokenizer."""
-    transformers.utils.cached_file(name, "tokenizer.json")
-    return str(transformers.utils.cached_file(name, "model.safetensors")).rsplit("/", 1)[0]
+    cached_file(name, "tokenizer.json")
+    return cached_file(name, "model.safetensors").rsplit("/", 1)[0]
 
 
 def logits(model: Any, tokens: Any) -> Any:

@@ -50,10 +50,21 @@ class Runner:
     """runner-torch with a checkpoint loaded, over the pipe protocol that agents use."""
 
     def __init__(
-        self, folder: str, threads: int, kernels: str = "tuned", precision: str = "fp32"
+        self,
+        folder: str,
+        threads: int,
+        kernels: str = "tuned",
+        precision: str = "fp32",
+        avx2_only: bool = False,
+        quality: bool = False,
     ) -> None:
+        lowered = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"} if avx2_only else {}
         self.process = subprocess.Popen(
-            [BIN / "runner-torch"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            [BIN / "runner-torch"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | lowered,
         )
         self.setup = {
             "backend": "cpu",
@@ -61,7 +72,22 @@ class Runner:
             "kernels": kernels,
             "threads": threads,
         }
-        self.ask(type="load", model={"folder": folder}, setup=self.setup)
+        # The gate's reference is kept for as long as the file stays the same.
+        model = {
+            "folder": folder,
+            "digest": f"{Path(folder).name}-{Path(folder).stat().st_mtime_ns}",
+        }
+        cache = str(ROOT / "build" / "reference-logits")
+        events = self.ask(
+            type="load",
+            model=model,
+            setup=self.setup,
+            reference_cache=cache,
+            narrates=True,
+            quality=quality,
+        )
+        self.perplexity = events[-1]["perplexity"]
+        self.logit_error = 0.0  # The largest of any case so far.
 
     def ask(self, **request: Any) -> list[Row]:
         assert self.process.stdin and self.process.stdout
@@ -78,6 +104,7 @@ class Runner:
 
     def latencies(self, case: Row, warmup: int, runs: int) -> list[float]:
         events = self.ask(type="measure", cases=[case], sampling={"warmup": warmup, "runs": runs})
+        self.logit_error = max(self.logit_error, events[-1]["logit_error"])
         return [sample["latency_s"] for event in events for sample in event.get("samples", [])]
 
     def ceilings(self, main_memory: bool = False) -> dict[str, float]:

@@ -1,4 +1,5 @@
 #include "common/rpc/case_fields.h"
+#include "model/formats/gguf_names.h"
 
 namespace ridgeline {
 namespace {
@@ -46,6 +47,8 @@ std::vector<std::string> NotUnderstood(const v1::Device& device, const v1::Setup
   std::vector<std::string> needs;
   if (const std::string& family = setup.model().shape().family(); !family.empty())
     needs.push_back(family);
+  if (IsGgufName(setup.model().location())) needs.emplace_back(kReadsGguf);
+  if (setup.quality()) needs.emplace_back(kMeasuresQuality);
   for (const Key& key : Keys()) {
     if (!key.in_first_release && CellOf(key, setup, work).index() != 0)
       needs.emplace_back(key.column);

@@ -43,7 +43,17 @@ Work FromProto(const v1::Work& work) {
   return plain;
 }
 
-RoutedExperts RoutedIn(const google::protobuf::Map<std::string, double>& conditions) {
+Formats AsStored(Formats formats, const ResultConditions& conditions) {
+  for (const std::string_view name : kOperatorNames) {
+    const Operator op = ParseOperator(name);
+    const auto found = conditions.find(BytesPerWeightCondition(op));
+    if (found != conditions.end() && found->second > 0 && found->second <= 4)
+      formats.stored[op] = found->second;
+  }
+  return formats;
+}
+
+RoutedExperts RoutedIn(const ResultConditions& conditions) {
   const auto count = [&](const char* name) {
     return conditions.contains(name) ? conditions.at(name) : 0;
   };
@@ -102,6 +112,7 @@ Ceilings FromProto(const v1::Ceilings& ceilings) {
     plain.samples.push_back(
         {sample.ceiling(), sample.probe(), sample.unix_ns(), sample.per_second()});
   }
+  plain.other_compute = OtherCompute(plain.samples);
   return plain;
 }
 

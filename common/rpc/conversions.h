@@ -20,7 +20,11 @@ Work FromProto(const v1::Work& work);
 
 inline bool IsMatmul(const v1::Setup& setup) { return setup.workload() == kMatmulWorkload; }
 
-RoutedExperts RoutedIn(const google::protobuf::Map<std::string, double>& conditions);
+using ResultConditions = google::protobuf::Map<std::string, double>;
+
+// What a result's conditions say of its cost.
+RoutedExperts RoutedIn(const ResultConditions& conditions);
+Formats AsStored(Formats formats, const ResultConditions& conditions);
 
 v1::Sample ToProto(const Sample& sample);
 std::vector<Sample> SamplesOf(const v1::Result& result);

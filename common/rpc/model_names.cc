@@ -10,6 +10,7 @@
 #include "common/rpc/conversions.h"
 #include "common/text/spelling.h"
 #include "model/families/family.h"
+#include "model/formats/gguf_names.h"
 
 namespace ridgeline {
 
@@ -22,7 +23,7 @@ absl::StatusOr<v1::Model> ModelNamed(const std::string& text) {
     *model.mutable_shape() = ToProto(named->shape);
     return model;
   }
-  if (text.find('/') == std::string::npos) {
+  if (text.find('/') == std::string::npos && !IsGgufName(text)) {
     std::vector<std::string_view> names = {"gpt2"};
     for (const NamedModel& named : NamedModels()) names.push_back(named.name);
     const bool mistyped =
@@ -47,6 +48,15 @@ bool IsHubId(std::string_view location) {
   return parts.size() <= 2 && std::ranges::all_of(parts, [&](std::string_view part) {
            return !part.empty() && part.front() != '.' && std::ranges::all_of(part, allowed);
          });
+}
+
+std::optional<HubFile> AsHubFile(std::string_view location) {
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(location, absl::MaxSplits(':', 1));
+  const std::vector<std::string_view> steps = absl::StrSplit(parts.second, '/');
+  if (!IsHubId(parts.first) || !IsGgufName(parts.second) || !std::ranges::all_of(steps, IsHubId))
+    return std::nullopt;
+  return HubFile{parts.first, parts.second};
 }
 
 }  // namespace ridgeline

@@ -8,6 +8,7 @@
 
 #include "common/system/status.h"
 #include "coordinator/analysis/row_text.h"
+#include "coordinator/analysis/same_case.h"
 #include "storage/columns.h"
 
 namespace ridgeline {
@@ -72,11 +73,11 @@ absl::Status Ambiguity(const char* side, const ResultRow& first, const ResultRow
       side, " after a comma"));
 }
 
-absl::StatusOr<std::map<PairKey, const ResultRow*>> Index(const char* side, const Rows& rows,
-                                                          const std::vector<std::string>& columns) {
+absl::StatusOr<std::map<PairKey, const ResultRow*>> Index(
+    const char* side, const Rows& rows, const std::function<PairKey(const ResultRow&)>& key_of) {
   std::map<PairKey, const ResultRow*> index;
   for (const ResultRow& row : rows) {
-    const auto [earlier, is_new] = index.emplace(row.Select(columns), &row);
+    const auto [earlier, is_new] = index.emplace(key_of(row), &row);
     if (!is_new) return Ambiguity(side, *earlier->second, row);
   }
   return index;
@@ -182,13 +183,19 @@ absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
     return selected.contains("model_digest") || two_models || first.empty() || second.empty() ||
            first == second;
   };
-  RETURN_IF_ERROR(Index("A", a, columns).status());
-  ASSIGN_OR_RETURN(auto unpaired, Index("B", b, columns));
+  // Among another tool's rows alone, its own spelling tells more apart.
+  const bool any_own =
+      std::ranges::any_of(a, &ResultRow::own) || std::ranges::any_of(b, &ResultRow::own);
+  const auto key_of = [&](const ResultRow& row) {
+    return any_own ? CaseCells(row, columns) : row.Select(columns);
+  };
+  RETURN_IF_ERROR(Index("A", a, key_of).status());
+  ASSIGN_OR_RETURN(auto unpaired, Index("B", b, key_of));
 
   std::vector<Pair> pairs;
   for (const ResultRow& row : a) {
     Pair& pair = pairs.emplace_back(Pair{.a = row});
-    const auto partner = unpaired.find(row.Select(columns));
+    const auto partner = unpaired.find(key_of(row));
     if (partner == unpaired.end() || !alike(row, *partner->second)) continue;
     pair.b = *partner->second;
     unpaired.erase(partner);
@@ -196,7 +203,7 @@ absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
       pair.ratio = RatioOf(*pair.a, *pair.b, std::hypot(drift(*pair.a), drift(*pair.b)));
   }
   for (const ResultRow& row : b) {
-    if (unpaired.contains(row.Select(columns))) pairs.push_back({.b = row});
+    if (unpaired.contains(key_of(row))) pairs.push_back({.b = row});
   }
   for (Pair& pair : pairs) pair.verdict = VerdictOf(pair, margin);
   return pairs;

@@ -39,12 +39,12 @@ Rows NewestWithVerdicts(const Rows& rows) {
 // What the cases of one explanation share.
 struct Subject {
   Architecture shape;
-  Precision precision;
+  Formats formats;
   const Ceilings& ceilings;
   const ProvenanceSource& provenance;
 
   Floors FloorsAt(const Work& work) const {
-    const Cost cost = CostOf(shape, precision, work, EvenRouting(shape, work));
+    const Cost cost = CostOf(shape, formats, work, EvenRouting(shape, work));
     return FloorsOf(cost, RoofsFor(ceilings, cost));
   }
 };
@@ -57,9 +57,11 @@ Point PointOf(const ResultRow& row, const Subject& subject) {
     if (!result.ok()) throw Error(Fault::kInternal, result.status().message());
     routed = RoutedIn(result->conditions());
   }
-  return {row, work, CostOf(subject.shape, subject.precision, work, routed),
-          Roofs{*row.Number("peak_gflops_per_sec") * 1e9, *row.Number("peak_gbytes_per_sec") * 1e9,
-                subject.ceilings.launch_seconds}};
+  Point point{row, work, CostOf(subject.shape, subject.formats, work, routed)};
+  point.roofs = RoofsFor(subject.ceilings, point.cost);
+  point.roofs.flops_per_second = *row.Number("peak_gflops_per_sec") * 1e9;
+  point.roofs.bytes_per_second = *row.Number("peak_gbytes_per_sec") * 1e9;
+  return point;
 }
 
 std::optional<int64_t> ComputeFromBatch(Work work, const Subject& subject) {
@@ -105,7 +107,8 @@ absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSour
                    provenance(std::ranges::max(group, {}, kByTime)));
   Explanation explanation{.ceilings = ForKernels(FromProto(newest.ceilings()),
                                                  ParseKernels(group.front().Text("kernels")))};
-  const Subject subject{FromProto(newest.shape()), ParsePrecision(group.front().Text("precision")),
+  const Subject subject{FromProto(newest.shape()),
+                        AsStored(FormatsOf(group.front()), newest.conditions()),
                         explanation.ceilings, provenance};
   for (const Rows& rows : GroupRows(group, Without(ShapeColumns(), {"batch_size"}))) {
     explanation.series.push_back(SeriesOf(rows, subject));

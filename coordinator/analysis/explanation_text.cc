@@ -30,9 +30,14 @@ std::string CeilingsFinding(const Ceilings& ceilings) {
         StrAppend(text, ThreeDigits(level.bytes_per_second / 1e9), " from ",
                   level.capacity_bytes > 0 ? level.name : "main memory");
       });
-  return StrCat("Measured ceilings: ", ThreeDigits(ceilings.flops_per_second / 1e9),
-                " GFLOP/s; GB/s: ", Printable(levels), "; ", HumanLatency(ceilings.launch_seconds),
-                " a launch.");
+  const auto floats = ceilings.other_compute.find(kFloatCompute);
+  return StrCat(
+      "Measured ceilings: ", ThreeDigits(ceilings.flops_per_second / 1e9),
+      floats == ceilings.other_compute.end()
+          ? ""
+          : StrCat(" GOP/s in integers, and for attention ", ThreeDigits(floats->second / 1e9)),
+      " GFLOP/s; GB/s: ", Printable(levels), "; ", HumanLatency(ceilings.launch_seconds),
+      " a launch.");
 }
 
 std::string LimitFinding(const Explanation& explanation) {
@@ -183,6 +188,24 @@ std::string RemedyFinding(const Point& point) {
                 fraction < 1 ? RoughlyTimes(1 / fraction) : "nothing", ".");
 }
 
+// From the faster products alone, whatever the narrower weights would save besides.
+std::string ArithmeticFinding(const Point& point, const Ceilings& ceilings) {
+  std::string text;
+  for (const auto& [name, rate] : ceilings.other_compute) {
+    if (!name.starts_with(kComputeIn) || rate < 1.2 * ceilings.flops_per_second) continue;
+    Roofs faster = point.roofs;
+    faster.flops_per_second = rate;
+    faster.float_share *= point.roofs.flops_per_second / rate;
+    const double gain =
+        FloorsOf(point.cost, point.roofs).sum() / FloorsOf(point.cost, faster).sum();
+    StrAppend(&text, text.empty() ? "This CPU has faster arithmetic than these cases used." : "",
+              " In ", Printable(name.substr(kComputeIn.size())), " it multiplies at ",
+              ThreeDigits(rate / 1e9), " GOP/s, which alone would give ", WorkText(point.row),
+              gain < 1.05 ? " nothing." : StrCat(" up to ", RoughlyTimes(gain), "."));
+  }
+  return text;
+}
+
 std::string FlagsFinding(const Explanation& explanation) {
   std::map<std::string, int64_t> counts;
   for (const Point* point : explanation.points()) {
@@ -213,6 +236,7 @@ std::vector<std::string> Findings(const Explanation& explanation) {
   findings.push_back(ScalingFinding(explanation));
   findings.push_back(RemedyFinding(smallest));
   if (&largest != &smallest) findings.push_back(RemedyFinding(largest));
+  findings.push_back(ArithmeticFinding(largest, explanation.ceilings));
   findings.push_back(FlagsFinding(explanation));
   std::erase(findings, "");
   return findings;

@@ -65,7 +65,7 @@ Grouping GroupObservations(const Observations& observations, Names columns) {
     ++group.results;
     if (one.ok)
       group
-          .cases[numbers.emplace(observations.Select(one, case_columns), numbers.size())
+          .cases[numbers.emplace(observations.SelectCase(one, case_columns), numbers.size())
                      .first->second]
           .push_back(&one);
   }

@@ -4,6 +4,7 @@
 
 #include "coordinator/analysis/comparison.h"
 #include "coordinator/analysis/row_text.h"
+#include "coordinator/analysis/same_case.h"
 #include "storage/columns.h"
 
 namespace ridgeline {
@@ -13,6 +14,7 @@ Observations::Observations(const std::vector<std::string>& extra) {
                    {"hardware_id", "device_id", "device_name", "device_kind", "backend", "source",
                     "power_scope"},
                    {}};
+  part_columns_[0].emplace_back("published_model");
   std::set<std::string> wanted = {"sweep_id",  "status",         "tokens_per_sec",
                                   "latency_s", "latency_mean_s", "joules_per_token"};
   for (size_t part = 0; part < part_columns_.size(); ++part) {
@@ -49,6 +51,10 @@ void Observations::Add(const ResultRow& row) {
     }
     const auto [kept, is_new] = parts_.insert(std::move(cells));
     added.parts[part] = &*kept;
+    if (part == 0) {
+      if (is_new) same_cases_[&*kept] = CaseCells(row, part_columns_[0]);
+      added.same_case = &same_cases_[&*kept];
+    }
     if (part == 0 && is_new && !row.Text("model_digest").empty())
       digests_[{row.At("model"), int64_t{row.Text("weights") == "random"}}].insert(
           row.At("model_digest"));
@@ -61,11 +67,29 @@ Cell Observations::At(const Observation& observation, const std::string& column)
     return (*observation.parts[part])[index];
   }
   // A row with no digest is taken for the published model, if only one of that name is known.
-  const int64_t random = At(observation, "weights") == Cell("random") ? 1 : 0;
-  const auto known = digests_.find({At(observation, "model"), random});
+  // One that does not say its weights is taken for the random one, if only that is known.
+  const Cell& model = (*observation.same_case)[positions_.at("model").second];
+  const Cell weights = At(observation, "weights");
+  const bool only_random = weights.index() == 0 && !digests_.contains({model, int64_t{0}}) &&
+                           digests_.contains({model, int64_t{1}});
+  const int64_t random = weights == Cell("random") || only_random ? 1 : 0;
+  const auto known = digests_.find({model, random});
   if (known == digests_.end() || known->second.size() == 1) return random;
   return random + 2 * std::distance(known->second.begin(),
                                     known->second.find(At(observation, "model_digest")));
+}
+
+std::vector<Cell> Observations::SelectCase(const Observation& observation,
+                                           const std::vector<std::string>& columns) const {
+  std::vector<Cell> cells;
+  cells.reserve(columns.size());
+  for (const std::string& column : columns) {
+    const auto position = positions_.find(column);
+    const bool of_case = position != positions_.end() && position->second.first == 0;
+    cells.push_back(of_case ? (*observation.same_case)[position->second.second]
+                            : At(observation, column));
+  }
+  return cells;
 }
 
 std::vector<Cell> Observations::Select(const Observation& observation,

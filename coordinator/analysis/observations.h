@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <absl/container/node_hash_map.h>
 #include <absl/container/node_hash_set.h>
 #include "coordinator/analysis/result_row.h"
 
@@ -16,6 +17,7 @@ namespace ridgeline {
 // figure is NaN.
 struct Observation {
   std::array<const std::vector<Cell>*, 3> parts;
+  const std::vector<Cell>* same_case = nullptr;  // The first part, as CaseCells gives it.
   bool ok = false;
   bool has_median = false;  // Other tools' rates are of means.
   double tokens_per_sec = 0;
@@ -42,6 +44,9 @@ class Observations {
 
   const std::deque<Observation>& all() const { return all_; }
   Cell At(const Observation& observation, const std::string& column) const;
+  // As Select, but with what CaseCells makes of a case's columns.
+  std::vector<Cell> SelectCase(const Observation& observation,
+                               const std::vector<std::string>& columns) const;
   std::vector<Cell> Select(const Observation& observation,
                            const std::vector<std::string>& columns) const;
 
@@ -50,6 +55,7 @@ class Observations {
   absl::flat_hash_map<std::string, std::pair<size_t, size_t>> positions_;
   std::vector<std::string> wanted_;
   absl::node_hash_set<std::vector<Cell>> parts_;
+  absl::node_hash_map<const std::vector<Cell>*, std::vector<Cell>> same_cases_;
   std::map<std::vector<Cell>, std::set<Cell>> digests_;  // By model and weights.
   std::deque<Observation> all_;
 };

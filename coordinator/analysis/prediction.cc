@@ -21,7 +21,7 @@ struct Location {
 };
 
 Cost CostOf(const ModelCase& model_case) {
-  return CostOf(model_case.shape, model_case.precision, model_case.work,
+  return CostOf(model_case.shape, model_case.formats, model_case.work,
                 EvenRouting(model_case.shape, model_case.work));
 }
 

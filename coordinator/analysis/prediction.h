@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "measure/formats.h"
 #include "measure/roofline.h"
 #include "measure/statistics.h"
 
@@ -9,7 +10,7 @@ namespace ridgeline {
 
 struct ModelCase {
   Architecture shape;
-  Precision precision = Precision::kFp32;
+  Formats formats;
   Work work;
 };
 

@@ -82,13 +82,14 @@ class Predictor {
     for (const char* column : {"device_id", "device_name", "threads"})
       cells[column] = rows.front().At(column);
     std::erase_if(rows, [&](const ResultRow& row) {
-      return !row.Number("roof_fraction") || row.Text("precision") != Name(target_.precision) ||
+      return !row.Number("roof_fraction") ||
+             row.Text("precision") != Name(target_.formats.precision) ||
              row.Text("kernels") != Name(kernels_);
     });
     if (rows.empty()) {
       const std::string note =
-          absl::StrCat("it has no ceilings and results in ", Name(target_.precision), " with ",
-                       Name(kernels_), " kernels; run a sweep on it");
+          absl::StrCat("it has no ceilings and results in ", Name(target_.formats.precision),
+                       " with ", Name(kernels_), " kernels; run a sweep on it");
       table_.notes.push_back(absl::StrCat(ExactText(cells["device"]), ": ", note, "."));
       cells["note"] = note;
       AddRow(std::move(cells), std::nullopt, 0);
@@ -121,10 +122,10 @@ class Predictor {
  private:
   using Cells = std::map<std::string, Cell>;
 
-  MeasuredCase MeasuredCaseOf(const ResultRow& row, const Architecture& shape) const {
+  static MeasuredCase MeasuredCaseOf(const ResultRow& row, const Architecture& shape) {
     const Work work = WorkOf(row);
     const double latency_s = *row.Number("latency_s");
-    return {{shape, target_.precision, work},
+    return {{shape, FormatsOf(row), work},
             latency_s,
             (row.Number("latency_high_s").value_or(0) - row.Number("latency_low_s").value_or(0)) /
                 2 / latency_s};
@@ -136,10 +137,10 @@ class Predictor {
     const Work& c = target_.work;
     const NamedModel* named = FindNamedModel(options_.model);
     const double needed =
-        std::round(MemoryNeededOn(backend, target_.shape, target_.precision, kernels_, c));
+        std::round(MemoryNeededOn(backend, target_.shape, target_.formats, kernels_, c));
     cells.insert({{"model", named != nullptr ? std::string(named->name) : options_.model},
                   {"phase", std::string(Name(c.phase))},
-                  {"precision", std::string(Name(target_.precision))},
+                  {"precision", std::string(Name(target_.formats.precision))},
                   {"kernels", std::string(Name(kernels_))},
                   {"memory_needed_bytes", needed}});
     for (const Key* key : CountKeys()) cells[std::string(key->column)] = CountOrNull(c.*key->count);

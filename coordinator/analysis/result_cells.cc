@@ -1,6 +1,7 @@
 #include "coordinator/analysis/result_cells.h"
 
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 
 #include <cmath>
 #include <set>
@@ -49,8 +50,14 @@ ResultCells WhatCells(const storage::Job& job, const v1::Result& result, const v
   for (const Key& key : Keys()) cells[std::string(key.column)] = CellOf(key, job.setup, job.work);
   cells["workload"] = WorkloadOf(job.setup, result);
   cells["model_digest"] = TextOrNull(result.model_digest());
-  if (job.setup.precision() == Name(Precision::kInt8) && device.facts().contains(kQuantizationFact))
-    cells["quantization"] = device.facts().at(kQuantizationFact);
+  if (job.setup.kv_type().empty() && !IsMatmul(job.setup))
+    cells["kv_type"] = TextOrNull(std::string(OwnKvType(job.setup.precision())));
+  cells["quantization"] = TextOrNull(result.quantization());
+  if (job.setup.precision() == Name(Precision::kInt8) &&
+      device.facts().contains(kQuantizationFact)) {
+    cells["quantization"] = absl::StrReplaceAll(device.facts().at(kQuantizationFact),
+                                                {{"kv=fp32", "kv=" + ExactText(cells["kv_type"])}});
+  }
   return cells;
 }
 
@@ -67,8 +74,10 @@ ResultCells TimeCells(const Summary& summary) {
 }
 
 Cost CostOfJob(const storage::Job& job, const v1::Result& result) {
-  return CostOf(FromProto(result.shape()), ParsePrecision(job.setup.precision()),
-                FromProto(job.work), RoutedIn(result.conditions()));
+  return CostOf(
+      FromProto(result.shape()),
+      AsStored(ParseFormats(job.setup.precision(), job.setup.kv_type()), result.conditions()),
+      FromProto(job.work), RoutedIn(result.conditions()));
 }
 
 Ceilings CeilingsOfJob(const storage::Job& job, const v1::Result& result) {
@@ -103,6 +112,7 @@ ResultCells RooflineCells(const storage::Job& job, const v1::Result& result, dou
 
 ResultCells CostCells(const v1::Result& result) {
   ResultCells cells = {{"peak_memory_bytes", CountOrNull(result.peak_memory_bytes())}};
+  if (result.has_perplexity()) cells["perplexity"] = result.perplexity();
   if (result.has_utilization()) cells["utilization"] = result.utilization();
   const v1::Counters& counters = result.counters();
   if (counters.has_cycles()) cells["cycles"] = counters.cycles();

@@ -38,6 +38,10 @@ absl::Status CheckResult(const v1::ReportResultRequest& request) {
   if (result.has_ceilings() && !IsUsable(result.ceilings())) {
     return absl::InvalidArgumentError("ceilings must be above zero, and end with main memory");
   }
+  if ((!result.precision().empty() && OwnKvType(result.precision()).empty()) ||
+      (result.has_perplexity() && !IsPositive(result.perplexity()))) {
+    return absl::InvalidArgumentError("the precision is unknown, or the perplexity impossible");
+  }
   const bool all_positive =
       std::ranges::all_of(result.samples(), IsPositive, &v1::Sample::latency_s);
   if (!all_positive || (result.status() == "ok" && result.samples().empty())) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/text/row_writer.h"
+#include "measure/formats.h"
 #include "measure/keys.h"
 #include "measure/work.h"
 
@@ -91,6 +92,10 @@ class ResultRow {
 inline bool IsMatmul(const ResultRow& row) { return row.Text("workload") == kMatmulWorkload; }
 
 // Throws Error for a row with no known phase.
+inline Formats FormatsOf(const ResultRow& row) {
+  return ParseFormats(row.Text("precision"), row.Text("kv_type"));
+}
+
 inline Work WorkOf(const ResultRow& row) {
   Work work{ParsePhase(row.Text("phase"))};
   for (const Key& key : Keys()) {

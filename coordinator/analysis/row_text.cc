@@ -39,7 +39,11 @@ std::string SetupText(const ResultRow& row) {
       IsMatmul(row)
           ? row.Text("workload")
           : row.Text("model") + (row.Text("weights") == "random" ? " with random weights" : ""),
-      row.Text("precision"), row.Text("quantization"),
+      row.Text("precision"),
+      row.Text("quantization"),
+      row.Text("kv_type").empty() || row.Text("kv_type") == OwnKvType(row.Text("precision"))
+          ? ""
+          : row.Text("kv_type") + " KV cache",
       kernels.empty() || kernels.find('=') != std::string::npos ? kernels : kernels + " kernels",
       threads > 0 ? Counted(threads, "thread") : ""};
   std::erase(parts, "");

@@ -10,6 +10,7 @@
 #include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
 #include "measure/statistics.h"
+#include "measure/work_cost.h"
 #include "model/architecture.h"
 #include "model/families/family.h"
 
@@ -92,7 +93,7 @@ double WeightGbytesPerSec(const ResultRow& row) {
   if (model == nullptr || !row.Number("bytes")) return NAN;
   const std::string precision = row.Text("precision");
   if (std::ranges::count(kPrecisionNames, precision) == 0) return NAN;
-  return MatrixWeights(model->shape) * BytesPerWeight(ParsePrecision(precision)) /
+  return MatrixBytes(model->shape, ParsePrecision(precision)) /
          row.Number("latency_s").value_or(NAN) / 1e9;
 }
 

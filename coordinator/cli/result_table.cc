@@ -49,6 +49,8 @@ std::string Section(const std::vector<ResultRow>& rows) {
   headings.insert(headings.end(), {matmul ? "a block" : "latency", "95%",
                                    matmul ? "GFLOP/s" : "tokens/s", "bound", "of roof", "notes"});
   text += AlignedTable(headings, lines, "  ");
+  if (const auto perplexity = rows.front().Number("perplexity"))
+    text += absl::StrFormat("  Perplexity: %.2f\n", *perplexity);
   for (size_t i = 0; i < errors.size(); ++i) {
     text += Wrapped(absl::StrCat("[", i + 1, "] ", Printable(errors[i])), "  ");
   }

@@ -4,6 +4,7 @@
 
 #include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
+#include "coordinator/analysis/same_case.h"
 
 namespace ridgeline::experiments {
 namespace {
@@ -15,7 +16,9 @@ Columns SetupColumnsBut(std::string_view varied) {
 }  // namespace
 
 std::vector<Rows> SetupsVarying(const Rows& rows, std::string_view varied) {
-  return GroupRows(rows, SetupColumnsBut(varied));
+  return GroupBy(rows, [columns = SetupColumnsBut(varied)](const ResultRow& row) {
+    return CaseCells(row, columns);
+  });
 }
 
 std::vector<Rows> LikeWork(const Rows& rows) {
@@ -26,7 +29,7 @@ std::vector<Rows> LikeWork(const Rows& rows) {
 
 std::string SetupWithout(const ResultRow& row, std::string_view varied) {
   const std::vector<std::string> columns = SetupColumnsBut(varied);
-  return SetupText({ColumnIndex(columns), row.Select(columns)});
+  return SetupText({ColumnIndex(columns), CaseCells(row, columns)});
 }
 
 double Speedup(const ResultRow& row, const ResultRow& base) {

@@ -113,7 +113,9 @@ Found Precisions(const Rows& rows, const Details&) {
                                        StrCat(WorkText(row), ", ", name),
                                        {},
                                        Speedup(row, base),
-                                       StrCat(MemoryOf(row), ", error ", ErrorOf(row))});
+                                       StrCat(MemoryOf(row), ", error ", ErrorOf(row),
+                                              row.Number("perplexity") ? ", perplexity " : "",
+                                              Shown(row, "perplexity", ThreeDigits))});
         if (&row == &base) continue;
         Outcome beside_base = precisions.outcomes.back();
         beside_base.note = StrCat(MemoryOf(row), " for ", MemoryOf(base));

@@ -15,8 +15,7 @@ using absl::StrCat;
 
 double CacheShare(const ResultRow& row, const Architecture& shape) {
   const Work work = WorkOf(row);
-  const Cost cost =
-      CostOf(shape, ParsePrecision(row.Text("precision")), work, EvenRouting(shape, work));
+  const Cost cost = CostOf(shape, FormatsOf(row), work, EvenRouting(shape, work));
   return cost.kv_cache_bytes / cost.bytes();
 }
 

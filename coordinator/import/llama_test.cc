@@ -17,6 +17,7 @@
 #include "common/text/spelling.h"
 #include "coordinator/import/identity.h"
 #include "coordinator/text/line_error.h"
+#include "model/families/family.h"
 
 namespace ridgeline {
 namespace {
@@ -103,6 +104,22 @@ void AddSettings(const LlamaTest& test, ForeignRow& row) {
                    test.around.Text("gpu_info"), " ", ExactText(row.cells["engine_version"]));
 }
 
+// `described` is as "llama 7B", which says too little without the count of parameters. A table
+// rounds that, as in "6.74 B".
+Cell PublishedModelOf(const Fields& test, const std::string& model, const std::string& described) {
+  static const std::regex count(R"((\d{1,15}(?:\.\d{1,9})?) ?([MB])?)");
+  const NamedModel* named = FindNamedModel(model);
+  const std::string parameters = test.Text("model_n_params").substr(0, 40);
+  if (std::smatch parts;
+      named == nullptr && model == described && std::regex_match(parameters, parts, count)) {
+    const double unit = !parts[2].matched ? 1 : parts[2] == "B" ? 1e9 : 1e6;
+    // A file may hold a few numbers that are no weights.
+    named = FindNamedModel(described.substr(0, described.find(' ')), std::stod(parts[1]) * unit,
+                           0.005 * unit + 1024);
+  }
+  return named != nullptr && named->name != model ? Cell(std::string(named->name)) : Cell();
+}
+
 void AddModel(const Fields& test, ForeignRow& row) {
   // As in "llama 1B Q4_K - Medium" and "gpt2 0.1B all F32".
   static const std::regex typed(R"((.*?) (?:all )?((?:[IT]?Q\d\w*|B?F\d\d|MXFP4\w*)\b.*))");
@@ -130,6 +147,7 @@ void AddModel(const Fields& test, ForeignRow& row) {
     return TextOrNull(telling ? stem : model);
   };
   row.cells["model"] = model_of(FileNameOf(test));
+  row.cells["published_model"] = PublishedModelOf(test, ExactText(row.cells["model"]), model);
   row.first_reading["model"] = model_of(test.Text("model_filename"));
 
   // A publisher's own recipe, such as UD-Q4_K_XL, has a stock type and shows only in the name.

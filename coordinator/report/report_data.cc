@@ -57,7 +57,7 @@ absl::StatusOr<Rows> Newest(const ResultSource& source, v1::QueryResultsRequest 
 void DropWhatHasSucceeded(Rows& rows) {
   Names key = storage::ColumnNames(storage::Column::Of::kCase);
   std::ranges::replace(key, "model_digest", "device_id");
-  std::erase(key, "workload");
+  for (const char* found_later : {"workload", "quantization"}) std::erase(key, found_later);
   std::set<std::vector<Cell>> succeeded;
   Rows failed;
   for (const ResultRow& row : rows) {

@@ -22,14 +22,19 @@ double GuessSeconds(const v1::Setup& setup, const v1::Work& work, const v1::Meth
   const bool on_cpu = setup.threads() > 0;
   const Roofs roofs = on_cpu ? Roofs{1e11 * setup.threads(), 3e10, 5e-6} : Roofs{2e12, 1e11, 5e-6};
   const double step_seconds =
-      FloorsOf(CostOf(shape, ParsePrecision(setup.precision()), c, EvenRouting(shape, c)), roofs)
+      FloorsOf(
+          CostOf(shape,
+                 setup.precision().empty() ? Precision::kQ4KM : ParsePrecision(setup.precision()),
+                 c, EvenRouting(shape, c)),
+          roofs)
           .sum();
   const double slowdown = ParseKernels(setup.kernels()) == Kernels::kPlain ? 2 : 1;
   return ExpectedSeconds(SamplingOf(method), slowdown * step_seconds * StepsPerRun(c));
 }
 
-void StoreResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
+void StoreResult(storage::Database& db, storage::Job job, const v1::Result& result,
                  const storage::PlacedDevice& where, absl::Time now) {
+  if (job.setup.precision().empty()) job.setup.set_precision(result.precision());
   const storage::ResultCells cells = CellsOf(job, result, where, now);
   if (result.operators().empty() || IsMatmul(job.setup)) {
     storage::InsertResult(db, job, cells, result, where);

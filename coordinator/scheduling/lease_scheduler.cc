@@ -209,6 +209,10 @@ absl::Status LeaseScheduler::Report(Database& db, const v1::ReportResultRequest&
   if (request.device().device_id() != attempt->lease.device_id) {
     return absl::InvalidArgumentError("the attempt was for the device " + attempt->lease.device_id);
   }
+  if ((request.result().status() == "ok" || !request.result().operators().empty()) &&
+      request.result().precision().empty() &&
+      storage::GetJob(db, attempt->job_id).setup.precision().empty())
+    return absl::InvalidArgumentError("the result must say which precision the file holds");
   if (is_rescued) {
     storage::EndAttempt(db, request.attempt_token(), storage::kAttemptFinished,
                         request.idempotency_key());

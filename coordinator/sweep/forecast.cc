@@ -1,6 +1,5 @@
 #include "coordinator/sweep/forecast.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include <map>
@@ -11,6 +10,7 @@
 #include "common/system/paths.h"
 #include "model/checkpoint.h"
 #include "model/error.h"
+#include "model/formats/gguf_names.h"
 
 namespace ridgeline {
 namespace {
@@ -23,9 +23,13 @@ std::optional<Architecture> ReadHere(const v1::Model& model, const fs::path& swe
   const std::string& location = model.location();
   for (const fs::path& base : {sweep_folder, fs::path(".")}) {
     const fs::path folder = base / ExpandHome(location);
-    if (model.has_shape() || !fs::is_directory(folder)) continue;
+    if (model.has_shape() ||
+        !(fs::is_directory(folder) || (IsGgufName(folder) && fs::exists(folder))))
+      continue;
     return random ? ReadConfig(folder).architecture : OpenCheckpoint(folder)->architecture();
   }
+  if (AsHubFile(location)) return std::nullopt;
+  if (IsGgufName(location)) throw Error(Fault::kInvalid, "there is no such file; check the path");
   if (!IsHubId(location)) throw Error(Fault::kInvalid, "there is no such folder; check the path");
   const HubSettings hub = HubSettingsFromEnvironment();
   const std::string commit = CachedCommit(hub, location);
@@ -40,8 +44,7 @@ std::optional<Architecture> ReadHere(const v1::Model& model, const fs::path& swe
 void CheckModel(const v1::Model& model, const Work& longest,
                 const std::optional<fs::path>& sweep_folder) {
   if (model.has_shape() && model.weights() == kRandom) return;
-  if (absl::EndsWithIgnoreCase(model.location(), ".gguf"))
-    throw Error(Fault::kInvalid, "Ridgeline reads safetensors checkpoints, and no GGUF file");
+
   const std::optional<Architecture> shape =
       sweep_folder ? ReadHere(model, *sweep_folder) : std::nullopt;
   if (const auto overflow = shape ? ContextOverflow(longest, *shape) : std::nullopt)

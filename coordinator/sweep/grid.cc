@@ -3,21 +3,24 @@
 #include <absl/strings/ascii.h>
 
 #include <bit>
+#include <set>
 
 #include "common/rpc/case_fields.h"
 #include "common/rpc/conversions.h"
 #include "common/text/spelling.h"
 #include "coordinator/sweep/models.h"
 #include "coordinator/sweep/sweep_file.h"
+#include "measure/formats.h"
 #include "measure/matmul.h"
+#include "model/formats/gguf_names.h"
 
 namespace ridgeline {
 namespace {
 
 Cell ReadItem(const Key& key, const Value& item) {
   if (!key.words.empty()) {
-    const std::string word =
-        key.column == "precision" ? CanonicalPrecision(item.Text()) : item.Text();
+    const bool is_type = key.column == "precision" || key.column == "kv_type";
+    const std::string word = is_type ? CanonicalPrecision(item.Text()) : item.Text();
     return std::ranges::count(key.words, word) > 0 ? word : item.Choice(key.words);
   }
   if (key.takes_all && absl::ascii_isalpha(item.Text().front())) {
@@ -42,6 +45,7 @@ Axis ReadAxis(const Key& key, const Section& sweep, std::vector<Cell> fallback =
   };
   if (const std::optional<Value> list = sweep.Find(key.sweep_key)) return read(*list);
   if (!fallback.empty()) return {key, std::move(fallback)};
+  if (key.is_optional) return {key, {""}};
   if (key.fallback.empty()) return read(sweep.Require(key.sweep_key, "[1, 16]"));
   const YamlNode usual{.kind = YamlNode::Kind::kScalar, .text = std::string(key.fallback)};
   return read(Value(usual, std::string(key.sweep_key)));
@@ -68,6 +72,19 @@ void Multiply(std::span<const Axis> axes, v1::Case next, const Value& file, v1::
     }
     Multiply(axes.subspan(1), next, file, plan);
   }
+}
+
+// A KV type that changes nothing makes no case of its own, and so needs no newer agent.
+void DropIdleKvTypes(v1::Plan& plan) {
+  std::set<std::string> seen;
+  google::protobuf::RepeatedPtrField<v1::Case> kept;
+  for (v1::Case& next : *plan.mutable_cases()) {
+    if (next.work().phase() == Name(Phase::kForward) ||
+        next.setup().kv_type() == OwnKvType(next.setup().precision()))
+      next.mutable_setup()->clear_kv_type();
+    if (seen.insert(next.SerializeAsString()).second) *kept.Add() = std::move(next);
+  }
+  plan.mutable_cases()->Swap(&kept);
 }
 
 void CheckContexts(const Section& sweep, const v1::Plan& plan) {
@@ -105,16 +122,25 @@ void ExpandModelCases(const Value& file, const Section& sweep, v1::Plan& plan) {
     if (const Key& key = *FindKey(column); !key.sweep_key.empty())
       axes.push_back(ReadAxis(key, sweep));
   }
+  std::vector<Axis> of_a_file = axes;
+  for (Axis& axis : of_a_file) {
+    if (axis.key.column == "precision" && !sweep.Find(axis.key.sweep_key)) axis.values = {""};
+  }
+  const std::optional<Value> quality = sweep.Find(kMeasuresQuality);
   for (const v1::Model& model : models) {
     v1::Case first;
     *first.mutable_setup()->mutable_model() = model;
-    Multiply(axes, first, file, plan);
+    first.mutable_setup()->set_quality(quality && quality->Boolean() && model.weights() != kRandom);
+    Multiply(IsGgufName(model.location()) ? of_a_file : axes, first, file, plan);
   }
+  DropIdleKvTypes(plan);
   CheckContexts(sweep, plan);
 }
 
 void ExpandMatmulCases(const Value& file, const Section& sweep, v1::Plan& plan) {
   RefuseKeysOf(Key::Workloads::kModels, sweep, "`workload: matmul` has no model; remove this key");
+  if (const std::optional<Value> quality = sweep.Find(kMeasuresQuality))
+    quality->Refuse("`workload: matmul` has no model; remove this key");
   Key kernels = *FindKey("kernels");
   kernels.words = kMatmulKernelNames;
   const std::array axes = {

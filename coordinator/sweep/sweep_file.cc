@@ -24,8 +24,8 @@ const std::vector<std::string_view> kSweepKeys = [] {
   for (const Key& key : Keys()) {
     if (!key.sweep_key.empty()) names.push_back(key.sweep_key);
   }
-  names.insert(names.end(),
-               {"name", "devices", "measure", "timeout_seconds", "profile", "workload", "energy"});
+  names.insert(names.end(), {"name", "devices", "measure", "timeout_seconds", "profile", "workload",
+                             "energy", kMeasuresQuality});
   return names;
 }();
 constexpr auto kDevicesKeys =

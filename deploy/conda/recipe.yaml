@@ -8,7 +8,7 @@ recipe:
   version: ${{ version }}
 
 about:
-  summary: Measures how fast GPT-2 runs on each device of a fleet, and what limits it
+  summary: Measures how fast language models run on each device of a fleet, and what limits it
   license: Apache-2.0
 
 outputs:
@@ -93,6 +93,7 @@ outputs:
         - ${{ pin_subpackage('ridgeline-agent', exact=True) }}
         - libtorch 2.14.1.* cpu_mkl*
         - onednn 3.13.* omp*
+        - llama.cpp ==9222 cpu* # Its ggml quantizes weights.
     tests:
       - script: [agent --version | grep libtorch]
 

@@ -12,6 +12,9 @@ using nlohmann::json;
 ConfigFile::ConfigFile(std::filesystem::path file)
     : file_(std::move(file)), json_(std::make_unique<json>(ReadJsonObject(file_))) {}
 
+ConfigFile::ConfigFile(std::filesystem::path file, const json& keys)
+    : file_(std::move(file)), json_(std::make_unique<json>(keys)) {}
+
 ConfigFile::~ConfigFile() = default;
 
 const json* ConfigFile::Find(const std::string& key) const {
@@ -33,7 +36,7 @@ std::string ConfigFile::Sets(const std::string& key) const {
   std::ranges::replace(name, '/', '.');
   if (!Has(key)) return Concat(file_.string(), " leaves ", name, " at its default");
   return Concat(file_.string(), " sets ", name, " to ",
-                Find(key)->dump(-1, ' ', true).substr(0, 80));
+                Find(key)->dump(-1, ' ', true, json::error_handler_t::replace).substr(0, 80));
 }
 
 void ConfigFile::Refuse(const std::string& key, const std::string& rule) const {
@@ -52,7 +55,7 @@ int64_t ConfigFile::Count(const std::string& key, int64_t fallback, int64_t most
 double ConfigFile::Positive(const std::string& key, double fallback) const {
   if (!Has(key)) return fallback;
   const json& value = *Find(key);
-  if (!value.is_number() || value < 1e-30 || value > 1e30)
+  if (!value.is_number() || !(value >= 1e-30 && value <= 1e30))
     Refuse(key, "it must be a positive number");
   return value.get<double>();
 }

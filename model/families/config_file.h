@@ -15,6 +15,8 @@ namespace ridgeline {
 class ConfigFile {
  public:
   explicit ConfigFile(std::filesystem::path file);
+  // With the keys that another kind of file holds.
+  ConfigFile(std::filesystem::path file, const nlohmann::json& keys);
   ~ConfigFile();
 
   bool Has(const std::string& key) const;  // Null and an empty object count as absent.

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "model/error.h"
 
@@ -51,6 +52,25 @@ const NamedModel* FindNamedModel(std::string_view name) {
   for (const NamedModel& model : NamedModels()) {
     if (is(model.name) || is(model.hub_id) || is(model.hub_id.substr(model.hub_id.find('/') + 1)))
       return &model;
+  }
+  return nullptr;
+}
+
+const NamedModel* FindNamedModel(std::string_view gguf_architecture, double parameters,
+                                 double tolerance) {
+  static const std::vector<int64_t> counts = [] {
+    std::vector<int64_t> all;
+    for (const NamedModel& model : NamedModels()) all.push_back(Parameters(model.shape));
+    return all;
+  }();
+  for (size_t i = 0; i < counts.size(); ++i) {
+    const Architecture& shape = NamedModels()[i].shape;
+    if (FamilyNamed(shape.family).gguf_name() != gguf_architecture) continue;
+    // A file may store a tied head a second time.
+    for (const int64_t head : {int64_t{0}, shape.tied_head ? shape.vocab * shape.width : 0}) {
+      if (std::abs(static_cast<double>(counts[i] + head) - parameters) <= tolerance)
+        return &NamedModels()[i];
+    }
   }
   return nullptr;
 }

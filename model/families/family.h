@@ -42,6 +42,13 @@ struct Family {
   // The places to look in, the usual one first.
   std::vector<Placement> (*place)(const Architecture& model, const TensorId& id);
   std::vector<NamedModel> published;
+  struct InGguf {
+    std::string_view architecture;    // If it is not `name`.
+    bool rotates_neighbours = false;  // Each head's queries and keys are stored in that order.
+  } in_gguf;
+  std::string_view gguf_name() const {
+    return in_gguf.architecture.empty() ? name : in_gguf.architecture;
+  }
 };
 
 std::span<const Family> Families();
@@ -53,5 +60,9 @@ const Family& FamilyNamed(std::string_view name);
 std::span<const NamedModel> NamedModels();
 // Accepts the name or the Hub id, with or without its owner, in any letter case. Null if unknown.
 const NamedModel* FindNamedModel(std::string_view name);
+
+// The one that llama-bench would describe so, as "llama 7B" with 6.74 billion. Null if none.
+const NamedModel* FindNamedModel(std::string_view gguf_architecture, double parameters,
+                                 double tolerance);
 
 }  // namespace ridgeline

@@ -38,7 +38,8 @@ Family GraniteMoeFamily() {
   traits.experts = 8;
   traits.active_experts = 2;
   traits.renormalizes = true;
-  return {"granitemoe", traits, ReadGraniteMoe, PlaceInGraniteMoe};
+  return {"granitemoe",      traits, ReadGraniteMoe,
+          PlaceInGraniteMoe, {},     {.rotates_neighbours = true}};
 }
 
 }  // namespace ridgeline

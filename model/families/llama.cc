@@ -43,7 +43,8 @@ Family LlamaFamily() {
            {"smollm2-135m", "HuggingFaceTB/SmolLM2-135M",
             LlamaOf({30, 576, 1536, 9, 3, 64, 49152, 8192}, 100'000, /*tied_head=*/true)},
            {"smollm2-360m", "HuggingFaceTB/SmolLM2-360M",
-            LlamaOf({32, 960, 2560, 15, 5, 64, 49152, 8192}, 100'000, /*tied_head=*/true)}}};
+            LlamaOf({32, 960, 2560, 15, 5, 64, 49152, 8192}, 100'000, /*tied_head=*/true)}},
+          {.rotates_neighbours = true}};
 }
 
 }  // namespace ridgeline

@@ -44,7 +44,8 @@ Family Qwen3MoeFamily() {
           traits,
           ReadQwen3Moe,
           PlaceInQwen3Moe,
-          {{"qwen3-30b-a3b", "Qwen/Qwen3-30B-A3B", large}}};
+          {{"qwen3-30b-a3b", "Qwen/Qwen3-30B-A3B", large}},
+          {.architecture = "qwen3moe"}};
 }
 
 }  // namespace ridgeline

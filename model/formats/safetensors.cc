@@ -1,7 +1,6 @@
 #include "model/formats/safetensors.h"
 
 #include <algorithm>
-#include <fstream>
 
 #include "model/error.h"
 #include "model/formats/json_file.h"
@@ -12,27 +11,11 @@ namespace {
 constexpr int64_t kLengthBytes = 8;
 constexpr uint64_t kMaxHeaderBytes = 16 << 20;
 
-Error Truncated(const std::filesystem::path& file, uint64_t size, uint64_t needed) {
-  return Error(Fault::kInvalid, file.string(), " is truncated: it has ", size,
-               " bytes and needs at least ", needed, "; download or copy it again");
-}
-
-void ReadAt(const std::filesystem::path& file, int64_t offset, int64_t bytes, void* into) {
-  std::ifstream stream(file, std::ios::binary);
-  if (!stream.seekg(offset).read(static_cast<char*>(into), bytes)) {
-    throw Error(Fault::kInvalid, "cannot read ", bytes, " bytes at ", offset, " of ", file.string(),
-                "; check that it is readable and whole");
-  }
-}
-
 std::string ReadHeader(const std::filesystem::path& file, uint64_t size) {
   if (size <= kLengthBytes) throw Truncated(file, size, kLengthBytes + 2);
   std::string start(kLengthBytes + 1, '\0');
   ReadAt(file, 0, std::ssize(start), start.data());
-  if (start.starts_with("version ")) {
-    throw Error(Fault::kInvalid, file.string(),
-                " is a Git LFS pointer, not the weights; run `git lfs pull` in its folder");
-  }
+  CheckNotPointer(file, start);
   uint64_t length = 0;
   ReadAt(file, 0, kLengthBytes, &length);
   if (length > kMaxHeaderBytes || start.back() != '{') {
@@ -79,30 +62,6 @@ std::map<std::string, StoredTensor> ListSafetensors(const std::filesystem::path&
   }
   if (needed > size) throw Truncated(file, size, needed);
   return tensors;
-}
-
-Encoding EncodingOf(const StoredTensor& tensor) {
-  if (tensor.dtype != "F32" && tensor.dtype != "F16" && tensor.dtype != "BF16") {
-    throw Error(Fault::kInvalid, tensor.file.string(), " stores '", tensor.name, "' as ",
-                tensor.dtype, "; save the model as F32, F16 or BF16");
-  }
-  double bytes = tensor.dtype == "F32" ? 4 : 2;
-  for (const int64_t dim : tensor.dims) bytes *= static_cast<double>(dim);
-  if (bytes != static_cast<double>(tensor.bytes)) {
-    throw Error(Fault::kInvalid, tensor.file.string(), " is damaged: the ", tensor.bytes,
-                " bytes of '", tensor.name, "' do not fit its shape; download or copy it again");
-  }
-  return tensor.dtype == "F32"   ? Encoding::kF32
-         : tensor.dtype == "F16" ? Encoding::kF16
-                                 : Encoding::kBf16;
-}
-
-std::vector<std::byte> ReadNumbers(const StoredTensor& tensor, int64_t first, int64_t count) {
-  const Encoding encoding = EncodingOf(tensor);
-  std::vector<std::byte> bytes(EncodedBytes(encoding, count));
-  ReadAt(tensor.file, tensor.offset + EncodedBytes(encoding, first), std::ssize(bytes),
-         bytes.data());
-  return bytes;
 }
 
 }  // namespace ridgeline

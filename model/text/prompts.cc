@@ -60,6 +60,12 @@ FoundTokenizer OpenTokenizer(const std::filesystem::path& folder, int64_t vocab)
   }
 }
 
+std::string_view QualityText() {
+  return
+#include "quality.inc"
+      ;
+}
+
 void CheckTokens(std::span<const Token> tokens, int64_t vocab) {
   for (const Token token : tokens) {
     if (token < 0 || token >= vocab) {

@@ -23,6 +23,9 @@ FoundTokenizer OpenTokenizer(const std::filesystem::path& folder, int64_t vocab)
 std::vector<Token> SyntheticPrompts(const Tokenizer* tokenizer, int64_t vocab, int64_t rows,
                                     int64_t length);
 
+// The one fixed text on which perplexity is measured.
+std::string_view QualityText();
+
 // Throws Error if any token is outside a vocabulary of `vocab`.
 void CheckTokens(std::span<const Token> tokens, int64_t vocab);
 

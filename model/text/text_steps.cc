@@ -211,7 +211,8 @@ std::string Replaced(std::string text, std::string_view from, std::string_view t
 void RequireSetting(const nlohmann::json& part, const char* name, const nlohmann::json& known) {
   const nlohmann::json value = part.value(name, nlohmann::json());
   if (value.is_null() || value == known) return;
-  throw Error(Fault::kInvalid, "it sets ", name, " to ", value.dump(-1, ' ', true).substr(0, 80));
+  throw Error(Fault::kInvalid, "it sets ", name, " to ",
+              value.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace).substr(0, 80));
 }
 
 }  // namespace ridgeline

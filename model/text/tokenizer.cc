@@ -7,7 +7,9 @@
 #include <sstream>
 
 #include "model/error.h"
+#include "model/formats/gguf_names.h"
 #include "model/formats/json_file.h"
+#include "model/text/gguf_tokenizer.h"
 
 namespace ridgeline {
 namespace {
@@ -23,7 +25,7 @@ std::string BytePiece(unsigned char byte) {
 }  // namespace
 
 bool Tokenizer::IsIn(const fs::path& folder) {
-  return fs::exists(folder / kTokenizerFile) ||
+  return IsGguf(folder) || fs::exists(folder / kTokenizerFile) ||
          (fs::exists(folder / kVocabFile) && fs::exists(folder / kMergesFile));
 }
 
@@ -37,8 +39,10 @@ Tokenizer::Tokenizer(const fs::path& folder) {
                  " exactly: ", cause, "; the model can be timed, but cannot read text");
   };
   try {
-    if (fs::exists(folder / kTokenizerFile)) {
-      ReadTokenizerJson(folder / kTokenizerFile);
+    if (IsGguf(folder)) {
+      ReadTokenizerJson(TokenizerInGguf(folder));
+    } else if (fs::exists(folder / kTokenizerFile)) {
+      ReadTokenizerJson(ReadJsonObject(folder / kTokenizerFile));
     } else {
       ReadVocabAndMerges(folder);
     }
@@ -78,8 +82,7 @@ void Tokenizer::ReadPostProcessor(const nlohmann::json& part) {
   }
 }
 
-void Tokenizer::ReadTokenizerJson(const fs::path& file) {
-  nlohmann::json json = ReadJsonObject(file);
+void Tokenizer::ReadTokenizerJson(nlohmann::json json) {
   const nlohmann::json& model = json.at("model");
   RequireSetting(model, "type", "BPE");
   RequireSetting(model, "dropout", 0);

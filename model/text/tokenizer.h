@@ -25,7 +25,7 @@ inline constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
 // Qwen, or over characters with bytes to fall back on, as in Llama 2. Thread-safe.
 class Tokenizer {
  public:
-  // Whether the folder has tokenizer.json, or vocab.json and merges.txt.
+  // Whether the folder has tokenizer.json, or vocab.json and merges.txt. A GGUF file counts as one.
   static bool IsIn(const std::filesystem::path& folder);
 
   // Throws Error if the files are missing or damaged, or describe any other encoding.
@@ -41,7 +41,7 @@ class Tokenizer {
   std::string Decode(std::span<const Token> tokens) const;
 
  private:
-  void ReadTokenizerJson(const std::filesystem::path& file);
+  void ReadTokenizerJson(nlohmann::json json);
   void ReadVocabAndMerges(const std::filesystem::path& folder);
   void ReadPostProcessor(const nlohmann::json& part);
   void AddToken(const nlohmann::json& added, Token id);

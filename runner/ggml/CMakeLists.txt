@@ -1,6 +1,4 @@
 # ggml's CPU back end is not linked, so no operator can fall back to it.
-find_path(GGML_HEADERS ggml-vulkan.h REQUIRED)
-find_library(GGML_BASE ggml-base REQUIRED)
 find_library(GGML_VULKAN ggml-vulkan REQUIRED)
 find_package(Vulkan REQUIRED)
 find_program(GLSLC glslc REQUIRED)
@@ -29,10 +27,8 @@ add_layer(runner/ggml USES runner/sdk SOURCES
   vulkan_multiplier.cc)
 add_dependencies(ridgeline_ggml ridgeline_shaders)
 target_include_directories(ridgeline_ggml PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_include_directories(ridgeline_ggml SYSTEM PUBLIC "${GGML_HEADERS}")
 compile_by_folder(ridgeline_ggml)
 target_link_libraries(ridgeline_ggml
-  PUBLIC "${GGML_BASE}"
   PRIVATE "${GGML_VULKAN}" Vulkan::Vulkan)
 
 add_executable(runner-ggml main.cc)

@@ -14,7 +14,7 @@ class GgmlEngine : public Engine {
   std::vector<Backend> Backends() override { return {ListVulkan().backend}; }
 
   std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) override {
-    return NewGgmlModel(Enter(setup), weights, setup.precision, setup.kernels);
+    return NewGgmlModel(Enter(setup), weights, setup.formats(), setup.kernels);
   }
 
   std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) override {

@@ -69,9 +69,9 @@ class GgmlBatch : public Batch {
 
 class GgmlModel : public Model {
  public:
-  GgmlModel(const VulkanDevice& device, const TensorSource& weights, ggml_type type,
+  GgmlModel(const VulkanDevice& device, const TensorSource& weights, const Formats& formats,
             Kernels kernels)
-      : device_(device), weights_(device, weights, type), kernels_(kernels) {}
+      : device_(device), weights_(device, weights, formats), kernels_(kernels) {}
 
   std::unique_ptr<Batch> NewBatch(const Work& c) override {
     auto batch = std::make_unique<GgmlBatch>(device_, weights_, kernels_, c);
@@ -94,8 +94,8 @@ class GgmlModel : public Model {
 }  // namespace
 
 std::unique_ptr<Model> NewGgmlModel(const VulkanDevice& device, const TensorSource& weights,
-                                    Precision precision, Kernels kernels) {
-  return std::make_unique<GgmlModel>(device, weights, MatrixType(precision), kernels);
+                                    const Formats& formats, Kernels kernels) {
+  return std::make_unique<GgmlModel>(device, weights, formats, kernels);
 }
 
 }  // namespace ridgeline

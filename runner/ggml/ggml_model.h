@@ -9,6 +9,6 @@ namespace ridgeline {
 
 // Loads `weights` in fp32, fp16 or int8. `device` must outlive the model.
 std::unique_ptr<Model> NewGgmlModel(const VulkanDevice& device, const TensorSource& weights,
-                                    Precision precision, Kernels kernels);
+                                    const Formats& formats, Kernels kernels);
 
 }  // namespace ridgeline

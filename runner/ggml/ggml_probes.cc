@@ -13,12 +13,19 @@ namespace {
 
 // Not zeros, on which a device draws less power and may clock higher.
 void FillRandomly(const std::vector<ggml_tensor*>& tensors) {
+  constexpr int64_t kDistinctRows = 64;  // Quantizing hundreds of megabytes would take minutes.
   SplitMix random(0);
-  std::vector<float> values;
   for (ggml_tensor* const tensor : tensors) {
-    const auto count = static_cast<size_t>(ggml_nelements(tensor));
-    while (values.size() < count) values.push_back(random.NextSigned());
-    UploadFloats(std::span(values).first(count), tensor);
+    const int64_t rows = std::min(kDistinctRows, ggml_nrows(tensor));
+    std::vector<float> values(rows * tensor->ne[0]);
+    for (float& value : values) value = random.NextSigned();
+    UploadFloats(values, tensor);
+    std::vector<char> stored(ggml_nbytes(tensor));
+    const size_t filled = rows * tensor->nb[1];
+    ggml_backend_tensor_get(tensor, stored.data(), 0, filled);
+    for (size_t at = filled; at < stored.size(); at += filled)
+      std::copy_n(stored.data(), std::min(filled, stored.size() - at), &stored[at]);
+    ggml_backend_tensor_set(tensor, stored.data(), 0, stored.size());
   }
 }
 

@@ -12,7 +12,7 @@ namespace ridgeline {
 // One matrix, cut into as many tensors as the device's limit requires.
 using Pieces = std::vector<ggml_tensor*>;
 
-// A model's weights on a Vulkan device. Matrices have the `matrix_type`, and vectors are F32.
+// A model's weights on a Vulkan device. Vectors are F32.
 class GgmlWeights {
  public:
   struct Norm {
@@ -29,12 +29,12 @@ class GgmlWeights {
   };
   using Block = BlockWeights<Norm, Linear, Experts>;
 
-  GgmlWeights(const VulkanDevice& device, const TensorSource& weights, ggml_type matrix_type);
+  GgmlWeights(const VulkanDevice& device, const TensorSource& weights, const Formats& formats);
 
   int64_t bytes() const { return store_.bytes(); }
 
   Architecture shape;
-  ggml_type type;  // Of the embeddings and the KV cache.
+  ggml_type cache_type;
   // [some features, entries]: cut this way, every piece has every token.
   Pieces token_embedding;
   Pieces position_embedding;  // Empty for rotary positions.

@@ -39,10 +39,12 @@ KvCache::KvCache(const VulkanDevice& device, const GgmlWeights& weights, int64_t
     : capacity(positions), store(2 * weights.blocks.size()) {
   const Architecture& shape = weights.shape;
   for (int64_t layer = 0; layer < shape.layers; ++layer) {
-    keys.push_back(
-        store.Declare(weights.type, {shape.head_width, capacity, shape.kv_heads(), sequences}));
-    values.push_back(
-        store.Declare(weights.type, {capacity, shape.head_width, shape.kv_heads(), sequences}));
+    const auto declare = [&](int64_t inner, int64_t outer) {
+      return store.Declare(weights.cache_type, {inner, outer, shape.kv_heads(), sequences});
+    };
+    keys.push_back(declare(shape.head_width, capacity));
+    values.push_back(ggml_is_quantized(weights.cache_type) ? declare(shape.head_width, capacity)
+                                                           : declare(capacity, shape.head_width));
   }
   store.Allocate(device);
 }
@@ -141,11 +143,17 @@ ggml_tensor* Pass::Attend(ggml_tensor* queries_and_keys, ggml_tensor* qkv, size_
                              options_.sequences);
     };
     program_.Append(ggml_set_rows(context_, cache->keys[layer], keys, positions_));
-    program_.Append(ggml_set_rows(context_, as_single_numbers(cache->values[layer]),
-                                  as_single_numbers(values), positions_));
+    const bool quantized = ggml_is_quantized(weights_.cache_type);
+    const auto transposed = [&](ggml_tensor* tensor) {
+      return ggml_cont(context_, ggml_transpose(context_, tensor));
+    };
+    ggml_tensor* const stored = cache->values[layer];
+    program_.Append(quantized ? ggml_set_rows(context_, stored, transposed(values), positions_)
+                              : ggml_set_rows(context_, as_single_numbers(stored),
+                                              as_single_numbers(values), positions_));
     if (options_.reads_cache) {
       keys = cache->keys[layer];
-      values = cache->values[layer];
+      values = quantized ? transposed(ggml_cast(context_, stored, GGML_TYPE_F32)) : stored;
     }
   }
   const auto scale = static_cast<float>(shape_.ScoreScale());

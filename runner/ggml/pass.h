@@ -14,7 +14,8 @@
 namespace ridgeline {
 
 // The keys and values of some sequences. Values are transposed, so that both of attention's
-// products read whole tensors: ggml rounds a strided operand to fp16.
+// products read whole tensors: ggml rounds a strided operand to fp16. Quantized values, whose
+// blocks run along a head, lie as the keys do.
 struct KvCache {
   KvCache(const VulkanDevice& device, const GgmlWeights& weights, int64_t sequences,
           int64_t positions);

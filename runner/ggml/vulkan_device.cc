@@ -60,10 +60,15 @@ int64_t TensorStore::bytes() const {
   return static_cast<int64_t>(ggml_backend_buffer_get_size(buffer_.get()));
 }
 
+std::vector<std::byte> EncodeRows(std::span<const float> values, ggml_type type, int64_t columns) {
+  const int64_t rows = std::ssize(values) / columns;
+  std::vector<std::byte> stored(rows * ggml_row_size(type, columns));
+  ggml_quantize_chunk(type, values.data(), stored.data(), 0, rows, columns, nullptr);
+  return stored;
+}
+
 void UploadFloats(std::span<const float> values, ggml_tensor* tensor, int64_t first_row) {
-  const int64_t rows = std::ssize(values) / tensor->ne[0];
-  std::vector<char> stored(rows * tensor->nb[1]);
-  ggml_quantize_chunk(tensor->type, values.data(), stored.data(), 0, rows, tensor->ne[0], nullptr);
+  const std::vector<std::byte> stored = EncodeRows(values, tensor->type, tensor->ne[0]);
   ggml_backend_tensor_set(tensor, stored.data(), first_row * tensor->nb[1], stored.size());
 }
 

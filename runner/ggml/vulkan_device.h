@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "measure/formats.h"
 #include "model/error.h"
 #include "runner/ggml/vulkan_listing.h"
 
@@ -57,9 +58,15 @@ class TensorStore {
   ggml_backend_buffer_ptr buffer_;
 };
 
-// How matrices are stored. Q8_0 is what measure/quantization.h describes.
+// How matrices are stored, or in GGUF's precisions most of them. Q8_0 is also what
+// measure/quantization.h describes.
 inline ggml_type MatrixType(Precision precision) {
   switch (precision) {
+    case Precision::kQ4_0:
+      return GGML_TYPE_Q4_0;
+    case Precision::kQ4KM:
+      return GGML_TYPE_Q4_K;
+    case Precision::kQ8_0:
     case Precision::kInt8:
       return GGML_TYPE_Q8_0;
     case Precision::kFp16:
@@ -72,6 +79,22 @@ inline ggml_type MatrixType(Precision precision) {
   }
   throw Error(Fault::kUnsupported, "Vulkan has no ", Name(precision), " kernels");
 }
+
+inline ggml_type CacheType(KvType type) {
+  switch (type) {
+    case KvType::kFp32:
+      return GGML_TYPE_F32;
+    case KvType::kFp16:
+      return GGML_TYPE_F16;
+    case KvType::kQ8_0:
+      return GGML_TYPE_Q8_0;
+    case KvType::kBf16:
+      break;
+  }
+  throw Error(Fault::kUnsupported, "Vulkan has no KV cache in ", Name(type));
+}
+
+std::vector<std::byte> EncodeRows(std::span<const float> values, ggml_type type, int64_t columns);
 
 // Fills whole rows of a tensor of any of those types from the host.
 void UploadFloats(std::span<const float> values, ggml_tensor* tensor, int64_t first_row = 0);

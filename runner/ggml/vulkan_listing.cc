@@ -64,7 +64,8 @@ std::vector<Precision> PrecisionsOf(VkPhysicalDevice device) {
   vkGetPhysicalDeviceFeatures2(device, &features);
   if (older.storageBuffer16BitAccess == VK_FALSE) return {};
   if (newer.shaderFloat16 == VK_FALSE) return {Precision::kFp32};
-  return {Precision::kFp32, Precision::kFp16, Precision::kInt8};
+  return {Precision::kFp32, Precision::kFp16, Precision::kInt8,
+          Precision::kQ8_0, Precision::kQ4_0, Precision::kQ4KM};
 }
 
 struct Found {
@@ -107,7 +108,8 @@ std::optional<Found> Examine(VkPhysicalDevice handle, uint32_t index) {
       .facts = {{"vulkan_version", Concat(VK_API_VERSION_MAJOR(basic.apiVersion), ".",
                                           VK_API_VERSION_MINOR(basic.apiVersion))},
                 {"matrix_cores", matrix_cores ? "yes" : "no"},
-                {kQuantizationFact, QuantizationText(Precision::kFp16)}}};
+                {kQuantizationFact, QuantizationText(Precision::kFp16)},
+                {kBlockProductsFact, "activations=fp16"}}};
   if (on_pci && !software) {
     device.pci_address = PciAddress(pci.pciDomain, pci.pciBus, pci.pciDevice, pci.pciFunction);
   }

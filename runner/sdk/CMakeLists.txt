@@ -6,9 +6,20 @@ add_layer(runner/sdk USES measure SOURCES
   late_gate.cc
   matmul_workload.cc
   model_workload.cc
+  perplexity.cc
   phases.cc
   process_meter.cc
+  quantizer.cc
   right_logits.cc
   rounds.cc
   runner.cc)
 compile_by_folder(ridgeline_sdk)
+
+# Only these engines have GGUF's precisions, so a runner for another libtorch needs no ggml.
+if(RIDGELINE_GGML OR RIDGELINE_ONEDNN)
+  find_path(GGML_HEADERS ggml.h REQUIRED)
+  find_library(GGML_BASE ggml-base REQUIRED)
+  target_compile_definitions(ridgeline_sdk PRIVATE RIDGELINE_QUANTIZER)
+  target_include_directories(ridgeline_sdk SYSTEM PUBLIC "${GGML_HEADERS}")
+  target_link_libraries(ridgeline_sdk PUBLIC "${GGML_BASE}")
+endif()

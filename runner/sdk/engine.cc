@@ -25,6 +25,13 @@ EngineDevice DeviceFor(const Backend& backend, const Setup& setup) {
   return *device;
 }
 
+void RequireOwnKvType(const Setup& setup) {
+  const KvType own = OwnKvType(setup.precision);
+  if (setup.formats().kv_type == own) return;
+  throw Error(Fault::kUnsupported, "these ", Name(setup.kernels), " kernels on ", setup.backend,
+              " keep the KV cache of ", Name(setup.precision), " only in ", Name(own));
+}
+
 std::unique_ptr<Multiplier> Engine::NewMultiplier(const Setup& setup, const Operands&) {
   throw Error(Fault::kUnsupported, "this ", setup.backend,
               " runner has no matmul workload; choose `devices: {backend: [cpu, vulkan]}`");

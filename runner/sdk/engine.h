@@ -70,6 +70,9 @@ class Model {
 // The device that `setup` names. Throws Error if it is gone or lacks the precision.
 EngineDevice DeviceFor(const Backend& backend, const Setup& setup);
 
+// Throws Error unless the KV cache is to have the precision's own type.
+void RequireOwnKvType(const Setup& setup);
+
 class Engine {
  public:
   virtual ~Engine() = default;

@@ -25,11 +25,12 @@ struct LogitDistance {
 // Throws Error if a token that the engine chooses is not the largest of its own logits.
 // Past the precision's tolerance, the reference gets to follow the engine's experts.
 double LogitError(Model& model, RightLogits& reference, const Work& c,
-                  const std::vector<Token>& prompts, Precision precision = Precision::kFp32);
+                  const std::vector<Token>& prompts, const Formats& formats = {});
 
-double ToleranceOf(Precision precision);
+// The larger of the precision's and the KV type's.
+double ToleranceOf(const Formats& formats);
 
 // Throws Error unless `error` is within the precision's tolerance. The message calls it `what`.
-void CheckLogitError(double error, Precision precision, const std::string& what = "logit_error");
+void CheckLogitError(double error, const Formats& formats, const std::string& what = "logit_error");
 
 }  // namespace ridgeline

@@ -11,6 +11,7 @@
 #include "model/text/prompts.h"
 #include "runner/sdk/gate.h"
 #include "runner/sdk/phases.h"
+#include "runner/sdk/quantizer.h"
 
 namespace ridgeline {
 namespace {
@@ -39,8 +40,8 @@ Architecture SmallModelLike(Architecture model, int64_t context, bool windowed) 
 
 class LateComparison {
  public:
-  LateComparison(const TensorSource& weights, const Work& c, Precision precision)
-      : case_(c), precision_(precision), shape_(weights.architecture()) {
+  LateComparison(const TensorSource& weights, const Work& c, Formats formats)
+      : case_(c), formats_(std::move(formats)), shape_(weights.architecture()) {
     // An odd stride meets every place within a kernel's tiles.
     const int64_t stride = (shape_.context - 1) / kMostPositions | 1;
     for (int64_t at = 0; at < shape_.context; ++at) {
@@ -95,13 +96,13 @@ class LateComparison {
       LogitDistance distance;
       distance.Add(batch.ReadLogits(sequence * (case_.batch_size - 1), logits_at),
                    std::span(expected_).subspan(index * shape_.vocab, shape_.vocab));
-      CheckLogitError(distance.relative(), precision_,
+      CheckLogitError(distance.relative(), formats_,
                       Concat("a small model's error at position ", position));
     }
   }
 
   Work case_;
-  Precision precision_;
+  Formats formats_;
   Architecture shape_;
   std::vector<int64_t> positions_;  // Those that are compared, in order. The last is among them.
   std::vector<Token> tokens_;       // [sequences, context]
@@ -111,7 +112,7 @@ class LateComparison {
 }  // namespace
 
 void CheckLatePositions(const ModelLoader& load, const Architecture& shape, const Work& c,
-                        Precision precision) {
+                        const Formats& formats) {
   if (c.positions() <= kGateLength) return;
   const bool caches = c.phase != Phase::kForward;
   // Only a step shows what a prefill has left in the cache.
@@ -119,8 +120,10 @@ void CheckLatePositions(const ModelLoader& load, const Architecture& shape, cons
   const int64_t windowed_layers = std::ssize(shape.windowed_layers);
   for (const bool windowed : {false, true}) {
     if (windowed_layers == (windowed ? 0 : shape.layers)) continue;
-    const auto weights = SeededTensors(SmallModelLike(shape, c.prompt_end() + steps, windowed), 1);
-    const LateComparison comparison(*weights, c, precision);
+    const auto weights =
+        InPrecision(SeededTensors(SmallModelLike(shape, c.prompt_end() + steps, windowed), 1),
+                    formats.precision);
+    const LateComparison comparison(*weights, c, formats);
     const std::unique_ptr<Model> model = load(*weights);
     // A prefill runs the same attention, but gives logits for its last position alone.
     comparison.Forward(*model);

@@ -14,6 +14,6 @@ using ModelLoader = std::function<std::unique_ptr<Model>(const TensorSource&)>;
 // one layer, with the attention of `shape`, runs at the case's length and batch. Throws Error if
 // any one position is past the precision's tolerance.
 void CheckLatePositions(const ModelLoader& load, const Architecture& shape, const Work& c,
-                        Precision precision);
+                        const Formats& formats);
 
 }  // namespace ridgeline

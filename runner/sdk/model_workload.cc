@@ -25,7 +25,7 @@ class ModelWorkload : public Workload {
         SyntheticPrompts(loaded_.tokenizer, loaded_.shape.vocab, c.batch_size, c.prompt_end());
     const double error = loaded_.logit_error(c, prompts_[index]);
     if (std::isfinite(error)) evidence.logit_error = error;
-    CheckLogitError(error, loaded_.precision);
+    CheckLogitError(error, loaded_.formats);
     if (loaded_.shape.expert_layers() == 0) return;
     const RoutedExperts routed = CountExperts(loaded_.model, loaded_.shape, c, prompts_[index]);
     evidence.conditions[kPromptExperts] = routed.prompt;

@@ -12,7 +12,7 @@ struct LoadedModel {
   Model& model;
   const Architecture& shape;
   const Tokenizer* tokenizer;  // Null for a model that has none.
-  Precision precision;
+  Formats formats;
   // The correctness gate's figure for a case and its prompts.
   std::function<double(const Work&, const std::vector<Token>&)> logit_error;
 };

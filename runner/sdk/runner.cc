@@ -19,7 +19,10 @@
 #include "runner/sdk/late_gate.h"
 #include "runner/sdk/matmul_workload.h"
 #include "runner/sdk/model_workload.h"
+#include "runner/sdk/narrated_tensors.h"
+#include "runner/sdk/perplexity.h"
 #include "runner/sdk/phases.h"
+#include "runner/sdk/quantizer.h"
 #include "runner/sdk/rounds.h"
 
 namespace ridgeline {
@@ -61,11 +64,12 @@ class Runner {
   }
 
   void Handle(const protocol::Check& request) {
-    const std::unique_ptr<TensorSource> weights = SeededTensors({1, 64, 1, 64, 256, 128, 32}, 0);
+    const std::unique_ptr<TensorSource> weights =
+        InPrecision(SeededTensors({1, 64, 1, 64, 256, 128, 32}, 0), request.setup.precision);
     RightLogits reference(*weights);
     const Work c{Phase::kForward, reference.length(), 2};
     const std::unique_ptr<Model> tiny = engine_.Load(*weights, request.setup);
-    CheckLogitError(LogitError(*tiny, reference, c, reference.tokens()), request.setup.precision);
+    CheckLogitError(LogitError(*tiny, reference, c, reference.tokens()), request.setup.formats());
   }
 
   void Handle(const protocol::Load& request) {
@@ -86,9 +90,38 @@ class Runner {
     }
     const protocol::ModelSource& source = request.model;
     const bool random = source.folder.empty();
-    weights_ = random ? SeededTensors(source.shape, source.seed) : OpenCheckpoint(source.folder);
+    const Precision precision = request.setup.precision;
+    auto stored = random ? SeededTensors(source.shape, source.seed) : OpenCheckpoint(source.folder);
+    const bool quantizes = RecipeOf(precision) && stored->precision() != Name(precision);
+    weights_ = std::make_unique<NarratedTensors>(InPrecision(std::move(stored), precision),
+                                                 ProcessMeter(), [this](const auto& event) {
+                                                   if (loaded_.narrates) Emit(event);
+                                                 });
     if (!random) tokenizer_ = OpenTokenizer(source.folder, weights_->architecture().vocab);
+    CheckKvType(weights_->architecture(), request.setup);
+    weights_->Begin(quantizes ? "quantizing" : "loading");
     model_ = engine_.Load(*weights_, request.setup);
+    weights_->Begin("");
+    if (request.narrates) Emit(FindingsOnLoad());
+  }
+
+  static void CheckKvType(const Architecture& shape, const Setup& setup) {
+    if (setup.kv_type != KvType::kQ8_0 || shape.head_width % kGroupNumbers == 0) return;
+    throw Error(Fault::kUnsupported, "a q8_0 KV cache needs a head width that is a multiple of ",
+                kGroupNumbers, ", and it is ", shape.head_width, "; use fp16");
+  }
+
+  protocol::Loaded FindingsOnLoad() {
+    protocol::Loaded loaded;
+    const Architecture& shape = weights_->architecture();
+    if (loaded_.quality && tokenizer_.usable)
+      loaded.perplexity = Perplexity(model(), shape, *tokenizer_.usable);
+    if (!RecipeOf(loaded_.setup.precision)) return loaded;
+    const auto encoding_of = [this](const TensorId& id) { return weights_->EncodingOf(id); };
+    loaded.blocks = BlocksText(shape, encoding_of);
+    for (const auto& [op, bytes] : MeanBytesPerWeight(shape, encoding_of))
+      loaded.conditions[BytesPerWeightCondition(op)] = bytes;
+    return loaded;
   }
 
   void Handle(const protocol::Measure& request) {
@@ -105,24 +138,28 @@ class Runner {
   std::unique_ptr<Workload> ModelWorkloadOf(const std::vector<Work>& cases) {
     Model& loaded = model();
     if (!reference_) {
-      reference_.emplace(*weights_, tokenizer_.usable.get(), loaded_.reference_cache,
-                         loaded_.model.digest);
+      std::string digest = loaded_.model.digest;
+      if (!digest.empty() && RecipeOf(loaded_.setup.precision))
+        digest += Concat("-", Name(loaded_.setup.precision));
+      weights_->Begin("running the reference pass of");
+      reference_.emplace(*weights_, tokenizer_.usable.get(), loaded_.reference_cache, digest);
+      weights_->Begin("");
     }
     const Architecture& shape = weights_->architecture();
     const auto logit_error = [this, &loaded](const Work& c, const std::vector<Token>& prompts) {
       if (!logit_errors_.contains(c)) {
-        const double error = LogitError(loaded, *reference_, c, prompts, loaded_.setup.precision);
-        if (error <= ToleranceOf(loaded_.setup.precision)) {
+        const double error = LogitError(loaded, *reference_, c, prompts, loaded_.setup.formats());
+        if (error <= ToleranceOf(loaded_.setup.formats())) {
           CheckLatePositions(
               [this](const TensorSource& small) { return engine_.Load(small, loaded_.setup); },
-              weights_->architecture(), c, loaded_.setup.precision);
+              weights_->architecture(), c, loaded_.setup.formats());
         }
         logit_errors_.emplace(c, error);
       }
       return logit_errors_.at(c);
     };
     return NewModelWorkload(
-        {loaded, shape, tokenizer_.usable.get(), loaded_.setup.precision, logit_error}, cases);
+        {loaded, shape, tokenizer_.usable.get(), loaded_.setup.formats(), logit_error}, cases);
   }
 
   void Handle(const protocol::Calibrate& request) {
@@ -167,7 +204,7 @@ class Runner {
 
   Engine& engine_;
   std::FILE* events_;
-  std::unique_ptr<TensorSource> weights_;
+  std::unique_ptr<NarratedTensors> weights_;
   FoundTokenizer tokenizer_;
   std::unique_ptr<Model> model_;
   Operands operands_;

@@ -20,12 +20,26 @@ function(add_simd_kernels isa)
   target_sources(ridgeline_torch PRIVATE $<TARGET_OBJECTS:ridgeline_simd_${isa}>)
 endfunction()
 
+set(avx2_options -mavx2 -mfma -mf16c)
+set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+
+# The same for the integer kernels, which have more of them. Adds the objects to `target`.
+function(add_integer_kernels target isa)
+  add_library(ridgeline_integer_${isa} OBJECT "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cpu/simd_integer.cc")
+  target_compile_definitions(ridgeline_integer_${isa} PRIVATE RIDGELINE_ISA=${isa} RIDGELINE_ISA_NAME="${isa}")
+  target_compile_options(ridgeline_integer_${isa} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:ridgeline_integer_${isa}>)
+endfunction()
+
 if(RIDGELINE_ONEDNN)
   find_package(dnnl CONFIG REQUIRED)
   find_package(OpenMP REQUIRED)
   target_sources(ridgeline_torch PRIVATE
+    cpu/cpu_linears.cc
     cpu/experts.cc
     cpu/huge_pages.cc
+    cpu/integer_packing.cc
+    cpu/integer_products.cc
     cpu/kernels.cc
     cpu/multiplier.cc
     cpu/onednn_products.cc
@@ -36,8 +50,12 @@ if(RIDGELINE_ONEDNN)
   set_source_files_properties(cpu_engine.cc PROPERTIES COMPILE_DEFINITIONS RIDGELINE_ONEDNN)
   target_link_libraries(ridgeline_torch PRIVATE DNNL::dnnl OpenMP::OpenMP_CXX)
   add_simd_kernels(baseline)
-  add_simd_kernels(avx2 -mavx2 -mfma -mf16c)
-  add_simd_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+  add_simd_kernels(avx2 ${avx2_options})
+  add_simd_kernels(avx512 ${avx512_options})
+  add_integer_kernels(ridgeline_torch avx2 ${avx2_options})
+  add_integer_kernels(ridgeline_torch avx512 ${avx512_options})
+  add_integer_kernels(ridgeline_torch vnni ${avx512_options} -mavx512vnni -DRIDGELINE_VNNI)
+  add_integer_kernels(ridgeline_torch amx ${avx512_options} -mavx512vnni -DRIDGELINE_VNNI -DRIDGELINE_AMX)
 endif()
 
 compile_by_folder(ridgeline_torch)

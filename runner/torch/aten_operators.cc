@@ -64,9 +64,9 @@ class Plain : public Operators {
 
   at::Tensor PrepareAngles(const at::Tensor& table) override { return AtenAngles(table, options_); }
 
-  at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table, double scale,
+  at::Tensor Embed(const at::Tensor& tokens, const Table& table, double scale,
                    const at::Tensor& positions, at::Tensor) override {
-    at::Tensor rows = at::embedding(table, tokens);
+    at::Tensor rows = at::embedding(table.rows, tokens);
     if (scale != 1) rows = rows.mul(scale);
     return (positions.defined() ? at::add(rows, positions) : rows).flatten(0, 1);
   }

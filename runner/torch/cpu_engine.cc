@@ -10,6 +10,7 @@
 #include "measure/quantization.h"
 #include "model/error.h"
 #include "runner/torch/aten_probes.h"
+#include "runner/torch/cpu/integer_products.h"
 #include "runner/torch/cpu/multiplier.h"
 #include "runner/torch/cpu/probes.h"
 #include "runner/torch/cpu/tuned_operators.h"
@@ -29,7 +30,9 @@ std::string KernelsVersion() {
 EngineDevice Cpu() {
   return {.precisions = TunedCpuPrecisions(),
           .kind = "cpu",
-          .facts = {{kQuantizationFact, QuantizationText(Precision::kFp32)}}};
+          .facts = {{kQuantizationFact, QuantizationText(Precision::kFp32)},
+                    {kBlockProductsFact,
+                     Concat("activations=int8 dot=", cpu::FastestIntegerKernels().name)}}};
 }
 
 bool HasStockKernels(Precision precision) { return OneDnnMultiplies(precision); }
@@ -42,8 +45,8 @@ int StartThreads() {
   return started;
 }
 
-std::unique_ptr<Operators> TunedOperators(Precision precision) {
-  return TunedCpuOperators(precision);
+std::unique_ptr<Operators> TunedOperators(const Setup& setup) {
+  return TunedCpuOperators(setup.formats());
 }
 
 std::vector<Probe> ProbesFor(Precision precision, std::span<const MemoryLevel> levels) {
@@ -57,8 +60,9 @@ EngineDevice Cpu() { return {.precisions = {Precision::kFp32}, .kind = "cpu"}; }
 bool HasStockKernels(Precision) { return true; }
 int StartThreads() { return at::get_num_threads(); }
 
-std::unique_ptr<Operators> TunedOperators(Precision precision) {
-  return FusedOperators(ActivationType(precision), /*fuse_gelu=*/false);
+std::unique_ptr<Operators> TunedOperators(const Setup& setup) {
+  RequireOwnKvType(setup);
+  return FusedOperators(ActivationType(setup.precision), /*fuse_gelu=*/false);
 }
 
 std::vector<Probe> ProbesFor(Precision precision, std::span<const MemoryLevel> levels) {
@@ -96,8 +100,8 @@ class CpuEngine : public Engine {
 
   std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) override {
     Enter(setup);
-    if (setup.kernels == Kernels::kTuned)
-      return NewTorchModel(weights, TunedOperators(setup.precision));
+    if (setup.kernels == Kernels::kTuned) return NewTorchModel(weights, TunedOperators(setup));
+    RequireOwnKvType(setup);
     if (!HasStockKernels(setup.precision)) {
       throw Error(Fault::kUnsupported, "libtorch has no stock ", Name(setup.precision),
                   " kernels for this CPU; use `kernels: tuned`");

@@ -111,6 +111,7 @@ class GpuEngine : public Engine {
 
   std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) override {
     const at::TensorOptions options = Enter(setup);
+    RequireOwnKvType(setup);
     if (setup.kernels == Kernels::kPlain) {
       return NewTorchModel(weights, PlainOperators(options), *gpu_);
     }

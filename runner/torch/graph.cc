@@ -8,9 +8,11 @@
 namespace ridgeline {
 namespace {
 
-at::Tensor OnHost(std::vector<float> values, at::IntArrayRef sizes) {
-  const auto owned = std::make_shared<std::vector<float>>(std::move(values));
-  return at::from_blob(owned->data(), sizes, [owned](void*) {}, at::kFloat);
+template <typename T>
+at::Tensor OnHost(std::vector<T> values, at::IntArrayRef sizes) {
+  const auto owned = std::make_shared<std::vector<T>>(std::move(values));
+  return at::from_blob(
+      owned->data(), sizes, [owned](void*) {}, sizeof(T) == 1 ? at::kByte : at::kFloat);
 }
 
 // Hands tensors to the operators, as LoadBlocks asks for them.
@@ -22,6 +24,15 @@ class WeightLoader {
   at::Tensor Matrix(const TensorId& id) const {
     const TensorSize size = SizeOf(shape_, id);
     return OnHost(ReadFloats(source_, {id}), {size.rows, size.columns});
+  }
+
+  Table LoadTable(const TensorId& id) const {
+    const TensorSize size = SizeOf(shape_, id);
+    if (!operators_.KeepsEncodings() || id.part != Part::kTokenEmbedding)
+      return {operators_.Allocate({size.rows, size.columns}).copy_(Matrix(id))};
+    EncodedRows read = source_.Read(id, 0, size.rows);
+    return {OnHost(std::move(read.bytes), {size.rows, EncodedBytes(read.encoding, size.columns)}),
+            read.encoding};
   }
 
   Norm LoadNorm(const TensorId& id, double scale = 1) const {
@@ -45,18 +56,30 @@ class WeightLoader {
 
  private:
   Epilogue EpilogueOf(const TensorId& last) const {
+    if (last.part == HeadOf(shape_).part) return Epilogue::kLogits;
     if (last.part == Part::kUp)
       return shape_.activation == Activation::kGelu ? Epilogue::kGelu : Epilogue::kGatedSilu;
     const bool ends_branch = last.part == Part::kAttentionOutput || last.part == Part::kDown;
     return ends_branch && last.expert == kNoExpert ? Epilogue::kAddResidual : Epilogue::kNone;
   }
 
+  static void Append(EncodedRows read, std::vector<EncodedRows>& runs) {
+    if (runs.empty() || runs.back().encoding != read.encoding)
+      return runs.push_back(std::move(read));
+    runs.back().bytes.insert(runs.back().bytes.end(), read.bytes.begin(), read.bytes.end());
+  }
+
   HostLinear Read(const Projection& projection) const {
-    HostLinear host{
-        .weight =
-            OnHost(ReadFloats(source_, projection.matrices), {projection.out, projection.in}).t(),
-        .epilogue = EpilogueOf(projection.matrices.back())};
-    if (shape_.transposed_matrices) host.weight = host.weight.contiguous();
+    HostLinear host{.epilogue = EpilogueOf(projection.matrices.back()), .in = projection.in};
+    if (operators_.KeepsEncodings()) {
+      for (const TensorId& id : projection.matrices)
+        Append(source_.Read(id, 0, SizeOf(shape_, id).rows), host.encoded);
+    } else {
+      host.weight =
+          OnHost(ReadFloats(source_, projection.matrices), {projection.out, projection.in}).t();
+      if (shape_.transposed_matrices && host.epilogue != Epilogue::kLogits)
+        host.weight = host.weight.contiguous();
+    }
     if (!projection.biases.empty())
       host.bias = OnHost(ReadFloats(source_, projection.biases), {projection.out});
     return host;
@@ -72,19 +95,10 @@ class WeightLoader {
 Graph::Graph(const TensorSource& weights, std::unique_ptr<Operators> operators)
     : shape_(weights.architecture()), operators_(std::move(operators)) {
   const WeightLoader loader(weights, *operators_);
-  const auto table = [&](const at::Tensor& values) {
-    return operators_->Allocate(values.sizes()).copy_(values);
-  };
-  {
-    at::Tensor matrix = loader.Matrix({Part::kTokenEmbedding});
-    token_embedding_ = table(matrix);
-    if (!shape_.tied_head) {
-      matrix.reset();
-      matrix = loader.Matrix({Part::kHead});
-    }
-    head_ = operators_->PrepareLinear({matrix.t(), {}, Epilogue::kLogits});
-  }
-  if (!shape_.rotates()) position_embedding_ = table(loader.Matrix({Part::kPositionEmbedding}));
+  // The largest first, while there is the most room for their copies.
+  head_ = loader.LoadLinear(ProjectionOf(shape_, {HeadOf(shape_)}));
+  token_embedding_ = loader.LoadTable({Part::kTokenEmbedding});
+  if (!shape_.rotates()) position_embedding_ = loader.LoadTable({Part::kPositionEmbedding}).rows;
   blocks_ = LoadBlocks<Block>(shape_, loader);
   before_head_ = loader.LoadNorm({Part::kFinalNorm}, shape_.logit_scale);
 }
@@ -116,7 +130,7 @@ Memory Graph::NewMemory(int64_t batch, int64_t capacity, bool caches) const {
     memory.angles = operators_->PrepareAngles(
         OnHost(RotaryTable(shape_, capacity), {capacity, shape_.head_width}));
   if (!caches) return memory;
-  const at::Tensor all = operators_->Allocate(
+  const at::Tensor all = operators_->AllocateCache(
       {shape_.layers, 2, batch, shape_.kv_heads(), capacity, shape_.head_width});
   for (int64_t layer = 0; layer < shape_.layers; ++layer)
     memory.cache.push_back({all[layer][0], all[layer][1]});

@@ -58,7 +58,7 @@ class Graph {
     return shape_.expert_layers() == 0 || !operators_->WaitsForRouter(rows, shape_);
   }
   const Architecture& architecture() const { return shape_; }
-  at::Device device() const { return token_embedding_.device(); }
+  at::Device device() const { return token_embedding_.rows.device(); }
 
  private:
   using Block = BlockWeights<Norm, Linear, Experts>;
@@ -72,7 +72,7 @@ class Graph {
 
   Architecture shape_;
   std::unique_ptr<Operators> operators_;
-  at::Tensor token_embedding_;
+  Table token_embedding_;
   at::Tensor position_embedding_;
   std::vector<Block> blocks_;
   Norm before_head_;

@@ -9,13 +9,15 @@
 #include <vector>
 
 #include "measure/work.h"
+#include "model/formats/encodings.h"
+#include "model/tensor_source.h"
 
 namespace ridgeline {
 namespace cpu {
 enum class Packing;
 }
 
-// The type of activations and the KV cache.
+// The type of activations.
 inline at::ScalarType ActivationType(Precision precision) {
   switch (precision) {
     case Precision::kFp16:
@@ -25,6 +27,9 @@ inline at::ScalarType ActivationType(Precision precision) {
     case Precision::kFp32:
     case Precision::kTf32:
     case Precision::kInt8:
+    case Precision::kQ8_0:
+    case Precision::kQ4_0:
+    case Precision::kQ4KM:
       break;
   }
   return at::kFloat;
@@ -49,6 +54,14 @@ struct Linear {
   Epilogue epilogue = Epilogue::kNone;
   double residual_scale = 1;            // Of the product and its bias, as they are added.
   std::optional<cpu::Packing> packing;  // If `weight` is [panels, bytes] for cpu::Multiply.
+  Encoding encoding = Encoding::kF32;   // That which packed integers came from.
+  std::vector<Linear> parts;  // In place of `weight`: runs of outputs, each with its own encoding.
+};
+
+// An embedding: [entries, width] or, in an encoding, [entries, bytes].
+struct Table {
+  at::Tensor rows;
+  std::optional<Encoding> encoding;
 };
 
 // A layer norm if it has a bias, and else an RMS norm.
@@ -63,6 +76,10 @@ struct HostLinear {
   at::Tensor weight;
   at::Tensor bias;
   Epilogue epilogue = Epilogue::kNone;
+  // In place of `weight`, for operators that keep encodings: runs of outputs, each with `in`
+  // inputs.
+  std::vector<EncodedRows> encoded;
+  int64_t in = 0;
 };
 
 // One layer's experts.
@@ -110,6 +127,12 @@ class Operators {
   // Memory for a tensor that lives as long as a model or a batch.
   virtual at::Tensor Allocate(at::IntArrayRef sizes) = 0;
 
+  // For keys and values, whose last size is the head's width.
+  virtual at::Tensor AllocateCache(at::IntArrayRef sizes) { return Allocate(sizes); }
+
+  // Whether it takes matrices and the token embedding as they are stored.
+  virtual bool KeepsEncodings() const { return false; }
+
   // Sizes any memory of its own for a new batch's passes over this many rows.
   virtual void Reserve(int64_t /*rows*/, const Architecture&) {}
   // Where the head is to write this many rows, if it does not allocate them.
@@ -136,7 +159,7 @@ class Operators {
 
   // `tokens` is [batch, count]. `positions` is undefined, or the [count, width] slice of the
   // position embedding.
-  virtual at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table, double scale,
+  virtual at::Tensor Embed(const at::Tensor& tokens, const Table& table, double scale,
                            const at::Tensor& positions, at::Tensor into) = 0;
   virtual at::Tensor Normalize(const at::Tensor& x, const Norm& norm, at::Tensor into) = 0;
   // For kAddResidual, `into` always holds the residual, and may be overwritten.

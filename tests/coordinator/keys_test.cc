@@ -22,8 +22,10 @@ TEST(KeysTest, AreTheColumnsThatStorageKeepsForACase) {
 
 TEST(KeysTest, CoverEveryFieldOfACaseOnTheWire) {
   for (const auto* message : {v1::Setup::descriptor(), v1::Work::descriptor()}) {
-    for (int i = 0; i < message->field_count(); ++i)
-      EXPECT_NE(FindKey(message->field(i)->name()), nullptr) << message->field(i)->name();
+    for (int i = 0; i < message->field_count(); ++i) {
+      const std::string_view name = message->field(i)->name();
+      EXPECT_TRUE(FindKey(name) != nullptr || name == kMeasuresQuality) << name;
+    }
   }
 }
 
@@ -41,6 +43,21 @@ TEST(KeysTest, CachedTokensMultiplyOnlyPrefill) {
   EXPECT_THAT(cached, ElementsAre(0, 0, 0, 0, 64, 64));
   EXPECT_THAT(ParseSweep(kSweep + "phases: prefill\ncached_tokens: 1010", "a").status().message(),
               HasSubstr("cached_tokens (1010) exceeds the 1024-token context"));
+}
+
+TEST(KeysTest, AKvTypeCountsOnlyWhereItChangesSomething) {
+  const auto plan = ParseSweep(
+      "{models: [gpt2, m.gguf], sequence_lengths: 8, batch_sizes: 1, phases: [forward, decode],"
+      " kv_types: [F32, q8_0], quality: true}",
+      "a");
+  std::vector<std::string> cases;
+  for (const v1::Case& next : plan->cases()) {
+    cases.push_back(Concat(next.setup().precision(), " ", next.setup().kv_type(), " ",
+                           next.work().phase(), " ",
+                           NotUnderstood({}, next.setup(), next.work()).size()));
+  }
+  EXPECT_THAT(cases, ElementsAre("fp32  forward 1", "fp32  decode 1", "fp32 q8_0 decode 2",
+                                 "  forward 2", " fp32 decode 3", " q8_0 decode 3"));
 }
 
 class OlderAgentTest : public SchedulingFixture {

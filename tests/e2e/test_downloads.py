@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from conftest import DATA
+from seeded_gguf import contents_of, write_gguf
 
 COMMIT = "c0ffee" * 6 + "abcd"
 WEIGHTS = "model.safetensors"
@@ -201,3 +202,17 @@ def test_never_fetches_a_pickle_or_another_model(ridgeline, hub):
 def test_random_weights_fetch_only_the_config(ridgeline, hub):
     assert ridgeline.submit(models="acme/tiny", weights="random")[0]["weights"] == "random"
     assert [file.name for file in (hub.cache / "snapshots" / COMMIT).iterdir()] == ["config.json"]
+
+
+def test_fetches_every_part_of_a_gguf_file_from_a_folder_of_a_repository(ridgeline, hub):
+    keys, tensors = contents_of("qwen2")
+    for index in range(2):
+        name = f"m-0000{index + 1}-of-00002.gguf"
+        part = dict(list(tensors.items())[index::2])
+        split = {"split.no": index, "split.count": 2}
+        hub.files[name] = write_gguf(ridgeline.folder / name, keys | split, part).read_bytes()
+    local = generate(ridgeline, model="m-00001-of-00002.gguf").stdout
+    assert generate(ridgeline, model="acme/tiny:F32/m-00001-of-00002.gguf").stdout == local
+    ridgeline.env["HF_HUB_OFFLINE"] = "1"
+    assert generate(ridgeline, model="acme/tiny:F32/m-00002-of-00002.gguf").stdout == local
+    assert "no file" in generate(ridgeline, status=1, model="acme/tiny:../m.gguf").stderr

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import pytest
-
 from transformers_reference import assert_same_greedy_tokens, load_request, logit_errors, reference
 
 RECORDED = {

@@ -86,5 +86,35 @@ TEST(CostModelTest, MemoryGrowsLinearlyWithTheContext) {
   }
 }
 
+TEST(CostModelTest, SumsAQuantizedModelTensorByTensor) {
+  const auto gibibytes = [](const char* name, Recipe recipe) {
+    const Architecture& model = FindNamedModel(name)->shape;
+    double bytes = 0;
+    ForEachTensor(model, [&](const TensorId& id) {
+      bytes += EncodedBytes(EncodingIn(recipe, model, id), SizeOf(model, id).numbers());
+    });
+    return bytes / (1 << 30);
+  };
+  EXPECT_NEAR(gibibytes("llama-2-7b", Recipe::kQ4_0), 3.56, 0.005);
+  EXPECT_NEAR(gibibytes("llama-3.1-8b", Recipe::kQ4KM), 4.58, 0.005);
+  const double embedding = 32'000.0 * 4096 * 18 / 32;
+  EXPECT_NEAR(
+      CostOf(FindNamedModel("llama-2-7b")->shape, Precision::kQ4_0, {Phase::kDecode, 1, 1, 1})
+              .bytes() /
+          (gibibytes("llama-2-7b", Recipe::kQ4_0) * (1 << 30) - embedding),
+      1, 0.005);
+}
+
+TEST(CostModelTest, CountsEachKvTypesBytes) {
+  for (const auto& [type, bytes] :
+       {std::pair(KvType::kFp32, 4.0), {KvType::kFp16, 2}, {KvType::kQ8_0, 34.0 / 32}}) {
+    const auto cost = [&](int64_t depth) {
+      return CostOf(FindNamedModel("llama-3.2-1b")->shape, {Precision::kQ4_0, type},
+                    {Phase::kDecode, depth, 1, 1});
+    };
+    EXPECT_NEAR(cost(8193).bytes() - cost(1).bytes(), 8192 * 16 * 2 * 512 * bytes, 1);
+  }
+}
+
 }  // namespace
 }  // namespace ridgeline

@@ -27,6 +27,7 @@ TEST(CpuKernelsTest, ProductsMatchTheStockOneAtEveryRowCountAndEpilogue) {
   const at::Tensor weight = Random({411, 202});
   const at::Tensor bias = Random({202});
   for (const Precision precision : TunedCpuPrecisions()) {
+    if (RecipeOf(precision)) continue;
     const at::ScalarType type = ActivationType(precision);
     const auto tuned = TunedCpuOperators(precision, CpuProducts::kPanels);
     for (const Epilogue epilogue :

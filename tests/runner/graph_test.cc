@@ -100,7 +100,7 @@ TEST_P(GraphTest, BothKernelsPassTheGate) {
 
 TEST_P(GraphTest, EachNarrowPrecisionPassesItsOwnGateAndNotFp32s) {
   for (const Precision precision : TunedCpuPrecisions()) {
-    if (precision == Precision::kFp32) continue;
+    if (precision == Precision::kFp32 || RecipeOf(precision)) continue;
     const auto model = NewTorchModel(*weights_, TunedCpuOperators(precision));
     for (const Work& c : kCases) {
       EXPECT_THAT(GateVerdict(*model, c, precision), ::testing::Not(kFails)) << Name(precision);
@@ -260,6 +260,8 @@ std::string LateVerdict(const Architecture& shape, const Work& c, Precision prec
 
 TEST_P(GraphTest, AKernelThatIsWrongAtOneLatePositionFailsTheGate) {
   for (const Precision precision : TunedCpuPrecisions()) {
+    // The other models differ only in their attention, which every precision shares.
+    if (precision != Precision::kFp32 && shape_.family != "llama") continue;
     for (const auto& [c, at] : {std::pair(Work{Phase::kForward, 100, 3}, 17),
                                 {{Phase::kForward, 700, 1}, 699},
                                 {{Phase::kPrefill, 100, 3}, 64},

@@ -90,5 +90,14 @@ TEST(RooflineTest, JudgesPlainKernelsByAnEagerLaunch) {
   EXPECT_DOUBLE_EQ(ForKernels(ceilings, Kernels::kPlain).launch_seconds, 5e-6);
 }
 
+TEST(RooflineTest, JudgesAttentionInFloatsBesideProductsInIntegers) {
+  const Ceilings ceilings = BestOf({{"main"}}, {{kCompute, "", 0, 100},
+                                                {kFloatCompute, "", 0, 10},
+                                                {kLaunch, "", 0, 1e9},
+                                                {"main", "", 0, 1}});
+  const Cost cost = Of({{Operator::kQkv, 1, 100, 0}, {Operator::kAttention, 1, 100, 0}});
+  EXPECT_DOUBLE_EQ(FloorsOf(cost, RoofsFor(ceilings, cost)).compute, 1 + 10);
+}
+
 }  // namespace
 }  // namespace ridgeline

@@ -10,6 +10,7 @@
 #include "runner/sdk/gate.h"
 #include "runner/sdk/late_gate.h"
 #include "runner/sdk/phases.h"
+#include "runner/sdk/quantizer.h"
 #include "tests/support/architectures.h"
 #include "tests/support/errors.h"
 
@@ -194,6 +195,24 @@ TEST_F(VulkanTest, IsRightPastOneBlockOfQueries) {
     EXPECT_NO_THROW(CheckLatePositions(load, TinyOfEachKind().back(),
                                        {Phase::kPrefill, kMostQueriesAtOnce + 9, 1, 0, 30},
                                        Precision::kFp32));
+  });
+}
+
+TEST_F(VulkanTest, RunsGgufsPrecisionsAndEachKvType) {
+  OnLavapipe({.round_to_fp16 = true}, std::nullopt, [&](const VulkanDevice& device) {
+    for (const auto& [family, formats] :
+         {std::pair("gpt2", Formats(Precision::kQ8_0, KvType::kFp32)),
+          {"qwen2", {Precision::kQ4_0, KvType::kQ8_0}},
+          {"granitemoe", {Precision::kQ4KM}}}) {
+      const auto weights =
+          InPrecision(SeededTensors(InWholeBlocks(TinyOf(family)), 0), formats.precision);
+      RightLogits right(*weights);
+      const auto model = NewGgmlModel(device, *weights, formats, Kernels::kTuned);
+      const Work work{Phase::kDecode, 12, 2, 4};
+      EXPECT_LT(LogitError(*model, right, work, SyntheticPrompts(nullptr, 101, 2, 12), formats),
+                0.03)
+          << family;
+    }
   });
 }
 

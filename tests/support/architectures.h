@@ -43,4 +43,17 @@ inline std::vector<Architecture> TinyOfEachKind() {
   return models;
 }
 
+// One whose rows are whole blocks of every encoding, with layers that get more bits and fewer.
+inline Architecture InWholeBlocks(Architecture model) {
+  model.width = model.mlp_width = 256;
+  model.head_width = 32;
+  model.heads = 8;
+  if (model.rotates()) model.heads_per_kv_head = 4;
+  if (model.experts > 0) {
+    model.experts = 8;
+    model.expert_width = 96;
+  }
+  return model;
+}
+
 }  // namespace ridgeline

@@ -24,16 +24,18 @@ class WatchedOperators : public Operators {
 
   bool UsesWorkspace() const override { return real_->UsesWorkspace(); }
   at::Tensor Allocate(at::IntArrayRef sizes) override { return real_->Allocate(sizes); }
+  at::Tensor AllocateCache(at::IntArrayRef sizes) override { return real_->AllocateCache(sizes); }
+  bool KeepsEncodings() const override { return real_->KeepsEncodings(); }
   Linear PrepareLinear(const HostLinear& host) override { return real_->PrepareLinear(host); }
   Norm PrepareNorm(const at::Tensor& weight, const at::Tensor& bias, double epsilon) override {
     return real_->PrepareNorm(weight, bias, epsilon);
   }
   at::Tensor PrepareAngles(const at::Tensor& table) override { return real_->PrepareAngles(table); }
 
-  at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table, double scale,
+  at::Tensor Embed(const at::Tensor& tokens, const Table& table, double scale,
                    const at::Tensor& positions, at::Tensor into) override {
     return Seen(Operator::kEmbed, real_->Embed(tokens, table, scale, positions, into), 0,
-                tokens.numel() * table.size(1) + Numbers(positions));
+                tokens.numel() * table.rows.size(1) + Numbers(positions));
   }
   at::Tensor Normalize(const at::Tensor& x, const Norm& norm, at::Tensor into) override {
     return Seen(Operator::kNorm, real_->Normalize(x, norm, into), 0,
@@ -42,8 +44,8 @@ class WatchedOperators : public Operators {
   at::Tensor Multiply(const at::Tensor& x, const Linear& linear, at::Tensor into) override {
     const Operator op = ProductAfterTheLast(linear.epilogue);
     const int64_t residual = linear.epilogue == Epilogue::kAddResidual ? into.numel() : 0;
-    return Seen(op, real_->Multiply(x, linear, into), 2 * x.size(0) * linear.weight.numel(),
-                x.numel() + linear.weight.numel() + Numbers(linear.bias) + residual);
+    return Seen(op, real_->Multiply(x, linear, into), 2 * x.size(0) * Numbers(linear.weight),
+                x.numel() + Numbers(linear.weight) + Numbers(linear.bias) + residual);
   }
   at::Tensor Rotate(at::Tensor qkv, const Architecture& shape, const at::Tensor& angles,
                     const Norm& of_queries, const Norm& of_keys) override {

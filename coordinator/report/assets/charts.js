@@ -3,10 +3,15 @@
 const workText = (row) => `${row.phase} ${row.sequence_length}×${row.batch_size}` + (row.new_tokens ? ` +${row.new_tokens}` : "")
   + (row.cached_tokens ? ` after ${row.cached_tokens}` : "");
 
+const ownKvType = (precision) => ({fp32: "fp32", tf32: "fp32", int8: "fp32", bf16: "bf16"})[precision] ?? "fp16";
+
 // What must be equal for two devices' cases of one size to be alike.
 function workloadOf(view, row) {
   const digest = row.model_digest && view.ambiguous.has(row.model + row.weights) && row.model_digest.slice(0, 6);
-  return [row.model, row.weights === "random" && "random weights", digest, row.phase, row.precision, row.quantization,
+  return [row.model, row.weights === "random" && "random weights", digest, row.phase, row.precision,
+          // GGUF's blocks are the same however a device multiplies them.
+          !row.quantization?.startsWith("blocks=") && row.quantization,
+          row.kv_type && row.kv_type !== ownKvType(row.precision) && `${row.kv_type} KV`,
           row.new_tokens && `${row.new_tokens} new`, row.cached_tokens && `after ${row.cached_tokens}`].filter(Boolean).join(", ");
 }
 

@@ -3,10 +3,10 @@
 #include <ATen/Version.h>
 #include <omp.h>
 
-#include <cstring>
 #include <memory>
 #include <vector>
 
+#include "runner/torch/cpu/integer_products.h"
 #include "runner/torch/cpu/simd_kernels.h"
 
 namespace ridgeline::cpu {
@@ -63,19 +63,6 @@ int64_t HeadsInATask(const Attention& attention) {
   return 1;
 }
 
-// `head` counts the KV heads of all sequences.
-void AppendToCache(const Attention& a, int64_t head) {
-  const int64_t bytes = a.head_width * (a.number == Number::kFp32 ? 4 : 2);
-  for (int64_t row = 0; row < a.count; ++row) {
-    const int64_t key = (head / a.kv_heads * a.count + row) * (a.heads + 2 * a.kv_heads) + a.heads +
-                        head % a.kv_heads;
-    const int64_t place = (head * a.capacity + a.start + row) * bytes;
-    const char* const from = static_cast<const char*>(a.qkv) + key * bytes;
-    std::memcpy(static_cast<char*>(a.keys) + place, from, bytes);
-    std::memcpy(static_cast<char*>(a.values) + place, from + a.kv_heads * bytes, bytes);
-  }
-}
-
 template <typename Arguments>
 void ForEachRow(const Arguments& arguments, int64_t width,
                 void (*kernel)(const Arguments&, int64_t)) {
@@ -110,7 +97,7 @@ void Attend(const Attention& attention) {
     if (attention.keys != nullptr) {
 #pragma omp for schedule(static)
       for (int64_t head = 0; head < attention.batch * attention.kv_heads; ++head)
-        AppendToCache(attention, head);
+        simd.append_to_cache(attention, head);
     }
 #pragma omp for schedule(static) nowait
     for (int64_t head = 0; head < attention.batch * attention.heads; head += together) {
@@ -128,6 +115,7 @@ void Mix(const Mixing& mixing) { ForEachRow(mixing, mixing.width, Simd().mix_row
 
 void Multiply(const Product& product) {
   const Panels& weights = product.weights;
+  if (weights.packing == Packing::kIntegers) return MultiplyIntegers({&product, 1});
   const int64_t blocks = RowBlocks(product.rows, PanelsOf(product));
 #pragma omp parallel for schedule(static) if (product.rows * weights.in * weights.out >= \
                                                   kLeastSharedWork)
@@ -137,6 +125,8 @@ void Multiply(const Product& product) {
 
 // Each thread starts with a long run of panels, along which it can fetch ahead.
 void MultiplyAll(std::span<const Product> products) {
+  if (!products.empty() && products.front().weights.packing == Packing::kIntegers)
+    return MultiplyIntegers(products);
   const auto blocks_of = [](const Product& product) {
     return (product.rows + kMaxRowBlock - 1) / kMaxRowBlock;
   };

@@ -2,13 +2,15 @@
 
 #include <cstdint>
 #include <span>
+#include "model/formats/encodings.h"
 
 // The tuned CPU kernels that oneDNN lacks, or runs more slowly. They compute in fp32 whatever the
 // stored type, allocate no tensors, and use all of OpenMP's threads.
 namespace ridgeline::cpu {
 
-// How activations and the KV cache are stored.
-enum class Number { kFp32, kFp16, kBf16 };
+// How activations and the KV cache are stored. Only the cache has the last: a head's 8-bit numbers,
+// and then an fp16 scale for each group of them.
+enum class Number { kFp32, kFp16, kBf16, kScaledBytes };
 
 // Without it, products are slow and fp16 is converted in software.
 bool HasAvx2();
@@ -20,6 +22,8 @@ struct Attention {
   void* out = nullptr;
   void* keys = nullptr;  // Null without a cache.
   void* values = nullptr;
+  Number cached = Number::kFp32;
+  int64_t cached_bytes = 0;  // Of one head at one position.
   int64_t capacity = 0;
   int64_t batch = 0;
   int64_t start = 0;
@@ -64,6 +68,7 @@ enum class Packing {
   kFp16,       // [input][output]
   kBf16Pairs,  // [input / 2][output][2], which is oneDNN's layout too.
   kInt8,       // An fp16 scale for each output, and then [input][output].
+  kIntegers,   // See integer_products.h.
 };
 
 inline constexpr int64_t kGroupBytes[] = {  // By packing.
@@ -76,14 +81,16 @@ struct Panels {
   int64_t panel_bytes = 0;
   int64_t in = 0;
   int64_t out = 0;
+  Encoding encoding = Encoding::kF32;  // For kIntegers.
 };
 
-// `x` and `result` have the weights' type, or are fp32 if that is int8.
 struct Product {
-  const void* x = nullptr;  // [rows, in]
+  Number number = Number::kFp32;  // Of `x` and `result`: fp32, or the type of the weights.
+  const void* x = nullptr;        // [rows, in]
   Panels weights;
   const float* bias = nullptr;  // May be null.
   void* result = nullptr;       // [rows, out]
+  int64_t result_stride = 0;
   int64_t rows = 0;
   bool gelu = false;
   int64_t gated_width = 0;  // If it is gated: that of `result`.
@@ -91,9 +98,9 @@ struct Product {
   float added_scale = 1;
 };
 
-// Fetches weights from memory while it computes, which oneDNN does by turns.
+// Fetches weights from memory while it computes, which oneDNN does by turns. Takes any packing.
 void Multiply(const Product& product);
-// The same for several, with the threads shared among all of them.
+// The same for several of one packing, with the threads shared among all of them.
 void MultiplyAll(std::span<const Product> products);
 
 // Gates the product of another kernel.

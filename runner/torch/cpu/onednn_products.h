@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <tuple>
@@ -41,5 +42,12 @@ class OneDnnProducts {
   dnnl::stream stream_{engine_};
   std::map<std::tuple<int64_t, int64_t, int64_t, bool, Epilogue, double>, Kernel> kernels_;
 };
+
+// Multiplies random bytes again at each call, with one sum over all inputs. Null where oneDNN's
+// products of 8-bit numbers can overflow, which is before VNNI.
+std::function<void()> OneDnnIntegerProduct(int64_t rows, int64_t in, int64_t out);
+
+// Whether this CPU has those instructions, within ONEDNN_MAX_CPU_ISA.
+bool OneDnnHas(dnnl::cpu_isa wanted);
 
 }  // namespace ridgeline

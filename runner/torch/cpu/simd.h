@@ -168,6 +168,20 @@ template <int64_t kFirst, size_t... kLane>
   }
 }
 
+// Lane i of the result is the sum of all lanes of rows[i]. It overwrites them.
+[[gnu::always_inline]] static inline Floats SumEach(Floats (&rows)[kLanes]) {
+  constexpr std::make_index_sequence<kLanes> kEachLane;
+#pragma GCC unroll 4
+  for (int64_t half = kLanes / 2; half > 0; half /= 2) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < half; ++i) {
+      rows[i] = Woven<0>(rows[i], rows[i + half], kEachLane) +
+                Woven<kLanes / 2>(rows[i], rows[i + half], kEachLane);
+    }
+  }
+  return rows[0];
+}
+
 static inline Floats Splat(float value) { return value - Floats{}; }
 static inline Floats Max(Floats a, Floats b) { return a > b ? a : b; }
 
@@ -179,6 +193,13 @@ static inline float Sum(Floats values) {
 #pragma GCC unroll 4
   for (int64_t i = 1; i < kLanes / 4; ++i) total += parts[i];
   return (total[0] + total[2]) + (total[1] + total[3]);
+}
+
+static inline float Largest(Floats values) {
+  float largest = values[0];
+  for (int64_t lane = 1; lane < kLanes; ++lane)
+    largest = values[lane] > largest ? values[lane] : largest;
+  return largest;
 }
 
 // e^x for x ≤ 0, to about 2e-7. Below e^-60 it gives 0, which keeps slow subnormals out of

@@ -1,5 +1,6 @@
 // Fused causal attention. See simd.h for why it uses no library code.
 #include "runner/torch/cpu/simd.h"
+#include "runner/torch/cpu/simd_cache.h"
 #include "runner/torch/cpu/simd_kernels.h"
 
 namespace ridgeline::cpu::RIDGELINE_ISA {
@@ -65,19 +66,16 @@ template <typename T>
 struct Head {
   const T* queries;
   T* out;
-  const T* keys;
-  const T* values;
+  StoredRows keys;
+  StoredRows values;
   int64_t width;
   int64_t query_stride;
-  int64_t key_stride;
   int64_t all_heads_width;
   int64_t earlier;  // The keys before the first new position's own.
   int64_t window;
   float scale;
 
   const T* query(int64_t row) const { return queries + row * query_stride; }
-  const T* key(int64_t row) const { return keys + row * key_stride; }
-  const T* value(int64_t row) const { return values + row * key_stride; }
 };
 
 template <typename T>
@@ -126,7 +124,6 @@ void ScatterResults(const Head<T>& head, int64_t first, int64_t count, const flo
 // need no transposing.
 template <typename T>
 void AttendPrompt(const Head<T>& head, int64_t count, float* scratch) {
-  constexpr int64_t kRowsAhead = 8;
   const int64_t width = RoundUp(head.width, kLanes);
   const int64_t positions = RoundUp(head.earlier + count + kRows, kQueries);
   float* const keys = scratch;
@@ -135,14 +132,8 @@ void AttendPrompt(const Head<T>& head, int64_t count, float* scratch) {
   float* const queries = scores + positions * kQueries;
   float* const mixed = queries + width * kQueries;
   // The padding holds leftovers, which reach only results that are never read.
-  for (int64_t row = 0; row < head.earlier + count; ++row) {
-    // Rows are pages apart, where the hardware does not look ahead.
-    if (row < count) Prefetch(head.query(row), head.width);
-    Prefetch(head.key(row + kRowsAhead), head.width);
-    Prefetch(head.value(row + kRowsAhead), head.width);
-    WidenRow(head.key(row), head.width, keys + row * width);
-    WidenRow(head.value(row), head.width, values + row * width);
-  }
+  WidenRows(head.keys, 0, head.earlier + count, keys, width);
+  WidenRows(head.values, 0, head.earlier + count, values, width);
   for (int64_t first = 0; first < count; first += kQueries) {
     const int64_t block = Least(kQueries, count - first);
     const int64_t own = head.earlier + first;
@@ -150,6 +141,8 @@ void AttendPrompt(const Head<T>& head, int64_t count, float* scratch) {
     const int64_t visible = own + block - oldest;
     float scales[kQueries];
     GatherQueries(head, first, block, queries);
+    for (int64_t row = first + block; row < Least(first + 2 * block, count); ++row)
+      Prefetch(head.query(row), head.width);
     MultiplyBlock(keys + oldest * width, RoundUp(visible, kRows), width, head.width, 1, queries,
                   scores);
     CausalSoftmax(scores, own - oldest, visible, head.window, scales);
@@ -164,9 +157,7 @@ float StepSoftmax(float* scores, int64_t keys) {
   for (int64_t key = keys; key < padded; ++key) scores[key] = kMinusInfinity;
   Floats peaks = Load(scores);
   for (int64_t key = kLanes; key < padded; key += kLanes) peaks = Max(peaks, Load(scores + key));
-  float largest = peaks[0];
-  for (int64_t lane = 1; lane < kLanes; ++lane)
-    largest = peaks[lane] > largest ? peaks[lane] : largest;
+  const float largest = Largest(peaks);
   Floats totals = {};
   for (int64_t key = 0; key < padded; key += kLanes) {
     const Floats weights = Exp(Load(scores + key) - largest);
@@ -176,50 +167,69 @@ float StepSoftmax(float* scores, int64_t keys) {
   return 1 / Sum(totals);
 }
 
+constexpr int64_t kStepVectors = 4;  // Of a head's results, which stay in registers.
+
+// One query's scores for a block of kLanes keys.
+Floats ScoreKeys(const float* query, const float* keys, int64_t width, int64_t stride) {
+  Floats products[kLanes] = {};
+  for (int64_t d = 0; d < width; d += kLanes) {
+#pragma GCC unroll 16
+    for (int64_t key = 0; key < kLanes; ++key)
+      products[key] += Load(query + d) * Load(keys + key * stride + d);
+  }
+  return SumEach(products);
+}
+
+void AddValues(const float* weights, const float* values, int64_t count, int64_t stride,
+               float* mixed) {
+  for (int64_t d = 0; d < stride; d += kStepVectors * kLanes) {
+    Floats sums[kStepVectors] = {};
+    for (int64_t key = 0; key < count; ++key) {
+#pragma GCC unroll 4
+      for (int64_t v = 0; v < kStepVectors; ++v)
+        sums[v] += weights[key] * Load(values + key * stride + d + v * kLanes);
+    }
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kStepVectors; ++v)
+      Store(Load(mixed + d + v * kLanes) + sums[v], mixed + d + v * kLanes);
+  }
+}
+
 // The one query of each of `heads` neighbours, streaming through their cache once.
 template <typename T>
 void AttendStep(const Head<T>& head, int64_t heads, float* scratch) {
-  constexpr int64_t kRowsAhead = 8;
   const int64_t width = head.width;
-  const int64_t padded_width = RoundUp(width, kLanes);
+  const int64_t stride = RoundUp(width, kStepVectors * kLanes);
   const int64_t keys = head.earlier + 1;
   const int64_t padded_keys = RoundUp(keys, kLanes);
   float* const scores = scratch;
   float* const queries = scores + heads * padded_keys;
-  float* const mixed = queries + heads * padded_width;
-  for (int64_t h = 0; h < heads; ++h)
-    WidenRow(head.queries + h * width, width, queries + h * padded_width);
+  float* const mixed = queries + heads * stride;
+  float* const block = mixed + heads * stride;
+  __builtin_memset(mixed, 0, (heads + kLanes) * stride * sizeof(float));
 
-  for (int64_t key = 0; key < keys; ++key) {
-    const T* const row = head.key(key);
-    Prefetch(
-        key + kRowsAhead < keys ? head.key(key + kRowsAhead) : head.value(key + kRowsAhead - keys),
-        width);
+  for (int64_t h = 0; h < heads; ++h)
+    WidenRow(head.queries + h * width, width, queries + h * stride);
+  for (int64_t first = 0; first < keys; first += kLanes) {
+    WidenRows(head.keys, first, Least(kLanes, keys - first), block, stride);
     for (int64_t h = 0; h < heads; ++h) {
-      Floats products = {};
-      for (int64_t d = 0; d < width; d += kLanes)
-        products += Load(queries + h * padded_width + d) * Load(row + d, width - d);
-      scores[h * padded_keys + key] = Sum(products) * head.scale;
+      Store(ScoreKeys(queries + h * stride, block, width, stride) * head.scale,
+            scores + h * padded_keys + first);
     }
   }
+  Prefetch(head.values.first, kLanes * head.values.bytes);
   float normalizers[kMaxHeadBlock];
   for (int64_t h = 0; h < heads; ++h) normalizers[h] = StepSoftmax(scores + h * padded_keys, keys);
 
-  __builtin_memset(mixed, 0, heads * padded_width * sizeof(float));
-  for (int64_t key = 0; key < keys; ++key) {
-    const T* const row = head.value(key);
-    Prefetch(head.value(key + kRowsAhead), width);
-    for (int64_t h = 0; h < heads; ++h) {
-      const float weight = scores[h * padded_keys + key];
-      float* const sums = mixed + h * padded_width;
-      for (int64_t d = 0; d < width; d += kLanes)
-        Store(Load(sums + d) + weight * Load(row + d, width - d), sums + d);
-    }
+  for (int64_t first = 0; first < keys; first += kLanes) {
+    const int64_t count = Least(kLanes, keys - first);
+    WidenRows(head.values, first, count, block, stride);
+    for (int64_t h = 0; h < heads; ++h)
+      AddValues(scores + h * padded_keys + first, block, count, stride, mixed + h * stride);
   }
   for (int64_t h = 0; h < heads; ++h) {
     for (int64_t d = 0; d < width; d += kLanes)
-      Store(Load(mixed + h * padded_width + d) * normalizers[h], head.out + h * width + d,
-            width - d);
+      Store(Load(mixed + h * stride + d) * normalizers[h], head.out + h * width + d, width - d);
   }
 }
 
@@ -230,27 +240,46 @@ Head<T> HeadOf(const Attention& a, int64_t sequence, int64_t index) {
   const int64_t shared = index / (a.heads / a.kv_heads);
   const int64_t window = a.window > 0 ? a.window : a.start + a.count;
   const T* const rows = static_cast<const T*>(a.qkv) + sequence * a.count * stride;
-  Head<T> head{.queries = rows + index * width,
-               .out = static_cast<T*>(a.out) + (sequence * a.count * a.heads + index) * width,
-               .keys = rows + (a.heads + shared) * width,
-               .values = rows + (a.heads + a.kv_heads + shared) * width,
-               .width = width,
-               .query_stride = stride,
-               .key_stride = stride,
-               .all_heads_width = a.heads * width,
-               .earlier = Least(a.start, window - 1),
-               .window = window,
-               .scale = a.scale};
-  if (a.keys == nullptr) return head;
-  const int64_t first =
-      ((sequence * a.kv_heads + shared) * a.capacity + a.start - head.earlier) * width;
-  head.keys = static_cast<const T*>(a.keys) + first;
-  head.values = static_cast<const T*>(a.values) + first;
-  head.key_stride = width;
-  return head;
+  const int64_t earlier = Least(a.start, window - 1);
+  const auto stored = [&](const void* cache, int64_t first_head) {
+    constexpr auto kBytes = static_cast<int64_t>(sizeof(T));
+    if (cache == nullptr) {
+      return StoredRows{a.number,
+                        reinterpret_cast<const char*>(rows + (first_head + shared) * width),
+                        stride * kBytes, width * kBytes, width};
+    }
+    const int64_t first = (sequence * a.kv_heads + shared) * a.capacity + a.start - earlier;
+    return StoredRows{a.cached, static_cast<const char*>(cache) + first * a.cached_bytes,
+                      a.cached_bytes, a.cached_bytes, width};
+  };
+  return {.queries = rows + index * width,
+          .out = static_cast<T*>(a.out) + (sequence * a.count * a.heads + index) * width,
+          .keys = stored(a.keys, a.heads),
+          .values = stored(a.values, a.heads + a.kv_heads),
+          .width = width,
+          .query_stride = stride,
+          .all_heads_width = a.heads * width,
+          .earlier = earlier,
+          .window = window,
+          .scale = a.scale};
 }
 
 }  // namespace
+
+void AppendToCache(const Attention& attention, int64_t head) {
+  const Attention& a = attention;
+  WithType(a.number, [&]<typename T>(T) {
+    for (int64_t row = 0; row < a.count; ++row) {
+      const int64_t key = (head / a.kv_heads * a.count + row) * (a.heads + 2 * a.kv_heads) +
+                          a.heads + head % a.kv_heads;
+      const int64_t place = (head * a.capacity + a.start + row) * a.cached_bytes;
+      const T* const from = static_cast<const T*>(a.qkv) + key * a.head_width;
+      StoreRow(from, a.head_width, a.cached, static_cast<char*>(a.keys) + place);
+      StoreRow(from + a.kv_heads * a.head_width, a.head_width, a.cached,
+               static_cast<char*>(a.values) + place);
+    }
+  });
+}
 
 void AttendHead(const Attention& attention, int64_t sequence, int64_t first_head, int64_t heads,
                 float* scratch) {

@@ -23,6 +23,8 @@ inline constexpr int64_t kMaxHeadBlock = 8;
 // kMaxQueryBlock·(P + 2·H) floats, and 2·P·H more for several positions.
 using AttendHeadKernel = void(const Attention& attention, int64_t sequence, int64_t first_head,
                               int64_t heads, float* scratch);
+// `head` counts the KV heads of all sequences.
+using AppendToCacheKernel = void(const Attention& attention, int64_t head);
 using RotateRowKernel = void(const Rotation& rotation, int64_t row);
 using GateRowKernel = void(const Gating& gating, int64_t row);
 using MixRowKernel = void(const Mixing& mixing, int64_t row);
@@ -41,20 +43,23 @@ struct SimdKernels {
   RotateRowKernel* rotate_row;
   GateRowKernel* gate_row;
   MixRowKernel* mix_row;
+  AppendToCacheKernel* append_to_cache;
 };
 
-#define RIDGELINE_DECLARE_KERNELS(isa)                                                         \
-  namespace isa {                                                                              \
-  AttendHeadKernel AttendHead;                                                                 \
-  MultiplyPanelKernel MultiplyPanel;                                                           \
-  NormalizeRowKernel NormalizeRow;                                                             \
-  ArgmaxRowKernel ArgmaxRow;                                                                   \
-  ReadKernel Read;                                                                             \
-  RotateRowKernel RotateRow;                                                                   \
-  GateRowKernel GateRow;                                                                       \
-  MixRowKernel MixRow;                                                                         \
-  inline constexpr SimdKernels kKernels = {AttendHead, MultiplyPanel, NormalizeRow, ArgmaxRow, \
-                                           Read,       RotateRow,     GateRow,      MixRow};   \
+#define RIDGELINE_DECLARE_KERNELS(isa)                                                \
+  namespace isa {                                                                     \
+  AttendHeadKernel AttendHead;                                                        \
+  MultiplyPanelKernel MultiplyPanel;                                                  \
+  NormalizeRowKernel NormalizeRow;                                                    \
+  ArgmaxRowKernel ArgmaxRow;                                                          \
+  ReadKernel Read;                                                                    \
+  RotateRowKernel RotateRow;                                                          \
+  GateRowKernel GateRow;                                                              \
+  AppendToCacheKernel AppendToCache;                                                  \
+  MixRowKernel MixRow;                                                                \
+  inline constexpr SimdKernels kKernels = {AttendHead, MultiplyPanel, NormalizeRow,   \
+                                           ArgmaxRow,  Read,          RotateRow,      \
+                                           GateRow,    MixRow,        AppendToCache}; \
   }
 
 RIDGELINE_DECLARE_KERNELS(baseline)

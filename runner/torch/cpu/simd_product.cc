@@ -1,6 +1,7 @@
 // Matrix products on packed weights. See simd.h for why it uses no library code.
 #include "runner/torch/cpu/simd.h"
 #include "runner/torch/cpu/simd_kernels.h"
+#include "runner/torch/cpu/simd_panel.h"
 
 namespace ridgeline::cpu::RIDGELINE_ISA {
 namespace {
@@ -39,16 +40,6 @@ Floats ScalesAt(const char* group, int64_t column) {
 // How many vectors of outputs a tile of this many rows has.
 constexpr int64_t TileVectors(int64_t rows) {
   return rows * 8 <= kMostSums && kPanelVectors >= 8 ? 8 : rows * 4 <= kMostSums ? 4 : 2;
-}
-
-// Intel's cores draw a tenth more from four pages at once. Called for each four lines of a block of
-// four pages, this fetches the whole next block, a line of each page at a time.
-void FetchAcrossPages(const char* position) {
-  constexpr int64_t kPage = 4096;
-  const auto offset = static_cast<int64_t>(reinterpret_cast<uintptr_t>(position) % (4 * kPage));
-  const char* const first = position - offset + 4 * kPage + offset / 4;
-#pragma GCC unroll 4
-  for (int64_t page = 0; page < 4; ++page) __builtin_prefetch(first + page * kPage);
 }
 
 // Adds `kStreams` consecutive runs of `length` inputs, side by side. Only a lone run is prefetched.
@@ -142,7 +133,7 @@ struct Chunk {
   int64_t fetch_step;  // The bytes that each tile of rows fetches for each input.
 };
 
-// Fetches `kLines` cache lines for each input that it adds.
+// Fetches `kLines` cache lines for each input that it adds or, with 0, across pages.
 template <int64_t kRows, int64_t kLines>
 void AddTile(Chunk& chunk, const float* x, float* sums) {
   constexpr int64_t kVectors = TileVectors(kRows);
@@ -158,6 +149,9 @@ void AddTile(Chunk& chunk, const float* x, float* sums) {
 #pragma GCC unroll 4
       for (int64_t line = 0; line < (kLines + kPasses - 1) / kPasses; ++line)
         __builtin_prefetch(ahead + line * kCacheLine, 0, 2);
+      if (kLines == 0 &&
+          reinterpret_cast<uintptr_t>(ahead) % (4 * kCacheLine) < static_cast<uintptr_t>(step))
+        FetchAcrossPages(ahead - reinterpret_cast<uintptr_t>(ahead) % (4 * kCacheLine));
 #pragma GCC unroll 24
       for (int64_t i = 0; i < kRows * kVectors; ++i) {
         tile[i] += x[i / kVectors * stride + k] * Load(weights + i % kVectors * kLanes);
@@ -189,16 +183,22 @@ void AddRows(const char* panel, const T* x, int64_t rows, int64_t in, float* sum
   alignas(kCacheLine) float wide_weights[kChunkDepth * kPanelWidth];
   alignas(kCacheLine) float wide_x[kTileRows * kChunkDepth];
   const int64_t tiles = (rows + kTileRows - 1) / kTileRows;
-  constexpr int64_t kChunkBytes = kChunkDepth / kGroupDepth * kBytesOfGroup<kPacking>;
-  const int64_t fetch_step = (kChunkBytes / kChunkDepth + tiles - 1) / tiles;
-  const Tile* const add = fetch_step <= kCacheLine       ? kTilesByRows<1>
+  constexpr int64_t kInputBytes = kBytesOfGroup<kPacking> / kGroupDepth;
+  // With few rows memory sets the pace, and the first tile should find its weights in the cache
+  // that the others leave them in.
+  const bool streams = tiles <= 3;
+  const bool across_pages = streams && __builtin_cpu_is("intel");
+  const int64_t depth = streams ? kGroupDepth : kChunkDepth;
+  const int64_t fetch_step = (kInputBytes + tiles - 1) / tiles;
+  const Tile* const add = across_pages                   ? kTilesByRows<0>
+                          : fetch_step <= kCacheLine     ? kTilesByRows<1>
                           : fetch_step <= 2 * kCacheLine ? kTilesByRows<2>
                                                          : kTilesByRows<4>;
-  for (int64_t k = 0; k < in; k += kChunkDepth, panel += kChunkBytes) {
+  for (int64_t k = 0; k < in; k += depth, panel += depth * kInputBytes) {
     Chunk chunk{.weights = reinterpret_cast<const float*>(panel),
-                .depth = Least(kChunkDepth, in - k),
+                .depth = Least(depth, in - k),
                 .x_stride = kWidensX ? kChunkDepth : in,
-                .ahead = panel + Least(kChunkDepth, in - k) * (kChunkBytes / kChunkDepth),
+                .ahead = panel + (across_pages ? 0 : Least(depth, in - k) * kInputBytes),
                 .fetch_step = fetch_step};
     if constexpr (kPacking != Packing::kFp32) {
       WidenChunk<kPacking>(panel, chunk.depth, wide_weights);
@@ -218,22 +218,14 @@ void AddRows(const char* panel, const T* x, int64_t rows, int64_t in, float* sum
   }
 }
 
-// x·sigmoid(2u), which equals the tanh form.
-Floats Gelu(Floats x) { return TimesSigmoid(x, x * (1.5957691216F + 0.0713548163F * x * x)); }
-
 template <Packing kPacking, typename T>
 void MultiplyPanelAs(const Product& product, int64_t panel, int64_t first_row, int64_t rows) {
   const Panels& weights = product.weights;
-  const int64_t first = panel * kPanelWidth;
-  const int64_t count = Least(kPanelWidth, weights.out - first);
+
   const T* const x = static_cast<const T*>(product.x) + first_row * weights.in;
 
   alignas(kCacheLine) float sums[kMaxRowBlock][kPanelWidth];
-  for (int64_t i = 0; i < kPanelWidth; i += kLanes) {
-    const Floats bias =
-        product.bias != nullptr && i < count ? Load(product.bias + first + i, count - i) : Floats{};
-    for (int64_t row = 0; row < rows; ++row) Store(bias, sums[row] + i);
-  }
+  StartWithBias(product, panel, rows, sums[0]);
   const char* const data = weights.data + panel * weights.panel_bytes;
   constexpr void (*kStreamed[])(const char*, const T*, int64_t, float*) = {
       nullptr,
@@ -248,32 +240,20 @@ void MultiplyPanelAs(const Product& product, int64_t panel, int64_t first_row, i
   } else {
     AddRows<kPacking>(data, x, rows, weights.in, sums[0]);
   }
-  if (const int64_t width = product.gated_width; width > 0) {
-    T* const result = static_cast<T*>(product.result) + first_row * width + first / 2;
-    for (int64_t row = 0; row < rows; ++row)
-      GateStretch(sums[row], result + row * width, width - first / 2);
-    return;
-  }
-  T* result = static_cast<T*>(product.result) + first_row * weights.out + first;
-  for (int64_t row = 0; row < rows; ++row, result += weights.out) {
-    for (int64_t i = 0; i < count; i += kLanes) {
-      Floats values = Load(sums[row] + i);
-      if (product.gelu) values = Gelu(values);
-      if (product.adds_to_result)
-        values = values * product.added_scale + Load(result + i, count - i);
-      Store(values, result + i, count - i);
-    }
-  }
+  WriteWithEpilogue<T>(product, panel, first_row, rows, sums[0]);
 }
 
 }  // namespace
 
 void MultiplyPanel(const Product& product, int64_t panel, int64_t first_row, int64_t rows) {
-  // By packing. Each goes with one type of activations.
-  constexpr MultiplyPanelKernel* kByPacking[] = {
-      MultiplyPanelAs<Packing::kFp32, float>, MultiplyPanelAs<Packing::kFp16, Fp16>,
-      MultiplyPanelAs<Packing::kBf16Pairs, Bf16>, MultiplyPanelAs<Packing::kInt8, float>};
-  kByPacking[static_cast<int>(product.weights.packing)](product, panel, first_row, rows);
+  // By packing, for activations in fp32 and in the type of the weights.
+  constexpr MultiplyPanelKernel* kByPacking[][2] = {
+      {MultiplyPanelAs<Packing::kFp32, float>},
+      {MultiplyPanelAs<Packing::kFp16, float>, MultiplyPanelAs<Packing::kFp16, Fp16>},
+      {MultiplyPanelAs<Packing::kBf16Pairs, float>, MultiplyPanelAs<Packing::kBf16Pairs, Bf16>},
+      {MultiplyPanelAs<Packing::kInt8, float>}};
+  kByPacking[static_cast<int>(product.weights.packing)][product.number == Number::kFp32 ? 0 : 1](
+      product, panel, first_row, rows);
 }
 
 }  // namespace ridgeline::cpu::RIDGELINE_ISA

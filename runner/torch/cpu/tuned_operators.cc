@@ -1,13 +1,12 @@
 #include "runner/torch/cpu/tuned_operators.h"
 
-#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/from_blob.h>
 #include <cstring>
+#include "runner/torch/cpu/cpu_linears.h"
 #include "runner/torch/cpu/experts.h"
 #include "runner/torch/cpu/huge_pages.h"
 #include "runner/torch/cpu/kernels.h"
 #include "runner/torch/cpu/onednn_products.h"
-#include "runner/torch/cpu/packing.h"
 
 namespace ridgeline {
 namespace {
@@ -15,6 +14,7 @@ namespace {
 // Nothing where oneDNN packs the weights.
 std::optional<cpu::Packing> OwnPacking(Precision precision, CpuProducts products) {
   if (precision == Precision::kInt8) return cpu::Packing::kInt8;
+  if (RecipeOf(precision)) return cpu::Packing::kFp32;  // For a matrix that comes with no encoding.
   if (precision != Precision::kFp32 && !OneDnnMultipliesNatively(precision))
     return precision == Precision::kFp16 ? cpu::Packing::kFp16 : cpu::Packing::kBf16Pairs;
   const bool in_panels =
@@ -23,15 +23,18 @@ std::optional<cpu::Packing> OwnPacking(Precision precision, CpuProducts products
   return std::nullopt;
 }
 
-// Puts gates and values, which are the two halves of the first dimension, in cpu::Multiply's order.
-at::Tensor InStretches(const at::Tensor& outputs) {
-  const int64_t width = outputs.size(0) / 2;
-  const int64_t stretches = (width + cpu::kGateWidth - 1) / cpu::kGateWidth;
-  return at::constant_pad_nd(outputs.reshape({2, width, -1}),
-                             {0, 0, 0, stretches * cpu::kGateWidth - width})
-      .view({2, stretches, -1})
-      .transpose(0, 1)
-      .reshape({stretches * cpu::kPanelWidth, -1});
+at::ScalarType CacheType(KvType type) {
+  switch (type) {
+    case KvType::kFp32:
+      return at::kFloat;
+    case KvType::kFp16:
+      return at::kHalf;
+    case KvType::kBf16:
+      return at::kBFloat16;
+    case KvType::kQ8_0:
+      break;
+  }
+  return at::kByte;
 }
 
 // Memory that a batch's passes reuse. It grows only for an untimed pass that is longer than theirs.
@@ -48,14 +51,22 @@ class Buffer {
 
 class TunedCpu : public Operators {
  public:
-  TunedCpu(Precision precision, CpuProducts products)
+  TunedCpu(const Formats& formats, CpuProducts products)
       : products_(products),
-        type_(ActivationType(precision)),
-        number_(type_ == at::kHalf       ? cpu::Number::kFp16
-                : type_ == at::kBFloat16 ? cpu::Number::kBf16
-                                         : cpu::Number::kFp32),
+        type_(ActivationType(formats.precision)),
+        cache_type_(CacheType(formats.kv_type)),
+        number_(cpu::NumberOf(type_)),
         onednn_(type_),
-        packing_(OwnPacking(precision, products)) {}
+        packing_(OwnPacking(formats.precision, products)),
+        keeps_encodings_(RecipeOf(formats.precision).has_value()) {}
+
+  bool KeepsEncodings() const override { return keeps_encodings_; }
+
+  at::Tensor AllocateCache(at::IntArrayRef sizes) override {
+    std::vector<int64_t> stored = sizes.vec();
+    if (cache_type_ == at::kByte) stored.back() = EncodedBytes(Encoding::kQ8_0, sizes.back());
+    return AllocateResident(stored, cache_type_);
+  }
 
   bool UsesWorkspace() const override { return true; }
   at::Tensor Allocate(at::IntArrayRef sizes) override { return AllocateResident(sizes, type_); }
@@ -70,13 +81,13 @@ class TunedCpu : public Operators {
 
   Linear PrepareLinear(const HostLinear& host) override {
     const bool gated = host.epilogue == Epilogue::kGatedSilu;
-    const at::Tensor weight = gated ? InStretches(host.weight.t()).t() : host.weight;
-    Linear linear = packing_ ? Linear{.weight = cpu::Pack(weight, *packing_),
-                                      .in = weight.size(0),
-                                      .out = weight.size(1),
-                                      .packing = packing_}
-                             : onednn_.Pack(weight);
-    if (host.bias.defined()) linear.bias = (gated ? InStretches(host.bias) : host.bias).clone();
+    const auto from_floats = [&] {
+      const at::Tensor weight = gated ? cpu::InStretches(host.weight.t()).t() : host.weight;
+      return packing_ ? cpu::InPanels(weight, *packing_) : onednn_.Pack(weight);
+    };
+    Linear linear = host.encoded.empty() ? from_floats() : cpu::InPanels(host);
+    if (host.bias.defined())
+      linear.bias = (gated ? cpu::InStretches(host.bias) : host.bias).clone();
     linear.epilogue = host.epilogue;
     return linear;
   }
@@ -87,17 +98,24 @@ class TunedCpu : public Operators {
 
   at::Tensor PrepareAngles(const at::Tensor& table) override { return table; }
 
-  at::Tensor Embed(const at::Tensor& tokens, const at::Tensor& table, double scale,
+  at::Tensor Embed(const at::Tensor& tokens, const Table& table, double scale,
                    const at::Tensor& positions, at::Tensor into) override {
     const auto ids = tokens.accessor<int64_t, 2>();
-    const int64_t bytes = table.size(1) * table.element_size();
-    const auto* const from = static_cast<const char*>(table.data_ptr());
+    const int64_t bytes = table.rows.size(1) * table.rows.element_size();
+    const auto* const from = static_cast<const std::byte*>(table.rows.data_ptr());
     auto* const to = static_cast<char*>(into.data_ptr());
     const int64_t rows = into.size(0);
+    const int64_t width = into.size(1);
 #pragma omp parallel for schedule(static) if (rows >= 64)
-    for (int64_t row = 0; row < rows; ++row)
-      std::memcpy(to + row * bytes, from + ids[row / ids.size(1)][row % ids.size(1)] * bytes,
-                  bytes);
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::span entry(from + ids[row / ids.size(1)][row % ids.size(1)] * bytes, bytes);
+      if (table.encoding) {
+        Decode(*table.encoding, entry,
+               std::span(reinterpret_cast<float*>(to) + row * width, width));
+      } else {
+        std::memcpy(to + row * bytes, entry.data(), bytes);
+      }
+    }
     if (scale != 1) into.mul_(buffers_.scale.Rows(1, 1, type_).fill_(scale));
     if (positions.defined()) into.view({tokens.size(0), tokens.size(1), -1}).add_(positions);
     return into;
@@ -116,8 +134,12 @@ class TunedCpu : public Operators {
   }
 
   at::Tensor Multiply(const at::Tensor& x, const Linear& linear, at::Tensor into) override {
-    if (InPanels(linear, x.size(0))) {
-      cpu::Multiply(PanelProduct(x, linear, into));
+    if (!linear.parts.empty()) {
+      for (int64_t first = 0; const Linear& part : linear.parts)
+        cpu::Multiply(
+            cpu::ProductOf(x, linear, into, part, std::exchange(first, first + part.out)));
+    } else if (InPanels(linear, x.size(0))) {
+      cpu::Multiply(cpu::ProductOf(x, linear, into, linear, 0));
     } else if (linear.epilogue == Epilogue::kGatedSilu) {
       const at::Tensor ungated = buffers_.ungated.Rows(x.size(0), linear.out, type_);
       onednn_.Multiply(x, linear, ungated);
@@ -171,6 +193,8 @@ class TunedCpu : public Operators {
                  .out = into.data_ptr(),
                  .keys = cached ? cache.keys.data_ptr() : nullptr,
                  .values = cached ? cache.values.data_ptr() : nullptr,
+                 .cached = cpu::NumberOf(cache_type_),
+                 .cached_bytes = cached ? cache.keys.size(3) * cache.keys.element_size() : 0,
                  .capacity = cached ? cache.keys.size(2) : 0,
                  .batch = positions.batch,
                  .start = positions.start,
@@ -197,21 +221,6 @@ class TunedCpu : public Operators {
     return tensor.defined() ? tensor.const_data_ptr<float>() : nullptr;
   }
 
-  static cpu::Product PanelProduct(const at::Tensor& x, const Linear& linear,
-                                   const at::Tensor& into) {
-    return {.x = x.data_ptr(),
-            .weights = {linear.packing.value_or(cpu::Packing::kFp32),
-                        static_cast<const char*>(linear.weight.data_ptr()), linear.weight.size(1),
-                        linear.in, linear.out},
-            .bias = FloatsOf(linear.bias),
-            .result = into.data_ptr(),
-            .rows = x.size(0),
-            .gelu = linear.epilogue == Epilogue::kGelu,
-            .gated_width = linear.epilogue == Epilogue::kGatedSilu ? into.size(1) : 0,
-            .adds_to_result = linear.epilogue == Epilogue::kAddResidual,
-            .added_scale = static_cast<float>(linear.residual_scale)};
-  }
-
   // Each expert's places by its own matrix.
   void MultiplyEach(const at::Tensor& x, const std::vector<Linear>& linears,
                     const at::Tensor& into) {
@@ -223,7 +232,8 @@ class TunedCpu : public Operators {
       const at::Tensor inputs = x.narrow(0, first, rows);
       const at::Tensor outputs = into.narrow(0, first, rows);
       if (InPanels(linears[expert], rows)) {
-        products_in_panels_.push_back(PanelProduct(inputs, linears[expert], outputs));
+        products_in_panels_.push_back(
+            cpu::ProductOf(inputs, linears[expert], outputs, linears[expert], 0));
       } else {
         Multiply(inputs, linears[expert], outputs);
       }
@@ -244,9 +254,11 @@ class TunedCpu : public Operators {
 
   CpuProducts products_;
   at::ScalarType type_;
+  at::ScalarType cache_type_;
   cpu::Number number_;
   OneDnnProducts onednn_;
   std::optional<cpu::Packing> packing_;
+  bool keeps_encodings_;
   struct {
     Buffer scale;
     Buffer ungated;
@@ -259,12 +271,13 @@ class TunedCpu : public Operators {
 
 }  // namespace
 
-std::unique_ptr<Operators> TunedCpuOperators(Precision precision, CpuProducts products) {
-  return std::make_unique<TunedCpu>(precision, products);
+std::unique_ptr<Operators> TunedCpuOperators(const Formats& formats, CpuProducts products) {
+  return std::make_unique<TunedCpu>(formats, products);
 }
 
 bool OneDnnMultiplies(Precision precision) {
-  return precision != Precision::kInt8 && OneDnnProducts(ActivationType(precision)).IsAvailable();
+  return precision != Precision::kInt8 && !RecipeOf(precision) &&
+         OneDnnProducts(ActivationType(precision)).IsAvailable();
 }
 
 bool OneDnnMultipliesNatively(Precision precision) {
@@ -276,6 +289,8 @@ std::vector<Precision> TunedCpuPrecisions() {
   if (cpu::HasAvx2()) precisions.push_back(Precision::kFp16);
   if (OneDnnMultiplies(Precision::kBf16)) precisions.push_back(Precision::kBf16);
   precisions.push_back(Precision::kInt8);
+  if (cpu::HasAvx2())
+    precisions.insert(precisions.end(), {Precision::kQ8_0, Precision::kQ4_0, Precision::kQ4KM});
   return precisions;
 }
 

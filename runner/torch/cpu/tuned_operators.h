@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "measure/formats.h"
 #include "runner/torch/operators.h"
 
 namespace ridgeline {
@@ -10,8 +11,8 @@ namespace ridgeline {
 // Whose matrix products run where both oneDNN and cpu::Multiply could.
 enum class CpuProducts { kFastest, kOneDnn, kPanels };
 
-// Packed weights, fused epilogues and fused attention. `precision` is one of those below.
-std::unique_ptr<Operators> TunedCpuOperators(Precision precision,
+// Packed weights, fused epilogues and fused attention. The precision is one of those below.
+std::unique_ptr<Operators> TunedCpuOperators(const Formats& formats,
                                              CpuProducts products = CpuProducts::kFastest);
 
 std::vector<Precision> TunedCpuPrecisions();

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "model/formats/stored_tensor.h"
+
+// The GGUF container. ggml's own reader is not used: the coordinator, the agent and a runner that
+// is built against pip's PyTorch would all need ggml, and it logs a file's faults or aborts, where
+// these must reach the user.
+namespace ridgeline {
+
+struct Gguf {
+  nlohmann::json metadata = nlohmann::json::object();
+  std::map<std::string, StoredTensor> tensors;
+};
+
+// Reads the header of a file or of all its parts, and checks that they hold every tensor that they
+// list. Throws Error.
+Gguf ReadGguf(const std::filesystem::path& file);
+
+}  // namespace ridgeline
