@@ -25,7 +25,7 @@ constexpr Key kKeys[] = {
     {.column = "quantization", .part = kSetup, .follows = "precision", .in_first_release = true},
     {.column = "kv_type", .part = kSetup, .sweep_key = "kv_types",
      .words = std::span(kKvTypeNames).first(3), .is_optional = true},
-{.column = "kernels", .part = kSetup, .sweep_key = "kernels", .words = kKernelsNames,
+    {.column = "kernels", .part = kSetup, .sweep_key = "kernels", .words = kKernelsNames,
      .fallback = "tuned", .workloads = kAll, .in_first_release = true},
     {.column = "threads", .part = kSetup, .sweep_key = "threads", .most = 4096, .takes_all = true,
      .fallback = "all", .workloads = kAll, .in_first_release = true},

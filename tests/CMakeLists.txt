@@ -48,7 +48,7 @@ add_test_program(coordinator_tests ridgeline_cli
   coordinator/experiments_test.cc
   coordinator/import_test.cc
   coordinator/keys_test.cc
-coordinator/long_calls_test.cc
+  coordinator/long_calls_test.cc
   coordinator/questions_test.cc
   coordinator/recovery_test.cc
   coordinator/scheduling_test.cc

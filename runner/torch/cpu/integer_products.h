@@ -10,10 +10,10 @@
 // The weights keep their values and very nearly their size. A panel's group holds, for each of its
 // outputs, the scales of SmallIntegers and then planes of the integers themselves:
 //
-//   with factors, before every eighth group   fp16 scales, and any fp16 offsets
-//   with factors                              two rows of factors: both halves', or the offset's
-//   too without                                   fp16 scales, and any fp16 offsets planes of
-//   [output][4 bytes]               one for each bit that an integer has
+// - With factors: two rows of them, which are both halves', or the scale's and the offset's. Before
+//   every eighth group come fp16 scales, and any fp16 offsets.
+// - Without factors: fp16 scales, and any fp16 offsets.
+// - Then planes of [output][4 bytes], one for each bit that an integer has.
 //
 // A step is four neighbouring inputs, which one instruction multiplies. With 8 bits, plane s is
 // step s. Otherwise plane s has the low nibbles of steps s and s + 4, and the planes from 4 on have
