@@ -3,15 +3,23 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/strings/numbers.h"
+#include "common/system/paths.h"
 #include "common/system/status.h"
 #include "measure/roofline.h"
 
 namespace ridgeline {
 namespace {
 
-constexpr int64_t kFullPasses = 6;
-constexpr int64_t kBriefPasses = 2;
 constexpr size_t kMaxSamples = 500;
+
+absl::StatusOr<int64_t> FullPasses() {
+  const std::string text = Env("RIDGELINE_PROBE_PASSES").value_or("6");
+  int64_t passes = 0;
+  if (absl::SimpleAtoi(text, &passes) && passes >= 1 && passes <= 30) return passes;
+  return absl::InvalidArgumentError("the agent's RIDGELINE_PROBE_PASSES is '" + text +
+                                    "'; set it to a whole number from 1 to 30");
+}
 
 // A brief probe reads low by chance, so only a large shortfall on a quiet machine counts against a
 // ceiling. Caches and launches are left out: they vary the most, and a case that beats them is
@@ -57,21 +65,23 @@ absl::Status CeilingKeeper::Establish(std::optional<Ceilings> stored, bool check
       stored && !stored->contended &&
       std::ranges::equal(stored->levels, levels_, {}, &MemoryLevel::capacity_bytes,
                          &MemoryLevel::capacity_bytes);
+  ASSIGN_OR_RETURN(const int64_t passes, FullPasses());
   std::optional<Ceilings> brief;
   if (reusable && check) {
-    ASSIGN_OR_RETURN(brief, Measure(kBriefPasses, std::nullopt));
+    ASSIGN_OR_RETURN(brief, Measure((passes + 2) / 3, std::nullopt));
   }
   if (reusable && (!brief || Confirms(*brief, *stored))) {
     ceilings_ = *std::move(stored);
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(ceilings_, Measure(kFullPasses, brief));
+  ASSIGN_OR_RETURN(ceilings_, Measure(passes, brief));
   are_new_ = true;
   return absl::OkStatus();
 }
 
 absl::Status CeilingKeeper::Raise() {
-  ASSIGN_OR_RETURN(ceilings_, Measure(kFullPasses, ceilings_));
+  ASSIGN_OR_RETURN(const int64_t passes, FullPasses());
+  ASSIGN_OR_RETURN(ceilings_, Measure(passes, ceilings_));
   return absl::OkStatus();
 }
 

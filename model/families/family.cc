@@ -1,8 +1,7 @@
 #include "model/families/family.h"
 
-#include <strings.h>
-
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "model/error.h"
@@ -47,7 +46,8 @@ std::span<const NamedModel> NamedModels() {
 
 const NamedModel* FindNamedModel(std::string_view name) {
   const auto is = [&](std::string_view known) {
-    return known.size() == name.size() && strncasecmp(known.data(), name.data(), name.size()) == 0;
+    const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+    return std::ranges::equal(known, name, {}, lower, lower);
   };
   for (const NamedModel& model : NamedModels()) {
     if (is(model.name) || is(model.hub_id) || is(model.hub_id.substr(model.hub_id.find('/') + 1)))

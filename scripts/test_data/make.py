@@ -117,7 +117,8 @@ def stored_tensors(recipe: dict[str, Any], folder: Path) -> dict[str, list[int]]
     saved = (folder / "model.safetensors").read_bytes()
     header = json.loads(saved[8 : 8 + int.from_bytes(saved[:8], "little")])
     del header["__metadata__"]
-    return {name: entry["shape"] for name, entry in header.items()} | recipe.get("tensors", {})
+    shapes = {name: entry["shape"] for name, entry in header.items()}
+    return {**shapes, **recipe.get("tensors", {})}
 
 
 def family_reference(recipe: dict[str, Any], style: dict[str, Any]) -> dict[str, Any]:

@@ -45,6 +45,16 @@ TEST_F(CeilingsTest, AreMeasuredIfNoneAreStored) {
   EXPECT_TRUE(keeper_.are_new());
 }
 
+TEST_F(CeilingsTest, TakeAsManyPassesAsTheEnvironmentSays) {
+  setenv("RIDGELINE_PROBE_PASSES", "0", 1);
+  EXPECT_TRUE(absl::IsInvalidArgument(keeper_.Establish(std::nullopt, false)));
+  setenv("RIDGELINE_PROBE_PASSES", "12", 1);
+  device_flops_ = 50e9;
+  EXPECT_EQ(Establish(/*check=*/true), 50e9);
+  unsetenv("RIDGELINE_PROBE_PASSES");
+  EXPECT_THAT(passes_, ElementsAre(4, 12));
+}
+
 TEST_F(CeilingsTest, AreKeptUnlessABriefCheckContradictsThem) {
   device_flops_ = 76e9;
   EXPECT_EQ(Establish(/*check=*/false), 100e9);

@@ -37,6 +37,7 @@ class Ridgeline:
             "XDG_STATE_HOME": str(folder / "state"),
             "XDG_CACHE_HOME": str(folder / "cache"),
             "HF_HUB_OFFLINE": "1",
+            "RIDGELINE_PROBE_PASSES": "1",  # Every test has a new database, and so calibrates.
             "RIDGELINE_HOST_LOCK": str(folder / "host.lock"),
         }
         # On a machine with GPUs, the tests still count on the CPU alone.

@@ -10,6 +10,7 @@ SPECK = {"name": "speck", "layers": 2, "width": 8, "heads": 1, "vocab": 32, "con
 
 
 def test_every_result_has_a_verdict_from_stored_ceilings(ridgeline):
+    del ridgeline.env["RIDGELINE_PROBE_PASSES"]
     rows = ridgeline.submit(phases=["forward", "decode"], new_tokens=2)
     for row in rows:
         assert 0 < row["logit_error"] < 1e-4

@@ -67,7 +67,7 @@ class RowBlocks {
 #pragma omp for schedule(static)
       for (int64_t row = 0; row < rows_; ++row) Round(row, kernels);
       // Each thread gets a long run of panels, along which it can fetch ahead.
-      if (blocks_.size() == 1) {
+      if (blocks_.size() == 1) {  // NOLINT(bugprone-branch-clone): the schedules differ.
 #pragma omp for schedule(static) nowait
         for (int64_t task = 0; task < tasks_; ++task) multiply(task);
       } else {

@@ -17,7 +17,7 @@ using UnsignedShorts = uint16_t __attribute__((vector_size(4 * kLanes)));
 
 // Each adds the products of neighbours: of unsigned and signed bytes, and of shorts.
 #ifdef __AVX512F__
-[[gnu::always_inline]] inline Shorts PairsOfBytes(Ints weights, Ints x) {
+[[gnu::always_inline, maybe_unused]] inline Shorts PairsOfBytes(Ints weights, Ints x) {
   return __builtin_bit_cast(Shorts, _mm512_maddubs_epi16(__builtin_bit_cast(__m512i, weights),
                                                          __builtin_bit_cast(__m512i, x)));
 }
@@ -26,7 +26,7 @@ using UnsignedShorts = uint16_t __attribute__((vector_size(4 * kLanes)));
       Ints, _mm512_madd_epi16(__builtin_bit_cast(__m512i, a), __builtin_bit_cast(__m512i, b)));
 }
 #else
-[[gnu::always_inline]] inline Shorts PairsOfBytes(Ints weights, Ints x) {
+[[gnu::always_inline, maybe_unused]] inline Shorts PairsOfBytes(Ints weights, Ints x) {
   return __builtin_bit_cast(Shorts, _mm256_maddubs_epi16(__builtin_bit_cast(__m256i, weights),
                                                          __builtin_bit_cast(__m256i, x)));
 }
@@ -334,7 +334,8 @@ void MultiplyIntegerPanel(const Product& product, const char* rounded, int64_t p
   alignas(kCacheLine) float sums[kMaxIntegerRows * kPanelWidth];
   StartWithBias(product, panel, rows, sums);
   WithBlocks(weights.encoding, [&]<typename B>(B) {
-    auto* add = rows > 1 ? &B::template AddPanel<2> : &B::template AddPanel<1>;
+    auto* add = &B::template AddPanel<1>;
+    if (rows > 1) add = &B::template AddPanel<2>;
 #ifdef RIDGELINE_AMX
     if (rows >= B::kTileRows) add = &B::AddPanelInTiles;
 #endif
