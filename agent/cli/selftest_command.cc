@@ -17,6 +17,7 @@
 #include "common/system/log.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
+#include "measure/formats.h"
 #include "measure/roofline.h"
 #include "measure/statistics.h"
 
@@ -132,10 +133,11 @@ class DeviceTest {
         result.has_logit_error() ? absl::StrFormat("%.1e", result.logit_error()) : ""});
     if (result.status() != "ok") {
       row.resize(9);
-      // int8 does not suit every shape, and on the CPU some precisions have only tuned kernels.
-      const bool expected =
-          result.status() == "skipped" && setup.precision() != Name(Precision::kFp32) &&
-          (setup.precision() == Name(Precision::kInt8) || local_.device.kind() == "cpu");
+      // Blocks do not suit every shape, and on the CPU some precisions have only tuned kernels.
+      const Precision precision = ParsePrecision(setup.precision());
+      const bool has_blocks = precision == Precision::kInt8 || RecipeOf(precision);
+      const bool expected = result.status() == "skipped" && precision != Precision::kFp32 &&
+                            (has_blocks || local_.device.kind() == "cpu");
       if (!expected) failures_.push_back(name + ": " + result.error());
       return;
     }

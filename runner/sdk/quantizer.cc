@@ -62,6 +62,10 @@ std::unique_ptr<TensorSource> InPrecision(std::unique_ptr<TensorSource> weights,
                                           Precision precision) {
   const std::optional<Recipe> recipe = RecipeOf(precision);
   if (!recipe || weights->precision() == Name(precision)) return weights;
+  if (const int64_t width = weights->architecture().width; width % kGroupNumbers != 0) {
+    throw Error(Fault::kUnsupported, Name(precision), " needs a width that is a multiple of ",
+                kGroupNumbers, ", and this model's is ", width);
+  }
   return std::make_unique<Quantized>(std::move(weights), *recipe);
 }
 

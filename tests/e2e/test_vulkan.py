@@ -1,6 +1,7 @@
 """The Vulkan back end on lavapipe, and what the programs say on a machine with no GPU."""
 
 import json
+from collections import Counter
 
 import pytest
 from conftest import DATA, ROOT
@@ -86,7 +87,8 @@ def test_selftest_tries_every_precision_kernel_and_phase(ridgeline, lavapipe):
     test = ("selftest", "--device", lavapipe["device_id"], "--model", FOLDER)
     lines = [line.split() for line in ridgeline.run("agent", *test).stdout.splitlines()]
     assert len({tuple(words[:3]) for words in lines if words[3:4] == ["ok"]}) == 2 * 2 * 4
-    assert sum(words[3:] == ["skipped"] for words in lines) == 2 * 4, "int8, at a width of 38"
+    skipped = [words[0] for words in lines if words[3:] == ["skipped"]]
+    assert Counter(skipped) == dict.fromkeys(["int8", "q8_0", "q4_0", "q4_k_m"], 8), "a width of 38"
     assert lines[-1][:4] == ["Passed", "on", "1", "device,"]
 
 
