@@ -40,8 +40,9 @@ add_layer(model SOURCES
 set_source_files_properties(reference.cc PROPERTIES COMPILE_OPTIONS -O3)
 compile_by_folder(ridgeline_model)
 target_include_directories(ridgeline_model SYSTEM PRIVATE "${PCRE2_HEADERS}" "${UTF8PROC_HEADERS}")
-target_link_libraries(ridgeline_model PRIVATE
-  nlohmann_json::nlohmann_json Threads::Threads "${PCRE2_LIBRARY}" "${UTF8PROC_LIBRARY}")
+target_link_libraries(ridgeline_model
+  PUBLIC nlohmann_json::nlohmann_json
+  PRIVATE Threads::Threads "${PCRE2_LIBRARY}" "${UTF8PROC_LIBRARY}")
 
 file(READ text/quality.txt quality)
 file(CONFIGURE OUTPUT quality.inc CONTENT "R\"text(@quality@)text\"" @ONLY)

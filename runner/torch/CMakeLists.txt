@@ -62,6 +62,9 @@ compile_by_folder(ridgeline_torch)
 
 add_executable(runner-torch main.cc)
 target_link_libraries(runner-torch PRIVATE ridgeline_torch)
+# The linker would check pip's libtorch against the toolkit's NCCL, which may be older than the one
+# that it loads.
+target_link_options(runner-torch PRIVATE LINKER:--allow-shlib-undefined)
 
 if(RIDGELINE_GPU AND TARGET torch_hip)
   target_sources(runner-torch PRIVATE cuda_driver.cc)
