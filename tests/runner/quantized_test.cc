@@ -170,10 +170,14 @@ TEST_F(IntegerKernelsTest, PassTheGateAndFailItWithAWrongScale) {
 }
 
 TEST_F(IntegerKernelsTest, LeaveRowsThatAreNoWholeBlocksInFp16) {
-  const auto weights = InPrecision(SeededTensors(TinyOf("qwen3_moe"), 0), Precision::kQ4_0);
-  EXPECT_EQ(weights->EncodingOf({Part::kQuery}), Encoding::kF16);
+  Architecture shape = TinyOf("llama");
+  EXPECT_THROW(InPrecision(SeededTensors(shape, 0), Precision::kQ4_0), Error) << "none would be";
+  shape.width = 64;
+  const auto weights = InPrecision(SeededTensors(shape, 0), Precision::kQ4_0);
+  EXPECT_EQ(weights->EncodingOf({Part::kQuery}), Encoding::kQ4_0);
+  EXPECT_EQ(weights->EncodingOf({Part::kDown}), Encoding::kF16);
   RightLogits right(*weights);
-  EXPECT_LT(GateError(*weights, right, Precision::kQ4_0, {Phase::kForward, 20, 2}), 1e-5);
+  EXPECT_LT(GateError(*weights, right, Precision::kQ4_0, {Phase::kForward, 20, 2}), 0.05);
 }
 
 TEST(KvTypesTest, EachRoundsAsMuchAsItShould) {
