@@ -170,14 +170,19 @@ TEST_F(IntegerKernelsTest, PassTheGateAndFailItWithAWrongScale) {
 }
 
 TEST_F(IntegerKernelsTest, LeaveRowsThatAreNoWholeBlocksInFp16) {
-  Architecture shape = TinyOf("llama");
-  EXPECT_THROW(InPrecision(SeededTensors(shape, 0), Precision::kQ4_0), Error) << "none would be";
-  shape.width = 64;
-  const auto weights = InPrecision(SeededTensors(shape, 0), Precision::kQ4_0);
-  EXPECT_EQ(weights->EncodingOf({Part::kQuery}), Encoding::kQ4_0);
-  EXPECT_EQ(weights->EncodingOf({Part::kDown}), Encoding::kF16);
-  RightLogits right(*weights);
-  EXPECT_LT(GateError(*weights, right, Precision::kQ4_0, {Phase::kForward, 20, 2}), 0.05);
+  for (const char* family : {"llama", "qwen3_moe"}) {
+    Architecture shape = TinyOf(family);
+    EXPECT_THROW(InPrecision(SeededTensors(shape, 0), Precision::kQ4_0), Error) << "none would be";
+    shape.width = 64;
+    // Otherwise a router's near tie adds an error that the gate removes only above its tolerance.
+    shape.active_experts = shape.experts;
+    const auto weights = InPrecision(SeededTensors(shape, 0), Precision::kQ4_0);
+    EXPECT_EQ(weights->EncodingOf({Part::kQuery}), Encoding::kQ4_0);
+    EXPECT_EQ(weights->EncodingOf({Part::kDown}), Encoding::kF16);
+    RightLogits right(*weights);
+    EXPECT_LT(GateError(*weights, right, Precision::kQ4_0, {Phase::kForward, 20, 2}), 0.025)
+        << family;
+  }
 }
 
 TEST(KvTypesTest, EachRoundsAsMuchAsItShould) {

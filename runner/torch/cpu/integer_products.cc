@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runner/torch/cpu/onednn_products.h"
+#include "runner/torch/cpu/shared_runs.h"
 
 namespace ridgeline::cpu {
 
@@ -62,18 +63,12 @@ class RowBlocks {
                              task - block.tasks_before, block.first_row, block.rows);
     };
     const Panels& first = blocks_.front().product->weights;
+    runs_.Deal(tasks_);
 #pragma omp parallel if (rows_ * first.in * first.out >= 1 << 16)
     {
 #pragma omp for schedule(static)
       for (int64_t row = 0; row < rows_; ++row) Round(row, kernels);
-      // Each thread gets a long run of panels, along which it can fetch ahead.
-      if (blocks_.size() == 1) {  // NOLINT(bugprone-branch-clone): the schedules differ.
-#pragma omp for schedule(static) nowait
-        for (int64_t task = 0; task < tasks_; ++task) multiply(task);
-      } else {
-#pragma omp for schedule(guided) nowait
-        for (int64_t task = 0; task < tasks_; ++task) multiply(task);
-      }
+      runs_.Work(multiply);
     }
     blocks_.clear();
     rows_ = bytes_ = tasks_ = 0;
@@ -97,6 +92,7 @@ class RowBlocks {
 
   std::vector<RowBlock> blocks_;
   std::vector<char> rounded_;
+  SharedRuns runs_;
   int64_t rows_ = 0;
   int64_t bytes_ = 0;
   int64_t tasks_ = 0;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runner/torch/cpu/integer_products.h"
+#include "runner/torch/cpu/shared_runs.h"
 #include "runner/torch/cpu/simd_kernels.h"
 
 namespace ridgeline::cpu {
@@ -117,13 +118,12 @@ void Multiply(const Product& product) {
   const Panels& weights = product.weights;
   if (weights.packing == Packing::kIntegers) return MultiplyIntegers({&product, 1});
   const int64_t blocks = RowBlocks(product.rows, PanelsOf(product));
-#pragma omp parallel for schedule(static) if (product.rows * weights.in * weights.out >= \
-                                                  kLeastSharedWork)
-  for (int64_t task = 0; task < blocks * PanelsOf(product); ++task)
-    MultiplyPart(product, blocks, task);
+  static SharedRuns runs;
+  runs.Deal(blocks * PanelsOf(product));
+#pragma omp parallel if (product.rows * weights.in * weights.out >= kLeastSharedWork)
+  runs.Work([&](int64_t task) { MultiplyPart(product, blocks, task); });
 }
 
-// Each thread starts with a long run of panels, along which it can fetch ahead.
 void MultiplyAll(std::span<const Product> products) {
   if (!products.empty() && products.front().weights.packing == Packing::kIntegers)
     return MultiplyIntegers(products);
@@ -134,11 +134,13 @@ void MultiplyAll(std::span<const Product> products) {
   starts.assign(1, 0);
   for (const Product& product : products)
     starts.push_back(starts.back() + blocks_of(product) * PanelsOf(product));
-#pragma omp parallel for schedule(guided)
-  for (int64_t task = 0; task < starts.back(); ++task) {
+  static SharedRuns runs;
+  runs.Deal(starts.back());
+#pragma omp parallel
+  runs.Work([&](int64_t task) {
     const int64_t index = std::ranges::upper_bound(starts, task) - starts.begin() - 1;
     MultiplyPart(products[index], blocks_of(products[index]), task - starts[index]);
-  }
+  });
 }
 
 void Normalize(const Normalization& normalization) {
