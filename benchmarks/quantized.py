@@ -91,6 +91,9 @@ def benchmark(checkpoint: Checkpoint, precision: str, threads: int, arguments: A
         theirs = llama.perplexity(TEXT, len(generated["prompt_tokens"]))
         change = runner.perplexity / theirs - 1
         print(f"  perplexity: {runner.perplexity:.2f}, llama {theirs:.2f}, {change:+.2%}")
+        if abs(change) > 0.01:
+            exact = Runner(str(file), threads, precision="fp32", quality=True).perplexity
+            print(f"  with the same weights and no rounding of activations: {exact:.2f}")
     if "prefill" in arguments.parts:
         beside = precision == "q8_0" and "openvino" in arguments.parts
         openvino = openvino_prefill(checkpoint, threads, PROMPT) if beside else None
