@@ -27,13 +27,19 @@ add_layer(agent USES common SOURCES
   models/model_store.cc
   process/runner_process.cc
   runners/ceiling_keeper.cc
+  runners/ceiling_turns.cc
   runners/ending.cc
+  runners/execution.cc
+  runners/fitting.cc
+  runners/group_run.cc
   runners/host_lock.cc
   runners/lease_executor.cc
+  runners/live_case.cc
+  runners/live_runner.cc
   runners/load_request.cc
   runners/memory_levels.cc
   runners/roof_checker.cc
-  runners/supervisor.cc
+  runners/turn_taking.cc
   service/agent_loop.cc
   service/courier.cc
   service/lease_keeper.cc

@@ -6,8 +6,10 @@ add_layer(common USES measure SOURCES
   rpc/channel.cc
   rpc/conversions.cc
   rpc/device_rows.cc
+  rpc/lease_sides.cc
   rpc/model_names.cc
   rpc/token.cc
+  statistics/means.cc
   system/checksum.cc
   system/clock.cc
   system/durable_file.cc
@@ -21,10 +23,13 @@ add_layer(common USES measure SOURCES
   system/status.cc
   system/subprocess.cc
   system/version.cc
+  text/key_values.cc
   text/row_writer.cc
   text/spelling.cc
   text/text.cc)
 compile_by_folder(ridgeline_common)
+find_path(BOOST_HEADERS boost/version.hpp REQUIRED)
+target_include_directories(ridgeline_common SYSTEM PRIVATE "${BOOST_HEADERS}")
 set_source_files_properties(system/version.cc PROPERTIES
   COMPILE_DEFINITIONS RIDGELINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ridgeline_common PUBLIC

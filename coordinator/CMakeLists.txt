@@ -1,6 +1,5 @@
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
-find_path(BOOST_HEADERS boost/beast/http.hpp REQUIRED)
 
 add_layer(coordinator/text USES common SOURCES
   text/decoding.cc)
@@ -20,14 +19,19 @@ target_link_libraries(ridgeline_sweep PRIVATE yaml-cpp::yaml-cpp)
 add_layer(coordinator/analysis USES common storage SOURCES
   analysis/aggregates.cc
   analysis/budget.cc
+  analysis/changes.cc
   analysis/comparison.cc
   analysis/differences.cc
+  analysis/evidence.cc
   analysis/explanation.cc
   analysis/explanation_text.cc
   analysis/groups.cc
+  analysis/history.cc
   analysis/observations.cc
+  analysis/pins.cc
   analysis/prediction.cc
   analysis/predictor.cc
+  analysis/ratios.cc
   analysis/result_cells.cc
   analysis/result_check.cc
   analysis/result_source.cc
@@ -73,6 +77,7 @@ add_layer(coordinator/scheduling USES coordinator/analysis coordinator/sweep SOU
   scheduling/device_selection.cc
   scheduling/fleet.cc
   scheduling/jobs.cc
+  scheduling/lease_choice.cc
   scheduling/lease_scheduler.cc
   scheduling/overview.cc
   scheduling/sweep_scheduler.cc)
@@ -114,6 +119,7 @@ add_layer(coordinator/cli USES coordinator/import coordinator/report coordinator
   cli/explain_command.cc
   cli/explanation_output.cc
   cli/filters.cc
+  cli/history_command.cc
   cli/local_agent.cc
   cli/output_file.cc
   cli/predict_command.cc

@@ -9,6 +9,7 @@ add_layer(measure USES model SOURCES
   roofline.cc
   statistics.cc
   stopping_rule.cc
+  turn_rule.cc
   work.cc
   work_cost.cc)
 compile_by_folder(ridgeline_measure)

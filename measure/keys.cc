@@ -78,7 +78,7 @@ const std::vector<const Key*>& CountKeys() {
 }
 
 std::vector<std::string> Understood() {
-  std::vector<std::string> names = {kReadsGguf, kMeasuresQuality};
+  std::vector<std::string> names = {kReadsGguf, kMeasuresQuality, kTakesTurns};
   for (const Key& key : kKeys) {
     if (!key.in_first_release) names.emplace_back(key.column);
   }

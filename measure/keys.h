@@ -51,6 +51,7 @@ const std::vector<const Key*>& CountKeys();
 // What else a case may need of an agent.
 inline constexpr const char* kReadsGguf = "gguf";
 inline constexpr const char* kMeasuresQuality = "quality";
+inline constexpr const char* kTakesTurns = "turns";  // Leases with several set-ups.
 
 // What this build has and the first release lacked: those, keys by their column, and families.
 std::vector<std::string> Understood();

@@ -55,17 +55,54 @@ struct Load {
   bool operator==(const Load&) const = default;
 };
 
-// Measures the cases in interleaved rounds. A case's turn in a round is Began, then Sampled unless
-// it failed. Every case has one Ended.
+// Names the cases that the next two requests mean, and runs any reference pass that they need.
+struct Prepare {
+  static constexpr std::string_view kType = "prepare";
+  std::vector<Work> cases;
+  std::vector<MatmulCase> matmuls;  // In place of `cases`, if that workload is loaded.
+  Sampling sampling;                // For its warm-up.
+};
+
+// Times a case, after the gate and the warm-up if it has not had them. Answered by Sampled or, if
+// the case fails, by Ended. The device is then idle, and the agent may stop the process.
+struct Turn {
+  static constexpr std::string_view kType = "turn";
+  size_t index = 0;
+  int64_t round = 0;
+  int64_t runs = 0;
+  bool renews =
+      false;  // The case gets new buffers even if it had the last turn, unless that is slow.
+};
+
+// Ends a case. Answered by Ended.
+struct Conclude {
+  static constexpr std::string_view kType = "conclude";
+  size_t index = 0;
+  // Either adds untimed runs: a traced one, or a window this long in which the agent reads its
+  // energy counters.
+  bool profile = false;
+  double energy_window_seconds = 0;
+};
+
+// Those three in one, for a runner that is driven by hand: it decides the turns itself, and starts
+// each with Began.
 struct Measure {
   static constexpr std::string_view kType = "measure";
   std::vector<Work> cases;
   Sampling sampling;
-  // Either adds a last, untimed turn for each case: for a traced run, or for a window of runs this
-  // long in which the agent reads its energy counters.
   bool profile = false;
   double energy_window_seconds = 0;
-  std::vector<MatmulCase> matmuls;  // In place of `cases`, if that workload is loaded.
+  std::vector<MatmulCase> matmuls;
+};
+
+// Takes one sample of one of Calibrate's probes, whose buffers stay for the next. It must have no
+// model. Answered by Probed.
+struct ProbeTurn {
+  static constexpr std::string_view kType = "probe_turn";
+  Setup setup;
+  std::vector<MemoryLevel> levels;
+  std::string ceiling;
+  std::string probe;
 };
 
 // Runs the ceiling probes, and needs no model. Answered by Probed.
@@ -93,7 +130,8 @@ struct WriteLogits {
   std::string path;
 };
 
-using Request = std::variant<Describe, Check, Load, Measure, Calibrate, Generate, WriteLogits>;
+using Request = std::variant<Describe, Check, Load, Measure, Calibrate, Generate, WriteLogits,
+                             Prepare, Turn, Conclude, ProbeTurn>;
 
 struct Described {
   static constexpr std::string_view kType = "described";
@@ -114,7 +152,6 @@ struct Loaded {
   std::map<std::string, double> conditions;  // For each of the model's results.
 };
 
-// From here to the case's next event, time and crashes are charged to it.
 struct Began {
   static constexpr std::string_view kType = "began";
   size_t index = 0;  // Into Measure::cases.
@@ -124,13 +161,14 @@ struct Sampled {
   static constexpr std::string_view kType = "sampled";
   size_t index = 0;
   std::vector<Sample> samples;  // None if the round spanned a suspend, and will be repeated.
-  double progress = 0;          // Of this case, from 0 to 1.
+  double run_seconds = 0;       // Of its latest run, timed or not. 0 if it has had none.
   std::optional<int64_t> peak_memory_bytes;  // During these runs.
   double cpu_seconds = 0;
   double wall_seconds = 0;
+  std::map<std::string, double> conditions;  // As in Ended. Only the first turn has them.
 };
 
-// Both are within a case's turn. A window that spans a suspend is opened again.
+// A window that spans a suspend is opened again.
 struct WindowOpened {
   static constexpr std::string_view kType = "window_opened";
 };

@@ -60,9 +60,12 @@ Floors FloorsOf(const Cost& cost, const Roofs& roofs) {
 }
 
 Verdict Judge(const Cost& cost, const Roofs& roofs, double seconds) {
+  return JudgeShare(cost, roofs, FloorsOf(cost, roofs).sum() / seconds);
+}
+
+Verdict JudgeShare(const Cost& cost, const Roofs& roofs, double roof_fraction) {
   const std::string_view roof = RoofOf(cost, roofs);
-  const double fraction = FloorsOf(cost, roofs).sum() / seconds;
-  return {roof, fraction, fraction < 0.5 ? "software" : roof};
+  return {roof, roof_fraction, roof_fraction < 0.5 ? "software" : roof};
 }
 
 }  // namespace ridgeline

@@ -10,6 +10,9 @@ namespace ridgeline {
 // Past this share of the roof, a ceiling must be wrong.
 inline constexpr double kImpossibleRoofFraction = 1.05;
 
+// A case that the probes took fewer turns with is judged by their best samples.
+inline constexpr int kFewestMoments = 3;
+
 // The three ceilings that apply to one run.
 struct Roofs {
   double flops_per_second = 0;
@@ -44,5 +47,7 @@ struct Verdict {
 };
 
 Verdict Judge(const Cost& cost, const Roofs& roofs, double seconds);
+// For a share that was found otherwise. `roofs` still say which ceiling it is a share of.
+Verdict JudgeShare(const Cost& cost, const Roofs& roofs, double roof_fraction);
 
 }  // namespace ridgeline

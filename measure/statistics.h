@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -17,10 +18,20 @@ struct Interval {
   double high = 0;
 };
 
-// A 95% interval for the median of a series in time order, from its ranks, so that no distribution
-// is assumed. It widens when neighbours resemble each other. Fewer than 6 values give none: even
-// their whole range is less sure than that.
-std::optional<Interval> MedianInterval(const std::vector<double>& series);
+enum class Confidence { k95, k99 };
+
+// An interval for the median of a series in time order, from its ranks, so that no distribution is
+// assumed. It widens when neighbours resemble each other. Fewer than 6 values give none at 95%, and
+// fewer than 8 at 99%: even their whole range is less sure than that.
+std::optional<Interval> MedianInterval(const std::vector<double>& series,
+                                       Confidence confidence = Confidence::k95);
+
+// Each round's median latency, by its number.
+using Rounds = std::map<int64_t, double>;
+Rounds RoundMedians(std::span<const Sample> samples);
+
+// The logarithm of B's latency over A's, in each round that both took part in.
+std::vector<double> LogRatios(const Rounds& a, const Rounds& b);
 
 struct Summary {
   double median = 0;

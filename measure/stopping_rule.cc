@@ -8,12 +8,7 @@
 namespace ridgeline {
 namespace {
 
-constexpr double kWarmupShare = 0.2;    // Of `max_seconds`, at most.
-constexpr int64_t kFixedRounds = 10;    // The rounds that a fixed count of runs is spread over.
-constexpr double kRoundsInBudget = 20;  // The rounds that `max_seconds` is cut into.
-// These two bound the samples kept for a case whose runs take microseconds.
-constexpr int64_t kMaxRunsPerRound = 50;
-constexpr int64_t kMaxRounds = 100;
+constexpr double kWarmupShare = 0.2;  // Of `max_seconds`, at most.
 
 }  // namespace
 

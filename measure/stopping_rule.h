@@ -8,6 +8,14 @@
 
 namespace ridgeline {
 
+inline constexpr int64_t kFixedRounds = 10;    // That a fixed count of runs is spread over.
+inline constexpr double kRoundsInBudget = 20;  // That `max_seconds` is cut into.
+// These two bound the samples kept for a case whose runs take microseconds.
+inline constexpr int64_t kMaxRunsPerRound = 50;
+inline constexpr int64_t kMaxRounds = 100;
+// A run this short would feel the caches that the previous turn left, so one goes untimed first.
+inline constexpr double kShortRunSeconds = 0.1;
+
 // Whether the untimed runs so far, given as seconds each, are warm-up enough: the fixed count, or
 // else until three in a row bring no 3% gain on the best, within a fifth of `max_seconds`.
 bool IsWarm(const Sampling& sampling, std::span<const double> run_seconds);

@@ -1,7 +1,7 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET GLOBAL sqlite3>=3.51.3)
 
-add_layer(storage SOURCES
+add_layer(storage USES common SOURCES
   agents.cc
   ceilings.cc
   columns.cc

@@ -31,7 +31,8 @@ constexpr Column kColumns[] = {
     Number("power_w"), Text("power_scope"), Number("joules_per_token"), Number("result_id"),
     Number("cached_tokens", Of::kCase), Number("warps", Of::kCase), Number("cycles"),
     Number("instructions"), Number("cache_misses"), Text("kv_type", Of::kCase),
-    Number("perplexity"), Text("published_model")};
+    Number("perplexity"), Text("published_model"), Text("tags", Of::kSweep),
+    Number("each_class", Of::kSweep), Text("turn_group"), Number("ceiling_share")};
 // clang-format on
 
 }  // namespace

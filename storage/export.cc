@@ -26,6 +26,8 @@ v1::Record RecordOfSweep(Database& db, int64_t id) {
   sweep.set_file_name(stored.file_name);
   *sweep.mutable_method() = stored.method;
   sweep.set_reason(stored.reason);
+  sweep.set_tags(stored.tags);
+  sweep.set_each_class(stored.each_class);
   sweep.set_submitted_at(stored.submitted_at);
   sweep.set_started_at(stored.started_at);
   sweep.set_finished_at(stored.finished_at);

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "common/text/key_values.h"
 #include "storage/ceilings.h"
 #include "storage/columns.h"
 #include "storage/import_keys.h"
@@ -62,6 +63,7 @@ absl::Status Importer::AddSweep(const v1::ExportedSweep& sweep) {
   if (sweep.uid().empty() || sweep.sweep_id() <= 0 || sweep.sweep_id() > kLargestId ||
       sweeps_.contains(sweep.sweep_id()))
     return Broken("a sweep has no identity of its own");
+  if (!KeyValuesIn(sweep.tags())) return Broken("a sweep's tags are no JSON object");
   Sweep& local = sweeps_[sweep.sweep_id()];
   if (const auto id = db_.Integer("SELECT id FROM sweeps WHERE uid = ? OR (uid = ? AND name = ?)",
                                   {sweep.uid(), sweep.first_uid(), sweep.name()})) {
@@ -71,13 +73,14 @@ absl::Status Importer::AddSweep(const v1::ExportedSweep& sweep) {
   local.is_new = true;
   local.id = db_.Insert(
       "INSERT INTO sweeps (id, uid, idempotency_key, name, source, file_name, file_text, embedded, "
-      "method, state, reason, submitted_at, started_at, finished_at)"
+      "method, state, reason, submitted_at, started_at, finished_at, tags, each_class)"
       " VALUES (?1, ?2, lower(hex(randomblob(16))), ?3, ?4, ?5, ?6, 0, ?7, 'imported', nullif(?8, "
       "''),"
-      " coalesce(nullif(?9, ''), ?12), nullif(?10, ''), coalesce(nullif(?11, ''), ?12))",
+      " coalesce(nullif(?9, ''), ?12), nullif(?10, ''), coalesce(nullif(?11, ''), ?12),"
+      " nullif(?13, ''), nullif(?14, 0))",
       {keeps_ids_ ? Cell(sweep.sweep_id()) : Cell(), sweep.uid(), sweep.name(), sweep.source(),
        sweep.file_name(), sweep.file_text(), sweep.method(), sweep.reason(), sweep.submitted_at(),
-       sweep.started_at(), sweep.finished_at(), now_});
+       sweep.started_at(), sweep.finished_at(), now_, sweep.tags(), int64_t{sweep.each_class()}});
   for (const std::string& note : sweep.left_out()) AddLeftOut(db_, local.id, note);
   return absl::OkStatus();
 }

@@ -323,6 +323,13 @@ ALTER TABLE cases ADD COLUMN kv_type TEXT;
 ALTER TABLE result_rows ADD COLUMN kv_type TEXT;
 ALTER TABLE result_rows ADD COLUMN perplexity REAL;
 ALTER TABLE result_rows ADD COLUMN published_model TEXT;
+ALTER TABLE result_rows ADD COLUMN turn_group TEXT;
+ALTER TABLE result_rows ADD COLUMN ceiling_share REAL;
+ALTER TABLE sweeps ADD COLUMN tags TEXT;
+ALTER TABLE sweeps ADD COLUMN each_class INTEGER;
+
+UPDATE sweeps SET each_class = 1
+  WHERE id IN (SELECT sweep_id FROM targets GROUP BY sweep_id, target HAVING count(*) > 1);
 
 -- Ridgeline's own results so far had their precision's own KV type.
 UPDATE result_rows SET kv_type = CASE WHEN precision IN ('fp16', 'bf16') THEN precision ELSE 'fp32' END
@@ -343,7 +350,7 @@ CREATE VIEW results AS SELECT
   peak_gbytes_per_sec, roof, roof_fraction, bound,
   peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
   result_id, cached_tokens, warps, cycles, instructions, cache_misses,
-  kv_type, perplexity, published_model
+  kv_type, perplexity, published_model, tags, each_class, turn_group, ceiling_share
 FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
 )sql"};
 

@@ -112,6 +112,16 @@ std::vector<Job> QueuedJobsLike(Database& db, const Job& job, int64_t limit) {
                     {job.sweep_id, job.target, job.setup, limit});
 }
 
+std::vector<Job> QueuedJobsWithWorkOf(Database& db, const std::vector<Job>& jobs) {
+  std::string ids;
+  for (const Job& job : jobs) absl::StrAppend(&ids, ids.empty() ? "[" : ",", job.id);
+  return SelectJobs(db,
+                    " FROM jobs WHERE sweep_id = ? AND state = 'queued' AND target = ? AND work IN"
+                    " (SELECT work FROM jobs WHERE id IN (SELECT value FROM json_each(?)))"
+                    " ORDER BY id",
+                    {jobs.at(0).sweep_id, jobs.at(0).target, ids + "]"});
+}
+
 std::optional<double> PaceOfJobsLike(Database& db, const Job& job) {
   return db.First(absl::StrCat("SELECT sum(elapsed_seconds) / sum(expected_seconds)", kLikeJob,
                                " AND state = 'finished' AND elapsed_seconds > 0 GROUP BY target"),

@@ -61,6 +61,8 @@ std::map<std::string, std::string> AwaitedAgents(Database& db, int64_t sweep_id,
 
 // The first queued jobs with the sweep, target and setup of `job`.
 std::vector<Job> QueuedJobsLike(Database& db, const Job& job, int64_t limit);
+// Every queued job with the sweep and target of `jobs`, and the work of any of them, in order.
+std::vector<Job> QueuedJobsWithWorkOf(Database& db, const std::vector<Job>& jobs);
 // Elapsed over expected time, for the measured jobs with the sweep, target and setup of `job`.
 std::optional<double> PaceOfJobsLike(Database& db, const Job& job);
 int64_t CountJobsLike(Database& db, const Job& job);

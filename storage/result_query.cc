@@ -78,10 +78,14 @@ absl::StatusOr<std::map<Of, Selection>> TestsOf(Database& db, const v1::ResultFi
   }
   if (!filter.sweeps().empty())
     RequireAny(tests[Of::kResult], std::vector<std::string>(filter.sweeps_size(), "sweep_id = ?"));
-  for (const auto& [key, value] : filter.labels()) {
-    Selection& place = tests[Of::kPlace];
-    RequireAny(place, {"EXISTS (SELECT 1 FROM json_each(labels) WHERE key = ? AND value = ?)"});
-    place.arguments.insert(place.arguments.end(), {key, value});
+  for (const auto& [column, pairs] :
+       {std::pair("labels", &filter.labels()), std::pair("tags", &filter.tags())}) {
+    for (const auto& [key, value] : *pairs) {
+      Selection& test = tests[FindColumn(column)->of];
+      RequireAny(test, {absl::StrCat("EXISTS (SELECT 1 FROM json_each(", column,
+                                     ") WHERE key = ? AND value = ?)")});
+      test.arguments.insert(test.arguments.end(), {key, value});
+    }
   }
   const auto require_time = [&](const char* relation, const std::string& time) {
     RequireAny(tests[Of::kResult], {absl::StrCat("measured_at IS NOT NULL AND recency ", relation,
@@ -108,8 +112,8 @@ std::string LatestOf(const std::string& condition) {
 
 absl::StatusOr<std::string> OrderOf(const v1::QueryResultsRequest& request) {
   if (request.sort().empty()) {
-    return "sweep_id, device_id, model, weights, precision, threads, kernels, phase, new_tokens, "
-           "sequence_length, batch_size, result_id";
+    return "sweep_id, device_id, model, weights, precision, threads, kernels, kv_type, phase, "
+           "new_tokens, cached_tokens, sequence_length, batch_size, result_id";
   }
   std::string order;
   for (const v1::SortKey& key : request.sort()) {

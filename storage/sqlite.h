@@ -12,6 +12,7 @@
 #include <utility>
 #include <variant>
 #include <vector>
+#include "common/text/row_writer.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -33,9 +34,6 @@ class Failure : public std::exception {
  private:
   absl::Status status_;
 };
-
-// NULL, or a value.
-using Cell = std::variant<std::monostate, int64_t, double, std::string>;
 
 // A value for a `?` in a statement. Users' text reaches SQL only this way.
 struct Argument {

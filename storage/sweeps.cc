@@ -13,14 +13,15 @@ std::vector<SweepRecord> Select(Database& db, const char* condition,
   return db.All(
       absl::StrCat(
           "SELECT id, name, embedded, method, state, reason, submitted_at,"
-          " started_at, finished_at, coalesce(resumed_at, submitted_at), deadline_at, file_name"
-          " FROM sweeps WHERE ",
+          " started_at, finished_at, coalesce(resumed_at, submitted_at), deadline_at, file_name,"
+          " tags, each_class FROM sweeps WHERE ",
           condition, " ORDER BY id"),
       arguments, [](const Row& row) {
         return SweepRecord{
-            row.Integer(0), row.Text(1), row.Integer(2) != 0, row.Proto<v1::Method>(3),
-            row.Text(4),    row.Text(5), row.Text(6),         row.Text(7),
-            row.Text(8),    row.Text(9), row.Text(10),        row.Text(11)};
+            row.Integer(0), row.Text(1),    row.Integer(2) != 0, row.Proto<v1::Method>(3),
+            row.Text(4),    row.Text(5),    row.Text(6),         row.Text(7),
+            row.Text(8),    row.Text(9),    row.Text(10),        row.Text(11),
+            row.Text(12),   !row.IsNull(13)};
       });
 }
 
@@ -38,10 +39,11 @@ int64_t InsertSweep(Database& db, const SweepRecord& sweep, const SweepFile& fil
                     const std::string& idempotency_key) {
   return db.Insert(
       "INSERT INTO sweeps (idempotency_key, name, source, file_name, file_text, embedded, method, "
-      "state, submitted_at, deadline_at, uid)"
-      " VALUES (?, ?, 'ridgeline', ?, ?, ?, ?, ?, ?, nullif(?, ''), lower(hex(randomblob(16))))",
+      "state, submitted_at, deadline_at, tags, each_class, uid)"
+      " VALUES (?, ?, 'ridgeline', ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''), nullif(?, 0),"
+      " lower(hex(randomblob(16))))",
       {idempotency_key, sweep.name, file.name, file.text, int64_t{sweep.embedded}, sweep.method,
-       kWaiting, sweep.submitted_at, sweep.deadline_at});
+       kWaiting, sweep.submitted_at, sweep.deadline_at, sweep.tags, int64_t{sweep.each_class}});
 }
 
 std::optional<int64_t> FindSweepByKey(Database& db, const std::string& idempotency_key) {

@@ -38,10 +38,11 @@ struct SweepRecord {
   std::string queued_at;    // When it was submitted, or last resumed.
   std::string deadline_at;  // Empty if it has none.
   std::string file_name;
+  std::string tags;  // As KeyValueText writes them.
+  bool each_class = false;
 };
 
-// Stores a waiting sweep, from the record's name, `embedded`, method, time and deadline. Returns
-// its id.
+// Stores a waiting sweep, from all of the record that is known before it starts. Returns its id.
 int64_t InsertSweep(Database& db, const SweepRecord& sweep, const SweepFile& file,
                     const std::string& idempotency_key);
 std::optional<int64_t> FindSweepByKey(Database& db, const std::string& idempotency_key);

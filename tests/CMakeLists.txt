@@ -25,7 +25,8 @@ add_test_program(runner_tests ridgeline_sdk
   runner/roofline_test.cc
   runner/rounds_test.cc
   runner/statistics_test.cc
-  runner/tokenizer_test.cc)
+  runner/tokenizer_test.cc
+  runner/turn_rule_test.cc)
 if(RIDGELINE_TORCH)
   add_test_program(torch_tests ridgeline_torch runner/cpu_kernels_test.cc runner/graph_test.cc
     runner/quantized_test.cc)
@@ -48,8 +49,10 @@ add_test_program(coordinator_tests ridgeline_cli
   coordinator/experiments_test.cc
   coordinator/import_test.cc
   coordinator/keys_test.cc
+  coordinator/lease_choice_test.cc
   coordinator/long_calls_test.cc
   coordinator/questions_test.cc
+  coordinator/ratios_test.cc
   coordinator/recovery_test.cc
   coordinator/scheduling_test.cc
   coordinator/security_test.cc
@@ -63,8 +66,8 @@ add_test_program(agent_tests ridgeline_agent
   agent/devices_test.cc
   agent/gpu_discovery_test.cc
   agent/gpu_telemetry_test.cc
-  agent/supervisor_test.cc
-  agent/telemetry_test.cc)
+  agent/telemetry_test.cc
+  agent/turns_test.cc)
 
 add_library(stand_in_nvml MODULE support/stand_in_nvml.cc)
 add_dependencies(agent_tests stand_in_nvml)
@@ -75,7 +78,7 @@ add_subdirectory(fuzz)
 
 foreach(name chaos checkpoints downloads embedded exchange experiments families fleet gguf gpu_check
     imports layers manual mishaps operations overload published recovery report schema services
-    stored_formats tiny_checkpoint verdicts vulkan)
+    stored_formats tiny_checkpoint turns verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.
   set_tests_properties(e2e.${name} PROPERTIES

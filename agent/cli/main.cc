@@ -15,7 +15,8 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
       ->envname("RIDGELINE_SERVER");
   AddTokenOption(*run, options.token_file);
   run->add_option("--name", options.name, "Identifies this machine (default: the host name)");
-  AddLabelOption(*run, options.labels, "A label for sweeps to select by; may be repeated");
+  AddKeyValueOption(*run, "--label", options.labels,
+                    "A label for sweeps to select by; may be repeated");
   run->add_option("--state-dir", options.state_dir,
                   "Default: $XDG_STATE_HOME/ridgeline/agents/NAME")
       ->type_name("DIR");

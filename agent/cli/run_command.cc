@@ -8,6 +8,7 @@
 #include "agent/devices/gpu_inventory.h"
 #include "agent/devices/host.h"
 #include "agent/devices/runner_checks.h"
+#include "agent/runners/ceiling_keeper.h"
 #include "agent/service/agent_loop.h"
 #include "common/rpc/channel.h"
 #include "common/system/checksum.h"
@@ -112,6 +113,7 @@ absl::Status Run(const RunOptions& options) {
       .describe_host = [&] { return DescribeHost(files, options.name, options.labels); },
       .discover_devices = discover,
       .driver_stamp = [&] { return SoftwareStamp(files, discovery); }};
+  ASSIGN_OR_RETURN(agent.probe_passes, ProbePassesOfEnvironment());
   agent.identity.set_name(options.name);
   agent.identity.set_instance_id(instance_id);
   agent.identity.set_run_id(RandomId());

@@ -7,6 +7,7 @@
 #include "agent/cli/device_text.h"
 #include "agent/devices/datasheets.h"
 #include "agent/devices/host.h"
+#include "agent/runners/ceiling_keeper.h"
 #include "agent/runners/lease_executor.h"
 #include "agent/runners/load_request.h"
 #include "agent/runners/roof_checker.h"
@@ -62,6 +63,12 @@ v1::Lease LeaseFor(const v1::Setup& setup) {
         ToProto(Work{ParsePhase(phase), 32, 2, ProducesTokens(ParsePhase(phase)) ? 4 : 0});
   }
   return lease;
+}
+
+bool FitsBlocks(const Architecture& shape) {
+  return std::ranges::all_of(
+      std::array{shape.width, shape.heads * shape.head_width, shape.mlp_width, shape.expert_width},
+      [](int64_t inputs) { return inputs % kGroupNumbers == 0; });
 }
 
 // Tests one device, and writes down what it finds.
@@ -136,8 +143,9 @@ class DeviceTest {
       // Blocks do not suit every shape, and on the CPU some precisions have only tuned kernels.
       const Precision precision = ParsePrecision(setup.precision());
       const bool has_blocks = precision == Precision::kInt8 || RecipeOf(precision);
-      const bool expected = result.status() == "skipped" && precision != Precision::kFp32 &&
-                            (has_blocks || local_.device.kind() == "cpu");
+      const bool expected =
+          result.status() == "skipped" && precision != Precision::kFp32 &&
+          ((has_blocks && !FitsBlocks(FromProto(result.shape()))) || local_.device.kind() == "cpu");
       if (!expected) failures_.push_back(name + ": " + result.error());
       return;
     }
@@ -203,7 +211,8 @@ absl::Status SelfTest(const SelfTestOptions& options) {
   }
 
   ModelStore models(OptionsForOwnModels(), SystemClock());
-  LeaseExecutor executor(models);
+  ASSIGN_OR_RETURN(const int64_t probe_passes, ProbePassesOfEnvironment());
+  LeaseExecutor executor(models, probe_passes);
   int64_t tested = 0;
   int64_t failures = 0;
   for (const LocalDevice& local : devices) {

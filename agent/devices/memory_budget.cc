@@ -17,13 +17,10 @@ std::optional<int64_t> MemoryBudget(const SystemFiles& files, const LocalDevice&
   return std::min(local.gpu->memory_bytes, *on_host + reserved.value_or(0));
 }
 
-std::optional<int64_t> MemoryForRunner(const SystemFiles& files, const LocalDevice& local,
-                                       int pid) {
-  const std::optional<int64_t> free = MemoryBudget(files, local);
-  if (!free || local.gpu) return free;
+int64_t ResidentBytes(const SystemFiles& files, int pid) {
   const std::string status = absl::StrCat("/proc/", pid, "/status");
-  return *free + 1024 * (files.IntegerField(status, "RssAnon").value_or(0) +
-                         files.IntegerField(status, "RssShmem").value_or(0));
+  return 1024 * (files.IntegerField(status, "RssAnon").value_or(0) +
+                 files.IntegerField(status, "RssShmem").value_or(0));
 }
 
 }  // namespace ridgeline

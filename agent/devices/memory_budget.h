@@ -12,7 +12,7 @@ namespace ridgeline {
 // Nothing if that is unknown.
 std::optional<int64_t> MemoryBudget(const SystemFiles& files, const LocalDevice& local);
 
-// The same, with what a CPU's runner `pid` holds between requests, which it would give up.
-std::optional<int64_t> MemoryForRunner(const SystemFiles& files, const LocalDevice& local, int pid);
+// What a process would give up by ending.
+int64_t ResidentBytes(const SystemFiles& files, int pid);
 
 }  // namespace ridgeline

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 
 #include "common/system/clock.h"
 #include "common/system/log.h"
@@ -84,7 +85,13 @@ absl::StatusOr<std::unique_ptr<RunnerProcess>> RunnerProcess::Start(const Runner
 }
 
 void RunnerProcess::Send(const protocol::Request& request) {
+  if (std::exchange(paused_, false)) process_->Signal(SIGCONT);
   requests_.WriteAll(protocol::Encode(request));
+}
+
+void RunnerProcess::Pause() {
+  paused_ = true;
+  process_->Signal(SIGSTOP);
 }
 
 void RunnerProcess::ReadErrors() {

@@ -16,14 +16,24 @@
 
 namespace ridgeline {
 
-// The agent's end of the pipe protocol. Tests substitute a script of events.
-class RunnerEvents {
+// The agent's end of the pipe protocol. Tests substitute a simulated runner.
+class RunnerChannel {
  public:
-  virtual ~RunnerEvents() = default;
+  virtual ~RunnerChannel() = default;
+
+  // Wakes a runner that was paused. If it has died, the next Receive says so.
+  virtual void Send(const protocol::Request& request) = 0;
 
   // DeadlineExceeded: nothing came in time. Cancelled: a stop was requested. Aborted: the runner
   // died or sent nonsense, and the message says how.
   virtual absl::StatusOr<protocol::Event> Receive(absl::Duration timeout, std::stop_token stop) = 0;
+
+  // Stops all of its processes until the next request, so that none of their threads spins.
+  virtual void Pause() = 0;
+  // Receive gives up early on a runner that uses no CPU time for this long.
+  virtual void set_stall_limit(absl::Duration limit) = 0;
+  virtual bool IsAlive() = 0;
+  virtual pid_t pid() const = 0;
 };
 
 struct RunnerCommand {
@@ -35,12 +45,11 @@ struct RunnerCommand {
 
 // A runner as a child process, which is killed on destruction, and dies with the thread that
 // started it. The process must ignore SIGPIPE. Not thread-safe.
-class RunnerProcess : public RunnerEvents {
+class RunnerProcess : public RunnerChannel {
  public:
   static absl::StatusOr<std::unique_ptr<RunnerProcess>> Start(const RunnerCommand& command);
 
-  // If the runner has died, the next Receive says so.
-  void Send(const protocol::Request& request);
+  void Send(const protocol::Request& request) override;
   absl::StatusOr<protocol::Event> Receive(absl::Duration timeout, std::stop_token stop) override;
 
   // Sends a request and returns its events up to Done. Failed becomes the status, and `timeout`
@@ -66,11 +75,10 @@ class RunnerProcess : public RunnerEvents {
     return absl::InternalError("the runner did not answer");
   }
 
-  // Receive gives up early on a runner that uses no CPU time for this long.
-  void set_stall_limit(absl::Duration limit) { stall_limit_ = limit; }
-
-  bool IsAlive() { return !process_->Wait(absl::ZeroDuration()); }
-  pid_t pid() const { return process_->pid(); }
+  void Pause() override;
+  void set_stall_limit(absl::Duration limit) override { stall_limit_ = limit; }
+  bool IsAlive() override { return !process_->Wait(absl::ZeroDuration()); }
+  pid_t pid() const override { return process_->pid(); }
 
  private:
   RunnerProcess() = default;
@@ -82,6 +90,7 @@ class RunnerProcess : public RunnerEvents {
   Descriptor events_;
   Descriptor errors_;
   std::unique_ptr<Subprocess> process_;
+  bool paused_ = false;
   absl::Duration stall_limit_ = absl::InfiniteDuration();
   std::function<void(const protocol::Progressed&)> listener_;
   std::string unread_;      // Of `events_`.

@@ -13,14 +13,6 @@ namespace {
 
 constexpr size_t kMaxSamples = 500;
 
-absl::StatusOr<int64_t> FullPasses() {
-  const std::string text = Env("RIDGELINE_PROBE_PASSES").value_or("6");
-  int64_t passes = 0;
-  if (absl::SimpleAtoi(text, &passes) && passes >= 1 && passes <= 30) return passes;
-  return absl::InvalidArgumentError("the agent's RIDGELINE_PROBE_PASSES is '" + text +
-                                    "'; set it to a whole number from 1 to 30");
-}
-
 // A brief probe reads low by chance, so only a large shortfall on a quiet machine counts against a
 // ceiling. Caches and launches are left out: they vary the most, and a case that beats them is
 // caught afterwards.
@@ -47,6 +39,14 @@ std::vector<ProbeSample> Thinned(const std::vector<ProbeSample>& samples) {
 
 }  // namespace
 
+absl::StatusOr<int64_t> ProbePassesOfEnvironment() {
+  const std::string text = Env("RIDGELINE_PROBE_PASSES").value_or("6");
+  int64_t passes = 0;
+  if (absl::SimpleAtoi(text, &passes) && passes >= 1 && passes <= 30) return passes;
+  return absl::InvalidArgumentError("RIDGELINE_PROBE_PASSES is '" + text +
+                                    "'; set it to a whole number from 1 to 30");
+}
+
 absl::StatusOr<Ceilings> CeilingKeeper::Measure(int64_t passes,
                                                 const std::optional<Ceilings>& earlier) const {
   ASSIGN_OR_RETURN(const ProbeRun run, run_probes_(passes));
@@ -65,23 +65,21 @@ absl::Status CeilingKeeper::Establish(std::optional<Ceilings> stored, bool check
       stored && !stored->contended &&
       std::ranges::equal(stored->levels, levels_, {}, &MemoryLevel::capacity_bytes,
                          &MemoryLevel::capacity_bytes);
-  ASSIGN_OR_RETURN(const int64_t passes, FullPasses());
   std::optional<Ceilings> brief;
   if (reusable && check) {
-    ASSIGN_OR_RETURN(brief, Measure((passes + 2) / 3, std::nullopt));
+    ASSIGN_OR_RETURN(brief, Measure((passes_ + 2) / 3, std::nullopt));
   }
   if (reusable && (!brief || Confirms(*brief, *stored))) {
     ceilings_ = *std::move(stored);
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(ceilings_, Measure(passes, brief));
+  ASSIGN_OR_RETURN(ceilings_, Measure(passes_, brief));
   are_new_ = true;
   return absl::OkStatus();
 }
 
 absl::Status CeilingKeeper::Raise() {
-  ASSIGN_OR_RETURN(const int64_t passes, FullPasses());
-  ASSIGN_OR_RETURN(ceilings_, Measure(passes, ceilings_));
+  ASSIGN_OR_RETURN(ceilings_, Measure(passes_, ceilings_));
   return absl::OkStatus();
 }
 

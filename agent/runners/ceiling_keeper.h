@@ -10,6 +10,9 @@
 
 namespace ridgeline {
 
+// The passes of one look at the ceilings, as RIDGELINE_PROBE_PASSES sets them.
+absl::StatusOr<int64_t> ProbePassesOfEnvironment();
+
 // Decides when a device's ceilings are measured, checked or taken as they are.
 class CeilingKeeper {
  public:
@@ -20,8 +23,8 @@ class CeilingKeeper {
   // Runs that many passes of the probes.
   using RunProbes = std::function<absl::StatusOr<ProbeRun>(int64_t passes)>;
 
-  CeilingKeeper(std::vector<MemoryLevel> levels, RunProbes run_probes)
-      : levels_(std::move(levels)), run_probes_(std::move(run_probes)) {}
+  CeilingKeeper(std::vector<MemoryLevel> levels, int64_t passes, RunProbes run_probes)
+      : levels_(std::move(levels)), passes_(passes), run_probes_(std::move(run_probes)) {}
 
   // Keeps `stored` unless there are none, they were measured beside other load, or `check` is set
   // and a brief probe contradicts them.
@@ -35,11 +38,14 @@ class CeilingKeeper {
 
   // After Establish has succeeded.
   const Ceilings& ceilings() const { return ceilings_; }
+  // As they are probed.
+  const std::vector<MemoryLevel>& levels() const { return levels_; }
 
  private:
   absl::StatusOr<Ceilings> Measure(int64_t passes, const std::optional<Ceilings>& earlier) const;
 
   std::vector<MemoryLevel> levels_;
+  int64_t passes_;
   RunProbes run_probes_;
   Ceilings ceilings_;
   bool are_new_ = false;

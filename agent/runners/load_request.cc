@@ -6,6 +6,7 @@
 #include "common/rpc/conversions.h"
 #include "common/system/paths.h"
 #include "common/text/text.h"
+#include "measure/keys.h"
 
 namespace ridgeline {
 
@@ -15,6 +16,11 @@ std::string SubjectOf(const v1::Setup& setup) {
 
 absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup) {
   if (!device.unusable().empty()) return absl::FailedPreconditionError(device.unusable());
+  if (std::ranges::count(device.understands(), kTakesTurns) == 0) {
+    return absl::FailedPreconditionError(
+        "the runner of " + device.device_id() +
+        " is older than its agent; build or install both from one release");
+  }
   if (!setup.workload().empty() && !IsMatmul(setup)) {
     return absl::UnimplementedError("this agent has no workload '" + setup.workload() +
                                     "'; upgrade it");

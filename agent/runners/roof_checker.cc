@@ -6,11 +6,14 @@
 
 namespace ridgeline {
 
+Cost CostOf(const v1::Work& work, const Setup& setup, const v1::Result& result) {
+  return CostOf(FromProto(result.shape()), AsStored(setup.formats(), result.conditions()),
+                FromProto(work), RoutedIn(result.conditions()));
+}
+
 double RoofFractionOf(const v1::Work& work, const Setup& setup, const v1::Result& result,
                       const Ceilings& ceilings) {
-  const Cost cost =
-      CostOf(FromProto(result.shape()), AsStored(setup.formats(), result.conditions()),
-             FromProto(work), RoutedIn(result.conditions()));
+  const Cost cost = CostOf(work, setup, result);
   const Roofs roofs = RoofsFor(ForKernels(ceilings, setup.kernels), cost);
   return Judge(cost, roofs, Summarize(SamplesOf(result)).median).roof_fraction;
 }

@@ -7,8 +7,12 @@
 #include "agent/runners/lease_listener.h"
 #include "measure/setup.h"
 #include "measure/work.h"
+#include "measure/work_cost.h"
 
 namespace ridgeline {
+
+// `result` has its shape, and the conditions that the runner found.
+Cost CostOf(const v1::Work& work, const Setup& setup, const v1::Result& result);
 
 // `result` has samples.
 double RoofFractionOf(const v1::Work& work, const Setup& setup, const v1::Result& result,

@@ -7,6 +7,7 @@
 #include "agent/runners/load_request.h"
 #include "agent/service/lease_keeper.h"
 #include "common/rpc/channel.h"
+#include "common/rpc/lease_sides.h"
 #include "common/system/log.h"
 #include "common/system/random_id.h"
 #include "common/system/status.h"
@@ -89,7 +90,7 @@ class Agent {
   // Returns when the agent is to exit, or a driver has changed.
   void RunLane(const Lane& lane) {
     ModelStore models(options_.models, clock_);
-    LeaseExecutor executor(models, lane.use);
+    LeaseExecutor executor(models, options_.probe_passes, lane.use);
     Dealings dealings;
     while (!stop_.stop_requested()) {
       options_.manager.StillAlive();
@@ -177,10 +178,12 @@ class Agent {
     for (const LocalDevice& local : devices_) {
       if (local.device.device_id() == lease.device_id()) device = local;
     }
-    LogInfo("sweep ", Field{"sweep_id", lease.sweep_id()}, ": ",
-            Counted(lease.attempts_size(), "case"), " of ",
-            Field{"model", SubjectOf(lease.setup())}, " on ",
-            Field{"device_id", lease.device_id()});
+    for (const v1::Side& side : SidesOf(lease)) {
+      LogInfo("sweep ", Field{"sweep_id", lease.sweep_id()}, ": ",
+              Counted(side.attempts_size(), "case"), " of ",
+              Field{"model", SubjectOf(side.setup())}, " on ",
+              Field{"device_id", lease.device_id()});
+    }
     LeaseKeeper keeper({stub_, courier_, options_.manager, options_.identity, device.device,
                         options_.describe_host, stop_},
                        lease);

@@ -24,6 +24,7 @@ struct AgentOptions {
   ModelStoreOptions models;
   // Each discrete GPU works beside the others, instead of in turn.
   bool parallel_gpus = false;
+  int64_t probe_passes = 0;
   // Return after this long with no sweep running or waiting for this agent.
   std::optional<absl::Duration> exit_when_idle;
   // Hears that the agent is ready once it has probed its devices, with or without a coordinator.

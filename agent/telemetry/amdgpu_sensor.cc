@@ -15,10 +15,10 @@ std::optional<double> Scaled(std::optional<int64_t> value, double unit) {
 
 class AmdgpuSensor : public GpuSensor {
  public:
-  AmdgpuSensor(const SystemFiles& files, Gpu gpu, pid_t runner, const Clock& clock)
-      : files_(files), gpu_(std::move(gpu)), runner_(std::to_string(runner)), clock_(clock) {}
+  AmdgpuSensor(const SystemFiles& files, Gpu gpu, const Clock& clock)
+      : files_(files), gpu_(std::move(gpu)), clock_(clock) {}
 
-  GpuReading Read() override {
+  GpuReading Read(const Runners& runners) override {
     const std::string& folder = gpu_.sysfs_folder;
     const auto hwmon = [&](const char* name) { return ReadHwmon(files_, folder, name); };
     const auto averaged = hwmon("power1_average");
@@ -29,7 +29,7 @@ class AmdgpuSensor : public GpuSensor {
             .memory_clock_mhz = CurrentLevel("/pp_dpm_mclk"),
             .temperature_c = Scaled(hwmon("temp1_input"), 1e3),
             .power_w = Scaled(averaged ? averaged : hwmon("power1_input"), 1e6),
-            .other_processes = OtherProcesses()};
+            .other_processes = OtherProcesses(runners)};
   }
 
  private:
@@ -72,7 +72,7 @@ class AmdgpuSensor : public GpuSensor {
 
   // A desktop always has clients, so only those count that kept the card busy for over 5% of the
   // time, or have a ROCm queue, whose time is not accounted. Walking /proc is too slow to do often.
-  std::optional<double> OtherProcesses() {
+  std::optional<double> OtherProcesses(const Runners& runners) {
     const absl::Duration since = clock_.Monotonic() - scanned_at_;
     if (since < absl::Seconds(2)) return others_;
     scanned_at_ = clock_.Monotonic();
@@ -80,7 +80,8 @@ class AmdgpuSensor : public GpuSensor {
     int count = 0;
     for (const std::string& process : files_.List("/proc")) {
       const std::string pid = process.substr(process.rfind('/') + 1);
-      if (!LeadingInteger(pid) || pid == runner_) continue;
+      const std::optional<int64_t> number = LeadingInteger(pid);
+      if (!number || runners.contains(static_cast<pid_t>(*number))) continue;
       busy[pid] = EngineNanoseconds(process);
       if (absl::Nanoseconds(busy[pid] - busy_[pid]) > since / 20 || HasRocmQueue(pid)) ++count;
     }
@@ -91,7 +92,6 @@ class AmdgpuSensor : public GpuSensor {
 
   const SystemFiles& files_;
   Gpu gpu_;
-  std::string runner_;
   const Clock& clock_;
   absl::Duration scanned_at_ = -absl::InfiniteDuration();
   std::map<std::string, int64_t> busy_;  // Nanoseconds by pid, at that scan.
@@ -100,9 +100,9 @@ class AmdgpuSensor : public GpuSensor {
 
 }  // namespace
 
-std::unique_ptr<GpuSensor> NewAmdgpuSensor(const SystemFiles& files, const Gpu& gpu, pid_t runner,
+std::unique_ptr<GpuSensor> NewAmdgpuSensor(const SystemFiles& files, const Gpu& gpu,
                                            const Clock& clock) {
-  return std::make_unique<AmdgpuSensor>(files, gpu, runner, clock);
+  return std::make_unique<AmdgpuSensor>(files, gpu, clock);
 }
 
 }  // namespace ridgeline

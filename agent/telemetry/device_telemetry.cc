@@ -5,17 +5,16 @@
 
 namespace ridgeline {
 
-Telemetry TelemetryFor(const LocalDevice& local, const SystemFiles& files, pid_t runner) {
+Telemetry TelemetryFor(const LocalDevice& local, const SystemFiles& files, const Runners& runners) {
   Telemetry::Device device{.kind = local.device.kind()};
   if (local.gpu && local.gpu->vendor == "nvidia") {
     device.sensor =
         NewNvmlSensor(*local.gpu, {.library = LocateNvml(files, kNvmlLibrary),
-                                   .runner = runner,
-                                   .runner_computes = local.device.backend() == "cuda"});
+                                   .runners_compute = local.device.backend() == "cuda"});
   } else if (local.gpu && !local.gpu->sysfs_folder.empty()) {
-    device.sensor = NewAmdgpuSensor(files, *local.gpu, runner, SystemClock());
+    device.sensor = NewAmdgpuSensor(files, *local.gpu, SystemClock());
   }
-  return {files, AllowedCpus(), runner, SystemClock(), std::move(device)};
+  return {files, AllowedCpus(), runners, SystemClock(), std::move(device)};
 }
 
 }  // namespace ridgeline

@@ -6,6 +6,6 @@
 namespace ridgeline {
 
 // Watches this machine, with the sensors that suit the device. `files` must outlive the result.
-Telemetry TelemetryFor(const LocalDevice& local, const SystemFiles& files, pid_t runner);
+Telemetry TelemetryFor(const LocalDevice& local, const SystemFiles& files, const Runners& runners);
 
 }  // namespace ridgeline

@@ -10,6 +10,7 @@
 
 #include "agent/devices/gpu.h"
 #include "agent/devices/system_files.h"
+#include "agent/telemetry/host_reading.h"
 #include "common/system/clock.h"
 
 namespace ridgeline {
@@ -31,17 +32,16 @@ struct GpuReading {
 class GpuSensor {
  public:
   virtual ~GpuSensor() = default;
-  virtual GpuReading Read() = 0;
+  virtual GpuReading Read(const Runners& runners) = 0;
 };
 
-// `runner` is the process that does not count as another. `files` and `clock` must outlive it.
-std::unique_ptr<GpuSensor> NewAmdgpuSensor(const SystemFiles& files, const Gpu& gpu, pid_t runner,
+// `files` and `clock` must outlive it.
+std::unique_ptr<GpuSensor> NewAmdgpuSensor(const SystemFiles& files, const Gpu& gpu,
                                            const Clock& clock);
 
 struct NvmlSensorOptions {
   std::string library;
-  pid_t runner = 0;
-  bool runner_computes = false;  // It uses CUDA, so NVML lists it, perhaps under another pid.
+  bool runners_compute = false;  // They use CUDA, so NVML lists them, perhaps under other pids.
   absl::Duration timeout = absl::Seconds(5);
 };
 

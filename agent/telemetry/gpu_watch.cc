@@ -37,7 +37,7 @@ std::map<std::string, double> ThrottleShares(const std::vector<GpuReading>& read
 }  // namespace
 
 GpuReading GpuWatch::Read() {
-  GpuReading reading = sensor_->Read();
+  GpuReading reading = sensor_->Read(runners_);
   read_at_ = clock_.Monotonic();
   readings_[index_].all.push_back(reading);
   if (window_ && read_at_ - window_->opened_at >= absl::Seconds(1)) {

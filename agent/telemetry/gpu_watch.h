@@ -22,6 +22,8 @@ class GpuWatch {
   GpuWatch(std::unique_ptr<GpuSensor> sensor, const Clock& clock)
       : sensor_(std::move(sensor)), clock_(clock) {}
 
+  void set_runners(const Runners& runners) { runners_ = runners; }
+
   // Says that it is the turn of the case with that index, and takes a reading if one is due.
   void Poll(size_t index);
 
@@ -31,7 +33,7 @@ class GpuWatch {
   std::optional<double> CloseWindow();
 
   // Whether another process is on the card now.
-  bool IsShared() { return sensor_->Read().other_processes > 0; }
+  bool IsShared() { return sensor_->Read(runners_).other_processes > 0; }
 
   // Writes the case's utilization, conditions and flags.
   void Conclude(size_t index, v1::Result& result);
@@ -51,6 +53,7 @@ class GpuWatch {
 
   std::unique_ptr<GpuSensor> sensor_;
   const Clock& clock_;
+  Runners runners_;
   size_t index_ = 0;
   absl::Duration read_at_ = -absl::InfiniteDuration();
   std::optional<Window> window_;

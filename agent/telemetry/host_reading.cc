@@ -37,7 +37,7 @@ void ReadCpuTimes(const SystemFiles& files, const std::vector<int>& cpus, HostRe
   }
 }
 
-std::optional<double> ProcessSeconds(const SystemFiles& files, pid_t pid) {
+std::optional<double> ProcessSeconds(const SystemFiles& files, const absl::AlphaNum& pid) {
   // Counted from the end of the process's name, which may hold spaces.
   constexpr size_t kUser = 11;
   constexpr size_t kSystem = 12;
@@ -49,8 +49,15 @@ std::optional<double> ProcessSeconds(const SystemFiles& files, pid_t pid) {
 
 }  // namespace
 
-HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus, pid_t runner) {
-  HostReading reading{.runner_seconds = ProcessSeconds(files, runner)};
+HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus,
+                     const Runners& runners) {
+  HostReading reading{.runner_seconds = ProcessSeconds(files, "self").value_or(0)};
+  for (const pid_t runner : runners) {
+    const std::optional<double> seconds = ProcessSeconds(files, runner);
+    reading.runner_seconds = seconds && reading.runner_seconds
+                                 ? std::optional(*reading.runner_seconds + *seconds)
+                                 : std::nullopt;
+  }
   ReadCpuTimes(files, cpus, reading);
   reading.quota_throttled_seconds = QuotaThrottledSeconds(files);
   reading.on_battery = PowerSource(files) == "battery";

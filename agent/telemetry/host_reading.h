@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,9 +11,12 @@
 
 namespace ridgeline {
 
+// A lease's own processes, which never count as other load.
+using Runners = std::set<pid_t>;
+
 // What the host says of itself at one moment. The seconds and counts only ever grow.
 struct HostReading {
-  // On the agent's CPUs, by any process; then the runner's part of that.
+  // On the agent's CPUs, by any process; then the part of the agent and its runners.
   std::optional<double> busy_seconds;
   std::optional<double> runner_seconds;
   // Time that the hypervisor gave those CPUs to another guest.
@@ -25,6 +29,7 @@ struct HostReading {
   bool on_battery = false;
 };
 
-HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus, pid_t runner);
+HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus,
+                     const Runners& runners);
 
 }  // namespace ridgeline

@@ -23,7 +23,7 @@ class Card {
  public:
   Card(Gpu gpu, NvmlSensorOptions options) : gpu_(std::move(gpu)), options_(std::move(options)) {}
 
-  GpuReading Read() {
+  GpuReading Read(const Runners& runners) {
     if (!nvml_ && !Open()) return {};
     constexpr int kSmClock = 1;
     constexpr int kMemoryClock = 2;
@@ -34,7 +34,7 @@ class Card {
         .temperature_c = Number<unsigned>(1, "nvmlDeviceGetTemperature", kCoreSensor),
         .power_w = Number<unsigned>(1e3, "nvmlDeviceGetPowerUsage"),
         .energy_j = Number<unsigned long long>(1e3, "nvmlDeviceGetTotalEnergyConsumption"),
-        .other_processes = OtherProcesses(),
+        .other_processes = OtherProcesses(runners),
         .throttle_reasons = ThrottleReasons()};
     if (const auto busy = nvml_->Get<Utilization>("nvmlDeviceGetUtilizationRates", own_)) {
       reading.utilization = busy->gpu / 100.0;
@@ -79,7 +79,7 @@ class Card {
     return reasons;
   }
 
-  std::optional<double> OtherProcesses() const {
+  std::optional<double> OtherProcesses(const Runners& runners) const {
     std::vector<Process> processes;
     unsigned count = 0;
     int code = Nvml::kInsufficientSize;
@@ -89,9 +89,10 @@ class Card {
     }
     if (code != Nvml::kSuccess) return std::nullopt;
     processes.resize(count);
-    const bool listed =
-        std::ranges::count(processes, static_cast<unsigned>(options_.runner), &Process::pid) > 0;
-    return std::max(0.0, count - (listed || options_.runner_computes ? 1.0 : 0.0));
+    const double listed = std::ranges::count_if(processes, [&](const Process& process) {
+      return runners.contains(static_cast<pid_t>(process.pid));
+    });
+    return std::max(0.0, count - (options_.runners_compute ? runners.size() : listed));
   }
 
   Gpu gpu_;
@@ -106,9 +107,10 @@ class NvmlSensor : public GpuSensor {
   NvmlSensor(const Gpu& gpu, const NvmlSensorOptions& options)
       : card_(std::make_shared<Card>(gpu, options)), timeout_(options.timeout) {}
 
-  GpuReading Read() override {
+  GpuReading Read(const Runners& runners) override {
     if (!card_) return {};
-    const auto reading = WithinDeadline(timeout_, [card = card_] { return card->Read(); });
+    const auto reading =
+        WithinDeadline(timeout_, [card = card_, runners] { return card->Read(runners); });
     if (reading) return *reading;
     LogWarning("NVML hangs, so the rest of this lease has no GPU telemetry");
     card_.reset();

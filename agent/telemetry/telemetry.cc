@@ -12,17 +12,30 @@ constexpr absl::Duration kLeastBetweenReadings = absl::Milliseconds(100);
 
 }  // namespace
 
-Telemetry::Telemetry(const SystemFiles& files, std::vector<int> cpus, pid_t runner,
+Telemetry::Telemetry(const SystemFiles& files, std::vector<int> cpus, Runners runners,
                      const Clock& clock, Device device)
     : files_(files),
       cpus_(std::move(cpus)),
-      runner_(runner),
+      runners_(std::move(runners)),
       clock_(clock),
       kind_(std::move(device.kind)),
-      reading_(ReadHost(files, cpus_, runner)),
+      reading_(ReadHost(files, cpus_, runners_)),
       read_at_(clock.Monotonic()),
       turn_ended_at_(read_at_) {
-  if (device.sensor) gpu_.emplace(std::move(device.sensor), clock);
+  if (device.sensor) gpu_.emplace(std::move(device.sensor), clock).set_runners(runners_);
+}
+
+void Telemetry::SetRunners(const Runners& runners) {
+  if (runners == runners_) return;
+  runners_ = runners;
+  if (gpu_) gpu_->set_runners(runners_);
+  StartAfresh();
+}
+
+void Telemetry::StartAfresh() {
+  turns_since_reading_.clear();
+  reading_ = ReadHost(files_, cpus_, runners_);
+  read_at_ = clock_.Monotonic();
 }
 
 absl::Duration Telemetry::PollEvery() const {
@@ -61,10 +74,7 @@ std::optional<v1::Energy> Telemetry::CloseEnergyWindow(double seconds, int64_t t
 
 void Telemetry::BeginTurn() {
   after_pause_ = clock_.Monotonic() - turn_ended_at_ >= kLeastBetweenReadings;
-  if (!after_pause_) return;
-  turns_since_reading_.clear();
-  reading_ = ReadHost(files_, cpus_, runner_);
-  read_at_ = clock_.Monotonic();
+  if (after_pause_) StartAfresh();
 }
 
 void Telemetry::NoteTurn(size_t index) {
@@ -82,7 +92,7 @@ void Telemetry::Conclude(size_t index, v1::Result& result) {
 
 bool Telemetry::WasContended() {
   Conditions conditions;
-  conditions.Add(reading_, ReadHost(files_, cpus_, runner_),
+  conditions.Add(reading_, ReadHost(files_, cpus_, runners_),
                  absl::ToDoubleSeconds(clock_.Monotonic() - read_at_));
   return conditions.IsContended(SpareCores()) || (gpu_ && gpu_->IsShared());
 }
@@ -93,7 +103,7 @@ double Telemetry::SpareCores() const {
 }
 
 void Telemetry::Read() {
-  const HostReading before = std::exchange(reading_, ReadHost(files_, cpus_, runner_));
+  const HostReading before = std::exchange(reading_, ReadHost(files_, cpus_, runners_));
   const absl::Duration since = std::exchange(read_at_, clock_.Monotonic());
   for (const size_t index : std::exchange(turns_since_reading_, {})) {
     conditions_[index].Add(before, reading_, absl::ToDoubleSeconds(read_at_ - since));

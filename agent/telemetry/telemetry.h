@@ -12,7 +12,7 @@
 
 namespace ridgeline {
 
-// Watches the host and the device during one request. It reads the host only between turns, never
+// Watches the host and the device for one set-up. It reads the host only between turns, never
 // on a timer, so that it takes no core from a timed run. Cases are known by their index.
 class Telemetry {
  public:
@@ -23,8 +23,11 @@ class Telemetry {
   };
 
   // `files` and `clock` must outlive it. `cpus` are the agent's.
-  Telemetry(const SystemFiles& files, std::vector<int> cpus, pid_t runner, const Clock& clock,
+  Telemetry(const SystemFiles& files, std::vector<int> cpus, Runners runners, const Clock& clock,
             Device device);
+
+  // Call it between turns, if a process has come or gone.
+  void SetRunners(const Runners& runners);
 
   // During a case's turn, call Poll at its start and then at least this often.
   absl::Duration PollEvery() const;
@@ -48,11 +51,12 @@ class Telemetry {
  private:
   bool OnCpu() const { return !kind_.ends_with("-gpu"); }
   double SpareCores() const;
+  void StartAfresh();
   void Read();
 
   const SystemFiles& files_;
   std::vector<int> cpus_;
-  pid_t runner_;
+  Runners runners_;
   const Clock& clock_;
 
   std::string kind_;

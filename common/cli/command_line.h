@@ -62,18 +62,18 @@ inline CLI::Option* AddTokenOption(CLI::App& command, std::string& file) {
       ->type_name("FILE");
 }
 
-inline void AddLabelOption(CLI::App& command, std::map<std::string, std::string>& labels,
-                           const std::string& help) {
-  const auto add = [&labels](const std::vector<std::string>& pairs) {
+inline void AddKeyValueOption(CLI::App& command, const std::string& flag,
+                              std::map<std::string, std::string>& values, const std::string& help) {
+  const auto add = [&values, flag](const std::vector<std::string>& pairs) {
     for (const std::string& pair : pairs) {
       const size_t equals = pair.find('=');
       if (equals == 0 || equals == std::string::npos || ValidUtf8(pair) != pair ||
-          !labels.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second) {
-        throw CLI::ValidationError("--label " + pair, "write KEY=VALUE, with each key once");
+          !values.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second) {
+        throw CLI::ValidationError(flag + " " + pair, "write KEY=VALUE, with each key once");
       }
     }
   };
-  command.add_option_function<std::vector<std::string>>("--label", add, help)
+  command.add_option_function<std::vector<std::string>>(flag, add, help)
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
 }

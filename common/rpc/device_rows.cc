@@ -5,6 +5,7 @@
 #include <array>
 #include <map>
 #include <nlohmann/json.hpp>
+#include "common/text/key_values.h"
 
 namespace ridgeline {
 namespace {
@@ -15,11 +16,6 @@ constexpr std::array kHostFacts = {"kernel", "os"};
 
 std::map<std::string, std::string> Labels(const v1::Host& host) {
   return {host.labels().begin(), host.labels().end()};
-}
-
-// For programs: a JSON object, or NULL if there are none.
-Cell LabelsCell(const v1::Host& host) {
-  return host.labels().empty() ? Cell() : Cell(nlohmann::json(Labels(host)).dump());
 }
 
 Cell Fact(const google::protobuf::Map<std::string, std::string>& facts, const char* name) {
@@ -41,7 +37,7 @@ std::vector<std::string> DeviceColumns() {
 
 std::vector<Cell> DeviceCells(const v1::Device& device, const v1::Host& host) {
   std::vector<Cell> cells = {host.agent(),
-                             LabelsCell(host),
+                             TextOrNull(KeyValueText(Labels(host))),
                              device.hardware_id(),
                              device.device_id(),
                              TextOrNull(device.name()),

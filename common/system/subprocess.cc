@@ -74,7 +74,7 @@ Subprocess::~Subprocess() {
 }
 
 void Subprocess::Signal(int signal) const {
-  if (!ending_) kill(pid_, signal);
+  if (!ending_) kill(-pid_, signal);
 }
 
 std::optional<std::string> Subprocess::Wait(absl::Duration timeout) {

@@ -32,6 +32,7 @@ class Subprocess {
   ~Subprocess();
 
   pid_t pid() const { return pid_; }
+  // To its whole group.
   void Signal(int signal) const;
 
   // How the child ended, as in "was killed by SIGSEGV". Nothing if it outlasts `timeout`.

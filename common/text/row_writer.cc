@@ -128,6 +128,8 @@ bool StartsLikeNumber(std::string_view text) {
 std::string ExactText(const Cell& cell) {
   if (const auto* text = std::get_if<std::string>(&cell)) return *text;
   if (const auto* integer = std::get_if<int64_t>(&cell)) return std::to_string(*integer);
+  if (const auto* truth = std::get_if<Truth>(&cell))
+    return *truth == Truth::kTrue ? "true" : "false";
   if (cell.index() == 0) return "";
   std::array<char, 32> digits{};
   return {digits.data(), std::to_chars(digits.begin(), digits.end(), std::get<double>(cell)).ptr};

@@ -12,8 +12,11 @@
 
 namespace ridgeline {
 
+// Only derived rows have one. It is no plain bool, so that nothing converts to it.
+enum class Truth : bool { kFalse, kTrue };
+
 // NULL, or a value.
-using Cell = std::variant<std::monostate, int64_t, double, std::string>;
+using Cell = std::variant<std::monostate, int64_t, double, std::string, Truth>;
 
 template <typename T>
 Cell CellOf(const std::optional<T>& value) {

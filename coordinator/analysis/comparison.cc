@@ -60,12 +60,8 @@ std::set<std::string> IgnoredColumns(const Rows& a, const Rows& b, std::set<std:
   return selected;
 }
 
-absl::Status Ambiguity(const char* side, const ResultRow& first, const ResultRow& second) {
-  std::vector<std::string> columns = PairingColumns();
-  columns.emplace_back("sweep_id");
-  const auto differing = std::ranges::find_if(
-      columns, [&](const std::string& column) { return first.At(column) != second.At(column); });
-  const std::string column = differing == columns.end() ? "result_id" : *differing;
+absl::Status Ambiguity(const char* side, const ResultRow& first, const ResultRow& second,
+                       const std::string& column) {
   return absl::InvalidArgumentError(absl::StrCat(
       "the pairing is ambiguous: ", side, " has ", WorkText(first), " of ", first.Text("model"),
       " with both ", column, "=", first.Text(column), " and ", column, "=", second.Text(column),
@@ -73,39 +69,73 @@ absl::Status Ambiguity(const char* side, const ResultRow& first, const ResultRow
       side, " after a comma"));
 }
 
-absl::StatusOr<std::map<PairKey, const ResultRow*>> Index(
+// The column in which two rows of one key are no repeats of a case. Empty if they are.
+std::string UnlikeIn(const ResultRow& first, const ResultRow& second) {
+  // Identical devices share a sweep's cases, so in one sweep they are not identical.
+  const bool of_one_class = first.Count("each_class") == 1 && second.Count("each_class") == 1 &&
+                            first.At("sweep_id") != second.At("sweep_id");
+  for (const std::string& column : PairingColumns()) {
+    if (of_one_class && (column == "agent" || column == "hardware_id")) continue;
+    // A row that failed may never have learnt these.
+    const bool unknown = (column == "model_digest" || column == "workload") &&
+                         (first.Text(column).empty() || second.Text(column).empty());
+    const bool follows = column == "quantization" && first.own() && second.own();
+    if (!unknown && !follows && first.At(column) != second.At(column)) return column;
+  }
+  return "";
+}
+
+// One side's results of one case.
+struct SideOfCase {
+  ResultRow shown;
+  Repeats good;
+};
+
+absl::StatusOr<std::map<PairKey, SideOfCase>> Index(
     const char* side, const Rows& rows, const std::function<PairKey(const ResultRow&)>& key_of) {
-  std::map<PairKey, const ResultRow*> index;
+  const auto rank = [](const ResultRow& row) {
+    return std::pair(row.ok(), row.Text("measured_at"));
+  };
+  std::map<PairKey, SideOfCase> index;
   for (const ResultRow& row : rows) {
-    const auto [earlier, is_new] = index.emplace(key_of(row), &row);
-    if (!is_new) return Ambiguity(side, *earlier->second, row);
+    const auto [entry, is_new] = index.try_emplace(key_of(row), SideOfCase{row});
+    SideOfCase& known = entry->second;
+    if (const std::string column = is_new ? "" : UnlikeIn(known.shown, row); !column.empty())
+      return Ambiguity(side, known.shown, row, column);
+    if (rank(row) >= rank(known.shown)) known.shown = row;
+    if (row.ok()) known.good.push_back(row);
   }
   return index;
 }
 
-// A table that gives only the rate implies the latency, by the tokens that the rate counts.
-double MeanLatency(const ResultRow& row) {
-  if (const auto mean = row.Number("latency_mean_s")) return *mean;
-  const int64_t each =
-      row.Text("phase") == "decode" ? 1 : row.Count("sequence_length") + row.Count("new_tokens");
-  return each * row.Count("batch_size") / MeanRate(row);
-}
-
-// Each end adds the two sides' distances in that direction, and the drift, as independent errors of
-// the logarithm.
-Ratio RatioOf(const ResultRow& a, const ResultRow& b, double drift) {
-  if (a.HasFlag("mean-only") || b.HasFlag("mean-only"))
-    return {.value = MeanLatency(b) / MeanLatency(a), .of_means = true};
-  Ratio ratio{b.Number("latency_s").value_or(NAN) / a.Number("latency_s").value_or(NAN)};
-  if (!a.Number("latency_low_s") || !b.Number("latency_low_s")) return ratio;
-  const auto reach = [](const ResultRow& row, const char* end) {
-    return std::log(*row.Number(end) / *row.Number("latency_s"));
+// The columns in which partners agree.
+std::vector<std::string> KeyColumns(const Rows& a, const Rows& b,
+                                    const std::set<std::string>& selected) {
+  std::set<std::string> ignored = IgnoredColumns(a, b, selected);
+  // An imported side cannot be told apart by what its file does not say, and a known device is the
+  // same under any name.
+  const auto never_says = [](const Rows& rows, const char* column) {
+    return !rows.empty() && std::ranges::all_of(rows, [&](const ResultRow& row) {
+      return !row.own() && row.Text(column).empty();
+    });
   };
-  ratio.interval = {ratio.value / std::exp(std::hypot(reach(b, "latency_low_s"),
-                                                      reach(a, "latency_high_s"), drift)),
-                    ratio.value * std::exp(std::hypot(reach(b, "latency_high_s"),
-                                                      reach(a, "latency_low_s"), drift))};
-  return ratio;
+  for (const char* column :
+       {"agent", "hardware_id", "device_name", "backend", "threads", "kernels", "weights"}) {
+    if (never_says(a, column) || never_says(b, column)) ignored.insert(column);
+  }
+  // Ridgeline's kernels and another tool's settings are what such a comparison is of.
+  if (never_says(a, "agent") != never_says(b, "agent")) ignored.insert("kernels");
+  const auto is_of_class = [](const ResultRow& row) { return row.Count("each_class") == 1; };
+  if (std::ranges::all_of(a, is_of_class) && std::ranges::all_of(b, is_of_class)) {
+    ignored.insert({"agent", "hardware_id"});
+  } else if (!never_says(a, "hardware_id") || !never_says(b, "hardware_id")) {
+    ignored.insert("device_name");
+  }
+  std::vector<std::string> columns = PairingColumns();
+  // A case that failed before it had its model has no digest, and still is its partner's.
+  std::erase_if(columns,
+                [&](const auto& name) { return ignored.contains(name) || name == "model_digest"; });
+  return columns;
 }
 
 std::string_view VerdictOf(const Pair& pair, double margin) {
@@ -123,22 +153,12 @@ std::string_view VerdictOf(const Pair& pair, double margin) {
 
 }  // namespace
 
-double MeanRate(const ResultRow& row) {
-  const double rate = row.Number("tokens_per_sec").value_or(NAN);
-  // Other tools give that rate themselves.
-  if (!row.own()) return rate;
-  return rate * row.Number("latency_s").value_or(NAN) / row.Number("latency_mean_s").value_or(NAN);
-}
-
-std::optional<double> ComparedLatency(const Pair& pair, const ResultRow& side) {
-  return pair.ratio && pair.ratio->of_means ? MeanLatency(side) : side.Number("latency_s");
-}
-
 std::string Disturbance(const Pair& pair) {
-  if (!pair.ratio) return "";
+  if (!pair.ratio || pair.ratio->cancels_drift()) return "";
   const bool b_is_slower = pair.ratio->value > 1;
   for (const char* flag : {"contended", "throttled"}) {
-    if ((b_is_slower ? pair.b : pair.a)->HasFlag(flag))
+    if (std::ranges::all_of(b_is_slower ? pair.good_b : pair.good_a,
+                            [&](const ResultRow& row) { return row.HasFlag(flag); }))
       return absl::StrCat(b_is_slower ? "B" : "A", " was ", flag);
   }
   return "";
@@ -155,33 +175,14 @@ const std::vector<std::string>& PairingColumns() {
 }
 
 absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
-                                           const std::set<std::string>& selected, double margin,
-                                           const DriftOf& drift) {
-  std::set<std::string> ignored = IgnoredColumns(a, b, selected);
-  // An imported side cannot be told apart by what its file does not say, and a known device is the
-  // same under any name.
-  const auto never_says = [](const Rows& rows, const char* column) {
-    return !rows.empty() && std::ranges::all_of(rows, [&](const ResultRow& row) {
-      return !row.own() && row.Text(column).empty();
-    });
-  };
-  for (const char* column :
-       {"agent", "hardware_id", "device_name", "backend", "threads", "kernels", "weights"}) {
-    if (never_says(a, column) || never_says(b, column)) ignored.insert(column);
-  }
-  // Ridgeline's kernels and another tool's settings are what such a comparison is of.
-  if (never_says(a, "agent") != never_says(b, "agent")) ignored.insert("kernels");
-  if (!never_says(a, "hardware_id") || !never_says(b, "hardware_id")) ignored.insert("device_name");
-  std::vector<std::string> columns = PairingColumns();
-  // A case that failed before it had its model has no digest, and still is its partner's.
-  std::erase_if(columns,
-                [&](const auto& name) { return ignored.contains(name) || name == "model_digest"; });
+                                           const PairingOptions& options) {
+  const std::vector<std::string> columns = KeyColumns(a, b, options.selected);
   const auto alike = [&](const ResultRow& x, const ResultRow& y) {
     const std::string first = x.Text("model_digest");
     const std::string second = y.Text("model_digest");
     const bool two_models = x.At("model") != y.At("model") || x.At("weights") != y.At("weights");
-    return selected.contains("model_digest") || two_models || first.empty() || second.empty() ||
-           first == second;
+    return options.selected.contains("model_digest") || two_models || first.empty() ||
+           second.empty() || first == second;
   };
   // Among another tool's rows alone, its own spelling tells more apart.
   const bool any_own =
@@ -189,23 +190,33 @@ absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
   const auto key_of = [&](const ResultRow& row) {
     return any_own ? CaseCells(row, columns) : row.Select(columns);
   };
-  RETURN_IF_ERROR(Index("A", a, key_of).status());
-  ASSIGN_OR_RETURN(auto unpaired, Index("B", b, key_of));
+  ASSIGN_OR_RETURN(auto of_a, Index("A", a, key_of));
+  ASSIGN_OR_RETURN(auto of_b, Index("B", b, key_of));
 
+  Evidence evidence(options.provenance);
   std::vector<Pair> pairs;
   for (const ResultRow& row : a) {
-    Pair& pair = pairs.emplace_back(Pair{.a = row});
-    const auto partner = unpaired.find(key_of(row));
-    if (partner == unpaired.end() || !alike(row, *partner->second)) continue;
-    pair.b = *partner->second;
-    unpaired.erase(partner);
-    if (pair.a->ok() && pair.b->ok())
-      pair.ratio = RatioOf(*pair.a, *pair.b, std::hypot(drift(*pair.a), drift(*pair.b)));
+    const auto own = of_a.extract(key_of(row));
+    if (!own) continue;
+    Pair& pair = pairs.emplace_back(Pair{.a = own.mapped().shown, .good_a = own.mapped().good});
+    const auto partner = of_b.find(own.key());
+    if (partner == of_b.end() || !alike(*pair.a, partner->second.shown)) continue;
+    pair.b = partner->second.shown;
+    pair.good_b = std::move(partner->second.good);
+    of_b.erase(partner);
+    if (!pair.a->ok() || !pair.b->ok()) continue;
+    if (options.pins != nullptr) {
+      ASSIGN_OR_RETURN(pair.ratio, RatioByPins(pair.good_a, pair.good_b, *options.pins, evidence));
+    } else {
+      pair.ratio = RatioOf(pair.good_a, pair.good_b, evidence);
+    }
   }
+  RETURN_IF_ERROR(evidence.status());
   for (const ResultRow& row : b) {
-    if (unpaired.contains(key_of(row))) pairs.push_back({.b = row});
+    if (const auto own = of_b.extract(key_of(row)))
+      pairs.push_back({.b = own.mapped().shown, .good_b = own.mapped().good});
   }
-  for (Pair& pair : pairs) pair.verdict = VerdictOf(pair, margin);
+  for (Pair& pair : pairs) pair.verdict = VerdictOf(pair, options.margin);
   return pairs;
 }
 

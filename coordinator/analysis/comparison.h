@@ -9,34 +9,25 @@
 #include <string_view>
 #include <vector>
 
+#include "coordinator/analysis/ratios.h"
 #include "coordinator/analysis/result_row.h"
 #include "measure/statistics.h"
 
 namespace ridgeline {
 
-// B's latency over A's.
-struct Ratio {
-  double value = 0;
-  std::optional<Interval> interval;  // 95%, if both sides have one.
-  bool of_means = false;             // A side has no median.
-};
-
 // One case on both sides, or on one if it has no partner.
 struct Pair {
+  // Of a side's repeats, the newest good one, or else the newest.
   std::optional<ResultRow> a;
   std::optional<ResultRow> b;
-  std::optional<Ratio> ratio;  // If both are ok.
+  Repeats good_a;  // Either may be empty.
+  Repeats good_b;
+  std::optional<Ratio> ratio;  // If both are ok, and have any pin that they need.
   // "same", "faster", "slower", "broken", "missing" or "unclear".
   std::string_view verdict;
 
   const ResultRow& either() const { return a ? *a : *b; }
 };
-
-// Tokens a second, from the mean latency.
-double MeanRate(const ResultRow& row);
-
-// The latency of a pair's side that its ratio divides. Nothing if the side has none.
-std::optional<double> ComparedLatency(const Pair& pair, const ResultRow& side);
 
 // Why the machine, and not what was changed, may have made one side the slower, as in "B was
 // contended". Empty if nothing suggests so.
@@ -45,17 +36,19 @@ std::string Disturbance(const Pair& pair);
 // The columns that identify a case on a device.
 const std::vector<std::string>& PairingColumns();
 
-// How far a row's machine can drift between sweeps, which the row's own interval cannot show, as
-// the logarithm of a ratio.
-using DriftOf = std::function<double(const ResultRow&)>;
+struct PairingOptions {
+  // The columns that the sides were selected by. They and their followers tell no rows apart.
+  std::set<std::string> selected;
+  double margin = 0.05;
+  ProvenanceSource provenance;  // Without it, no rows took turns and no machine drifts.
+  const Pins* pins = nullptr;   // If the sides are to be divided by these.
+};
 
-// Pairs rows by device and case, leaving out the `selected` columns and those that follow from
-// them. Pairs come in A's order, and then B's rows without a partner. InvalidArgument: a row could
-// have several partners.
-absl::StatusOr<std::vector<Pair>> PairRows(
-    const std::vector<ResultRow>& a, const std::vector<ResultRow>& b,
-    const std::set<std::string>& selected, double margin,
-    const DriftOf& drift = [](const ResultRow&) { return 0.0; });
+// Pairs rows by device and case, and pools a side's repeats of one. Pairs come in A's order, and
+// then B's rows without a partner. InvalidArgument: a row could have several unlike partners.
+absl::StatusOr<std::vector<Pair>> PairRows(const std::vector<ResultRow>& a,
+                                           const std::vector<ResultRow>& b,
+                                           const PairingOptions& options = {});
 
 // Of the pairs that have a ratio. Its interval is the mean of theirs, since cases that were
 // measured together err together.

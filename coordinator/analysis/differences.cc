@@ -6,12 +6,15 @@
 #include <cmath>
 
 #include "common/system/status.h"
+#include "common/text/key_values.h"
 #include "common/text/text.h"
 
 namespace ridgeline {
 namespace {
 
-using Facts = google::protobuf::Map<std::string, std::string>;
+KeyValues TagsOf(const ResultRow& row) {
+  return KeyValuesIn(row.Text("tags")).value_or(KeyValues());
+}
 
 class Differences {
  public:
@@ -22,14 +25,15 @@ class Differences {
     if (std::ranges::count(lines_, line) == 0) lines_.push_back(line);
   }
 
-  void NoteFacts(const Facts& a, const Facts& b) {
+  void NoteEach(const auto& a, const auto& b, const std::string& prefix = "") {
     std::map<std::string, std::array<std::string, 2>> both;
     for (const auto& [name, value] : a) both[name][0] = value;
     for (const auto& [name, value] : b) both[name][1] = value;
-    for (const auto& [name, values] : both) Note(name, values[0], values[1]);
+    for (const auto& [name, values] : both) Note(prefix + name, values[0], values[1]);
   }
 
   void NoteColumns(const ResultRow& a, const ResultRow& b) {
+    if (a.At("tags") != b.At("tags")) NoteEach(TagsOf(a), TagsOf(b), "tag ");
     for (const char* column : {"device_name", "driver", "engine_version", "ridgeline_version",
                                "labels", "threads", "weights", "model_digest"}) {
       // What another tool did not record has not changed.
@@ -66,8 +70,8 @@ absl::StatusOr<std::vector<std::string>> OtherDifferences(const std::vector<Pair
     if (!seen.emplace(pair.a->Select(kOccasion), pair.b->Select(kOccasion)).second) continue;
     ASSIGN_OR_RETURN(const v1::GetResultResponse a, provenance(*pair.a));
     ASSIGN_OR_RETURN(const v1::GetResultResponse b, provenance(*pair.b));
-    differences.NoteFacts(a.host().facts(), b.host().facts());
-    differences.NoteFacts(a.device().facts(), b.device().facts());
+    differences.NoteEach(a.host().facts(), b.host().facts());
+    differences.NoteEach(a.device().facts(), b.device().facts());
   }
   return differences.lines();
 }

@@ -8,8 +8,9 @@
 
 namespace ridgeline {
 
-// What differs between the two sides of these pairs besides their timings: software, the host's
-// settings, and ceilings that moved by over 5%. Each reads "driver: 550.1 → 560.2", and comes once.
+// What differs between the two sides of these pairs besides their timings: tags, software, the
+// host's settings, and ceilings that moved by over 5%. Each reads "driver: 550.1 → 560.2", and
+// comes once.
 absl::StatusOr<std::vector<std::string>> OtherDifferences(const std::vector<Pair>& pairs,
                                                           const ProvenanceSource& provenance);
 

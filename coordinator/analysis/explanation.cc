@@ -8,7 +8,6 @@
 #include "common/rpc/conversions.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
-#include "coordinator/analysis/comparison.h"
 #include "coordinator/analysis/row_text.h"
 #include "model/error.h"
 

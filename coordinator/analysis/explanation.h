@@ -18,6 +18,8 @@ struct Point {
   double latency_s() const { return *row.Number("latency_s"); }
   double tokens_per_sec() const { return *row.Number("tokens_per_sec"); }
   double roof_fraction() const { return *row.Number("roof_fraction"); }
+  // Of `roofs`, which are the best that the device ever gave.
+  double share_of_best() const { return roof_fraction() * row.Number("ceiling_share").value_or(1); }
 };
 
 // How much longer a case took than the one with half its batch, and how much its floors grew.

@@ -64,16 +64,16 @@ std::string LimitFinding(const Explanation& explanation) {
                        [](std::string* text, const auto& entry) { *text += entry.second; });
 }
 
-bool BeatsRoof(const Point* point) { return point->roof_fraction() > kImpossibleRoofFraction; }
+bool BeatsRoof(const Point* point) { return point->share_of_best() > kImpossibleRoofFraction; }
 
 std::string WrongCeilingFinding(const Explanation& explanation) {
   const std::vector<const Point*> points = explanation.points();
-  const Point* const highest = std::ranges::max(points, {}, &Point::roof_fraction);
+  const Point* const highest = std::ranges::max(points, {}, &Point::share_of_best);
   if (!BeatsRoof(highest)) return "";
   return StrCat("A ceiling is wrong: ",
                 Share(std::ranges::count_if(points, BeatsRoof), points.size(), "case"),
                 " ran faster than the ceilings allow, and ", WorkText(highest->row), " reached ",
-                Percent(highest->roof_fraction()),
+                Percent(highest->share_of_best()),
                 " of the roof. The timings stand, but do not trust those verdicts; run the sweep "
                 "again on a quiet machine, and report it if this stays.");
 }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "coordinator/analysis/comparison.h"
+#include "coordinator/analysis/ratios.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/same_case.h"
 #include "storage/columns.h"

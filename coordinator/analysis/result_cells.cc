@@ -84,6 +84,18 @@ Ceilings CeilingsOfJob(const storage::Job& job, const v1::Result& result) {
   return ForKernels(FromProto(result.ceilings()), ParseKernels(job.setup.kernels()));
 }
 
+// The median share of the roof that the device had at each moment.
+double ShareOfMoments(const v1::Result& result, const Cost& cost, const Roofs& best) {
+  std::vector<double> shares;
+  for (const v1::Moment& moment : result.moments()) {
+    Roofs roofs = best;
+    if (moment.flops_per_second() > 0) roofs.flops_per_second = moment.flops_per_second();
+    if (moment.bytes_per_second() > 0) roofs.bytes_per_second = moment.bytes_per_second();
+    shares.push_back(FloorsOf(cost, roofs).sum() / moment.latency_s());
+  }
+  return Median(std::move(shares));
+}
+
 ResultCells RooflineCells(const storage::Job& job, const v1::Result& result, double latency_s,
                           std::set<std::string>& flags) {
   const Cost cost = CostOfJob(job, result);
@@ -95,11 +107,16 @@ ResultCells RooflineCells(const storage::Job& job, const v1::Result& result, dou
   if (!result.has_ceilings()) return cells;
   const Ceilings ceilings = CeilingsOfJob(job, result);
   const Roofs roofs = RoofsFor(ceilings, cost);
-  const Verdict verdict = Judge(cost, roofs, latency_s);
+  Verdict verdict = Judge(cost, roofs, latency_s);
   if (verdict.roof_fraction > kImpossibleRoofFraction) flags.insert("above-roof");
   if (ceilings.contended) flags.insert("ceilings-contended");
-  if (verdict.bound == "software" &&
-      Judge(cost, RoofsFor(TypicalCeilings(ceilings), cost), latency_s).bound != "software") {
+  if (result.moments_size() >= kFewestMoments) {
+    const double share = ShareOfMoments(result, cost, roofs);
+    cells["ceiling_share"] = verdict.roof_fraction / share;
+    verdict = JudgeShare(cost, roofs, share);
+  } else if (verdict.bound == "software" &&
+             Judge(cost, RoofsFor(TypicalCeilings(ceilings), cost), latency_s).bound !=
+                 "software") {
     flags.insert(kUnsteadyFlag);
   }
   cells.insert({{"peak_gflops_per_sec", roofs.flops_per_second / 1e9},
@@ -144,6 +161,7 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
   if (result.status() == "ok") {
     const Summary summary = Summarize(samples);
     cells["samples"] = std::ssize(samples);
+    cells["turn_group"] = TextOrNull(result.turn_group());
     cells.merge(TimeCells(summary));
     cells.merge(CostCells(result));
     if (IsMatmul(job.setup)) {

@@ -24,6 +24,12 @@ bool IsUsable(const v1::Ceilings& ceilings) {
          std::ranges::all_of(levels, IsPositive, &v1::MemoryLevel::bytes_per_second);
 }
 
+bool IsPossible(const v1::Moment& moment) {
+  const auto is_rate = [](double rate) { return rate == 0 || IsPositive(rate); };
+  return IsPositive(moment.latency_s()) && is_rate(moment.flops_per_second()) &&
+         is_rate(moment.bytes_per_second());
+}
+
 }  // namespace
 
 absl::Status CheckResult(const v1::ReportResultRequest& request) {
@@ -42,6 +48,8 @@ absl::Status CheckResult(const v1::ReportResultRequest& request) {
       (result.has_perplexity() && !IsPositive(result.perplexity()))) {
     return absl::InvalidArgumentError("the precision is unknown, or the perplexity impossible");
   }
+  if (!std::ranges::all_of(result.moments(), IsPossible) || result.turn_group().size() > 64)
+    return absl::InvalidArgumentError("a moment is impossible, or the turn group too long");
   const bool all_positive =
       std::ranges::all_of(result.samples(), IsPositive, &v1::Sample::latency_s);
   if (!all_positive || (result.status() == "ok" && result.samples().empty())) {

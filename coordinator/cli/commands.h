@@ -28,6 +28,7 @@ struct FilterFlags {
   std::map<std::string, std::vector<std::string>> columns;
   std::vector<std::string> sweeps;
   std::map<std::string, std::string> labels;
+  std::map<std::string, std::string> tags;
   std::string since;
   std::string until;
 };
@@ -40,6 +41,7 @@ struct FollowOptions {
 struct SubmitOptions {
   std::string file;
   bool dry_run = false;
+  std::map<std::string, std::string> tags;
 };
 
 struct TokenOptions {
@@ -69,13 +71,20 @@ struct ExplainOptions {
   bool experiments = false;  // Nothing else is explained.
 };
 
+// What `compare` and `history` share.
+struct RatioOptions {
+  double margin = 0;
+  std::optional<double> fail_if_slower;  // A fraction, like `margin`.
+  std::string relative_to;               // `column=value` pairs. Empty for no pins.
+  std::vector<std::string> columns;
+};
+
 struct CompareOptions {
   // Each is a sweep, or `column=value` pairs with commas between.
   std::string a;
   std::string b;
   std::vector<std::string> group_by;
-  double margin = 0.05;
-  std::optional<double> fail_if_slower;  // A fraction, like `margin`.
+  RatioOptions ratios{.margin = 0.05};
 };
 
 absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
@@ -97,6 +106,8 @@ absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
                      const ExplainOptions& options, Format format);
 absl::Status Compare(const Endpoint& endpoint, const FilterFlags& filters,
                      const CompareOptions& options, Format format);
+absl::Status ShowHistory(const Endpoint& endpoint, const FilterFlags& filters,
+                         const RatioOptions& options, Format format);
 absl::Status Predict(const Endpoint& endpoint, const FilterFlags& devices,
                      const PredictOptions& options, Format format);
 absl::Status Export(const Endpoint& endpoint, const FilterFlags& filters, const std::string& file);

@@ -12,6 +12,7 @@
 #include "common/text/text.h"
 #include "coordinator/analysis/differences.h"
 #include "coordinator/analysis/row_text.h"
+#include "storage/columns.h"
 
 namespace ridgeline {
 namespace {
@@ -28,9 +29,15 @@ std::vector<Pairs> GroupPairs(const Pairs& pairs, const Names& columns) {
 
 Cell At(const Side& side, const std::string& column) { return side ? side->At(column) : Cell(); }
 
+bool CancelsDrift(const Pair& pair) { return pair.ratio && pair.ratio->cancels_drift(); }
+
+std::string FigureText(const Ratio& ratio, double figure) {
+  return absl::StrFormat("%.*f", ratio.cancels_drift() ? 3 : 2, figure);
+}
+
 std::string IntervalText(const std::optional<Ratio>& ratio) {
   if (!ratio || !ratio->interval) return "";
-  return absl::StrFormat("%.2f–%.2f", ratio->interval->low, ratio->interval->high);
+  return FigureText(*ratio, ratio->interval->low) + "–" + FigureText(*ratio, ratio->interval->high);
 }
 
 std::vector<Cell> RatioCells(const std::optional<Ratio>& ratio) {
@@ -39,26 +46,37 @@ std::vector<Cell> RatioCells(const std::optional<Ratio>& ratio) {
   return {ratio->value, ratio->interval->low, ratio->interval->high};
 }
 
-Cell LatencyCell(const Pair& pair, const Side& side) {
-  return side ? CellOf(ComparedLatency(pair, *side)) : Cell();
+std::optional<double> ComparedLatency(const Pair& pair, const Repeats& side) {
+  if (side.empty()) return std::nullopt;
+  const double latency_s = LatencyOf(side, pair.ratio ? pair.ratio->basis : Ratio::Basis::kMedians);
+  return std::isnan(latency_s) ? std::nullopt : std::optional(latency_s);
 }
 
-std::string SideText(const Pair& pair, const Side& side) {
+std::string SideText(const Pair& pair, const Side& side, const Repeats& good) {
   if (!side) return "-";
   if (!side->ok()) return side->Text("status");
-  const std::optional<double> latency_s = ComparedLatency(pair, *side);
+  const std::optional<double> latency_s = ComparedLatency(pair, good);
   return latency_s ? HumanLatency(*latency_s) : "";
 }
 
 // What a reader needs to know of a pair's ratio. Empty for most.
 std::string Caveat(const Pair& pair) {
+  if (!pair.ratio) return pair.good_a.empty() || pair.good_b.empty() ? "" : "no turns with a pin";
   if (pair.verdict == "unclear" && !Disturbance(pair).empty()) return Disturbance(pair);
-  return pair.ratio && pair.ratio->of_means ? "both are means" : "";
+  if (pair.ratio->basis == Ratio::Basis::kPins) return "relative to the pins";
+  return pair.ratio->basis == Ratio::Basis::kMeans ? "both are means" : "";
 }
 
 std::string Notes(const Pair& pair) {
   if (!pair.a || !pair.b) return pair.a ? "only in A" : "only in B";
   if (!Caveat(pair).empty()) return Caveat(pair);
+  const std::string repeats =
+      pair.good_a.size() > 1 || pair.good_b.size() > 1
+          ? absl::StrCat(pair.good_a.size(), " and ", pair.good_b.size(), " results")
+          : "";
+  // Flags tell of each side's own median, on which a paired ratio does not rest.
+  if (CancelsDrift(pair)) return repeats.empty() ? "paired" : "paired, " + repeats;
+  if (!repeats.empty()) return repeats;
   const std::set<std::string> flags =
       absl::StrSplit(pair.a->Text("flags") + "," + pair.b->Text("flags"), ',', absl::SkipEmpty());
   return Shortened(Printable(absl::StrJoin(flags, ",")), 24);
@@ -100,13 +118,17 @@ std::string PairTables(const Pairs& pairs) {
     std::string partner = heading;
     for (const Pair& pair : group) {
       if (pair.b) partner = Heading(*pair.b);
-      rows.push_back({WorkText(pair.either()), SideText(pair, pair.a), SideText(pair, pair.b),
-                      pair.ratio ? absl::StrFormat("%.2f", pair.ratio->value) : "",
+      rows.push_back({WorkText(pair.either()), SideText(pair, pair.a, pair.good_a),
+                      SideText(pair, pair.b, pair.good_b),
+                      pair.ratio ? FigureText(*pair.ratio, pair.ratio->value) : "",
                       IntervalText(pair.ratio), std::string(pair.verdict), Notes(pair)});
     }
     text +=
         partner == heading ? Wrapped(heading) : Wrapped("A: " + heading) + Wrapped("B: " + partner);
-    text += AlignedTable({"case", "A", "B", "B/A", "95%", "verdict", "notes"}, rows, "  ") + "\n";
+    const bool surer = std::ranges::count_if(group, CancelsDrift) == CountRatios(group);
+    text += AlignedTable({"case", "A", "B", "B/A", surer ? "99%" : "95%", "verdict", "notes"}, rows,
+                         "  ") +
+            "\n";
   }
   return text;
 }
@@ -132,44 +154,50 @@ absl::StatusOr<std::string> ComparisonSummary(const Pairs& pairs,
   return text + Wrapped("Overall: " + MeanText(pairs));
 }
 
-void PrintPairs(const Pairs& pairs, Format format) {
-  std::vector<std::string> shared = {"device_id"};
-  shared.insert(shared.end(), PairingColumns().begin(), PairingColumns().end());
-  const std::array per_side = {"result_id", "status", "flags"};
-  std::vector<std::string> columns = shared;
-  for (const char* column : per_side) {
-    columns.insert(columns.end(), {absl::StrCat("a_", column), absl::StrCat("b_", column)});
+Table TableOfPairs(const Pairs& pairs, const std::vector<std::string>& wanted) {
+  const Columns shared = LedBy({"device_id"}, PairingColumns());
+  const Columns per_side = {"a_result_id", "b_result_id", "a_status",
+                            "b_status",    "a_flags",     "b_flags"};
+  const Columns derived = {"a_latency_s", "b_latency_s", "ratio",  "ratio_low", "ratio_high",
+                           "verdict",     "note",        "paired", "a_results", "b_results"};
+  Table table{.columns = LedBy(LedBy(shared, per_side), derived)};
+  Columns added;
+  for (const std::string& name : wanted) {
+    const bool of_side = (name.starts_with("a_") || name.starts_with("b_")) &&
+                         storage::FindColumn(name.substr(2)) != nullptr;
+    if (!of_side || std::ranges::count(table.columns, name) > 0) continue;
+    added.push_back(name);
+    table.columns.push_back(name);
   }
-  columns.insert(columns.end(), {"a_latency_s", "b_latency_s", "ratio", "ratio_low", "ratio_high",
-                                 "verdict", "note"});
-
-  const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const Pair& pair : pairs) {
-    std::vector<Cell> cells = pair.either().Select(shared);
-    for (const char* column : per_side)
-      cells.insert(cells.end(), {At(pair.a, column), At(pair.b, column)});
-    cells.insert(cells.end(), {LatencyCell(pair, pair.a), LatencyCell(pair, pair.b)});
+    std::vector<Cell>& cells = table.rows.emplace_back(pair.either().Select(shared));
+    const auto add_of_side = [&](const Columns& names) {
+      for (const std::string& name : names)
+        cells.push_back(At(name.starts_with("a_") ? pair.a : pair.b, name.substr(2)));
+    };
+    add_of_side(per_side);
+    cells.insert(cells.end(), {CellOf(ComparedLatency(pair, pair.good_a)),
+                               CellOf(ComparedLatency(pair, pair.good_b))});
     for (const Cell& cell : RatioCells(pair.ratio)) cells.push_back(cell);
-    cells.emplace_back(std::string(pair.verdict));
-    cells.push_back(TextOrNull(Caveat(pair)));
-    writer->Write(cells);
+    cells.insert(cells.end(), {std::string(pair.verdict), TextOrNull(Caveat(pair)),
+                               Truth{pair.ratio && pair.ratio->basis == Ratio::Basis::kTurns},
+                               std::ssize(pair.good_a), std::ssize(pair.good_b)});
+    add_of_side(added);
   }
-  writer->Finish();
+  return table;
 }
 
-void PrintGroups(const Pairs& pairs, const std::vector<std::string>& columns, Format format) {
-  std::vector<std::string> headings = columns;
-  headings.insert(headings.end(), {"cases", "ratio", "ratio_low", "ratio_high"});
-  headings.insert(headings.end(), kVerdicts.begin(), kVerdicts.end());
-  const auto writer = RowWriter::Create(format, headings, std::cout);
+Table TableOfGroups(const Pairs& pairs, const std::vector<std::string>& columns) {
+  Table table{.columns = columns};
+  table.columns.insert(table.columns.end(), {"cases", "ratio", "ratio_low", "ratio_high"});
+  table.columns.insert(table.columns.end(), kVerdicts.begin(), kVerdicts.end());
   for (const Pairs& group : GroupPairs(pairs, columns)) {
-    std::vector<Cell> cells = group.front().either().Select(columns);
+    std::vector<Cell>& cells = table.rows.emplace_back(group.front().either().Select(columns));
     cells.emplace_back(CountRatios(group));
     for (const Cell& cell : RatioCells(GeometricMean(group))) cells.push_back(cell);
     for (const char* verdict : kVerdicts) cells.emplace_back(CountOf(group, verdict));
-    writer->Write(cells);
   }
-  writer->Finish();
+  return table;
 }
 
 }  // namespace ridgeline

@@ -6,6 +6,7 @@
 #include "common/text/row_writer.h"
 #include "coordinator/analysis/comparison.h"
 #include "coordinator/analysis/result_source.h"
+#include "coordinator/analysis/table.h"
 
 namespace ridgeline {
 
@@ -16,11 +17,11 @@ std::string PairTables(const std::vector<Pair>& pairs);
 absl::StatusOr<std::string> ComparisonSummary(const std::vector<Pair>& pairs,
                                               const ProvenanceSource& provenance);
 
-// Prints a row for each pair.
-void PrintPairs(const std::vector<Pair>& pairs, Format format);
+// A row for each pair. Those of `wanted` that are a column of the results, with "a_" or "b_" before
+// it, are added.
+Table TableOfPairs(const std::vector<Pair>& pairs, const std::vector<std::string>& wanted);
 
-// Prints a row for each group of pairs whose A rows agree in `columns`.
-void PrintGroups(const std::vector<Pair>& pairs, const std::vector<std::string>& columns,
-                 Format format);
+// A row for each group of pairs whose A rows agree in `columns`.
+Table TableOfGroups(const std::vector<Pair>& pairs, const std::vector<std::string>& columns);
 
 }  // namespace ridgeline

@@ -156,7 +156,7 @@ void PrintExplainedCases(const std::vector<Explanation>& explanations,
         std::vector<Cell> cells = point.row.Select(kept);
         cells.insert(
             cells.end(),
-            {point.roof_fraction() * point.latency_s(),
+            {point.share_of_best() * point.latency_s(),
              point.cost.bytes() / point.roofs.bytes_per_second, CellOf(series.compute_from_batch),
              CellOf(LevelsOffAtBatch(series)), doubled ? Cell(doubling->measured) : Cell(),
              doubled ? Cell(doubling->modelled) : Cell(), doubled ? ScalingCell(*doubling) : Cell(),

@@ -53,6 +53,46 @@ absl::Status CheckColumn(const std::string& name) {
   return CheckColumnOf(results, name);
 }
 
+absl::StatusOr<FilterFlags> ParseSelection(const std::string& text) {
+  FilterFlags selection;
+  if (text.find('=') == std::string::npos || text.starts_with('=')) {
+    selection.sweeps = {text};
+    return selection;
+  }
+  std::string* value = nullptr;
+  for (const std::string_view part : absl::StrSplit(text, ',')) {
+    const size_t equals = part.find('=');
+    if (equals == std::string_view::npos && value != nullptr) {
+      absl::StrAppend(value, ",", part);
+      continue;
+    }
+    const std::string column = absl::StrReplaceAll(part.substr(0, equals), {{"-", "_"}});
+    const std::string rest(part.substr(equals + 1));
+    if (column == "tag") {
+      const size_t inner = rest.find('=');
+      if (inner == std::string::npos)
+        return absl::InvalidArgumentError("'" + text + "' names no tag; write tag=KEY=VALUE");
+      value = &(selection.tags[rest.substr(0, inner)] = rest.substr(inner + 1));
+      continue;
+    }
+    if (column != "sweep") RETURN_IF_ERROR(CheckColumn(column));
+    value = &(column == "sweep" ? selection.sweeps : selection.columns[column]).emplace_back(rest);
+  }
+  return selection;
+}
+
+absl::StatusOr<std::optional<Pins>> FetchPins(const ResultSource& source,
+                                              const std::string& relative_to) {
+  if (relative_to.empty()) return std::nullopt;
+  ASSIGN_OR_RETURN(const FilterFlags selection, ParseSelection(relative_to));
+  if (selection.columns.empty()) {
+    return absl::InvalidArgumentError("--relative-to " + relative_to +
+                                      " names no set-up; write COLUMN=VALUE, as in kernels=plain");
+  }
+  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(selection, SystemClock().Now()));
+  return Pins::Fetch(source, filter);
+}
+
 absl::StatusOr<v1::ResultFilter> BuildFilter(const FilterFlags& flags, absl::Time now) {
   v1::ResultFilter filter;
   for (const auto& [column, lists] : flags.columns) {
@@ -76,6 +116,10 @@ absl::StatusOr<v1::ResultFilter> BuildFilter(const FilterFlags& flags, absl::Tim
       filter.add_sweeps(ValidUtf8(sweep));
   }
   filter.mutable_labels()->insert(flags.labels.begin(), flags.labels.end());
+  for (const auto& [key, value] : flags.tags)
+    (*filter.mutable_tags())[ValidUtf8(key)] = ValidUtf8(value);
+  // A coordinator that knows no tags would drop those, but refuses this.
+  if (!flags.tags.empty()) RequireOneOf(filter, "tags", {"*"});
   if (!flags.since.empty()) {
     ASSIGN_OR_RETURN(*filter.mutable_since(), ParseMoment(flags.since, now, /*end_of_day=*/false));
   }

@@ -33,6 +33,8 @@ class FleetFlags {
     });
     command.add_option("FILE", submit_.file, "The sweep file")->type_name("")->required();
     command.add_flag("--dry-run", submit_.dry_run, "Check the file and list its cases");
+    AddKeyValueOption(command, "--tag", submit_.tags,
+                      "A tag for its results, such as a commit; may be repeated");
     AddFollowOptions(command);
   }
 

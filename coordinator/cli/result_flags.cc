@@ -3,6 +3,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
+#include "coordinator/analysis/history.h"
 #include "coordinator/cli/command_set.h"
 #include "storage/columns.h"
 
@@ -23,12 +24,30 @@ void AddPercentOption(CLI::App& command, const std::string& flag, const std::str
   command.add_option_function<std::string>(flag, parse, help)->type_name("PERCENT");
 }
 
+void AddRatioOptions(CLI::App& command, RatioOptions& options, const std::string& failure_help) {
+  AddPercentOption(
+      command, "--margin",
+      absl::StrCat("The difference that counts as none (default: ", 100 * options.margin, "%)"),
+      [&options](double fraction) { options.margin = fraction; });
+  AddPercentOption(command, "--fail-if-slower", failure_help,
+                   [&options](double fraction) { options.fail_if_slower = fraction; });
+  command
+      .add_option("--relative-to", options.relative_to,
+                  "Divide each result by this set-up's, which took turns with it")
+      ->type_name("COLUMN=VALUE");
+  command.add_option("--columns", options.columns, "Print only these columns")
+      ->type_name("NAME,…")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
 class ResultFlags {
  public:
   explicit ResultFlags(CommandSet& set) : set_(set) {
     AddQuery();
     AddExplain();
     AddCompare();
+    AddHistory();
     AddPredict();
     AddImport();
     AddWriters();
@@ -42,7 +61,8 @@ class ResultFlags {
     command.add_option("--sweep", filters_.sweeps, "Sweeps, by id or name")
         ->type_name("SWEEP,…")
         ->allow_extra_args(false);
-    AddLabelOption(command, filters_.labels, "Agents with this label");
+    AddKeyValueOption(command, "--label", filters_.labels, "Agents with this label");
+    AddKeyValueOption(command, "--tag", filters_.tags, "Sweeps with this tag");
     command
         .add_option("--since", filters_.since,
                     "Measured from: 2026-01-31, 2026-01-31T09:00, 2h, 7d")
@@ -202,11 +222,17 @@ class ResultFlags {
         ->type_name("NAME,…")
         ->delimiter(',')
         ->allow_extra_args(false);
-    AddPercentOption(command, "--margin", "The difference that counts as none (default: 5%)",
-                     [this](double fraction) { compare_.margin = fraction; });
-    AddPercentOption(command, "--fail-if-slower",
-                     "Exit with 1 if a case is this much slower, broken or missing",
-                     [this](double fraction) { compare_.fail_if_slower = fraction; });
+    AddRatioOptions(command, compare_.ratios,
+                    "Exit with 1 if a case is this much slower, broken or missing");
+    AddFilters(command);
+  }
+
+  void AddHistory() {
+    CLI::App& command = set_.AddClient(
+        "history", "Find the lasting changes in each case's speed, and when they came",
+        [this] { return ShowHistory(set_.endpoint, filters_, history_, set_.format); });
+    AddRatioOptions(command, history_,
+                    "Exit with 1 if a case became this much slower, and still is");
     AddFilters(command);
   }
 
@@ -230,6 +256,7 @@ class ResultFlags {
   QueryOptions query_;
   ExplainOptions explain_;
   CompareOptions compare_;
+  RatioOptions history_{.margin = kHistoryMargin};
   PredictOptions predict_;
   std::vector<std::string> files_;
   ImportHints hints_;

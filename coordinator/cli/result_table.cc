@@ -162,15 +162,21 @@ absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsReq
   return count;
 }
 
+void PrintColumns(const Table& table, std::vector<std::string> columns, Format format) {
+  if (columns.empty()) columns = table.columns;
+  const auto writer = RowWriter::Create(format, columns, std::cout);
+  const ColumnIndex index(table.columns);
+  for (const std::vector<Cell>& cells : table.rows)
+    writer->Write(ResultRow(index, cells).Select(columns));
+  writer->Finish();
+}
+
 absl::Status PrintTable(const Table& table, std::vector<std::string> columns, Format format) {
   for (const std::string& column : columns) RETURN_IF_ERROR(CheckColumnOf(table, column));
   if (format == Format::kTable && columns.empty() && !table.rows.empty()) {
     PrintBriefly(table);
   } else {
-    if (columns.empty()) columns = table.columns;
-    const auto writer = RowWriter::Create(format, columns, std::cout);
-    for (size_t i = 0; i < table.rows.size(); ++i) writer->Write(table.RowAt(i).Select(columns));
-    writer->Finish();
+    PrintColumns(table, std::move(columns), format);
   }
   std::cout.flush();
   for (const std::string& note :

@@ -15,7 +15,10 @@ namespace ridgeline {
 absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsRequest request,
                                      Format format);
 
-// Prints these columns or else all, and the notes. For a terminal it leaves out detail, and puts
+// Prints these columns, which the table must have, or else all.
+void PrintColumns(const Table& table, std::vector<std::string> columns, Format format);
+
+// The same, and the notes. For a terminal it leaves out detail, and puts
 // what all rows share above them.
 absl::Status PrintTable(const Table& table, std::vector<std::string> columns, Format format);
 

@@ -38,6 +38,7 @@ absl::StatusOr<std::vector<Experiment>> FindExperiments(const std::vector<Result
   Found all;
   std::set<std::tuple<std::string_view, std::string, std::vector<Cell>>> seen;
   for (const Rows& group : GroupRows(own, std::array{"sweep_id", "device_id", "workload"})) {
+    known.clear();
     const auto finders =
         IsMatmul(group.front())
             ? std::vector{LatencyHiding, HardwareCounters}

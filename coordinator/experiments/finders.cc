@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/text/text.h"
+#include "coordinator/analysis/ratios.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/same_case.h"
 
@@ -32,7 +33,9 @@ std::string SetupWithout(const ResultRow& row, std::string_view varied) {
   return SetupText({ColumnIndex(columns), CaseCells(row, columns)});
 }
 
-double Speedup(const ResultRow& row, const ResultRow& base) {
+double Speedup(const ResultRow& row, const ResultRow& base, const Details& details) {
+  if (const auto paired = RatioInTurns(Evidence(details).LogRatiosOf(row, base)))
+    return paired->value;
   return base.Number("latency_s").value_or(0) / row.Number("latency_s").value_or(0);
 }
 

@@ -32,8 +32,9 @@ std::vector<Rows> LikeWork(const Rows& rows);
 // The setup in words, without that part.
 std::string SetupWithout(const ResultRow& row, std::string_view varied);
 
-// How many times as fast `row` is as `base`.
-double Speedup(const ResultRow& row, const ResultRow& base);
+// How many times as fast `row` is as `base`: round by round if they took turns, as `compare` has
+// it.
+double Speedup(const ResultRow& row, const ResultRow& base, const Details& details);
 
 // Of outcomes that are speed-ups: "3.10× as fast in decode 128×1 (memory-bound), down to 1.02× in
 // …". `each` may add to what is said of an outcome.

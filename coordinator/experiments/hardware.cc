@@ -17,7 +17,7 @@ double Rate(const ResultRow& row) { return row.Number("gflops_per_sec").value_or
 int64_t Width(const ResultRow& row) { return std::max(row.Count("threads"), row.Count("warps")); }
 
 // `rows` are of one kernel, from the narrowest.
-std::string WidthFinding(Rows rows) {
+std::string WidthFinding(Rows rows, const Details& details) {
   std::erase_if(rows, [](const ResultRow& row) { return Width(row) == 0; });
   if (rows.size() < 2) return "";
   const ResultRow& best = *std::ranges::max_element(rows, {}, Rate);
@@ -29,13 +29,13 @@ std::string WidthFinding(Rows rows) {
                   Width(enough) == 1 ? "s " : " ", ThreeDigits(Rate(enough)), " GFLOP/s.");
   }
   return StrCat(kernel, &enough == &rows.back() ? "still gains at " : "gains under 10% beyond ",
-                WorkText(enough), ", where it is ", Times(Speedup(enough, rows.front())),
+                WorkText(enough), ", where it is ", Times(Speedup(enough, rows.front(), details)),
                 " as fast as on ", WorkText(rows.front()), ", with ", ThreeDigits(Rate(enough)),
                 " GFLOP/s.");
 }
 
 // At the narrowest, at the widest, and on the whole device.
-std::string TilingFinding(const Rows& rows) {
+std::string TilingFinding(const Rows& rows, const Details& details) {
   std::vector<std::string> parts;
   std::vector<Rows> pairs = GroupRows(rows, std::array{"threads", "warps"});
   std::erase_if(pairs, [](const Rows& pair) { return pair.size() != 2; });
@@ -43,7 +43,7 @@ std::string TilingFinding(const Rows& rows) {
     if (i > 0 && i + 1 < pairs.size() && Width(pairs[i + 1].front()) > 0) continue;
     if (pairs[i].front().Text("kernels") != "naive") std::ranges::reverse(pairs[i]);
     const ResultRow& tiled = pairs[i].back();
-    parts.push_back(StrCat(Times(Speedup(tiled, pairs[i].front())),
+    parts.push_back(StrCat(Times(Speedup(tiled, pairs[i].front(), details)),
                            Width(tiled) > 0 ? " on " : " on the ", WorkText(tiled), " (",
                            ThreeDigits(Rate(tiled)), " GFLOP/s)"));
   }
@@ -61,7 +61,7 @@ std::string CountsText(const ResultRow& row) {
 
 }  // namespace
 
-Found LatencyHiding(const Rows& rows, const Details&) {
+Found LatencyHiding(const Rows& rows, const Details& details) {
   Rows sorted = rows;
   std::ranges::stable_sort(
       sorted, {}, [](const ResultRow& row) { return std::pair(Width(row) == 0, Width(row)); });
@@ -78,9 +78,9 @@ Found LatencyHiding(const Rows& rows, const Details&) {
           {row, Printable(row.Text("kernels")) + (whole ? ", whole device" : ""),
            whole ? std::nullopt : std::optional<double>(Width(row)), Rate(row)});
     }
-    hiding.findings.push_back(WidthFinding(kernel));
+    hiding.findings.push_back(WidthFinding(kernel, details));
   }
-  hiding.findings.push_back(TilingFinding(sorted));
+  hiding.findings.push_back(TilingFinding(sorted, details));
   std::erase(hiding.findings, "");
   if (hiding.findings.empty()) return {};
   if (first.Text("device_kind") == "software") {

@@ -75,7 +75,7 @@ Found Fusion(const Rows& rows, const Details& details) {
       fusion.outcomes.push_back({tuned,
                                  WorkText(tuned),
                                  {},
-                                 Speedup(tuned, plain),
+                                 Speedup(tuned, plain, details),
                                  StrCat(Shown(plain, "roof_fraction", Percent), " → ",
                                         Shown(tuned, "roof_fraction", Percent), " of the roof")});
       logarithms += std::log(fusion.outcomes.back().value);
@@ -93,7 +93,7 @@ Found Fusion(const Rows& rows, const Details& details) {
   return found;
 }
 
-Found Precisions(const Rows& rows, const Details&) {
+Found Precisions(const Rows& rows, const Details& details) {
   const auto narrowness = [](const ResultRow& row) {
     return std::ranges::find(kPrecisionNames, row.Text("precision"));
   };
@@ -112,7 +112,7 @@ Found Precisions(const Rows& rows, const Details&) {
         precisions.outcomes.push_back({row,
                                        StrCat(WorkText(row), ", ", name),
                                        {},
-                                       Speedup(row, base),
+                                       Speedup(row, base, details),
                                        StrCat(MemoryOf(row), ", error ", ErrorOf(row),
                                               row.Number("perplexity") ? ", perplexity " : "",
                                               Shown(row, "perplexity", ThreeDigits))});
@@ -136,7 +136,7 @@ Found Precisions(const Rows& rows, const Details&) {
   return found;
 }
 
-Found Cores(const Rows& rows, const Details&) {
+Found Cores(const Rows& rows, const Details& details) {
   const auto threads = [](const ResultRow& row) { return row.Count("threads"); };
   Found found;
   for (const Rows& setup : SetupsVarying(rows, "threads")) {
@@ -150,7 +150,7 @@ Found Cores(const Rows& rows, const Details&) {
       std::ranges::sort(like, {}, threads);
       const ResultRow& base = like.front();
       for (const ResultRow& row : like) {
-        const double speedup = Speedup(row, base);
+        const double speedup = Speedup(row, base, details);
         cores.outcomes.push_back(
             {row, WorkText(row), threads(row), speedup,
              Percent(speedup * threads(base) / threads(row)) + " of perfect scaling"});
@@ -158,9 +158,9 @@ Found Cores(const Rows& rows, const Details&) {
       const Outcome& last = cores.outcomes.back();
       const double best = Speedup(
           std::ranges::min(like, {}, [](const ResultRow& row) { return row.Number("latency_s"); }),
-          base);
+          base, details);
       const ResultRow& enough = *std::ranges::find_if(
-          like, [&](const ResultRow& row) { return Speedup(row, base) >= 0.9 * best; });
+          like, [&](const ResultRow& row) { return Speedup(row, base, details) >= 0.9 * best; });
       by_speedup.emplace(
           last.value,
           StrCat("In ", last.series, " (", BoundOf(last), "), ", threads(last.row), " threads are ",

@@ -19,21 +19,22 @@ double CacheShare(const ResultRow& row, const Architecture& shape) {
   return cost.kv_cache_bytes / cost.bytes();
 }
 
-std::string ContextFinding(const Rows& context, const Architecture& shape) {
+std::string ContextFinding(const Rows& context, const Architecture& shape, const Details& details) {
   const ResultRow& first = context.front();
   const ResultRow& last = context.back();
   const auto outweighs = std::ranges::find_if(
       context, [&](const ResultRow& row) { return CacheShare(row, shape) > 0.5; });
-  return StrCat("At context ", first.Count("sequence_length"), ", batch ", last.Count("batch_size"),
-                " gives ",
-                Times(Speedup(last, first) * last.Count("batch_size") / first.Count("batch_size")),
-                " the throughput of batch ", first.Count("batch_size"),
-                ", and the KV cache goes from ", Percent(CacheShare(first, shape)), " to ",
-                Percent(CacheShare(last, shape)), " of a step's bytes.",
-                outweighs == context.end() ? ""
-                                           : StrCat(" From batch ", outweighs->Count("batch_size"),
-                                                    " on it is most of them, and batching cannot "
-                                                    "share it out as it does the weights."));
+  return StrCat(
+      "At context ", first.Count("sequence_length"), ", batch ", last.Count("batch_size"),
+      " gives ",
+      Times(Speedup(last, first, details) * last.Count("batch_size") / first.Count("batch_size")),
+      " the throughput of batch ", first.Count("batch_size"), ", and the KV cache goes from ",
+      Percent(CacheShare(first, shape)), " to ", Percent(CacheShare(last, shape)),
+      " of a step's bytes.",
+      outweighs == context.end() ? ""
+                                 : StrCat(" From batch ", outweighs->Count("batch_size"),
+                                          " on it is most of them, and batching cannot "
+                                          "share it out as it does the weights."));
 }
 
 // What `part` has less of than `whole`. Empty unless that is all that differs.
@@ -81,8 +82,9 @@ Found Batching(const Rows& rows, const Details& details) {
              "KV cache " + Percent(CacheShare(row, shape)) + " of the bytes"});
       }
     }
-    batching.findings = {ContextFinding(contexts.front(), shape)};
-    if (contexts.size() > 1) batching.findings.push_back(ContextFinding(contexts.back(), shape));
+    batching.findings = {ContextFinding(contexts.front(), shape, details)};
+    if (contexts.size() > 1)
+      batching.findings.push_back(ContextFinding(contexts.back(), shape, details));
     found.push_back(std::move(batching));
   }
   return found;
@@ -114,7 +116,7 @@ Found Pruning(const Rows& rows, const Details& details) {
         outcomes.push_back({row,
                             StrCat(name, ", ", WorkText(row)),
                             {},
-                            Speedup(row, *base),
+                            Speedup(row, *base, details),
                             StrCat(ShareOf("flops", row, *base), " of the FLOPs, ",
                                    ShareOf("bytes", row, *base), " of the bytes")});
       }

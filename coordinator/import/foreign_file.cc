@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "common/statistics/means.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/import/formats.h"
@@ -113,6 +114,15 @@ ForeignFile ReadAnyFormat(std::string_view text) {
   return file;
 }
 
+// llama-bench's five samples are too few for ranks, so under six are taken as log-normal.
+std::optional<Interval> IntervalOf(std::vector<double> samples, const Summary& summary) {
+  if (summary.interval || samples.size() < 3) return summary.interval;
+  for (double& sample : samples) sample = std::log(sample);
+  const double reach = MeanReach(samples);
+  return Interval{std::min(summary.median, std::exp(Mean(samples) - reach)),
+                  std::max(summary.median, std::exp(Mean(samples) + reach))};
+}
+
 void AddTimes(ForeignRow& row) {
   if (row.samples.empty()) {
     row.cells["latency_s"] = row.cells["latency_mean_s"];
@@ -121,12 +131,15 @@ void AddTimes(ForeignRow& row) {
   }
   std::vector<Sample> samples;
   samples.reserve(row.samples.size());
-  for (const double seconds : row.samples) samples.push_back({.latency_s = seconds});
+  for (const double seconds : row.samples)
+    samples.push_back({.round = std::ssize(samples), .latency_s = seconds});
   const Summary summary = Summarize(samples);
   row.cells.insert({{"samples", std::ssize(samples)},
                     {"latency_s", summary.median},
                     {"latency_p90_s", CellOf(summary.p90)},
                     {"latency_p99_s", CellOf(summary.p99)}});
+  if (const auto interval = IntervalOf(row.samples, summary))
+    row.cells.insert({{"latency_low_s", interval->low}, {"latency_high_s", interval->high}});
 }
 
 // Only where the tool is known to do the work that the cost model counts. Others' forward passes

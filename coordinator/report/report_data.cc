@@ -12,6 +12,7 @@
 #include "common/text/text.h"
 #include "coordinator/analysis/aggregates.h"
 #include "coordinator/analysis/explanation_text.h"
+#include "coordinator/analysis/history.h"
 #include "coordinator/analysis/result_check.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/scaling.h"
@@ -124,37 +125,58 @@ Json Rankings(const Rows& rows, Ranker& ranker) {
   return rankings;
 }
 
-// For each sweep and slice, the logarithms of its rates over those of the newest results.
-absl::StatusOr<Json> History(const v1::ResultFilter& filter, const ResultSource& source,
-                             const Rows& newest) {
-  Names key = storage::ColumnNames(storage::Column::Of::kCase);
-  key.emplace_back("device_id");
+// A file that another tool appends to each night is one sweep, and its days tell its runs apart.
+Json JsonOfOccasion(const ResultRow& row) {
+  Json point = JsonOf(row, {"sweep_id", "sweep_name", "measured_at", "driver", "engine_version"});
+  point["day"] = Printable(row.own() ? "" : row.Text("measured_at").substr(0, 10));
+  return point;
+}
+
+// For each sweep and slice, the logarithms of its rates over those of the newest results. And the
+// lasting changes among those results.
+absl::Status AddHistory(const v1::ResultFilter& filter, const ResultSource& source,
+                        const ProvenanceSource& provenance, const Rows& newest, Json& data) {
+  const Names key = LedBy(storage::ColumnNames(storage::Column::Of::kCase),
+                          {"device_id", "device_name", "backend"});
   absl::flat_hash_map<std::vector<Cell>, double> rates;
   for (const ResultRow& row : newest) {
-    if (!row.Text("device_id").empty()) rates[row.Select(key)] = *row.Number("tokens_per_sec");
+    if (!row.Text("measured_at").empty() && !row.Text("device_name").empty())
+      rates[row.Select(key)] = *row.Number("tokens_per_sec");
   }
-  if (rates.empty()) return Json::array();
-  Names columns = {"sweep_id",       "sweep_name",  "measured_at", "driver",
-                   "engine_version", "device_name", "device_kind", "tokens_per_sec"};
-  columns.insert(columns.end(), key.begin(), key.end());
-  v1::QueryResultsRequest request = GoodResultsOf(filter, columns);
+  if (rates.empty()) return absl::OkStatus();
+
+  v1::QueryResultsRequest request = GoodResultsOf(
+      filter,
+      LedBy(Histories::columns(), {"sweep_name", "driver", "engine_version", "device_kind"}));
   request.add_sort()->set_column("result_id");
   std::map<std::vector<Cell>, Json> points;
+  Histories histories;
   RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {
     const auto rate = rates.find(row.Select(key));
-    if (rate == rates.end()) return absl::OkStatus();
-    Json& point = points[row.Select(std::array{"device_id", "sweep_id", "driver", "engine_version",
-                                               "model", "phase", "precision"})];
-    if (point.is_null())
-      point = JsonOf(row, {"sweep_id", "sweep_name", "measured_at", "driver", "engine_version"});
+    if (rate == rates.end() || row.Text("measured_at").empty()) return absl::OkStatus();
+    histories.Add(row);
+    std::vector<Cell> occasion =
+        row.Select(std::array{"device_id", "device_name", "backend", "sweep_id", "driver",
+                              "engine_version", "model", "phase", "precision"});
+    if (!row.own()) occasion.emplace_back(row.Text("measured_at").substr(0, 10));
+    Json& point = points[occasion];
+    if (point.is_null()) point = JsonOfOccasion(row);
     point["cases"] = point.value("cases", 0) + 1;
     point["log_sum"] =
         point.value("log_sum", 0.0) + std::log(*row.Number("tokens_per_sec") / rate->second);
     return absl::OkStatus();
   }));
-  Json history = Json::array();
-  for (auto& [name, point] : points) history.push_back(std::move(point));
-  return history;
+  for (auto& [name, point] : points) data["history"].push_back(std::move(point));
+
+  ASSIGN_OR_RETURN(const auto changes, histories.Changes(kHistoryMargin, source, provenance));
+  for (const LastingChange& lasting : changes) {
+    data["changes"]
+        .emplace_back(JsonOfOccasion(lasting.first))
+        .update({{"work", absl::StrCat(WorkText(lasting.first), ", ", SetupText(lasting.first))},
+                 {"ratio", lasting.change.ratio},
+                 {"changed", lasting.also_changed}});
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Json> Devices(const Rows& rows, const ProvenanceSource& provenance) {
@@ -244,7 +266,8 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
                {"headlines", Headlines(good, ranker.RankingOf(good), std::ssize(failed))},
                {"method", MethodText(good)}};
   data["rankings"] = Rankings(good, ranker);
-  for (const char* list : {"cases", "failures", "explanations", "operators", "experiments"})
+  for (const char* list :
+       {"cases", "failures", "explanations", "operators", "experiments", "history", "changes"})
     data[list] = Json::array();
   for (const Experiment& experiment : experiments)
     data["experiments"].push_back(JsonOf(experiment));
@@ -262,7 +285,7 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   }
   all.insert(all.end(), failed.begin(), failed.end());
   ASSIGN_OR_RETURN(data["devices"], Devices(all, provenance));
-  ASSIGN_OR_RETURN(data["history"], History(filter, source, good));
+  RETURN_IF_ERROR(AddHistory(filter, source, provenance, good, data));
   RETURN_IF_ERROR(AddExplanations(good, provenance, data));
   return data.dump();
 }

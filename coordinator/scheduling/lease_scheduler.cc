@@ -4,11 +4,13 @@
 
 #include <absl/strings/str_join.h>
 #include "common/rpc/case_fields.h"
+#include "common/rpc/lease_sides.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/analysis/result_check.h"
 #include "coordinator/scheduling/jobs.h"
+#include "coordinator/scheduling/lease_choice.h"
 #include "storage/ceilings.h"
 #include "storage/crashes.h"
 #include "storage/results.h"
@@ -37,6 +39,27 @@ absl::Status CheckHolder(const storage::LeaseRecord& lease, const std::string& a
                               : absl::PermissionDeniedError("the lease is another agent's");
 }
 
+std::vector<v1::Side> RunningSides(Database& db, const storage::LeaseRecord& lease) {
+  std::vector<v1::Side> sides;
+  std::map<std::string, size_t> places;
+  for (const auto& [token, job_id] : storage::RunningAttempts(db, lease.id)) {
+    storage::Job job = storage::GetJob(db, job_id);
+    const auto [place, is_new] = places.emplace(job.setup.SerializeAsString(), sides.size());
+    if (is_new) *sides.emplace_back().mutable_setup() = std::move(job.setup);
+    v1::Attempt& attempt = *sides[place->second].add_attempts();
+    attempt.set_token(token);
+    *attempt.mutable_work() = std::move(job.work);
+  }
+  const auto device = storage::GetDevice(db, lease.device_id);
+  for (v1::Side& side : sides) {
+    if (auto stored = storage::NewestCeilings(db, device, side.setup(), lease.sweep_id)) {
+      *side.mutable_ceilings() = std::move(stored->ceilings);
+      side.set_check_ceilings(!stored->used_in_sweep);
+    }
+  }
+  return sides;
+}
+
 }  // namespace
 
 std::optional<storage::Offer> LeaseScheduler::NextUnderstood(
@@ -55,57 +78,13 @@ std::optional<storage::Offer> LeaseScheduler::NextUnderstood(
   return std::nullopt;
 }
 
-std::vector<storage::Job> LeaseScheduler::ChooseJobs(Database& db,
-                                                     const storage::Offer& offer) const {
-  const storage::Job& first = offer.job;
-  // A last try is made alone, so that a case which kills its agent takes no other with it.
-  const auto is_last_try = [&](const storage::Job& job) {
-    return job.lost_attempts > 0 && job.lost_attempts + 1 >= options_.max_lost_attempts;
-  };
-  if (is_last_try(first)) return {first};
-
-  int64_t most = options_.max_lease_cases;
-  // The devices of one class each get a share, however small the sweep.
-  if (const int64_t sharers = storage::CountDevicesOfTarget(db, first.sweep_id, first.target);
-      sharers > 1) {
-    most = std::min(most, (storage::CountJobsLike(db, first) + sharers - 1) / sharers);
-  }
-  std::vector<storage::Job> jobs = storage::QueuedJobsLike(db, first, most);
-  const v1::Device device = storage::GetDevice(db, offer.device_id).device;
-  std::erase_if(jobs, [&](const storage::Job& job) {
-    return is_last_try(job) || !NotUnderstood(device, job.setup, job.work).empty();
-  });
-
-  const double pace = storage::PaceOfJobsLike(db, first).value_or(1);
-  size_t count = 0;
-  // A case goes in if that brings the lease nearer to its intended length.
-  for (double seconds = 0; count < jobs.size(); ++count) {
-    const double next = pace * jobs[count].expected_seconds;
-    if (count > 0 && seconds + next / 2 > absl::ToDoubleSeconds(options_.lease_work)) break;
-    seconds += next;
-  }
-  jobs.resize(count);
-  return jobs;
-}
-
 v1::Lease LeaseScheduler::Describe(Database& db, const storage::LeaseRecord& record) {
   v1::Lease lease;
   lease.set_lease_id(record.id);
   lease.set_sweep_id(record.sweep_id);
   lease.set_device_id(record.device_id);
   *lease.mutable_method() = storage::GetSweep(db, record.sweep_id).method;
-  for (const auto& [token, job_id] : storage::RunningAttempts(db, record.id)) {
-    storage::Job job = storage::GetJob(db, job_id);
-    *lease.mutable_setup() = std::move(job.setup);
-    v1::Attempt& attempt = *lease.add_attempts();
-    attempt.set_token(token);
-    *attempt.mutable_work() = std::move(job.work);
-  }
-  if (auto stored = storage::NewestCeilings(db, storage::GetDevice(db, record.device_id),
-                                            lease.setup(), record.sweep_id)) {
-    *lease.mutable_ceilings() = std::move(stored->ceilings);
-    lease.set_check_ceilings(!stored->used_in_sweep);
-  }
+  for (v1::Side& side : RunningSides(db, record)) AddSide(std::move(side), lease);
   Extend(record.id);
   const std::scoped_lock lock(mutex_);
   lease.set_renew_seconds(std::min(std::max(leases_.size() / kRenewalsPerSecond, 1.0),
@@ -118,7 +97,7 @@ v1::Lease LeaseScheduler::Grant(Database& db, const v1::AcquireLeaseRequest& req
   const storage::LeaseRecord lease{options_.new_id(), offer.job.sweep_id, request.agent().name(),
                                    offer.device_id, request.idempotency_key()};
   storage::InsertLease(db, lease, FormatUtc(clock_.Now()));
-  for (const storage::Job& job : ChooseJobs(db, offer))
+  for (const storage::Job& job : ChooseJobs(db, offer, options_))
     storage::StartAttempt(db, options_.new_id(), job.id, lease.id);
   return Describe(db, lease);
 }

@@ -55,7 +55,7 @@ class LeaseScheduler {
   std::optional<storage::Offer> NextUnderstood(
       storage::Database& db, const std::string& agent,
       const std::function<bool(const std::string&)>& wanted);
-  std::vector<storage::Job> ChooseJobs(storage::Database& db, const storage::Offer& offer) const;
+
   v1::Lease Grant(storage::Database& db, const v1::AcquireLeaseRequest& request,
                   const storage::Offer& offer);
   v1::Lease Describe(storage::Database& db, const storage::LeaseRecord& record);

@@ -6,6 +6,7 @@
 
 #include "common/system/log.h"
 #include "common/system/status.h"
+#include "common/text/key_values.h"
 #include "common/text/text.h"
 #include "coordinator/scheduling/jobs.h"
 #include "coordinator/sweep/sweep_file.h"
@@ -30,6 +31,13 @@ absl::StatusOr<std::string> DeadlineOf(const Request& request, absl::Time now) {
     return absl::InvalidArgumentError("a deadline must be above zero and within 30 years");
   }
   return FormatUtc(now + absl::Seconds(request.deadline_seconds()));
+}
+
+absl::StatusOr<std::string> TagsOf(const v1::SubmitSweepRequest& request) {
+  std::string text = KeyValueText({request.tags().begin(), request.tags().end()});
+  if (text.size() > 4000 || request.tags().contains(""))
+    return absl::InvalidArgumentError("each tag needs a key, and all may take 4 kB; shorten them");
+  return text;
 }
 
 absl::StatusOr<v1::Plan> StoredPlan(Database& db, int64_t id) {
@@ -94,7 +102,9 @@ absl::StatusOr<int64_t> SweepScheduler::Submit(Database& db, const v1::SubmitSwe
                              .embedded = options_.embedded,
                              .method = plan.method(),
                              .submitted_at = now,
-                             .queued_at = now};
+                             .queued_at = now,
+                             .each_class = plan.devices().each_class()};
+  ASSIGN_OR_RETURN(sweep.tags, TagsOf(request));
   ASSIGN_OR_RETURN(sweep.deadline_at, DeadlineOf(request, clock_.Now()));
   sweep.id = storage::InsertSweep(db, sweep, {request.file_name(), request.file_text()}, key);
   RETURN_IF_ERROR(TryStart(db, sweep, plan));

@@ -29,7 +29,7 @@ class Batcher {
   bool AddRow(const storage::Row& from) {
     v1::Row& row = *message_.add_rows();
     for (int i = 0; i < from.size(); ++i) {
-      storage::Cell cell = from.Value(i);
+      Cell cell = from.Value(i);
       if (auto* text = std::get_if<std::string>(&cell);
           text != nullptr && ValidUtf8Length(*text) < text->size())
         *text = ValidUtf8(*text);

@@ -12,6 +12,7 @@ add_layer(runner/sdk USES measure SOURCES
   quantizer.cc
   right_logits.cc
   rounds.cc
+  turns.cc
   runner.cc)
 compile_by_folder(ridgeline_sdk)
 

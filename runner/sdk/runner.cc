@@ -73,6 +73,7 @@ class Runner {
   }
 
   void Handle(const protocol::Load& request) {
+    prepared_.reset();
     model_.reset();
     tokenizer_ = {};
     reference_.reset();
@@ -124,15 +125,34 @@ class Runner {
     return loaded;
   }
 
+  Bench BenchFor(const std::vector<Work>& cases, const std::vector<MatmulCase>& matmuls) {
+    prepared_.reset();
+    workload_ = multiplier_ ? NewMatmulWorkload(*multiplier_, operands_, matmuls, ProcessMeter())
+                            : ModelWorkloadOf(cases);
+    return {.workload = *workload_,
+            .meter = ProcessMeter(),
+            .emit = [this](const protocol::Event& event) { Emit(event); },
+            .count = loaded_.setup.backend == "cpu" ? CountHardwareEvents : nullptr};
+  }
+
+  PreparedCases& prepared() {
+    if (!prepared_)
+      throw Error(Fault::kInvalid, "there are no cases; send a prepare request first");
+    return *prepared_;
+  }
+
+  void Handle(const protocol::Prepare& request) {
+    prepared_.emplace(request.sampling, BenchFor(request.cases, request.matmuls));
+  }
+
+  void Handle(const protocol::Turn& request) {
+    if (const auto sampled = prepared().TakeTurn(request)) Emit(*sampled);
+  }
+
+  void Handle(const protocol::Conclude& request) { prepared().Conclude(request); }
+
   void Handle(const protocol::Measure& request) {
-    const std::unique_ptr<Workload> workload =
-        multiplier_ ? NewMatmulWorkload(*multiplier_, operands_, request.matmuls, ProcessMeter())
-                    : ModelWorkloadOf(request.cases);
-    MeasureInRounds(request,
-                    {.workload = *workload,
-                     .meter = ProcessMeter(),
-                     .emit = [this](const protocol::Event& event) { Emit(event); },
-                     .count = loaded_.setup.backend == "cpu" ? CountHardwareEvents : nullptr});
+    MeasureInRounds(request, BenchFor(request.cases, request.matmuls));
   }
 
   std::unique_ptr<Workload> ModelWorkloadOf(const std::vector<Work>& cases) {
@@ -168,6 +188,18 @@ class Runner {
     }
     const std::vector<Probe> probes = engine_.Probes(request.setup, request.levels);
     Emit(protocol::Probed{RunProbes(probes, request.passes, ProcessMeter())});
+  }
+
+  void Handle(const protocol::ProbeTurn& request) {
+    if (model_) throw Error(Fault::kInvalid, "a runner with a model takes no turns with probes");
+    std::vector<Probe>& probes =
+        kept_probes_[protocol::Encode(protocol::ProbeTurn{request.setup, request.levels})];
+    if (probes.empty()) probes = engine_.Probes(request.setup, request.levels);
+    const auto probe = std::ranges::find_if(probes, [&](const Probe& one) {
+      return one.ceiling == request.ceiling && one.name == request.probe;
+    });
+    if (probe == probes.end()) throw Error(Fault::kInvalid, "there is no probe ", request.probe);
+    Emit(protocol::Probed{RunProbes({&*probe, 1}, 1, ProcessMeter())});
   }
 
   void Handle(const protocol::Generate& request) {
@@ -212,6 +244,9 @@ class Runner {
   protocol::Load loaded_;
   std::optional<RightLogits> reference_;
   std::map<Work, double> logit_errors_;  // Of the cases that this model has been through.
+  std::unique_ptr<Workload> workload_;
+  std::optional<PreparedCases> prepared_;
+  std::map<std::string, std::vector<Probe>> kept_probes_;  // By set-up and levels.
 };
 
 }  // namespace

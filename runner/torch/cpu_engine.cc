@@ -111,7 +111,15 @@ class CpuEngine : public Engine {
 
   std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) override {
     Enter(setup);
-    return ProbesFor(setup.precision, levels);
+    std::vector<Probe> probes = ProbesFor(setup.precision, levels);
+    for (Probe& probe : probes) {
+      // They may outlast the entering of another set-up.
+      probe.run = [run = std::move(probe.run), threads = setup.threads] {
+        if (at::get_num_threads() != threads) UseThreads(threads);
+        run();
+      };
+    }
+    return probes;
   }
 
 #ifdef RIDGELINE_ONEDNN

@@ -33,7 +33,7 @@ class CeilingsTest : public ::testing::Test, public LeaseListener {
   bool busy_ = false;
   std::vector<int64_t> passes_;
   std::vector<double> reported_;
-  CeilingKeeper keeper_{{{"main"}}, [this](int64_t passes) {
+  CeilingKeeper keeper_{{{"main"}}, 6, [this](int64_t passes) {
                           passes_.push_back(passes);
                           return CeilingKeeper::ProbeRun{Samples(device_flops_), busy_};
                         }};
@@ -45,14 +45,13 @@ TEST_F(CeilingsTest, AreMeasuredIfNoneAreStored) {
   EXPECT_TRUE(keeper_.are_new());
 }
 
-TEST_F(CeilingsTest, TakeAsManyPassesAsTheEnvironmentSays) {
+TEST(ProbePassesTest, AreAsManyAsTheEnvironmentSays) {
   setenv("RIDGELINE_PROBE_PASSES", "0", 1);
-  EXPECT_TRUE(absl::IsInvalidArgument(keeper_.Establish(std::nullopt, false)));
+  EXPECT_TRUE(absl::IsInvalidArgument(ProbePassesOfEnvironment().status()));
   setenv("RIDGELINE_PROBE_PASSES", "12", 1);
-  device_flops_ = 50e9;
-  EXPECT_EQ(Establish(/*check=*/true), 50e9);
+  EXPECT_EQ(*ProbePassesOfEnvironment(), 12);
   unsetenv("RIDGELINE_PROBE_PASSES");
-  EXPECT_THAT(passes_, ElementsAre(4, 12));
+  EXPECT_EQ(*ProbePassesOfEnvironment(), 6);
 }
 
 TEST_F(CeilingsTest, AreKeptUnlessABriefCheckContradictsThem) {

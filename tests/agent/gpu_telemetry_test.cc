@@ -21,7 +21,7 @@ class GpuTelemetryTest : public ::testing::Test, public GpuMachine {
 
   Telemetry WatchAmd() {
     const Gpu gpu = ListAmdGpus(files).at(0);
-    return {files, {0}, kRunner, clock_, {gpu.kind, NewAmdgpuSensor(files, gpu, kRunner, clock_)}};
+    return {files, {0}, {kRunner}, clock_, {gpu.kind, NewAmdgpuSensor(files, gpu, clock_)}};
   }
 
   // 0 is the RTX 3060, and 2 a MIG instance.
@@ -29,12 +29,12 @@ class GpuTelemetryTest : public ::testing::Test, public GpuMachine {
     const Gpu gpu = ListNvidiaGpus(RIDGELINE_STAND_IN_NVML, absl::Minutes(1))->at(index);
     return {files,
             {0},
-            kRunner,
+            {kRunner},
             clock_,
-            {gpu.kind, NewNvmlSensor(gpu, {RIDGELINE_STAND_IN_NVML, kRunner, true, timeout})}};
+            {gpu.kind, NewNvmlSensor(gpu, {RIDGELINE_STAND_IN_NVML, true, timeout})}};
   }
 
-  // A case that is one energy window over 1,000 tokens, as the supervisor follows it.
+  // A case that is one energy window over 1,000 tokens, as the agent follows it.
   v1::Result Watch(Telemetry& telemetry, const std::function<void(int)>& at_step = [](int) {}) {
     telemetry.Poll(++index_);
     telemetry.OpenEnergyWindow();

@@ -41,7 +41,7 @@ class TelemetryTest : public ::testing::Test {
     return result;
   }
 
-  Telemetry Start() { return {files_, {0}, 7, clock_, {.kind = "cpu"}}; }
+  Telemetry Start() { return {files_, {0}, {7}, clock_, {.kind = "cpu"}}; }
 
   void SetEnergy(const std::string& zone, const std::string& name, int64_t joules) {
     const std::string folder = "/sys/class/powercap/" + zone;

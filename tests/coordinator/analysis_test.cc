@@ -36,7 +36,7 @@ ResultRow Timed(double latency_s, double error, Cells cells = {}) {
 std::vector<std::string_view> Verdicts(const std::vector<ResultRow>& a,
                                        const std::vector<ResultRow>& b,
                                        const std::set<std::string>& selected = {}) {
-  const absl::StatusOr<std::vector<Pair>> pairs = PairRows(a, b, selected, 0.05);
+  const absl::StatusOr<std::vector<Pair>> pairs = PairRows(a, b, {selected});
   std::vector<std::string_view> verdicts;
   for (const Pair& pair : pairs.value()) verdicts.push_back(pair.verdict);
   return verdicts;
@@ -63,8 +63,12 @@ TEST(ComparisonTest, AllowsForAMachineWhoseProbesVaried) {
                                                   {kCompute, "p", 0, typical_flops},
                                                   {kLaunch, "", 0, 1},
                                                   {"main", "", 0, 1}});
-    const auto drift = [&](const ResultRow&) { return Unsteadiness(ceilings, roof); };
-    return PairRows({Timed(1, 0.01)}, {Timed(1.2, 0.01)}, {}, 0.05, drift)->at(0).verdict;
+    v1::GetResultResponse result;
+    *result.mutable_ceilings() = ToProto(ceilings);
+    return PairRows({Timed(1, 0.01, {{"roof", roof}})}, {Timed(1.2, 0.01, {{"roof", roof}})},
+                    {.provenance = [&](const ResultRow&) { return result; }})
+        ->at(0)
+        .verdict;
   };
   EXPECT_EQ(verdict(99, "compute"), "slower");
   EXPECT_EQ(verdict(70, "compute"), "unclear");
@@ -96,16 +100,14 @@ TEST(ComparisonTest, LeavesOutSelectedColumnsAndWhatFollowsFromThem) {
 }
 
 TEST(ComparisonTest, RefusesAnAmbiguousPairing) {
-  const std::vector<ResultRow> twice = {Timed(1, 0, {{"sweep_id", 1}}),
-                                        Timed(1, 0, {{"sweep_id", 2}})};
-  EXPECT_THAT(PairRows({Timed(1, 0)}, twice, {}, 0.05).status().message(),
-              AllOf(HasSubstr("ambiguous: B"), HasSubstr("sweep_id=1 and sweep_id=2")));
+  const std::vector<ResultRow> unlike = {Timed(1, 0, {{"precision", "fp16"}}),
+                                         Timed(1, 0, {{"precision", "bf16"}})};
+  EXPECT_THAT(PairRows({Timed(1, 0)}, unlike, {{"precision"}}).status().message(),
+              AllOf(HasSubstr("ambiguous: B"), HasSubstr("precision=fp16 and precision=bf16")));
 }
 
 TEST(ComparisonTest, TakesGeometricMeansAndFailsALimit) {
-  const auto pair = [](const ResultRow& b) {
-    return PairRows({Timed(1, 0)}, {b}, {}, 0.05)->at(0);
-  };
+  const auto pair = [](const ResultRow& b) { return PairRows({Timed(1, 0)}, {b})->at(0); };
   const Pair broken = pair(RowOf({{"status", "failed"}}));
   EXPECT_DOUBLE_EQ(GeometricMean({pair(Timed(8, 0)), pair(Timed(0.5, 0)), broken})->value, 2);
   EXPECT_TRUE(FailsLimit(broken, 0.1));
@@ -117,8 +119,7 @@ TEST(ComparisonTest, TakesGeometricMeansAndFailsALimit) {
 
 TEST(ComparisonTest, BlamesNoChangeForASideThatWasDisturbed) {
   const auto pair = [](double latency_s) {
-    return PairRows({Timed(1, 0.01)}, {Timed(latency_s, 0.01, {{"flags", "contended"}})}, {}, 0.05)
-        ->at(0);
+    return PairRows({Timed(1, 0.01)}, {Timed(latency_s, 0.01, {{"flags", "contended"}})})->at(0);
   };
   EXPECT_EQ(pair(2).verdict, "unclear");
   EXPECT_EQ(Disturbance(pair(2)), "B was contended");

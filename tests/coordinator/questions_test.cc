@@ -132,7 +132,7 @@ TEST_F(QuestionsTest, SetsAnImportedMeanBesideAMean) {
               ElementsAre("mean 20", "mean 10"));
   const Table pivot = *Pivot(all_, "a:cpu");
   EXPECT_THAT(pivot.rows.at(0), ::testing::IsSupersetOf({Cell(20.0), Cell(10.0), Cell(0.5)}));
-  EXPECT_DOUBLE_EQ(PairRows({Measured("a", 1, 40)}, {imported}, {}, 0.05)->at(0).ratio->value, 2);
+  EXPECT_DOUBLE_EQ(PairRows({Measured("a", 1, 40)}, {imported})->at(0).ratio->value, 2);
 }
 
 TEST_F(QuestionsTest, ComparesImportedMeansOfUnlikeSizesByTheirLatency) {
@@ -143,7 +143,7 @@ TEST_F(QuestionsTest, ComparesImportedMeansOfUnlikeSizesByTheirLatency) {
       cells.insert(table.begin(), table.end());
       return Measured("i", 1, 160, cells);
     };
-    return PairRows({row(a)}, {row(b)}, {"sequence_length"}, 0.05)->at(0).ratio->value;
+    return PairRows({row(a)}, {row(b)}, {{"sequence_length"}})->at(0).ratio->value;
   };
   EXPECT_DOUBLE_EQ(ratio({{"sequence_length", 16}, {"latency_mean_s", 0.1}},
                          {{"sequence_length", 128}, {"latency_mean_s", 0.8}}),

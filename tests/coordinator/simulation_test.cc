@@ -22,6 +22,12 @@ constexpr int kLastFault = 60;
 constexpr int kGiveUp = 600;
 constexpr int kCases = 6;
 
+// One attempt of a lease, by its side and its place there.
+struct Turn {
+  size_t side = 0;
+  int index = 0;
+};
+
 struct Agent {
   v1::RegisterRequest registration;
   std::deque<v1::ReportResultRequest> spool;  // All that outlasts a restart.
@@ -31,7 +37,7 @@ struct Agent {
     bool registered = false;
     std::string acquire_key;
     std::optional<v1::Lease> lease;
-    int next_attempt = 0;
+    std::vector<Turn> unfinished;  // The last ends next.
     std::string awaited_call;
     int call_timeout = 0;
   } run;
@@ -41,8 +47,10 @@ class Simulation {
  public:
   explicit Simulation(int seed)
       : random_(seed), store_(*storage::Store::Open(storage::Store::kInMemory)) {
-    for (int i = Between(1, 3); i > 0; --i)
-      agents_.push_back({Registration("agent" + std::to_string(i))});
+    for (int i = Between(1, 3); i > 0; --i) {
+      Agent& agent = agents_.emplace_back(Agent{Registration("agent" + std::to_string(i))});
+      if (Chance(60)) agent.registration.mutable_devices(0)->add_understands(kTakesTurns);
+    }
     for (int i = Between(1, 3); i > 0; --i) submit_at_.insert(Between(2, 30));
     RestartCoordinator();
   }
@@ -123,7 +131,7 @@ class Simulation {
   void Step(Agent& agent) {
     if (now_ < agent.asleep_until) return;
     Agent::Run& run = agent.run;
-    const bool working = run.lease && run.next_attempt < run.lease->attempts_size();
+    const bool working = !run.unfinished.empty();
     if (working) {
       if (Chance(50)) FinishCase(agent);
       Renew(agent);
@@ -137,11 +145,25 @@ class Simulation {
 
   void FinishCase(Agent& agent) {
     const std::string key = NewId();
-    v1::ReportResultRequest& report = agent.spool.emplace_back(
-        ReportFor(*agent.run.lease, agent.run.next_attempt++, key, last_id_));
+    const Turn turn = agent.run.unfinished.back();
+    agent.run.unfinished.pop_back();
+    v1::ReportResultRequest& report =
+        agent.spool.emplace_back(ReportFor(*agent.run.lease, 0, key, last_id_));
+    report.set_attempt_token(SidesOf(*agent.run.lease)[turn.side].attempts(turn.index).token());
     if (!Fault(12)) return;
     MakeCrashed(*report.mutable_result());
-    agent.run.next_attempt = kCases;
+    std::erase_if(agent.run.unfinished, [&](const Turn& other) { return other.side == turn.side; });
+  }
+
+  // In the order in which they happen to end.
+  std::vector<Turn> TurnsOf(const v1::Lease& lease) {
+    std::vector<Turn> turns;
+    const std::vector<v1::Side> sides = SidesOf(lease);
+    for (size_t side = 0; side < sides.size(); ++side) {
+      for (int index = 0; index < sides[side].attempts_size(); ++index)
+        turns.insert(turns.begin() + Between(0, static_cast<int>(turns.size())), {side, index});
+    }
+    return turns;
   }
 
   void Register(Agent& agent) {
@@ -161,15 +183,20 @@ class Simulation {
         [=, this, woken = Chance(20)] {
           return woken ? coordinator_->LookAgain(request) : coordinator_->Acquire(request);
         },
-        [this](const Answer& answer) {
+        [this, &agent](const Answer& answer) {
           EXPECT_FALSE(absl::IsInternal(answer.status())) << answer.status();
-          if (answer.ok() && answer->has_lease())
-            referee_.Granted(answer->lease(), shared_.at(answer->lease().sweep_id()), awake_);
+          if (!answer.ok() || !answer->has_lease()) return;
+          referee_.Granted(answer->lease(), shared_.at(answer->lease().sweep_id()), awake_);
+          if (answer->lease().other_sides().empty()) return;
+          EXPECT_FALSE(agent.registration.devices(0).understands().empty());
+          ++paired_leases_;
         },
-        [&agent](const Answer& answer) {
+        [this, &agent](const Answer& answer) {
           agent.run.registered = answer.ok();
           if (answer.ok() && answer->has_lease())
-            agent.run = {.registered = true, .lease = answer->lease()};
+            agent.run = {.registered = true,
+                         .lease = answer->lease(),
+                         .unfinished = TurnsOf(answer->lease())};
         });
   }
 
@@ -181,7 +208,7 @@ class Simulation {
         if (status.ok()) return referee_.Renewed(request.lease_id(), awake_);
         referee_.Ended(request.lease_id());
         if (agent.run.lease && agent.run.lease->lease_id() == request.lease_id() && !Fault(30))
-          agent.run.next_attempt = kCases;
+          agent.run.unfinished.clear();
       };
     });
   }
@@ -283,6 +310,7 @@ class Simulation {
 
   void CheckRows(std::map<std::string, int>& seen) {
     seen["stale report"] += refusals_;
+    seen["turns"] += paired_leases_;
     ASSERT_TRUE(
         store_
             ->Read([&](storage::Database& db) {
@@ -330,6 +358,7 @@ class Simulation {
   bool restart_due_ = false;
   int last_id_ = 0;
   int refusals_ = 0;
+  int paired_leases_ = 0;
 };
 
 TEST(SimulationTest, KeepsItsPromisesUnderFaults) {
@@ -344,7 +373,7 @@ TEST(SimulationTest, KeepsItsPromisesUnderFaults) {
   if (seeds < 300) return;
   // Every way to end must have come up: these are the errors' first letters, and none for "ok".
   for (const char* outcome :
-       {"", "stale report", "the agent", "the runne", "the devic", "the sweep"})
+       {"", "stale report", "turns", "the agent", "the runne", "the devic", "the sweep"})
     EXPECT_GT(seen[outcome], 0) << outcome;
 }
 

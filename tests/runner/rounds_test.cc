@@ -154,7 +154,7 @@ TEST_F(RoundsTest, ProfilesAndMetersEnergyAfterTheSamples) {
   ASSERT_EQ(windows_.size(), 1);
   EXPECT_EQ(windows_[0].seconds, 4);
   EXPECT_EQ(windows_[0].tokens, 2 * 3 * 2);
-  EXPECT_EQ(machine_.now, 2 * 3 + 1 + 2 * 4 + 2);
+  EXPECT_EQ(machine_.now, 2 * 3 + 2 * 4 + 2);
   EXPECT_EQ(endings_.at(0).profile->operators.at(0).seconds, 0.5) << "per step";
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "common/rpc/lease_sides.h"
 #include "ridgeline/v1/agent.pb.h"
 
 namespace ridgeline {
@@ -18,14 +19,16 @@ class Referee {
  public:
   void Granted(const v1::Lease& lease, bool shared, int awake) {
     heard_at_[lease.lease_id()] = awake;
-    for (const v1::Attempt& attempt : lease.attempts()) {
-      const std::string job =
-          absl::StrCat(lease.sweep_id(), " ", shared ? "" : lease.device_id(), " ",
-                       lease.setup().kernels(), " ", attempt.work().batch_size());
-      EXPECT_FALSE(good_jobs_.contains(job)) << job << " was lent again after a good result";
-      if (attempts_.emplace(attempt.token(), Attempt{job, lease.lease_id(), lease.sweep_id()})
-              .second)
-        newest_[job] = attempt.token();
+    for (const v1::Side& side : SidesOf(lease)) {
+      for (const v1::Attempt& attempt : side.attempts()) {
+        const std::string job =
+            absl::StrCat(lease.sweep_id(), " ", shared ? "" : lease.device_id(), " ",
+                         side.setup().kernels(), " ", attempt.work().batch_size());
+        EXPECT_FALSE(good_jobs_.contains(job)) << job << " was lent again after a good result";
+        if (attempts_.emplace(attempt.token(), Attempt{job, lease.lease_id(), lease.sweep_id()})
+                .second)
+          newest_[job] = attempt.token();
+      }
     }
   }
 

@@ -218,9 +218,15 @@ const CHARTS = [
     id: "history", title: "History",
     draw(view) {
       const sum = (points, column) => points.reduce((total, point) => total + point[column], 0);
-      const rows = [...groupBy(view.history, (point) => JSON.stringify([point.device, point.sweep_id, point.driver, point.engine_version])).values()].map((points) => {
+      const occasionOf = (point) => JSON.stringify([point.device, point.sweep_id, point.day, point.driver, point.engine_version]);
+      const lasting = groupBy(view.changes, occasionOf);
+      const changesAt = new Map();
+      const rows = [...groupBy(view.history, occasionOf)].map(([occasion, points]) => {
         const { device, sweep_id, sweep_name, measured_at, driver, engine_version } = points[0];
-        return { device, sweep_id, sweep_name, measured_at, driver, engine_version, cases: sum(points, "cases"), relative_speed: Math.exp(sum(points, "log_sum") / sum(points, "cases")) };
+        const own = lasting.get(occasion) ?? [];
+        const row = { device, sweep_id, sweep_name, measured_at, driver, engine_version, cases: sum(points, "cases"), relative_speed: Math.exp(sum(points, "log_sum") / sum(points, "cases")), lasting_changes: own.length };
+        changesAt.set(row, own);
+        return row;
       }).sort((a, b) => ascending(a.measured_at, b.measured_at));
       const devices = [...groupBy(rows, view.short)].sort(([a], [b]) => ascending(a, b));
       if (devices.every(([, own]) => own.length < 2)) return "No device has run in more than one sweep.";
@@ -240,8 +246,16 @@ const CHARTS = [
         traces.push({ ...placed(changes), name: "driver or engine changed", mode: "markers", hovertext: changes.map((row) => hover(view.short(row), row.changed)),
                       marker: { symbol: "circle-open", size: 18, color: "black", line: { width: 1.5 } } });
       }
+      for (const [name, symbol, color, passes] of [["became slower", "triangle-down", "#b2182b", (change) => change.ratio > 1], ["became faster", "triangle-up", "#1b7837", (change) => change.ratio < 1]]) {
+        const marked = rows.filter((row) => changesAt.get(row).some(passes));
+        const describe = (row) => {
+          const own = changesAt.get(row).filter(passes);
+          return hover(view.short(row), ...own.slice(0, 4).map((change) => `${change.work}: ${change.ratio.toFixed(3)}× as long`), own.length > 4 && `and ${own.length - 4} more cases`, ...own[0].changed.slice(0, 4));
+        };
+        if (marked.length) traces.push({ ...placed(marked), name, mode: "markers", hovertext: marked.map(describe), marker: { symbol, color, size: 14 } });
+      }
       return { traces, rows, layout: { xaxis: axis("Measured (UTC)", { type: "date" }), yaxis: axis("Speed (% of the newest)") },
-               caption: "Each sweep's geometric mean, with every case set against its own newest result on that device." };
+               caption: "Each sweep's geometric mean, with every case set against its own newest result on that device. A triangle marks where a case changed for good." };
     },
   },
 ];

@@ -34,7 +34,7 @@ function viewOf() {
     ambiguous: new Set([...digests].filter(([, rows]) => rows.some((row) => row.model_digest !== rows[0].model_digest)).map(([key]) => key)),
     narrow: innerWidth < 600,
   };
-  for (const list of ["cases", "operators", "history", "failures", "explanations", "experiments"]) view[list] = report[list].filter(passes);
+  for (const list of ["cases", "operators", "history", "changes", "failures", "explanations", "experiments"]) view[list] = report[list].filter(passes);
   view.devices = report.devices.filter((row) => device === undefined || row.device === device);
   return view;
 }

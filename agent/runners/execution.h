@@ -1,0 +1,42 @@
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "agent/devices/discovery.h"
+#include "agent/models/model_store.h"
+#include "agent/runners/lease_listener.h"
+#include "agent/runners/live_runner.h"
+
+namespace ridgeline {
+
+// One set-up of a lease under way.
+struct Side {
+  v1::Side leased;
+  v1::Setup setup = leased.setup();  // With any precision that it leaves to the file.
+  std::vector<v1::Attempt> pending = {leased.attempts().begin(), leased.attempts().end()};
+  v1::Result base;  // What its results share.
+  protocol::Load load;
+  // The process of one set-up never loads another, so that nothing of that counts as its memory.
+  std::unique_ptr<LiveRunner> runner;
+  double needed_bytes = 0;  // By its largest case.
+};
+
+// One lease under way.
+struct Execution {
+  const v1::Lease& lease;
+  const LocalDevice& device;
+  const SystemFiles& files;
+  LeaseListener& listener;
+  Task task;
+  int64_t probe_passes = 0;
+
+  // Does nothing for a side with no cases left. An error ends the side's runner and becomes the
+  // result of all its cases, unless the lease was stopped.
+  void Try(Side& side, const std::function<absl::Status()>& step) const;
+};
+
+}  // namespace ridgeline

@@ -1,0 +1,93 @@
+#include "agent/runners/fitting.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "agent/devices/memory_budget.h"
+#include "agent/runners/ending.h"
+#include "common/rpc/conversions.h"
+#include "common/text/text.h"
+#include "measure/memory_needed.h"
+
+namespace ridgeline {
+namespace {
+
+// An engine's own code and heap, or its context on a GPU.
+constexpr double kRunnerBytes = 500e6;
+// Needs are estimates, and too little room would cost a case that runs well alone.
+constexpr double kSharedPart = 0.8;
+
+std::optional<double> AvailableBytes(const Execution& execution, std::span<const Side> sides) {
+  std::optional<double> bytes = MemoryBudget(execution.files, execution.device);
+  for (const Side& side : sides) {
+    if (bytes && side.runner && !execution.device.gpu)
+      *bytes += ResidentBytes(execution.files, side.runner->channel()->pid());
+  }
+  return bytes;
+}
+
+double NeededBytes(const Side& side, const v1::Attempt& attempt) {
+  const Setup& setup = side.load.setup;
+  return MemoryNeededOn(setup.backend, side.load.model.shape, setup.formats(), setup.kernels,
+                        FromProto(attempt.work()));
+}
+
+// Returns whether it is skipped.
+bool SkipIfTooLarge(const Execution& execution, Side& side, const v1::Attempt& attempt,
+                    std::optional<double> available) {
+  // A case that passes the context is wrong on any machine, and the runner says so.
+  if (IsMatmul(side.setup) || ContextOverflow(FromProto(attempt.work()), side.load.model.shape))
+    return false;
+  const double needed = NeededBytes(side, attempt);
+  if (!available || needed <= *available) {
+    side.needed_bytes = std::max(side.needed_bytes, needed);
+    return false;
+  }
+  execution.listener.Report(
+      attempt, EndedWith(side.base, absl::UnimplementedError(absl::StrCat(
+                                        "the case needs about ", HumanBytes(needed),
+                                        " of memory, and ", HumanBytes(*available),
+                                        " is available; use a smaller batch, sequence or model"))));
+  return true;
+}
+
+}  // namespace
+
+std::optional<double> SkipWhatCannotFit(const Execution& execution, std::span<Side> sides) {
+  std::optional<double> available = AvailableBytes(execution, sides);
+  for (Side& side : sides) {
+    execution.Try(side, [&] {
+      std::erase_if(side.pending, [&](const v1::Attempt& attempt) {
+        // What a runner holds on an integrated GPU shows only once it has ended.
+        if (available && !IsMatmul(side.setup) && NeededBytes(side, attempt) > *available) {
+          for (Side& any : sides) any.runner.reset();
+          available = AvailableBytes(execution, sides);
+        }
+        return SkipIfTooLarge(execution, side, attempt, available);
+      });
+      return absl::OkStatus();
+    });
+  }
+  return available;
+}
+
+std::vector<SideGroup> GroupsThatFit(std::span<Side> sides, std::optional<double> available_bytes) {
+  std::vector<SideGroup> groups;
+  for (Side& side : sides) {
+    if (side.pending.empty()) continue;
+    const double bytes = side.needed_bytes + kRunnerBytes;
+    auto group = std::ranges::find_if(
+        groups, [&](const SideGroup& one) { return bytes <= one.spare_bytes; });
+    if (group == groups.end())
+      group =
+          groups.insert(group, {.spare_bytes = kSharedPart * available_bytes.value_or(INFINITY)});
+    group->sides.push_back(&side);
+    group->spare_bytes -= bytes;
+  }
+  for (SideGroup& group : groups) group.spare_bytes -= kRunnerBytes;
+  return groups;
+}
+
+}  // namespace ridgeline

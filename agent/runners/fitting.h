@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "agent/runners/execution.h"
+
+namespace ridgeline {
+
+// For rows whose lease had set-ups that did not fit in memory beside theirs.
+inline constexpr const char* kApartFlag = "apart";
+
+// Skips the cases that cannot fit even alone, and notes what each side needs. Returns the bytes
+// that all may share, if that is known.
+std::optional<double> SkipWhatCannotFit(const Execution& execution, std::span<Side> sides);
+
+// Sides whose runners live at the same time.
+struct SideGroup {
+  std::vector<Side*> sides;
+  double spare_bytes = 0;  // For the probes' own runner.
+};
+
+// Puts each side that has cases in the first group with room. A stopped runner keeps its memory.
+std::vector<SideGroup> GroupsThatFit(std::span<Side> sides, std::optional<double> available_bytes);
+
+}  // namespace ridgeline

@@ -1,0 +1,256 @@
+#include "agent/runners/group_run.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <list>
+#include <map>
+
+#include "agent/devices/memory_budget.h"
+#include "agent/runners/ceiling_turns.h"
+#include "agent/runners/load_request.h"
+#include "agent/runners/memory_levels.h"
+#include "agent/runners/roof_checker.h"
+#include "agent/runners/turn_taking.h"
+#include "agent/telemetry/device_telemetry.h"
+#include "common/rpc/conversions.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
+#include "measure/quantization.h"
+#include "measure/roofline.h"
+
+namespace ridgeline {
+namespace {
+
+bool IsLive(const std::unique_ptr<LiveRunner>& runner) {
+  return runner && runner->channel() != nullptr;
+}
+
+class GroupRun {
+ public:
+  GroupRun(const Execution& execution, const SideGroup& group)
+      : execution_(execution), method_(execution.lease.method()), group_(group) {}
+
+  void Run() {
+    // Before loading, while there is the most memory to probe with.
+    ForEachSide(&GroupRun::EstablishCeilings);
+    ForEachSide(&GroupRun::Load);
+    ForEachSide(&GroupRun::LookAgain);
+    ForEachSide(&GroupRun::Prepare);
+    Measure();
+    for (auto& [side, attempts] : crowded_out_) side->pending = std::move(attempts);
+  }
+
+ private:
+  // Set-ups that agree in these have the same ceilings.
+  using CeilingsKey = std::pair<Precision, int>;
+  static CeilingsKey KeyOf(const Side& side) {
+    return {side.load.setup.precision, side.load.setup.threads};
+  }
+
+  void ForEachSide(absl::Status (GroupRun::*step)(Side&)) {
+    for (Side* side : group_.sides) {
+      execution_.Try(*side, [&] {
+        absl::Status status = (this->*step)(*side);
+        if (!absl::IsResourceExhausted(status) || LiveRunners().size() < 2) return status;
+        crowded_out_[side] = std::exchange(side->pending, {});
+        side->runner.reset();
+        return absl::OkStatus();
+      });
+    }
+  }
+
+  Runners LiveRunners() const {
+    Runners pids;
+    for (const Side* side : group_.sides) {
+      if (IsLive(side->runner)) pids.insert(side->runner->channel()->pid());
+    }
+    if (IsLive(prober_)) pids.insert(prober_->channel()->pid());
+    return pids;
+  }
+
+  absl::Status Start(std::unique_ptr<LiveRunner>& runner) const {
+    if (!runner) {
+      ASSIGN_OR_RETURN(auto process, RunnerProcess::Start(execution_.device.runner));
+      runner = std::make_unique<LiveRunner>(std::move(process), SystemClock());
+    }
+    // A hang outside any case ends about as soon as one inside would.
+    if (IsLive(runner))
+      runner->channel()->set_stall_limit(absl::Seconds(std::max(method_.timeout_seconds(), 10.0)));
+    return absl::OkStatus();
+  }
+
+  // Loading and probing are no case's own time, so a short timeout does not apply to them.
+  Vigil Patient() const {
+    return {std::max(absl::Seconds(method_.timeout_seconds()), absl::Minutes(10)),
+            execution_.task.stop};
+  }
+
+  // For reading all of a model's weights, on one slow core. A runner that hangs is found long
+  // before, by its idleness.
+  Vigil Narrated(const Side& side) const {
+    Vigil vigil = Patient();
+    vigil.patience += absl::Seconds(MatrixWeights(side.load.model.shape) / 5e6);
+    vigil.hear = [this, &side](const protocol::Event& event) {
+      if (const auto* progress = std::get_if<protocol::Progressed>(&event))
+        execution_.task.set_activity(ActivityText(*progress, side.setup));
+    };
+    return vigil;
+  }
+
+  std::vector<MemoryLevel> LevelsFor(int threads) const {
+    const LocalDevice& local = execution_.device;
+    const std::optional<int64_t> spare = MemoryBudget(execution_.files, local);
+    return threads > 0 ? LevelsToProbe(CacheLevels(execution_.files, AllowedCpus()), threads, spare)
+                       : GpuLevelsToProbe(local.gpu ? local.gpu->cache_bytes : 0, spare);
+  }
+
+  absl::StatusOr<CeilingKeeper::ProbeRun> Calibrate(CeilingsKey key, int64_t passes) const {
+    const auto found = std::ranges::find_if(
+        group_.sides, [&](const Side* one) { return IsLive(one->runner) && KeyOf(*one) == key; });
+    if (found == group_.sides.end()) return absl::AbortedError("the runner has ended");
+    const Side& side = **found;
+    execution_.task.set_activity("measuring the device's ceilings");
+    protocol::Calibrate request{side.load.setup, LevelsFor(key.second), passes};
+    // The models may have left no room to probe main memory again.
+    const std::optional<int64_t> spare = MemoryBudget(execution_.files, execution_.device);
+    if (spare && request.levels.back().probe_bytes > *spare) request.levels.pop_back();
+    Telemetry telemetry = TelemetryFor(execution_.device, execution_.files, LiveRunners());
+    auto probed = side.runner->Probe(request, Patient());
+    // On a GPU that shows only now. The samples from before loading then stand alone.
+    if (absl::IsResourceExhausted(probed.status()) && side.runner->loaded())
+      return CeilingKeeper::ProbeRun{.contended = true};
+    RETURN_IF_ERROR(probed.status());
+    return CeilingKeeper::ProbeRun{std::move(probed->samples), telemetry.WasContended()};
+  }
+
+  absl::Status EstablishCeilings(Side& side) {
+    RETURN_IF_ERROR(Start(side.runner));
+    const CeilingsKey key = KeyOf(side);
+    // The matmul workload gets no verdict.
+    if (IsMatmul(side.setup) || keepers_.contains(key)) return absl::OkStatus();
+    CeilingKeeper keeper(LevelsFor(key.second), execution_.probe_passes,
+                         [this, key](int64_t passes) { return Calibrate(key, passes); });
+    const v1::Side& leased = side.leased;
+    const auto stored =
+        leased.has_ceilings() ? std::optional(FromProto(leased.ceilings())) : std::nullopt;
+    RETURN_IF_ERROR(WithContext(keeper.Establish(stored, leased.check_ceilings()),
+                                "cannot measure the ceilings"));
+    if (keeper.are_new()) seen_once_.insert(key);
+    keepers_.emplace(key, std::move(keeper));
+    return absl::OkStatus();
+  }
+
+  absl::Status Load(Side& side) {
+    execution_.task.set_activity("loading " + SubjectOf(side.setup));
+    const absl::StatusOr<protocol::Loaded> found = side.runner->Load(side.load, Narrated(side));
+    if (!found.ok()) return WithContext(found.status(), "cannot load " + SubjectOf(side.setup));
+    side.base.mutable_conditions()->insert(found->conditions.begin(), found->conditions.end());
+    if (found->perplexity) side.base.set_perplexity(*found->perplexity);
+    const auto& facts = execution_.device.device.facts();
+    if (RecipeOf(side.load.setup.precision) && facts.contains(kBlockProductsFact))
+      side.base.set_quantization(absl::StrCat(found->blocks, " ", facts.at(kBlockProductsFact)));
+    return absl::OkStatus();
+  }
+
+  // Some seconds after the first look, in case that fell in a slow spell of the machine.
+  absl::Status LookAgain(Side& side) {
+    if (seen_once_.erase(KeyOf(side)) == 0) return absl::OkStatus();
+    return WithContext(keepers_.at(KeyOf(side)).Raise(), "cannot measure the ceilings");
+  }
+
+  absl::Status Prepare(Side& side) {
+    protocol::Prepare request{.sampling = SamplingOf(method_)};
+    for (const v1::Attempt& attempt : side.pending) {
+      if (IsMatmul(side.setup)) {
+        request.matmuls.push_back(
+            {ParseMatmulKernel(side.setup.kernels()), attempt.work().warps()});
+      } else {
+        request.cases.push_back(FromProto(attempt.work()));
+      }
+    }
+    return side.runner->Prepare(request, Narrated(side));
+  }
+
+  absl::StatusOr<double> RunProbe(const protocol::ProbeTurn& request) {
+    RETURN_IF_ERROR(Start(prober_));
+    ASSIGN_OR_RETURN(const protocol::Probed probed, prober_->Probe(request, Patient()));
+    if (probed.samples.empty()) return absl::InternalError("the probe gave no sample");
+    return probed.samples.front().per_second;
+  }
+
+  Contender ContenderOf(Side& side, CeilingTurns& ceiling_turns) {
+    const Setup& setup = side.load.setup;
+    const bool judged = !IsMatmul(side.setup);
+    Telemetry& telemetry =
+        telemetries_.emplace_back(TelemetryFor(execution_.device, execution_.files, LiveRunners()));
+    const CeilingKeeper* const keeper = judged ? &keepers_.at(KeyOf(side)) : nullptr;
+    Contender contender{
+        .runner = *side.runner,
+        .telemetry = telemetry,
+        .listener =
+            judged ? checkers_.try_emplace(&side, *keeper, setup, execution_.listener).first->second
+                   : execution_.listener,
+        .attempts = std::exchange(side.pending, {}),
+        .base = side.base,
+        .threads = setup.threads,
+        .energy_window_seconds =
+            judged && !method_.skip_energy() ? telemetry.EnergyWindowSeconds() : 0};
+    if (judged && !(method_.has_runs() && method_.runs() < kFewestMoments)) {
+      contender.probe_ceilings = [&, keeper](const v1::Work& work, const v1::Result& result) {
+        return ceiling_turns.Now(*keeper, setup, CostOf(work, setup, result));
+      };
+    }
+    return contender;
+  }
+
+  void Measure() {
+    std::vector<Side*> sides = group_.sides;
+    std::erase_if(sides, [](const Side* side) { return side->pending.empty(); });
+    if (sides.empty()) return;
+    const v1::Setup& first = sides.front()->setup;
+    execution_.task.set_activity(sides.size() > 1
+                                     ? absl::StrCat("measuring ", sides.size(), " set-ups in turns")
+                                     : absl::StrCat("measuring ", SubjectOf(first), ", ",
+                                                    first.precision(), ", ", first.kernels()));
+    CeilingTurns ceiling_turns(SystemClock(), group_.spare_bytes,
+                               [this](const auto& request) { return RunProbe(request); });
+    std::vector<Contender> contenders;
+    contenders.reserve(sides.size());
+    for (Side* side : sides) contenders.push_back(ContenderOf(*side, ceiling_turns));
+    TakeTurns(contenders,
+              {method_, SystemClock(), execution_.task.stop, [this] { return LiveRunners(); }});
+    prober_.reset();
+    for (size_t i = 0; i < sides.size(); ++i) crowded_out_[sides[i]] = contenders[i].crowded_out;
+    ReleaseHeldResults();
+  }
+
+  void ReleaseHeldResults() {
+    std::set<CeilingsKey> beaten;
+    for (const auto& [side, checker] : checkers_) {
+      if (checker.holds_results()) beaten.insert(KeyOf(*side));
+    }
+    for (const CeilingsKey& key : beaten) {
+      const absl::Status raised = keepers_.at(key).Raise();
+      if (!raised.ok()) LogInfo("cannot measure the ceilings again: ", raised.message());
+    }
+    for (auto& [side, checker] : checkers_) checker.Release();
+  }
+
+  const Execution& execution_;
+  const v1::Method& method_;
+  const SideGroup& group_;
+  std::map<CeilingsKey, CeilingKeeper> keepers_;
+  std::set<CeilingsKey> seen_once_;
+  std::map<const Side*, RoofChecker> checkers_;
+  std::list<Telemetry> telemetries_;
+  std::unique_ptr<LiveRunner> prober_;
+  std::map<Side*, std::vector<v1::Attempt>> crowded_out_;
+};
+
+}  // namespace
+
+void RunGroup(const Execution& execution, const SideGroup& group) {
+  GroupRun(execution, group).Run();
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "agent/runners/fitting.h"
+
+namespace ridgeline {
+
+// Starts the sides' runners if they have none, establishes the ceilings, loads, and measures in
+// turns. Afterwards a side's pending cases are those that ran out of memory beside other runners.
+void RunGroup(const Execution& execution, const SideGroup& group);
+
+}  // namespace ridgeline

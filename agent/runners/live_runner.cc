@@ -1,0 +1,83 @@
+#include "agent/runners/live_runner.h"
+
+#include "common/system/status.h"
+
+namespace ridgeline {
+
+absl::StatusOr<protocol::Event> LiveRunner::Await(absl::Duration deadline, const Vigil& vigil) {
+  while (true) {
+    vigil.poll();
+    const absl::Duration left = deadline - clock_.Monotonic();
+    absl::StatusOr<protocol::Event> event =
+        channel_->Receive(std::min(left, vigil.poll_every), vigil.stop);
+    if (left <= vigil.poll_every || !absl::IsDeadlineExceeded(event.status())) return event;
+  }
+}
+
+absl::StatusOr<protocol::Event> LiveRunner::Ask(const protocol::Request& request,
+                                                const Vigil& vigil) {
+  if (!channel_) return absl::AbortedError("the runner has ended");
+  channel_->Send(request);
+  protocol::Event answer = protocol::Done{};
+  for (absl::Duration deadline = clock_.Monotonic() + vigil.patience;;) {
+    absl::StatusOr<protocol::Event> event = Await(deadline, vigil);
+    const auto* const failure = event.ok() ? std::get_if<protocol::Failed>(&*event) : nullptr;
+    if (!event.ok() || (failure != nullptr && failure->fault == Fault::kEngineLost)) {
+      channel_.reset();
+      return event.ok() ? ToStatus(*failure) : event.status();
+    }
+    if (failure != nullptr || std::holds_alternative<protocol::Done>(*event)) {
+      channel_->Pause();
+      if (failure != nullptr) return ToStatus(*failure);
+      return answer;
+    }
+    vigil.hear(*event);
+    if (std::holds_alternative<protocol::Progressed>(*event)) {
+      deadline = clock_.Monotonic() + vigil.patience;
+    } else {
+      answer = *std::move(event);
+    }
+  }
+}
+
+template <typename Answer>
+absl::StatusOr<Answer> LiveRunner::Expect(absl::StatusOr<protocol::Event> event) {
+  RETURN_IF_ERROR(event.status());
+  if (auto* const answer = std::get_if<Answer>(&*event)) return std::move(*answer);
+  channel_.reset();
+  return absl::InternalError("the runner did not answer");
+}
+
+absl::StatusOr<protocol::Loaded> LiveRunner::Load(const protocol::Load& request,
+                                                  const Vigil& vigil) {
+  if (loaded_ == request) return findings_;
+  loaded_.reset();
+  ASSIGN_OR_RETURN(const protocol::Event answer, Ask(request, vigil));
+  const auto* const found = std::get_if<protocol::Loaded>(&answer);
+  loaded_ = request;
+  return findings_ = found != nullptr ? *found : protocol::Loaded();
+}
+
+absl::Status LiveRunner::Prepare(const protocol::Prepare& request, const Vigil& vigil) {
+  return Ask(request, vigil).status();
+}
+
+absl::StatusOr<LiveRunner::TurnOutcome> LiveRunner::TakeTurn(const protocol::Turn& request,
+                                                             const Vigil& vigil) {
+  ASSIGN_OR_RETURN(protocol::Event answer, Ask(request, vigil));
+  if (const auto* ended = std::get_if<protocol::Ended>(&answer); ended != nullptr && ended->failure)
+    return *ended;
+  return Expect<protocol::Sampled>(std::move(answer));
+}
+
+absl::StatusOr<protocol::Ended> LiveRunner::Conclude(const protocol::Conclude& request,
+                                                     const Vigil& vigil) {
+  return Expect<protocol::Ended>(Ask(request, vigil));
+}
+
+absl::StatusOr<protocol::Probed> LiveRunner::Probe(const protocol::Request& request,
+                                                   const Vigil& vigil) {
+  return Expect<protocol::Probed>(Ask(request, vigil));
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,53 @@
+#include "coordinator/analysis/pins.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "common/system/status.h"
+#include "coordinator/analysis/row_text.h"
+
+namespace ridgeline {
+
+absl::StatusOr<Pins> Pins::Fetch(const ResultSource& source, const v1::ResultFilter& selection) {
+  v1::QueryResultsRequest request =
+      GoodResultsOf(selection, LedBy({"result_id", "turn_group", "workload"}, SetupColumns()));
+  RequireOneOf(*request.mutable_filter(), "turn_group", {"*"});
+  Pins pins;
+  RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {
+    pins.by_turn_group_[row.Text("turn_group")].push_back(row);
+    return absl::OkStatus();
+  }));
+  if (!pins.by_turn_group_.empty()) return pins;
+  return absl::FailedPreconditionError(
+      "--relative-to matches no result that took turns with another; name a set-up that the sweeps "
+      "hold beside the others, as in kernels=plain");
+}
+
+bool Pins::Contains(const ResultRow& row) const {
+  const auto group = by_turn_group_.find(row.Text("turn_group"));
+  return group != by_turn_group_.end() &&
+         std::ranges::any_of(group->second, [&](const ResultRow& pin) {
+           return pin.At("result_id") == row.At("result_id");
+         });
+}
+
+absl::StatusOr<const ResultRow*> Pins::For(const ResultRow& row) const {
+  const auto group = by_turn_group_.find(row.Text("turn_group"));
+  if (group == by_turn_group_.end()) return nullptr;
+  const auto likeness = [&](const ResultRow& pin) {
+    static const Columns columns = SetupColumns();
+    return std::ranges::count_if(
+        columns, [&](const std::string& column) { return pin.At(column) == row.At(column); });
+  };
+  const ResultRow& best = *std::ranges::max_element(group->second, {}, likeness);
+  for (const ResultRow& other : group->second) {
+    if (&other == &best || likeness(other) < likeness(best)) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--relative-to is ambiguous: both (", SetupText(best), ") and (", SetupText(other),
+        ") took turns with (", SetupText(row), "); add another COLUMN=VALUE after a comma"));
+  }
+  return &best;
+}
+
+}  // namespace ridgeline

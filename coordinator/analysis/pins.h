@@ -1,0 +1,30 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/status/statusor.h>
+
+#include <string>
+#include <vector>
+
+#include "coordinator/analysis/result_source.h"
+
+namespace ridgeline {
+
+// The results of a set-up that stays the same from sweep to sweep. Dividing by one that took turns
+// with a result cancels the machine's own drift.
+class Pins {
+ public:
+  // The good results that pass `selection`. FailedPrecondition: none of them took turns.
+  static absl::StatusOr<Pins> Fetch(const ResultSource& source, const v1::ResultFilter& selection);
+
+  bool Contains(const ResultRow& row) const;
+
+  // Of the pins that took turns with the row, the one whose set-up is most like its own. Null if
+  // there is none. InvalidArgument: two are equally like it.
+  absl::StatusOr<const ResultRow*> For(const ResultRow& row) const;
+
+ private:
+  absl::flat_hash_map<std::string, std::vector<ResultRow>> by_turn_group_;
+};
+
+}  // namespace ridgeline
