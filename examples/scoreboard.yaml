@@ -1,6 +1,6 @@
 # The case that llama.cpp's public scoreboards use: Llama 2 7B in Q4_0, as pp512 and tg128.
 # Random weights need no download and no licence. It takes 4.5 GB of memory, and on two cores about
-# ten minutes.
+# six minutes.
 #
 # pp512 is the prefill of 512, and tg128 the decode from 1. To set them beside a llama-bench table:
 #   coordinator import theirs.md

@@ -47,6 +47,9 @@ bool ShareAValue(const Rows& a, const Rows& b, const std::string& column) {
 // A follower still tells rows apart if the sides share a value of it, as when two machines each
 // have both back ends.
 std::set<std::string> IgnoredColumns(const Rows& a, const Rows& b, std::set<std::string> selected) {
+  // Another tool's file beside a sweep differs in its source, however the sides were chosen.
+  if (!ShareAValue(a, b, "source") && !a.empty() && !b.empty() && a.front().own() != b.front().own())
+    selected.insert("source");
   for (const std::string& column : std::set(selected)) {
     for (const std::string& follower : Followers(column)) {
       if (!ShareAValue(a, b, follower)) selected.insert(follower);

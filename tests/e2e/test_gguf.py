@@ -153,6 +153,9 @@ def test_rows_line_up_with_llama_benchs(ridgeline):
     pairs = ridgeline.rows("compare", "theirs", "ours")
     assert sorted(pair["phase"] for pair in pairs if pair["ratio"]) == ["decode", "prefill"]
     assert [row["shared_cases"] for row in ridgeline.rows("query", "--rank")][:2] == [2, 2]
+    table.write_text(table.read_text().replace("CPU", "CUDA"))
+    ridgeline.run("coordinator", "import", table)
+    assert sum(bool(pair["ratio"]) for pair in ridgeline.rows("compare", 3, "ours")) == 2
 
 
 def test_perplexity_is_llama_cpps(ridgeline):
