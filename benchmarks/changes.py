@@ -104,8 +104,9 @@ def history(database: Database, arguments: argparse.Namespace) -> None:
     for change in database.rows("history", "--device-name", "Seeded"):
         night = (datetime.fromisoformat(change["measured_at"]) - start).days
         found[change["sequence_length"]].append(night)
-    placed = sum(len(found[n]) == 1 and abs(found[n][0] - steps[n]) <= 1 for n in range(1, 1001))
-    print(f"histories with a 5% step: {placed} of 1,000 have it alone, and within a night")
+    placed = [n for n in range(1, 1001) if any(abs(night - steps[n]) <= 1 for night in found[n])]
+    alone = sum(len(found[n]) == 1 for n in placed)
+    print(f"histories with a 5% step: {len(placed)} of 1,000 within a night, {alone} with no other")
     print(
         f"flat histories: {sum(bool(found[n]) for n in range(1001, 2001))} of 1,000 have a change"
     )

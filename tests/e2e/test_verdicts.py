@@ -72,7 +72,7 @@ def test_compare_pairs_sweeps_and_selections(ridgeline):
     ridgeline.run("coordinator", "compare", 1, 1, "--fail-if-slower", 5)
 
     selections = ("compare", "kernels=plain", "kernels=tuned")
-    assert "ambiguous" in ridgeline.run("coordinator", *selections, status=2).stderr
+    assert [pair["b_results"] for pair in ridgeline.rows(*selections)] == [1, 2, 1]
     (group,) = ridgeline.rows(*selections, "--sweep", 1, "--group-by", "model")
     plain_1, plain_2, tuned_1, tuned_2 = (row["latency_s"] for row in before)
     assert group["ratio"] == pytest.approx((tuned_1 / plain_1 * tuned_2 / plain_2) ** 0.5)

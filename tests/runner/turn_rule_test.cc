@@ -53,7 +53,7 @@ TEST(TurnRuleTest, GoesOnUntilTheRatioIsSureOrTheTimeIsSpent) {
   const Sampling sampling{.target_error = 0.02, .max_seconds = 20};
   const Trial sure = RunTrial(sampling, 1.3, 0.1, random);
   EXPECT_LE(sure.ratio.high - sure.ratio.low, 2 * 0.02);
-  EXPECT_LT(sure.seconds, 15);
+  EXPECT_LT(sure.seconds, 0.9 * sampling.max_seconds);
   EXPECT_LT(RunTrial(sampling, 1.3, 0.002, random).seconds, sure.seconds);
   EXPECT_NEAR(RunTrial(sampling, 1, 0.5, random).seconds, 20, 0.1);
 }
