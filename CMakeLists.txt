@@ -19,9 +19,12 @@ add_subdirectory(common)
 add_subdirectory(storage)
 add_subdirectory(coordinator)
 add_subdirectory(agent)
+if(RIDGELINE_GGML OR RIDGELINE_ONEDNN) # It writes GGUF files with ggml.
+  add_subdirectory(engines)
+endif()
 
 set(runners "")
-foreach(runner runner-torch runner-ggml)
+foreach(runner runner-torch runner-ggml engine-host)
   if(TARGET ${runner})
     list(APPEND runners ${runner})
   endif()

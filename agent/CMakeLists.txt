@@ -21,6 +21,10 @@ add_layer(agent USES common SOURCES
   devices/runner_checks.cc
   devices/system_files.cc
   devices/visibility.cc
+  engines/declaration.cc
+  engines/engine_discovery.cc
+  engines/engine_model.cc
+  engines/engines_file.cc
   models/file_checksums.cc
   models/http.cc
   models/hub.cc
@@ -51,6 +55,7 @@ add_layer(agent USES common SOURCES
   telemetry/host_reading.cc
   telemetry/nvml_sensor.cc
   telemetry/rapl.cc
+  telemetry/sum_sensor.cc
   telemetry/telemetry.cc)
 compile_by_folder(ridgeline_agent)
 target_link_libraries(ridgeline_agent PRIVATE CURL::libcurl OpenSSL::Crypto ${CMAKE_DL_LIBS})

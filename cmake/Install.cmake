@@ -28,6 +28,8 @@ endforeach()
 install(PROGRAMS deploy/systemd/ridgeline-service DESTINATION bin COMPONENT shared)
 install(DIRECTORY deploy/kubernetes deploy/slurm deploy/systemd examples
   DESTINATION share/ridgeline COMPONENT shared PATTERN ridgeline-service EXCLUDE)
+install(DIRECTORY python/ridgeline_runner DESTINATION share/ridgeline/python COMPONENT shared
+  PATTERN __pycache__ EXCLUDE)
 install(FILES coordinator/sweep/sweep.schema.json DESTINATION share/ridgeline COMPONENT shared)
 install(FILES LICENSE NOTICES.md README.md DESTINATION share/doc/ridgeline COMPONENT shared)
 install(DIRECTORY docs DESTINATION share/doc/ridgeline COMPONENT shared)

@@ -1,3 +1,5 @@
+find_package(yaml-cpp CONFIG REQUIRED)
+
 add_layer(common USES measure SOURCES
   cli/completion.cc
   cli/progress_line.cc
@@ -6,6 +8,7 @@ add_layer(common USES measure SOURCES
   rpc/channel.cc
   rpc/conversions.cc
   rpc/device_rows.cc
+  rpc/engine_offers.cc
   rpc/lease_sides.cc
   rpc/model_names.cc
   rpc/token.cc
@@ -18,15 +21,20 @@ add_layer(common USES measure SOURCES
   system/interrupt.cc
   system/log.cc
   system/paths.cc
+  system/process_group.cc
   system/random_id.cc
   system/service_manager.cc
   system/status.cc
   system/subprocess.cc
   system/version.cc
+  text/decoding.cc
   text/key_values.cc
   text/row_writer.cc
+  text/small_file.cc
   text/spelling.cc
-  text/text.cc)
+  text/text.cc
+  yaml/values.cc
+  yaml/yaml_tree.cc)
 compile_by_folder(ridgeline_common)
 find_path(BOOST_HEADERS boost/version.hpp REQUIRED)
 target_include_directories(ridgeline_common SYSTEM PRIVATE "${BOOST_HEADERS}")
@@ -34,4 +42,4 @@ set_source_files_properties(system/version.cc PROPERTIES
   COMPILE_DEFINITIONS RIDGELINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ridgeline_common PUBLIC
   ridgeline_proto absl::statusor absl::str_format absl::strings absl::time
-  PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)
+  PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto yaml-cpp::yaml-cpp)

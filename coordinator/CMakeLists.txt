@@ -1,20 +1,11 @@
 find_package(prometheus-cpp CONFIG REQUIRED)
-find_package(yaml-cpp CONFIG REQUIRED)
 
-add_layer(coordinator/text USES common SOURCES
-  text/decoding.cc)
-compile_by_folder(ridgeline_text)
-
-add_layer(coordinator/sweep USES coordinator/text SOURCES
+add_layer(coordinator/sweep USES common SOURCES
   sweep/forecast.cc
   sweep/grid.cc
   sweep/models.cc
-  sweep/sweep_file.cc
-  sweep/sweep_text.cc
-  sweep/values.cc
-  sweep/yaml_tree.cc)
+  sweep/sweep_file.cc)
 compile_by_folder(ridgeline_sweep)
-target_link_libraries(ridgeline_sweep PRIVATE yaml-cpp::yaml-cpp)
 
 add_layer(coordinator/analysis USES common storage SOURCES
   analysis/aggregates.cc
@@ -51,13 +42,15 @@ add_layer(coordinator/experiments USES coordinator/analysis SOURCES
   experiments/sizes.cc)
 compile_by_folder(ridgeline_experiments)
 
-add_layer(coordinator/import USES coordinator/text storage SOURCES
+add_layer(coordinator/import USES common storage SOURCES
+  import/batched_bench.cc
   import/export_file.cc
   import/foreign_file.cc
   import/identity.cc
   import/llama_bench.cc
   import/llama_test.cc
   import/optimum_benchmark.cc
+  import/results_table.cc
   import/study.cc
   import/text_table.cc)
 compile_by_folder(ridgeline_import)

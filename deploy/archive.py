@@ -15,9 +15,9 @@ HOME = b"/opt/ridgeline"
 
 # CMake's components, by archive.
 ARCHIVES = {
-    "ridgeline": ["coordinator", "agent", "runner-torch", "runner-ggml"],
+    "ridgeline": ["coordinator", "agent", "engine-host", "runner-torch", "runner-ggml"],
     "ridgeline-coordinator": ["coordinator"],
-    "ridgeline-agent-vulkan": ["agent", "runner-ggml"],
+    "ridgeline-agent-vulkan": ["agent", "engine-host", "runner-ggml"],
 }
 # Packages that are compiled into a program, and so have no library to find them by.
 BUILT_IN = ["cli11", "libboost-headers", "nlohmann_json", "plotly"]

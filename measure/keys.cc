@@ -1,6 +1,7 @@
 #include "measure/keys.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "measure/formats.h"
 #include "measure/matmul.h"
@@ -30,6 +31,8 @@ constexpr Key kKeys[] = {
     {.column = "threads", .part = kSetup, .sweep_key = "threads", .most = 4096, .takes_all = true,
      .fallback = "all", .workloads = kAll, .in_first_release = true},
 
+    {.column = "engine", .part = kSetup, .sweep_key = "engines", .takes_names = true,
+     .fallback = kOwnEngine},
     {.column = "phase", .sweep_key = "phases", .words = kPhaseNames, .fallback = "forward",
      .in_first_release = true},
     {.column = "new_tokens", .sweep_key = "new_tokens", .heading = "new", .follows = "phase",
@@ -75,6 +78,13 @@ const std::vector<const Key*>& CountKeys() {
     return counts;
   }();
   return keys;
+}
+
+bool IsPlainName(std::string_view name) {
+  const auto is_plain = [](unsigned char c) { return c < 128 && std::isalnum(c) != 0; };
+  return !name.empty() && name.size() <= 40 && is_plain(name.front()) &&
+         std::ranges::all_of(
+             name, [&](char c) { return is_plain(c) || c == '.' || c == '-' || c == '_'; });
 }
 
 std::vector<std::string> Understood() {

@@ -29,6 +29,7 @@ struct Key {
   std::span<const std::string_view> words;
   int64_t least = 1;
   int64_t most = 0;
+  bool takes_names = false;   // Or else names that agents know. Its fallback is stored as empty.
   bool takes_all = false;     // The word "all", which is 0.
   std::string_view fallback;  // As a sweep would write it. Empty if a sweep must give it.
   bool is_optional = false;   // It has neither: its field is then empty.
@@ -47,6 +48,14 @@ const Key* FindKey(std::string_view column);
 
 // The counts of Work, as tables show them: the length and the batch first.
 const std::vector<const Key*>& CountKeys();
+
+inline constexpr const char* kOwnEngine = "ridgeline";
+// Of an engine: 1 to 40 letters, digits, dots, dashes and underscores, that start with no mark.
+bool IsPlainName(std::string_view name);
+// Of a result whose engine chose the precision, and did not say which.
+inline constexpr const char* kPrecisionUnknownFlag = "precision-unknown";
+// Of one whose engine may keep weights off the GPU, whose roof then says nothing.
+inline constexpr const char* kPartlyOnCpuFlag = "maybe-partly-on-cpu";
 
 // What else a case may need of an agent.
 inline constexpr const char* kReadsGguf = "gguf";

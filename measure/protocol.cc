@@ -134,9 +134,14 @@ RIDGELINE_FIELDS(MatmulCase, kernel, warps)
 namespace protocol {
 
 RIDGELINE_FIELDS(ModelSource, folder, shape, seed, digest)
-RIDGELINE_FIELDS(Load, model, setup, reference_cache, workload, narrates, quality)
+RIDGELINE_FIELDS(Load, model, setup, reference_cache, workload, narrates, quality, engine,
+                 as_stored)
 RIDGELINE_FIELDS(Progressed, activity, share)
-RIDGELINE_FIELDS(Loaded, blocks, perplexity, conditions)
+RIDGELINE_FIELDS(Loaded, blocks, perplexity, conditions, backend, precision)
+RIDGELINE_FIELDS(Prepared, engine_version, flags)
+RIDGELINE_FIELDS(Score, work, tokens, path)
+RIDGELINE_FIELDS(Start, work, tokens)
+RIDGELINE_FIELDS(Ran, seconds, prompt_tokens, new_tokens, peak_memory_bytes)
 RIDGELINE_FIELDS(Check, setup)
 RIDGELINE_FIELDS(Prepare, cases, matmuls, sampling)
 RIDGELINE_FIELDS(Turn, index, round, runs, renews)
@@ -146,7 +151,7 @@ RIDGELINE_FIELDS(Measure, cases, sampling, profile, energy_window_seconds, matmu
 RIDGELINE_FIELDS(Calibrate, setup, levels, passes)
 RIDGELINE_FIELDS(Generate, prompt, new_tokens)
 RIDGELINE_FIELDS(WriteLogits, work, prompts, path)
-RIDGELINE_FIELDS(Described, backends)
+RIDGELINE_FIELDS(Described, backends, version)
 RIDGELINE_FIELDS(Began, index)
 RIDGELINE_FIELDS(Sampled, index, samples, run_seconds, peak_memory_bytes, cpu_seconds, wall_seconds,
                  conditions)

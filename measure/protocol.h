@@ -19,7 +19,12 @@
 // struct's kType and whose other keys are its fields. The agent writes one request to the runner's
 // stdin, then reads events from its stdout until Done or Failed. The runner exits when stdin
 // closes, and after it has reported Fault::kEngineLost.
+//
+// Other people's runners need only Describe, Load, Score, Start and Run. Those are public, and
+// docs/runners.md is their contract.
 namespace ridgeline::protocol {
+
+inline constexpr int64_t kPublicVersion = 1;
 
 // Answered by Described.
 struct Describe {
@@ -37,6 +42,7 @@ struct ModelSource {
   Architecture shape;
   uint64_t seed = 0;
   std::string digest;
+  bool has_placeholder_tokens = false;  // Of a GGUF file that Ridgeline wrote. It is never sent.
 
   bool operator==(const ModelSource&) const = default;
 };
@@ -51,6 +57,9 @@ struct Load {
 
   bool narrates = false;  // It is answered by Loaded, and Progressed may come until the next.
   bool quality = false;   // Loaded is to have a perplexity.
+
+  std::string engine;      // Empty for Ridgeline's own.
+  bool as_stored = false;  // The set-up's precision means nothing: the file or the engine decides.
 
   bool operator==(const Load&) const = default;
 };
@@ -130,12 +139,35 @@ struct WriteLogits {
   std::string path;
 };
 
+// Takes given tokens through the work's phase, and writes the logits of the first and the last
+// sequence to a file as raw fp32: [2, positions, vocab]. Forward has every position, and the other
+// phases the prompt's last and then one for each of `new_tokens`.
+struct Score {
+  static constexpr std::string_view kType = "score";
+  Work work;
+  std::vector<Token> tokens;  // [batch_size, positions()]
+  std::string path;
+};
+
+// Does the untimed part of a case, for the requests to Run that follow.
+struct Start {
+  static constexpr std::string_view kType = "start";
+  Work work;
+  std::vector<Token> tokens;  // [batch_size, prompt_end()]
+};
+
+// Answered by Ran.
+struct Run {
+  static constexpr std::string_view kType = "run";
+};
+
 using Request = std::variant<Describe, Check, Load, Measure, Calibrate, Generate, WriteLogits,
-                             Prepare, Turn, Conclude, ProbeTurn>;
+                             Prepare, Turn, Conclude, ProbeTurn, Score, Start, Run>;
 
 struct Described {
   static constexpr std::string_view kType = "described";
   std::vector<Backend> backends;
+  int64_t version = 0;  // Of the public protocol, if it speaks that.
 };
 
 // How far a long reading of the weights has come.
@@ -150,6 +182,25 @@ struct Loaded {
   std::string blocks;  // As BlocksText, in GGUF's precisions.
   std::optional<double> perplexity;
   std::map<std::string, double> conditions;  // For each of the model's results.
+  // Where and how another runner really holds the model.
+  std::string backend;
+  std::string precision;
+};
+
+// What a server showed once it was started for the cases.
+struct Prepared {
+  static constexpr std::string_view kType = "prepared";
+  std::string engine_version;
+  std::vector<std::string> flags;
+};
+
+struct Ran {
+  static constexpr std::string_view kType = "ran";
+  double seconds = 0;
+  // Within that time, over all sequences.
+  int64_t prompt_tokens = 0;
+  int64_t new_tokens = 0;
+  std::optional<int64_t> peak_memory_bytes;  // On a GPU.
 };
 
 struct Began {
@@ -210,7 +261,7 @@ struct Done {
 };
 
 using Event = std::variant<Described, Began, Sampled, WindowOpened, WindowClosed, Ended, Probed,
-                           Generated, Done, Failed, Progressed, Loaded>;
+                           Generated, Done, Failed, Progressed, Loaded, Prepared, Ran>;
 
 // One line, with its newline. Bytes that are not UTF-8 become U+FFFD.
 std::string Encode(const Request& request);

@@ -8,7 +8,6 @@
 #include "model/recipes.h"
 
 namespace ridgeline {
-namespace {
 
 Placement PlaceInGguf(const Architecture& model, const TensorId& id) {
   using enum Part;
@@ -45,6 +44,20 @@ Placement PlaceInGguf(const Architecture& model, const TensorId& id) {
   return place;
 }
 
+static bool IsReordered(const Architecture& model, const TensorId& id) {
+  return (id.part == Part::kQuery || id.part == Part::kKey) &&
+         FamilyNamed(model.family).in_gguf.rotates_neighbours;
+}
+
+int64_t RowInGguf(const Architecture& model, const TensorId& id, int64_t row) {
+  if (!IsReordered(model, id)) return row;
+  const int64_t half = model.head_width / 2;
+  const int64_t within = row % model.head_width;
+  return row - within + within % half * 2 + within / half;
+}
+
+namespace {
+
 class GgufTensors : public TensorSource {
  public:
   GgufTensors(std::filesystem::path file, Gguf gguf) : file_(std::move(file)) {
@@ -70,8 +83,7 @@ class GgufTensors : public TensorSource {
   }
 
   EncodedRows Read(const TensorId& id, int64_t first_row, int64_t rows) const override {
-    const bool reordered = (id.part == Part::kQuery || id.part == Part::kKey) &&
-                           FamilyNamed(model_.family).in_gguf.rotates_neighbours;
+    const bool reordered = IsReordered(model_, id);
     const int64_t head = reordered ? model_.head_width : 1;
     const int64_t begin = first_row / head * head;
     const int64_t end = (first_row + rows + head - 1) / head * head;
@@ -85,9 +97,7 @@ class GgufTensors : public TensorSource {
     const int64_t row_bytes = EncodedBytes(read.encoding, columns);
     std::vector<std::byte> in_halves(rows * row_bytes);
     for (int64_t row = first_row; row < first_row + rows; ++row) {
-      const int64_t within = row % head;
-      const int64_t stored = row - within + within % (head / 2) * 2 + within / (head / 2);
-      std::copy_n(&read.bytes[(stored - begin) * row_bytes], row_bytes,
+      std::copy_n(&read.bytes[(RowInGguf(model_, id, row) - begin) * row_bytes], row_bytes,
                   &in_halves[(row - first_row) * row_bytes]);
     }
     return {read.encoding, std::move(in_halves)};

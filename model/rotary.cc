@@ -5,7 +5,6 @@
 #include <numbers>
 
 namespace ridgeline {
-namespace {
 
 float FrequencyOf(const Architecture& model, int64_t pair) {
   const float exponent = static_cast<float>(2 * pair) / static_cast<float>(model.head_width);
@@ -19,8 +18,6 @@ float FrequencyOf(const Architecture& model, int64_t pair) {
   const double divisor = model.rope_divisors.empty() ? 1 : model.rope_divisors[pair];
   return static_cast<float>(frequency * (kept + (1 - kept) / model.rope_factor) / divisor);
 }
-
-}  // namespace
 
 std::vector<float> RotaryTable(const Architecture& model, int64_t positions) {
   const int64_t pairs = model.head_width / 2;

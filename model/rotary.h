@@ -12,4 +12,7 @@ namespace ridgeline {
 // Frequencies and angles are rounded to fp32, as they were when the models were trained.
 std::vector<float> RotaryTable(const Architecture& model, int64_t positions);
 
+// In radians a position.
+float FrequencyOf(const Architecture& model, int64_t pair);
+
 }  // namespace ridgeline

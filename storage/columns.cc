@@ -32,7 +32,8 @@ constexpr Column kColumns[] = {
     Number("cached_tokens", Of::kCase), Number("warps", Of::kCase), Number("cycles"),
     Number("instructions"), Number("cache_misses"), Text("kv_type", Of::kCase),
     Number("perplexity"), Text("published_model"), Text("tags", Of::kSweep),
-    Number("each_class", Of::kSweep), Text("turn_group"), Number("ceiling_share")};
+    Number("each_class", Of::kSweep), Text("turn_group"), Number("ceiling_share"),
+    Text("engine", Of::kCase), Text("engine_declaration", Of::kPlace)};
 // clang-format on
 
 }  // namespace

@@ -106,6 +106,8 @@ absl::StatusOr<std::vector<Cell>> Importer::CellsOf(const v1::Row& row) const {
     const bool in_halves = precision == Cell("fp16") || precision == Cell("bf16");
     cells[IndexOfColumn("kv_type")] = in_halves ? precision : Cell("fp32");
   }
+  if (std::ranges::count(columns_, IndexOfColumn("engine")) == 0 && has("agent"))
+    cells[IndexOfColumn("engine")] = "ridgeline";
   const bool is_matmul = cells[IndexOfColumn("workload")] == Cell("matmul");
   const bool sound =
       has("status") &&

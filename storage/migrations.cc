@@ -325,6 +325,10 @@ ALTER TABLE result_rows ADD COLUMN perplexity REAL;
 ALTER TABLE result_rows ADD COLUMN published_model TEXT;
 ALTER TABLE result_rows ADD COLUMN turn_group TEXT;
 ALTER TABLE result_rows ADD COLUMN ceiling_share REAL;
+ALTER TABLE cases ADD COLUMN engine TEXT;
+ALTER TABLE result_rows ADD COLUMN engine TEXT;
+ALTER TABLE places ADD COLUMN engine_declaration TEXT;
+ALTER TABLE result_rows ADD COLUMN engine_declaration TEXT;
 ALTER TABLE sweeps ADD COLUMN tags TEXT;
 ALTER TABLE sweeps ADD COLUMN each_class INTEGER;
 
@@ -334,7 +338,9 @@ UPDATE sweeps SET each_class = 1
 -- Ridgeline's own results so far had their precision's own KV type.
 UPDATE result_rows SET kv_type = CASE WHEN precision IN ('fp16', 'bf16') THEN precision ELSE 'fp32' END
   WHERE agent IS NOT NULL AND model IS NOT NULL;
-UPDATE cases SET kv_type = (SELECT kv_type FROM result_rows WHERE case_id = cases.id LIMIT 1);
+UPDATE result_rows SET engine = 'ridgeline' WHERE agent IS NOT NULL;
+UPDATE cases SET (kv_type, engine) =
+  (SELECT kv_type, engine FROM result_rows WHERE case_id = cases.id LIMIT 1);
 
 DROP VIEW results;
 CREATE VIEW results AS SELECT
@@ -350,7 +356,8 @@ CREATE VIEW results AS SELECT
   peak_gbytes_per_sec, roof, roof_fraction, bound,
   peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
   result_id, cached_tokens, warps, cycles, instructions, cache_misses,
-  kv_type, perplexity, published_model, tags, each_class, turn_group, ceiling_share
+  kv_type, perplexity, published_model, tags, each_class, turn_group, ceiling_share,
+  engine, engine_declaration
 FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
 )sql"};
 

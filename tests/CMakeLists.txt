@@ -64,6 +64,7 @@ add_test_program(agent_tests ridgeline_agent
   agent/ceilings_test.cc
   agent/courier_test.cc
   agent/devices_test.cc
+  agent/engines_test.cc
   agent/gpu_discovery_test.cc
   agent/gpu_telemetry_test.cc
   agent/telemetry_test.cc
@@ -76,7 +77,7 @@ target_compile_definitions(agent_tests PRIVATE
 
 add_subdirectory(fuzz)
 
-foreach(name chaos checkpoints downloads embedded exchange experiments families fleet gguf gpu_check
+foreach(name chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gguf gpu_check
     imports layers manual mishaps operations overload published recovery report schema services
     stored_formats tiny_checkpoint turns verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")

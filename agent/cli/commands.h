@@ -19,6 +19,7 @@ struct RunOptions {
   std::map<std::string, std::string> labels;
   std::string state_dir;
   std::vector<std::string> model_dirs;
+  std::string engines;  // A file.
   bool parallel_gpus = false;
   bool exit_when_idle = false;
   double idle_seconds = 60;
@@ -38,12 +39,14 @@ struct GenerateOptions {
 };
 
 struct SelfTestOptions {
-  std::string device;  // If empty, every GPU.
-  std::string model;   // If empty, gpt2-small with random weights.
+  std::string device;   // If empty, every GPU.
+  std::string model;    // If empty, gpt2-small, with random weights where the engine takes them.
+  std::string engines;  // A file.
+  std::string engine;   // If set, `device` defaults to all that it reaches.
 };
 
 absl::Status Run(const RunOptions& options);
-absl::Status ShowDevices(const std::string& agent, Format format);
+absl::Status ShowDevices(const std::string& agent, const std::string& engines, Format format);
 absl::Status SelfTest(const SelfTestOptions& options);
 absl::Status Generate(const GenerateOptions& options, Format format);
 

@@ -34,6 +34,14 @@ std::string HostText(const v1::Host& host) {
 
 std::string DeviceText(const LocalDevice& local) {
   const v1::Device& device = local.device;
+  std::string engines;
+  for (const v1::Engine& engine : device.engines()) {
+    engines += Fact("engine " + engine.name(),
+                    engine.unusable().empty()
+                        ? absl::StrCat(engine.has_version() ? engine.version() : engine.kind(),
+                                       ", in ", absl::StrJoin(engine.precisions(), ", "))
+                        : "unusable: " + engine.unusable());
+  }
   return absl::StrCat(
       Printable(absl::StrCat(device.name(), " (", device.device_id(), ")")), "\n",
       Fact("unusable", device.unusable()), Fact("kind", device.kind()),
@@ -42,7 +50,8 @@ std::string DeviceText(const LocalDevice& local) {
       Fact("runner", local.runner.program),
       Fact("precisions", absl::StrJoin(device.precisions(), ", ")),
       Fact("memory", device.has_memory_bytes() ? HumanBytes(device.memory_bytes()) : ""),
-      Fact("usable cores", ExactText(CountOrNull(device.usable_cores()))), Facts(device.facts()));
+      Fact("usable cores", ExactText(CountOrNull(device.usable_cores()))), Facts(device.facts()),
+      engines);
 }
 
 }  // namespace ridgeline

@@ -3,17 +3,21 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/device_text.h"
 #include "agent/devices/host.h"
+#include "agent/engines/engines_file.h"
 #include "common/rpc/device_rows.h"
 #include "common/system/log.h"
+#include "common/system/status.h"
 #include "common/text/text.h"
 
 namespace ridgeline {
 
-absl::Status ShowDevices(const std::string& agent, Format format) {
+absl::Status ShowDevices(const std::string& agent, const std::string& engines, Format format) {
   SetLogThreshold(Severity::kWarning);
   const SystemFiles files;
   const v1::Host host = DescribeHost(files, ValidUtf8(agent), {});
-  const std::vector<LocalDevice> devices = DiscoverDevices(files, DefaultDiscovery(host.agent()));
+  DiscoveryOptions discovery = DefaultDiscovery(host.agent());
+  ASSIGN_OR_RETURN(discovery.engines, ReadEnginesFile(engines));
+  const std::vector<LocalDevice> devices = DiscoverDevices(files, discovery);
   if (format == Format::kTable) {
     std::cout << HostText(host);
     for (const LocalDevice& local : devices) std::cout << "\n" << DeviceText(local);

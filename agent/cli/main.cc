@@ -8,6 +8,11 @@
 namespace ridgeline {
 namespace {
 
+CLI::Option* AddEnginesOption(CLI::App& command, std::string& file) {
+  return command.add_option("--engines", file, "Declares the other engines that sweeps may name")
+      ->type_name("FILE");
+}
+
 CLI::App* AddRun(CLI::App& app, RunOptions& options) {
   CLI::App* run = app.add_subcommand("run", "Connect to a coordinator and run its cases");
   run->add_option("--server", options.server, "The coordinator")
@@ -25,6 +30,7 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
       ->type_name("DIR")
       ->check(CLI::ExistingDirectory.description(""))
       ->allow_extra_args(false);
+  AddEnginesOption(*run, options.engines);
   run->add_flag("--parallel-gpus", options.parallel_gpus,
                 "Let discrete GPUs run at the same time, and flag their rows");
   run->add_flag("--exit-when-idle", options.exit_when_idle,
@@ -59,6 +65,11 @@ CLI::App* AddSelfTest(CLI::App& app, SelfTestOptions& options) {
   test->add_option("--device", options.device, "Only this device id or back end, GPU or not");
   test->add_option("--model", options.model,
                    "A checkpoint (default: gpt2-small with random weights)");
+  CLI::Option* engines = AddEnginesOption(*test, options.engines);
+  test->add_option("--engine", options.engine,
+                   "Test this one of them, on each device that it reaches")
+      ->type_name("NAME")
+      ->needs(engines);
   return test;
 }
 
@@ -72,6 +83,7 @@ int Main(int argc, char** argv) {
   const CLI::App* run = AddRun(app, run_options);
   CLI::App* devices = app.add_subcommand("devices", "Show what this machine offers");
   devices->add_option("--name", run_options.name, "The agent's name, which device ids start with");
+  AddEnginesOption(*devices, run_options.engines);
   AddFormatOption(*devices, format);
   AddFormatOption(*AddGenerate(app, generate_options), format);
   const CLI::App* test = AddSelfTest(app, test_options);
@@ -80,7 +92,7 @@ int Main(int argc, char** argv) {
 
   SilenceGrpc();
   if (run->parsed()) return Finish(Run(run_options));
-  if (devices->parsed()) return Finish(ShowDevices(run_options.name, format));
+  if (devices->parsed()) return Finish(ShowDevices(run_options.name, run_options.engines, format));
   if (test->parsed()) return Finish(SelfTest(test_options));
   return Finish(Generate(generate_options, format));
 }

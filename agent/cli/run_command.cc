@@ -8,6 +8,7 @@
 #include "agent/devices/gpu_inventory.h"
 #include "agent/devices/host.h"
 #include "agent/devices/runner_checks.h"
+#include "agent/engines/engines_file.h"
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/service/agent_loop.h"
 #include "common/rpc/channel.h"
@@ -91,6 +92,7 @@ absl::Status Run(const RunOptions& options) {
 
   const SystemFiles files;
   DiscoveryOptions discovery = DefaultDiscovery(options.name);
+  ASSIGN_OR_RETURN(discovery.engines, ReadEnginesFile(options.engines));
   // An embedded agent's own folder is temporary.
   if (!options.embedded) discovery.marker_folder = state / "probes";
   const auto discover = [&] {

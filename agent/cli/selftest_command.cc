@@ -2,17 +2,22 @@
 #include <absl/strings/str_format.h>
 
 #include <iostream>
+#include <set>
 
 #include "agent/cli/commands.h"
 #include "agent/cli/device_text.h"
 #include "agent/devices/datasheets.h"
 #include "agent/devices/host.h"
+#include "agent/engines/engine_discovery.h"
+#include "agent/engines/engine_model.h"
+#include "agent/engines/engines_file.h"
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/runners/lease_executor.h"
 #include "agent/runners/load_request.h"
 #include "agent/runners/roof_checker.h"
 #include "common/cli/progress_line.h"
 #include "common/rpc/conversions.h"
+#include "common/rpc/engine_offers.h"
 #include "common/rpc/model_names.h"
 #include "common/system/interrupt.h"
 #include "common/system/log.h"
@@ -48,7 +53,7 @@ class Collector : public LeaseListener {
 };
 
 // One case of each phase, whose name is its token.
-v1::Lease LeaseFor(const v1::Setup& setup) {
+v1::Lease LeaseFor(const v1::Setup& setup, int64_t batch_size) {
   v1::Lease lease;
   *lease.mutable_setup() = setup;
   v1::Method& method = *lease.mutable_method();
@@ -60,7 +65,7 @@ v1::Lease LeaseFor(const v1::Setup& setup) {
     v1::Attempt& attempt = *lease.add_attempts();
     attempt.set_token(phase);
     *attempt.mutable_work() =
-        ToProto(Work{ParsePhase(phase), 32, 2, ProducesTokens(ParsePhase(phase)) ? 4 : 0});
+        ToProto(Work{ParsePhase(phase), 32, batch_size, ProducesTokens(ParsePhase(phase)) ? 4 : 0});
   }
   return lease;
 }
@@ -74,22 +79,26 @@ bool FitsBlocks(const Architecture& shape) {
 // Tests one device, and writes down what it finds.
 class DeviceTest {
  public:
-  DeviceTest(const LocalDevice& local, LeaseExecutor& executor, std::stop_token stop)
-      : local_(local), executor_(executor), stop_(std::move(stop)) {}
+  DeviceTest(const LocalDevice& local, const LocalDevice& through, LeaseExecutor& executor,
+             std::stop_token stop)
+      : local_(local), through_(through), executor_(executor), stop_(std::move(stop)) {}
 
   void Run(const v1::Model& model) {
     v1::Setup setup;
     *setup.mutable_model() = model;
     setup.set_threads(local_.device.usable_cores());
-    for (const std::string& precision : local_.device.precisions()) {
+    if (through_.engine) setup.set_engine(through_.engine->name);
+    for (const std::string& precision : through_.device.precisions()) {
       setup.set_precision(precision);
       std::optional<v1::Ceilings> ceilings;
       for (const std::string_view kernels : kKernelsNames) {
+        if (!RunsOwnCode(through_) && kernels != Name(Kernels::kTuned)) continue;
         setup.set_kernels(kernels);
         RunSetup(setup, ceilings);
       }
       if (ceilings) CheckCeilings(precision, FromProto(*ceilings));
     }
+    if (passed_ == 0 && failures_.empty()) failures_.emplace_back("no case ran");
   }
 
   std::string Text() const {
@@ -100,6 +109,7 @@ class DeviceTest {
         "\n" +
         AlignedTable({"precision", "GFLOP/s", "of datasheet", "GB/s", "of datasheet", "launch"},
                      ceilings_, "  ");
+    for (const std::string& note : notes_) text += Wrapped(Printable(note), "  ");
     for (const std::string& failure : failures_)
       text += Wrapped(Printable("FAILED " + failure), "  ");
     return text;
@@ -109,7 +119,9 @@ class DeviceTest {
 
  private:
   void RunSetup(const v1::Setup& setup, std::optional<v1::Ceilings>& ceilings) {
-    v1::Lease lease = LeaseFor(setup);
+    // A server may take only one request at a time.
+    v1::Lease lease =
+        LeaseFor(setup, through_.engine && through_.engine->kind == kOpenAiKind ? 1 : 2);
     // Energy takes seconds a case, and one set-up shows whether the sensors work.
     lease.mutable_method()->set_skip_energy(!cases_.empty());
     Collector collector(absl::StrCat(local_.device.device_id(), ", ", setup.precision()));
@@ -140,6 +152,10 @@ class DeviceTest {
         result.has_logit_error() ? absl::StrFormat("%.1e", result.logit_error()) : ""});
     if (result.status() != "ok") {
       row.resize(9);
+      if (result.status() == "skipped" && !RunsOwnCode(through_)) {
+        notes_.insert("Skipped: " + result.error());
+        return;
+      }
       // Blocks do not suit every shape, and on the CPU some precisions have only tuned kernels.
       const Precision precision = ParsePrecision(setup.precision());
       const bool has_blocks = precision == Precision::kInt8 || RecipeOf(precision);
@@ -150,10 +166,14 @@ class DeviceTest {
       return;
     }
     const double latency_s = Summarize(SamplesOf(result)).median;
-    const double fraction = RoofFractionOf(work, LoadRequest({}, setup, local_).setup, result,
-                                           FromProto(result.ceilings()));
+    const double fraction = result.has_ceilings()
+                                ? RoofFractionOf(work, LoadRequest({}, setup, local_).setup, result,
+                                                 FromProto(result.ceilings()))
+                                : 0;
+    ++passed_;
+    if (!result.has_logit_error()) notes_.insert("It gave no logits that could be checked.");
     row.insert(row.end(),
-               {HumanLatency(latency_s), Percent(fraction),
+               {HumanLatency(latency_s), fraction > 0 ? Percent(fraction) : "",
                 result.has_peak_memory_bytes() ? HumanBytes(result.peak_memory_bytes()) : "",
                 result.has_energy() ? ThreeDigits(result.energy().power_w()) + " W" : ""});
     if (fraction > kImpossibleRoofFraction) failures_.push_back(name + ": it beats its roof");
@@ -180,25 +200,47 @@ class DeviceTest {
   }
 
   const LocalDevice& local_;
+  const LocalDevice& through_;
   LeaseExecutor& executor_;
   std::stop_token stop_;
   std::vector<std::vector<std::string>> cases_;
   std::vector<std::vector<std::string>> ceilings_;
   std::vector<std::string> failures_;
+  std::set<std::string> notes_;
+  int64_t passed_ = 0;
 };
+
+absl::StatusOr<v1::Model> ModelToTest(const SelfTestOptions& options,
+                                      const std::vector<EngineDeclaration>& engines) {
+  const auto engine = std::ranges::find(engines, options.engine, &EngineDeclaration::name);
+  if (!options.engine.empty() && engine == engines.end())
+    return absl::InvalidArgumentError(
+        absl::StrCat(options.engines, " declares no engine '", options.engine, "'"));
+  if (!options.model.empty()) return ModelNamed(options.model);
+  if (engine != engines.end() && engine->is_remote()) return ModelNamed(engine->model);
+  ASSIGN_OR_RETURN(v1::Model model, ModelNamed("gpt2"));
+  if (engine == engines.end() || engine->kind == kRidgelineKind || engine->is_given_gguf())
+    model.set_weights(kRandom);
+  return model;
+}
 
 }  // namespace
 
 absl::Status SelfTest(const SelfTestOptions& options) {
   SetLogThreshold(Severity::kWarning);
   const std::stop_token interrupted = CatchInterrupts();
-  ASSIGN_OR_RETURN(v1::Model model, ModelNamed(options.model.empty() ? "gpt2" : options.model));
-  if (options.model.empty()) model.set_weights(kRandom);
+  DiscoveryOptions discovery = DefaultDiscovery(HostName());
+  ASSIGN_OR_RETURN(discovery.engines, ReadEnginesFile(options.engines));
+  ASSIGN_OR_RETURN(const v1::Model model, ModelToTest(options, discovery.engines));
+  std::erase_if(discovery.engines,
+                [&](const EngineDeclaration& engine) { return engine.name != options.engine; });
 
   const SystemFiles files;
-  std::vector<LocalDevice> devices = DiscoverDevices(files, DefaultDiscovery(HostName()));
+  std::vector<LocalDevice> devices = DiscoverDevices(files, discovery);
   if (options.device.empty()) {
-    std::erase_if(devices, [](const LocalDevice& local) { return !local.gpu; });
+    std::erase_if(devices, [&](const LocalDevice& local) {
+      return options.engine.empty() ? !local.gpu : !Lists(local.device, options.engine);
+    });
   } else {
     ASSIGN_OR_RETURN(const LocalDevice chosen, ChooseDevice(devices, options.device));
     devices = {chosen};
@@ -217,8 +259,9 @@ absl::Status SelfTest(const SelfTestOptions& options) {
   int64_t failures = 0;
   for (const LocalDevice& local : devices) {
     std::cout << "\n" << DeviceText(local) << std::flush;
-    if (!local.device.unusable().empty()) continue;
-    DeviceTest test(local, executor, interrupted);
+    const auto through = ThroughEngine(local, options.engine);
+    if (!through.ok() || !(*through)->device.unusable().empty()) continue;
+    DeviceTest test(local, **through, executor, interrupted);
     test.Run(model);
     std::cout << "\n" << test.Text();
     if (interrupted.stop_requested()) return absl::CancelledError("Interrupted.");

@@ -10,6 +10,7 @@
 #include "agent/devices/remedies.h"
 #include "agent/devices/runner_checks.h"
 #include "agent/devices/visibility.h"
+#include "agent/engines/engine_discovery.h"
 #include "agent/models/file_checksums.h"
 #include "common/system/checksum.h"
 #include "common/system/log.h"
@@ -56,6 +57,7 @@ void FillGaps(Gpu& gpu, const EngineDevice& offered) {
 void Attach(const Served& served, const EngineDevice& offered, LocalDevice& local) {
   local.runner = served.runner;
   local.key = offered.key;
+  local.offered_name = offered.name;
   v1::Device& device = local.device;
   device.set_engine_version(served.backend.engine_version);
   if (!offered.driver.empty()) device.set_driver(offered.driver);
@@ -256,7 +258,9 @@ DiscoveryOptions DefaultDiscovery(const std::string& agent) {
 
 std::vector<LocalDevice> DiscoverDevices(const SystemFiles& files,
                                          const DiscoveryOptions& options) {
-  return Discovery(files, options).Run();
+  std::vector<LocalDevice> devices = Discovery(files, options).Run();
+  AddEngines(options, devices);
+  return devices;
 }
 
 absl::StatusOr<LocalDevice> ChooseDevice(const std::vector<LocalDevice>& devices,

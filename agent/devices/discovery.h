@@ -3,12 +3,14 @@
 #include <absl/time/time.h>
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "agent/devices/gpu.h"
 #include "agent/devices/system_files.h"
+#include "agent/engines/declaration.h"
 #include "agent/process/runner_process.h"
 #include "ridgeline/v1/types.pb.h"
 
@@ -20,8 +22,18 @@ inline constexpr const char* kNvmlLibrary = "libnvidia-ml.so.1";
 struct LocalDevice {
   v1::Device device;
   RunnerCommand runner;
-  std::string key;         // By which its runner knows it.
-  std::optional<Gpu> gpu;  // Absent for the CPU and software devices.
+  std::string key;           // By which its runner knows it.
+  std::optional<Gpu> gpu;    // Absent for the CPU and software devices.
+  std::string offered_name;  // As its back end's driver calls it.
+
+  // The same hardware as each declared engine has it, with that engine's runner and precisions.
+  std::vector<LocalDevice> engines;
+  // These two are set only in those.
+  std::shared_ptr<const EngineDeclaration> engine;
+  std::vector<Gpu> further_gpus;
+
+  // Ridgeline's own runner for this hardware, through this back end or else another. Null if none.
+  std::shared_ptr<const LocalDevice> prober;
 };
 
 struct DiscoveryOptions {
@@ -31,6 +43,7 @@ struct DiscoveryOptions {
   std::filesystem::path marker_folder;
   std::string nvml_library = kNvmlLibrary;
   absl::Duration check_timeout = absl::Minutes(1);
+  std::vector<EngineDeclaration> engines;
 };
 
 // With this user's and this installation's folders.

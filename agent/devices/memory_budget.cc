@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/devices/cgroup.h"
+#include "common/system/process_group.h"
 
 namespace ridgeline {
 
@@ -18,9 +19,12 @@ std::optional<int64_t> MemoryBudget(const SystemFiles& files, const LocalDevice&
 }
 
 int64_t ResidentBytes(const SystemFiles& files, int pid) {
-  const std::string status = absl::StrCat("/proc/", pid, "/status");
-  return 1024 * (files.IntegerField(status, "RssAnon").value_or(0) +
-                 files.IntegerField(status, "RssShmem").value_or(0));
+  int64_t kibibytes = 0;
+  for (const pid_t member : GroupMembers(pid)) {
+    for (const char* kind : {"RssAnon", "RssShmem"})
+      kibibytes += files.IntegerField(absl::StrCat("/proc/", member, "/status"), kind).value_or(0);
+  }
+  return 1024 * kibibytes;
 }
 
 }  // namespace ridgeline

@@ -57,6 +57,24 @@ absl::Status FetchTokenizer(HubRepository& repository) {
   return absl::OkStatus();
 }
 
+// A server needs these to build its tokenizer, even if it is sent only token ids.
+absl::Status FetchWhatOthersRead(HubRepository& repository) {
+  for (const char* file : {kTokenizerConfigFile, "tokenizer.model"}) {
+    absl::Status status = repository.Fetch(file);
+    if (absl::IsCancelled(status)) return status;
+  }
+  return absl::OkStatus();
+}
+
+bool IsRunnable(const fs::path& checkpoint) {
+  return Capture([&] {
+           ReadExactConfig(checkpoint);
+           if (IsGguf(checkpoint)) OpenCheckpoint(checkpoint);
+           return absl::OkStatus();
+         })
+      .ok();
+}
+
 // Of the first file that is asked for.
 absl::Status ForUser(const absl::Status& fetched) {
   return absl::IsPermissionDenied(fetched)
@@ -127,7 +145,8 @@ absl::StatusOr<fs::path> ModelStore::FetchGguf(const HubFile& file, const Task& 
   return repository.folder() / file.path;
 }
 
-absl::StatusOr<fs::path> ModelStore::Locate(const v1::Model& model, const Task& task) {
+absl::StatusOr<fs::path> ModelStore::Locate(const v1::Model& model, const Task& task,
+                                            Families families) {
   // As in Transformers, a folder wins over a Hub id of that name; but not over a published model.
   if (!model.has_shape()) {
     absl::StatusOr<fs::path> found = FindOnDisk(model.location());
@@ -144,9 +163,10 @@ absl::StatusOr<fs::path> ModelStore::Locate(const v1::Model& model, const Task& 
   RETURN_IF_ERROR(ForUser(config));
   if (model.weights() == kRandom) return repository.folder();
   // Refuses another architecture before gigabytes are fetched.
-  ReadExactConfig(repository.folder());
+  if (families == Families::kKnown) ReadExactConfig(repository.folder());
   RETURN_IF_ERROR(FetchWeights(repository));
   RETURN_IF_ERROR(FetchTokenizer(repository));
+  if (families == Families::kAny) RETURN_IF_ERROR(FetchWhatOthersRead(repository));
   return repository.folder();
 }
 
@@ -169,10 +189,20 @@ absl::StatusOr<std::string> ModelStore::ChecksumOf(const fs::path& file) {
   return checksum;
 }
 
-absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const Task& task) {
+absl::StatusOr<std::string> ModelStore::WeightsText(const fs::path& checkpoint) {
+  std::string weights = "sha256";
+  for (const fs::path& file : WeightFiles(checkpoint)) {
+    ASSIGN_OR_RETURN(const std::string checksum, ChecksumOf(file));
+    absl::StrAppend(&weights, " ", checksum);
+  }
+  return weights;
+}
+
+absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const Task& task,
+                                                  Families families) {
   const bool random = model.weights() == kRandom;
   if (random && model.has_shape()) return ObtainedModel{RandomModel(FromProto(model.shape()))};
-  ASSIGN_OR_RETURN(const fs::path folder, Locate(model, task));
+  ASSIGN_OR_RETURN(const fs::path folder, Locate(model, task, families));
   if (random) {
     const Config config = ReadConfig(folder);
     const Architecture& read = config.architecture;
@@ -190,6 +220,10 @@ absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const 
   }
 
   task.set_activity("checking " + model.name());
+  if (families == Families::kAny && !model.has_shape() && !IsRunnable(folder)) {
+    ASSIGN_OR_RETURN(const std::string weights, WeightsText(folder));
+    return ObtainedModel{{.folder = folder, .digest = DigestOf({}, weights)}, {"no-tokenizer"}};
+  }
   const std::unique_ptr<TensorSource> tensors = OpenCheckpoint(folder);
   const Architecture& shape = tensors->architecture();
   if (model.has_shape() && DescribeSizes(shape) != DescribeSizes(FromProto(model.shape()))) {
@@ -197,11 +231,7 @@ absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const 
         absl::StrCat("the checkpoint in ", folder.string(), " does not match that model: it has ",
                      DescribeSizes(shape), "; delete it, and check HF_ENDPOINT"));
   }
-  std::string weights = "sha256";
-  for (const fs::path& file : WeightFiles(folder)) {
-    ASSIGN_OR_RETURN(const std::string checksum, ChecksumOf(file));
-    absl::StrAppend(&weights, " ", checksum);
-  }
+  ASSIGN_OR_RETURN(const std::string weights, WeightsText(folder));
   ObtainedModel obtained{{.folder = folder, .shape = shape, .digest = DigestOf(shape, weights)},
                          {},
                          tensors->precision()};
@@ -217,13 +247,16 @@ std::string ModelStore::RemedyFor(const v1::Model& model, const Task& task) {
   random.set_weights(kRandom);
   ModelStoreOptions offline = options_;
   offline.hub.offline = true;
-  return Capture([&] { return ModelStore(offline, clock_).Resolve(random, task); }).ok()
+  return Capture([&] {
+           return ModelStore(offline, clock_).Resolve(random, task, Families::kKnown);
+         }).ok()
              ? "A sweep with `weights: random` times its shape, with its family's usual arithmetic"
              : "In a sweep, a custom shape needs no file";
 }
 
-absl::StatusOr<ObtainedModel> ModelStore::Obtain(const v1::Model& model, const Task& task) {
-  absl::StatusOr<ObtainedModel> obtained = Capture([&] { return Resolve(model, task); });
+absl::StatusOr<ObtainedModel> ModelStore::Obtain(const v1::Model& model, const Task& task,
+                                                 Families families) {
+  absl::StatusOr<ObtainedModel> obtained = Capture([&] { return Resolve(model, task, families); });
   if (obtained.ok() || absl::IsCancelled(obtained.status())) return obtained;
   return absl::FailedPreconditionError(absl::StrCat("cannot get ", model.name(), ": ",
                                                     obtained.status().message(), ". ",

@@ -41,14 +41,21 @@ class ModelStore {
   ModelStore(ModelStoreOptions options, Clock& clock)
       : options_(std::move(options)), clock_(clock) {}
 
+  // With kAny, a checkpoint that Ridgeline could not run itself is given with an empty shape.
+  enum class Families { kKnown, kAny };
+
   // Downloads what is missing and checks the checkpoint. An error gives the cause and the remedy;
   // no other model is ever put in this one's place.
-  absl::StatusOr<ObtainedModel> Obtain(const v1::Model& model, const Task& task);
+  absl::StatusOr<ObtainedModel> Obtain(const v1::Model& model, const Task& task,
+                                       Families families = Families::kKnown);
 
  private:
-  absl::StatusOr<ObtainedModel> Resolve(const v1::Model& model, const Task& task);
+  absl::StatusOr<ObtainedModel> Resolve(const v1::Model& model, const Task& task,
+                                        Families families);
+  absl::StatusOr<std::string> WeightsText(const std::filesystem::path& checkpoint);
   std::string RemedyFor(const v1::Model& model, const Task& task);
-  absl::StatusOr<std::filesystem::path> Locate(const v1::Model& model, const Task& task);
+  absl::StatusOr<std::filesystem::path> Locate(const v1::Model& model, const Task& task,
+                                               Families families);
   absl::StatusOr<std::filesystem::path> FetchGguf(const HubFile& file, const Task& task);
   absl::StatusOr<std::filesystem::path> FindOnDisk(const std::string& location) const;
   bool MayRead(const std::filesystem::path& path) const;

@@ -73,11 +73,15 @@ absl::StatusOr<std::unique_ptr<RunnerProcess>> RunnerProcess::Start(const Runner
   ASSIGN_OR_RETURN(Pipe events, NewPipe());
   ASSIGN_OR_RETURN(Pipe errors, NewPipe());
   std::unique_ptr<RunnerProcess> runner(new RunnerProcess);
-  ASSIGN_OR_RETURN(runner->process_, Subprocess::Start({.arguments = {command.program},
+  runner->secrets_ = command.secrets;
+  std::vector<std::string> arguments = command.arguments;
+  arguments.insert(arguments.begin(), command.program);
+  ASSIGN_OR_RETURN(runner->process_, Subprocess::Start({.arguments = arguments,
                                                         .input = requests.read.get(),
                                                         .output = events.write.get(),
                                                         .errors = errors.write.get(),
-                                                        .environment = command.environment}));
+                                                        .environment = command.environment,
+                                                        .joins_group = command.joins_group}));
   runner->requests_ = std::move(requests.write);
   runner->events_ = std::move(events.read);
   runner->errors_ = std::move(errors.read);
@@ -94,16 +98,25 @@ void RunnerProcess::Pause() {
   process_->Signal(SIGSTOP);
 }
 
+std::string RunnerProcess::WithoutSecrets(std::string text) const {
+  for (const std::string& secret : secrets_) absl::StrReplaceAll({{secret, "[hidden]"}}, &text);
+  return text;
+}
+
 void RunnerProcess::ReadErrors() {
   constexpr size_t kKept = 400;
-  const std::string text = ReadSome(errors_);
+  const std::string text = WithoutSecrets(ReadSome(errors_));
   if (text.empty()) {
     errors_ = Descriptor();
     return;
   }
   LogInfo("runner: ", absl::StripAsciiWhitespace(text));
   last_words_ += text;
-  last_words_.erase(0, last_words_.size() - std::min(last_words_.size(), kKept));
+  if (last_words_.size() <= kKept) return;
+  // At the end of a word, so that no part of a secret is left for a parent to miss.
+  const size_t cut = last_words_.size() - kKept;
+  const size_t space = last_words_.find_first_of(" \n", cut);
+  last_words_.erase(0, space < last_words_.size() - 1 ? space : cut);
 }
 
 absl::Status RunnerProcess::Death() {
@@ -143,7 +156,12 @@ absl::StatusOr<protocol::Event> RunnerProcess::Receive(absl::Duration timeout,
   const std::string line = unread_.substr(0, end);
   unread_.erase(0, end + 1);
   try {
-    return protocol::DecodeEvent(line);
+    protocol::Event event = protocol::DecodeEvent(line);
+    auto* failure = std::get_if<protocol::Failed>(&event);
+    if (auto* ended = std::get_if<protocol::Ended>(&event); ended != nullptr && ended->failure)
+      failure = &*ended->failure;
+    if (failure != nullptr) failure->message = WithoutSecrets(failure->message);
+    return event;
   } catch (const Error& error) {
     return absl::AbortedError(error.what());
   }

@@ -39,6 +39,9 @@ class RunnerChannel {
 struct RunnerCommand {
   std::filesystem::path program;
   std::map<std::string, std::string> environment;  // Set on top of the agent's.
+  std::vector<std::string> arguments;
+  std::vector<std::string> secrets;  // Whatever it says is cleared of them.
+  bool joins_group = false;          // As for Subprocess.
 
   bool operator==(const RunnerCommand&) const = default;
 };
@@ -85,11 +88,13 @@ class RunnerProcess : public RunnerChannel {
 
   void ReadErrors();
   absl::Status Death();
+  std::string WithoutSecrets(std::string text) const;
 
   Descriptor requests_;
   Descriptor events_;
   Descriptor errors_;
   std::unique_ptr<Subprocess> process_;
+  std::vector<std::string> secrets_;
   bool paused_ = false;
   absl::Duration stall_limit_ = absl::InfiniteDuration();
   std::function<void(const protocol::Progressed&)> listener_;

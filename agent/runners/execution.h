@@ -18,11 +18,14 @@ struct Side {
   v1::Side leased;
   v1::Setup setup = leased.setup();  // With any precision that it leaves to the file.
   std::vector<v1::Attempt> pending = {leased.attempts().begin(), leased.attempts().end()};
-  v1::Result base;  // What its results share.
+  v1::Result base;                       // What its results share.
+  const LocalDevice* through = nullptr;  // The lease's device, as the set-up's engine has it.
   protocol::Load load;
   // The process of one set-up never loads another, so that nothing of that counts as its memory.
   std::unique_ptr<LiveRunner> runner;
   double needed_bytes = 0;  // By its largest case.
+
+  bool knows_model() const { return load.model.shape.layers > 0; }
 };
 
 // One lease under way.

@@ -28,7 +28,18 @@ std::optional<double> AvailableBytes(const Execution& execution, std::span<const
   return bytes;
 }
 
+bool IsRemote(const Side& side) {
+  return side.through->engine && side.through->engine->is_remote();
+}
+
+// Pausing does not reach a remote server, and one such as vLLM reserves its whole GPU.
+bool RunsApart(const Side& side) {
+  const auto& engine = side.through->engine;
+  return engine && engine->kind == kOpenAiKind && side.through->device.backend() != "cpu";
+}
+
 double NeededBytes(const Side& side, const v1::Attempt& attempt) {
+  if (!side.knows_model() || IsRemote(side)) return 0;
   const Setup& setup = side.load.setup;
   return MemoryNeededOn(setup.backend, side.load.model.shape, setup.formats(), setup.kernels,
                         FromProto(attempt.work()));
@@ -75,8 +86,13 @@ std::optional<double> SkipWhatCannotFit(const Execution& execution, std::span<Si
 
 std::vector<SideGroup> GroupsThatFit(std::span<Side> sides, std::optional<double> available_bytes) {
   std::vector<SideGroup> groups;
+  std::vector<SideGroup> apart;
   for (Side& side : sides) {
     if (side.pending.empty()) continue;
+    if (RunsApart(side)) {
+      apart.push_back({.sides = {&side}});
+      continue;
+    }
     const double bytes = side.needed_bytes + kRunnerBytes;
     auto group = std::ranges::find_if(
         groups, [&](const SideGroup& one) { return bytes <= one.spare_bytes; });
@@ -87,6 +103,7 @@ std::vector<SideGroup> GroupsThatFit(std::span<Side> sides, std::optional<double
     group->spare_bytes -= bytes;
   }
   for (SideGroup& group : groups) group.spare_bytes -= kRunnerBytes;
+  groups.insert(groups.end(), apart.begin(), apart.end());
   return groups;
 }
 

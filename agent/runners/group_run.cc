@@ -15,6 +15,7 @@
 #include "common/rpc/conversions.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
+#include "measure/keys.h"
 #include "measure/quantization.h"
 #include "measure/roofline.h"
 
@@ -68,9 +69,27 @@ class GroupRun {
     return pids;
   }
 
-  absl::Status Start(std::unique_ptr<LiveRunner>& runner) const {
+  // Ridgeline's own runner for the hardware, by whose probes every engine is judged.
+  const LocalDevice* Prober() const {
+    const LocalDevice& local = execution_.device;
+    return local.device.unusable().empty() ? &local : local.prober.get();
+  }
+
+  Setup ForProber(Setup setup) const {
+    setup.backend = Prober()->device.backend();
+    setup.device = Prober()->key;
+    return setup;
+  }
+
+  bool IsJudged(const Side& side) const {
+    return side.knows_model() && !side.load.as_stored && side.through->further_gpus.empty() &&
+           std::ranges::count(side.base.flags(), kPartlyOnCpuFlag) == 0 && Prober() != nullptr &&
+           std::ranges::count(Prober()->device.precisions(), side.setup.precision()) > 0;
+  }
+
+  absl::Status Start(std::unique_ptr<LiveRunner>& runner, const LocalDevice& through) const {
     if (!runner) {
-      ASSIGN_OR_RETURN(auto process, RunnerProcess::Start(execution_.device.runner));
+      ASSIGN_OR_RETURN(auto process, RunnerProcess::Start(through.runner));
       runner = std::make_unique<LiveRunner>(std::move(process), SystemClock());
     }
     // A hang outside any case ends about as soon as one inside would.
@@ -90,6 +109,7 @@ class GroupRun {
   Vigil Narrated(const Side& side) const {
     Vigil vigil = Patient();
     vigil.patience += absl::Seconds(MatrixWeights(side.load.model.shape) / 5e6);
+    if (side.through->engine) vigil.patience += absl::Seconds(side.through->engine->start_seconds);
     vigil.hear = [this, &side](const protocol::Event& event) {
       if (const auto* progress = std::get_if<protocol::Progressed>(&event))
         execution_.task.set_activity(ActivityText(*progress, side.setup));
@@ -104,30 +124,33 @@ class GroupRun {
                        : GpuLevelsToProbe(local.gpu ? local.gpu->cache_bytes : 0, spare);
   }
 
-  absl::StatusOr<CeilingKeeper::ProbeRun> Calibrate(CeilingsKey key, int64_t passes) const {
+  absl::StatusOr<CeilingKeeper::ProbeRun> Calibrate(CeilingsKey key, int64_t passes) {
     const auto found = std::ranges::find_if(
         group_.sides, [&](const Side* one) { return IsLive(one->runner) && KeyOf(*one) == key; });
     if (found == group_.sides.end()) return absl::AbortedError("the runner has ended");
     const Side& side = **found;
+    const bool lends_runner = !side.through->engine;
+    if (!lends_runner) RETURN_IF_ERROR(Start(prober_, *Prober()));
     execution_.task.set_activity("measuring the device's ceilings");
-    protocol::Calibrate request{side.load.setup, LevelsFor(key.second), passes};
+    protocol::Calibrate request{ForProber(side.load.setup), LevelsFor(key.second), passes};
     // The models may have left no room to probe main memory again.
     const std::optional<int64_t> spare = MemoryBudget(execution_.files, execution_.device);
     if (spare && request.levels.back().probe_bytes > *spare) request.levels.pop_back();
     Telemetry telemetry = TelemetryFor(execution_.device, execution_.files, LiveRunners());
-    auto probed = side.runner->Probe(request, Patient());
+    auto probed = (lends_runner ? side.runner : prober_)->Probe(request, Patient());
+    const bool contended = telemetry.WasContended();
+    prober_.reset();  // What it holds of a GPU would be missing to a server that starts next.
     // On a GPU that shows only now. The samples from before loading then stand alone.
     if (absl::IsResourceExhausted(probed.status()) && side.runner->loaded())
       return CeilingKeeper::ProbeRun{.contended = true};
     RETURN_IF_ERROR(probed.status());
-    return CeilingKeeper::ProbeRun{std::move(probed->samples), telemetry.WasContended()};
+    return CeilingKeeper::ProbeRun{std::move(probed->samples), contended};
   }
 
   absl::Status EstablishCeilings(Side& side) {
-    RETURN_IF_ERROR(Start(side.runner));
+    RETURN_IF_ERROR(Start(side.runner, *side.through));
     const CeilingsKey key = KeyOf(side);
-    // The matmul workload gets no verdict.
-    if (IsMatmul(side.setup) || keepers_.contains(key)) return absl::OkStatus();
+    if (!IsJudged(side) || keepers_.contains(key)) return absl::OkStatus();
     CeilingKeeper keeper(LevelsFor(key.second), execution_.probe_passes,
                          [this, key](int64_t passes) { return Calibrate(key, passes); });
     const v1::Side& leased = side.leased;
@@ -146,9 +169,13 @@ class GroupRun {
     if (!found.ok()) return WithContext(found.status(), "cannot load " + SubjectOf(side.setup));
     side.base.mutable_conditions()->insert(found->conditions.begin(), found->conditions.end());
     if (found->perplexity) side.base.set_perplexity(*found->perplexity);
-    const auto& facts = execution_.device.device.facts();
-    if (RecipeOf(side.load.setup.precision) && facts.contains(kBlockProductsFact))
-      side.base.set_quantization(absl::StrCat(found->blocks, " ", facts.at(kBlockProductsFact)));
+    const auto& facts = side.through->device.facts();
+    side.base.set_quantization(found->blocks);
+    if (!found->blocks.empty() && facts.contains(kBlockProductsFact))
+      absl::StrAppend(side.base.mutable_quantization(), " ", facts.at(kBlockProductsFact));
+    if (side.through->engine && side.load.setup.precision == Precision::kInt8 &&
+        facts.contains(kQuantizationFact))
+      side.base.set_quantization(facts.at(kQuantizationFact));
     return absl::OkStatus();
   }
 
@@ -168,11 +195,15 @@ class GroupRun {
         request.cases.push_back(FromProto(attempt.work()));
       }
     }
-    return side.runner->Prepare(request, Narrated(side));
+    ASSIGN_OR_RETURN(const protocol::Prepared found, side.runner->Prepare(request, Narrated(side)));
+    if (!found.engine_version.empty()) side.base.set_engine_version(found.engine_version);
+    for (const std::string& flag : found.flags) side.base.add_flags(flag);
+    return absl::OkStatus();
   }
 
-  absl::StatusOr<double> RunProbe(const protocol::ProbeTurn& request) {
-    RETURN_IF_ERROR(Start(prober_));
+  absl::StatusOr<double> RunProbe(protocol::ProbeTurn request) {
+    request.setup = ForProber(request.setup);
+    RETURN_IF_ERROR(Start(prober_, *Prober()));
     ASSIGN_OR_RETURN(const protocol::Probed probed, prober_->Probe(request, Patient()));
     if (probed.samples.empty()) return absl::InternalError("the probe gave no sample");
     return probed.samples.front().per_second;
@@ -180,9 +211,12 @@ class GroupRun {
 
   Contender ContenderOf(Side& side, CeilingTurns& ceiling_turns) {
     const Setup& setup = side.load.setup;
-    const bool judged = !IsMatmul(side.setup);
+    const bool judged = IsJudged(side);
+    // Of a device of no known kind, no counter is known to be its own.
+    const bool metered =
+        !IsMatmul(side.setup) && !method_.skip_energy() && !execution_.device.device.kind().empty();
     Telemetry& telemetry =
-        telemetries_.emplace_back(TelemetryFor(execution_.device, execution_.files, LiveRunners()));
+        telemetries_.emplace_back(TelemetryFor(*side.through, execution_.files, LiveRunners()));
     const CeilingKeeper* const keeper = judged ? &keepers_.at(KeyOf(side)) : nullptr;
     Contender contender{
         .runner = *side.runner,
@@ -193,8 +227,7 @@ class GroupRun {
         .attempts = std::exchange(side.pending, {}),
         .base = side.base,
         .threads = setup.threads,
-        .energy_window_seconds =
-            judged && !method_.skip_energy() ? telemetry.EnergyWindowSeconds() : 0};
+        .energy_window_seconds = metered ? telemetry.EnergyWindowSeconds() : 0};
     if (judged && !(method_.has_runs() && method_.runs() < kFewestMoments)) {
       contender.probe_ceilings = [&, keeper](const v1::Work& work, const v1::Result& result) {
         return ceiling_turns.Now(*keeper, setup, CostOf(work, setup, result));

@@ -2,14 +2,21 @@
 
 #include <algorithm>
 
+#include "agent/engines/engine_discovery.h"
+#include "agent/engines/engine_model.h"
 #include "agent/runners/group_run.h"
 #include "agent/runners/load_request.h"
 #include "common/rpc/conversions.h"
 #include "common/rpc/lease_sides.h"
 #include "common/system/status.h"
+#include "measure/keys.h"
 
 namespace ridgeline {
 namespace {
+
+bool SpansGpus(const Side& side) {
+  return side.through != nullptr && !side.through->further_gpus.empty();
+}
 
 // Only the group's own runners live meanwhile.
 void RunOnly(const Execution& execution, const SideGroup& group, std::vector<Side>& sides) {
@@ -59,7 +66,9 @@ void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
     listener.SetActivity("waiting for another agent on this machine");
     const std::optional<Gpu>& gpu = device.gpu;
     const std::string card = !gpu ? "" : gpu->uuid.empty() ? gpu->pci_address : gpu->uuid;
-    ASSIGN_OR_RETURN(const HostLock host_lock, LockHost(stop, use_, card));
+    ASSIGN_OR_RETURN(
+        const HostLock host_lock,
+        LockHost(stop, std::ranges::any_of(sides, SpansGpus) ? HostUse::kAlone : use_, card));
     MeasureSides(execution, sides);
     return absl::OkStatus();
   });
@@ -70,20 +79,37 @@ void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
 }
 
 absl::Status LeaseExecutor::ObtainModel(const Execution& execution, Side& side) {
-  const v1::Device& device = execution.device.device;
   v1::Setup& setup = side.setup;
+  ASSIGN_OR_RETURN(side.through, ThroughEngine(execution.device, setup.engine()));
+  const LocalDevice& through = *side.through;
+  const v1::Device& device = through.device;
+  if (through.engine) {
+    side.base.set_engine_version(device.engine_version());
+    side.base.set_engine_declaration(DeclarationText(*through.engine));
+  }
   RETURN_IF_ERROR(CheckSupport(device, setup));
+  RETURN_IF_ERROR(CheckEngineSupport(through, setup));
+  bool as_stored = false;
   protocol::ModelSource model;
   if (!IsMatmul(setup)) {
-    ASSIGN_OR_RETURN(const ObtainedModel obtained, models_.Obtain(setup.model(), execution.task));
+    ASSIGN_OR_RETURN(const ObtainedModel obtained,
+                     ObtainFor(through, setup.model(), models_, execution.task));
     model = obtained.source;
-    *side.base.mutable_shape() = ToProto(model.shape);
+    if (model.shape.layers > 0) *side.base.mutable_shape() = ToProto(model.shape);
     side.base.set_model_digest(model.digest);
     for (const std::string& flag : obtained.flags) side.base.add_flags(flag);
     if (setup.precision().empty()) side.base.set_precision(obtained.precision);
+    as_stored = LeavesPrecisionOpen(through, setup, obtained);
+    if (as_stored) {
+      side.base.add_flags(kPrecisionUnknownFlag);
+      setup.set_precision(
+          Name(Precision::kFp16));  // For its KV type, which is llama.cpp's default.
+    }
     RETURN_IF_ERROR(TakeFilesPrecision(obtained, device, setup));
   }
-  side.load = LoadRequest(model, setup, execution.device);
+  side.load = LoadRequest(model, setup, through);
+  side.load.as_stored = as_stored;
+  if (SpansGpus(side)) side.base.add_flags("several-gpus");
 
   const std::optional<Gpu>& gpu = execution.device.gpu;
   if (use_ == HostUse::kBesideOtherGpus) side.base.add_flags("parallel-gpus");

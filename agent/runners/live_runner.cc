@@ -58,8 +58,11 @@ absl::StatusOr<protocol::Loaded> LiveRunner::Load(const protocol::Load& request,
   return findings_ = found != nullptr ? *found : protocol::Loaded();
 }
 
-absl::Status LiveRunner::Prepare(const protocol::Prepare& request, const Vigil& vigil) {
-  return Ask(request, vigil).status();
+absl::StatusOr<protocol::Prepared> LiveRunner::Prepare(const protocol::Prepare& request,
+                                                       const Vigil& vigil) {
+  ASSIGN_OR_RETURN(const protocol::Event answer, Ask(request, vigil));
+  const auto* const found = std::get_if<protocol::Prepared>(&answer);
+  return found != nullptr ? *found : protocol::Prepared();
 }
 
 absl::StatusOr<LiveRunner::TurnOutcome> LiveRunner::TakeTurn(const protocol::Turn& request,

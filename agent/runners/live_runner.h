@@ -34,7 +34,7 @@ class LiveRunner {
 
   // Does nothing if it has that load already.
   absl::StatusOr<protocol::Loaded> Load(const protocol::Load& request, const Vigil& vigil);
-  absl::Status Prepare(const protocol::Prepare& request, const Vigil& vigil);
+  absl::StatusOr<protocol::Prepared> Prepare(const protocol::Prepare& request, const Vigil& vigil);
   using TurnOutcome = std::variant<protocol::Sampled, protocol::Ended>;
   absl::StatusOr<TurnOutcome> TakeTurn(const protocol::Turn& request, const Vigil& vigil);
   absl::StatusOr<protocol::Ended> Conclude(const protocol::Conclude& request, const Vigil& vigil);

@@ -11,7 +11,8 @@
 namespace ridgeline {
 
 std::string SubjectOf(const v1::Setup& setup) {
-  return IsMatmul(setup) ? setup.workload() : setup.model().name();
+  if (IsMatmul(setup)) return setup.workload();
+  return setup.model().name() + (setup.engine().empty() ? "" : " in " + setup.engine());
 }
 
 absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup) {
@@ -27,9 +28,10 @@ absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup) {
   }
   if (!setup.precision().empty() &&
       std::ranges::count(device.precisions(), setup.precision()) == 0) {
-    return absl::UnimplementedError(absl::StrCat(device.device_id(), " cannot compute in ",
-                                                 setup.precision(), "; it has ",
-                                                 absl::StrJoin(device.precisions(), ", ")));
+    return absl::UnimplementedError(
+        absl::StrCat(device.device_id(), setup.engine().empty() ? "" : " through " + setup.engine(),
+                     " cannot compute in ", setup.precision(), "; it has ",
+                     absl::StrJoin(device.precisions(), ", ")));
   }
   if (setup.threads() > device.usable_cores()) {
     return absl::UnimplementedError(absl::StrCat(
@@ -51,7 +53,8 @@ protocol::Load LoadRequest(const protocol::ModelSource& model, const v1::Setup& 
           CacheHome() / "ridgeline/reference-logits",
           IsMatmul(setup) ? kMatmulWorkload : kGpt2Workload,
           /*narrates=*/true,
-          setup.quality()};
+          setup.quality(),
+          setup.engine()};
 }
 
 absl::Status TakeFilesPrecision(const ObtainedModel& model, const v1::Device& device,

@@ -81,7 +81,7 @@ class AmdgpuSensor : public GpuSensor {
     for (const std::string& process : files_.List("/proc")) {
       const std::string pid = process.substr(process.rfind('/') + 1);
       const std::optional<int64_t> number = LeadingInteger(pid);
-      if (!number || runners.contains(static_cast<pid_t>(*number))) continue;
+      if (!number || IsOwn(runners, static_cast<pid_t>(*number))) continue;
       busy[pid] = EngineNanoseconds(process);
       if (absl::Nanoseconds(busy[pid] - busy_[pid]) > since / 20 || HasRocmQueue(pid)) ++count;
     }

@@ -6,14 +6,21 @@
 namespace ridgeline {
 
 Telemetry TelemetryFor(const LocalDevice& local, const SystemFiles& files, const Runners& runners) {
-  Telemetry::Device device{.kind = local.device.kind()};
-  if (local.gpu && local.gpu->vendor == "nvidia") {
-    device.sensor =
-        NewNvmlSensor(*local.gpu, {.library = LocateNvml(files, kNvmlLibrary),
-                                   .runners_compute = local.device.backend() == "cuda"});
-  } else if (local.gpu && !local.gpu->sysfs_folder.empty()) {
-    device.sensor = NewAmdgpuSensor(files, *local.gpu, SystemClock());
+  std::vector<Gpu> gpus = local.further_gpus;
+  if (local.gpu) gpus.insert(gpus.begin(), *local.gpu);
+  std::vector<std::unique_ptr<GpuSensor>> sensors;
+  for (const Gpu& gpu : gpus) {
+    if (gpu.vendor == "nvidia") {
+      sensors.push_back(NewNvmlSensor(gpu, {.library = LocateNvml(files, kNvmlLibrary),
+                                            .runners_compute = local.device.backend() == "cuda"}));
+    } else if (!gpu.sysfs_folder.empty()) {
+      sensors.push_back(NewAmdgpuSensor(files, gpu, SystemClock()));
+    }
   }
+  std::erase(sensors, nullptr);
+  Telemetry::Device device{.kind = local.device.kind()};
+  if (!gpus.empty() && sensors.size() == gpus.size())
+    device.sensor = SumOfSensors(std::move(sensors));
   return {files, AllowedCpus(), runners, SystemClock(), std::move(device)};
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "agent/devices/gpu.h"
 #include "agent/devices/system_files.h"
@@ -38,6 +39,10 @@ class GpuSensor {
 // `files` and `clock` must outlive it.
 std::unique_ptr<GpuSensor> NewAmdgpuSensor(const SystemFiles& files, const Gpu& gpu,
                                            const Clock& clock);
+
+// Reads as the first, with the power, the energy and the other processes of all. Each of those is
+// unknown if any card's is.
+std::unique_ptr<GpuSensor> SumOfSensors(std::vector<std::unique_ptr<GpuSensor>> sensors);
 
 struct NvmlSensorOptions {
   std::string library;

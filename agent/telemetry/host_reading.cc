@@ -10,6 +10,7 @@
 #include "agent/devices/cgroup.h"
 #include "agent/devices/cpu.h"
 #include "agent/devices/host.h"
+#include "common/system/process_group.h"
 
 namespace ridgeline {
 namespace {
@@ -49,11 +50,18 @@ std::optional<double> ProcessSeconds(const SystemFiles& files, const absl::Alpha
 
 }  // namespace
 
+bool IsOwn(const Runners& runners, pid_t pid) {
+  return runners.contains(pid) || (pid > 0 && runners.contains(getpgid(pid)));
+}
+
 HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus,
                      const Runners& runners) {
   HostReading reading{.runner_seconds = ProcessSeconds(files, "self").value_or(0)};
   for (const pid_t runner : runners) {
-    const std::optional<double> seconds = ProcessSeconds(files, runner);
+    std::optional<double> seconds = ProcessSeconds(files, runner);
+    for (const pid_t member : GroupMembers(runner)) {
+      if (seconds && member != runner) *seconds += ProcessSeconds(files, member).value_or(0);
+    }
     reading.runner_seconds = seconds && reading.runner_seconds
                                  ? std::optional(*reading.runner_seconds + *seconds)
                                  : std::nullopt;

@@ -11,8 +11,10 @@
 
 namespace ridgeline {
 
-// A lease's own processes, which never count as other load.
+// A lease's own processes. Neither they nor the rest of their groups count as other load.
 using Runners = std::set<pid_t>;
+
+bool IsOwn(const Runners& runners, pid_t pid);
 
 // What the host says of itself at one moment. The seconds and counts only ever grow.
 struct HostReading {

@@ -90,9 +90,10 @@ class Card {
     if (code != Nvml::kSuccess) return std::nullopt;
     processes.resize(count);
     const double listed = std::ranges::count_if(processes, [&](const Process& process) {
-      return runners.contains(static_cast<pid_t>(process.pid));
+      return IsOwn(runners, static_cast<pid_t>(process.pid));
     });
-    return std::max(0.0, count - (options_.runners_compute ? runners.size() : listed));
+    return std::max(
+        0.0, count - std::max<double>(options_.runners_compute ? runners.size() : 0, listed));
   }
 
   Gpu gpu_;

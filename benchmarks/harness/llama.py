@@ -1,21 +1,16 @@
-"""llama.cpp on the CPU, with the same weights as Ridgeline."""
+"""llama.cpp's tools, and its ggml compiled for the CPU at hand."""
 
-import json
 import os
 import re
 import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from harness import oracle
 from harness.gguf_files import write_gguf
-from harness.models import Checkpoint
 from harness.programs import ROOT
 
 TOOLS = ROOT / ".env" / "build" / "bin"
@@ -58,82 +53,27 @@ def compiled_ggml(avx2_only: bool) -> str:
     return " ".join(map(str, libraries))
 
 
-def gguf_of(checkpoint: Checkpoint, kind: str) -> Path:
-    """In f32, or in one of llama-quantize's types."""
-    file = checkpoint.converted(f".{kind}.gguf")
+def gguf_of(hub_id: str, kind: str) -> Path:
+    """With its tokenizer, in f32 or in one of llama-quantize's types. It goes with the peers."""
+    file = Path(sys.prefix) / "converted" / f"{Path(hub_id).name}.{kind}.gguf"
     if not file.exists():
+        file.parent.mkdir(exist_ok=True)
         partial = file.with_suffix(".partial")
         if kind == "f32":
-            tokenizer = Path(oracle.cached_file(checkpoint.hub_id, "tokenizer.json"))
-            write_gguf(oracle.model_of(checkpoint), tokenizer, partial)
+            tokenizer = Path(oracle.cached_file(hub_id, "tokenizer.json"))
+            write_gguf(oracle.load(hub_id), tokenizer, partial)
         else:
             native = {"LD_PRELOAD": compiled_ggml(avx2_only=False)}
-            run("llama-quantize", gguf_of(checkpoint, "f32"), partial, kind.upper(), env=native)
+            run("llama-quantize", gguf_of(hub_id, "f32"), partial, kind.upper(), env=native)
         partial.rename(file)
     return file
 
 
-class Llama:
-    def __init__(self, file: Path, threads: int, avx2_only: bool = False) -> None:
-        self.options = ["-m", file, "-t", threads, "-dev", "none", "-ngl", 0]
-        # As packaged, it gives large products to MKL, which may beat the compiled kernels.
-        self.builds = {
-            "compiled": {"LD_PRELOAD": compiled_ggml(avx2_only)},
-            "as packaged": {"MKL_ENABLE_INSTRUCTIONS": "AVX2"} if avx2_only else {},
-        }
-        # By test: the fastest build, and whether flash attention is on.
-        self.best: dict[tuple[str, int], tuple[str, int]] = {}
-
-    def last_logits(self, text: str, build: str) -> Any:
-        with tempfile.TemporaryDirectory() as folder:
-            saving = ["--save-logits", "--logits-output-dir", folder]
-            run("llama-debug", *self.options, "-p", text, *saving, env=self.builds[build])
-            (file,) = (f for f in Path(folder).glob("*.bin") if not f.stem.endswith("tokens"))
-            return np.fromfile(file, np.float32)
-
-    def perplexity(self, text: str, tokens: int) -> float:
-        """Of the second half of a text that has so many tokens."""
-        with tempfile.NamedTemporaryFile("w") as file:
-            print(text * 3, file=file, flush=True)  # It wants more than it reads.
-            flags = [*self.options, "-f", file.name, "-c", tokens, "-b", tokens, "--chunks", 1]
-            log = run("llama-perplexity", *flags, env=self.builds["compiled"])
-        return float(re.findall(r"PPL = (\S+)", log)[0])
-
-    def at_best(self, test: tuple[str, int], seconds: Callable[[str, int], float]) -> float:
-        """The first call tries every setting, and later ones keep to the fastest."""
-        if test in self.best:
-            return seconds(*self.best[test])
-        settings = [("compiled", 0), ("compiled", 1)]
-        settings += [("as packaged", 0)] if test[0] == "prefill" else []
-        fastest, self.best[test] = min((seconds(*setting), setting) for setting in settings)
-        return fastest
-
-    def latency(self, phase: str, length: int, new_tokens: int, runs: int) -> float:
-        """Ridgeline's `latency_s`, at batch 1."""
-        sizes = ["-p", length, "-n", 0]
-        if phase == "decode":
-            sizes = ["-p", 0, "-n", new_tokens, "-d", length]
-        # A lone run is long, and has its weights in memory already.
-        sizes += ["--no-warmup", "-mmp", 0] if runs == 1 else []
-
-        def seconds(build: str, flash_attention: int) -> float:
-            flags = [*self.options, *sizes, "-fa", flash_attention, "-r", runs, "-o", "jsonl"]
-            test = first_object(run("llama-bench", *flags, env=self.builds[build]))
-            return float(np.median(test["samples_ns"])) / 1e9
-
-        return self.at_best((phase, length), seconds) / (new_tokens if phase == "decode" else 1)
-
-    def batched_step(self, batch: int, length: int, new_tokens: int) -> float:
-        def seconds(build: str, flash_attention: int) -> float:
-            flags = [*self.options, "-npp", length, "-ntg", new_tokens, "-npl", batch]
-            flags += ["-c", 256 * batch, "-fa", ("off", "on")[flash_attention]]
-            log = run(
-                "llama-batched-bench", *flags, "--output-format", "jsonl", env=self.builds[build]
-            )
-            return float(first_object(log)["t_tg"]) / new_tokens
-
-        return self.at_best(("batch", batch), seconds)
-
-
-def first_object(log: str) -> Any:
-    return json.loads(next(line for line in log.splitlines() if line.startswith("{")))
+def perplexity(file: Path, text: str, tokens: int) -> float:
+    """Of the second half of a text that has so many tokens."""
+    with tempfile.NamedTemporaryFile("w") as copy:
+        print(text * 3, file=copy, flush=True)  # It wants more than it reads.
+        flags = ["-m", file, "-dev", "none", "-f", copy.name, "-c", tokens, "-b", tokens]
+        native = {"LD_PRELOAD": compiled_ggml(avx2_only=False)}
+        log = run("llama-perplexity", *flags, "--chunks", 1, env=native)
+    return float(re.findall(r"PPL = (\S+)", log)[0])

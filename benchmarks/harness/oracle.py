@@ -6,8 +6,6 @@ import numpy as np
 import torch
 import transformers
 
-from harness.models import Checkpoint
-
 GPT2_SMALL = "openai-community/gpt2"
 
 
@@ -15,23 +13,6 @@ def load(name: str) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
-
-
-def model_of(checkpoint: Checkpoint) -> Any:
-    if not checkpoint.random:
-        return load(checkpoint.hub_id)
-    torch.manual_seed(0)
-    config = transformers.LlamaConfig(
-        num_hidden_layers=checkpoint.layers,
-        hidden_size=checkpoint.width,
-        intermediate_size=checkpoint.mlp_width // 3,
-        num_attention_heads=checkpoint.width // 64,
-        num_key_value_heads=checkpoint.kv_width // 64,
-        vocab_size=checkpoint.vocab,
-        max_position_embeddings=8192,
-        tie_word_embeddings=True,
-    )
-    return transformers.LlamaForCausalLM(config).eval()
 
 
 def cached_file(name: str, file: str) -> str:

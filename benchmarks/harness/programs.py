@@ -55,16 +55,13 @@ class Runner:
         threads: int,
         kernels: str = "tuned",
         precision: str = "fp32",
-        avx2_only: bool = False,
         quality: bool = False,
     ) -> None:
-        lowered = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"} if avx2_only else {}
         self.process = subprocess.Popen(
             [BIN / "runner-torch"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | lowered,
         )
         self.setup = {
             "backend": "cpu",
@@ -87,7 +84,6 @@ class Runner:
             quality=quality,
         )
         self.perplexity = events[-1]["perplexity"]
-        self.logit_error = 0.0  # The largest of any case so far.
 
     def ask(self, **request: Any) -> list[Row]:
         assert self.process.stdin and self.process.stdout
@@ -104,15 +100,7 @@ class Runner:
 
     def latencies(self, case: Row, warmup: int, runs: int) -> list[float]:
         events = self.ask(type="measure", cases=[case], sampling={"warmup": warmup, "runs": runs})
-        self.logit_error = max(self.logit_error, events[-1]["logit_error"])
         return [sample["latency_s"] for event in events for sample in event.get("samples", [])]
-
-    def ceilings(self, main_memory: bool = False) -> dict[str, float]:
-        """One pass of the probes that agents run. Each ceiling is its best probe's figure."""
-        levels = [{"name": "main", "probe_bytes": 512 << 20}] if main_memory else []
-        (probed,) = self.ask(type="calibrate", setup=self.setup, levels=levels, passes=1)
-        samples = sorted(probed["samples"], key=lambda sample: sample["per_second"])
-        return {sample["ceiling"]: sample["per_second"] for sample in samples}
 
     def logits(self, case: Row, prompts: list[int]) -> bytes:
         """Raw fp32, as [batch, positions, vocab]."""

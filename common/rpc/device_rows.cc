@@ -5,6 +5,7 @@
 #include <array>
 #include <map>
 #include <nlohmann/json.hpp>
+#include "common/rpc/engine_offers.h"
 #include "common/text/key_values.h"
 
 namespace ridgeline {
@@ -32,6 +33,7 @@ std::vector<std::string> DeviceColumns() {
       "precisions",  "memory_bytes", "usable_cores", "unusable",  "ridgeline_version"};
   columns.insert(columns.end(), kDeviceFacts.begin(), kDeviceFacts.end());
   columns.insert(columns.end(), kHostFacts.begin(), kHostFacts.end());
+  columns.insert(columns.end(), {"engines", "unusable_engines"});
   return columns;
 }
 
@@ -53,6 +55,12 @@ std::vector<Cell> DeviceCells(const v1::Device& device, const v1::Host& host) {
                              TextOrNull(host.ridgeline_version())};
   for (const char* name : kDeviceFacts) cells.push_back(Fact(device.facts(), name));
   for (const char* name : kHostFacts) cells.push_back(Fact(host.facts(), name));
+  std::map<std::string, std::string> problems;
+  for (const v1::Engine& engine : device.engines()) {
+    if (!engine.unusable().empty()) problems[engine.name()] = engine.unusable();
+  }
+  cells.insert(cells.end(),
+               {TextOrNull(UsableEngines(device)), TextOrNull(KeyValueText(problems))});
   return cells;
 }
 

@@ -50,21 +50,23 @@ absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(const Options& opt
   sigset_t unblocked;
   sigemptyset(&unblocked);
   posix_spawnattr_setsigmask(&attributes, &unblocked);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+  posix_spawnattr_setflags(&attributes, options.joins_group
+                                            ? POSIX_SPAWN_SETSIGMASK
+                                            : POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
   const std::vector<std::string> environment = EnvironmentWith(options.environment);
   const std::vector<char*> argv = Pointers(options.arguments);
   pid_t pid = 0;
   // Unlike fork, this is safe beside gRPC's threads.
   const int error =
-      posix_spawn(&pid, argv[0], &actions, &attributes, argv.data(), Pointers(environment).data());
+      posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), Pointers(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     return absl::FailedPreconditionError(
         absl::StrCat("cannot start ", argv[0], ": ", std::strerror(error)));
   }
-  return std::unique_ptr<Subprocess>(new Subprocess(pid));
+  return std::unique_ptr<Subprocess>(new Subprocess(pid, !options.joins_group));
 }
 
 Subprocess::~Subprocess() {
@@ -74,7 +76,7 @@ Subprocess::~Subprocess() {
 }
 
 void Subprocess::Signal(int signal) const {
-  if (!ending_) kill(-pid_, signal);
+  if (!ending_) kill(leads_ ? -pid_ : pid_, signal);
 }
 
 std::optional<std::string> Subprocess::Wait(absl::Duration timeout) {

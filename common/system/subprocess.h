@@ -17,12 +17,14 @@ namespace ridgeline {
 class Subprocess {
  public:
   struct Options {
-    std::vector<std::string> arguments;  // The first is the program's path. No shell sees them.
+    std::vector<std::string>
+        arguments;  // The first is the program, which PATH may find. No shell sees them.
     // Descriptors for the child's standard streams. -1 is /dev/null.
     int input = -1;
     int output = -1;
     int errors = -1;
     std::map<std::string, std::string> environment;  // Set on top of this process's.
+    bool joins_group = false;  // It is stopped and ended with this process, and has no group.
   };
 
   static absl::StatusOr<std::unique_ptr<Subprocess>> Start(const Options& options);
@@ -39,9 +41,10 @@ class Subprocess {
   std::optional<std::string> Wait(absl::Duration timeout);
 
  private:
-  explicit Subprocess(pid_t pid) : pid_(pid) {}
+  Subprocess(pid_t pid, bool leads) : pid_(pid), leads_(leads) {}
 
   pid_t pid_;
+  bool leads_;
   std::optional<std::string> ending_;
 };
 

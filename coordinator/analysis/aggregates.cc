@@ -191,8 +191,9 @@ Table Rank(const Observations& observations, Contender contender) {
   const bool best = contender == Contender::kBestOfHardware;
   const Grouping grouping =
       GroupObservations(observations, best ? Names{"device", "precision"} : Names{"device"});
-  const Names described = {"device",  "device_name", "device_id", "hardware_id", "device_kind",
-                           "backend", "threads",     "kernels",   "precision",   "quantization"};
+  const Names described = {"device",      "device_name", "device_id",   "hardware_id",
+                           "device_kind", "backend",     "threads",     "kernels",
+                           "engine",      "precision",   "quantization"};
   const Names shown(described.begin(), described.end() - (best ? 0 : 2));
   Names leading = shown;
   leading.insert(leading.begin(), "rank");
@@ -216,7 +217,7 @@ absl::StatusOr<Table> Pivot(const Observations& observations, const std::string&
   const Grouping grouping = GroupObservations(observations, {"device"});
   const Names described =
       LedBy(LedBy({"model", "weights", "phase", "precision", "quantization"}, ShapeColumns()),
-            Without(CaseColumns(), {"kernels", "threads"}));
+            Without(CaseColumns(), {"kernels", "threads", "engine"}));
   Table table{.columns = described, .detail = {"weights", "model_digest"}};
   if (grouping.groups.empty()) return table;
   Names headings;

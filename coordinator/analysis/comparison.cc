@@ -25,7 +25,12 @@ std::vector<std::string> Followers(const std::string& selected) {
   if (of_device.contains(selected))
     return {"agent", "hardware_id", "device_name", "backend", "threads"};
   if (selected == "source")
-    return {"agent", "hardware_id", "device_name", "backend", "threads", "kernels", "weights"};
+    return {"agent",   "hardware_id", "device_name", "backend",
+            "threads", "kernels",     "weights",     "engine"};
+  // A remote server is a device of its own, and may keep its precision to itself.
+  if (selected == "engine")
+    return {"hardware_id", "device_name", "backend", "threads", "precision"};
+  if (selected == "engine_version") return {"engine"};
   if (selected == "model" || selected == "weights" || selected == "model_digest") {
     return {"model", "weights"};
   }
@@ -48,7 +53,8 @@ bool ShareAValue(const Rows& a, const Rows& b, const std::string& column) {
 // have both back ends.
 std::set<std::string> IgnoredColumns(const Rows& a, const Rows& b, std::set<std::string> selected) {
   // Another tool's file beside a sweep differs in its source, however the sides were chosen.
-  if (!ShareAValue(a, b, "source") && !a.empty() && !b.empty() && a.front().own() != b.front().own())
+  if (!ShareAValue(a, b, "source") && !a.empty() && !b.empty() &&
+      a.front().own() != b.front().own())
     selected.insert("source");
   for (const std::string& column : std::set(selected)) {
     for (const std::string& follower : Followers(column)) {
@@ -122,8 +128,8 @@ std::vector<std::string> KeyColumns(const Rows& a, const Rows& b,
       return !row.own() && row.Text(column).empty();
     });
   };
-  for (const char* column :
-       {"agent", "hardware_id", "device_name", "backend", "threads", "kernels", "weights"}) {
+  for (const char* column : {"agent", "hardware_id", "device_name", "backend", "threads", "kernels",
+                             "weights", "engine"}) {
     if (never_says(a, column) || never_says(b, column)) ignored.insert(column);
   }
   // Ridgeline's kernels and another tool's settings are what such a comparison is of.

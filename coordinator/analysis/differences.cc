@@ -34,8 +34,9 @@ class Differences {
 
   void NoteColumns(const ResultRow& a, const ResultRow& b) {
     if (a.At("tags") != b.At("tags")) NoteEach(TagsOf(a), TagsOf(b), "tag ");
-    for (const char* column : {"device_name", "driver", "engine_version", "ridgeline_version",
-                               "labels", "threads", "weights", "model_digest"}) {
+    for (const char* column :
+         {"device_name", "driver", "engine_version", "engine_declaration", "ridgeline_version",
+          "labels", "threads", "weights", "model_digest"}) {
       // What another tool did not record has not changed.
       const bool unrecorded =
           (!a.own() && a.Text(column).empty()) || (!b.own() && b.Text(column).empty());

@@ -27,7 +27,8 @@ bool Varies(const Observations& observations, const std::string& column, const N
 Names ColumnsOfACase(const Names& grouped, bool by_device) {
   // `variant` stands for the weights and their digest.
   Names columns = LedBy({"variant"}, Without(CaseColumns(), {"weights", "model_digest"}));
-  columns = by_device ? Without(columns, {"threads", "kernels"}) : LedBy({"device"}, columns);
+  columns =
+      by_device ? Without(columns, {"threads", "kernels", "engine"}) : LedBy({"device"}, columns);
   columns = Without(columns, grouped);
   if (HasAny(grouped, {"weights", "model_digest"})) std::erase(columns, "variant");
   return columns;
@@ -51,6 +52,8 @@ Grouping GroupObservations(const Observations& observations, Names columns) {
       add_if_it_varies(column, within);
     }
     add_if_it_varies("kernels", {});
+    // Imported rows have none, and are devices of their own.
+    add_if_it_varies("engine", {"source"});
   }
   if (HasAny(columns, {"precision"})) add_if_it_varies("quantization", {"precision"});
   if (HasAny(columns, {"model", "weights"})) add_if_it_varies("model_digest", {"model", "weights"});

@@ -42,7 +42,7 @@ Columns PredictionColumns() {
                 "fits_in_memory",
                 "evidence_cases",
                 "note"},
-               ShapeColumns());
+               LedBy(ShapeColumns(), {"engine"}));
 }
 
 ModelCase TargetOf(const PredictOptions& options, const Architecture& shape) {
@@ -81,8 +81,13 @@ class Predictor {
     Cells cells = {{"device", DeviceText(rows.front())}};
     for (const char* column : {"device_id", "device_name", "threads"})
       cells[column] = rows.front().At(column);
+    // Ridgeline's own, unless the filters leave only others.
+    const bool has_own = std::ranges::any_of(
+        rows, [](const ResultRow& row) { return row.Text("engine") == kOwnEngine; });
+    const std::string engine = has_own ? kOwnEngine : rows.front().Text("engine");
+    cells["engine"] = TextOrNull(engine);
     std::erase_if(rows, [&](const ResultRow& row) {
-      return !row.Number("roof_fraction") ||
+      return !row.Number("roof_fraction") || row.Text("engine") != engine ||
              row.Text("precision") != Name(target_.formats.precision) ||
              row.Text("kernels") != Name(kernels_);
     });

@@ -9,6 +9,7 @@
 #include "common/rpc/case_fields.h"
 #include "common/rpc/conversions.h"
 #include "common/rpc/device_rows.h"
+#include "common/rpc/engine_offers.h"
 #include "common/system/clock.h"
 #include "coordinator/analysis/typical_ceilings.h"
 #include "measure/matmul.h"
@@ -57,6 +58,13 @@ ResultCells WhatCells(const storage::Job& job, const v1::Result& result, const v
       device.facts().contains(kQuantizationFact)) {
     cells["quantization"] = absl::StrReplaceAll(device.facts().at(kQuantizationFact),
                                                 {{"kv=fp32", "kv=" + ExactText(cells["kv_type"])}});
+  }
+  cells["engine"] = EngineOf(job.setup);
+  if (job.setup.engine().empty()) return cells;
+  cells["quantization"] = TextOrNull(result.quantization());
+  if (std::ranges::count(result.flags(), kPrecisionUnknownFlag) > 0) {
+    cells["precision"] = {};
+    cells["kv_type"] = TextOrNull(job.setup.kv_type());
   }
   return cells;
 }
@@ -154,6 +162,10 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
   cells.merge(WhatCells(job, result, where.device));
   cells["measured_at"] =
       FormatUtc(samples.empty() ? now : absl::FromUnixNanos(samples.back().unix_ns));
+  if (!job.setup.engine().empty()) {
+    cells["engine_version"] = TextOrNull(result.engine_version());
+    cells["engine_declaration"] = TextOrNull(result.engine_declaration());
+  }
   cells["status"] = result.status();
   cells["error"] = TextOrNull(result.error());
   if (result.has_logit_error()) cells["logit_error"] = result.logit_error();
@@ -169,7 +181,9 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
                     {"gflops_per_sec", kMatmulBlockFlops / summary.median / 1e9}});
     } else {
       cells["tokens_per_sec"] = TokensPerLatency(FromProto(job.work)) / summary.median;
-      if (result.has_shape()) cells.merge(RooflineCells(job, result, summary.median, flags));
+      if (!result.has_logit_error() && !job.setup.engine().empty()) flags.insert("unchecked");
+      if (result.has_shape() && !flags.contains(kPrecisionUnknownFlag))
+        cells.merge(RooflineCells(job, result, summary.median, flags));
     }
     if (RelativeError(summary) > kNoisyError) flags.insert("noisy");
   }

@@ -5,6 +5,7 @@
 
 #include "common/system/checksum.h"
 #include "common/text/text.h"
+#include "measure/keys.h"
 
 namespace ridgeline {
 
@@ -39,6 +40,9 @@ std::string SetupText(const ResultRow& row) {
       IsMatmul(row)
           ? row.Text("workload")
           : row.Text("model") + (row.Text("weights") == "random" ? " with random weights" : ""),
+      row.Text("engine").empty() || row.Text("engine") == kOwnEngine
+          ? ""
+          : "through " + row.Text("engine"),
       row.Text("precision"),
       row.Text("quantization"),
       row.Text("kv_type").empty() || row.Text("kv_type") == OwnKvType(row.Text("precision"))

@@ -3,14 +3,31 @@
 #include <iostream>
 
 #include "common/rpc/device_rows.h"
+#include "common/rpc/engine_offers.h"
 #include "common/system/clock.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/scheduling/overview.h"
+#include "measure/keys.h"
 
 namespace ridgeline {
 namespace {
+
+std::string NotesOn(const v1::Device& device) {
+  const std::string usable = UsableEngines(device);
+  std::string notes;
+  const auto note = [&](const auto&... parts) {
+    notes += Wrapped(Printable(absl::StrCat(device.device_id(), parts...)));
+  };
+  if (!usable.empty() && usable != kOwnEngine) note(" has the engines ", usable);
+  if (!device.unusable().empty() && Lists(device, kOwnEngine))
+    note(usable.empty() ? " is unusable: " : " lacks ridgeline: ", device.unusable());
+  for (const v1::Engine& engine : device.engines()) {
+    if (!engine.unusable().empty()) note(" lacks ", engine.name(), ": ", engine.unusable());
+  }
+  return notes;
+}
 
 void PrintForPeople(const v1::ListAgentsResponse& fleet) {
   std::vector<std::vector<std::string>> rows;
@@ -22,8 +39,7 @@ void PrintForPeople(const v1::ListAgentsResponse& fleet) {
                       device.backend(), StateOfDevice(agent, device),
                       HumanDuration(std::max(0.0, absl::ToDoubleSeconds(silence))) + " ago",
                       LabelsText(agent.host())});
-      if (device.unusable().empty()) continue;
-      notes += Wrapped(Printable(device.device_id() + " is unusable: " + device.unusable()));
+      notes += NotesOn(device);
     }
     for (const v1::Rest& rest : agent.rests()) {
       notes += Wrapped(Printable(absl::StrCat(rest.device_id(), " keeps crashing, and rests until ",

@@ -36,6 +36,7 @@ struct FilterFlags {
 struct FollowOptions {
   bool detach = false;
   std::optional<absl::Duration> deadline;
+  std::string engines;  // A file, for an embedded agent.
 };
 
 struct SubmitOptions {

@@ -51,7 +51,9 @@ class FileImporter {
     ASSIGN_OR_RETURN(const ForeignFile file, ReadForeignFile(*bytes, name, hints_));
     for (const std::string& note : file.notes)
       std::cerr << Printable(absl::StrCat(name, ": ", note)) << "\n";
-    return Store(name, file.source,
+    std::string sources = file.source;
+    for (const ForeignFile& part : file.further) sources += "," + part.source;
+    return Store(name, sources,
                  [&](const RecordSink& sink) { return SendForeignFile(file, name, sink); });
   }
 

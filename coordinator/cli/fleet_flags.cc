@@ -22,6 +22,9 @@ class FleetFlags {
 
  private:
   void AddFollowOptions(CLI::App& command) {
+    command
+        .add_option("--engines", run_.engines, "Declares other engines, if there is no --server")
+        ->type_name("FILE");
     command.add_flag("--detach", run_.detach, "Return once the server has the sweep");
     AddSpanOption(command, "--deadline", "Cancel the cases that are left after this long, as in 8h",
                   [this](absl::Duration span) { run_.deadline = span; });

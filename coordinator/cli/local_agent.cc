@@ -68,7 +68,8 @@ absl::StatusOr<std::filesystem::path> MakePrivateFolder(const std::string& datab
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<LocalAgent>> LocalAgent::Start(
-    const std::string& database, const std::filesystem::path& model_dir, std::stop_token stop) {
+    const std::string& database, const std::filesystem::path& model_dir, const std::string& engines,
+    std::stop_token stop) {
   if (access((ProgramDirectory() / "agent").c_str(), X_OK) != 0) {
     return absl::FailedPreconditionError(
         "no agent is installed in " + ProgramDirectory().string() +
@@ -83,11 +84,11 @@ absl::StatusOr<std::unique_ptr<LocalAgent>> LocalAgent::Start(
   AdoptLeftovers(local->private_folder_);  // The server holds the database's lock.
   ASSIGN_OR_RETURN(
       local->agent_,
-      Subprocess::Start(
-          {.arguments = {ProgramDirectory() / "agent", "run", "--embedded", "--parent",
-                         std::to_string(getpid()), "--server", address, "--state-dir",
-                         local->private_folder_, "--model-dir", model_dir, "--model-dir", "."},
-           .errors = STDERR_FILENO}));
+      Subprocess::Start({.arguments = {ProgramDirectory() / "agent", "run", "--embedded",
+                                       "--parent", std::to_string(getpid()), "--server", address,
+                                       "--state-dir", local->private_folder_, "--model-dir",
+                                       model_dir, "--model-dir", ".", "--engines", engines},
+                         .errors = STDERR_FILENO}));
   RETURN_IF_ERROR(local->AwaitReady(stop));
   return local;
 }
@@ -129,6 +130,8 @@ LocalAgent::~LocalAgent() {
 
 absl::Status LocalAgent::CheckAlive() {
   const std::optional<std::string> ending = agent_->Wait(absl::ZeroDuration());
+  if (ending == absl::StrCat("exited with status ", kExitBadInput))
+    return absl::InvalidArgumentError("the local agent did not start, for the reason above");
   return ending ? absl::AbortedError("the local agent " + *ending) : absl::OkStatus();
 }
 

@@ -19,9 +19,10 @@ namespace ridgeline {
 class LocalAgent {
  public:
   // Returns once the agent has registered. Relative model folders are looked for in `model_dir`,
-  // and then in the current one.
+  // and then in the current one. `engines` is a file, or empty.
   static absl::StatusOr<std::unique_ptr<LocalAgent>> Start(const std::string& database,
                                                            const std::filesystem::path& model_dir,
+                                                           const std::string& engines,
                                                            std::stop_token stop);
   ~LocalAgent();
 

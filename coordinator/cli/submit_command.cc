@@ -12,13 +12,13 @@
 #include "common/system/log.h"
 #include "common/system/random_id.h"
 #include "common/system/status.h"
+#include "common/text/small_file.h"
 #include "common/text/text.h"
 #include "coordinator/cli/local_agent.h"
 #include "coordinator/cli/result_table.h"
 #include "coordinator/cli/status_table.h"
 #include "coordinator/sweep/forecast.h"
 #include "coordinator/sweep/sweep_file.h"
-#include "coordinator/sweep/sweep_text.h"
 
 namespace ridgeline {
 namespace {
@@ -38,6 +38,8 @@ void PrintCases(const v1::Plan& plan, Format format) {
     for (const std::string& column : columns) {
       Cell& cell = cells.emplace_back(CellOf(*FindKey(column), c.setup(), c.work()));
       if (cell.index() == 0 && FindKey(column)->takes_all) cell = "all";
+      if (cell.index() == 0 && FindKey(column)->takes_names)
+        cell = std::string(FindKey(column)->fallback);
     }
     writer->Write(cells);
   }
@@ -134,6 +136,10 @@ absl::Status RunSweep(const Endpoint& endpoint, const FollowOptions& run,
         "--detach needs a coordinator that keeps running; start `coordinator serve` and add "
         "--server");
   }
+  if (!run.engines.empty() && !endpoint.server.empty()) {
+    return absl::InvalidArgumentError(
+        "a fleet's engines are declared on its machines; give --engines to `agent run` there");
+  }
   SetLogThreshold(Severity::kWarning);
   const std::stop_token interrupted = CatchInterrupts();
   std::unique_ptr<LocalAgent> local;
@@ -146,7 +152,7 @@ absl::Status RunSweep(const Endpoint& endpoint, const FollowOptions& run,
     ASSIGN_OR_RETURN(
         local, LocalAgent::Start(endpoint.database,
                                  std::filesystem::is_directory(folder, ignored) ? folder : ".",
-                                 interrupted));
+                                 run.engines, interrupted));
     connection = Connection::To(local->server());
   } else {
     ASSIGN_OR_RETURN(connection, Connection::Open(endpoint));
@@ -187,7 +193,7 @@ absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
   request.set_idempotency_key(RandomId());
   request.mutable_tags()->insert(options.tags.begin(), options.tags.end());
   if (run.deadline) request.set_deadline_seconds(absl::ToDoubleSeconds(*run.deadline));
-  ASSIGN_OR_RETURN(*request.mutable_file_text(), ReadSweepText(options.file));
+  ASSIGN_OR_RETURN(*request.mutable_file_text(), ReadSmallFile(options.file, "a sweep file"));
   ASSIGN_OR_RETURN(const v1::Plan plan, ParseSweep(request.file_text(), request.file_name()));
   if (options.dry_run) {
     PrintCases(plan, format);

@@ -11,11 +11,11 @@
 
 #include "common/statistics/means.h"
 #include "common/system/status.h"
+#include "common/text/decoding.h"
+#include "common/text/line_error.h"
 #include "common/text/text.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/identity.h"
-#include "coordinator/text/decoding.h"
-#include "coordinator/text/line_error.h"
 #include "measure/statistics.h"
 #include "measure/work.h"
 #include "measure/work_cost.h"
@@ -91,9 +91,40 @@ JsonObjects FindObjects(std::string_view text, std::vector<std::string>& notes) 
   return objects;
 }
 
-ForeignFile ReadAnyFormat(std::string_view text) {
-  if (auto file = ReadStudyTable(text)) return *std::move(file);
-  if (auto file = ReadLlamaBenchTable(text)) return *std::move(file);
+std::optional<ForeignFile> ReadTables(std::string_view text, const ImportHints& hints) {
+  std::optional<ForeignFile> first;
+  std::set<int64_t> read;
+  std::set<int64_t> unread;
+  for (const auto reader :
+       {ReadStudyTable, ReadLlamaBenchTable, ReadResultsTable, ReadBatchedBenchTable}) {
+    std::optional<ForeignFile> file = reader(text);
+    if (!file) continue;
+    read.merge(file->tables);
+    unread.merge(file->passed_over);
+    const auto has_model = [](const ForeignRow& row) {
+      return row.cells.contains("model") && row.cells.at("model").index() != 0;
+    };
+    if (!first || first->rows.empty()) {
+      first = std::move(file);
+    } else if (hints.model.empty() && std::ranges::none_of(file->rows, has_model)) {
+      first->notes.push_back(
+          absl::StrCat("its ", file->source,
+                       " rows name no model, and were passed over; give one with --model"));
+    } else if (!file->rows.empty()) {
+      first->notes.insert(first->notes.end(), file->notes.begin(), file->notes.end());
+      first->further.push_back(*std::move(file));
+    }
+  }
+  for (const int64_t line : unread) {
+    if (first && !read.contains(line))
+      first->notes.push_back(
+          absl::StrCat("the table at line ", line, " is of another kind, and was passed over"));
+  }
+  return first;
+}
+
+ForeignFile ReadAnyFormat(std::string_view text, const ImportHints& hints) {
+  if (auto file = ReadTables(text, hints)) return *std::move(file);
   if (auto file = ReadLlamaBenchSql(text)) return *std::move(file);
   std::vector<std::string> notes;
   const JsonObjects objects = FindObjects(text, notes);
@@ -102,14 +133,16 @@ ForeignFile ReadAnyFormat(std::string_view text) {
       return objects.front().second.contains(key);
     });
   };
-  if (!has_any({"avg_ts", "report", "forward", "prefill"})) {
+  if (!has_any({"avg_ts", "speed_tg", "report", "forward", "prefill"})) {
     throw LineError(
         1,
-        "this is no export of Ridgeline's, output of llama-bench, benchmark.json of "
+        "this is no export of Ridgeline's, output of llama-bench or llama-batched-bench, "
+        "benchmark.json of "
         "optimum-benchmark, or table with the headings sequence_length, batch_size and latency_s");
   }
-  ForeignFile file =
-      has_any({"avg_ts"}) ? ReadLlamaBenchJson(objects) : ReadOptimumBenchmark(objects);
+  ForeignFile file = has_any({"avg_ts"})     ? ReadLlamaBenchJson(objects)
+                     : has_any({"speed_tg"}) ? ReadBatchedBenchJson(objects)
+                                             : ReadOptimumBenchmark(objects);
   file.notes = notes;
   return file;
 }
@@ -124,6 +157,7 @@ std::optional<Interval> IntervalOf(std::vector<double> samples, const Summary& s
 }
 
 void AddTimes(ForeignRow& row) {
+  if (row.cells.contains("latency_s")) return;
   if (row.samples.empty()) {
     row.cells["latency_s"] = row.cells["latency_mean_s"];
     row.flags.emplace_back("mean-only");
@@ -147,7 +181,7 @@ void AddTimes(ForeignRow& row) {
 void AddCost(const Architecture& shape, const std::string& source, ForeignRow& row) {
   const std::string phase = ExactText(row.cells["phase"]);
   const auto* latency_s = std::get_if<double>(&row.cells["latency_s"]);
-  if (latency_s == nullptr ||
+  if (latency_s == nullptr || source == "table" ||
       (source != "study-csv" &&
        (phase != "decode" || ExactText(row.cells["kernels"]).starts_with("num_beams"))))
     return;
@@ -168,17 +202,6 @@ void AddCost(const Architecture& shape, const std::string& source, ForeignRow& r
   row.cells.insert({{"bytes", int64_t{std::llround(cost.bytes())}},
                     {"intensity", cost.flops() / cost.bytes()},
                     {"gbytes_per_sec", cost.bytes() / *latency_s / 1e9}});
-}
-
-// Within it, every count of tokens fits an integer.
-void CheckSizes(const ForeignRow& row) {
-  constexpr int64_t kLargest = int64_t{1} << 24;
-  for (const char* column : {"sequence_length", "batch_size", "new_tokens", "cached_tokens"}) {
-    if (!row.cells.contains(column) || row.cells.at(column) <= Cell(kLargest)) continue;
-    throw LineError(row.line, "no run is that large: ", column, " is ",
-                    ExactText(row.cells.at(column)), ", and the limit is ", kLargest,
-                    "; correct it");
-  }
 }
 
 // Other models keep the file's own spelling, on which their stored keys rest.
@@ -214,6 +237,7 @@ void Complete(ForeignFile& file, const ImportHints& hints) {
       AddCost(named->shape, file.source, row);
     }
     std::ranges::sort(row.flags);
+    row.flags.erase(std::ranges::unique(row.flags).begin(), row.flags.end());
     row.cells.insert({{"status", "ok"}, {"flags", TextOrNull(absl::StrJoin(row.flags, ","))}});
   }
   TellApart(file.rows);
@@ -221,7 +245,47 @@ void Complete(ForeignFile& file, const ImportHints& hints) {
     file.notes.push_back("its own " + column + " was kept, since a flag only fills gaps");
 }
 
+absl::Status SendSweep(const ForeignFile& file, const std::string& name, int64_t sweep_id,
+                       int64_t& results, const RecordSink& sink) {
+  const FileIdentity identity = IdentityOf(file);
+  v1::Record record;
+  v1::ExportedSweep& sweep = *record.mutable_sweep();
+  sweep.set_sweep_id(sweep_id);
+  sweep.set_uid(identity.uid);
+  sweep.set_first_uid(identity.first_uid);
+  sweep.set_name(ValidUtf8(std::filesystem::path(name).stem().string()) +
+                 (sweep_id > 1 ? "-" + file.source : ""));
+  sweep.set_file_name(ValidUtf8(name));
+  sweep.set_source(file.source);
+  RETURN_IF_ERROR(sink(record));
+
+  const std::vector<std::string> columns = storage::ColumnNames();
+  for (size_t i = 0; i < file.rows.size(); ++i) {
+    std::map<std::string, Cell> cells = file.rows[i].cells;
+    cells.insert({{"sweep_id", sweep_id}, {"result_id", ++results}});
+    record.Clear();
+    v1::ExportedResult& result = *record.mutable_result();
+    result.set_key(identity.keys[i]);
+    for (const std::string& column : columns)
+      *result.mutable_row()->add_values() = storage::ValueOf(cells[column]);
+    for (const double seconds : file.rows[i].samples)
+      result.mutable_details()->add_samples()->set_latency_s(seconds);
+    RETURN_IF_ERROR(sink(record));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+void CheckSizes(const ForeignRow& row) {
+  constexpr int64_t kLargest = int64_t{1} << 24;
+  for (const char* column : {"sequence_length", "batch_size", "new_tokens", "cached_tokens"}) {
+    if (!row.cells.contains(column) || row.cells.at(column) <= Cell(kLargest)) continue;
+    throw LineError(row.line, "no run is that large: ", column, " is ",
+                    ExactText(row.cells.at(column)), ", and the limit is ", kLargest,
+                    "; correct it");
+  }
+}
 
 absl::StatusOr<ForeignFile> ReadForeignFile(std::string_view bytes, const std::string& name,
                                             const ImportHints& hints) {
@@ -235,11 +299,12 @@ absl::StatusOr<ForeignFile> ReadForeignFile(std::string_view bytes, const std::s
                                       " is a database; run `coordinator export --db` on it first");
   ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes, name));
   try {
-    ForeignFile file = ReadAnyFormat(text);
+    ForeignFile file = ReadAnyFormat(text, hints);
     if (file.rows.empty())
       return absl::InvalidArgumentError(
           name + " holds no result of a forward pass, prefill or decode; did the run finish?");
     Complete(file, hints);
+    for (ForeignFile& part : file.further) Complete(part, hints);
     return file;
   } catch (const LineError& error) {
     return absl::InvalidArgumentError(absl::StrCat(name, ":", error.what()));
@@ -248,32 +313,16 @@ absl::StatusOr<ForeignFile> ReadForeignFile(std::string_view bytes, const std::s
 
 absl::Status SendForeignFile(const ForeignFile& file, const std::string& name,
                              const RecordSink& sink) {
-  const FileIdentity identity = IdentityOf(file);
   const std::vector<std::string> columns = storage::ColumnNames();
   v1::Record record;
   record.mutable_start()->mutable_columns()->Assign(columns.begin(), columns.end());
   RETURN_IF_ERROR(sink(record));
-  v1::ExportedSweep& sweep = *record.mutable_sweep();
-  sweep.set_sweep_id(1);
-  sweep.set_uid(identity.uid);
-  sweep.set_first_uid(identity.first_uid);
-  sweep.set_name(ValidUtf8(std::filesystem::path(name).stem().string()));
-  sweep.set_file_name(ValidUtf8(name));
-  sweep.set_source(file.source);
-  RETURN_IF_ERROR(sink(record));
-  for (int64_t i = 0; i < std::ssize(file.rows); ++i) {
-    std::map<std::string, Cell> cells = file.rows[i].cells;
-    cells.insert({{"sweep_id", int64_t{1}}, {"result_id", i + 1}});
-    record.Clear();
-    v1::ExportedResult& result = *record.mutable_result();
-    result.set_key(identity.keys[i]);
-    for (const std::string& column : columns)
-      *result.mutable_row()->add_values() = storage::ValueOf(cells[column]);
-    for (const double seconds : file.rows[i].samples)
-      result.mutable_details()->add_samples()->set_latency_s(seconds);
-    RETURN_IF_ERROR(sink(record));
-  }
-  record.mutable_end()->set_results(std::ssize(file.rows));
+  int64_t sweeps = 0;
+  int64_t results = 0;
+  RETURN_IF_ERROR(SendSweep(file, name, ++sweeps, results, sink));
+  for (const ForeignFile& part : file.further)
+    RETURN_IF_ERROR(SendSweep(part, name, ++sweeps, results, sink));
+  record.mutable_end()->set_results(results);
   return sink(record);
 }
 

@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,10 @@ struct ForeignFile {
   std::string source;
   std::vector<ForeignRow> rows;
   std::vector<std::string> notes;  // For the person who imports it.
+  // The lines on which tables start: of other kinds, and those that were read.
+  std::set<int64_t> passed_over;
+  std::set<int64_t> tables;
+  std::vector<ForeignFile> further;  // The file's tables of other sources.
 };
 
 // What the user says of rows that do not say it themselves.
@@ -43,7 +48,8 @@ struct ImportHints {
 absl::StatusOr<ForeignFile> ReadForeignFile(std::string_view bytes, const std::string& name,
                                             const ImportHints& hints);
 
-// Gives the sink the file as one sweep. Equal rows get equal keys, whatever file they came in.
+// Gives the sink a sweep for each of the file's sources. Equal rows get equal keys, whatever file
+// they came in.
 absl::Status SendForeignFile(const ForeignFile& file, const std::string& name,
                              const RecordSink& sink);
 

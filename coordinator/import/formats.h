@@ -13,11 +13,17 @@ namespace ridgeline {
 std::optional<ForeignFile> ReadStudyTable(std::string_view text);
 std::optional<ForeignFile> ReadLlamaBenchTable(std::string_view text);
 std::optional<ForeignFile> ReadLlamaBenchSql(std::string_view text);
+std::optional<ForeignFile> ReadBatchedBenchTable(std::string_view text);
+std::optional<ForeignFile> ReadResultsTable(std::string_view text);
 
 // A JSON object, by the line that it starts on.
 using JsonObjects = std::vector<std::pair<int64_t, nlohmann::json>>;
 
 ForeignFile ReadLlamaBenchJson(const JsonObjects& tests);
+ForeignFile ReadBatchedBenchJson(const JsonObjects& tests);
 ForeignFile ReadOptimumBenchmark(const JsonObjects& benchmarks);
+
+// Within its limit, every count of tokens fits an integer.
+void CheckSizes(const ForeignRow& row);
 
 }  // namespace ridgeline

@@ -8,9 +8,9 @@
 #include <nlohmann/json.hpp>
 #include <regex>
 
+#include "common/text/line_error.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/llama_test.h"
-#include "coordinator/text/line_error.h"
 
 namespace ridgeline {
 namespace {
@@ -113,7 +113,8 @@ std::optional<ForeignFile> ReadLlamaBenchTable(std::string_view text) {
   }
   if (markdown) AddWhatSurrounds(text, tests);
   ForeignFile file = FileOf(tests);
-  file.notes = table->notes;
+  file.passed_over = table->passed_over;
+  file.tables = table->headers;
   if (skipped > 0) file.notes.push_back(absl::StrCat("lines that hold no test: ", skipped));
   return file;
 }

@@ -14,9 +14,9 @@
 #include <set>
 
 #include "common/system/clock.h"
+#include "common/text/line_error.h"
 #include "common/text/spelling.h"
 #include "coordinator/import/identity.h"
-#include "coordinator/text/line_error.h"
 #include "model/families/family.h"
 
 namespace ridgeline {
@@ -282,14 +282,7 @@ void AddWhen(const LlamaTest& whole, ForeignRow& row) {
   const Fields& test = whole.fields;
   const Cell own = row.first_reading["engine_version"] = BuildOf(test);
   row.cells["engine_version"] = own.index() != 0 ? own : BuildOf(whole.around);
-  if (!test.Has("test_time")) return;
-  absl::Time time = ParseUtc(test.Text("test_time"));
-  if (time == absl::InfinitePast() &&
-      !absl::ParseTime("%Y-%m-%d %H:%M:%S", test.Text("test_time"), &time, nullptr)) {
-    throw LineError(test.line, "test_time '" + test.Text("test_time") +
-                                   "' is not as in 2026-01-31T09:00:00Z; import the original file");
-  }
-  row.cells["measured_at"] = FormatUtc(time);
+  if (test.Has("test_time")) row.cells["measured_at"] = test.Time("test_time");
 }
 
 }  // namespace

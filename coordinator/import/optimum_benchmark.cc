@@ -10,10 +10,10 @@
 
 #include <regex>
 
+#include "common/text/line_error.h"
 #include "common/text/spelling.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/identity.h"
-#include "coordinator/text/line_error.h"
 
 namespace ridgeline {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <cmath>
 
+#include "common/text/line_error.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/identity.h"
-#include "coordinator/text/line_error.h"
 
 namespace ridgeline {
 namespace {
@@ -36,17 +36,19 @@ ForeignRow RowOf(const Fields& fields) {
 }  // namespace
 
 std::optional<ForeignFile> ReadStudyTable(std::string_view text) {
-  const auto table = FindTable(text, {"sequence_length", "batch_size", "latency_s"});
+  const auto table = FindTable(text, {"sequence_length", "batch_size", "latency_s"}, "phase");
   if (!table) return std::nullopt;
-  ForeignFile file{.source = "study-csv"};
-  file.notes = table->notes;
+  ForeignFile file{
+      .source = "study-csv", .passed_over = table->passed_over, .tables = table->headers};
   for (const Fields& fields : table->rows) {
-    // The CSV of `coordinator query` has these headings too, and other phases and precisions.
-    for (const char* foreign : {"phase", "precision", "sweep_id", "result_id"}) {
+    // Some columns of `coordinator query` have these headings too, and any phase.
+    for (const char* foreign : {"precision", "sweep_id", "result_id"}) {
       if (fields.Has(foreign))
-        throw LineError(fields.line,
-                        absl::StrCat("the study's CSV has no column ", foreign,
-                                     "; carry Ridgeline's results with `coordinator export`"));
+        throw LineError(
+            fields.line,
+            absl::StrCat(
+                "the study's CSV has no column ", foreign,
+                "; add the column phase, or carry Ridgeline's results with `coordinator export`"));
     }
     ForeignRow& row = file.rows.emplace_back(RowOf(fields));
     for (const auto& [name, value] : fields.values) {

@@ -8,9 +8,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 
-#include "coordinator/text/line_error.h"
+#include "common/system/clock.h"
+#include "common/text/line_error.h"
 
 namespace ridgeline {
 namespace {
@@ -124,29 +126,46 @@ bool HeadsMarkdown(const Cells& cells, std::string_view next_line) {
          std::ranges::none_of(cells, is_figure);
 }
 
+// Elsewhere, they follow an empty line and are all words.
+bool HeadsPlainTable(const Cells& headings, std::string_view line_before, char separator) {
+  const auto is_word = [](const std::string& cell) {
+    return !cell.empty() &&
+           cell.find_first_not_of("abcdefghijklmnopqrstuvwxyz_/0123456789") == std::string::npos &&
+           !absl::ascii_isdigit(cell[0]);
+  };
+  return line_before.find_first_not_of(std::string{' ', separator}) == std::string_view::npos &&
+         std::ranges::count_if(headings, is_word) >= 3 &&
+         std::ranges::all_of(
+             headings, [&](const std::string& cell) { return cell.empty() || is_word(cell); });
+}
+
 TextTable RowsUnder(const std::vector<std::string_view>& lines, size_t header, char separator,
-                    const std::vector<std::string>& required) {
+                    const std::function<bool(const Cells&)>& is_wanted) {
   Cells headings = Headings(*SplitCells(lines[header], separator));
   const std::string first_heading =
       *std::ranges::find_if(headings, [](const std::string& heading) { return !heading.empty(); });
-  TextTable table;
+  TextTable table{.headers = {static_cast<int64_t>(header) + 1}};
   bool wanted = true;
   for (size_t i = header + 1; i < lines.size(); ++i) {
     Fields row{.line = static_cast<int64_t>(i) + 1};
     // Logs stand between the rows of a Markdown table.
     if (separator == '|' && !absl::StripLeadingAsciiWhitespace(lines[i]).starts_with('|')) continue;
+    // And a Markdown table may follow one of another form.
+    if (separator != '|' && lines[i].starts_with('|')) {
+      if (std::exchange(wanted, false)) table.passed_over.insert(row.line);
+      continue;
+    }
     const std::optional<Cells> cells = SplitCells(lines[i], separator);
     if (!cells) throw LineError(row.line, "a quote is not closed; is the file cut short?");
     if (IsRule(*cells)) continue;
     // Another run's table may follow, with other columns.
-    const bool heads_markdown =
-        separator == '|' && i + 1 < lines.size() && HeadsMarkdown(*cells, lines[i + 1]);
-    if (heads_markdown || std::ranges::count(Headings(*cells), first_heading) > 0) {
+    const bool heads_table = separator == '|'
+                                 ? i + 1 < lines.size() && HeadsMarkdown(*cells, lines[i + 1])
+                                 : HeadsPlainTable(Headings(*cells), lines[i - 1], separator);
+    if (heads_table || std::ranges::count(Headings(*cells), first_heading) > 0) {
       headings = Headings(*cells);
-      wanted = !heads_markdown || HasAll(headings, required);
-      if (!wanted)
-        table.notes.push_back(absl::StrCat("the table at line ", row.line,
-                                           " is of another kind, and was passed over"));
+      wanted = !heads_table || is_wanted(headings);
+      (wanted ? table.headers : table.passed_over).insert(row.line);
       continue;
     }
     if (!wanted) continue;
@@ -188,14 +207,29 @@ int64_t Fields::Whole(const std::string& name, int64_t least) const {
                                      least, " up; correct it"));
 }
 
-std::optional<TextTable> FindTable(std::string_view text,
-                                   const std::vector<std::string>& required) {
+std::string Fields::Time(const std::string& name) const {
+  for (const char* format : {absl::RFC3339_full, "%Y-%m-%d %H:%M:%E*S%Ez", "%Y-%m-%d%ET%H:%M:%E*S",
+                             "%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d"}) {
+    absl::Time time;
+    if (absl::ParseTime(format, Text(name), &time, nullptr) && time > absl::InfinitePast() &&
+        time < absl::InfiniteFuture())
+      return FormatUtc(time);
+  }
+  throw LineError(line, name, " '", Text(name),
+                  "' is not as in 2026-01-31T09:00:00Z; import the original file");
+}
+
+std::optional<TextTable> FindTable(std::string_view text, const std::vector<std::string>& required,
+                                   const std::string& unless) {
+  const auto is_wanted = [&](const Cells& headings) {
+    return HasAll(headings, required) && (unless.empty() || !HasAll(headings, {unless}));
+  };
   constexpr size_t kLongestPreamble = 2000;
   const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
   for (size_t i = 0; i < std::min(lines.size(), kLongestPreamble); ++i) {
     for (const char separator : {',', ';', '\t', '|'}) {
       const Cells headings = Headings(SplitCells(lines[i], separator).value_or(Cells()));
-      if (HasAll(headings, required)) return RowsUnder(lines, i, separator, required);
+      if (is_wanted(headings)) return RowsUnder(lines, i, separator, is_wanted);
     }
   }
   return std::nullopt;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,17 +21,23 @@ struct Fields {
   std::string Text(const std::string& name) const;
   double Positive(const std::string& name) const;
   int64_t Whole(const std::string& name, int64_t least) const;
+  // As results store it. One with no zone is in UTC.
+  std::string Time(const std::string& name) const;
 };
 
 struct TextTable {
   std::vector<Fields> rows;
-  std::vector<std::string> notes;  // On what was passed over.
+  // Lines of headings: those that were read, and those of other kinds.
+  std::set<int64_t> headers;
+  std::set<int64_t> passed_over;
 };
 
 // The rows under the first line that has all the `required` headings, as a spreadsheet or Markdown
 // may have left them: with commas, semicolons, tabs or bars between cells, any letter case, and
 // titles or empty rows around. Headings come out as in "batch_size". Nothing if no line has them.
-// Later tables are read too if they have those headings, and else passed over.
-std::optional<TextTable> FindTable(std::string_view text, const std::vector<std::string>& required);
+// Later tables are read too if they have those headings, and else passed over, as is one that has
+// the heading `unless`.
+std::optional<TextTable> FindTable(std::string_view text, const std::vector<std::string>& required,
+                                   const std::string& unless = "");
 
 }  // namespace ridgeline

@@ -1,6 +1,7 @@
 #include "coordinator/scheduling/device_selection.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -10,7 +11,9 @@
 
 #include "common/rpc/case_fields.h"
 #include "common/rpc/device_rows.h"
+#include "common/rpc/engine_offers.h"
 #include "common/system/clock.h"
+#include "measure/keys.h"
 
 namespace ridgeline {
 namespace {
@@ -37,23 +40,63 @@ bool Matches(const v1::DeviceSelector& selector, const storage::PlacedDevice& pl
 }
 
 // A device that lacks what some cases need is in another class, or it would skip them for all.
-std::vector<std::string> ClassOf(const v1::Device& device, const std::set<std::string>& needs) {
+std::vector<std::string> ClassOf(const v1::Device& device, const std::set<std::string>& needs,
+                                 const std::set<std::string>& engines) {
   std::vector<std::string> key = {device.name(), device.backend(), device.driver(),
                                   device.engine_version(), std::to_string(device.usable_cores())};
   std::ranges::copy_if(needs, std::back_inserter(key), [&](const std::string& need) {
     return std::ranges::count(device.understands(), need) > 0;
   });
+  for (const v1::Engine& engine : device.engines()) {
+    if (engines.contains(engine.name()) && engine.unusable().empty())
+      key.insert(key.end(), {engine.name(), engine.kind(), engine.version()});
+  }
   return key;
+}
+
+std::set<std::string> EnginesOf(const v1::Plan& plan) {
+  std::set<std::string> engines;
+  for (const v1::Case& next : plan.cases()) engines.insert(EngineOf(next.setup()));
+  return engines;
 }
 
 }  // namespace
 
-Devices SelectDevices(const v1::DeviceSelector& selector, const Devices& devices) {
+Devices SelectDevices(const v1::Plan& plan, const Devices& devices) {
+  const std::set<std::string> engines = EnginesOf(plan);
   Devices selected;
   std::ranges::copy_if(devices, std::back_inserter(selected), [&](const auto& placed) {
-    return placed.device.unusable().empty() && Matches(selector, placed);
+    const auto runs = [&](const std::string& name) {
+      return WhyNotOn(placed.device, name).empty();
+    };
+    return Matches(plan.devices(), placed) && std::ranges::any_of(engines, runs);
   });
   return selected;
+}
+
+absl::Status CheckEngines(const v1::Plan& plan, const Devices& connected) {
+  std::set<std::string> offered = {kOwnEngine};
+  for (const auto& [device, host] : connected) {
+    for (const v1::Engine& engine : device.engines()) offered.insert(engine.name());
+  }
+  for (const std::string& engine : EnginesOf(plan)) {
+    if (!offered.contains(engine)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("engines: '", engine, "' is unknown, and those on offer are ",
+                       absl::StrJoin(offered, ", "),
+                       "; a machine's owner declares others in a file for --engines"));
+    }
+    std::vector<std::string> reasons;
+    for (const storage::PlacedDevice& placed : connected) {
+      if (engine != kOwnEngine && Lists(placed.device, engine) && Matches(plan.devices(), placed))
+        reasons.push_back(WhyNotOn(placed.device, engine));
+    }
+    if (!reasons.empty() && std::ranges::count(reasons, "") == 0) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "the engine ", engine, " runs on none of the sweep's devices: ", reasons.front()));
+    }
+  }
+  return absl::OkStatus();
 }
 
 std::vector<Devices> GroupIntoTargets(const v1::Plan& plan, const Devices& devices) {
@@ -61,9 +104,10 @@ std::vector<Devices> GroupIntoTargets(const v1::Plan& plan, const Devices& devic
   for (const v1::Case& next : plan.cases())
     std::ranges::copy(NotUnderstood({}, next.setup(), next.work()),
                       std::inserter(needs, needs.end()));
+  const std::set<std::string> engines = EnginesOf(plan);
   std::map<std::vector<std::string>, Devices> groups;
   for (const storage::PlacedDevice& placed : devices) {
-    groups[plan.devices().each_class() ? ClassOf(placed.device, needs)
+    groups[plan.devices().each_class() ? ClassOf(placed.device, needs, engines)
                                        : std::vector{placed.device.device_id()}]
         .push_back(placed);
   }
@@ -73,27 +117,34 @@ std::vector<Devices> GroupIntoTargets(const v1::Plan& plan, const Devices& devic
   return targets;
 }
 
-std::vector<std::string> DescribeLeftOut(const v1::DeviceSelector& selector,
+std::vector<std::string> DescribeLeftOut(const v1::Plan& plan,
                                          const std::vector<storage::KnownDevice>& known,
                                          const Devices& connected, absl::Time absent_since) {
   std::set<std::string> agents;
   std::set<std::string> devices;
+  std::set<std::string> selected;
   std::set<std::string> covered_hardware;
   for (const auto& [device, host] : connected) {
     agents.insert(host.agent());
     devices.insert(device.device_id());
   }
-  for (const storage::PlacedDevice& placed : SelectDevices(selector, connected)) {
+  for (const storage::PlacedDevice& placed : SelectDevices(plan, connected)) {
+    selected.insert(placed.device.device_id());
     covered_hardware.insert(placed.device.hardware_id());
   }
+  const std::set<std::string> engines = EnginesOf(plan);
   std::vector<std::string> notes;
   for (const auto& [placed, was_usable, last_contact] : known) {
     const auto& [device, host] = placed;
-    if (!Matches(selector, placed)) continue;
+    const auto listed =
+        std::ranges::find_if(engines, [&](const auto& name) { return Lists(placed.device, name); });
+    if (!Matches(plan.devices(), placed) || listed == engines.end() ||
+        selected.contains(device.device_id()))
+      continue;
     std::string reason;
     if (devices.contains(device.device_id())) {
       if (was_usable || !covered_hardware.contains(device.hardware_id()))
-        reason = device.unusable();
+        reason = WhyNotOn(device, *listed);
     } else if (was_usable && agents.contains(host.agent())) {
       reason = "its agent no longer finds it; see `agent devices` there";
     } else if (was_usable && ParseUtc(last_contact) >= absent_since) {

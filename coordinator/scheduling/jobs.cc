@@ -3,6 +3,7 @@
 #include <set>
 
 #include "common/rpc/conversions.h"
+#include "common/rpc/engine_offers.h"
 #include "common/system/clock.h"
 #include "coordinator/analysis/result_cells.h"
 #include "measure/roofline.h"
@@ -49,6 +50,11 @@ void StoreResult(storage::Database& db, storage::Job job, const v1::Result& resu
 
 void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
                const std::vector<Devices>& targets) {
+  std::set<std::string> remote_engines;
+  for (const Devices& target : targets) {
+    const v1::Device& device = target.front().device;
+    if (device.backend() == kRemoteBackend) remote_engines.insert(UsableEngines(device));
+  }
   std::map<std::string, double> guesses;  // By case. Most targets have the same ones.
   for (int64_t target = 0; target < std::ssize(targets); ++target) {
     for (const storage::PlacedDevice& placed : targets[target]) {
@@ -58,6 +64,11 @@ void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
     std::set<std::string> queued;
     for (v1::Case next : plan.cases()) {
       v1::Setup& setup = *next.mutable_setup();
+      // A remote server is a device of its own, and shares no case with the others.
+      const std::string engine = EngineOf(setup);
+      if (!Lists(device, engine) &&
+          (device.backend() == kRemoteBackend || remote_engines.contains(engine)))
+        continue;
       if (device.kind() == "cpu") next.mutable_work()->clear_warps();
       if (device.kind() != "cpu") {
         setup.clear_threads();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/rpc/engine_offers.h"
 #include "storage/agents.h"
 #include "storage/crashes.h"
 #include "storage/sweeps.h"
@@ -114,7 +115,7 @@ v1::ListAgentsResponse ListAgentsAt(Database& db, absl::Time now) {
 
 std::string StateOfDevice(const v1::AgentStatus& agent, const v1::Device& device) {
   if (!agent.connected()) return "offline";
-  if (!device.unusable().empty()) return "unusable";
+  if (UsableEngines(device).empty()) return "unusable";
   if (std::ranges::count(agent.busy_device_ids(), device.device_id()) > 0) return "busy";
   return std::ranges::count(agent.rests(), device.device_id(), &v1::Rest::device_id) > 0 ? "resting"
                                                                                          : "idle";

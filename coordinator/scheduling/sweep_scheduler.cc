@@ -51,9 +51,10 @@ absl::Status SweepScheduler::TryStart(Database& db, const storage::SweepRecord& 
                                       const v1::Plan& plan) {
   const v1::DeviceSelector& selector = plan.devices();
   const Devices connected = fleet_.ConnectedDevices();
-  const Devices selected = SelectDevices(selector, connected);
+  const Devices selected = SelectDevices(plan, connected);
+  const absl::Status engines = CheckEngines(plan, connected);
   const int64_t wanted = selector.has_min_count() ? selector.min_count() : 1;
-  if (std::ssize(selected) >= wanted) {
+  if (std::ssize(selected) >= wanted && engines.ok()) {
     const std::vector<Devices> targets = GroupIntoTargets(plan, selected);
     if (std::ssize(targets) * plan.cases_size() > kMaxJobs) {
       return absl::FailedPreconditionError(absl::StrCat(
@@ -65,7 +66,7 @@ absl::Status SweepScheduler::TryStart(Database& db, const storage::SweepRecord& 
     const absl::Time absent_since =
         options_.embedded ? absl::InfiniteFuture() : clock_.Now() - kForgetAbsentAfter;
     for (const std::string& note :
-         DescribeLeftOut(selector, storage::KnownDevices(db), connected, absent_since)) {
+         DescribeLeftOut(plan, storage::KnownDevices(db), connected, absent_since)) {
       storage::AddLeftOut(db, sweep.id, note);
     }
     storage::StartSweep(db, sweep.id, FormatUtc(clock_.Now()));
@@ -82,10 +83,13 @@ absl::Status SweepScheduler::TryStart(Database& db, const storage::SweepRecord& 
   // No device could connect while the coordinator was down.
   const absl::Duration waited = std::min(clock_.Now() - ParseUtc(sweep.queued_at), clock_.Awake());
   if (options_.embedded || (!asked_to_wait && !connected.empty()) || waited >= patience) {
+    if (!connected.empty()) RETURN_IF_ERROR(engines);
     return absl::FailedPreconditionError(
         absl::StrCat("the sweep needs ", shortfall, ". ", DescribeDevices(connected)));
   }
-  storage::SetWaitingReason(db, sweep.id, "it needs " + shortfall);
+  storage::SetWaitingReason(
+      db, sweep.id,
+      std::ssize(selected) < wanted ? "it needs " + shortfall : std::string(engines.message()));
   return absl::OkStatus();
 }
 

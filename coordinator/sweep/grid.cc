@@ -23,6 +23,11 @@ Cell ReadItem(const Key& key, const Value& item) {
     const std::string word = is_type ? CanonicalPrecision(item.Text()) : item.Text();
     return std::ranges::count(key.words, word) > 0 ? word : item.Choice(key.words);
   }
+  if (key.takes_names) {
+    if (!IsPlainName(item.Text()))
+      item.Refuse("'", item.Text(), "' is no name; give one that `coordinator agents` lists");
+    return item.Text() == key.fallback ? "" : item.Text();
+  }
   if (key.takes_all && absl::ascii_isalpha(item.Text().front())) {
     if (absl::AsciiStrToLower(item.Text()) == "all") return int64_t{0};
     item.Refuse("'", item.Text(), "' is unknown; give a count, or 'all'");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "coordinator/sweep/values.h"
+#include "common/yaml/values.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "coordinator/sweep/values.h"
+#include "common/yaml/values.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {

@@ -7,8 +7,8 @@
 
 #include "common/rpc/conversions.h"
 #include "common/system/status.h"
+#include "common/text/small_file.h"
 #include "coordinator/sweep/grid.h"
-#include "coordinator/sweep/sweep_text.h"
 #include "measure/keys.h"
 
 namespace ridgeline {
@@ -57,7 +57,8 @@ v1::DeviceSelector ReadDevices(const Value& value) {
   assign(selector.mutable_kinds(),
          Choices(devices, "kind", Names("cpu", "integrated-gpu", "discrete-gpu", "software"), {}));
   assign(selector.mutable_backends(),
-         Choices(devices, "backend", Names("cpu", "cuda", "rocm", "vulkan"), {}));
+         Choices(devices, "backend",
+                 Names("cpu", "cuda", "rocm", "vulkan", "sycl", "xpu", "directml", "remote"), {}));
   if (const auto vendors = devices.Find("vendor")) {
     assign(selector.mutable_vendors(),
            vendors->Distinct([](const Value& item) { return absl::AsciiStrToLower(item.Text()); }));
@@ -123,7 +124,7 @@ v1::Plan ReadPlan(const YamlNode& root, const std::string& file_name) {
 }  // namespace
 
 absl::StatusOr<v1::Plan> ParseSweep(const std::string& bytes, const std::string& file_name) {
-  ASSIGN_OR_RETURN(const std::string text, DecodeSweepText(bytes, file_name));
+  ASSIGN_OR_RETURN(const std::string text, DecodeSmallFile(bytes, file_name));
   try {
     return ReadPlan(ParseYaml(text), file_name);
   } catch (const LineError& error) {

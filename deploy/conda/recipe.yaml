@@ -79,9 +79,10 @@ outputs:
   - package: {name: ridgeline-agent}
     inherit: everything
     build:
-      files: [bin/agent, share/bash-completion/completions/agent]
+      files: [bin/agent, bin/engine-host, share/bash-completion/completions/agent]
     requirements:
       run:
+        - llama.cpp ==9222 cpu* # Its ggml writes GGUF files.
         - ${{ pin_subpackage('ridgeline-shared', exact=True) }}
 
   - package: {name: ridgeline-agent-cpu}

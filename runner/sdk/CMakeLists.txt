@@ -8,6 +8,7 @@ add_layer(runner/sdk USES measure SOURCES
   model_workload.cc
   perplexity.cc
   phases.cc
+  pipe.cc
   process_meter.cc
   quantizer.cc
   right_logits.cc

@@ -69,4 +69,12 @@ std::unique_ptr<TensorSource> InPrecision(std::unique_ptr<TensorSource> weights,
   return std::make_unique<Quantized>(std::move(weights), *recipe);
 }
 
+protocol::Loaded FindBlocks(const TensorSource& weights) {
+  const auto encoding_of = [&](const TensorId& id) { return weights.EncodingOf(id); };
+  protocol::Loaded loaded{.blocks = BlocksText(weights.architecture(), encoding_of)};
+  for (const auto& [op, bytes] : MeanBytesPerWeight(weights.architecture(), encoding_of))
+    loaded.conditions[BytesPerWeightCondition(op)] = bytes;
+  return loaded;
+}
+
 }  // namespace ridgeline

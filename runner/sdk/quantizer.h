@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "measure/protocol.h"
 #include "measure/work.h"
 #include "model/tensor_source.h"
 
@@ -12,5 +13,8 @@ namespace ridgeline {
 // was built without ggml.
 std::unique_ptr<TensorSource> InPrecision(std::unique_ptr<TensorSource> weights,
                                           Precision precision);
+
+// The block types of weights in one of GGUF's precisions, and their sizes.
+protocol::Loaded FindBlocks(const TensorSource& weights);
 
 }  // namespace ridgeline

@@ -1,7 +1,5 @@
 #include "runner/sdk/runner.h"
 
-#include <fcntl.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -22,6 +20,7 @@
 #include "runner/sdk/narrated_tensors.h"
 #include "runner/sdk/perplexity.h"
 #include "runner/sdk/phases.h"
+#include "runner/sdk/pipe.h"
 #include "runner/sdk/quantizer.h"
 #include "runner/sdk/rounds.h"
 
@@ -30,26 +29,18 @@ namespace {
 
 class Runner {
  public:
-  Runner(Engine& engine, std::FILE* events) : engine_(engine), events_(events) {}
+  Runner(Engine& engine, AgentPipe& pipe) : engine_(engine), pipe_(pipe) {}
 
-  // Returns whether the process can answer another request.
-  bool Answer(std::string_view line) {
-    try {
-      std::visit([this](const auto& request) { Handle(request); }, protocol::DecodeRequest(line));
-      Emit(protocol::Done{});
-      return true;
-    } catch (const std::exception&) {
-      const protocol::Failed failure = CurrentFailure();
-      Emit(failure);
-      return failure.fault != Fault::kEngineLost;
-    }
+  void Answer(const protocol::Request& request) {
+    std::visit([this](const auto& known) { Handle(known); }, request);
   }
 
  private:
-  void Emit(const protocol::Event& event) {
-    const bool sent =
-        std::fputs(protocol::Encode(event).c_str(), events_) >= 0 && std::fflush(events_) == 0;
-    if (!sent) std::_Exit(EXIT_FAILURE);  // The agent is gone.
+  void Emit(const protocol::Event& event) { pipe_.Emit(event); }
+
+  template <typename Other>
+  void Handle(const Other&) {
+    throw Error(Fault::kUnsupported, "this runner takes no ", Other::kType, " request");
   }
 
   Model& model() const {
@@ -113,15 +104,10 @@ class Runner {
   }
 
   protocol::Loaded FindingsOnLoad() {
-    protocol::Loaded loaded;
-    const Architecture& shape = weights_->architecture();
+    protocol::Loaded loaded =
+        RecipeOf(loaded_.setup.precision) ? FindBlocks(*weights_) : protocol::Loaded();
     if (loaded_.quality && tokenizer_.usable)
-      loaded.perplexity = Perplexity(model(), shape, *tokenizer_.usable);
-    if (!RecipeOf(loaded_.setup.precision)) return loaded;
-    const auto encoding_of = [this](const TensorId& id) { return weights_->EncodingOf(id); };
-    loaded.blocks = BlocksText(shape, encoding_of);
-    for (const auto& [op, bytes] : MeanBytesPerWeight(shape, encoding_of))
-      loaded.conditions[BytesPerWeightCondition(op)] = bytes;
+      loaded.perplexity = Perplexity(model(), weights_->architecture(), *tokenizer_.usable);
     return loaded;
   }
 
@@ -235,7 +221,7 @@ class Runner {
   }
 
   Engine& engine_;
-  std::FILE* events_;
+  AgentPipe& pipe_;
   std::unique_ptr<NarratedTensors> weights_;
   FoundTokenizer tokenizer_;
   std::unique_ptr<Model> model_;
@@ -252,9 +238,7 @@ class Runner {
 }  // namespace
 
 int RunnerMain(Engine& engine) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  std::FILE* events = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w");
-  if (events == nullptr || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) return EXIT_FAILURE;
+  AgentPipe pipe;
   if (isatty(STDIN_FILENO) != 0) {
     std::cerr << "Agents start this program and send it JSON lines. Try `agent devices`.\n";
     for (const Backend& backend : engine.Backends()) {
@@ -262,11 +246,8 @@ int RunnerMain(Engine& engine) {
                 << "): " << (backend.devices.empty() ? backend.problem : "ready") << "\n";
     }
   }
-  Runner runner(engine, events);
-  for (std::string line; std::getline(std::cin, line);) {
-    // Destructors would call the lost device, and could hang in it.
-    if (!runner.Answer(line)) std::_Exit(EXIT_FAILURE);
-  }
+  Runner runner(engine, pipe);
+  pipe.Serve([&](const protocol::Request& request) { runner.Answer(request); });
   return EXIT_SUCCESS;
 }
 

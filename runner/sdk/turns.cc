@@ -97,7 +97,8 @@ bool PreparedCases::HasSlept(double since) const {
 double PreparedCases::TimeRun() {
   const double start = meter_.Seconds();
   started_->Run();
-  return cases_[started_index_].run_seconds = meter_.Seconds() - start;
+  cases_[started_index_].run_seconds = meter_.Seconds() - start;
+  return started_->OwnSeconds().value_or(cases_[started_index_].run_seconds);
 }
 
 protocol::Sampled PreparedCases::TimeRuns(const protocol::Turn& turn) {

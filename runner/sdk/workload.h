@@ -18,6 +18,9 @@ class Runnable {
 
   // One timed run. Returns once the device has finished.
   virtual void Run() = 0;
+  // Of the latest run, if another program timed it.
+  virtual std::optional<double> OwnSeconds() const { return std::nullopt; }
+
   // What a run's time is divided by to give `latency_s`.
   virtual int64_t steps() const = 0;
   // Of one run. 0 if the workload has none.

@@ -1,6 +1,6 @@
 """Writes tests/data: tiny checkpoints, and what Transformers computes for them and for real ones.
 
-Run it with the peers' Python, which `benchmarks/run decoding` installs:
+Run it with the peers' Python, which `benchmarks/run accuracy` installs:
     PYTHONPATH=benchmarks:tests/e2e .env/peers/bin/python scripts/test_data/make.py
 """
 

@@ -47,6 +47,44 @@ TEST(ImportTest, ReadsTheStudyAndLeavesTheRestUnknown) {
               ElementsAre("bert|||780M"));
 }
 
+TEST(ImportTest, ReadsAnyTableOfTheResultsColumns) {
+  const std::string columns =
+      "engine phase precision latency_s tokens_per_sec measured_at flags bound";
+  EXPECT_THAT(
+      Read("Engine;Phase;Precision;Sequence length;Batch size;Latency (s);measured_at;bound\n"
+           "mlx;Decode;FP16;128;4;0,025;2026-01-10 09:00:00Z;memory\n\n"
+           "phase;sequence_length;batch_size;tokens_per_sec;status\n"
+           "prefill;100;2;400;ok\nprefill;100;4;;failed\n",
+           columns),
+      ElementsAre("mlx|decode|fp16|0.025|160|2026-01-10T09:00:00.000Z||",
+                  "|prefill||0.5|400||mean-only|"));
+  const std::string head = "phase,sequence_length,batch_size,latency_s,tokens_per_sec\n";
+  EXPECT_THAT(Read(head + "decode,8,1,25,40", ""),
+              ElementsAre(HasSubstr("f:2: tokens_per_sec is 40, but the latency gives 0.04")));
+  EXPECT_THAT(Read(head + "tg,8,1,1,1", ""),
+              ElementsAre(HasSubstr("f:2: the phase 'tg' is unknown")));
+}
+
+TEST(ImportTest, ReadsBatchedBenchAsAPrefillAndADecode) {
+  const std::string columns =
+      "phase sequence_length batch_size new_tokens latency_s kernels threads";
+  const auto both =
+      ElementsAre("prefill|100|2||2|flash_attn=1|4", "decode|100|2|10|0.1|flash_attn=1|4");
+  const std::string head =
+      "| PP | TG | B | N_KV | T_PP s | S_PP t/s | T_TG s | S_TG t/s |\n|--|--|--|--|--|--|--|--|\n";
+  EXPECT_THAT(Read("main: n_kv_max = 512, flash_attn = 1, n_gpu_layers = 0, n_threads = 4\n\n" +
+                       head + "| 100 | 10 | 2 | 220 | 2.000 | 100.00 | 1.000 | 20.00 |\n",
+                   columns),
+              both);
+  EXPECT_THAT(
+      Read(R"({"flash_attn": 1, "n_gpu_layers": 0, "n_threads": 4, "pp": 100, "tg": 10, "pl": 2,)"
+           R"( "n_kv": 220, "speed_pp": 100.0, "speed_tg": 20.0})",
+           columns),
+      both);
+  EXPECT_EQ(Read(head + "| 100 | 10 | 2 | 120 | 1.000 | 100.00 | 1.000 | 20.00 |\n", columns)[0],
+            "prefill|100|1||1|is_pp_shared=1|");
+}
+
 TEST(ImportTest, ReadsTheSameRowsAfterASpreadsheet) {
   for (const std::string& text :
        {kStudy,
@@ -74,7 +112,8 @@ TEST(ImportTest, NamesTheLineAndCauseOfWhatItCannotRead) {
            {header, "holds no result"},
            {"sequence_length,batch_size,latency_s\n16,2,0,125",
             "more cells than there are headings"},
-           {"phase,sequence_length,batch_size,latency_s\ndecode,16,2,0.1", "`coordinator export`"},
+           {"precision,sequence_length,batch_size,latency_s\nfp16,16,2,0.1",
+            "add the column phase"},
            {"PK\3\4", "save the sheet as CSV"},
            {"{\"report\": {\n\"mean\": NaN}}", "f:2: this is not JSON"},
            {"hello", "this is no export"},

@@ -5,6 +5,7 @@ import os
 import re
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -17,6 +18,13 @@ DATA = ROOT / "tests" / "data"
 TINY = {"name": "tiny", "layers": 2, "width": 32, "heads": 2, "vocab": 128, "context": 512}
 # So many runs that a case goes on until something stops it.
 ENDLESS = {"warmup": 100_000, "runs": 100_000}
+
+
+def stand_in(*arguments, **keys):
+    """Declares the stand-in server."""
+    script = [sys.executable, str(ROOT / "tests/e2e/stand_in_server.py")]
+    command = [*script, "--model", "{model}", "--port", "{port}", *map(str, arguments)]
+    return {"kind": "openai", "command": command, "devices": ["cpu"], "precision": "fp32"} | keys
 
 
 def wait_until(condition, seconds=60):
@@ -82,6 +90,17 @@ class Ridgeline:
 
     def submit(self, status=0, **keys):
         return self.rows("submit", self.sweep(**keys), status=status)
+
+    def declare(self, **engines):
+        """Gives the flags that name a new engines file."""
+        file = self.folder / "engines.yaml"
+        file.write_text(json.dumps(engines))
+        return "--engines", file
+
+    def submit_with(self, declared, status=0, **keys):
+        """Runs the tiny checkpoint through each declared engine."""
+        keys = {"models": [str(DATA / "tiny-gpt2")], "engines": list(declared)} | keys
+        return self.rows("submit", self.sweep(**keys), *self.declare(**declared), status=status)
 
     def serve(self, listen="127.0.0.1:0", *arguments):
         """Starts a coordinator that later commands use."""

@@ -133,3 +133,27 @@ def test_a_huge_name_is_shortened_in_tables_alone(ridgeline):
     for command in ["query", "query --rank", "query --pivot", "explain", "compare 1 1"]:
         text = ridgeline.run("coordinator", *command.split()).stdout
         assert max(map(len, text.splitlines())) < 1000, command
+
+
+def test_tables_of_several_kinds_become_a_sweep_each(ridgeline):
+    file = DATA / "imports/other-table-after.md"
+    assert "give one with --model" in ridgeline.run("coordinator", "import", file).stderr
+    ridgeline.run("coordinator", "import", file, "--model", "otter 3B")
+    rows = ridgeline.rows("query")
+    assert [(row["sweep_name"], row["phase"], row["batch_size"]) for row in rows] == [
+        ("other-table-after", "prefill", 1),
+        ("other-table-after-llama-batched-bench", "decode", 2),
+        ("other-table-after-llama-batched-bench", "prefill", 2),
+    ]
+
+
+def test_the_csv_of_a_query_comes_back_with_its_figures(ridgeline):
+    own = ridgeline.submit(phases=["decode", "forward"], new_tokens=2)
+    file = ridgeline.folder / "rows.csv"
+    file.write_text(ridgeline.run("coordinator", "query", "--format", "csv").stdout)
+    ridgeline.run("coordinator", "import", file)
+    columns = ["engine", "device_name", "phase", "latency_s", "latency_low_s", "tokens_per_sec"]
+    back = ridgeline.rows("query", "--source", "table", "--columns", ",".join(columns))
+    assert back == [{column: row[column] for column in columns} for row in own]
+    for command in (["explain"], ["compare", "1", "2"], ["report", "--output", "report.html"]):
+        ridgeline.run("coordinator", *command)

@@ -15,12 +15,12 @@ function workloadOf(view, row) {
           row.new_tokens && `${row.new_tokens} new`, row.cached_tokens && `after ${row.cached_tokens}`].filter(Boolean).join(", ");
 }
 
-// Splits rows by device, and by kernels and threads where those differ. Gives [name, style, rows].
+// Splits rows by device, and by engine, kernels and threads where those differ. Gives [name, style, rows].
 function contenders(view, rows) {
   const kernelsVary = distinct(rows.map((row) => row.kernels)).length > 1;
   const byDevice = groupBy(rows, (row) => row.device);
   const threadsVary = new Set([...byDevice].filter(([, own]) => own.some((row) => row.threads !== own[0].threads)).map(([device]) => device));
-  const nameOf = (row) => [view.short(row), kernelsVary && row.kernels, threadsVary.has(row.device) && `${row.threads} threads`].filter(Boolean).join(", ");
+  const nameOf = (row) => [view.short(row), row.engine !== "ridgeline" && row.engine, kernelsVary && row.kernels, threadsVary.has(row.device) && `${row.threads} threads`].filter(Boolean).join(", ");
   const groups = [...groupBy(rows, nameOf)].sort(([a], [b]) => ascending(a, b));
   return groups.map(([name, own], index) => [name, styleOf(groups.length > byDevice.size ? index : view.index(own[0])), own]);
 }

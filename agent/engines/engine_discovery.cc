@@ -1,0 +1,271 @@
+#include "agent/engines/engine_discovery.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+
+#include "agent/devices/runner_checks.h"
+#include "common/rpc/engine_offers.h"
+#include "common/system/paths.h"
+#include "common/system/status.h"
+#include "common/text/text.h"
+#include "measure/keys.h"
+
+namespace ridgeline {
+namespace {
+
+using Backends = absl::StatusOr<std::vector<Backend>>;
+
+bool HasName(const LocalDevice& local, const std::string& name) {
+  return !name.empty() && (absl::EqualsIgnoreCase(name, local.offered_name) ||
+                           absl::EqualsIgnoreCase(name, local.device.name()));
+}
+
+bool HasIdentity(const LocalDevice& local, const EngineDevice& offered) {
+  return local.gpu &&
+         ((!offered.uuid.empty() && offered.uuid == local.gpu->uuid) ||
+          (!offered.pci_address.empty() && offered.pci_address == local.gpu->pci_address));
+}
+
+// Finds one engine's way to each device.
+class EngineSurvey {
+ public:
+  EngineSurvey(const EngineDeclaration& engine, const DiscoveryOptions& options,
+               std::vector<LocalDevice>& devices)
+      : engine_(std::make_shared<EngineDeclaration>(engine)),
+        options_(options),
+        devices_(devices) {}
+
+  void Run() {
+    if (engine_->kind != kRidgelineKind) AddDevicesThatOnlyItSees();
+    for (LocalDevice& local : devices_) {
+      const bool is_remote = local.device.backend() == kRemoteBackend;
+      if (engine_->is_remote() ? is_remote && local.key == engine_->name : !is_remote) Offer(local);
+    }
+  }
+
+ private:
+  bool Allows(const std::string& backend) const {
+    return engine_->devices.empty() || std::ranges::count(engine_->devices, backend) > 0;
+  }
+
+  // Only CUDA lets a process be held to one card by a name that means the same in every program.
+  bool IsHeldTo(const LocalDevice& local) const {
+    return local.device.backend() == "cuda" && local.gpu && !local.gpu->uuid.empty() &&
+           !engine_->spans_gpus();
+  }
+
+  RunnerCommand CommandFor(const std::filesystem::path& program, const LocalDevice* local) const {
+    std::map<std::string, std::string> variables = engine_->env;
+    if (local != nullptr && IsHeldTo(*local)) variables["CUDA_VISIBLE_DEVICES"] = local->gpu->uuid;
+    if (engine_->kind == kRidgelineKind) return {program, variables, {}, engine_->Secrets()};
+    RunnerCommand command{
+        program, {}, {DeclarationText(*engine_), engine_->folder}, engine_->Secrets()};
+    for (const auto& [name, value] : variables)
+      command.environment[absl::StrCat(kGuestVariablePrefix, name)] = value;
+    return command;
+  }
+
+  std::vector<std::filesystem::path> ProgramsFor(const LocalDevice& local) const {
+    if (engine_->kind != kRidgelineKind) return {HostProgram()};
+    if (engine_->path.empty())
+      return local.device.unusable().empty() ? std::vector{local.runner.program}
+                                             : std::vector<std::filesystem::path>();
+    const std::filesystem::path folder = engine_->folder / ExpandHome(engine_->path);
+    return FindRunners({folder, folder / "cuda", folder / "rocm"});
+  }
+
+  static std::filesystem::path HostProgram() { return ProgramDirectory() / "engine-host"; }
+
+  const Backends& Describe(const RunnerCommand& command) {
+    const auto [entry, is_new] =
+        described_.try_emplace(std::pair(command.program, command.environment));
+    if (is_new) entry->second = DescribeRunner(command, options_.check_timeout);
+    return entry->second;
+  }
+
+  void AddDevicesThatOnlyItSees() {
+    const Backends& backends = Describe(CommandFor(HostProgram(), nullptr));
+    if (engine_->is_remote())
+      return Add(kRemoteBackend, {.key = engine_->name, .name = engine_->device_name});
+    for (const Backend& backend : backends.value_or(std::vector<Backend>())) {
+      // For these, the agent's own list is whole, and leaves out what its owner hides.
+      if (!Allows(backend.name) || backend.name == "cpu" || backend.name == "cuda" ||
+          backend.name == "rocm" || backend.name == "vulkan" || !IsPlainName(backend.name))
+        continue;
+      for (const EngineDevice& offered : backend.devices) Add(backend.name, offered);
+    }
+  }
+
+  void Add(const std::string& backend, const EngineDevice& offered) {
+    LocalDevice added{.key = offered.key, .offered_name = offered.name};
+    v1::Device& device = added.device;
+    device.set_name(ValidUtf8(offered.name));
+    device.set_hardware_id(absl::StrCat(options_.agent, "/", backend, "-", ValidUtf8(offered.key)));
+    const auto same = std::ranges::find_if(
+        devices_, [&](const LocalDevice& local) { return HasIdentity(local, offered); });
+    if (same != devices_.end()) {
+      added.gpu = same->gpu;
+      device.set_name(same->device.name());
+      device.set_kind(same->device.kind());
+      device.set_vendor(same->device.vendor());
+      device.set_hardware_id(same->device.hardware_id());
+    }
+    device.set_backend(backend);
+    device.set_device_id(device.hardware_id() + ":" + backend);
+    device.set_unusable("only other engines reach it");
+    const auto id_of = [](const LocalDevice& local) { return local.device.device_id(); };
+    if (std::ranges::count(devices_, device.device_id(), id_of) == 0)
+      devices_.push_back(std::move(added));
+  }
+
+  std::vector<const LocalDevice*> PeersOf(const LocalDevice& local) const {
+    std::vector<const LocalDevice*> peers;
+    for (const LocalDevice& other : devices_) {
+      if (other.device.backend() == local.device.backend() && other.device.kind() != "software")
+        peers.push_back(&other);
+    }
+    return peers;
+  }
+
+  // Never a guess: a row on the wrong card would look right.
+  absl::StatusOr<EngineDevice> Match(const LocalDevice& local, const Backend& backend) const {
+    const std::vector<EngineDevice>& offers = backend.devices;
+    std::vector<EngineDevice> named;
+    for (const EngineDevice& offered : offers) {
+      const bool by_key = !local.key.empty() && offered.key == local.key && !local.gpu;
+      if (HasIdentity(local, offered) || by_key) return offered;
+      if (HasName(local, offered.name)) named.push_back(offered);
+    }
+    const std::vector<const LocalDevice*> peers = PeersOf(local);
+    const bool is_only = peers == std::vector{&local};
+    if (engine_->spans_gpus() && local.gpu && !offers.empty()) return AllOf(offers);
+    if (named.size() == 1 && std::ranges::count_if(peers, [&](const auto* peer) {
+                               return HasName(*peer, named[0].name);
+                             }) <= 1)
+      return named.front();
+    const bool may_be_software =
+        backend.name == "vulkan" && !offers.empty() && !offers[0].name.empty();
+    if (offers.size() == 1 &&
+        (IsHeldTo(local) || (is_only && (!may_be_software || local.offered_name.empty()))) &&
+        !offers[0].name.starts_with("llvmpipe"))
+      return offers.front();
+    if (!backend.problem.empty()) return absl::NotFoundError(backend.problem);
+    return absl::NotFoundError(named.empty() && (offers.empty() || !offers[0].name.empty())
+                                   ? "it does not list this device"
+                                   : "its list does not tell this card from the others");
+  }
+
+  static EngineDevice AllOf(const std::vector<EngineDevice>& offers) {
+    EngineDevice all = offers.front();
+    all.key = absl::StrJoin(offers, ",",
+                            [](std::string* text, const EngineDevice& one) { *text += one.key; });
+    return all;
+  }
+
+  absl::Status Connect(const LocalDevice& local, LocalDevice& through) {
+    const std::string& name = local.device.backend();
+    if (!Allows(name)) return absl::NotFoundError("its `devices` leave out " + name);
+    if (engine_->spans_gpus() && local.gpu) {
+      const std::vector<const LocalDevice*> peers = PeersOf(local);
+      if (peers.front() != &local)
+        return absl::NotFoundError("it spans all GPUs, and its rows go to " +
+                                   peers.front()->device.device_id());
+      for (const LocalDevice* peer : peers) {
+        if (peer != &local && peer->gpu) through.further_gpus.push_back(*peer->gpu);
+      }
+    }
+    absl::Status problem = absl::NotFoundError(absl::StrCat(
+        "it has no ", name, " back end",
+        engine_->kind == kRidgelineKind && !engine_->path.empty() ? " in " + engine_->path : ""));
+    for (const std::filesystem::path& program : ProgramsFor(local)) {
+      through.runner = CommandFor(program, &local);
+      const Backends& backends = Describe(through.runner);
+      if (!backends.ok()) {
+        problem = backends.status();
+        continue;
+      }
+      const auto backend = std::ranges::find(*backends, name, &Backend::name);
+      if (backend == backends->end()) continue;
+      ASSIGN_OR_RETURN(const EngineDevice offered,
+                       engine_->is_remote() ? backend->devices.at(0) : Match(local, *backend));
+      through.key = offered.key;
+      through.device.set_engine_version(ValidUtf8(backend->engine_version));
+      for (const Precision precision : offered.precisions)
+        through.device.add_precisions(Name(precision));
+      for (const std::string& word : backend->understands)
+        through.device.add_understands(ValidUtf8(word));
+      through.device.mutable_facts()->clear();
+      if (engine_->kind == kRidgelineKind)
+        through.device.mutable_facts()->insert(offered.facts.begin(), offered.facts.end());
+      return absl::OkStatus();
+    }
+    return problem;
+  }
+
+  void Offer(LocalDevice& local) {
+    LocalDevice through{.device = local.device, .gpu = local.gpu, .engine = engine_};
+    v1::Device& device = through.device;
+    device.clear_engines();
+    device.clear_engine_version();
+    device.clear_precisions();
+    device.clear_understands();
+    device.set_unusable(ValidUtf8(Connect(local, through).message().substr(0, 1000)));
+
+    v1::Engine& offer = *local.device.add_engines();
+    offer.set_name(engine_->name);
+    offer.set_kind(engine_->kind);
+    if (!device.engine_version().empty()) offer.set_version(device.engine_version());
+    *offer.mutable_precisions() = device.precisions();
+    offer.set_unusable(device.unusable());
+    // With no runner of Ridgeline's there, the agent alone must understand a case.
+    if (device.unusable().empty() && local.device.understands().empty()) {
+      for (const std::string& word : Understood()) local.device.add_understands(word);
+    }
+    local.engines.push_back(std::move(through));
+  }
+
+  std::shared_ptr<const EngineDeclaration> engine_;
+  const DiscoveryOptions& options_;
+  std::vector<LocalDevice>& devices_;
+  std::map<std::pair<std::filesystem::path, std::map<std::string, std::string>>, Backends>
+      described_;
+};
+
+const LocalDevice* ProberOf(const LocalDevice& local, const std::vector<LocalDevice>& devices) {
+  if (local.device.unusable().empty()) return &local;
+  const auto sibling = std::ranges::find_if(devices, [&](const LocalDevice& other) {
+    return other.gpu && other.device.unusable().empty() &&
+           other.device.hardware_id() == local.device.hardware_id();
+  });
+  return sibling == devices.end() ? nullptr : &*sibling;
+}
+
+}  // namespace
+
+void AddEngines(const DiscoveryOptions& options, std::vector<LocalDevice>& devices) {
+  for (const EngineDeclaration& engine : options.engines)
+    EngineSurvey(engine, options, devices).Run();
+  for (LocalDevice& local : devices) {
+    if (const LocalDevice* const own = ProberOf(local, devices)) {
+      local.prober = std::make_shared<LocalDevice>(LocalDevice{own->device, own->runner, own->key});
+    }
+  }
+}
+
+absl::StatusOr<const LocalDevice*> ThroughEngine(const LocalDevice& local,
+                                                 const std::string& name) {
+  if (name.empty() && local.engines.empty()) return &local;
+  const std::string engine = name.empty() ? kOwnEngine : name;
+  if (const std::string reason = WhyNotOn(local.device, engine); !reason.empty()) {
+    return absl::UnimplementedError(
+        absl::StrCat(engine, " does not run on ", local.device.device_id(), ": ", reason));
+  }
+  if (name.empty()) return &local;
+  return &*std::ranges::find(local.engines, name,
+                             [](const LocalDevice& through) { return through.engine->name; });
+}
+
+}  // namespace ridgeline

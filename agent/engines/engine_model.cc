@@ -1,0 +1,66 @@
+#include "agent/engines/engine_model.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "common/rpc/case_fields.h"
+#include "common/rpc/model_names.h"
+#include "common/system/status.h"
+
+namespace ridgeline {
+
+bool RunsOwnCode(const LocalDevice& through) {
+  return !through.engine || through.engine->kind == kRidgelineKind;
+}
+
+absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& setup) {
+  if (!through.engine) return absl::OkStatus();
+  const EngineDeclaration& engine = *through.engine;
+  const auto refuse = [&](const auto&... parts) {
+    return absl::UnimplementedError(absl::StrCat("the engine ", engine.name, parts...));
+  };
+  if (RunsOwnCode(through)) {
+    v1::Setup its_own = setup;
+    its_own.clear_engine();
+    const std::vector<std::string> lacked = NotUnderstood(through.device, its_own, {});
+    return lacked.empty() ? absl::OkStatus()
+                          : refuse(" is a release without ", absl::StrJoin(lacked, " or "));
+  }
+  if (setup.kernels() != Name(Kernels::kTuned))
+    return refuse(" has no ", setup.kernels(), " kernels");
+  if (!setup.kv_type().empty() && engine.kind != kLlamaKind)
+    return refuse(" takes no KV type; remove kv_types");
+  if (setup.model().weights() == kRandom && !engine.is_given_gguf())
+    return refuse(
+        " needs a checkpoint, and has no random weights; name a model that is published or in a "
+        "folder");
+  if (engine.is_remote() &&
+      setup.model().name() != ModelNamed(engine.model).value_or(v1::Model()).name() &&
+      setup.model().name() != engine.model)
+    return refuse(" serves only ", engine.model);
+  if (engine.kind == kOpenAiKind && setup.threads() > 0 &&
+      setup.threads() != through.device.usable_cores() && !engine.Mentions("{threads}"))
+    return refuse(" cannot be given a count of threads; its command needs \"{threads}\"");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Model& model,
+                                        ModelStore& store, const Task& task) {
+  if (RunsOwnCode(through)) return store.Obtain(model, task);
+  absl::StatusOr<ObtainedModel> obtained = store.Obtain(model, task, ModelStore::Families::kAny);
+  if (obtained.ok() || !through.engine->is_remote() || absl::IsCancelled(obtained.status()))
+    return obtained;
+  return ObtainedModel{.flags = {"no-tokenizer"}};
+}
+
+bool LeavesPrecisionOpen(const LocalDevice& through, const v1::Setup& setup,
+                         const ObtainedModel& model) {
+  if (RunsOwnCode(through)) return false;
+  if (setup.precision().empty()) return model.precision.empty();
+  const EngineDeclaration& engine = *through.engine;
+  const bool file_settles_it =
+      !engine.is_remote() && (engine.is_given_gguf() || !model.precision.empty());
+  return engine.kind == kOpenAiKind && engine.precision.empty() && !file_settles_it;
+}
+
+}  // namespace ridgeline

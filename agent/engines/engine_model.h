@@ -1,0 +1,25 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "agent/devices/discovery.h"
+#include "agent/models/model_store.h"
+
+namespace ridgeline {
+
+// Whether Ridgeline's runner itself takes the requests, and not another engine behind its host.
+bool RunsOwnCode(const LocalDevice& through);
+
+// Unimplemented if the declared engine cannot take the set-up as it is asked for.
+absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& setup);
+
+// Another engine may run a model that Ridgeline does not know and, if it is remote, one that
+// Ridgeline cannot get. The shape is then empty.
+absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Model& model,
+                                        ModelStore& store, const Task& task);
+
+// Whether the engine or the file settles the precision, and Ridgeline cannot tell to which.
+bool LeavesPrecisionOpen(const LocalDevice& through, const v1::Setup& setup,
+                         const ObtainedModel& model);
+
+}  // namespace ridgeline

@@ -1,0 +1,91 @@
+"""Runs a sweep with the peers as engines, and prints each peer's time over Ridgeline's."""
+
+import argparse
+import json
+import os
+import sys
+from collections import defaultdict
+from pathlib import Path
+from statistics import geometric_mean
+
+from harness.llama import TOOLS, compiled_ggml
+from harness.programs import ROOT, Row, describe, scratch_database, this_cpu
+
+CASE = ("model", "precision", "phase", "sequence_length", "batch_size")
+
+
+def declare_peers(folder: Path, avx2_only: bool = False) -> Path:
+    """Names that differ only after a dot are settings of one peer."""
+
+    def runner(*arguments: str) -> Row:
+        command = [sys.executable, "-m", "harness.peer_runners", *arguments]
+        variables = {"PYTHONPATH": str(ROOT / "benchmarks"), "CI": "true"}  # So no telemetry.
+        return {"kind": "runner", "command": command, "env": variables}
+
+    packaged = {"kind": "llama.cpp", "path": str(TOOLS)}
+    compiled = packaged | {"env": {"LD_PRELOAD": compiled_ggml(avx2_only)}}
+    eager = {"kind": "transformers", "python": sys.executable}
+    compiler = {
+        "CXX": f"{sys.prefix}/bin/x86_64-conda-linux-gnu-g++",
+        "TORCHINDUCTOR_FREEZING": "1",
+    }
+    engines = {
+        "llama.plain": compiled | {"args": ["--flash-attn", "off"]},
+        "llama.flash": compiled | {"args": ["--flash-attn", "on"]},
+        "llama.packaged": packaged,  # It gives large products to MKL.
+        "onnx.plain": runner("onnx"),
+        "onnx.fused": runner("onnx-fused"),
+        "openvino": runner("openvino"),
+        "transformers": eager,
+        "compiled": eager | {"compile": True, "env": compiler},
+    }
+    file = folder / "engines.yaml"
+    file.write_text(json.dumps(engines))
+    return file
+
+
+def print_ratios(rows: list[Row]) -> None:
+    cases: dict[tuple[object, ...], list[Row]] = defaultdict(list)
+    for row in rows:
+        cases[tuple(row[column] for column in CASE)].append(row)
+    ratios: dict[str, list[float]] = defaultdict(list)
+    for case, sides in cases.items():
+        (ours,) = (side for side in sides if side["engine"] == "ridgeline")
+        print(
+            *case,
+            f"{1000 * ours['latency_s']:.1f} ms, {ours['roof_fraction']:.2f} of the roof",
+            end="",
+        )
+        best: dict[str, float] = {}
+        for side in sorted(sides, key=lambda side: side["latency_s"]):
+            if side is not ours:
+                best.setdefault(side["engine"].partition(".")[0], side["latency_s"])
+        for peer, seconds in sorted(best.items()):
+            ratios[peer].append(seconds / ours["latency_s"])
+            print(f", {peer} {ratios[peer][-1]:.2f}×", end="")
+        print(" (apart)" if any("apart" in (side["flags"] or "") for side in sides) else "")
+    for peer, each in ratios.items():
+        print(f"{peer}: {geometric_mean(each):.2f}× ({min(each):.2f} to {max(each):.2f})")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sweep")
+    parser.add_argument("--avx2", action="store_true", help="hold Ridgeline and llama.cpp to AVX2")
+    arguments = parser.parse_args()
+    if arguments.avx2:
+        os.environ.update(
+            ATEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2", MKL_ENABLE_INSTRUCTIONS="AVX2"
+        )
+    print(describe(this_cpu()))
+    with scratch_database() as database:
+        engines = declare_peers(database.folder, arguments.avx2)
+        rows = database.rows("submit", arguments.sweep, "--engines", str(engines))
+    for row in rows:
+        if row["status"] != "ok":
+            sys.exit(f"{row['engine']}: {row['error']}")
+    print_ratios(rows)
+
+
+if __name__ == "__main__":
+    main()

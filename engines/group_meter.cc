@@ -1,0 +1,93 @@
+#include "engines/group_meter.h"
+
+#include <absl/time/time.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+#include <regex>
+
+#include "agent/devices/system_files.h"
+#include "common/system/process_group.h"
+#include "model/error.h"
+
+namespace ridgeline {
+namespace {
+
+std::vector<pid_t> GuestProcesses() {
+  std::vector<pid_t> members = GroupMembers(getpid());
+  members.erase(members.begin());
+  return members;
+}
+
+class GroupMeter : public Meter {
+ public:
+  explicit GroupMeter(bool holds_model) : holds_model_(holds_model) {}
+
+  double Seconds() override { return ProcessMeter().Seconds(); }
+  int64_t UnixNanoseconds() override { return ProcessMeter().UnixNanoseconds(); }
+  double SuspendedSeconds() override { return ProcessMeter().SuspendedSeconds(); }
+  void Sleep(double seconds) override { ProcessMeter().Sleep(seconds); }
+  void ReleaseMemory() override {}
+
+  double CpuSeconds() override {
+    double total = 0;
+    for (const pid_t member : members_) {
+      clockid_t clock{};
+      timespec time{};
+      if (clock_getcpuclockid(member, &clock) == 0 && clock_gettime(clock, &time) == 0)
+        total += absl::ToDoubleSeconds(absl::DurationFromTimespec(time));
+    }
+    return total;
+  }
+
+  // It starts each turn.
+  void ResetPeakMemory() override {
+    members_ = GuestProcesses();
+    was_reset_ =
+        holds_model_ && std::ranges::all_of(members_, [](pid_t member) {
+          return std::ofstream(Concat("/proc/", member, "/clear_refs")).put('5').flush().good();
+        });
+  }
+
+  std::optional<int64_t> PeakMemoryBytes() override {
+    int64_t kibibytes = 0;
+    for (const pid_t member : members_)
+      kibibytes +=
+          SystemFiles().IntegerField(Concat("/proc/", member, "/status"), "VmHWM").value_or(0);
+    return was_reset_ ? std::optional(1024 * kibibytes) : std::nullopt;
+  }
+
+ private:
+  bool holds_model_;
+  std::vector<pid_t> members_;
+  bool was_reset_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Meter> NewGroupMeter(bool holds_model) {
+  return std::make_unique<GroupMeter>(holds_model);
+}
+
+void EndGuestProcesses() {
+  for (const pid_t member : GuestProcesses()) kill(member, SIGKILL);
+}
+
+bool GroupUsesGpu() {
+  static const std::regex device(R"(/dev/(nvidia\d+|kfd|dxg|dri/renderD\d+))");
+  for (const pid_t member : GuestProcesses()) {
+    std::error_code ignored;
+    for (const auto& open :
+         std::filesystem::directory_iterator(Concat("/proc/", member, "/fd"), ignored)) {
+      if (std::regex_match(std::filesystem::read_symlink(open, ignored).string(), device))
+        return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "agent/engines/declaration.h"
+#include "measure/protocol.h"
+#include "runner/sdk/right_logits.h"
+
+namespace ridgeline {
+
+// Another program that runs a model. Every call may throw Error.
+class Guest {
+ public:
+  virtual ~Guest() = default;
+
+  virtual std::vector<Backend> Describe() = 0;
+
+  // The request's `model.folder` is the file or folder to open.
+  virtual void Load(const protocol::Load& request) = 0;
+
+  // Throws Fault::kUnsupported for work that it cannot do or time.
+  virtual void Admit(const Work&) const {}
+
+  // Makes room for that many sequences of that many positions.
+  virtual protocol::Prepared Prepare(int64_t /*sequences*/, int64_t /*positions*/) { return {}; }
+
+  // On the gate's scale. Nothing if it gives no logits.
+  virtual std::optional<double> LogitError(const Work& work, const RightLogits& reference) = 0;
+
+  // Does the untimed part. Each call of the result is one run, whose tokens it has confirmed.
+  using Run = std::function<protocol::Ran()>;
+  virtual Run Start(const Work& work, std::vector<Token> prompts) = 0;
+};
+
+// `engine` must outlive each. `scratch` is a folder that goes with this process.
+std::unique_ptr<Guest> NewLlamaServer(const EngineDeclaration& engine,
+                                      const std::filesystem::path& scratch);
+std::unique_ptr<Guest> NewOpenAiServer(const EngineDeclaration& engine,
+                                       const std::filesystem::path& scratch);
+std::unique_ptr<Guest> NewPipedRunner(const EngineDeclaration& engine,
+                                      const std::filesystem::path& scratch);
+
+// Throws unless the engine did as many of `what` as it was asked for.
+inline void ConfirmCount(const char* what, int64_t done, int64_t asked) {
+  if (done == asked) return;
+  throw Error(
+      Fault::kInternal, "the engine reports ", done, " ", what, " where the case has ", asked,
+      ", so its time is of other work; check its settings for a cache or a limit on tokens");
+}
+
+// Ids below this are in any model's vocabulary.
+inline constexpr int64_t kSmallestVocab = 256;
+
+inline int64_t VocabOf(const Architecture& shape) {
+  return shape.layers > 0 ? shape.vocab : kSmallestVocab;
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,83 @@
+#include "engines/guest_workload.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/system/status.h"
+
+namespace ridgeline {
+namespace {
+
+class GuestRuns : public Runnable {
+ public:
+  GuestRuns(const Work& work, Guest::Run run, std::optional<int64_t>& peak_bytes)
+      : work_(work), run_(std::move(run)), peak_bytes_(peak_bytes) {}
+
+  void Run() override {
+    const protocol::Ran ran = run_();
+    seconds_ = ran.seconds;
+    if (!std::isfinite(seconds_) || seconds_ <= 0)
+      throw Error(Fault::kInternal, "the engine reports a time of ", seconds_,
+                  " s; give it a larger case");
+    peak_bytes_ = std::max(peak_bytes_, ran.peak_memory_bytes);
+  }
+
+  std::optional<double> OwnSeconds() const override { return seconds_; }
+  int64_t steps() const override { return StepsPerRun(work_); }
+  int64_t tokens() const override { return TokensPerLatency(work_) * steps(); }
+
+ private:
+  Work work_;
+  Guest::Run run_;
+  std::optional<int64_t>& peak_bytes_;
+  double seconds_ = 0;
+};
+
+}  // namespace
+
+void GuestWorkload::Admit(const Work& work) const {
+  if (model_.shape.layers > 0) {
+    if (const auto overflow = ContextOverflow(work, model_.shape))
+      throw Error(Fault::kInvalid, *overflow);
+  }
+  model_.guest.Admit(work);
+}
+
+protocol::Prepared GuestWorkload::MakeRoom() {
+  int64_t sequences = 0;
+  int64_t positions = model_.reference != nullptr ? model_.reference->length() : 0;
+  for (const Work& work : cases_) {
+    const absl::Status admitted = Capture([&] {
+      Admit(work);
+      return absl::OkStatus();
+    });
+    if (!admitted.ok()) continue;  // Its turn says why.
+    sequences = std::max(sequences, work.batch_size);
+    positions = std::max(positions, work.positions());
+  }
+  return sequences > 0 ? model_.guest.Prepare(sequences, positions) : protocol::Prepared();
+}
+
+void GuestWorkload::Check(size_t index, Evidence& evidence) {
+  const Work& work = cases_[index];
+  Admit(work);
+
+  const std::optional<double> error =
+      model_.reference != nullptr ? model_.guest.LogitError(work, *model_.reference) : std::nullopt;
+  if (error && std::isfinite(*error)) evidence.logit_error = error;
+  if (!error || *error <= model_.tolerance) return;
+  throw Error(Fault::kInternal,
+              "the correctness gate failed, so nothing was timed: logit_error is ", *error,
+              ", and this set-up allows ", model_.tolerance,
+              "; check that the engine runs this model in this precision");
+}
+
+std::unique_ptr<Runnable> GuestWorkload::Start(size_t index) {
+  const Work& work = cases_[index];
+  std::vector<Token> prompts =
+      SyntheticPrompts(model_.tokenizer, VocabOf(model_.shape), work.batch_size, work.prompt_end());
+  return std::make_unique<GuestRuns>(work, model_.guest.Start(work, std::move(prompts)),
+                                     peak_bytes_);
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,110 @@
+"""Hugging Face Transformers, on whichever devices this Python's PyTorch has."""
+
+import argparse
+import importlib
+import importlib.util
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import transformers
+
+from ridgeline_runner import Device, Placement, Runner, Setup, Tensor, Unsupported, serve
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+CUDA_BACKEND = "rocm" if torch.version.hip else "cuda"
+# By PyTorch's name for the kind of device.
+BACKENDS = {"cpu": "cpu", "cuda": CUDA_BACKEND, "xpu": "xpu", "privateuseone": "directml"}
+
+
+def find_gpus() -> Iterator[Device]:
+    for index in range(torch.cuda.device_count()):
+        card = torch.cuda.get_device_properties(index)
+        precisions = [*DTYPES, *(["tf32"] if CUDA_BACKEND == "cuda" and card.major >= 8 else [])]
+        address = ""
+        if hasattr(card, "pci_bus_id"):
+            address = f"{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}.0"
+        yield Device(CUDA_BACKEND, precisions, f"cuda:{index}", card.name, pci_address=address)
+    for index in range(torch.xpu.device_count()):
+        yield Device("xpu", list(DTYPES), f"xpu:{index}", torch.xpu.get_device_name(index))
+    if importlib.util.find_spec("torch_directml"):
+        directml = importlib.import_module("torch_directml")
+        for index in range(directml.device_count()):
+            name = directml.device_name(index).rstrip("\0")
+            yield Device("directml", ["fp32", "fp16"], str(directml.device(index)), name)
+
+
+class TransformersRunner(Runner):
+    version = f"Transformers {transformers.__version__}, PyTorch {torch.__version__}"
+
+    def __init__(self, compiles: bool) -> None:
+        self.compiles = compiles
+        self.cache: Any = None
+
+    def devices(self) -> list[Device]:
+        return [Device("cpu", list(DTYPES)), *find_gpus()]
+
+    def load(self, setup: Setup) -> Placement:
+        if not setup.model.is_dir():
+            raise Unsupported("Transformers would widen a GGUF file's weights; name a checkpoint")
+        if setup.backend == "directml":
+            importlib.import_module("torch_directml")
+        if setup.threads > 0:
+            torch.set_num_threads(setup.threads)
+        torch.set_grad_enabled(False)
+        torch.set_float32_matmul_precision("high" if setup.precision == "tf32" else "highest")
+        model, report = transformers.AutoModelForCausalLM.from_pretrained(
+            setup.model,
+            torch_dtype=DTYPES.get(setup.precision, torch.float32),
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+        if report["missing_keys"]:
+            raise ValueError(f"the checkpoint lacks {min(report['missing_keys'])}")
+        if getattr(model, "is_quantized", False):
+            raise Unsupported(f"the checkpoint is quantized, and so is not in {setup.precision}")
+        self.device = model.to(setup.device or "cpu").eval().device
+        self.model = torch.compile(model) if self.compiles else model
+        found = next(name for name, dtype in DTYPES.items() if dtype == model.dtype)
+        rounds = found == "fp32" and torch.get_float32_matmul_precision() != "highest"
+        return Placement(BACKENDS[self.device.type], "tf32" if rounds else found)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        self.logits = self.model(tokens, use_cache=False).logits
+        return self.logits
+
+    def extend(self, tokens: Tensor) -> Tensor:
+        output = self.model(tokens, past_key_values=self.cache, use_cache=True, logits_to_keep=1)
+        self.cache, self.logits = output.past_key_values, output.logits
+        return self.logits[:, -1]
+
+    def rewind(self, length: int) -> None:
+        self.logits = None
+        if length == 0:
+            self.cache = None
+        elif (extra := self.cache.get_seq_length() - length) > 0:
+            self.cache.crop(-extra)
+
+    def tensor(self, tokens: list[list[int]]) -> Tensor:
+        return torch.tensor(tokens, device=self.device)
+
+    def synchronize(self) -> None:
+        if self.device.type in ("cuda", "xpu"):
+            getattr(torch, self.device.type).synchronize(self.device)
+        elif self.device.type != "cpu" and self.logits is not None:
+            self.logits[0, 0, 0].item()  # DirectML has no other way to wait.
+
+    def take_peak_memory(self) -> int | None:
+        if self.device.type not in ("cuda", "xpu"):
+            return None
+        runtime = getattr(torch, self.device.type)
+        peak = int(runtime.max_memory_allocated(self.device))
+        runtime.reset_peak_memory_stats(self.device)
+        return peak
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--compile", action="store_true")
+    serve(TransformersRunner(parser.parse_args().compile))

@@ -1,0 +1,103 @@
+"""A server of /v1/completions with known delays, and with faults to order. It has no model."""
+
+import argparse
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import time
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--port", type=int)
+parser.add_argument("--model")
+parser.add_argument("--first", type=float, default=0.02, help="seconds to the first token")
+parser.add_argument("--step", type=float, default=0.005, help="seconds to each further token")
+parser.add_argument("--chunk", type=int, default=1, help="tokens in each chunk but the first")
+parser.add_argument("--fault", default="")
+parser.add_argument("--record", help="a file for its arguments and variables")
+options, _ = parser.parse_known_args()
+
+
+async def until(moment):
+    await asyncio.sleep(moment - time.monotonic())
+
+
+def usage_of(request):
+    return {
+        "prompt_tokens": len(request["prompt"]),
+        "completion_tokens": 2 if options.fault == "short" else request["max_tokens"],
+        "prompt_tokens_details": {"cached_tokens": 8 if options.fault == "cached" else 0},
+    }
+
+
+def reply(writer, body, status=200):
+    text = json.dumps(body).encode()
+    writer.write(b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(text), text))
+
+
+def send(writer, event):
+    text = f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+    writer.write(b"%x\r\n%s\r\n" % (len(text), text))
+
+
+async def stream(request, writer):
+    start, count = time.monotonic(), request["max_tokens"]
+    writer.write(b"HTTP/1.1 200 X\r\nTransfer-Encoding: chunked\r\n\r\n")
+    for index in sorted({*range(0, count, options.chunk), count - 1}):
+        await until(start + options.first + index * options.step)
+        send(writer, {"choices": [{"text": "a"}]})
+    send(writer, {"choices": [], "usage": usage_of(request)})
+    send(writer, "[DONE]")
+    writer.write(b"0\r\n\r\n")
+
+
+async def complete(request, writer):
+    if "logprobs" in request:
+        top = {"top_logprobs": [{"token_id:3": -0.01, "token_id:4": -9}]}
+        return reply(writer, {"choices": [{"logprobs": top if options.fault == "wrong" else None}]})
+    if options.fault == "hang":
+        await asyncio.Event().wait()
+    if options.fault == "die":
+        print("the kernel is on fire, says", os.environ.get("PASSWORD"), flush=True)
+        os._exit(3)
+    if request.get("stream"):
+        return await stream(request, writer)
+    await asyncio.sleep(options.first + (request["max_tokens"] - 1) * options.step)
+    reply(writer, {"choices": [{"text": "a"}], "usage": usage_of(request)})
+
+
+async def converse(reader, writer):
+    try:
+        while True:
+            start, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
+            headers = {name.lower(): value for name, _, value in (x.partition(": ") for x in lines)}
+            body = await reader.readexactly(int(headers.get("content-length", 0)))
+            path, key = start.split()[1], os.environ.get("VLLM_API_KEY")
+            if key and headers.get("authorization") != f"Bearer {key}":
+                reply(writer, {}, 401)
+            elif path == "/v1/completions":
+                await complete(json.loads(body), writer)
+            else:
+                known = {"/v1/models": {"data": [{"id": "m"}]}, "/version": {"version": "9.9"}}
+                reply(writer, known.get(path, {}), 200 if path in known else 404)
+    except (asyncio.IncompleteReadError, ConnectionError):
+        writer.close()
+
+
+async def main():
+    if options.record:
+        with open(options.record, "w") as file:
+            json.dump({"arguments": sys.argv[1:], "variables": dict(os.environ)}, file)
+    if options.model:
+        subprocess.Popen(["sleep", "600"])  # A worker, as real servers have.
+    if options.fault == "refuse":
+        sys.exit("no such flag")
+    if options.fault == "never-ready":
+        await asyncio.Event().wait()
+    server = await asyncio.start_server(converse, "127.0.0.1", options.port, backlog=4096)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await server.serve_forever()
+
+
+asyncio.run(main())
