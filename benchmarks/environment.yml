@@ -16,3 +16,5 @@ dependencies:
       - openvino==2026.5.1
       - gguf==0.19.0
       - nncf==3.4.0
+      - guidellm==0.8.1
+      - psutil

@@ -22,6 +22,7 @@ add_layer(coordinator/analysis USES common storage SOURCES
   analysis/pins.cc
   analysis/prediction.cc
   analysis/predictor.cc
+  analysis/prices.cc
   analysis/ratios.cc
   analysis/result_cells.cc
   analysis/result_check.cc
@@ -29,6 +30,7 @@ add_layer(coordinator/analysis USES common storage SOURCES
   analysis/row_text.cc
   analysis/same_case.cc
   analysis/scaling.cc
+  analysis/serving.cc
   analysis/table.cc
   analysis/typical_ceilings.cc)
 compile_by_folder(ridgeline_analysis)
@@ -42,14 +44,16 @@ add_layer(coordinator/experiments USES coordinator/analysis SOURCES
   experiments/sizes.cc)
 compile_by_folder(ridgeline_experiments)
 
-add_layer(coordinator/import USES common storage SOURCES
+add_layer(coordinator/import USES coordinator/analysis SOURCES
   import/batched_bench.cc
   import/export_file.cc
   import/foreign_file.cc
   import/identity.cc
   import/llama_bench.cc
   import/llama_test.cc
+  import/load_testers.cc
   import/optimum_benchmark.cc
+  import/price_table.cc
   import/results_table.cc
   import/study.cc
   import/text_table.cc)

@@ -1,4 +1,5 @@
 add_layer(engines USES agent runner/sdk SOURCES
+  completions.cc
   gguf_writer.cc
   group_meter.cc
   guard.cc
@@ -6,6 +7,7 @@ add_layer(engines USES agent runner/sdk SOURCES
   host.cc
   http_client.cc
   llama_server.cc
+  load_generator.cc
   openai_server.cc
   piped_runner.cc
   server_process.cc

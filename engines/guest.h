@@ -8,10 +8,19 @@
 #include <vector>
 
 #include "agent/engines/declaration.h"
+#include "engines/server_process.h"
 #include "measure/protocol.h"
 #include "runner/sdk/right_logits.h"
 
 namespace ridgeline {
+
+// Where requests for completions go. It holds until the guest is next prepared.
+struct ServingTarget {
+  HttpClient& client;
+  std::string path;
+  nlohmann::json keys;    // To add to each.
+  LoggedProcess* server;  // Null if it is not ours.
+};
 
 // Another program that runs a model. Every call may throw Error.
 class Guest {
@@ -35,6 +44,11 @@ class Guest {
   // Does the untimed part. Each call of the result is one run, whose tokens it has confirmed.
   using Run = std::function<protocol::Ran()>;
   virtual Run Start(const Work& work, std::vector<Token> prompts) = 0;
+
+  // For the serve phase, with the work's slots.
+  virtual ServingTarget Serve(const Work&) {
+    throw Error(Fault::kUnsupported, "this engine is no server");
+  }
 };
 
 // `engine` must outlive each. `scratch` is a folder that goes with this process.

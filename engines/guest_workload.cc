@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "common/system/status.h"
+#include "engines/load_generator.h"
+#include "runner/sdk/turns.h"
 
 namespace ridgeline {
 namespace {
@@ -78,6 +80,42 @@ std::unique_ptr<Runnable> GuestWorkload::Start(size_t index) {
       SyntheticPrompts(model_.tokenizer, VocabOf(model_.shape), work.batch_size, work.prompt_end());
   return std::make_unique<GuestRuns>(work, model_.guest.Start(work, std::move(prompts)),
                                      peak_bytes_);
+}
+
+void GuestWorkload::Serve(const protocol::Serve& request, Meter& meter,
+                          const std::function<void(const protocol::Event&)>& emit) {
+  constexpr int64_t kPrompts = 16;
+  const double start = meter.Seconds();
+  const Work& work = cases_.at(request.index);
+  const int64_t vocab = VocabOf(model_.shape);
+  Evidence evidence;
+  protocol::Ended ended{.index = request.index};
+  protocol::Sampled use{.index = request.index};
+  const auto opened = [&] {
+    meter.ResetPeakMemory();
+    use.cpu_seconds = -meter.CpuSeconds();
+    if (request.reads_energy) emit(protocol::WindowOpened{});
+  };
+  const auto closed = [&](double seconds, int64_t requests) {
+    use.cpu_seconds += meter.CpuSeconds();
+    use.wall_seconds = seconds;
+    use.peak_memory_bytes = meter.PeakMemoryBytes();
+    if (request.reads_energy) emit(protocol::WindowClosed{seconds, requests * work.new_tokens});
+  };
+  try {
+    Check(request.index, evidence);
+    const ServingTarget target = model_.guest.Serve(work);
+    emit(GenerateLoad(
+        target, {work, request.sampling, request.limit_seconds - (meter.Seconds() - start),
+                 SyntheticPrompts(model_.tokenizer, vocab, kPrompts, work.sequence_length), vocab,
+                 opened, closed}));
+    emit(use);
+  } catch (const std::exception&) {
+    ended.failure = CurrentFailure();
+    if (ended.failure->fault == Fault::kEngineLost) throw;
+  }
+  ended.logit_error = evidence.logit_error;
+  emit(ended);
 }
 
 }  // namespace ridgeline

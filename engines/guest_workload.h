@@ -4,6 +4,7 @@
 
 #include "engines/guest.h"
 #include "model/text/prompts.h"
+#include "runner/sdk/process_meter.h"
 #include "runner/sdk/workload.h"
 
 namespace ridgeline {
@@ -31,6 +32,10 @@ class GuestWorkload : public Workload {
   std::unique_ptr<Runnable> Start(size_t index) override;
   void ResetPeakDeviceMemory() override { peak_bytes_.reset(); }
   std::optional<int64_t> PeakDeviceMemoryBytes() override { return peak_bytes_; }
+
+  // Emits all that answers the request. Throws only if the engine is lost.
+  void Serve(const protocol::Serve& request, Meter& meter,
+             const std::function<void(const protocol::Event&)>& emit);
 
  private:
   void Admit(const Work& work) const;

@@ -148,6 +148,11 @@ class Host {
     if (const auto sampled = prepared().TakeTurn(request)) pipe_.Emit(*sampled);
   }
 
+  void Handle(const protocol::Serve& request) {
+    prepared();
+    workload_->Serve(request, *meter_, [this](const auto& event) { pipe_.Emit(event); });
+  }
+
   void Handle(protocol::Conclude request) {
     request.profile = false;  // Its operators cannot be seen from outside.
     prepared().Conclude(request);

@@ -89,13 +89,17 @@ class LlamaServer : public Guest {
   }
 
   protocol::Prepared Prepare(int64_t sequences, int64_t positions) override {
-    if (room_ != std::pair(sequences, positions)) Restart(sequences, positions);
+    room_for_batches_ = {
+        sequences, positions,
+        std::max(sequences * positions, kUsualBatch)};  // All prompts start at once.
+    if (!server_) MakeRoom(room_for_batches_);
     // The file may have been replaced since the agent asked.
     return {version_, flags_};
   }
 
   std::optional<double> LogitError(const Work&, const RightLogits& reference) override {
     if (logit_error_) return logit_error_;
+    if (room_.sequences == 0) MakeRoom(room_for_batches_);
     return logit_error_ = TopTokensError(reference, [&](std::span<const Token> prompt) {
              // After the first, each is one step on the cache of the last.
              const json reply = Complete({{"prompt", prompt},
@@ -110,6 +114,7 @@ class LlamaServer : public Guest {
   }
 
   Run Start(const Work& work, std::vector<Token> tokens) override {
+    MakeRoom(room_for_batches_);
     std::vector<std::vector<Token>> prompts;
     for (auto row = tokens.begin(); row != tokens.end(); row += work.prompt_end())
       prompts.emplace_back(row, row + work.prompt_end());
@@ -126,8 +131,23 @@ class LlamaServer : public Guest {
     };
   }
 
+  ServingTarget Serve(const Work& work) override {
+    room_ = {};  // The last case may have left requests running.
+    MakeRoom({work.batch_size, work.positions(), kUsualBatch});
+    return {*client_, "/v1/completions", SamplingKeys(), server_.get()};
+  }
+
  private:
   static constexpr int64_t kMostSlots = 256;
+  static constexpr int64_t kUsualBatch = 2048;
+
+  struct Room {
+    int64_t sequences = 0;
+    int64_t positions = 0;
+    int64_t tokens_at_once = 0;
+
+    bool operator==(const Room&) const = default;
+  };
 
   // A decode starts from the prompt's last token, whose pass the server counts as the prompt's.
   static int64_t ReusedTokens(const Work& work) {
@@ -167,14 +187,18 @@ class LlamaServer : public Guest {
     return ran;
   }
 
-  json Complete(json request) {
-    request.update(
-        {{"temperature", 0}, {"top_k", 1}, {"samplers", {"top_k"}}, {"ignore_eos", true}});
+  json SamplingKeys() const {
+    json keys = {{"temperature", 0}, {"top_k", 1}, {"samplers", {"top_k"}}, {"ignore_eos", true}};
     // The server refuses its own answer if that ends within a character. With experts, though, the
     // tokens decide what is read.
     if (!load_.model.has_placeholder_tokens && load_.model.shape.layers > 0 &&
         load_.model.shape.experts == 0)
-      request["logit_bias"] = json::array({json::array({"a", 1000})});
+      keys["logit_bias"] = json::array({json::array({"a", 1000})});
+    return keys;
+  }
+
+  json Complete(json request) {
+    request.update(SamplingKeys());
     const HttpReply reply = client_->Post("/completion", {&request, 1}).front();
     CheckReply(reply, server_.get());
     return ReadingReplies([&] { return json::parse(reply.body); });
@@ -195,7 +219,9 @@ class LlamaServer : public Guest {
     return lines.empty() ? "" : "llama.cpp " + lines[0][1];
   }
 
-  void Restart(int64_t sequences, int64_t positions) {
+  void MakeRoom(const Room& room) {
+    if (room == room_) return;
+    const auto& [sequences, positions, tokens_at_once] = room;
     room_ = {};
     EndGuestProcesses();
     server_.reset();
@@ -213,8 +239,7 @@ class LlamaServer : public Guest {
     add("--port", port);
     add("--parallel", sequences);
     add("--ctx-size", sequences * ((positions + kSparePositions + 255) / 256 * 256));
-    add("--batch-size",
-        std::max<int64_t>(sequences * positions, 2048));  // All prompts start at once.
+    add("--batch-size", tokens_at_once);
     add("--slot-prompt-similarity", "0.000001");
     add("--cache-type-k", CacheType(setup));
     add("--cache-type-v", CacheType(setup));
@@ -233,7 +258,7 @@ class LlamaServer : public Guest {
     client_ = std::make_unique<HttpClient>(Concat("http://127.0.0.1:", port), key);
     server_->AwaitReady(*client_, "/health", engine_.start_seconds);
     ConfirmSetup(server_->Output());
-    room_ = {sequences, positions};
+    room_ = room;
   }
 
   void ConfirmSetup(const std::string& log) {
@@ -264,8 +289,8 @@ class LlamaServer : public Guest {
   const EngineDeclaration& engine_;
   std::filesystem::path log_;
   protocol::Load load_;
-  std::pair<int64_t, int64_t>
-      room_;  // The sequences and positions that the server was started for.
+  Room room_;  // That the server was started with.
+  Room room_for_batches_;
   std::unique_ptr<LoggedProcess> server_;
   std::unique_ptr<HttpClient> client_;
   std::string version_;

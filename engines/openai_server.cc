@@ -2,15 +2,13 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 
 #include <algorithm>
-#include <random>
 
 #include "common/rpc/engine_offers.h"
 #include "common/system/paths.h"
 #include "common/system/random_id.h"
+#include "engines/completions.h"
 #include "engines/group_meter.h"
 #include "engines/guest.h"
 #include "engines/server_process.h"
@@ -20,39 +18,6 @@ namespace ridgeline {
 namespace {
 
 using nlohmann::json;
-
-// What a stream of server-sent events held.
-struct Stream {
-  std::vector<double> chunk_seconds;  // Of those with text.
-  json usage;
-};
-
-Stream ReadStream(const HttpReply& reply) {
-  Stream stream;
-  auto arrival = reply.arrivals.begin();
-  for (std::string_view line : absl::StrSplit(reply.body, '\n')) {
-    const size_t end = line.data() + line.size() - reply.body.data();
-    if (!absl::ConsumePrefix(&line, "data:") || absl::StripAsciiWhitespace(line) == "[DONE]")
-      continue;
-    while (arrival->first < end) ++arrival;
-    const json event = json::parse(line);
-    if (event.contains("error"))
-      throw Error(Fault::kInternal, "the server gave up: ", event["error"].dump());
-    if (event.value("usage", json()).is_object()) stream.usage = event["usage"];
-    const json text = event.value("/choices/0/text"_json_pointer, json());
-    if (text.is_string() && !text.get<std::string>().empty())
-      stream.chunk_seconds.push_back(arrival->second);
-  }
-  return stream;
-}
-
-void ConfirmUsage(const json& usage, const Work& work, int64_t new_tokens) {
-  ConfirmCount("prompt tokens", usage.at("prompt_tokens"), work.sequence_length);
-  ConfirmCount("new tokens", usage.at("completion_tokens"), new_tokens);
-  const json details = usage.value("prompt_tokens_details", json());
-  if (details.is_object() && details.value("cached_tokens", json()).is_number())
-    ConfirmCount("cached prompt tokens", details["cached_tokens"], 0);
-}
 
 class OpenAiServer : public Guest {
  public:
@@ -104,7 +69,7 @@ class OpenAiServer : public Guest {
   std::optional<double> LogitError(const Work&, const RightLogits& reference) override {
     if (logit_error_) return logit_error_;
     return logit_error_ = TopTokensError(reference, [&](std::span<const Token> prompt) {
-             json request = Request(prompt, 1);
+             json request = CompletionRequest(prompt, 1, /*streams=*/false, Keys());
              request.update({{"logprobs", 5}, {"return_tokens_as_token_ids", true}});
              const HttpReply reply = client_->Post("/completions", {&request, 1}).front();
              if (reply.status == 400 || reply.status == 422 || reply.status == 501)
@@ -131,8 +96,9 @@ class OpenAiServer : public Guest {
       for (int64_t row = 0; row < work.batch_size; ++row) {
         const std::span<Token> prompt =
             std::span(prompts).subspan(row * work.sequence_length, work.sequence_length);
-        MakeUnlikeTheLast(prompt);
-        requests.push_back(Request(prompt, new_tokens));
+        MakeUnlikeTheLast(prompt, VocabOf(load_.model.shape));
+        requests.push_back(
+            CompletionRequest(prompt, new_tokens, work.phase == Phase::kDecode, Keys()));
       }
       return protocol::Ran{ReadingReplies([&] {
         return work.phase == Phase::kDecode ? TimeSteps(work, requests.front())
@@ -141,44 +107,33 @@ class OpenAiServer : public Guest {
     };
   }
 
- private:
-  // A cache of prefixes then never has it.
-  void MakeUnlikeTheLast(std::span<Token> prompt) {
-    const auto vocab = static_cast<uint64_t>(VocabOf(load_.model.shape));
-    uint64_t digits = ++prompts_sent_;
-    for (Token& token : prompt.first(std::min<size_t>(prompt.size(), 3))) {
-      token = static_cast<Token>(digits % vocab);
-      digits /= vocab;
-    }
+  ServingTarget Serve(const Work&) override {
+    return {*client_, "/completions", Keys(), server_.get()};
   }
 
-  json Request(std::span<const Token> prompt, int64_t new_tokens) const {
-    return {{"model", served_as_}, {"prompt", prompt},   {"max_tokens", new_tokens},
-            {"temperature", 0},    {"ignore_eos", true}, {"cache_prompt", false}};
-  }
+ private:
+  json Keys() const { return {{"model", served_as_}}; }
 
   double TimeRequests(const Work& work, std::span<const json> requests, int64_t new_tokens) {
     double seconds = 0;
     for (const HttpReply& reply : client_->Post("/completions", requests)) {
       CheckReply(reply, server_.get());
-      ConfirmUsage(json::parse(reply.body).at("usage"), work, new_tokens);
+      ConfirmUsage(json::parse(reply.body).at("usage"), work.sequence_length, new_tokens);
       seconds = std::max(seconds, reply.seconds);
     }
     return seconds;
   }
 
-  double TimeSteps(const Work& work, json request) {
-    request.update({{"stream", true}, {"stream_options", {{"include_usage", true}}}});
+  double TimeSteps(const Work& work, const json& request) {
     const HttpReply reply = client_->Post("/completions", {&request, 1}).front();
     CheckReply(reply, server_.get());
-    const Stream stream = ReadStream(reply);
-    ConfirmUsage(stream.usage, work, work.new_tokens + 1);
+    const std::vector<double> chunks = ReadStream(reply, work.sequence_length, work.new_tokens + 1);
     // A token with no text of its own has no chunk, but that is rare.
-    if (std::ssize(stream.chunk_seconds) < std::max(2.0, 0.9 * (work.new_tokens + 1)))
+    if (std::ssize(chunks) < std::max(2.0, 0.9 * (work.new_tokens + 1)))
       throw Error(
           Fault::kUnsupported,
           "the server sends several tokens in a chunk, so its steps cannot be timed; use generate");
-    return stream.chunk_seconds.back() - stream.chunk_seconds.front();
+    return chunks.back() - chunks.front();
   }
 
   std::string ServedName(const json& models) const {
@@ -245,7 +200,6 @@ class OpenAiServer : public Guest {
   std::unique_ptr<HttpClient> client_;
   std::string served_as_;
   std::optional<double> logit_error_;
-  uint64_t prompts_sent_ = std::random_device()();  // A remote server remembers earlier sweeps.
 };
 
 }  // namespace

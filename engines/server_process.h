@@ -25,6 +25,7 @@ class LoggedProcess {
   void AwaitReady(HttpClient& client, const std::string& path, double seconds);
 
   std::string Output() const;
+  bool HasEnded() { return process_->Wait(absl::Milliseconds(100)).has_value(); }
 
   // Throws with `what` or, if the process is ending, with how it did; and with its last output.
   [[noreturn]] void Fail(Fault fault, const std::string& what);

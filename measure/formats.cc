@@ -76,7 +76,7 @@ Formats ParseFormats(std::string_view precision, std::string_view kv_type) {
 
 std::string BytesPerWeightCondition(Operator op) { return Concat("bytes_per_weight_", Name(op)); }
 
-BytesPerNumber SizesOf(const Architecture& model, const Formats& formats) {
+static BytesPerNumber UsualSizesOf(const Architecture& model, const Formats& formats) {
   const double cache = BytesInCache(formats.kv_type);
   switch (formats.precision) {
     case Precision::kFp32:
@@ -96,7 +96,13 @@ BytesPerNumber SizesOf(const Architecture& model, const Formats& formats) {
     return EncodingIn(RecipeOf(formats.precision).value(), model, id);
   };
   return {4, 4, cache,
-          formats.stored.empty() ? MeanBytesPerWeight(model, in_recipe) : formats.stored};
+          formats.stored.empty() ? MeanBytesPerWeight(model, in_recipe) : WeightSizes()};
+}
+
+BytesPerNumber SizesOf(const Architecture& model, const Formats& formats) {
+  BytesPerNumber sizes = UsualSizesOf(model, formats);
+  if (!formats.stored.empty()) sizes.by_operator = formats.stored;
+  return sizes;
 }
 
 std::string BlocksText(const Architecture& model,

@@ -45,6 +45,9 @@ constexpr Key kKeys[] = {
      .most = kLargestShape.context, .count = &Work::sequence_length, .in_first_release = true},
     {.column = "batch_size", .sweep_key = "batch_sizes", .heading = "batch", .most = 65'536,
      .count = &Work::batch_size, .in_first_release = true},
+    {.column = "request_rate", .sweep_key = "request_rates", .follows = "phase", .most = 100'000,
+     .is_optional = true, .rate = &Work::request_rate,
+     .applies = [](Phase phase) { return phase == Phase::kServe; }},
     {.column = "warps", .sweep_key = "warps", .most = kMostWarps, .takes_all = true,
      .workloads = kMatmul, .in_first_release = true},
 };
@@ -88,7 +91,8 @@ bool IsPlainName(std::string_view name) {
 }
 
 std::vector<std::string> Understood() {
-  std::vector<std::string> names = {kReadsGguf, kMeasuresQuality, kTakesTurns};
+  std::vector<std::string> names = {kReadsGguf, kMeasuresQuality, kTakesTurns,
+                                    std::string(Name(Phase::kServe))};
   for (const Key& key : kKeys) {
     if (!key.in_first_release) names.emplace_back(key.column);
   }

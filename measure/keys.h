@@ -34,7 +34,8 @@ struct Key {
   std::string_view fallback;  // As a sweep would write it. Empty if a sweep must give it.
   bool is_optional = false;   // It has neither: its field is then empty.
   int64_t Work::* count = nullptr;
-  bool adds_positions = false;  // Beyond `sequence_length`.
+  double Work::* rate = nullptr;  // Its values are then real numbers, from 0.001 to `most`.
+  bool adds_positions = false;    // Beyond `sequence_length`.
 
   Workloads workloads = Workloads::kModels;
   bool (*applies)(Phase) = [](Phase) { return true; };
@@ -56,6 +57,9 @@ bool IsPlainName(std::string_view name);
 inline constexpr const char* kPrecisionUnknownFlag = "precision-unknown";
 // Of one whose engine may keep weights off the GPU, whose roof then says nothing.
 inline constexpr const char* kPartlyOnCpuFlag = "maybe-partly-on-cpu";
+
+// Of one whose requests arrived faster than they were served.
+inline constexpr const char* kOverloadedFlag = "overloaded";
 
 // What else a case may need of an agent.
 inline constexpr const char* kReadsGguf = "gguf";

@@ -109,19 +109,23 @@ static void to_json(Json& json, const Work& work) {
   json["phase"] = work.phase;
   for (const Key& key : Keys()) {
     if (key.count != nullptr) json[std::string(key.column)] = work.*key.count;
+    if (key.rate != nullptr) json[std::string(key.column)] = work.*key.rate;
   }
 }
 static void from_json(const Json& json, Work& work) {
   work.phase = json.value("phase", Phase::kForward);
   for (const Key& key : Keys()) {
     if (key.count != nullptr) work.*key.count = json.value(std::string(key.column), int64_t{0});
+    if (key.rate != nullptr) work.*key.rate = json.value(std::string(key.column), 0.0);
   }
 }
 RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads, device, kv_type)
 RIDGELINE_FIELDS(EngineDevice, key, precisions, name, kind, vendor, driver, uuid, pci_address,
                  memory_bytes, cache_bytes, facts)
 RIDGELINE_FIELDS(Backend, name, engine_version, devices, problem, understands)
-RIDGELINE_FIELDS(Sampling, target_error, max_seconds, min_runs, cooldown_seconds, warmup, runs)
+RIDGELINE_FIELDS(Sampling, target_error, max_seconds, min_runs, cooldown_seconds, warmup, runs,
+                 least_samples)
+RIDGELINE_FIELDS(ServedRequest, round, unix_ns, latency_s, ttft_s, tokens, error)
 RIDGELINE_FIELDS(Sample, round, unix_ns, latency_s)
 RIDGELINE_FIELDS(MemoryLevel, name, capacity_bytes, probe_bytes)
 RIDGELINE_FIELDS(ProbeSample, ceiling, probe, unix_ns, per_second)
@@ -139,6 +143,9 @@ RIDGELINE_FIELDS(Load, model, setup, reference_cache, workload, narrates, qualit
 RIDGELINE_FIELDS(Progressed, activity, share)
 RIDGELINE_FIELDS(Loaded, blocks, perplexity, conditions, backend, precision)
 RIDGELINE_FIELDS(Prepared, engine_version, flags)
+RIDGELINE_FIELDS(Serve, index, sampling, limit_seconds, reads_energy)
+RIDGELINE_FIELDS(Served, requests, requests_per_sec, itl_p99_s, percentile_needs_s, flags,
+                 conditions)
 RIDGELINE_FIELDS(Score, work, tokens, path)
 RIDGELINE_FIELDS(Start, work, tokens)
 RIDGELINE_FIELDS(Ran, seconds, prompt_tokens, new_tokens, peak_memory_bytes)

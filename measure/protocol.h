@@ -93,8 +93,18 @@ struct Conclude {
   double energy_window_seconds = 0;
 };
 
-// Those three in one, for a runner that is driven by hand: it decides the turns itself, and starts
-// each with Began.
+// The whole of a case of the serve phase, in place of those two. Answered by Served, by a Sampled
+// that has no samples, and by Ended; or by Ended alone if it fails.
+struct Serve {
+  static constexpr std::string_view kType = "serve";
+  size_t index = 0;
+  Sampling sampling;
+  double limit_seconds = 0;
+  bool reads_energy = false;
+};
+
+// Prepare, Turn and Conclude in one, for a runner that is driven by hand: it decides the turns
+// itself, and starts each with Began.
 struct Measure {
   static constexpr std::string_view kType = "measure";
   std::vector<Work> cases;
@@ -162,7 +172,7 @@ struct Run {
 };
 
 using Request = std::variant<Describe, Check, Load, Measure, Calibrate, Generate, WriteLogits,
-                             Prepare, Turn, Conclude, ProbeTurn, Score, Start, Run>;
+                             Prepare, Turn, Conclude, ProbeTurn, Score, Start, Run, Serve>;
 
 struct Described {
   static constexpr std::string_view kType = "described";
@@ -219,6 +229,16 @@ struct Sampled {
   std::map<std::string, double> conditions;  // As in Ended. Only the first turn has them.
 };
 
+struct Served {
+  static constexpr std::string_view kType = "served";
+  std::vector<ServedRequest> requests;  // Those after the ramp-up, and any other that failed.
+  double requests_per_sec = 0;          // Of those that succeeded.
+  std::optional<double> itl_p99_s;
+  std::optional<double> percentile_needs_s;  // If that is over the limit.
+  std::vector<std::string> flags;
+  std::map<std::string, double> conditions;
+};
+
 // A window that spans a suspend is opened again.
 struct WindowOpened {
   static constexpr std::string_view kType = "window_opened";
@@ -261,7 +281,7 @@ struct Done {
 };
 
 using Event = std::variant<Described, Began, Sampled, WindowOpened, WindowClosed, Ended, Probed,
-                           Generated, Done, Failed, Progressed, Loaded, Prepared, Ran>;
+                           Generated, Done, Failed, Progressed, Loaded, Prepared, Ran, Served>;
 
 // One line, with its newline. Bytes that are not UTF-8 become U+FFFD.
 std::string Encode(const Request& request);

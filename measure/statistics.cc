@@ -89,8 +89,8 @@ Summary Summarize(std::span<const Sample> samples) {
       .median = Median(latencies),
       .mean = std::accumulate(latencies.begin(), latencies.end(), 0.0) / latencies.size(),
       .interval = MedianInterval(rounds)};
-  if (latencies.size() >= 20) summary.p90 = Quantile(latencies, 0.90);
-  if (latencies.size() >= 200) summary.p99 = Quantile(latencies, 0.99);
+  if (std::ssize(latencies) >= kSamplesForP90) summary.p90 = Quantile(latencies, 0.90);
+  if (std::ssize(latencies) >= kSamplesForP99) summary.p99 = Quantile(latencies, 0.99);
   if (summary.interval) {
     summary.interval->low = std::min(summary.interval->low, summary.median);
     summary.interval->high = std::max(summary.interval->high, summary.median);

@@ -40,7 +40,7 @@ void StoppingRule::AddRound(std::span<const Sample> samples, double seconds) {
   ++rounds_;
   if (sampling_.runs) {
     done_ = rounds_ >= FixedRounds();
-  } else if (rounds_ >= sampling_.min_runs) {
+  } else if (rounds_ >= sampling_.min_runs && std::ssize(samples_) >= sampling_.least_samples) {
     const std::optional<double> error = RelativeError(Summarize(samples_));
     done_ = seconds_ >= sampling_.max_seconds || rounds_ >= kMaxRounds ||
             (error && *error <= sampling_.target_error);
@@ -64,7 +64,8 @@ double ExpectedSeconds(const Sampling& sampling, double run_seconds) {
            std::min(*sampling.runs, kFixedRounds) * sampling.cooldown_seconds;
   }
   const double budget = std::min(sampling.max_seconds, kMaxRounds * kMaxRunsPerRound * run_seconds);
-  return warmup + std::max(budget, sampling.min_runs * run_seconds) +
+  return warmup +
+         std::max(budget, std::max(sampling.min_runs, sampling.least_samples) * run_seconds) +
          kRoundsInBudget * sampling.cooldown_seconds;
 }
 

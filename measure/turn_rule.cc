@@ -122,6 +122,10 @@ class PairedRule : public TurnRule {
   }
 
   void Finish(const std::vector<Side*>& sides) {
+    const auto lacks_samples = [&](const Side* side) {
+      return std::ssize(side->samples) < sampling_.least_samples;
+    };
+    if (!sampling_.runs && std::ranges::any_of(sides, lacks_samples)) return;
     const bool all = sampling_.runs || HaveBeenSure(sides);
     for (Side* side : sides) side->done = all || Spent(*side) >= 1;
     // Alone it would add nothing to a ratio, and its median would be of other moments.

@@ -26,6 +26,7 @@ bool ProducesTokens(Phase phase) {
       return false;
     case Phase::kDecode:
     case Phase::kGenerate:
+    case Phase::kServe:
       break;
   }
   return true;
@@ -39,6 +40,7 @@ int64_t TokensPerLatency(const Work& c) {
     case Phase::kDecode:
       return c.batch_size;
     case Phase::kGenerate:
+    case Phase::kServe:
       break;
   }
   return c.batch_size * c.new_tokens;

@@ -15,13 +15,13 @@ namespace ridgeline {
 inline constexpr const char* kGpt2Workload = "gpt2";
 inline constexpr const char* kMatmulWorkload = "matmul";
 
-enum class Phase { kForward, kPrefill, kDecode, kGenerate };
+enum class Phase { kForward, kPrefill, kDecode, kGenerate, kServe };
 enum class Precision { kFp32, kTf32, kFp16, kBf16, kInt8, kQ8_0, kQ4_0, kQ4KM };
 enum class Kernels { kTuned, kPlain };
 
 // The words that sweeps, the wire and results use, in the order of the enumerators.
-inline constexpr std::array<std::string_view, 4> kPhaseNames = {"forward", "prefill", "decode",
-                                                                "generate"};
+inline constexpr std::array<std::string_view, 5> kPhaseNames = {"forward", "prefill", "decode",
+                                                                "generate", "serve"};
 inline constexpr std::array<std::string_view, 8> kPrecisionNames = {
     "fp32", "tf32", "fp16", "bf16", "int8", "q8_0", "q4_0", "q4_k_m"};
 inline constexpr std::array<std::string_view, 2> kKernelsNames = {"tuned", "plain"};
@@ -47,6 +47,8 @@ struct Work {
   int64_t new_tokens = 0;  // 0 unless the phase produces tokens.
 
   int64_t cached_tokens = 0;  // In the KV cache before a prefill starts.
+  double request_rate =
+      0;  // Of random arrivals, a second. 0 keeps `batch_size` requests in flight.
 
   // The positions between which each sequence has its `sequence_length` tokens.
   int64_t prompt_start() const { return cached_tokens; }

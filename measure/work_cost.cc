@@ -26,6 +26,7 @@ std::vector<CountedPass> PassesOf(const Work& work, const RoutedExperts& routed)
     case Phase::kDecode:
       return {step};
     case Phase::kGenerate:
+    case Phase::kServe:
       break;
   }
   // The first new token comes from the prefill's logits.

@@ -118,7 +118,7 @@ Config ReadConfig(const fs::path& checkpoint) {
     throw Error(Fault::kInvalid, checkpoint.string(), " has no ", kConfigFile,
                 "; name a GGUF file itself, such as ", entry.filename().string());
   }
-  ConfigFile file(checkpoint / kConfigFile);
+  ConfigFile file(fs::is_regular_file(checkpoint) ? checkpoint : checkpoint / kConfigFile);
   const std::string type = file.Word("model_type", kGpt2Family);
   const auto family = std::ranges::find(Families(), type, &Family::name);
   if (family == Families().end()) {

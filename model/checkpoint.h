@@ -21,7 +21,7 @@ struct Config {
   std::optional<std::string> unimplemented;
 };
 
-// Throws for an unknown family, or a value that is out of range.
+// It also takes a config's own file. Throws for an unknown family, or a value that is out of range.
 Config ReadConfig(const std::filesystem::path& checkpoint);
 
 // Throws for an unimplemented key too.

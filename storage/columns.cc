@@ -33,7 +33,10 @@ constexpr Column kColumns[] = {
     Number("instructions"), Number("cache_misses"), Text("kv_type", Of::kCase),
     Number("perplexity"), Text("published_model"), Text("tags", Of::kSweep),
     Number("each_class", Of::kSweep), Text("turn_group"), Number("ceiling_share"),
-    Text("engine", Of::kCase), Text("engine_declaration", Of::kPlace)};
+    Text("engine", Of::kCase), Text("engine_declaration", Of::kPlace),
+    Number("request_rate", Of::kCase), Number("requests_per_sec"), Number("failed_requests"),
+    Number("ttft_s"), Number("ttft_p99_s"), Number("tpot_s"), Number("tpot_p99_s"),
+    Number("itl_p99_s"), Number("percentile_needs_s")};
 // clang-format on
 
 }  // namespace

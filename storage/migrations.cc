@@ -329,6 +329,19 @@ ALTER TABLE cases ADD COLUMN engine TEXT;
 ALTER TABLE result_rows ADD COLUMN engine TEXT;
 ALTER TABLE places ADD COLUMN engine_declaration TEXT;
 ALTER TABLE result_rows ADD COLUMN engine_declaration TEXT;
+ALTER TABLE cases ADD COLUMN request_rate REAL;
+ALTER TABLE result_rows ADD COLUMN request_rate REAL;
+ALTER TABLE result_rows ADD COLUMN requests_per_sec REAL;
+ALTER TABLE result_rows ADD COLUMN failed_requests INTEGER;
+ALTER TABLE result_rows ADD COLUMN ttft_s REAL;
+ALTER TABLE result_rows ADD COLUMN ttft_p99_s REAL;
+ALTER TABLE result_rows ADD COLUMN tpot_s REAL;
+ALTER TABLE result_rows ADD COLUMN tpot_p99_s REAL;
+ALTER TABLE result_rows ADD COLUMN itl_p99_s REAL;
+ALTER TABLE result_rows ADD COLUMN percentile_needs_s REAL;
+ALTER TABLE samples ADD COLUMN ttft_s REAL;
+ALTER TABLE samples ADD COLUMN tokens INTEGER;
+ALTER TABLE samples ADD COLUMN error TEXT;
 ALTER TABLE sweeps ADD COLUMN tags TEXT;
 ALTER TABLE sweeps ADD COLUMN each_class INTEGER;
 
@@ -357,7 +370,8 @@ CREATE VIEW results AS SELECT
   peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
   result_id, cached_tokens, warps, cycles, instructions, cache_misses,
   kv_type, perplexity, published_model, tags, each_class, turn_group, ceiling_share,
-  engine, engine_declaration
+  engine, engine_declaration, request_rate, requests_per_sec, failed_requests,
+  ttft_s, ttft_p99_s, tpot_s, tpot_p99_s, itl_p99_s, percentile_needs_s
 FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
 )sql"};
 

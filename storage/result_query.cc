@@ -113,7 +113,7 @@ std::string LatestOf(const std::string& condition) {
 absl::StatusOr<std::string> OrderOf(const v1::QueryResultsRequest& request) {
   if (request.sort().empty()) {
     return "sweep_id, device_id, model, weights, precision, threads, kernels, kv_type, engine, "
-           "phase, new_tokens, cached_tokens, sequence_length, batch_size, result_id";
+           "phase, new_tokens, cached_tokens, sequence_length, batch_size, request_rate, result_id";
   }
   std::string order;
   for (const v1::SortKey& key : request.sort()) {

@@ -16,7 +16,8 @@ namespace {
 void InsertSamples(Database& db, int64_t id, const v1::Result& result) {
   constexpr int kAtOnce = 20;
   for (int first = 0; first < result.samples_size(); first += kAtOnce) {
-    std::string sql = "INSERT INTO samples VALUES ";
+    std::string sql =
+        "INSERT INTO samples (result_id, position, round, unix_ns, latency_s) VALUES ";
     Database::Arguments values;
     for (int i = first; i < std::min(first + kAtOnce, result.samples_size()); ++i) {
       const v1::Sample& sample = result.samples(i);
@@ -25,6 +26,14 @@ void InsertSamples(Database& db, int64_t id, const v1::Result& result) {
                     {id, int64_t{i}, sample.round(), sample.unix_ns(), sample.latency_s()});
     }
     db.Execute(sql, values);
+  }
+  for (int i = 0; i < result.samples_size(); ++i) {
+    const v1::Sample& request = result.samples(i);
+    if (request.tokens() == 0 && request.error().empty()) continue;
+    db.Execute(
+        "UPDATE samples SET ttft_s = nullif(?, 0), tokens = nullif(?, 0), error = nullif(?, '')"
+        " WHERE result_id = ? AND position = ?",
+        {request.ttft_s(), request.tokens(), request.error(), id, int64_t{i}});
   }
 }
 
@@ -58,6 +67,9 @@ v1::Sample ReadSample(const Row& row) {
   sample.set_round(row.Integer(0));
   sample.set_unix_ns(row.Integer(1));
   sample.set_latency_s(row.Real(2));
+  sample.set_ttft_s(row.Real(3));
+  sample.set_tokens(row.Integer(4));
+  sample.set_error(row.Text(5));
   return sample;
 }
 
@@ -210,8 +222,10 @@ void ReadDetails(Database& db, int64_t result_id, v1::Result& details) {
       return true;
     });
   };
-  each("SELECT round, unix_ns, latency_s FROM samples WHERE result_id = ? ORDER BY position",
-       [&](const Row& row) { *details.add_samples() = ReadSample(row); });
+  each(
+      "SELECT round, unix_ns, latency_s, ttft_s, tokens, error FROM samples WHERE result_id = ? "
+      "ORDER BY position",
+      [&](const Row& row) { *details.add_samples() = ReadSample(row); });
   each(
       "SELECT name, launches, seconds, flops, bytes, roof, roof_fraction, bound FROM operators "
       "WHERE result_id = ? ORDER BY position",

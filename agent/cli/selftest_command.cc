@@ -62,6 +62,7 @@ v1::Lease LeaseFor(const v1::Setup& setup, int64_t batch_size) {
   method.set_timeout_seconds(600);
   method.set_profile(true);
   for (const std::string_view phase : kPhaseNames) {
+    if (phase == Name(Phase::kServe)) continue;
     v1::Attempt& attempt = *lease.add_attempts();
     attempt.set_token(phase);
     *attempt.mutable_work() =

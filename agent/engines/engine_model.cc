@@ -13,6 +13,11 @@ bool RunsOwnCode(const LocalDevice& through) {
   return !through.engine || through.engine->kind == kRidgelineKind;
 }
 
+bool IsServer(const LocalDevice& through) {
+  return through.engine &&
+         (through.engine->kind == kLlamaKind || through.engine->kind == kOpenAiKind);
+}
+
 absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& setup) {
   if (!through.engine) return absl::OkStatus();
   const EngineDeclaration& engine = *through.engine;

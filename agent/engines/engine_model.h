@@ -10,6 +10,8 @@ namespace ridgeline {
 // Whether Ridgeline's runner itself takes the requests, and not another engine behind its host.
 bool RunsOwnCode(const LocalDevice& through);
 
+bool IsServer(const LocalDevice& through);
+
 // Unimplemented if the declared engine cannot take the set-up as it is asked for.
 absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& setup);
 

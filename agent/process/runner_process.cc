@@ -161,6 +161,9 @@ absl::StatusOr<protocol::Event> RunnerProcess::Receive(absl::Duration timeout,
     if (auto* ended = std::get_if<protocol::Ended>(&event); ended != nullptr && ended->failure)
       failure = &*ended->failure;
     if (failure != nullptr) failure->message = WithoutSecrets(failure->message);
+    if (auto* served = std::get_if<protocol::Served>(&event)) {
+      for (ServedRequest& request : served->requests) request.error = WithoutSecrets(request.error);
+    }
     return event;
   } catch (const Error& error) {
     return absl::AbortedError(error.what());

@@ -4,6 +4,7 @@
 
 #include "agent/engines/engine_discovery.h"
 #include "agent/engines/engine_model.h"
+#include "agent/runners/ending.h"
 #include "agent/runners/group_run.h"
 #include "agent/runners/load_request.h"
 #include "common/rpc/conversions.h"
@@ -16,6 +17,17 @@ namespace {
 
 bool SpansGpus(const Side& side) {
   return side.through != nullptr && !side.through->further_gpus.empty();
+}
+
+void SkipServing(const Execution& execution, Side& side) {
+  std::erase_if(side.pending, [&](const v1::Attempt& attempt) {
+    if (attempt.work().phase() != Name(Phase::kServe)) return false;
+    execution.listener.Report(
+        attempt,
+        EndedWith(side.base, absl::UnimplementedError("this engine is no server; name one of the "
+                                                      "kind llama.cpp or openai under `engines`")));
+    return true;
+  });
 }
 
 // Only the group's own runners live meanwhile.
@@ -89,6 +101,8 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, Side& side) 
   }
   RETURN_IF_ERROR(CheckSupport(device, setup));
   RETURN_IF_ERROR(CheckEngineSupport(through, setup));
+  if (!IsServer(through)) SkipServing(execution, side);
+  if (side.pending.empty()) return absl::OkStatus();
   bool as_stored = false;
   protocol::ModelSource model;
   if (!IsMatmul(setup)) {

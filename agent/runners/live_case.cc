@@ -6,6 +6,7 @@
 
 #include "agent/runners/ending.h"
 #include "common/rpc/conversions.h"
+#include "common/text/text.h"
 #include "measure/statistics.h"
 
 namespace ridgeline {
@@ -63,6 +64,11 @@ std::optional<LiveCase::Taken> LiveCase::TakeTurn(int64_t round, int64_t runs, b
 void LiveCase::Hear(const protocol::Event& event) {
   if (std::holds_alternative<protocol::WindowOpened>(event)) {
     contender_.telemetry.OpenEnergyWindow();
+  } else if (const auto* served = std::get_if<protocol::Served>(&event)) {
+    Add(*served);
+  } else if (const auto* use = std::get_if<protocol::Sampled>(&event);
+             use != nullptr && result_.has_serving()) {
+    Add(*use);
   } else if (const auto* window = std::get_if<protocol::WindowClosed>(&event)) {
     if (const auto energy = contender_.telemetry.CloseEnergyWindow(window->seconds, window->tokens))
       *result_.mutable_energy() = *energy;
@@ -81,6 +87,37 @@ void LiveCase::Add(const protocol::Sampled& sampled) {
   cpu_seconds_ += sampled.cpu_seconds;
   wall_seconds_ += sampled.wall_seconds;
   contender_.telemetry.NoteTurn(index_);
+}
+
+void LiveCase::Add(const protocol::Served& served) {
+  for (const ServedRequest& request : served.requests) {
+    v1::Sample& sample = *result_.add_samples();
+    sample.set_round(request.round);
+    sample.set_unix_ns(request.unix_ns);
+    sample.set_latency_s(request.latency_s);
+    sample.set_ttft_s(request.ttft_s);
+    sample.set_tokens(request.tokens);
+    sample.set_error(ValidUtf8(request.error.substr(0, 200)));
+  }
+  v1::Serving& serving = *result_.mutable_serving();
+  serving.set_requests_per_sec(served.requests_per_sec);
+  if (served.itl_p99_s) serving.set_itl_p99_s(*served.itl_p99_s);
+  if (served.percentile_needs_s) serving.set_percentile_needs_s(*served.percentile_needs_s);
+  for (const std::string& flag : served.flags) result_.add_flags(flag);
+  result_.mutable_conditions()->insert(served.conditions.begin(), served.conditions.end());
+}
+
+void LiveCase::Serve() {
+  if (!CanGoOn()) return;
+  v1::Method method = context_.method;
+  if (method.percentile() == 0) method.set_percentile(99);
+  // The runner then ends in good order, with what it has.
+  const double limit_seconds = 0.9 * method.timeout_seconds();
+  const auto ended = InItsTurn([&](const Vigil& vigil) {
+    return contender_.runner.Serve(
+        {index_, SamplingOf(method), limit_seconds, contender_.energy_window_seconds > 0}, vigil);
+  });
+  if (ended.ok()) Complete(*ended);
 }
 
 void LiveCase::ProbeCeilings() {

@@ -56,6 +56,9 @@ class LiveCase {
   void ProbeCeilings();
   void Conclude();
 
+  // The whole of a case of the serve phase, which has no turns.
+  void Serve();
+
   void SetProgress(double progress) { contender_.listener.SetProgress(attempt(), progress); }
   void SetTurnGroup(const std::string& group) { result_.set_turn_group(group); }
   const v1::Attempt& attempt() const { return contender_.attempts[index_]; }
@@ -67,6 +70,7 @@ class LiveCase {
   auto InItsTurn(const Ask& ask);
   void Hear(const protocol::Event& event);
   void Add(const protocol::Sampled& sampled);
+  void Add(const protocol::Served& served);
   void Complete(const protocol::Ended& ended);
   void End(const absl::Status& outcome);
 

@@ -78,6 +78,11 @@ absl::StatusOr<protocol::Ended> LiveRunner::Conclude(const protocol::Conclude& r
   return Expect<protocol::Ended>(Ask(request, vigil));
 }
 
+absl::StatusOr<protocol::Ended> LiveRunner::Serve(const protocol::Serve& request,
+                                                  const Vigil& vigil) {
+  return Expect<protocol::Ended>(Ask(request, vigil));
+}
+
 absl::StatusOr<protocol::Probed> LiveRunner::Probe(const protocol::Request& request,
                                                    const Vigil& vigil) {
   return Expect<protocol::Probed>(Ask(request, vigil));

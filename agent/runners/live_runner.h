@@ -38,6 +38,8 @@ class LiveRunner {
   using TurnOutcome = std::variant<protocol::Sampled, protocol::Ended>;
   absl::StatusOr<TurnOutcome> TakeTurn(const protocol::Turn& request, const Vigil& vigil);
   absl::StatusOr<protocol::Ended> Conclude(const protocol::Conclude& request, const Vigil& vigil);
+  absl::StatusOr<protocol::Ended> Serve(const protocol::Serve& request, const Vigil& vigil);
+
   // For Calibrate or ProbeTurn.
   absl::StatusOr<protocol::Probed> Probe(const protocol::Request& request, const Vigil& vigil);
 

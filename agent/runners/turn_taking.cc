@@ -86,8 +86,13 @@ class Contest {
 
 void TakeTurns(std::span<Contender> contenders, const TurnContext& context) {
   std::list<Contest> contests;
+  std::list<LiveCase> served;
   for (Contender& contender : contenders) {
     for (size_t index = 0; index < contender.attempts.size(); ++index) {
+      if (contender.attempts[index].work().phase() == Name(Phase::kServe)) {
+        served.emplace_back(contender, index, context);
+        continue;
+      }
       const std::string work = contender.attempts[index].work().SerializeAsString();
       auto contest = std::ranges::find(contests, work, &Contest::work);
       if (contest == contests.end()) contest = contests.emplace(contest, work, context);
@@ -99,6 +104,7 @@ void TakeTurns(std::span<Contender> contenders, const TurnContext& context) {
     for (auto next = contests.begin(); next != contests.end();)
       next = next->Visit(random) ? std::next(next) : contests.erase(next);
   }
+  for (LiveCase& next : served) next.Serve();
 }
 
 }  // namespace ridgeline

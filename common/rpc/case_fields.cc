@@ -17,6 +17,8 @@ void SetField(Message& part, const Key& key, const Cell& value) {
   const FieldDescriptor* const field = FieldOf(part, key);
   if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
     part.GetReflection()->SetString(&part, field, std::get<std::string>(value));
+  } else if (key.rate != nullptr) {
+    part.GetReflection()->SetDouble(&part, field, std::get<double>(value));
   } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_INT32) {
     part.GetReflection()->SetInt32(&part, field, static_cast<int32_t>(std::get<int64_t>(value)));
   } else {
@@ -37,6 +39,10 @@ Cell CellOf(const Key& key, const v1::Setup& setup, const v1::Work& work) {
   const Message& part = key.part == Key::Part::kSetup ? static_cast<const Message&>(setup) : work;
   const FieldDescriptor* const field = FieldOf(part, key);
   if (field == nullptr) return {};
+  if (key.rate != nullptr) {
+    const double rate = part.GetReflection()->GetDouble(part, field);
+    return rate > 0 ? Cell(rate) : Cell();
+  }
   return field->cpp_type() == FieldDescriptor::CPPTYPE_STRING
              ? TextOrNull(part.GetReflection()->GetString(part, field))
              : CountOrNull(CountIn(part, key));
@@ -48,6 +54,7 @@ std::vector<std::string> NotUnderstood(const v1::Device& device, const v1::Setup
   if (const std::string& family = setup.model().shape().family(); !family.empty())
     needs.push_back(family);
   if (IsGgufName(setup.model().location())) needs.emplace_back(kReadsGguf);
+  if (work.phase() == Name(Phase::kServe)) needs.push_back(work.phase());
   if (setup.quality()) needs.emplace_back(kMeasuresQuality);
   for (const Key& key : Keys()) {
     if (!key.in_first_release && CellOf(key, setup, work).index() != 0)

@@ -31,6 +31,7 @@ v1::Work ToProto(const Work& c) {
   proto.set_phase(Name(c.phase));
   for (const Key& key : Keys()) {
     if (key.count != nullptr) SetField(proto, key, c.*key.count);
+    if (key.rate != nullptr) SetField(proto, key, c.*key.rate);
   }
   return proto;
 }
@@ -39,6 +40,8 @@ Work FromProto(const v1::Work& work) {
   Work plain{ParsePhase(work.phase())};
   for (const Key& key : Keys()) {
     if (key.count != nullptr) plain.*key.count = CountIn(work, key);
+    if (const Cell rate = key.rate != nullptr ? CellOf(key, {}, work) : Cell(); rate.index() != 0)
+      plain.*key.rate = std::get<double>(rate);
   }
   return plain;
 }
@@ -71,7 +74,8 @@ v1::Sample ToProto(const Sample& sample) {
 std::vector<Sample> SamplesOf(const v1::Result& result) {
   std::vector<Sample> samples;
   for (const v1::Sample& sample : result.samples()) {
-    samples.push_back({sample.round(), sample.unix_ns(), sample.latency_s()});
+    if (sample.error().empty())
+      samples.push_back({sample.round(), sample.unix_ns(), sample.latency_s()});
   }
   return samples;
 }
@@ -138,6 +142,8 @@ void AddProfile(const Profile& profile, v1::Result& result) {
 Sampling SamplingOf(const v1::Method& method) {
   Sampling sampling{method.target_error(), method.max_seconds(), method.min_runs(),
                     method.cooldown_seconds()};
+  if (method.percentile() > 50)
+    sampling.least_samples = method.percentile() > 90 ? kSamplesForP99 : kSamplesForP90;
   if (method.has_warmup()) sampling.warmup = method.warmup();
   if (method.has_runs()) sampling.runs = method.runs();
   return sampling;

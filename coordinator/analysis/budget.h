@@ -2,20 +2,26 @@
 
 #include <absl/status/statusor.h>
 
+#include <string>
+#include <vector>
+
+#include "coordinator/analysis/result_row.h"
 #include "coordinator/analysis/table.h"
 
 namespace ridgeline {
 
-struct Budget {
+struct TimeLimit {
   std::string column;  // The statistic.
   double seconds = 0;
 };
+using Budget = std::vector<TimeLimit>;
 
-// Reads "100ms", or "p99=100ms".
+// Reads "100ms", or "ttft_p99=500ms,tpot_p99=50ms".
 absl::StatusOr<Budget> ParseBudget(const std::string& text);
 
-// For each set of good results that differ only in batch size, the largest that is known to keep
-// the budget. Where the statistic is NULL, a batch is unknown, and never taken to keep it.
-Table LargestBatches(const std::vector<ResultRow>& rows, const Budget& budget);
+// For each set of good results that differ only in their load, the largest that is known to keep
+// every limit. The load is the batch or, with random arrivals, their rate. Where a statistic is
+// NULL, a load is unknown, and never taken to keep it.
+Table LargestLoads(std::vector<ResultRow> rows, const Budget& budget);
 
 }  // namespace ridgeline

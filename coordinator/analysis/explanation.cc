@@ -24,7 +24,7 @@ const auto kByFlops = [](const Point* point) { return point->cost.flops(); };
 Rows NewestWithVerdicts(const Rows& rows) {
   Rows judged;
   std::ranges::copy_if(rows, std::back_inserter(judged), [](const ResultRow& row) {
-    return row.Number("roof_fraction").has_value();
+    return row.Number("roof_fraction").has_value() && !IsServing(row);
   });
   Rows newest;
   std::vector<std::string> columns = PairingColumns();
@@ -63,27 +63,13 @@ Point PointOf(const ResultRow& row, const Subject& subject) {
   return point;
 }
 
-std::optional<int64_t> ComputeFromBatch(Work work, const Subject& subject) {
-  // Compute's share grows with the batch, except for a step down where a cache overflows. So it
-  // doubles the batch, and searches only the last interval.
-  const auto is_below = [&](int64_t batch) {
-    work.batch_size = batch;
-    const Floors floors = subject.FloorsAt(work);
-    return floors.compute <= floors.sum() / 2;
-  };
-  for (int64_t batch = 1; batch <= 4096; batch *= 2) {
-    if (is_below(batch)) continue;
-    return *std::ranges::partition_point(std::views::iota(batch / 2 + 1, batch + 1), is_below);
-  }
-  return std::nullopt;
-}
-
 Series SeriesOf(Rows rows, const Subject& subject) {
   std::ranges::sort(rows, {}, [](const ResultRow& row) { return row.Count("batch_size"); });
   Series series;
   for (const ResultRow& row : rows) series.points.push_back(PointOf(row, subject));
   const std::vector<Point>& points = series.points;
-  series.compute_from_batch = ComputeFromBatch(points.front().work, subject);
+  series.compute_from_batch =
+      ComputeFromBatch(points.front().work, subject.shape, subject.formats, subject.ceilings);
   const double near_best = 0.9 * series.fastest().tokens_per_sec();
   for (size_t i = points.size(); i > 0 && points[i - 1].tokens_per_sec() >= near_best; --i) {
     if (i < points.size()) series.levels_off_at = i - 1;
@@ -173,6 +159,23 @@ absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
     explanations.push_back(std::move(explanation));
   }
   return explanations;
+}
+
+std::optional<int64_t> ComputeFromBatch(Work work, const Architecture& shape,
+                                        const Formats& formats, const Ceilings& ceilings) {
+  // Compute's share grows with the batch, except for a step down where a cache overflows. So it
+  // doubles the batch, and searches only the last interval.
+  const auto is_below = [&](int64_t batch) {
+    work.batch_size = batch;
+    const Cost cost = CostOf(shape, formats, work, EvenRouting(shape, work));
+    const Floors floors = FloorsOf(cost, RoofsFor(ceilings, cost));
+    return floors.compute <= floors.sum() / 2;
+  };
+  for (int64_t batch = 1; batch <= 4096; batch *= 2) {
+    if (is_below(batch)) continue;
+    return *std::ranges::partition_point(std::views::iota(batch / 2 + 1, batch + 1), is_below);
+  }
+  return std::nullopt;
 }
 
 Remedies RemediesFor(const Point& point) {

@@ -66,9 +66,13 @@ struct Explanation {
   const Point& largest() const;
 };
 
-// Uses the newest result of each case, of those that have a verdict.
+// Uses the newest result of each case, of those that have a verdict and are not of serving.
 absl::StatusOr<std::vector<Explanation>> ExplainRows(const std::vector<ResultRow>& rows,
                                                      const ProvenanceSource& provenance);
+
+// As in Series, for the work at any batch.
+std::optional<int64_t> ComputeFromBatch(Work work, const Architecture& shape,
+                                        const Formats& formats, const Ceilings& ceilings);
 
 // How many times as fast a case would be with a better ceiling, at the same share of its roof.
 struct Remedies {

@@ -1,4 +1,5 @@
 #include "coordinator/analysis/prediction.h"
+#include "model/families/family.h"
 
 #include <algorithm>
 #include <array>
@@ -32,6 +33,7 @@ double PlaceOf(Phase phase) {
     case Phase::kPrefill:
       return 0.5;
     case Phase::kGenerate:
+    case Phase::kServe:
       return 1.5;
     case Phase::kDecode:
       break;
@@ -123,10 +125,40 @@ Prediction PredictFromCases(const ModelCase& target, const Ceilings& ceilings,
           Judge(cost, RoofsFor(ceilings, cost), latency_s).roof};
 }
 
-Prediction EstimateFromRoofs(const ModelCase& target, const Roofs& roofs) {
+Prediction EstimateFromDatasheet(const ModelCase& target, double flops_per_second,
+                                 double bytes_per_second, std::optional<double> launch_seconds) {
+  // benchmarks/cards.py fits these three, and finds the two spreads of its errors' logarithms.
+  constexpr double kShareOfBandwidth = 1;
+  constexpr double kShareOfCompute = 0.39;
+  constexpr double kLaunchSeconds = 12.3e-6;
+  constexpr double kSpreadOfDecode = 0.2;
+  constexpr double kSpreadOfPrefill = 0.71;
+  constexpr double kLeastLaunchSeconds = 5e-6;
+
   const Cost cost = CostOf(target);
-  const double floor_s = FloorsOf(cost, roofs).sum();
-  return {floor_s / 0.7, {floor_s, floor_s / 0.35}, floor_s, Judge(cost, roofs, floor_s).roof};
+  const Roofs peaks{flops_per_second, bytes_per_second,
+                    launch_seconds.value_or(kLeastLaunchSeconds)};
+  const double floor_s = FloorsOf(cost, peaks).sum();
+  const Floors work =
+      FloorsOf(cost, {kShareOfCompute * flops_per_second, kShareOfBandwidth * bytes_per_second, 0});
+  const double launches =
+      FloorsOf(cost, {INFINITY, INFINITY, launch_seconds.value_or(kLaunchSeconds)}).sum();
+  const double latency_s = std::max(work.sum() + launches, floor_s);
+  const double reach =
+      std::exp(1.96 * std::lerp(kSpreadOfDecode, kSpreadOfPrefill, work.compute / latency_s));
+  return {
+      latency_s, {latency_s / reach, latency_s * reach}, floor_s, Judge(cost, peaks, floor_s).roof};
+}
+
+bool IsExtrapolated(const ModelCase& target) {
+  const Work& work = target.work;
+  const bool same_work =
+      work.phase == Phase::kDecode
+          ? work.positions() <= 512
+          : work.phase == Phase::kPrefill && work.positions() == 512 && work.cached_tokens == 0;
+  return !same_work || work.batch_size > 1 || target.formats.precision != Precision::kQ4_0 ||
+         !target.formats.stored.empty() ||
+         DescribeSizes(target.shape) != DescribeSizes(FindNamedModel("llama-2-7b")->shape);
 }
 
 }  // namespace ridgeline

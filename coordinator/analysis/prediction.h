@@ -33,7 +33,12 @@ struct Prediction {
 Prediction PredictFromCases(const ModelCase& target, const Ceilings& ceilings,
                             const std::vector<MeasuredCase>& evidence);
 
-// With nothing measured, software is taken to reach 70% of the roof, and from 35% to all of it.
-Prediction EstimateFromRoofs(const ModelCase& target, const Roofs& roofs);
+// With nothing measured, the device is taken to do as published graphics cards did beside their
+// datasheets. `launch_seconds` replaces what a launch cost those.
+Prediction EstimateFromDatasheet(const ModelCase& target, double flops_per_second,
+                                 double bytes_per_second, std::optional<double> launch_seconds);
+
+// Whether the case is other than those of the published cards.
+bool IsExtrapolated(const ModelCase& target);
 
 }  // namespace ridgeline

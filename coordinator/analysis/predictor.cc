@@ -42,12 +42,19 @@ Columns PredictionColumns() {
                 "fits_in_memory",
                 "evidence_cases",
                 "note"},
-               LedBy(ShapeColumns(), {"engine"}));
+               LedBy(ShapeColumns(), {"engine", "extrapolated"}));
 }
 
 ModelCase TargetOf(const PredictOptions& options, const Architecture& shape) {
   ModelCase target{shape, ParsePrecision(CanonicalPrecision(options.precision)), options.counts};
   target.work.phase = ParsePhase(absl::AsciiStrToLower(options.phase));
+  if (target.work.phase == Phase::kServe)
+    throw Error(
+        Fault::kInvalid,
+        "a server's queue is not predicted; give --phase decode, with the users as --batch-size");
+  for (const std::string_view name : kOperatorNames) {
+    if (options.weight_bits) target.formats.stored[ParseOperator(name)] = *options.weight_bits / 8;
+  }
   for (const Key* key : CountKeys()) {
     if (!key->applies(target.work.phase)) target.work.*key->count = 0;
   }
@@ -64,16 +71,23 @@ class Predictor {
         kernels_(ParseKernels(absl::AsciiStrToLower(options.kernels))) {}
 
   void AddEstimate(const std::string& name) {
-    const Roofs roofs{*options_.gflops_per_sec * 1e9, *options_.gbytes_per_sec * 1e9,
-                      options_.launch_microseconds / 1e6};
+    const std::optional<double>& launch = options_.launch_microseconds;
+    const bool extrapolated = IsExtrapolated(target_);
     Cells cells = {{"device", name.empty() ? "the described hardware" : name},
                    {"device_name", TextOrNull(name)},
-                   {"basis", "estimate"}};
-    AddRow(std::move(cells), EstimateFromRoofs(target_, roofs),
+                   {"basis", "estimate"},
+                   {"extrapolated", extrapolated ? "yes" : "no"}};
+    AddRow(std::move(cells),
+           EstimateFromDatasheet(target_, *options_.gflops_per_sec * 1e9,
+                                 *options_.gbytes_per_sec * 1e9,
+                                 launch ? std::optional(*launch / 1e6) : std::nullopt),
            options_.memory_gbytes.value_or(0) * 1e9);
-    table_.notes.emplace_back(
-        "This is an estimate from the given figures alone. It takes software to reach 70% of the "
-        "roof, and from 35% to all of it.");
+    table_.notes.push_back(absl::StrCat(
+        "This is an estimate, from what llama.cpp reached with llama-2-7b in q4_0 on 11 graphics "
+        "cards.",
+        extrapolated
+            ? " For this case it is extrapolated, and may be off by more than its interval."
+            : ""));
   }
 
   // `rows` are one device's, at one thread count.
@@ -87,7 +101,7 @@ class Predictor {
     const std::string engine = has_own ? kOwnEngine : rows.front().Text("engine");
     cells["engine"] = TextOrNull(engine);
     std::erase_if(rows, [&](const ResultRow& row) {
-      return !row.Number("roof_fraction") || row.Text("engine") != engine ||
+      return !row.Number("roof_fraction") || IsServing(row) || row.Text("engine") != engine ||
              row.Text("precision") != Name(target_.formats.precision) ||
              row.Text("kernels") != Name(kernels_);
     });
@@ -194,9 +208,9 @@ absl::StatusOr<Architecture> StoredArchitecture(const std::string& model,
   }
   std::vector<std::string_view> names;
   for (const NamedModel& named : NamedModels()) names.push_back(named.name);
-  return absl::InvalidArgumentError("--model '" + model + "' has no known shape; " +
-                                    SuggestSpelling(model, names) +
-                                    ", and any model that a sweep has run");
+  return absl::InvalidArgumentError(
+      "--model '" + model + "' has no known shape; " + SuggestSpelling(model, names) +
+      ", any model that a sweep has run, the path of a config.json, or a shape");
 }
 
 Table PredictForDescribed(const PredictOptions& options, const Architecture& shape,

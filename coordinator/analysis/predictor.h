@@ -21,7 +21,8 @@ struct PredictOptions {
   // Hardware that is described instead of measured.
   std::optional<double> gflops_per_sec;
   std::optional<double> gbytes_per_sec;
-  double launch_microseconds = 5;
+  std::optional<double> launch_microseconds;
+  std::optional<double> weight_bits;
   std::optional<double> memory_gbytes;
 };
 

@@ -21,8 +21,10 @@ struct Estimate {
 double MeanLatency(const ResultRow& row) {
   if (const auto mean = row.Number("latency_mean_s")) return *mean;
   const int64_t each =
-      row.Text("phase") == "decode" ? 1 : row.Count("sequence_length") + row.Count("new_tokens");
-  return each * row.Count("batch_size") / MeanRate(row);
+      row.Text("phase") == "decode"
+          ? 1
+          : (IsServing(row) ? 0 : row.Count("sequence_length")) + row.Count("new_tokens");
+  return each * std::max<int64_t>(row.Count("batch_size"), 1) / MeanRate(row);
 }
 
 Estimate OfMedian(const ResultRow& row, double drift) {

@@ -135,6 +135,40 @@ ResultCells RooflineCells(const storage::Job& job, const v1::Result& result, dou
   return cells;
 }
 
+ResultCells ServingCells(const v1::Work& work, const v1::Result& result) {
+  const v1::Serving& serving = result.serving();
+  std::vector<double> ttfts;
+  std::vector<double> tpots;
+  for (const v1::Sample& request : result.samples()) {
+    if (!request.error().empty()) continue;
+    ttfts.push_back(request.ttft_s());
+    if (request.tokens() > 1)
+      tpots.push_back((request.latency_s() - request.ttft_s()) / (request.tokens() - 1));
+  }
+  ResultCells cells = {{"requests_per_sec", serving.requests_per_sec()},
+                       {"tokens_per_sec", serving.requests_per_sec() * work.new_tokens()},
+                       {"failed_requests", result.samples_size() - std::ssize(ttfts)}};
+  for (const auto& [name, times] :
+       {std::pair<std::string, std::vector<double>&>("ttft", ttfts), {"tpot", tpots}}) {
+    if (!times.empty()) cells[name + "_s"] = Median(times);
+    if (std::ssize(times) >= kSamplesForP99) cells[name + "_p99_s"] = Quantile(times, 0.99);
+  }
+  if (serving.has_itl_p99_s()) cells["itl_p99_s"] = serving.itl_p99_s();
+  if (serving.has_percentile_needs_s()) cells["percentile_needs_s"] = serving.percentile_needs_s();
+  return cells;
+}
+
+// A server is judged as a batch of the requests that it has in hand, in the time that it takes to
+// finish that many.
+std::pair<storage::Job, double> AsOneBatch(storage::Job job, double requests_per_sec,
+                                           double mean_latency_s) {
+  const double in_hand = requests_per_sec * mean_latency_s;
+  job.work.set_batch_size(
+      std::clamp<int64_t>(std::llround(std::min(in_hand, 1e6)), 1, job.work.batch_size()));
+  const double seconds = in_hand < 1 ? mean_latency_s : job.work.batch_size() / requests_per_sec;
+  return {std::move(job), seconds};
+}
+
 ResultCells CostCells(const v1::Result& result) {
   ResultCells cells = {{"peak_memory_bytes", CountOrNull(result.peak_memory_bytes())}};
   if (result.has_perplexity()) cells["perplexity"] = result.perplexity();
@@ -180,10 +214,14 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
       cells.insert({{"flops", kMatmulBlockFlops},
                     {"gflops_per_sec", kMatmulBlockFlops / summary.median / 1e9}});
     } else {
-      cells["tokens_per_sec"] = TokensPerLatency(FromProto(job.work)) / summary.median;
+      if (result.has_serving()) cells.merge(ServingCells(job.work, result));
+      cells.emplace("tokens_per_sec", TokensPerLatency(FromProto(job.work)) / summary.median);
+      const auto [judged, seconds] =
+          result.has_serving() ? AsOneBatch(job, result.serving().requests_per_sec(), summary.mean)
+                               : std::pair(job, summary.median);
       if (!result.has_logit_error() && !job.setup.engine().empty()) flags.insert("unchecked");
       if (result.has_shape() && !flags.contains(kPrecisionUnknownFlag))
-        cells.merge(RooflineCells(job, result, summary.median, flags));
+        cells.merge(RooflineCells(judged, result, seconds, flags));
     }
     if (RelativeError(summary) > kNoisyError) flags.insert("noisy");
   }

@@ -52,7 +52,15 @@ absl::Status CheckResult(const v1::ReportResultRequest& request) {
     return absl::InvalidArgumentError("a moment is impossible, or the turn group too long");
   const bool all_positive =
       std::ranges::all_of(result.samples(), IsPositive, &v1::Sample::latency_s);
-  if (!all_positive || (result.status() == "ok" && result.samples().empty())) {
+  const v1::Serving& serving = result.serving();
+  const auto is_time = [](double seconds) { return seconds == 0 || IsPositive(seconds); };
+  if (result.has_serving() &&
+      !(IsPositive(serving.requests_per_sec()) && is_time(serving.itl_p99_s()) &&
+        is_time(serving.percentile_needs_s())))
+    return absl::InvalidArgumentError("the figures of serving are impossible");
+  if (!std::ranges::all_of(result.samples(), is_time, &v1::Sample::ttft_s))
+    return absl::InvalidArgumentError("a time to the first token is impossible");
+  if (!all_positive || (result.status() == "ok" && SamplesOf(result).empty())) {
     return absl::InvalidArgumentError("an ok result needs samples, and each must be above zero");
   }
   return absl::OkStatus();

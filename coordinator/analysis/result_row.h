@@ -91,6 +91,8 @@ class ResultRow {
 // Such a row has no model, tokens or verdict.
 inline bool IsMatmul(const ResultRow& row) { return row.Text("workload") == kMatmulWorkload; }
 
+inline bool IsServing(const ResultRow& row) { return row.Text("phase") == Name(Phase::kServe); }
+
 // Throws Error for a row with no known phase.
 inline Formats FormatsOf(const ResultRow& row) {
   return ParseFormats(row.Text("precision"), row.Text("kv_type"));
@@ -100,6 +102,7 @@ inline Work WorkOf(const ResultRow& row) {
   Work work{ParsePhase(row.Text("phase"))};
   for (const Key& key : Keys()) {
     if (key.count != nullptr) work.*key.count = row.Count(key.column);
+    if (key.rate != nullptr) work.*key.rate = row.Number(key.column).value_or(0);
   }
   return work;
 }

@@ -61,10 +61,11 @@ std::string WorkText(const ResultRow& row) {
     return row.Count("warps") > 0 ? Counted(row.Count("warps"), "warp") : "whole device";
   }
   const std::string new_tokens = row.Text("new_tokens");
-  return Printable(absl::StrCat(row.Text("phase"), " ", row.Text("sequence_length"), "×",
-                                row.Text("batch_size"), new_tokens.empty() ? "" : " +", new_tokens,
-                                row.Count("cached_tokens") > 0 ? " after " : "",
-                                row.Text("cached_tokens")));
+  return Printable(absl::StrCat(
+      row.Text("phase"), " ", row.Text("sequence_length"), "×", row.Text("batch_size"),
+      new_tokens.empty() ? "" : " +", new_tokens, row.Count("cached_tokens") > 0 ? " after " : "",
+      row.Text("cached_tokens"),
+      row.Number("request_rate") ? " at " + Shown(row, "request_rate", ThreeDigits) + "/s" : ""));
 }
 
 std::string Shown(const ResultRow& row, std::string_view column, std::string (*show)(double)) {

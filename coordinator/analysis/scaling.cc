@@ -236,8 +236,9 @@ std::string ScalingStudy::Heading() const {
 
 std::vector<ScalingStudy> StudyScaling(const Rows& rows) {
   Rows imported;
-  std::ranges::copy_if(rows, std::back_inserter(imported),
-                       [](const ResultRow& row) { return row.ok() && !row.own(); });
+  std::ranges::copy_if(rows, std::back_inserter(imported), [](const ResultRow& row) {
+    return row.ok() && !row.own() && !IsServing(row);
+  });
   std::vector<ScalingStudy> studies;
   const Columns columns =
       LedBy({"source", "device_name", "backend", "phase"}, Without(SetupColumns(), {"model"}));

@@ -56,6 +56,7 @@ struct QueryOptions {
   std::vector<std::string> sort;  // Each is a column, perhaps with ":desc".
   std::optional<int64_t> limit;
   bool latest = false;
+  std::string prices;  // A file.
   // At most one of the rest.
   bool raw_samples = false;
   std::vector<std::string> group_by;
@@ -115,7 +116,7 @@ absl::Status Export(const Endpoint& endpoint, const FilterFlags& filters, const 
 absl::Status Import(const Endpoint& endpoint, const std::vector<std::string>& files,
                     const ImportHints& hints, Format format);
 absl::Status WriteReport(const Endpoint& endpoint, const FilterFlags& filters,
-                         const std::string& file);
+                         const std::string& prices, const std::string& file);
 absl::Status WriteTrace(const Endpoint& endpoint, const FilterFlags& filters,
                         const std::string& file);
 

@@ -17,10 +17,12 @@ absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
   ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection->Results(), request));
   std::vector<Explanation> explanations;
   std::vector<ScalingStudy> studies;
+  std::vector<ServingExplanation> servers;
   std::vector<Experiment> experiments;
   if (!options.experiments) {
     ASSIGN_OR_RETURN(explanations, ExplainRows(rows, connection->Provenance()));
     studies = StudyScaling(rows);
+    ASSIGN_OR_RETURN(servers, ExplainServing(rows, connection->Provenance()));
   }
   if (options.experiments || format == Format::kTable) {
     ASSIGN_OR_RETURN(experiments, FetchExperiments(rows, filter, connection->Results(),
@@ -30,6 +32,8 @@ absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
     const char* gap = "";
     for (const Explanation& explanation : explanations)
       std::cout << std::exchange(gap, "\n") << TextOf(explanation);
+    for (const ServingExplanation& server : servers)
+      std::cout << std::exchange(gap, "\n") << TextOf(server);
     for (const ScalingStudy& study : studies)
       std::cout << std::exchange(gap, "\n") << TextOf(study);
     for (const Experiment& experiment : experiments)
@@ -37,9 +41,9 @@ absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
   } else if (options.experiments) {
     PrintOutcomes(experiments, format);
   } else {
-    PrintExplainedCases(explanations, studies, format);
+    PrintExplainedCases(explanations, studies, servers, format);
   }
-  if (explanations.empty() && studies.empty() && experiments.empty()) {
+  if (explanations.empty() && studies.empty() && servers.empty() && experiments.empty()) {
     std::cerr << (rows.empty()
                       ? "No good result matches; `coordinator query` shows what there is.\n"
                   : options.experiments

@@ -8,6 +8,7 @@
 #include "common/text/text.h"
 #include "coordinator/analysis/explanation_text.h"
 #include "coordinator/analysis/row_text.h"
+#include "coordinator/cli/result_table.h"
 
 namespace ridgeline {
 namespace {
@@ -83,6 +84,10 @@ Cell ScalingCell(const Doubling& doubling) {
 
 std::string TextOf(const ScalingStudy& study) { return Bullets(study.Heading(), study.findings); }
 
+std::string TextOf(const ServingExplanation& server) {
+  return Bullets(server.Heading(), server.findings) + "\n" + ServingTable(server.rows);
+}
+
 std::string TextOf(const Explanation& explanation) {
   std::string text = Bullets(explanation.Heading(), Findings(explanation));
   text += "\n" + SeriesTable(explanation);
@@ -133,7 +138,8 @@ void PrintOutcomes(const std::vector<Experiment>& experiments, Format format) {
 }
 
 void PrintExplainedCases(const std::vector<Explanation>& explanations,
-                         const std::vector<ScalingStudy>& studies, Format format) {
+                         const std::vector<ScalingStudy>& studies,
+                         const std::vector<ServingExplanation>& servers, Format format) {
   const Columns kept =
       LedBy({"result_id", "device_id", "device_name", "model", "weights", "phase", "precision",
              "kernels", "threads", "sequence_length", "batch_size", "new_tokens", "latency_s",
@@ -144,7 +150,7 @@ void PrintExplainedCases(const std::vector<Explanation>& explanations,
                  {"floor_s", "memory_floor_s", "compute_from_batch", "levels_off_at_batch",
                   "doubling_measured", "doubling_modelled", "scaling", "speedup_twice_compute",
                   "speedup_twice_bandwidth", "speedup_half_launch_cost", "basis", "scaling_fits",
-                  "plateau_tokens_per_sec", "plateau_gflops_per_sec"});
+                  "plateau_tokens_per_sec", "plateau_gflops_per_sec", "cache_fits_users"});
   const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const Explanation& explanation : explanations) {
     for (const Series& series : explanation.series) {
@@ -171,12 +177,22 @@ void PrintExplainedCases(const std::vector<Explanation>& explanations,
     for (const auto& [rows, plateau] : study.series) {
       for (const ResultRow& row : rows) {
         std::vector<Cell> cells = row.Select(kept);
-        cells.resize(columns.size() - 4);
+        cells.resize(columns.size() - 5);
         cells.insert(cells.end(), {"scaling", TextOrNull(study.fits),
                                    plateau ? Cell(plateau->tokens_per_sec) : Cell(),
-                                   plateau ? CellOf(plateau->gflops_per_sec) : Cell()});
+                                   plateau ? CellOf(plateau->gflops_per_sec) : Cell(), Cell()});
         writer->Write(cells);
       }
+    }
+  }
+  const ColumnIndex index(columns);
+  for (const ServingExplanation& server : servers) {
+    for (const ResultRow& row : server.rows) {
+      std::vector<Cell> cells = row.Select(columns);
+      cells[index.Of("compute_from_batch")] = CellOf(server.compute_from_users);
+      cells[index.Of("cache_fits_users")] = CellOf(server.cache_fits_users);
+      if (row.Number("roof_fraction")) cells[index.Of("basis")] = "ceilings";
+      writer->Write(cells);
     }
   }
   writer->Finish();

@@ -6,6 +6,7 @@
 #include "common/text/row_writer.h"
 #include "coordinator/analysis/explanation.h"
 #include "coordinator/analysis/scaling.h"
+#include "coordinator/analysis/serving.h"
 #include "coordinator/experiments/experiments.h"
 
 namespace ridgeline {
@@ -13,11 +14,13 @@ namespace ridgeline {
 // For a person: a heading, the findings and their tables.
 std::string TextOf(const Explanation& explanation);
 std::string TextOf(const ScalingStudy& study);
+std::string TextOf(const ServingExplanation& server);
 std::string TextOf(const Experiment& experiment);
 
 // Prints a row for each case, with what is known of its series.
 void PrintExplainedCases(const std::vector<Explanation>& explanations,
-                         const std::vector<ScalingStudy>& studies, Format format);
+                         const std::vector<ScalingStudy>& studies,
+                         const std::vector<ServingExplanation>& servers, Format format);
 
 // Prints a row for each outcome.
 void PrintOutcomes(const std::vector<Experiment>& experiments, Format format);

@@ -1,9 +1,15 @@
+#include <filesystem>
+#include <iostream>
+#include "common/rpc/conversions.h"
 #include "common/system/clock.h"
+#include "common/system/paths.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/analysis/predictor.h"
 #include "coordinator/cli/filters.h"
 #include "coordinator/cli/result_table.h"
+#include "coordinator/sweep/models.h"
+#include "model/checkpoint.h"
 #include "model/families/family.h"
 
 namespace ridgeline {
@@ -11,6 +17,20 @@ namespace {
 
 absl::StatusOr<Architecture> ArchitectureNamed(const std::string& model, const Endpoint& endpoint) {
   if (const NamedModel* named = FindNamedModel(model)) return named->shape;
+  if (model.starts_with('{')) {
+    try {
+      const YamlNode shape = ParseYaml(model);
+      return FromProto(ReadModels(Value(shape, "--model"), {kRandom}).front().shape());
+    } catch (const LineError& error) {
+      return absl::InvalidArgumentError(absl::StrCat("--model:", error.what()));
+    }
+  }
+  if (std::error_code ignored; std::filesystem::exists(ExpandHome(model), ignored)) {
+    const Config config = ReadConfig(ExpandHome(model));
+    if (config.unimplemented)
+      std::cerr << Wrapped(Printable("Only its sizes count: " + *config.unimplemented));
+    return config.architecture;
+  }
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   return StoredArchitecture(model, connection->Results(), connection->Provenance());
 }

@@ -9,6 +9,7 @@
 #include "coordinator/analysis/budget.h"
 #include "coordinator/cli/filters.h"
 #include "coordinator/cli/result_table.h"
+#include "coordinator/import/price_table.h"
 #include "storage/columns.h"
 
 namespace ridgeline {
@@ -25,7 +26,8 @@ std::vector<v1::SortKey> SortKeys(const std::vector<std::string>& flags) {
   return keys;
 }
 
-constexpr std::array kSampleColumns = {"round", "sampled_at", "sample_latency_s"};
+constexpr std::array kSampleColumns = {"round",         "sampled_at",    "sample_latency_s",
+                                       "sample_ttft_s", "sample_tokens", "sample_error"};
 
 bool IsOfSample(const std::string& column) {
   return std::ranges::count(kSampleColumns, column) > 0;
@@ -35,14 +37,19 @@ absl::StatusOr<int64_t> PrintSamples(Connection& connection, v1::QueryResultsReq
                                      Format format) {
   std::vector<std::string> columns(request.columns().begin(), request.columns().end());
   if (columns.empty()) columns = {"result_id", "phase", "sequence_length", "batch_size"};
-  if (std::ranges::none_of(columns, IsOfSample))
-    columns.insert(columns.end(), kSampleColumns.begin(), kSampleColumns.end());
+  const bool names_none = std::ranges::none_of(columns, IsOfSample);
   request.clear_columns();
   request.add_columns("result_id");
+  request.add_columns("requests_per_sec");
   for (const std::string& column : columns) {
     if (!IsOfSample(column)) request.add_columns(column);
   }
   ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection.Results(), request));
+  // The last three are only of requests.
+  const bool served = std::ranges::any_of(
+      rows, [](const ResultRow& row) { return row.Number("requests_per_sec").has_value(); });
+  if (names_none)
+    columns.insert(columns.end(), kSampleColumns.begin(), kSampleColumns.end() - (served ? 0 : 3));
   const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const ResultRow& row : rows) {
     ASSIGN_OR_RETURN(const v1::GetResultResponse result, connection.Provenance()(row));
@@ -52,7 +59,10 @@ absl::StatusOr<int64_t> PrintSamples(Connection& connection, v1::QueryResultsReq
       const std::array<Cell, kSampleColumns.size()> own = {
           dated ? Cell(sample.round()) : Cell(),
           dated ? Cell(FormatUtc(absl::FromUnixNanos(sample.unix_ns()))) : Cell(),
-          sample.latency_s()};
+          sample.latency_s(),
+          sample.ttft_s() > 0 ? Cell(sample.ttft_s()) : Cell(),
+          CountOrNull(sample.tokens()),
+          TextOrNull(sample.error())};
       std::vector<Cell> cells = row.Select(columns);
       for (size_t i = 0; i < columns.size(); ++i) {
         if (IsOfSample(columns[i]))
@@ -110,6 +120,20 @@ bool SplitsHistory(const std::string& column) {
          column.ends_with("_version");
 }
 
+// The results themselves, so that a column can be added.
+absl::StatusOr<Table> AsTable(Connection& connection, const v1::ResultFilter& filter, bool latest) {
+  v1::QueryResultsRequest request = QueryOf(filter);
+  request.set_latest(latest);
+  Table table{.columns = storage::ColumnNames()};
+  table.detail = Without(table.columns, {"device_name", "model", "phase", "precision", "engine",
+                                         "sequence_length", "batch_size", "tokens_per_sec"});
+  RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {
+    table.rows.push_back(row.Select(table.columns));
+    return absl::OkStatus();
+  }));
+  return table;
+}
+
 absl::StatusOr<Table> Derive(Connection& connection, const v1::ResultFilter& filter,
                              const QueryOptions& options) {
   if (!options.budget.empty()) {
@@ -117,8 +141,7 @@ absl::StatusOr<Table> Derive(Connection& connection, const v1::ResultFilter& fil
     v1::QueryResultsRequest request = GoodResultsOf(filter);
     request.set_latest(true);
     ASSIGN_OR_RETURN(std::vector<ResultRow> rows, AllRows(connection.Results(), request));
-    std::erase_if(rows, [](const ResultRow& row) { return IsMatmul(row); });
-    return LargestBatches(rows, budget);
+    return LargestLoads(std::move(rows), budget);
   }
   for (const std::string& column : options.group_by) RETURN_IF_ERROR(CheckColumn(column));
   Observations observations(options.group_by);
@@ -147,18 +170,30 @@ absl::StatusOr<Table> Derive(Connection& connection, const v1::ResultFilter& fil
 
 absl::Status Query(const Endpoint& endpoint, const FilterFlags& filters,
                    const QueryOptions& options, Format format) {
-  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
+  ASSIGN_OR_RETURN(v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
+  const bool priced = !options.prices.empty();
+  if (priced && (options.sql || options.raw_samples || options.pivot || !options.group_by.empty()))
+    return absl::InvalidArgumentError("--prices goes with plain rows, --rank, --best or --budget");
+  ASSIGN_OR_RETURN(const Prices prices, priced ? ReadPrices(options.prices) : Prices());
+  // A mean over phases would count prompts as output.
+  if (priced && (options.rank || options.best))
+    RequireOneOf(filter, "phase", {"decode", "generate", "serve"});
   if (options.sql && filter.ByteSizeLong() > 0)
     return absl::InvalidArgumentError("--sql takes no filters; write them in its WHERE clause");
   ASSIGN_OR_RETURN(const auto connection,
                    Connection::Open(endpoint, options.raw_samples ? Connection::Use::kSnapshot
                                                                   : Connection::Use::kRead));
   if (options.sql) return PrintSql(*connection, options, format);
-  if (options.group_by.empty() && options.budget.empty() && !options.rank && !options.best &&
-      !options.pivot)
-    return PrintRows(*connection, filter, options, format);
-  ASSIGN_OR_RETURN(Table table, Derive(*connection, filter, options));
-  RETURN_IF_ERROR(SortTable(table, SortKeys(options.sort)));
+  const bool derives = !options.group_by.empty() || !options.budget.empty() || options.rank ||
+                       options.best || options.pivot;
+  if (!derives && !priced) return PrintRows(*connection, filter, options, format);
+
+  ASSIGN_OR_RETURN(Table table, derives ? Derive(*connection, filter, options)
+                                        : AsTable(*connection, filter, options.latest));
+  if (priced) AddCosts(prices, table);
+  RETURN_IF_ERROR(SortTable(
+      table,
+      SortKeys(priced && derives && options.sort.empty() ? Columns{kCostColumn} : options.sort)));
   if (options.limit && *options.limit < std::ssize(table.rows)) table.rows.resize(*options.limit);
   return PrintTable(table, options.columns, format);
 }

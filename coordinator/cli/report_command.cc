@@ -6,14 +6,16 @@
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/filters.h"
 #include "coordinator/cli/output_file.h"
+#include "coordinator/import/price_table.h"
 #include "coordinator/report/page.h"
 #include "coordinator/report/report_data.h"
 
 namespace ridgeline {
 
 absl::Status WriteReport(const Endpoint& endpoint, const FilterFlags& filters,
-                         const std::string& file) {
+                         const std::string& price_file, const std::string& file) {
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
+  ASSIGN_OR_RETURN(const Prices prices, price_file.empty() ? Prices() : ReadPrices(price_file));
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   v1::QueryResultsRequest any = QueryOf(filter);
   any.set_limit(1);
@@ -21,9 +23,9 @@ absl::Status WriteReport(const Endpoint& endpoint, const FilterFlags& filters,
   if (found.empty())
     return absl::FailedPreconditionError(
         "no results match; `coordinator query` shows what there is");
-  ASSIGN_OR_RETURN(
-      const std::string data,
-      ReportData(filter, connection->Results(), connection->Provenance(), SystemClock().Now()));
+  ASSIGN_OR_RETURN(const std::string data,
+                   ReportData(filter, connection->Results(), connection->Provenance(),
+                              SystemClock().Now(), prices));
   RETURN_IF_ERROR(WriteOutput(file, [&](std::ostream& out) {
     out << ReportPage(data);
     return absl::OkStatus();

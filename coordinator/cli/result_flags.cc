@@ -80,6 +80,13 @@ class ResultFlags {
         "--device-name '*EPYC*'.");
   }
 
+  void AddPrices(CLI::App& command) {
+    command
+        .add_option("--prices", query_.prices,
+                    "A table of devices' prices, which gives the cost of a million tokens")
+        ->type_name("FILE");
+  }
+
   void AddQuery() {
     CLI::App& command = set_.AddClient("query", "Print results", [this] {
       return Query(set_.endpoint, filters_, query_, set_.format);
@@ -113,10 +120,12 @@ class ResultFlags {
         add_list("--group-by", query_.group_by,
                  "Aggregate by these columns, over the cases that the groups share"),
         command
-            .add_option("--budget", query_.budget,
-                        "Find the largest batch within a latency: 100ms, p99=100ms")
-            ->type_name("[STATISTIC=]TIME"),
+            .add_option(
+                "--budget", query_.budget,
+                "Find the largest load within limits: 100ms, or ttft_p99=500ms,tpot_p99=50ms")
+            ->type_name("[STATISTIC=]TIME,…"),
         command.add_flag("--raw-samples", query_.raw_samples, "Print a row for each timed run")};
+    AddPrices(command);
     command.add_option("--baseline", query_.baseline, "For --pivot: part of a device's name or id")
         ->needs(pivot);
     AddSpanOption(command, "--timeout", "For --sql (default: 10s)",
@@ -144,7 +153,9 @@ class ResultFlags {
 
     const auto figure = RealRange(1e-6, 1e12);
     command
-        .add_option("--model", predict_.model, "A published model, or one that Ridgeline has run")
+        .add_option(
+            "--model", predict_.model,
+            "A published model, one that has run, a config.json, a GGUF file or {layers: …}")
         ->required();
     for (const Key* key : CountKeys()) {
       int64_t& count = predict_.counts.*key->count;
@@ -173,8 +184,13 @@ class ResultFlags {
             ->needs(gflops));
     command
         .add_option("--launch-us", predict_.launch_microseconds,
-                    "…this cost of a launch, in µs (default: 5)…")
+                    "…this cost of a launch, in µs (default: as fitted)…")
         ->check(figure)
+        ->needs(gflops);
+    command
+        .add_option("--weight-bits", predict_.weight_bits,
+                    "…weights of this size, for a precision that Ridgeline lacks…")
+        ->check(RealRange(1, 32))
         ->needs(gflops);
     command.add_option("--memory-gb", predict_.memory_gbytes, "…and this much memory")
         ->check(figure)
@@ -189,9 +205,9 @@ class ResultFlags {
   }
 
   void AddImport() {
-    CLI::App& command = set_.AddClient(
-        "import", "Add exports, or results of llama-bench, optimum-benchmark or the study",
-        [this] { return Import(set_.endpoint, files_, hints_, set_.format); });
+    CLI::App& command = set_.AddClient("import", "Add exports, or other tools' results", [this] {
+      return Import(set_.endpoint, files_, hints_, set_.format);
+    });
     command.add_option("FILE", files_, "Each goes in whole or not at all")
         ->type_name("")
         ->required();
@@ -238,16 +254,20 @@ class ResultFlags {
 
   // The commands that write the results that pass filters to a file.
   void AddWriters() {
-    const auto add = [this](const char* name, const char* help, auto write) {
+    const auto add = [this](const char* name, const char* help, auto write) -> CLI::App& {
       CLI::App& command = set_.AddConnected(
           name, help, [this, write] { return write(set_.endpoint, filters_, output_); });
       command.add_option("-o,--output", output_, "The file to write; - is standard output")
           ->type_name("FILE")
           ->required();
       AddFilters(command);
+      return command;
     };
     add("export", "Write results with all behind them, for another database to import", Export);
-    add("report", "Write one HTML page of findings and charts", WriteReport);
+    AddPrices(add("report", "Write one HTML page of findings and charts",
+                  [this](const auto& endpoint, const auto& filters, const auto& file) {
+                    return WriteReport(endpoint, filters, query_.prices, file);
+                  }));
     add("trace", "Write profiled runs as a trace that Perfetto opens", WriteTrace);
   }
 

@@ -43,7 +43,7 @@ std::string Section(const std::vector<ResultRow>& rows) {
                              Shortened(Printable(note), 23)});
   }
   const bool matmul = IsMatmul(rows.front());
-  std::string text = "\n" + Wrapped(SetupText(rows.front()), "  ");
+  std::string text;
   Columns headings = {matmul ? "on" : "phase"};
   for (const Key* key : CountKeys()) headings.emplace_back(key->heading);
   headings.insert(headings.end(), {matmul ? "a block" : "latency", "95%",
@@ -70,13 +70,26 @@ std::string ForPeople(const std::string& column, const Cell& cell) {
 std::string HeadingOf(const std::string& column) {
   if (const Key* key = FindKey(column); key != nullptr && key->count != nullptr)
     return std::string(key->heading);
-  static const std::map<std::string, std::string> headings = {
-      {"tokens_per_sec", "tokens/s"},  {"shared_cases", "cases"},
-      {"joules_per_token", "J/token"}, {"within_budget", "within"},
-      {"unknown_batches", "unknown"},  {"latency_s", "latency"},
-      {"latency_mean_s", "mean"},      {"latency_p90_s", "p90"},
-      {"latency_p99_s", "p99"},        {"latency_low_s", "low"},
-      {"latency_high_s", "high"},      {"fits_in_memory", "fits"}};
+  static const std::map<std::string, std::string> headings = {{"tokens_per_sec", "tokens/s"},
+                                                              {"shared_cases", "cases"},
+                                                              {"joules_per_token", "J/token"},
+                                                              {"within_budget", "within"},
+                                                              {"unknown_batches", "unknown"},
+                                                              {"latency_s", "latency"},
+                                                              {"latency_mean_s", "mean"},
+                                                              {"latency_p90_s", "p90"},
+                                                              {"latency_p99_s", "p99"},
+                                                              {"latency_low_s", "low"},
+                                                              {"latency_high_s", "high"},
+                                                              {"fits_in_memory", "fits"},
+                                                              {"request_rate", "rate"},
+                                                              {"ttft_s", "TTFT"},
+                                                              {"ttft_p99_s", "TTFT p99"},
+                                                              {"tpot_s", "TPOT"},
+                                                              {"tpot_p99_s", "TPOT p99"},
+                                                              {"itl_p99_s", "ITL p99"},
+                                                              {"cost_per_million_tokens", "cost/M"},
+                                                              {"price_note", "price"}};
   if (column.ends_with(" speedup")) return "speedup";
   return headings.contains(column) ? headings.at(column) : Printable(column);
 }
@@ -118,13 +131,48 @@ std::string ResultTable(const std::vector<ResultRow>& rows) {
                              Printable(first.Text("sweep_name")), ") on ", DeviceText(first)));
     // A case that failed before it had its model has no digest.
     const Columns setup = Without(SetupColumns(), {"model_digest"});
-    for (const auto& section : GroupRows(device_rows, setup)) block += Section(section);
+    for (std::vector<ResultRow>& section : GroupRows(device_rows, setup)) {
+      block += "\n" + Wrapped(SetupText(section.front()), "  ");
+      const auto tail = std::ranges::stable_partition(
+          section, [](const ResultRow& row) { return !row.ok() || !IsServing(row); });
+      if (tail.begin() != section.begin()) block += Section({section.begin(), tail.begin()});
+      if (!tail.empty()) block += ServingTable({tail.begin(), tail.end()});
+    }
     blocks.push_back(std::move(block));
   }
   return absl::StrJoin(blocks, "\n");
 }
 
 }  // namespace
+
+std::string ServingTable(const std::vector<ResultRow>& rows) {
+  std::vector<std::vector<std::string>> lines;
+  std::string notes;
+  for (const ResultRow& row : rows) {
+    std::vector<std::string>& line = lines.emplace_back();
+    for (const char* column : {"sequence_length", "new_tokens", "batch_size"})
+      line.push_back(row.Text(column));
+    for (const char* column : {"request_rate", "tokens_per_sec"})
+      line.push_back(Shown(row, column, ThreeDigits));
+    for (const char* column : {"ttft_s", "ttft_p99_s", "tpot_s", "tpot_p99_s", "itl_p99_s"})
+      line.push_back(Shown(row, column, HumanLatency));
+    line.push_back(Shown(row, "roof_fraction", Percent));
+    std::vector<std::string> remarks;
+    if (row.Count("failed_requests") > 0)
+      remarks.push_back(Counted(row.Count("failed_requests"), "request") +
+                        " failed, and `query --raw-samples` says why");
+    if (row.Number("percentile_needs_s"))
+      remarks.push_back("its percentile needs a timeout_seconds of " +
+                        Shown(row, "percentile_needs_s", HumanDuration));
+    if (!row.Text("flags").empty()) remarks.push_back(Printable(row.Text("flags")));
+    if (!remarks.empty())
+      notes += Wrapped(WorkText(row) + ": " + absl::StrJoin(remarks, "; "), "  ");
+  }
+  return AlignedTable({"in", "out", "users", "rate", "tokens/s", "TTFT", "TTFT p99", "TPOT",
+                       "TPOT p99", "ITL p99", "of roof"},
+                      lines, "  ") +
+         notes;
+}
 
 absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsRequest request,
                                      Format format) {

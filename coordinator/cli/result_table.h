@@ -22,4 +22,7 @@ void PrintColumns(const Table& table, std::vector<std::string> columns, Format f
 // what all rows share above them.
 absl::Status PrintTable(const Table& table, std::vector<std::string> columns, Format format);
 
+// For good rows of the serve phase, of one set-up.
+std::string ServingTable(const std::vector<ResultRow>& rows);
+
 }  // namespace ridgeline

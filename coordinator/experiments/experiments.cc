@@ -94,7 +94,8 @@ absl::StatusOr<std::vector<Experiment>> FetchExperiments(const std::vector<Resul
   ids.reserve(sweeps.size());
   for (const int64_t id : sweeps) ids.push_back(absl::StrCat(id));
   RequireOneOf(*request.mutable_filter(), "sweep_id", ids);
-  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, RowsReusing(newest, source, request));
+  ASSIGN_OR_RETURN(std::vector<ResultRow> rows, RowsReusing(newest, source, request));
+  std::erase_if(rows, IsServing);
   return Capture([&] { return FindExperiments(rows, provenance); });
 }
 

@@ -128,23 +128,23 @@ ForeignFile ReadAnyFormat(std::string_view text, const ImportHints& hints) {
   if (auto file = ReadLlamaBenchSql(text)) return *std::move(file);
   std::vector<std::string> notes;
   const JsonObjects objects = FindObjects(text, notes);
-  const auto has_any = [&](std::initializer_list<const char*> keys) {
-    return !objects.empty() && std::ranges::any_of(keys, [&](const char* key) {
-      return objects.front().second.contains(key);
-    });
-  };
-  if (!has_any({"avg_ts", "speed_tg", "report", "forward", "prefill"})) {
-    throw LineError(
-        1,
-        "this is no export of Ridgeline's, output of llama-bench or llama-batched-bench, "
-        "benchmark.json of "
-        "optimum-benchmark, or table with the headings sequence_length, batch_size and latency_s");
+  // By a key that only its objects have.
+  for (const auto& [key, reader] : {std::pair("avg_ts", ReadLlamaBenchJson),
+                                    {"speed_tg", ReadBatchedBenchJson},
+                                    {"output_throughput", ReadVllmBench},
+                                    {"benchmarks", ReadGuideLlm},
+                                    {"report", ReadOptimumBenchmark},
+                                    {"forward", ReadOptimumBenchmark},
+                                    {"prefill", ReadOptimumBenchmark}}) {
+    if (objects.empty() || !objects.front().second.contains(key)) continue;
+    ForeignFile file = reader(objects);
+    file.notes.insert(file.notes.begin(), notes.begin(), notes.end());
+    return file;
   }
-  ForeignFile file = has_any({"avg_ts"})     ? ReadLlamaBenchJson(objects)
-                     : has_any({"speed_tg"}) ? ReadBatchedBenchJson(objects)
-                                             : ReadOptimumBenchmark(objects);
-  file.notes = notes;
-  return file;
+  throw LineError(1,
+                  "this is no export of Ridgeline's, output of llama-bench, llama-batched-bench, "
+                  "optimum-benchmark, vllm bench serve or GuideLLM, or table with the headings "
+                  "sequence_length, batch_size and latency_s");
 }
 
 // llama-bench's five samples are too few for ranks, so under six are taken as log-normal.
@@ -157,7 +157,7 @@ std::optional<Interval> IntervalOf(std::vector<double> samples, const Summary& s
 }
 
 void AddTimes(ForeignRow& row) {
-  if (row.cells.contains("latency_s")) return;
+  if (row.cells.contains("latency_s") || row.cells["phase"] == Cell("serve")) return;
   if (row.samples.empty()) {
     row.cells["latency_s"] = row.cells["latency_mean_s"];
     row.flags.emplace_back("mean-only");

@@ -21,6 +21,8 @@ using JsonObjects = std::vector<std::pair<int64_t, nlohmann::json>>;
 
 ForeignFile ReadLlamaBenchJson(const JsonObjects& tests);
 ForeignFile ReadBatchedBenchJson(const JsonObjects& tests);
+ForeignFile ReadVllmBench(const JsonObjects& runs);
+ForeignFile ReadGuideLlm(const JsonObjects& reports);
 ForeignFile ReadOptimumBenchmark(const JsonObjects& benchmarks);
 
 // Within its limit, every count of tokens fits an integer.

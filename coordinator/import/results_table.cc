@@ -47,10 +47,9 @@ Cell CellIn(const Fields& fields, const storage::Column& column) {
   if (name == "sequence_length") return fields.Whole(name, 0);
   if (FindKey(name) != nullptr || counts.contains(name))
     return CountOrNull(fields.Whole(name, name == "batch_size" ? 1 : 0));
-  return PlainSetting(fields.Text(name)) == "0" && !name.starts_with("latency") &&
-                 name != "tokens_per_sec"
-             ? 0.0
-             : fields.Positive(name);
+  if (name == "failed_requests") return fields.Whole(name, 0);
+  return name.starts_with("latency") || name.ends_with("_per_sec") ? fields.Positive(name)
+                                                                   : fields.Amount(name);
 }
 
 // Either gives the other.
@@ -66,6 +65,10 @@ void AddRates(const Fields& fields, ForeignRow& row) {
             fields.Whole("batch_size", 1)};
   if (is_both || work.phase == Phase::kGenerate) work.new_tokens = fields.Whole("new_tokens", 1);
   CheckSizes(row);
+  if (work.phase == Phase::kServe) {
+    fields.Positive("tokens_per_sec");  // No latency gives it.
+    return;
+  }
   const double tokens = TokensPerLatency(work) + (is_both ? work.new_tokens * work.batch_size : 0);
   if (!fields.Has("latency_s") && !fields.Has("latency_mean_s")) {
     row.cells["latency_mean_s"] = tokens / fields.Positive("tokens_per_sec");

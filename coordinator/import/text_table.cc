@@ -199,6 +199,10 @@ double Fields::Positive(const std::string& name) const {
                                ") must be above zero; was it rounded? Import the original file"));
 }
 
+double Fields::Amount(const std::string& name) const {
+  return NumberIn(*this, name, /*whole=*/false) == 0 ? 0 : Positive(name);
+}
+
 int64_t Fields::Whole(const std::string& name, int64_t least) const {
   const double value = NumberIn(*this, name, /*whole=*/true);
   if (value >= least && value < 1e15 && value == std::floor(value))

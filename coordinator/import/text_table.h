@@ -20,6 +20,7 @@ struct Fields {
   // Empty if it is absent.
   std::string Text(const std::string& name) const;
   double Positive(const std::string& name) const;
+  double Amount(const std::string& name) const;  // It may be 0.
   int64_t Whole(const std::string& name, int64_t least) const;
   // As results store it. One with no zone is in UTC.
   std::string Time(const std::string& name) const;

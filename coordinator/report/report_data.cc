@@ -16,6 +16,7 @@
 #include "coordinator/analysis/result_check.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/scaling.h"
+#include "coordinator/analysis/serving.h"
 #include "coordinator/experiments/experiments.h"
 #include "coordinator/report/report_text.h"
 #include "storage/columns.h"
@@ -215,6 +216,11 @@ absl::Status AddExplanations(const Rows& rows, const ProvenanceSource& provenanc
       }
     }
   }
+  ASSIGN_OR_RETURN(const std::vector<ServingExplanation> servers, ExplainServing(rows, provenance));
+  for (const ServingExplanation& server : servers)
+    data["explanations"]
+        .emplace_back(JsonOf(server.rows.front(), {}))
+        .update({{"heading", server.Heading()}, {"findings", server.findings}});
   for (const ScalingStudy& study : StudyScaling(rows)) {
     Json& entry = data["explanations"].emplace_back(JsonOf(study.series.front().rows.front(), {}));
     entry.update({{"heading", study.Heading()}, {"findings", study.findings}});
@@ -251,7 +257,8 @@ Json JsonOf(const Experiment& experiment) {
 }  // namespace
 
 absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const ResultSource& source,
-                                       const ProvenanceSource& provenance, absl::Time now) {
+                                       const ProvenanceSource& provenance, absl::Time now,
+                                       const Prices& prices) {
   ASSIGN_OR_RETURN(Rows good, Newest(source, GoodResultsOf(filter)));
   const bool cut_short = std::ssize(good) == kMostCases;
   ASSIGN_OR_RETURN(const std::vector<Experiment> experiments,
@@ -278,7 +285,13 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
       LedBy(CaseColumns(), {"flags", "latency_s", "latency_low_s", "latency_high_s",
                             "tokens_per_sec", "intensity", "gflops_per_sec", "peak_gflops_per_sec",
                             "peak_gbytes_per_sec", "roof_fraction", "bound"});
-  for (const ResultRow& row : good) data["cases"].push_back(JsonOf(row, of_a_case));
+  for (const ResultRow& row : good) {
+    Json& entry = data["cases"].emplace_back(JsonOf(row, of_a_case));
+    if (IsServing(row)) entry.update(JsonOf(row, {"ttft_s", "tpot_s", "failed_requests"}));
+    if (prices.empty()) continue;
+    const auto [cost, note] = CostingOf(row, prices);
+    entry.update({{kCostColumn, JsonOf(cost)}, {"price_note", JsonOf(note)}});
+  }
   for (const ResultRow& row : failed) {
     data["failures"].emplace_back(JsonOf(row, {"sweep_name", "status", "error"}))["work"] =
         WorkText(row);

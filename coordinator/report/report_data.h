@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "coordinator/analysis/prices.h"
 #include "coordinator/analysis/result_source.h"
 
 namespace ridgeline {
@@ -11,6 +12,7 @@ namespace ridgeline {
 // All that the page in assets/ shows of the matching results, as a JSON object. Every figure and
 // sentence comes from here; the page only selects and draws.
 absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const ResultSource& source,
-                                       const ProvenanceSource& provenance, absl::Time now);
+                                       const ProvenanceSource& provenance, absl::Time now,
+                                       const Prices& prices = {});
 
 }  // namespace ridgeline

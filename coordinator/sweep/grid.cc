@@ -23,6 +23,7 @@ Cell ReadItem(const Key& key, const Value& item) {
     const std::string word = is_type ? CanonicalPrecision(item.Text()) : item.Text();
     return std::ranges::count(key.words, word) > 0 ? word : item.Choice(key.words);
   }
+  if (key.rate != nullptr) return item.Real(0.001, static_cast<double>(key.most));
   if (key.takes_names) {
     if (!IsPlainName(item.Text()))
       item.Refuse("'", item.Text(), "' is no name; give one that `coordinator agents` lists");
@@ -50,7 +51,7 @@ Axis ReadAxis(const Key& key, const Section& sweep, std::vector<Cell> fallback =
   };
   if (const std::optional<Value> list = sweep.Find(key.sweep_key)) return read(*list);
   if (!fallback.empty()) return {key, std::move(fallback)};
-  if (key.is_optional) return {key, {""}};
+  if (key.is_optional) return {key, {key.rate != nullptr ? Cell(0.0) : Cell("")}};
   if (key.fallback.empty()) return read(sweep.Require(key.sweep_key, "[1, 16]"));
   const YamlNode usual{.kind = YamlNode::Kind::kScalar, .text = std::string(key.fallback)};
   return read(Value(usual, std::string(key.sweep_key)));

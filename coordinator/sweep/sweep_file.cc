@@ -31,7 +31,7 @@ const std::vector<std::string_view> kSweepKeys = [] {
 constexpr auto kDevicesKeys =
     Names("kind", "backend", "vendor", "name", "labels", "each", "min_count", "wait_seconds");
 constexpr auto kMeasureKeys = Names("target_error", "max_seconds", "min_runs", "cooldown_seconds",
-                                    "warmup", "runs", "paired");
+                                    "warmup", "runs", "paired", "percentile");
 const std::array<Section::Elsewhere, 3> kSections = {
     {{kSweepKeys, "at the top level, not indented"},
      {kMeasureKeys, "under `measure:`"},
@@ -100,6 +100,8 @@ v1::Method ReadMethod(const Section& sweep) {
   method.set_cooldown_seconds(real(measure.Find("cooldown_seconds"), 0, defaults.cooldown_seconds));
   if (const auto warmup = measure.Find("warmup")) method.set_warmup(warmup->Integer(0, kMaxRuns));
   if (const auto runs = measure.Find("runs")) method.set_runs(runs->Integer(1, kMaxRuns));
+  if (const auto percentile = measure.Find("percentile"))
+    method.set_percentile(std::stoi(percentile->Choice(Names("50", "90", "99"))));
   if (const auto paired = measure.Find("paired")) method.set_unpaired(!paired->Boolean());
   method.set_timeout_seconds(real(sweep.Find("timeout_seconds"), 0.001, 600));
   if (const auto profile = sweep.Find("profile")) method.set_profile(profile->Boolean());

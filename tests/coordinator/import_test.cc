@@ -85,6 +85,56 @@ TEST(ImportTest, ReadsBatchedBenchAsAPrefillAndADecode) {
             "prefill|100|1||1|is_pp_shared=1|");
 }
 
+const std::string kServed =
+    "model phase sequence_length new_tokens batch_size request_rate tokens_per_sec latency_s "
+    "ttft_s ttft_p99_s tpot_s failed_requests flags";
+
+TEST(ImportTest, ReadsVllmsServingBenchmark) {
+  Json run = {{"model_id", "org/otter"},
+              {"num_prompts", 300},
+              {"completed", 298},
+              {"total_input_tokens", 298 * 100},
+              {"total_output_tokens", 298 * 20},
+              {"request_rate", "inf"},
+              {"max_concurrency", 8},
+              {"output_throughput", 400.0},
+              {"median_ttft_ms", 50.0},
+              {"p99_ttft_ms", 90.0},
+              {"median_tpot_ms", 18.0}};
+  EXPECT_THAT(Read(run.dump(), kServed),
+              ElementsAre("org/otter|serve|100|20|8||400||0.05|0.09|0.018|2|with-ramps"));
+  run.update({{"request_rate", 2.5},
+              {"max_concurrency", nullptr},
+              {"num_prompts", 9},
+              {"completed", 9},
+              {"median_e2el_ms", 700}});
+  EXPECT_THAT(
+      Read(run.dump(), kServed),
+      ElementsAre("org/otter|serve|3311|662||2.5|400|0.7|0.05||0.018|0|mean-lengths,with-ramps"));
+  run["output_throughput"] = "fast";
+  EXPECT_THAT(Read(run.dump(), ""),
+              ElementsAre(HasSubstr("f:1: output_throughput is no possible figure")));
+}
+
+TEST(ImportTest, TakesGuideLlmsItlForTpot) {
+  Json run = {{"config",
+               {{"backend", {{"model", "otter"}}},
+                {"strategy", {{"type_", "concurrent"}, {"streams", 4}}}}}};
+  run["metrics"]["request_totals"] = {{"successful", 50}, {"errored", 1}, {"incomplete", 4}};
+  for (const auto& [metric, value] :
+       std::map<std::string, double>{{"prompt_token_count", 64},
+                                     {"output_token_count", 16},
+                                     {"output_tokens_per_second", 200},
+                                     {"request_latency", 0.3},
+                                     {"time_to_first_token_ms", 150},
+                                     {"inter_token_latency_ms", 10},
+                                     {"time_per_output_token_ms", 18.75}})
+    run["metrics"][metric]["successful"] = {
+        {"mean", value}, {"median", value}, {"percentiles", {{"p99", value}}}};
+  EXPECT_THAT(Read(Json{{"benchmarks", Json::array({run})}}.dump(), kServed),
+              ElementsAre("otter|serve|64|16|4||200|0.3|0.15||0.01|1|"));
+}
+
 TEST(ImportTest, ReadsTheSameRowsAfterASpreadsheet) {
   for (const std::string& text :
        {kStudy,

@@ -168,13 +168,30 @@ TEST_F(QuestionsTest, PivotsOverABaseline) {
 
 TEST_F(QuestionsTest, NeverTakesAnUnknownStatisticToKeepABudget) {
   const auto p99 = [](double seconds) { return NamedCells{{"latency_p99_s", seconds}}; };
-  const Table table = LargestBatches(
-      {Measured("a", 1, 999, p99(0.05)), Measured("a", 2, 999, p99(0.1)), Measured("a", 4, 999),
-       Measured("b", 1, 999), Measured("c", 1, 999, p99(0.11))},
-      *ParseBudget("p99=100ms"));
+  const Table table =
+      LargestLoads({Measured("a", 1, 999, p99(0.05)), Measured("a", 2, 999, p99(0.1)),
+                    Measured("a", 4, 999), Measured("b", 1, 999), Measured("c", 1, 999, p99(0.11))},
+                   *ParseBudget("p99=100ms"));
   EXPECT_THAT(Lines(table, "within_budget,batch_size,unknown_batches"),
               ElementsAre("yes 2 4", "unknown - 1", "no - -"));
   EXPECT_FALSE(ParseBudget("100").ok() || ParseBudget("p42=1s").ok());
+}
+
+TEST_F(QuestionsTest, KeepsABudgetOnlyWithEveryLimitNoFailureAndASteadyQueue) {
+  const auto load = [&](const char* device, double rate, double ttft, NamedCells more = {}) {
+    more.insert({{"phase", "serve"},
+                 {"request_rate", rate},
+                 {"ttft_p99_s", ttft},
+                 {"tpot_p99_s", 0.01 * rate}});
+    return Measured(device, 8, 999, more);
+  };
+  const Table table =
+      LargestLoads({load("a", 1, 0.1), load("a", 2, 0.6), load("b", 4, 0.1), load("b", 6, 0.1),
+                    load("c", 1, 0.1, {{"failed_requests", int64_t{1}}}),
+                    load("d", 1, 0.1, {{"flags", "overloaded"}}), Measured("e", 1, 999)},
+                   *ParseBudget("ttft_p99=500ms, tpot_p99=50ms"));
+  EXPECT_THAT(Lines(table, "within_budget,request_rate"),
+              ElementsAre("yes 1", "yes 4", "no -", "no -"));
 }
 
 // The study's grid on a made-up device, whose timings are off by up to 4%.
@@ -222,7 +239,7 @@ TEST(PredictionTest, FollowsTheNearestCasesAndIsLessSureFarFromThem) {
   };
   // Its software reaches half of the roof at small batches, and most of it at large ones.
   const auto truth = [&](const ModelCase& one) {
-    return EstimateFromRoofs(one, {2e11, 4e10, 1e-6}).floor_s * (1.1 + 1.0 / one.work.batch_size);
+    return EstimateFromDatasheet(one, 2e11, 4e10, 1e-6).floor_s * (1.1 + 1.0 / one.work.batch_size);
   };
   std::vector<MeasuredCase> evidence;
   for (const int64_t batch : {1, 2, 4, 8, 16})

@@ -182,7 +182,7 @@ TEST(SweepFileTest, AnswersAnyDamageWithAPlanOrAnError) {
 TEST(SweepFileTest, ReadsTheExamples) {
   EXPECT_EQ(Parsed(ReadBytes(SourcePath("examples/study.yaml"))).cases_size(), 80);
   for (const auto& file : std::filesystem::recursive_directory_iterator(SourcePath("examples"))) {
-    if (file.path().extension() != ".yaml") continue;
+    if (file.path().extension() != ".yaml" || file.path().stem() == "engines") continue;
     EXPECT_GT(Parsed(ReadBytes(file)).cases_size(), 0) << file;
   }
 }
@@ -196,6 +196,7 @@ TEST(SweepFileTest, ReadsEverySweepInTheManual) {
   ASSERT_GT(parts.size(), 2);
   for (const std::string& part : std::span(parts).subspan(1)) {
     const std::string sweep = part.substr(0, part.find("```"));
+    if (sweep.starts_with("llama:")) continue;  // An engines file.
     const bool whole = absl::StrContains(sweep, "models:") || absl::StrContains(sweep, "workload:");
     EXPECT_GT(Parsed(whole ? sweep : kClean + sweep).cases_size(), 0) << sweep;
   }

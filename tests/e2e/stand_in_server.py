@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import math
 import os
 import subprocess
 import sys
@@ -16,11 +17,16 @@ parser.add_argument("--step", type=float, default=0.005, help="seconds to each f
 parser.add_argument("--chunk", type=int, default=1, help="tokens in each chunk but the first")
 parser.add_argument("--fault", default="")
 parser.add_argument("--record", help="a file for its arguments and variables")
+parser.add_argument("--stall", type=float, default=0, help="seconds for which its clock stops once")
 options, _ = parser.parse_known_args()
+streams = 0
+stalled_at = math.inf
 
 
 async def until(moment):
     await asyncio.sleep(moment - time.monotonic())
+    if stalled_at < time.monotonic() < stalled_at + options.stall:
+        await asyncio.sleep(stalled_at + options.stall - time.monotonic())
 
 
 def usage_of(request):
@@ -42,11 +48,18 @@ def send(writer, event):
 
 
 async def stream(request, writer):
+    global streams, stalled_at
     start, count = time.monotonic(), request["max_tokens"]
+    streams += 1
+    number = streams
+    if number == 60:
+        stalled_at = start + options.first + 1.5 * options.step
     writer.write(b"HTTP/1.1 200 X\r\nTransfer-Encoding: chunked\r\n\r\n")
     for index in sorted({*range(0, count, options.chunk), count - 1}):
         await until(start + options.first + index * options.step)
         send(writer, {"choices": [{"text": "a"}]})
+        if options.fault == "cut" and number % 10 == 0:
+            return writer.close()
     send(writer, {"choices": [], "usage": usage_of(request)})
     send(writer, "[DONE]")
     writer.write(b"0\r\n\r\n")

@@ -69,7 +69,7 @@ TEST_F(StoreTest, KeepsNothingOfAFailedTransaction) {
                }).ok());
   EXPECT_FALSE(With([](Database& db) {
                  AddSweep(db, "broken");
-                 db.Execute("INSERT INTO samples VALUES (99, 0, 0, 0, 1)");
+                 db.Execute("INSERT INTO samples VALUES (99, 0, 0, 0, 1, NULL, NULL, NULL)");
                  return absl::OkStatus();
                }).ok());
   EXPECT_TRUE(With([](Database& db) {

@@ -12,7 +12,8 @@ function workloadOf(view, row) {
           // GGUF's blocks are the same however a device multiplies them.
           !row.quantization?.startsWith("blocks=") && row.quantization,
           row.kv_type && row.kv_type !== ownKvType(row.precision) && `${row.kv_type} KV`,
-          row.new_tokens && `${row.new_tokens} new`, row.cached_tokens && `after ${row.cached_tokens}`].filter(Boolean).join(", ");
+          row.new_tokens && `${row.new_tokens} new`, row.cached_tokens && `after ${row.cached_tokens}`,
+          row.request_rate && `${row.request_rate} requests a second`].filter(Boolean).join(", ");
 }
 
 // Splits rows by device, and by engine, kernels and threads where those differ. Gives [name, style, rows].
@@ -125,6 +126,39 @@ const CHARTS = [
       return curves(view, rows, {
         x: "sequence_length", xTitle: "Sequence length", yTitle: "Latency (ms)", caption: `batch size ${rows[0].batch_size}`,
         y: (_, seconds) => 1000 * seconds,
+      });
+    },
+  },
+  {
+    id: "serving", title: "All users' throughput against each user's speed",
+    draw(view, choose) {
+      const requestsOf = (row) => `${workloadOf(view, { ...row, request_rate: null })}, ${row.sequence_length} in` + (row.request_rate ? `, at random on ${row.batch_size ?? "any"} slots` : "");
+      const rows = choose("Requests", view.cases.filter((row) => row.tpot_s), requestsOf);
+      if (!rows.length) return "No result of the serve phase matches.";
+      const traces = contenders(view, rows).map(([name, style, own]) => {
+        own.sort((a, b) => (a.request_rate ?? a.batch_size) - (b.request_rate ?? b.batch_size));
+        return {
+          ...style, name: escaped(name), mode: "lines+markers+text", textposition: "top right", cliponaxis: false, hoverinfo: "text",
+          x: own.map((row) => 1 / row.tpot_s), y: own.map((row) => row.tokens_per_sec), text: own.map((row) => row.request_rate ?? row.batch_size),
+          hovertext: own.map((row) => caseHover(row) + (row.ttft_s ? `<br>first token after ${duration(row.ttft_s)}` : "")),
+        };
+      });
+      const layout = { xaxis: valueAxis("Each user's tokens a second", traces.flatMap((trace) => trace.x)),
+                       yaxis: valueAxis("All users' tokens a second", traces.flatMap((trace) => trace.y)) };
+      return { traces, rows, layout, caption: `${requestsOf(rows[0])}. Labels are ${rows[0].request_rate ? "requests a second" : "users"}; up and right is better.` };
+    },
+  },
+  {
+    id: "cost", title: "Cost",
+    draw(view, choose) {
+      const known = view.cases.filter((row) => row.cost_per_million_tokens != null || row.price_note);
+      const rows = choose("Case", known.filter((row) => ["decode", "generate", "serve"].includes(row.phase)),
+        (row) => `${workloadOf(view, row)}, ${row.sequence_length}×${row.batch_size}`);
+      if (!rows.length) return "This needs `coordinator report --prices FILE`, and results that make tokens.";
+      rows.sort((a, b) => (a.cost_per_million_tokens ?? Infinity) - (b.cost_per_million_tokens ?? Infinity));
+      return bars(view, rows, {
+        value: (row) => row.cost_per_million_tokens, title: "Cost of a million output tokens", label: (row) => row.price_note ?? digits(row.cost_per_million_tokens),
+        caption: `${workloadOf(view, rows[0])}, ${rows[0].sequence_length}×${rows[0].batch_size}, at full use.`,
       });
     },
   },
