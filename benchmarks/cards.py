@@ -62,7 +62,7 @@ class Model:
         return work + self.launches["prefill"] * launch
 
     def fit_decode(self, cards: list[Card]) -> tuple[float, float]:
-        """By the least absolute errors of the logarithms, since some published figures are wrong."""
+        """By the least absolute errors of the logarithms, as a published figure may be wrong."""
         grid = product((share / 100 for share in range(50, 101)), (us / 1e7 for us in range(200)))
         return min(
             grid,
@@ -86,9 +86,8 @@ def print_errors(title: str, ratios: dict[str, float]) -> None:
     errors = {name: abs(ratio - 1) for name, ratio in ratios.items()}
     worst = max(errors, key=lambda name: errors[name])
     spread = math.sqrt(fmean(math.log(ratio) ** 2 for ratio in ratios.values()))
-    print(
-        f"{title}: median {median(errors.values()):.0%}, worst {errors[worst]:.0%} ({worst}), spread {spread:.2f}"
-    )
+    print(f"{title}: median {median(errors.values()):.0%}, ", end="")
+    print(f"worst {errors[worst]:.0%} ({worst}), spread {spread:.2f}")
 
 
 def main() -> None:
@@ -96,9 +95,8 @@ def main() -> None:
     with scratch_database() as database:
         model = Model(database)
         share, launch, compute = model.fit(cards)
-        print(
-            f"{share:.2f} of the bandwidth, {compute:.2f} of the compute, {1e6 * launch:.1f} µs a launch"
-        )
+        print(f"{share:.2f} of the bandwidth, {compute:.2f} of the compute, ", end="")
+        print(f"{1e6 * launch:.1f} µs a launch")
         print("Errors are of tokens a second.")
         fits = {
             card.name: model.fit([other for other in cards if other is not card]) for card in cards
@@ -131,9 +129,7 @@ def main() -> None:
             held = sum(
                 1 / reaches[name] <= ratio <= reaches[name] for name, ratio in ratios.items()
             )
-            print(
-                f"  intervals reach {median(reaches.values()):.2f}× each way, and hold {held} of {len(cards)}"
-            )
+            print(f"  intervals reach {median(reaches.values()):.2f}× each way, and hold {held}")
 
 
 if __name__ == "__main__":

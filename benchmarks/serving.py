@@ -89,7 +89,7 @@ def with_guidellm(database: Database, server: psutil.Process, url: str) -> Row:
 
 def beside_guidellm(database: Database, rounds: int) -> None:
     command: list[object] = [TOOLS / "llama-server", "-m", gguf_of(MODEL, "q8_0"), "-np", USERS]
-    # One thread leaves the generator a core. One token, always whole, keeps every answer valid text.
+    # One thread leaves the generator a core. One forced token keeps every answer valid text.
     command += ["-t", 1, "-c", 256 * USERS, "--no-cache-prompt", "-cram", 0, "-l", "260+1000"]
     with running(command, LD_PRELOAD=compiled_ggml(avx2_only=False)) as (server, url):
         tools = {
@@ -99,10 +99,8 @@ def beside_guidellm(database: Database, rounds: int) -> None:
         rows = take_turns(tools, rounds)
     for column in ("tokens_per_sec", "ttft_s", "tpot_s", "cores"):
         ours, theirs = ([row[column] for row in rows[tool]] for tool in tools)
-        print(
-            f"{column}: {median(ours):.3g}, GuideLLM {median(theirs):.3g}, {median_ratio(ours, theirs):.3f}×",
-            flush=True,
-        )
+        ratio = median_ratio(ours, theirs)
+        print(f"{column}: {median(ours):.3g}, GuideLLM {median(theirs):.3g}, {ratio:.3f}×")
 
 
 def many_streams(database: Database) -> None:

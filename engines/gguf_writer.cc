@@ -138,6 +138,7 @@ class GgufWriter {
   void AddVocabulary() {
     std::vector<std::string> tokens(model_.vocab);
     std::vector<const char*> texts;
+    texts.reserve(tokens.size());
     for (std::string& token : tokens)
       texts.push_back((token = "t" + std::to_string(texts.size())).c_str());
     Text("tokenizer.ggml.model", "llama");

@@ -114,7 +114,7 @@ void HttpClient::Send(const std::string& path, const std::string& body, double s
 }
 
 void HttpClient::Advance(double seconds) {
-  long due_ms = -1;  // NOLINT(google-runtime-int): libcurl's type.
+  long due_ms = -1;
   curl_multi_timeout(connections_, &due_ms);
   const timespec wait =
       absl::ToTimespec(absl::Seconds(std::clamp(seconds, 0.0, due_ms < 0 ? 1 : due_ms / 1e3)));

@@ -29,10 +29,10 @@ class LoadGenerator {
     double next_arrival = IsRandom() ? start_ : INFINITY;
     // Requests go on arriving until the last that counts has ended, so that it meets the same load.
     while ((!closed_at_ || !awaited_.empty()) && Now() < deadline_ && !IsHopeless()) {
-      for (; next_arrival <= Now();
-           next_arrival += std::exponential_distribution(work_.request_rate)(random_)) {
+      while (next_arrival <= Now()) {
         lateness_.push_back(Now() - next_arrival);
         Arrive(next_arrival);
+        next_arrival += std::exponential_distribution(work_.request_rate)(random_);
       }
       for (; !waiting_.empty() && in_flight_ < work_.batch_size; waiting_.pop_front())
         Send(waiting_.front());
@@ -210,8 +210,7 @@ class LoadGenerator {
   const Sampling& sampling_;
   const double start_ = Now();
   const double deadline_ = start_ + traffic_.limit_seconds;
-  std::mt19937_64 random_{
-      1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): every device meets the same arrivals.
+  std::mt19937_64 random_{1};  // Every device meets the same arrivals.
 
   std::deque<Arrival> waiting_;  // For a slot.
   int64_t in_flight_ = 0;

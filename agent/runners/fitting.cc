@@ -34,8 +34,8 @@ bool IsRemote(const Side& side) {
 
 // Pausing does not reach a remote server, and one such as vLLM reserves its whole GPU.
 bool RunsApart(const Side& side) {
-  const auto& engine = side.through->engine;
-  return engine && engine->kind == kOpenAiKind && side.through->device.backend() != "cpu";
+  return side.through != nullptr && side.through->engine &&
+         side.through->engine->kind == kOpenAiKind && side.through->device.backend() != "cpu";
 }
 
 double NeededBytes(const Side& side, const v1::Attempt& attempt) {

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <absl/strings/str_cat.h>
 #include <CLI/CLI.hpp>
 #include <cmath>
 #include <cstdlib>
@@ -69,7 +70,8 @@ inline void AddKeyValueOption(CLI::App& command, const std::string& flag,
       const size_t equals = pair.find('=');
       if (equals == 0 || equals == std::string::npos || ValidUtf8(pair) != pair ||
           !values.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second) {
-        throw CLI::ValidationError(flag + " " + pair, "write KEY=VALUE, with each key once");
+        throw CLI::ValidationError(absl::StrCat(flag, " ", pair),
+                                   "write KEY=VALUE, with each key once");
       }
     }
   };

@@ -43,6 +43,7 @@ absl::StatusOr<Budget> ParseBudget(const std::string& text) {
         equals == std::string::npos ? "median" : absl::AsciiStrToLower(part.substr(0, equals));
     if (!columns.contains(statistic)) {
       std::vector<std::string_view> names;
+      names.reserve(columns.size());
       for (const auto& [name, column] : columns) names.push_back(name);
       return absl::InvalidArgumentError("--budget has the unknown statistic '" + statistic + "'; " +
                                         SuggestSpelling(statistic, names));

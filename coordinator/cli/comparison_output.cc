@@ -70,7 +70,7 @@ std::string Caveat(const Pair& pair) {
 std::string Notes(const Pair& pair) {
   if (!pair.a || !pair.b) return pair.a ? "only in A" : "only in B";
   if (!Caveat(pair).empty()) return Caveat(pair);
-  const std::string repeats =
+  std::string repeats =
       pair.good_a.size() > 1 || pair.good_b.size() > 1
           ? absl::StrCat(pair.good_a.size(), " and ", pair.good_b.size(), " results")
           : "";

@@ -179,7 +179,7 @@ absl::Status CheckKeepsTags(Connection& connection) {
   v1::QueryResultsRequest request;
   request.add_columns("tags");
   request.set_limit(0);
-  const absl::Status status = AllRows(connection.Results(), request).status();
+  absl::Status status = AllRows(connection.Results(), request).status();
   if (!absl::IsInvalidArgument(status)) return status;
   return absl::UnimplementedError("the coordinator is older than --tag; upgrade it");
 }

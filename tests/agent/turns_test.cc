@@ -62,7 +62,8 @@ class SimulatedRunner : public RunnerChannel {
   absl::StatusOr<protocol::Event> Receive(absl::Duration timeout, std::stop_token) override {
     const absl::Duration busy = std::min(busy_, timeout);
     machine_.clock.Advance(busy);
-    if ((busy_ -= busy) > absl::ZeroDuration()) return absl::DeadlineExceededError("silent");
+    busy_ -= busy;
+    if (busy_ > absl::ZeroDuration()) return absl::DeadlineExceededError("silent");
     absl::StatusOr<protocol::Event> event = events_.at(0);
     events_.pop_front();
     return event;

@@ -95,7 +95,7 @@ def test_the_version_has_the_commit_and_the_engines(ridgeline, program):
         ("coordinator submit query --dr", ["--dry-run"]),
         ("coordinator submit ", []),  # So the shell offers files.
         ("coordinator query --format j", ["json"]),
-        ("agent run --e", ["--exit-when-idle"]),
+        ("agent run --ex", ["--exit-when-idle"]),
     ],
 )
 def test_bash_completes(typed, offered):

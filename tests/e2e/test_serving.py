@@ -118,10 +118,14 @@ def test_the_manual_leads_to_a_purchase(ridgeline, browser):
     assert skipped["status"] == "skipped" and "no server" in skipped["error"]
 
 
-CLEAN = "device_name,hourly,purchase,years,kwh_price,watts\nRented *,1.80,,,,\nOwn [A],,1753.2,2,0.25,400\nDark,,100,1,0.25,\n"
+CLEAN = (
+    "device_name,hourly,purchase,years,kwh_price,watts\n"
+    "Rented *,1.80,,,,\nOwn [A],,1753.2,2,0.25,400\nDark,,100,1,0.25,\n"
+)
 SAVED = (
     "Prices, March\r\n\r\nDevice name;Hourly;Purchase;Years;kWh price;Watts;Notes\r\n"
-    "rented *;1,80 €;;;;;\r\n;;;;;;\r\nOwn [A];;1.753,20 €;2;0,25 €;400;used\r\nDark;;100 €;1;0,25;;\r\n"
+    "rented *;1,80 €;;;;;\r\n;;;;;;\r\nOwn [A];;1.753,20 €;2;0,25 €;400;used\r\n"
+    "Dark;;100 €;1;0,25;;\r\n"
 )
 
 
