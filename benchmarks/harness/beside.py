@@ -14,11 +14,11 @@ from harness.programs import ROOT, Row, describe, scratch_database, this_cpu
 CASE = ("model", "precision", "phase", "sequence_length", "batch_size")
 
 
-def declare_peers(folder: Path, avx2_only: bool = False) -> Path:
-    """Names that differ only after a dot are settings of one peer."""
+def declare_peers(folder: Path, sweep: str, avx2_only: bool = False) -> Path:
+    """Those that the sweep's text names. Names that differ only after a dot are settings of one peer."""
 
-    def runner(*arguments: str) -> Row:
-        command = [sys.executable, "-m", "harness.peer_runners", *arguments]
+    def runner(name: str, module: str = "peer_runners") -> Row:
+        command = [sys.executable, "-m", f"harness.{module}", name]
         variables = {"PYTHONPATH": str(ROOT / "benchmarks"), "CI": "true"}  # So no telemetry.
         return {"kind": "runner", "command": command, "env": variables}
 
@@ -37,10 +37,12 @@ def declare_peers(folder: Path, avx2_only: bool = False) -> Path:
         "onnx.fused": runner("onnx-fused"),
         "openvino": runner("openvino"),
         "transformers": eager,
+        "llama-bench": runner("llama-bench", "plain_timers"),
+        "loop": runner("loop", "plain_timers"),
         "compiled": eager | {"compile": True, "env": compiler},
     }
     file = folder / "engines.yaml"
-    file.write_text(json.dumps(engines))
+    file.write_text(json.dumps({name: engines[name] for name in engines if name in sweep}))
     return file
 
 
@@ -79,7 +81,7 @@ def main() -> None:
         )
     print(describe(this_cpu()))
     with scratch_database() as database:
-        engines = declare_peers(database.folder, arguments.avx2)
+        engines = declare_peers(database.folder, Path(arguments.sweep).read_text(), arguments.avx2)
         rows = database.rows("submit", arguments.sweep, "--engines", str(engines))
     for row in rows:
         if row["status"] != "ok":

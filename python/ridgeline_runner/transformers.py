@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import importlib.util
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -65,6 +66,9 @@ class TransformersRunner(Runner):
         if getattr(model, "is_quantized", False):
             raise Unsupported(f"the checkpoint is quantized, and so is not in {setup.precision}")
         self.device = model.to(setup.device or "cpu").eval().device
+        names = inspect.signature(model.forward).parameters
+        self.cache_name = "cache" if "cache" in names else "past_key_values"  # By the version.
+        self.keeps = {"logits_to_keep": 1} if "logits_to_keep" in names else {}
         self.model = torch.compile(model) if self.compiles else model
         found = next(name for name, dtype in DTYPES.items() if dtype == model.dtype)
         rounds = found == "fp32" and torch.get_float32_matmul_precision() != "highest"
@@ -75,8 +79,8 @@ class TransformersRunner(Runner):
         return self.logits
 
     def extend(self, tokens: Tensor) -> Tensor:
-        output = self.model(tokens, past_key_values=self.cache, use_cache=True, logits_to_keep=1)
-        self.cache, self.logits = output.past_key_values, output.logits
+        output = self.model(tokens, use_cache=True, **self.keeps, **{self.cache_name: self.cache})
+        self.cache, self.logits = output[self.cache_name], output.logits
         return self.logits[:, -1]
 
     def rewind(self, length: int) -> None:

@@ -116,7 +116,7 @@ def test_llama_server_passes_as_any_server(ridgeline):
     assert all(row["logit_error"] < 0.01 and row["bound"] for row in rows if row["status"] == "ok")
 
 
-def test_two_builds_and_two_values_of_a_variable_are_compared(ridgeline):
+def test_two_settings_of_an_engine_and_two_values_of_a_variable_are_compared(ridgeline):
     def waiting(policy):
         return {
             "kind": "ridgeline",
