@@ -26,6 +26,7 @@ struct HttpClient::Transfer {
   double since = 0;
   std::function<void(HttpReply)> done;
   HttpReply reply;
+  bool resent = false;
   std::list<Transfer>::iterator self;
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers{nullptr, curl_slist_free_all};
   std::unique_ptr<CURL, void (*)(CURL*)> handle{curl_easy_init(), curl_easy_cleanup};
@@ -131,6 +132,15 @@ void HttpClient::Advance(double seconds) {
   while (const CURLMsg* const ended = curl_multi_info_read(connections_, &left)) {
     Transfer* transfer = nullptr;
     curl_easy_getinfo(ended->easy_handle, CURLINFO_PRIVATE, &transfer);
+    // A server may close a kept connection just as the next request sets out, and never see that.
+    if (ended->data.result == CURLE_SEND_ERROR && transfer->reply.body.empty() &&
+        !std::exchange(transfer->resent, true)) {
+      CURL* const handle = transfer->handle.get();
+      curl_multi_remove_handle(connections_, handle);
+      curl_easy_setopt(handle, CURLOPT_FRESH_CONNECT, 1L);
+      curl_multi_add_handle(connections_, handle);
+      continue;
+    }
     HttpReply reply = std::move(transfer->reply);
     reply.seconds = ProcessMeter().Seconds() - transfer->since;
     if (ended->data.result == CURLE_OK) {

@@ -87,3 +87,5 @@ foreach(name chaos checkpoints downloads embedded engines engine_faults exchange
     SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in "
     TIMEOUT 1200)
 endforeach()
+# These hold known delays against the clock.
+set_tests_properties(e2e.engine_faults e2e.serving PROPERTIES RUN_SERIAL ON)

@@ -38,13 +38,16 @@ void ReadCpuTimes(const SystemFiles& files, const std::vector<int>& cpus, HostRe
   }
 }
 
-std::optional<double> ProcessSeconds(const SystemFiles& files, const absl::AlphaNum& pid) {
+std::optional<double> ProcessSeconds(const SystemFiles& files, const absl::AlphaNum& pid,
+                                     bool with_ended_children = false) {
   // Counted from the end of the process's name, which may hold spaces.
   constexpr size_t kUser = 11;
   constexpr size_t kSystem = 12;
   const std::string stat = files.Text(absl::StrCat("/proc/", pid, "/stat")).value_or("");
   const Fields fields = absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
   if (fields.size() <= kSystem) return std::nullopt;
+  if (with_ended_children && fields.size() > kSystem + 2)
+    return Seconds(fields, {kUser, kSystem, kSystem + 1, kSystem + 2});
   return Seconds(fields, {kUser, kSystem});
 }
 
@@ -58,7 +61,8 @@ HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus,
                      const Runners& runners) {
   HostReading reading{.runner_seconds = ProcessSeconds(files, "self").value_or(0)};
   for (const pid_t runner : runners) {
-    std::optional<double> seconds = ProcessSeconds(files, runner);
+    // A server that is started again would otherwise take its time out of the sum.
+    std::optional<double> seconds = ProcessSeconds(files, runner, /*with_ended_children=*/true);
     for (const pid_t member : GroupMembers(runner)) {
       if (seconds && member != runner) *seconds += ProcessSeconds(files, member).value_or(0);
     }

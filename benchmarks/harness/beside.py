@@ -15,7 +15,7 @@ CASE = ("model", "precision", "phase", "sequence_length", "batch_size")
 
 
 def declare_peers(folder: Path, sweep: str, avx2_only: bool = False) -> Path:
-    """Those that the sweep's text names. Names that differ only after a dot are settings of one peer."""
+    """Those that the sweep's text names. What follows a dot in a name is a setting of one peer."""
 
     def runner(name: str, module: str = "peer_runners") -> Row:
         command = [sys.executable, "-m", f"harness.{module}", name]

@@ -113,7 +113,8 @@ const CHARTS = [
       if (!rows.length) return "No good result matches.";
       return curves(view, rows, {
         x: "batch_size", xTitle: "Batch size", yTitle: "Tokens a second", caption: `sequence length ${rows[0].sequence_length}`,
-        y: (row, seconds) => row.tokens_per_sec * (seconds ? row.latency_s / seconds : 1),
+        // A request's interval says nothing of a server's throughput.
+        y: (row, seconds) => row.tokens_per_sec * (seconds && row.phase !== "serve" ? row.latency_s / seconds : 1),
       });
     },
   },
