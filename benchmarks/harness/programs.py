@@ -98,10 +98,6 @@ class Runner:
             events.append(event)
         raise RuntimeError("the runner died")
 
-    def latencies(self, case: Row, warmup: int, runs: int) -> list[float]:
-        events = self.ask(type="measure", cases=[case], sampling={"warmup": warmup, "runs": runs})
-        return [sample["latency_s"] for event in events for sample in event.get("samples", [])]
-
     def logits(self, case: Row, prompts: list[int]) -> bytes:
         """Raw fp32, as [batch, positions, vocab]."""
         with tempfile.NamedTemporaryFile() as file:
