@@ -42,9 +42,10 @@ def start_two_sides(ridgeline, runs):
 
 
 def test_set_ups_take_turns_and_pair_through_an_export(ridgeline):
-    keys = {"models": [TINY, DEEP], "batch_sizes": 1}
+    # On a busy machine, two threads wait for each other far longer than these models run.
+    keys = {"models": [TINY, DEEP], "batch_sizes": 1, "threads": 1}
     for tag, paired in (("x", True), ("y", True), ("z", False)):
-        sweep = ridgeline.sweep(**keys, measure={"runs": 30, "paired": paired})
+        sweep = ridgeline.sweep(**keys, measure={"runs": 150, "paired": paired})
         rows = ridgeline.rows("submit", sweep, "--tag", f"commit={tag}", "--tag", "it's=a,b")
         assert json.loads(rows[0]["tags"]) == {"commit": tag, "it's": "a,b"}
         assert rows[0]["turn_group"] == rows[1]["turn_group"]
