@@ -1,3 +1,10 @@
-add_executable(fleet_load fleet_load.cc)
-set_target_properties(fleet_load PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(fleet_load PRIVATE ridgeline_allocator ridgeline_service)
+function(add_benchmark name)
+  add_executable(${name} ${name}.cc)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+add_benchmark(fleet_load ridgeline_allocator ridgeline_service)
+if(RIDGELINE_GGML)
+  add_benchmark(cache_room ridgeline_ggml)
+endif()

@@ -24,6 +24,10 @@ def declare_peers(folder: Path, sweep: str, avx2_only: bool = False) -> Path:
 
     packaged = {"kind": "llama.cpp", "path": str(TOOLS)}
     compiled = packaged | {"env": {"LD_PRELOAD": compiled_ggml(avx2_only)}}
+    (driver,) = (TOOLS.parent / "share/vulkan/icd.d").glob("lvp_*")
+    # Lavapipe's matrix cores give wrong products.
+    software = {"VK_DRIVER_FILES": str(driver), "GGML_VK_DISABLE_COOPMAT": "1"}
+    lavapipe = packaged | {"env": software | {"GGML_VK_VISIBLE_DEVICES": "0"}}
     eager = {"kind": "transformers", "python": sys.executable}
     compiler = {
         "CXX": f"{sys.prefix}/bin/x86_64-conda-linux-gnu-g++",
@@ -33,6 +37,8 @@ def declare_peers(folder: Path, sweep: str, avx2_only: bool = False) -> Path:
         "llama.plain": compiled | {"args": ["--flash-attn", "off"]},
         "llama.flash": compiled | {"args": ["--flash-attn", "on"]},
         "llama.packaged": packaged,  # It gives large products to MKL.
+        "llama.lavapipe-plain": lavapipe | {"args": ["--flash-attn", "off"]},
+        "llama.lavapipe-flash": lavapipe | {"args": ["--flash-attn", "on"]},
         "onnx.plain": runner("onnx"),
         "onnx.fused": runner("onnx-fused"),
         "openvino": runner("openvino"),

@@ -21,6 +21,8 @@ add_layer(runner/ggml USES runner/sdk SOURCES
   pass.cc
   program.cc
   sequence_group.cc
+  sequence_memory.cc
+  timestamps.cc
   vulkan_device.cc
   vulkan_instance.cc
   vulkan_listing.cc
@@ -29,7 +31,7 @@ add_dependencies(ridgeline_ggml ridgeline_shaders)
 target_include_directories(ridgeline_ggml PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 compile_by_folder(ridgeline_ggml)
 target_link_libraries(ridgeline_ggml
-  PRIVATE "${GGML_VULKAN}" Vulkan::Vulkan)
+  PRIVATE "${GGML_VULKAN}" Vulkan::Vulkan ${CMAKE_DL_LIBS})
 
 add_executable(runner-ggml main.cc)
 target_link_libraries(runner-ggml PRIVATE ridgeline_ggml)

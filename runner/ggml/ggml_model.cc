@@ -8,25 +8,22 @@
 namespace ridgeline {
 namespace {
 
-// Tokens pass through the host, as a few bytes; logits stay on the device.
 class GgmlBatch : public Batch {
  public:
   GgmlBatch(const VulkanDevice& device, const GgmlWeights& weights, Kernels kernels,
             const Work& work)
-      : shared_{device, weights, kernels, work},
-        tokens_(work.positions() + 1, std::vector<Token>(work.batch_size)) {
+      : shared_{device, weights, kernels, work} {
     if (weights.shape.rotates()) shared_.angles = RotaryTable(weights.shape, work.positions());
     for (int64_t first = 0; first < work.batch_size; first += shared_.cuts.sequences)
       groups_.emplace_back(shared_, first);
   }
 
   void SetTokens(int64_t position, std::span<const Token> tokens) override {
-    const size_t count = tokens.size() / tokens_[0].size();
-    for (size_t i = 0; i < tokens.size(); ++i) tokens_[position + i % count][i / count] = tokens[i];
+    for (SequenceGroup& group : groups_) group.SetTokens(position, tokens);
   }
 
   void Extend(int64_t count) override {
-    for (SequenceGroup& group : groups_) group.Extend(tokens_, length_, count);
+    for (SequenceGroup& group : groups_) group.Extend(length_, count);
     length_ += count;
   }
 
@@ -34,13 +31,12 @@ class GgmlBatch : public Batch {
 
   // The pass has chosen already, which saves a second trip to the device.
   void ChooseTokens() override {
-    for (const SequenceGroup& group : groups_) group.ReadChoices(tokens_[length_]);
+    for (SequenceGroup& group : groups_) group.TakeChoice(length_);
   }
 
   std::vector<Token> ReadTokens(int64_t position, int64_t count) override {
-    std::vector<Token> tokens(tokens_[0].size() * count);
-    for (int64_t i = 0; i < std::ssize(tokens); ++i)
-      tokens[i] = tokens_[position + i % count][i / count];
+    std::vector<Token> tokens(shared_.work.batch_size * count);
+    for (const SequenceGroup& group : groups_) group.ReadTokens(position, tokens);
     return tokens;
   }
 
@@ -63,7 +59,6 @@ class GgmlBatch : public Batch {
  private:
   SequenceGroup::Shared shared_;
   std::deque<SequenceGroup> groups_;
-  std::vector<std::vector<Token>> tokens_;  // [position][sequence]
   int64_t length_ = 0;
 };
 

@@ -34,34 +34,19 @@ ggml_tensor* Join(ggml_context* context, const Pieces& pieces, const Part& part)
 
 }  // namespace
 
-KvCache::KvCache(const VulkanDevice& device, const GgmlWeights& weights, int64_t sequences,
-                 int64_t positions)
-    : capacity(positions), store(2 * weights.blocks.size()) {
-  const Architecture& shape = weights.shape;
-  for (int64_t layer = 0; layer < shape.layers; ++layer) {
-    const auto declare = [&](int64_t inner, int64_t outer) {
-      return store.Declare(weights.cache_type, {inner, outer, shape.kv_heads(), sequences});
-    };
-    keys.push_back(declare(shape.head_width, capacity));
-    values.push_back(ggml_is_quantized(weights.cache_type) ? declare(shape.head_width, capacity)
-                                                           : declare(capacity, shape.head_width));
-  }
-  store.Allocate(device);
-}
-
 Pass::Pass(const VulkanDevice& device, const GgmlWeights& weights, const Options& options)
     : weights_(weights),
       shape_(weights.shape),
       options_(options),
-      tokens_(inputs_.Declare(GGML_TYPE_I32, {options.count * options.sequences})),
+      token_rows_(inputs_.Declare(GGML_TYPE_I32, {options.count})),
+      choice_row_(inputs_.Declare(GGML_TYPE_I32, {1})),
       positions_(inputs_.Declare(GGML_TYPE_I32, {options.count})),
       program_(device, MostNodes(weights)) {
   for (int64_t layer = 0; layer < shape_.layers; ++layer) {
     ggml_tensor*& mask = masks_[shape_.WindowOf(layer)];
     if (mask == nullptr)
-      mask = inputs_.Declare(
-          GGML_TYPE_F32,
-          {options.reads_cache ? options.cache->capacity : options.count, options.count});
+      mask = inputs_.Declare(options.kernels == Kernels::kTuned ? GGML_TYPE_F16 : GGML_TYPE_F32,
+                             {options.keys, options.count});
   }
   if (shape_.rotates()) {
     cosines_ = inputs_.Declare(GGML_TYPE_F32, {shape_.head_width, 1, options.count});
@@ -69,8 +54,11 @@ Pass::Pass(const VulkanDevice& device, const GgmlWeights& weights, const Options
   }
   inputs_.Allocate(device);
 
+  ggml_tensor* tokens = ggml_get_rows(context_, options.tokens->tensor(), token_rows_);
+  tokens = ggml_cast(context_, ggml_transpose(context_, tokens), GGML_TYPE_I32);
   // Activations are [features, rows], with a row for each position of each sequence.
-  ggml_tensor* hidden = LookUp(weights.token_embedding, tokens_);
+  ggml_tensor* hidden =
+      LookUp(weights.token_embedding, ggml_reshape_1d(context_, tokens, ggml_nelements(tokens)));
   if (shape_.embedding_scale != 1)
     hidden = ggml_scale(context_, hidden, static_cast<float>(shape_.embedding_scale));
   if (!shape_.rotates())
@@ -128,45 +116,53 @@ ggml_tensor* Pass::Rotate(ggml_tensor* qkv, const GgmlWeights::Block& block) {
   return ggml_add(context_, ggml_mul(context_, x, cosines_), ggml_mul(context_, swapped, sines_));
 }
 
+// It copies its operands, since ggml's products round a strided one to fp16.
+ggml_tensor* Pass::AttendInSteps(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values,
+                                 ggml_tensor* mask) {
+  const auto copy = [&](ggml_tensor* x) {
+    return ggml_is_quantized(x->type) ? ggml_cast(context_, x, GGML_TYPE_F32) : ggml_cont(context_, x);
+  };
+  const auto scale = static_cast<float>(shape_.ScoreScale());
+  ggml_tensor* scores = program_.Product(copy(keys), copy(queries));
+  scores = options_.kernels == Kernels::kTuned
+               ? ggml_soft_max_ext(context_, scores, mask, scale, 0)
+               : ggml_soft_max(context_, ggml_add(context_, ggml_scale(context_, scores, scale), mask));
+  if (ggml_is_quantized(values->type)) values = copy(values);
+  ggml_tensor* const mixed = program_.Product(copy(ggml_transpose(context_, values)), scores);
+  return copy(ggml_permute(context_, mixed, 0, 2, 1, 3));
+}
+
 ggml_tensor* Pass::Attend(ggml_tensor* queries_and_keys, ggml_tensor* qkv, size_t layer) {
   const int64_t kv_heads = shape_.kv_heads();
   const auto by_head = [&](ggml_tensor* from, int64_t first, int64_t count) {
     return ggml_permute(context_, HeadsOf(from, first, count), 0, 2, 1, 3);
   };
-  // A pass that starts its sequences attends to these copies. Others only fill the cache from them.
-  ggml_tensor* keys = ggml_cont(context_, by_head(queries_and_keys, shape_.heads, kv_heads));
-  ggml_tensor* values = ggml_cont(
-      context_, ggml_transpose(context_, by_head(qkv, shape_.heads + kv_heads, kv_heads)));
+  ggml_tensor* const queries = by_head(queries_and_keys, 0, shape_.heads);
+  ggml_tensor* keys = by_head(queries_and_keys, shape_.heads, kv_heads);
+  ggml_tensor* values = by_head(qkv, shape_.heads + kv_heads, kv_heads);
   if (const KvCache* const cache = options_.cache) {
-    const auto as_single_numbers = [&](ggml_tensor* tensor) {
-      return ggml_reshape_4d(context_, tensor, 1, tensor->ne[0], shape_.kv_width(),
-                             options_.sequences);
+    const auto through = [&](ggml_tensor* stored, ggml_tensor* fresh) {
+      program_.Append(ggml_set_rows(context_, stored, fresh, positions_));
+      return ggml_view_4d(context_, stored, shape_.head_width, options_.keys, kv_heads,
+                          options_.sequences, stored->nb[1], stored->nb[2], stored->nb[3], 0);
     };
-    program_.Append(ggml_set_rows(context_, cache->keys[layer], keys, positions_));
-    const bool quantized = ggml_is_quantized(weights_.cache_type);
-    const auto transposed = [&](ggml_tensor* tensor) {
-      return ggml_cont(context_, ggml_transpose(context_, tensor));
-    };
-    ggml_tensor* const stored = cache->values[layer];
-    program_.Append(quantized ? ggml_set_rows(context_, stored, transposed(values), positions_)
-                              : ggml_set_rows(context_, as_single_numbers(stored),
-                                              as_single_numbers(values), positions_));
-    if (options_.reads_cache) {
-      keys = cache->keys[layer];
-      values = quantized ? transposed(ggml_cast(context_, stored, GGML_TYPE_F32)) : stored;
-    }
+    keys = through(cache->keys[layer], keys);
+    values = through(cache->values[layer], values);
+  } else if (weights_.cache_type == GGML_TYPE_F16) {
+    keys = ggml_cast(context_, keys, GGML_TYPE_F16);
+    values = ggml_cast(context_, values, GGML_TYPE_F16);
   }
-  const auto scale = static_cast<float>(shape_.ScoreScale());
+
   ggml_tensor* const mask = masks_.at(shape_.WindowOf(static_cast<int64_t>(layer)));
-  ggml_tensor* scores =
-      program_.Product(keys, ggml_cont(context_, by_head(queries_and_keys, 0, shape_.heads)));
-  scores =
-      options_.kernels == Kernels::kTuned
-          ? ggml_soft_max_ext(context_, scores, mask, scale, 0)
-          : ggml_soft_max(context_, ggml_add(context_, ggml_scale(context_, scores, scale), mask));
-  ggml_tensor* const mixed = ggml_permute(context_, program_.Product(values, scores), 0, 2, 1, 3);
-  return ggml_cont_2d(context_, mixed, shape_.attention_width(),
-                      options_.count * options_.sequences);
+  ggml_tensor* mixed = nullptr;
+  if (options_.kernels == Kernels::kTuned) {
+    mixed = ggml_flash_attn_ext(context_, queries, keys, values, mask,
+                                static_cast<float>(shape_.ScoreScale()), 0, 0);
+    ggml_flash_attn_ext_set_prec(mixed, GGML_PREC_F32);
+  }
+  if (mixed == nullptr || !program_.CanRun(mixed)) mixed = AttendInSteps(queries, keys, values, mask);
+  return ggml_reshape_2d(context_, mixed, shape_.attention_width(),
+                         options_.count * options_.sequences);
 }
 
 ggml_tensor* Pass::MixExperts(ggml_tensor* x, ggml_tensor* scores, size_t layer) {
@@ -237,18 +233,25 @@ void Pass::AddHead(ggml_tensor* hidden) {
   if (!options_.chooses) return;
   choices_ = ggml_argmax(context_, Join(context_, logits_, std::identity()));
   ggml_set_output(choices_);
-  program_.Add(Operator::kArgmax, choices_);
-}
-
-void Pass::SetTokens(std::span<const Token> tokens) {
-  ggml_backend_tensor_set(tokens_, tokens.data(), 0, tokens.size_bytes());
+  program_.Add(Operator::kArgmax,
+               options_.all_logits
+                   ? choices_
+                   : ggml_set_rows(context_, options_.tokens->tensor(),
+                                   ggml_cast(context_, choices_, GGML_TYPE_F32), choice_row_));
 }
 
 void Pass::SetStart(int64_t start) {
+  std::vector<int32_t> indices(options_.count);
+  const auto upload = [&](ggml_tensor* tensor) {
+    ggml_backend_tensor_set(tensor, indices.data(), 0, ggml_nbytes(tensor));
+  };
+  for (int64_t i = 0; i < options_.count; ++i) indices[i] = options_.tokens->RowToRead(start + i);
+  upload(token_rows_);
   if (std::exchange(start_, start) == start) return;
-  std::vector<int32_t> positions(options_.count);
-  std::iota(positions.begin(), positions.end(), static_cast<int32_t>(start));
-  ggml_backend_tensor_set(positions_, positions.data(), 0, ggml_nbytes(positions_));
+  std::iota(indices.begin(), indices.end(), static_cast<int32_t>(start));
+  upload(positions_);
+  indices.front() = TokenTable::RowOfChoice(start + options_.count);
+  upload(choice_row_);
   for (const auto& [window, tensor] : masks_) {
     std::vector<float> mask(ggml_nelements(tensor), -std::numeric_limits<float>::infinity());
     for (int64_t query = 0; query < options_.count; ++query) {
@@ -282,8 +285,6 @@ void Pass::LogExperts(int64_t first_sequence, Routing& routing) const {
   }
 }
 
-void Pass::ReadChoices(std::span<Token> into) const {
-  ggml_backend_tensor_get(choices_, into.data(), 0, into.size_bytes());
-}
+
 
 }  // namespace ridgeline

@@ -10,21 +10,9 @@
 #include "model/text/tokenizer.h"
 #include "runner/ggml/ggml_weights.h"
 #include "runner/ggml/program.h"
+#include "runner/ggml/sequence_memory.h"
 
 namespace ridgeline {
-
-// The keys and values of some sequences. Values are transposed, so that both of attention's
-// products read whole tensors: ggml rounds a strided operand to fp16. Quantized values, whose
-// blocks run along a head, lie as the keys do.
-struct KvCache {
-  KvCache(const VulkanDevice& device, const GgmlWeights& weights, int64_t sequences,
-          int64_t positions);
-
-  int64_t capacity;
-  TensorStore store;
-  std::vector<ggml_tensor*> keys;    // Per layer: [head_width, capacity, KV heads, sequences]
-  std::vector<ggml_tensor*> values;  // Per layer: [capacity, head_width, KV heads, sequences]
-};
 
 // A ggml graph that takes `count` new positions of some sequences through a model.
 class Pass {
@@ -32,21 +20,19 @@ class Pass {
   struct Options {
     int64_t sequences = 0;
     int64_t count = 0;
-    const KvCache* cache = nullptr;
-    bool reads_cache = false;  // Else it starts the sequences, and attends to its own positions.
+    const TokenTable* tokens = nullptr;
+    const KvCache* cache = nullptr;  // Without one, it takes whole sequences.
+    int64_t keys = 0;                // The positions that attention reads.
     bool all_logits = false;
-    bool chooses = false;
+    bool chooses = false;  // For each row of logits. The table gets them unless `all_logits`.
     std::span<const float> angles;  // RotaryTable's, for every position that it may take.
     Kernels kernels = Kernels::kTuned;
   };
 
-  // The first two, the cache and the angles must outlive the pass.
+  // The first two, and what the options refer to, must outlive the pass.
   Pass(const VulkanDevice& device, const GgmlWeights& weights, const Options& options);
 
-  // [sequences, count]
-  void SetTokens(std::span<const Token> tokens);
-
-  // Makes the first new position the one after `start` cached ones. At first it is 0.
+  // Makes the first new position the one after `start` cached ones. It must precede each run.
   void SetStart(int64_t start);
 
   const Program& program() const { return program_; }
@@ -56,8 +42,6 @@ class Pass {
   // Its first sequence is that one of the routing's.
   void LogExperts(int64_t first_sequence, Routing& routing) const;
 
-  // One token for each sequence, if the pass chooses.
-  void ReadChoices(std::span<Token> into) const;
 
   int64_t bytes() const { return inputs_.bytes() + program_.bytes(); }
 
@@ -69,6 +53,8 @@ class Pass {
   ggml_tensor* HeadsOf(ggml_tensor* qkv, int64_t first, int64_t count);
   ggml_tensor* Rotate(ggml_tensor* qkv, const GgmlWeights::Block& block);
   ggml_tensor* MixExperts(ggml_tensor* x, ggml_tensor* scores, size_t layer);
+  ggml_tensor* AttendInSteps(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values,
+                             ggml_tensor* mask);
   ggml_tensor* Attend(ggml_tensor* queries_and_keys, ggml_tensor* qkv, size_t layer);
   ggml_tensor* RunBlock(ggml_tensor* hidden, size_t layer);
   void AddHead(ggml_tensor* hidden);
@@ -77,8 +63,9 @@ class Pass {
   const Architecture& shape_;
   Options options_;
   int64_t start_ = -1;
-  TensorStore inputs_{6};
-  ggml_tensor* tokens_;
+  TensorStore inputs_{7};
+  ggml_tensor* token_rows_;  // These two index the table of tokens.
+  ggml_tensor* choice_row_;
   ggml_tensor* positions_;
   // By the window, or 0: [keys, count], with minus infinity where a query does not see a key.
   std::map<int64_t, ggml_tensor*> masks_;

@@ -5,13 +5,14 @@
 #include <utility>
 
 #include "model/error.h"
-#include "runner/sdk/process_meter.h"
+#include "runner/ggml/timestamps.h"
 
 namespace ridgeline {
 
 namespace {
 
 double FlopsOf(const ggml_tensor* node) {
+  if (node->op == GGML_OP_FLASH_ATTN_EXT) return 4.0 * node->src[1]->ne[1] * ggml_nelements(node);
   const bool multiplies = node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID;
   return multiplies ? 2.0 * node->src[0]->ne[0] * ggml_nelements(node) : 0;
 }
@@ -38,9 +39,13 @@ ggml_tensor* Program::Add(Operator op, ggml_tensor* result) {
   return result;
 }
 
+bool Program::CanRun(const ggml_tensor* node) const {
+  return ggml_backend_supports_op(device_.backend(), node);
+}
+
 void Program::Finish() {
   for (const ggml_tensor* node : std::span(ggml_graph_nodes(graph_), ggml_graph_n_nodes(graph_))) {
-    if (ggml_backend_supports_op(device_.backend(), node)) continue;
+    if (CanRun(node)) continue;
     throw Error(Fault::kUnsupported, "this Vulkan device cannot run ggml's ", ggml_op_desc(node),
                 " for ", node->ne[0], "×", ggml_nrows(node), " numbers, with tensors limited to ",
                 device_.max_tensor_bytes(), " bytes; use a shorter sequence or a smaller model");
@@ -69,24 +74,28 @@ Program::Part Program::PartOf(int begin, int end) const {
   return part;
 }
 
-void Program::Submit(ggml_cgraph* graph) const {
-  const ggml_status status = ggml_backend_graph_compute(device_.backend(), graph);
-  if (status == GGML_STATUS_ALLOC_FAILED) ThrowOutOfDeviceMemory();
-  if (status != GGML_STATUS_SUCCESS) throw Error(Fault::kEngineLost, ggml_status_to_string(status));
-}
-
 void Program::Run() const {
-  if (submissions_.empty()) Submit(graph_);
-  for (const Part& part : submissions_) Submit(part.graph);
+  const auto run = [&](ggml_cgraph* graph) {
+    device_.Submit(graph);
+    device_.Synchronize();
+  };
+  if (submissions_.empty()) run(graph_);
+  for (const Part& part : submissions_) run(part.graph);
 }
 
 void Program::Trace(std::vector<Span>& spans) const {
-  int next = 0;
-  for (const Launch& launch : launches_) {
-    const Part part = PartOf(std::exchange(next, launch.end), launch.end);
-    const double start = ProcessMeter().Seconds();
-    Submit(part.graph);
-    spans.push_back({launch.op, start, ProcessMeter().Seconds() - start});
+  if (device_.tick_seconds() == 0) return Run();
+  const Timestamps timestamps(2 * ggml_graph_n_nodes(graph_), device_.tick_seconds());
+  std::vector<size_t> ends;  // Of each launch's command buffers.
+  for (int next = 0; const Launch& launch : launches_) {
+    device_.Submit(PartOf(std::exchange(next, launch.end), launch.end).graph);
+    ends.push_back(timestamps.count());
+  }
+  device_.Synchronize();
+  const std::vector<Timestamps::Interval> buffers = timestamps.Read();
+  for (size_t launch = 0, buffer = 0; launch < launches_.size(); ++launch) {
+    Span& span = spans.emplace_back(Span{launches_[launch].op, buffers.at(buffer).start_s});
+    for (; buffer < ends[launch]; ++buffer) span.seconds += buffers[buffer].seconds;
   }
 }
 

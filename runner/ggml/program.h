@@ -25,13 +25,14 @@ class Program {
   // Appends it as part of the next launch.
   void Append(ggml_tensor* node);
 
+  bool CanRun(const ggml_tensor* node) const;
   // Throws Error if the device lacks room, or a kernel for any node.
   void Finish();
 
   // Returns once the device has finished.
   void Run() const;
 
-  // The same, waiting after each operator to time it.
+  // The same, with a span for each operator, unless the device has no timestamps.
   void Trace(std::vector<Span>& spans) const;
 
   int64_t bytes() const;
@@ -52,7 +53,6 @@ class Program {
   };
 
   Part PartOf(int begin, int end) const;
-  void Submit(ggml_cgraph* graph) const;
 
   const VulkanDevice& device_;
   ggml_context_ptr context_;

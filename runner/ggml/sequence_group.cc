@@ -8,52 +8,58 @@ namespace ridgeline {
 
 Cuts CutsFor(const GgmlWeights& weights, const Work& work, const VulkanDevice& device) {
   const Architecture& shape = weights.shape;
+  const int64_t keys = KeysToRead(work.positions());
   const int64_t expanded =
       shape.up_products() * std::max(shape.mlp_width, shape.active_experts * shape.expert_width);
   const int64_t of_a_position =
       std::max({shape.width * std::max<int64_t>(shape.active_experts, 1), shape.qkv_width(),
-                expanded, shape.heads * work.positions(),
+                expanded, shape.heads * keys,
                 work.phase == Phase::kForward ? weights.head.front()->ne[1] : 0});
   const double in_time =
       device.max_submit_flops() / 2 / static_cast<double>(std::max(shape.width, shape.head_width));
   const int64_t most = std::min(device.max_tensor_bytes() / 4, static_cast<int64_t>(in_time));
   const int64_t positions = std::clamp<int64_t>(most / of_a_position, 1, kMostQueriesAtOnce);
   const int64_t of_a_sequence = std::max({std::min(positions, work.prompt_end()) * of_a_position,
-                                          work.positions() * shape.kv_width(), shape.vocab});
+                                          keys * shape.kv_width(), shape.vocab});
   return {std::clamp<int64_t>(most / of_a_sequence, 1, work.batch_size), positions};
 }
 
 template <typename Visit>
 void SequenceGroup::ForEachPass(int64_t start, int64_t count, const Visit& visit) const {
+  // The passes of one long prompt all read as many keys, and so share their graph and its memory.
+  const int64_t keys = cache_ ? KeysToRead(start + count) : count;
   for (int64_t at = start; at < start + count; at += shared_.cuts.positions)
-    visit(Kind(at > 0, std::min(shared_.cuts.positions, start + count - at)), at);
+    visit(Kind{keys, std::min(shared_.cuts.positions, start + count - at)}, at);
 }
 
 SequenceGroup::SequenceGroup(const Shared& shared, int64_t first)
     : shared_(shared),
       first_(first),
-      size_(std::min(shared.cuts.sequences, shared.work.batch_size - first)) {
+      size_(std::min(shared.cuts.sequences, shared.work.batch_size - first)),
+      tokens_(shared.device, size_, shared.work.positions() + 1) {
   const Work& work = shared.work;
   const bool forward = work.phase == Phase::kForward;
   if (!forward || work.sequence_length > shared.cuts.positions)
     cache_.emplace(shared.device, shared.weights, size_, work.positions());
   ForEachPass(work.prompt_start(), work.sequence_length, [&](const Kind& kind, int64_t start) {
     const Pass& pass = PassFor(kind, timed_);
-    if (!forward || start + kind.second == work.prompt_end()) return;
+    if (!forward || start + kind.count == work.prompt_end()) return;
     TensorStore& store = stores_.emplace_back(pass.logits().size());
     Pieces& copies = earlier_logits_.emplace_back();
     for (const ggml_tensor* piece : pass.logits())
       copies.push_back(store.Declare(piece->type, {piece->ne[0], piece->ne[1]}));
     store.Allocate(shared.device);
   });
-  if (work.new_tokens > 0) PassFor({true, 1}, timed_);
+  for (int64_t at = work.prompt_end(); at < work.positions(); at = KeysToRead(at + 1))
+    PassFor({KeysToRead(at + 1), 1}, timed_);
 }
 
 Pass& SequenceGroup::PassFor(const Kind& kind, std::map<Kind, Pass>& passes) {
   const Pass::Options options{.sequences = size_,
-                              .count = kind.second,
+                              .count = kind.count,
+                              .tokens = &tokens_,
                               .cache = cache_ ? &*cache_ : nullptr,
-                              .reads_cache = kind.first,
+                              .keys = kind.keys,
                               .all_logits = shared_.work.phase == Phase::kForward,
                               .chooses = ProducesTokens(shared_.work.phase),
                               .angles = shared_.angles,
@@ -61,16 +67,12 @@ Pass& SequenceGroup::PassFor(const Kind& kind, std::map<Kind, Pass>& passes) {
   return passes.try_emplace(kind, shared_.device, shared_.weights, options).first->second;
 }
 
-void SequenceGroup::Extend(const std::vector<std::vector<Token>>& tokens, int64_t start,
-                           int64_t count) {
+void SequenceGroup::Extend(int64_t start, int64_t count) {
   size_t index = 0;
   ForEachPass(start, count, [&](const Kind& kind, int64_t at) {
     if (!others_.contains(kind)) others_.clear();
     Pass& pass = PassFor(kind, timed_.contains(kind) ? timed_ : others_);
-    std::vector<Token> own(size_ * kind.second);
-    for (int64_t i = 0; i < std::ssize(own); ++i)
-      own[i] = tokens[at + i % kind.second][first_ + i / kind.second];
-    pass.SetTokens(own);
+    
     pass.SetStart(at);
     shared_.spans != nullptr ? pass.program().Trace(*shared_.spans) : pass.program().Run();
     if (shared_.experts != nullptr) pass.LogExperts(first_, *shared_.experts);

@@ -34,20 +34,27 @@ class SequenceGroup {
   SequenceGroup(const Shared& shared, int64_t first);
   SequenceGroup(const SequenceGroup&) = delete;
 
-  // Takes `count` tokens of each sequence, from `start` on. `tokens` is [position][whole batch].
-  void Extend(const std::vector<std::vector<Token>>& tokens, int64_t start, int64_t count);
-
-  // Writes its own sequences' part of the whole batch's.
-  void ReadChoices(std::span<Token> tokens) const {
-    latest_->ReadChoices(tokens.subspan(first_, size_));
-  }
+  // These are as Batch's, and have the whole batch's tokens, of which they use their own.
+  void SetTokens(int64_t position, std::span<const Token> tokens) { tokens_.Set(position, Own(tokens)); }
+  void ReadTokens(int64_t position, std::span<Token> into) const { tokens_.Read(position, Own(into)); }
+  void Extend(int64_t start, int64_t count);
+  void TakeChoice(int64_t position) { tokens_.TakeChoice(position); }
   std::vector<float> ReadLogits(int64_t sequence, int64_t position) const;
 
   int64_t bytes() const;
 
  private:
-  // Whether it reads the cache, and how many positions it takes.
-  using Kind = std::pair<bool, int64_t>;
+  struct Kind {
+    int64_t keys;
+    int64_t count;
+    auto operator<=>(const Kind&) const = default;
+  };
+
+  template <typename T>
+  std::span<T> Own(std::span<T> all) const {
+    const int64_t each = std::ssize(all) / shared_.work.batch_size;
+    return all.subspan(first_ * each, size_ * each);
+  }
 
   // Calls `visit` with the kind and the start of each pass that these positions take.
   template <typename Visit>
@@ -57,6 +64,7 @@ class SequenceGroup {
   const Shared& shared_;
   int64_t first_;
   int64_t size_;
+  TokenTable tokens_;
   std::optional<KvCache> cache_;
   std::map<Kind, Pass> timed_;
   std::map<Kind, Pass> others_;  // Kept only until the next of those runs.

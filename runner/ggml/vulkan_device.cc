@@ -1,10 +1,12 @@
 #include "runner/ggml/vulkan_device.h"
 
 #include <ggml-vulkan.h>
+#include <vulkan/vulkan.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <system_error>
 
 #include "model/error.h"
 
@@ -21,7 +23,7 @@ void LogProblems(ggml_log_level level, const char* text, void*) {
 }  // namespace
 
 VulkanDevice::VulkanDevice(const VulkanPlace& place, const Options& options)
-    : max_tensor_bytes_(place.max_tensor_bytes), max_submit_flops_(options.max_submit_flops) {
+    : tick_seconds_(place.tick_seconds), max_tensor_bytes_(place.max_tensor_bytes), max_submit_flops_(options.max_submit_flops) {
   ggml_log_set(LogProblems, nullptr);
   setenv("GGML_VK_VISIBLE_DEVICES", std::to_string(place.index).c_str(), 1);
   Switch("GGML_VK_DISABLE_F16", !options.round_to_fp16);
@@ -35,10 +37,25 @@ VulkanDevice::VulkanDevice(const VulkanPlace& place, const Options& options)
   // With either, a row would claim device memory that it did not run from.
   Switch("GGML_VK_ALLOW_SYSMEM_FALLBACK", false);
   Switch("GGML_VK_PREFER_HOST_MEMORY", false);
+  Switch("GGML_VK_PERF_LOGGER", false);  // It waits after every kernel.
   if (ggml_backend_vk_get_device_count() != 1) {
     throw Error(Fault::kInternal, "ggml cannot open this Vulkan device; update its driver");
   }
   backend_.reset(ggml_backend_vk_init(0));
+}
+
+void VulkanDevice::Submit(ggml_cgraph* graph) const {
+  ggml_status status = GGML_STATUS_ALLOC_FAILED;
+  try {
+    status = ggml_backend_graph_compute_async(backend(), graph);
+  } catch (const std::system_error& error) {
+    const int code = error.code().value();
+    if (code != VK_ERROR_OUT_OF_DEVICE_MEMORY && code != VK_ERROR_OUT_OF_HOST_MEMORY) throw;
+    // It has half a command buffer, and would ask for as much again. Tensors outlive it.
+    backend_.reset(ggml_backend_vk_init(0));
+  }
+  if (status == GGML_STATUS_ALLOC_FAILED) ThrowOutOfDeviceMemory();
+  if (status != GGML_STATUS_SUCCESS) throw Error(Fault::kEngineLost, ggml_status_to_string(status));
 }
 
 ggml_context_ptr NewContext(size_t tensors, size_t extra_bytes) {

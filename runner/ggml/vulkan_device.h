@@ -28,11 +28,17 @@ class VulkanDevice {
   VulkanDevice(const VulkanPlace& place, const Options& options);
 
   ggml_backend_t backend() const { return backend_.get(); }
+  // Does not wait. Throws Error; if that is for lack of scratch memory, the device stays usable.
+  void Submit(ggml_cgraph* graph) const;
+  void Synchronize() const { ggml_backend_synchronize(backend()); }
+
+  double tick_seconds() const { return tick_seconds_; }
   int64_t max_tensor_bytes() const { return max_tensor_bytes_; }
   double max_submit_flops() const { return max_submit_flops_; }
 
  private:
-  ggml_backend_ptr backend_;
+  mutable ggml_backend_ptr backend_;
+  double tick_seconds_;
   int64_t max_tensor_bytes_;
   double max_submit_flops_;
 };

@@ -13,6 +13,7 @@ struct VulkanPlace {
   uint32_t index = 0;  // In Vulkan's own order.
   int64_t max_tensor_bytes = 0;
   bool has_matrix_cores = false;
+  double tick_seconds = 0;  // Of its timestamps. 0 if it has none.
 };
 
 struct VulkanListing {

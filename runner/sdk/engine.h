@@ -39,6 +39,11 @@ class Batch {
   virtual void Rewind(int64_t length) = 0;
   // Makes the largest of each sequence's latest logits its next token.
   virtual void ChooseTokens() = 0;
+  // A decode step, which an engine may run as one.
+  virtual void Step() {
+    Extend(1);
+    ChooseTokens();
+  }
 
   // [batch_size, count], from `position` on.
   virtual std::vector<Token> ReadTokens(int64_t position, int64_t count) = 0;

@@ -53,8 +53,9 @@ class Comparison {
         longer ? std::max<int64_t>(reference_.length() - steps, 1) : work_.prompt_end();
     if (!longer) Keep(0, cached - 1);
     if (ProducesTokens(work_.phase)) {
+      batch_->ChooseTokens();
       CheckChoices(work_.prompt_end());
-      batch_->Extend(1);  // An engine may choose with another kernel after a step.
+      batch_->Step();  // An engine may choose with another kernel after a step.
       CheckChoices(work_.prompt_end() + 1);
     }
     batch_->Rewind(cached);
@@ -62,7 +63,7 @@ class Comparison {
       std::vector<Token> next(work_.batch_size);
       for (size_t i = 0; i < rows_.size(); ++i) next[rows_[i]] = Sequence(i)[at];
       batch_->SetTokens(at, next);
-      batch_->Extend(1);
+      ProducesTokens(work_.phase) ? batch_->Step() : batch_->Extend(1);
       Keep(0, at);
     }
   }
@@ -101,9 +102,8 @@ class Comparison {
     return distance;
   }
 
-  // Has the batch choose the token at `position`, in every row. Of equal logits, any will do.
+  // Of the token that every row has just chosen. Of equal logits, any will do.
   void CheckChoices(int64_t position) const {
-    batch_->ChooseTokens();
     const std::vector<Token> tokens = batch_->ReadTokens(position, 1);
     for (int64_t row = 0; row < work_.batch_size; ++row) {
       const std::vector<float> logits = batch_->ReadLogits(row, 0);

@@ -7,10 +7,7 @@ namespace ridgeline {
 namespace {
 
 void RunSteps(Batch& batch, int64_t count) {
-  for (int64_t step = 0; step < count; ++step) {
-    batch.Extend(1);
-    batch.ChooseTokens();
-  }
+  for (int64_t step = 0; step < count; ++step) batch.Step();
 }
 
 int64_t StepsOf(const Work& work) {

@@ -13,6 +13,8 @@
 #include "runner/sdk/quantizer.h"
 #include "tests/support/architectures.h"
 #include "tests/support/errors.h"
+#include "runner/ggml/sequence_memory.h"
+#include "runner/sdk/process_meter.h"
 
 namespace ridgeline {
 namespace {
@@ -84,7 +86,14 @@ TEST_F(VulkanTest, TracesEveryOperatorThatTheCostModelCounts) {
     const std::vector<Token> untraced = trial.generated();
     std::vector<Span> spans;
     trial.TraceInto(&spans);
+    const double start = ProcessMeter().Seconds();
     trial.Run();
+    const double seconds = ProcessMeter().Seconds() - start;
+    for (size_t i = 0; i + 1 < spans.size(); ++i) {
+      EXPECT_GT(spans[i].seconds, 0);
+      EXPECT_LE(spans[i].start_s + spans[i].seconds, spans[i + 1].start_s + 1e-6);
+    }
+    EXPECT_LT(spans.back().start_s - spans.front().start_s, seconds);
     EXPECT_EQ(trial.generated(), untraced);
     std::map<Operator, double> launches;
     for (const OperatorCost& op : CostOf(kShape, Precision::kFp32, c).operators) {
@@ -133,6 +142,40 @@ TEST_F(VulkanTest, RefusesAnOperatorThatTheDeviceCannotRun) {
                   program.Finish();
                 }),
                 ::testing::HasSubstr("cannot run ggml's MUL_MAT"));
+  });
+}
+
+TEST_F(VulkanTest, OutlivesALackOfScratchMemory) {
+  setenv("GGML_VK_FORCE_MAX_BUFFER_SIZE", "1000000", 1);
+  OnLavapipe({}, std::nullopt, [&](const VulkanDevice& device) {
+    const auto model = NewGgmlModel(device, *weights_, Precision::kFp32, Kernels::kTuned);
+    Program program(device, 4);
+    // Sorting long rows takes scratch memory of twice their size.
+    ggml_tensor* const rows = ggml_new_tensor_2d(program.context(), GGML_TYPE_F32, 2049, 55);
+    program.Append(ggml_argsort(program.context(), rows, GGML_SORT_ORDER_ASC));
+    program.Finish();
+    EXPECT_THAT(ErrorFrom([&] { program.Run(); }), ::testing::HasSubstr("out of device memory"));
+    EXPECT_LT(ErrorOf(*model, kCases[2]), 1e-5);
+  });
+  unsetenv("GGML_VK_FORCE_MAX_BUFFER_SIZE");
+}
+
+TEST(KeysToReadTest, AddsLessThan32OrAnEighth) {
+  for (int64_t filled = 1; filled < 70'000; ++filled) {
+    ASSERT_GE(KeysToRead(filled), std::max(filled, KeysToRead(filled - 1)));
+    ASSERT_LT(KeysToRead(filled) - filled, std::max<int64_t>(32, filled / 8));
+  }
+}
+
+TEST_F(VulkanTest, FlashAttentionIsRightInEachFamily) {
+  OnLavapipe({}, std::nullopt, [&](const VulkanDevice& device) {
+    const auto load = [&](const TensorSource& weights) {
+      return NewGgmlModel(device, weights, Precision::kFp32, Kernels::kTuned);
+    };
+    for (Architecture shape : TinyOfEachKind()) {
+      shape.head_width = 16;  // It takes multiples of 8.
+      EXPECT_NO_THROW(CheckLatePositions(load, shape, {Phase::kDecode, 28, 2, 8}, Precision::kFp32));
+    }
   });
 }
 
