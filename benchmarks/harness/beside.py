@@ -26,8 +26,9 @@ def declare_peers(folder: Path, sweep: str, avx2_only: bool = False) -> Path:
     compiled = packaged | {"env": {"LD_PRELOAD": compiled_ggml(avx2_only)}}
     (driver,) = (TOOLS.parent / "share/vulkan/icd.d").glob("lvp_*")
     # Lavapipe's matrix cores give wrong products.
-    software = {"VK_DRIVER_FILES": str(driver), "GGML_VK_DISABLE_COOPMAT": "1"}
-    lavapipe = packaged | {"env": software | {"GGML_VK_VISIBLE_DEVICES": "0"}}
+    software = {"GGML_VK_DISABLE_COOPMAT": "1", "GGML_VK_DISABLE_COOPMAT2": "1"}
+    software |= {"VK_DRIVER_FILES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"}
+    lavapipe = packaged | {"env": software}
     eager = {"kind": "transformers", "python": sys.executable}
     compiler = {
         "CXX": f"{sys.prefix}/bin/x86_64-conda-linux-gnu-g++",

@@ -13,7 +13,9 @@ class GgmlBatch : public Batch {
   GgmlBatch(const VulkanDevice& device, const GgmlWeights& weights, Kernels kernels,
             const Work& work)
       : shared_{device, weights, kernels, work} {
-    if (weights.shape.rotates()) shared_.angles = RotaryTable(weights.shape, work.positions());
+    // A shader's own sines are too coarse for fp32 at late positions.
+    if (weights.shape.rotates() && (kernels == Kernels::kPlain || !device.rounds_to_fp16()))
+      shared_.angles = RotaryTable(weights.shape, work.positions());
     for (int64_t first = 0; first < work.batch_size; first += shared_.cuts.sequences)
       groups_.emplace_back(shared_, first);
   }

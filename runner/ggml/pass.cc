@@ -1,4 +1,5 @@
 #include "runner/ggml/pass.h"
+#include "model/rotary.h"
 
 #include <cmath>
 #include <limits>
@@ -48,11 +49,18 @@ Pass::Pass(const VulkanDevice& device, const GgmlWeights& weights, const Options
       mask = inputs_.Declare(options.kernels == Kernels::kTuned ? GGML_TYPE_F16 : GGML_TYPE_F32,
                              {options.keys, options.count});
   }
-  if (shape_.rotates()) {
+  if (!options.angles.empty()) {
     cosines_ = inputs_.Declare(GGML_TYPE_F32, {shape_.head_width, 1, options.count});
     sines_ = inputs_.Declare(GGML_TYPE_F32, {shape_.head_width, 1, options.count});
+  } else if (shape_.rotates()) {
+    periods_ = inputs_.Declare(GGML_TYPE_F32, {shape_.head_width / 2});
   }
   inputs_.Allocate(device);
+  if (periods_ != nullptr) {
+    std::vector<float> periods(shape_.head_width / 2);
+    for (int64_t pair = 0; float& period : periods) period = 1 / FrequencyOf(shape_, pair++);
+    UploadFloats(periods, periods_);
+  }
 
   ggml_tensor* tokens = ggml_get_rows(context_, options.tokens->tensor(), token_rows_);
   tokens = ggml_cast(context_, ggml_transpose(context_, tokens), GGML_TYPE_I32);
@@ -101,16 +109,21 @@ ggml_tensor* Pass::HeadsOf(ggml_tensor* qkv, int64_t first, int64_t count) {
                       head, row, options_.count * row, first * head);
 }
 
-// With tables, since a shader's own sines are too coarse for fp32 at late positions.
 ggml_tensor* Pass::Rotate(ggml_tensor* qkv, const GgmlWeights::Block& block) {
   const auto heads = [&](int64_t first, int64_t count) {
-    return ggml_cont(context_, HeadsOf(qkv, first, count));
+    ggml_tensor* const view = HeadsOf(qkv, first, count);
+    return periods_ != nullptr && !shape_.norms_heads ? view : ggml_cont(context_, view);
   };
   ggml_tensor* const x =
       shape_.norms_heads
           ? ggml_concat(context_, Normalize(heads(0, shape_.heads), block.of_queries),
                         Normalize(heads(shape_.heads, shape_.kv_heads()), block.of_keys), 1)
           : heads(0, shape_.heads + shape_.kv_heads());
+  if (periods_ != nullptr) {
+    // With a base of 1 and no scaling, the periods alone set the angles.
+    return ggml_rope_ext(context_, x, positions_, periods_, static_cast<int>(shape_.head_width),
+                         GGML_ROPE_TYPE_NEOX, 0, 1, 1, 0, 1, 0, 0);
+  }
   ggml_tensor* const swapped =
       ggml_roll(context_, x, static_cast<int>(shape_.head_width / 2), 0, 0, 0);
   return ggml_add(context_, ggml_mul(context_, x, cosines_), ggml_mul(context_, swapped, sines_));
@@ -120,13 +133,15 @@ ggml_tensor* Pass::Rotate(ggml_tensor* qkv, const GgmlWeights::Block& block) {
 ggml_tensor* Pass::AttendInSteps(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values,
                                  ggml_tensor* mask) {
   const auto copy = [&](ggml_tensor* x) {
-    return ggml_is_quantized(x->type) ? ggml_cast(context_, x, GGML_TYPE_F32) : ggml_cont(context_, x);
+    return ggml_is_quantized(x->type) ? ggml_cast(context_, x, GGML_TYPE_F32)
+                                      : ggml_cont(context_, x);
   };
   const auto scale = static_cast<float>(shape_.ScoreScale());
   ggml_tensor* scores = program_.Product(copy(keys), copy(queries));
-  scores = options_.kernels == Kernels::kTuned
-               ? ggml_soft_max_ext(context_, scores, mask, scale, 0)
-               : ggml_soft_max(context_, ggml_add(context_, ggml_scale(context_, scores, scale), mask));
+  scores =
+      options_.kernels == Kernels::kTuned
+          ? ggml_soft_max_ext(context_, scores, mask, scale, 0)
+          : ggml_soft_max(context_, ggml_add(context_, ggml_scale(context_, scores, scale), mask));
   if (ggml_is_quantized(values->type)) values = copy(values);
   ggml_tensor* const mixed = program_.Product(copy(ggml_transpose(context_, values)), scores);
   return copy(ggml_permute(context_, mixed, 0, 2, 1, 3));
@@ -160,7 +175,8 @@ ggml_tensor* Pass::Attend(ggml_tensor* queries_and_keys, ggml_tensor* qkv, size_
                                 static_cast<float>(shape_.ScoreScale()), 0, 0);
     ggml_flash_attn_ext_set_prec(mixed, GGML_PREC_F32);
   }
-  if (mixed == nullptr || !program_.CanRun(mixed)) mixed = AttendInSteps(queries, keys, values, mask);
+  if (mixed == nullptr || !program_.CanRun(mixed))
+    mixed = AttendInSteps(queries, keys, values, mask);
   return ggml_reshape_2d(context_, mixed, shape_.attention_width(),
                          options_.count * options_.sequences);
 }
@@ -261,7 +277,7 @@ void Pass::SetStart(int64_t start) {
     }
     UploadFloats(mask, tensor);
   }
-  if (!shape_.rotates()) return;
+  if (options_.angles.empty()) return;
   const int64_t pairs = shape_.head_width / 2;
   std::vector<float> cosines(ggml_nelements(cosines_));
   std::vector<float> sines(cosines.size());
@@ -284,7 +300,5 @@ void Pass::LogExperts(int64_t first_sequence, Routing& routing) const {
     }
   }
 }
-
-
 
 }  // namespace ridgeline

@@ -25,7 +25,8 @@ class Pass {
     int64_t keys = 0;                // The positions that attention reads.
     bool all_logits = false;
     bool chooses = false;  // For each row of logits. The table gets them unless `all_logits`.
-    std::span<const float> angles;  // RotaryTable's, for every position that it may take.
+    // RotaryTable's, for every position that it may take. Without them, one kernel finds its own.
+    std::span<const float> angles;
     Kernels kernels = Kernels::kTuned;
   };
 
@@ -41,7 +42,6 @@ class Pass {
   const Pieces& logits() const { return logits_; }
   // Its first sequence is that one of the routing's.
   void LogExperts(int64_t first_sequence, Routing& routing) const;
-
 
   int64_t bytes() const { return inputs_.bytes() + program_.bytes(); }
 
@@ -72,6 +72,7 @@ class Pass {
   // [head_width, 1, count]: what a head is multiplied by, and what its swapped halves are.
   ggml_tensor* cosines_ = nullptr;
   ggml_tensor* sines_ = nullptr;
+  ggml_tensor* periods_ = nullptr;  // In their place: the positions in a radian, for each pair.
   Program program_;
   ggml_context* context_ = program_.context();
   Pieces logits_;

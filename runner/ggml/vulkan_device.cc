@@ -23,7 +23,10 @@ void LogProblems(ggml_log_level level, const char* text, void*) {
 }  // namespace
 
 VulkanDevice::VulkanDevice(const VulkanPlace& place, const Options& options)
-    : tick_seconds_(place.tick_seconds), max_tensor_bytes_(place.max_tensor_bytes), max_submit_flops_(options.max_submit_flops) {
+    : rounds_to_fp16_(options.round_to_fp16),
+      tick_seconds_(place.tick_seconds),
+      max_tensor_bytes_(place.max_tensor_bytes),
+      max_submit_flops_(options.max_submit_flops) {
   ggml_log_set(LogProblems, nullptr);
   setenv("GGML_VK_VISIBLE_DEVICES", std::to_string(place.index).c_str(), 1);
   Switch("GGML_VK_DISABLE_F16", !options.round_to_fp16);

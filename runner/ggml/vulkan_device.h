@@ -32,12 +32,14 @@ class VulkanDevice {
   void Submit(ggml_cgraph* graph) const;
   void Synchronize() const { ggml_backend_synchronize(backend()); }
 
+  bool rounds_to_fp16() const { return rounds_to_fp16_; }
   double tick_seconds() const { return tick_seconds_; }
   int64_t max_tensor_bytes() const { return max_tensor_bytes_; }
   double max_submit_flops() const { return max_submit_flops_; }
 
  private:
   mutable ggml_backend_ptr backend_;
+  bool rounds_to_fp16_;
   double tick_seconds_;
   int64_t max_tensor_bytes_;
   double max_submit_flops_;

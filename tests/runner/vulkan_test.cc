@@ -6,15 +6,15 @@
 #include "model/text/prompts.h"
 #include "runner/ggml/ggml_model.h"
 #include "runner/ggml/program.h"
+#include "runner/ggml/sequence_memory.h"
 #include "runner/ggml/vulkan_multiplier.h"
 #include "runner/sdk/gate.h"
 #include "runner/sdk/late_gate.h"
 #include "runner/sdk/phases.h"
+#include "runner/sdk/process_meter.h"
 #include "runner/sdk/quantizer.h"
 #include "tests/support/architectures.h"
 #include "tests/support/errors.h"
-#include "runner/ggml/sequence_memory.h"
-#include "runner/sdk/process_meter.h"
 
 namespace ridgeline {
 namespace {
@@ -174,7 +174,22 @@ TEST_F(VulkanTest, FlashAttentionIsRightInEachFamily) {
     };
     for (Architecture shape : TinyOfEachKind()) {
       shape.head_width = 16;  // It takes multiples of 8.
-      EXPECT_NO_THROW(CheckLatePositions(load, shape, {Phase::kDecode, 28, 2, 8}, Precision::kFp32));
+      EXPECT_NO_THROW(
+          CheckLatePositions(load, shape, {Phase::kDecode, 28, 2, 8}, Precision::kFp32));
+    }
+  });
+}
+
+TEST_F(VulkanTest, RotatesInOneKernelInEachFamily) {
+  OnLavapipe({.round_to_fp16 = true}, std::nullopt, [&](const VulkanDevice& device) {
+    for (const Architecture& shape : TinyOfEachKind()) {
+      const auto weights = SeededTensors(shape, 0);
+      RightLogits right(*weights);
+      const auto model = NewGgmlModel(device, *weights, Precision::kFp16, Kernels::kTuned);
+      EXPECT_LT(LogitError(*model, right, {Phase::kDecode, 12, 2, 4},
+                           SyntheticPrompts(nullptr, shape.vocab, 2, 12), Precision::kFp16),
+                0.01)
+          << Describe(shape);
     }
   });
 }
