@@ -1,9 +1,11 @@
 #include "measure/matmul.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
+#include "model/error.h"
 #include "model/names.h"
 #include "model/split_mix.h"
 
@@ -29,6 +31,22 @@ std::string_view Name(MatmulKernel kernel) {
 
 MatmulKernel ParseMatmulKernel(std::string_view name) {
   return ParseName<MatmulKernel>(kMatmulKernelNames, name, "matmul kernel");
+}
+
+Workgroup WorkgroupFor(const MatmulCase& c, int64_t warp_size, int64_t most_threads) {
+  constexpr int64_t kUsualThreads = 256;
+  const int64_t most =
+      std::bit_floor<uint32_t>(std::min(most_threads, kMatmulBlock * kMatmulBlock));
+  if (c.warps != 0 && !std::has_single_bit(static_cast<uint64_t>(c.warps)))
+    throw Error(Fault::kInvalid, "warps must be a power of two");
+  if (c.warps < 0 || c.warps > most / warp_size) {
+    throw Error(Fault::kUnsupported, "a workgroup here holds ", most / warp_size, " warps of ",
+                warp_size, " lanes, not ", c.warps, "; lower `warps`");
+  }
+  const auto threads =
+      static_cast<uint32_t>(c.warps > 0 ? c.warps * warp_size : std::min(kUsualThreads, most));
+  const uint32_t rows = 1U << (std::countr_zero(threads) / 2);
+  return {threads / rows, rows};
 }
 
 Operands MatmulOperands() {

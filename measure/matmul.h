@@ -30,6 +30,15 @@ struct MatmulCase {
   int64_t warps = 0;  // Of the one workgroup that runs: a power of two. 0 for the whole device.
 };
 
+// Of a GPU's threads, each of which computes one number.
+struct Workgroup {
+  uint32_t columns = 1;
+  uint32_t rows = 1;
+};
+
+// As square as can be, which lets tiling save the most. Throws Error if the device has no room.
+Workgroup WorkgroupFor(const MatmulCase& c, int64_t warp_size, int64_t most_threads);
+
 // The top left corner of the result. Both sizes are multiples of kMatmulBlock.
 struct Slice {
   int64_t rows = kMatmulBlock;

@@ -19,6 +19,7 @@ add_test_program(runner_tests ridgeline_sdk
   runner/checkpoint_test.cc
   runner/cost_model_test.cc
   runner/counters_test.cc
+  runner/cuda_matmul_test.cc
   runner/matmul_test.cc
   runner/protocol_test.cc
   runner/reference_test.cc
@@ -29,7 +30,7 @@ add_test_program(runner_tests ridgeline_sdk
   runner/turn_rule_test.cc)
 if(RIDGELINE_TORCH)
   add_test_program(torch_tests ridgeline_torch runner/cpu_kernels_test.cc runner/graph_test.cc
-    runner/quantized_test.cc)
+    runner/gpu_operators_test.cc runner/quantized_test.cc)
   add_integer_kernels(torch_tests emulated -O1 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c
     -DRIDGELINE_VNNI -DRIDGELINE_AMX "-iquote${CMAKE_CURRENT_SOURCE_DIR}/support/emulated")
   # The kernels for older CPUs. The first of these needs AVX2.

@@ -47,12 +47,18 @@ Work FromProto(const v1::Work& work) {
 }
 
 Formats AsStored(Formats formats, const ResultConditions& conditions) {
+  const auto bytes = [&](const std::string& name) {
+    constexpr double kMostBytes = 16;
+    const auto found = conditions.find(name);
+    return found != conditions.end() && found->second > 0 && found->second <= kMostBytes
+               ? found->second
+               : 0;
+  };
   for (const std::string_view name : kOperatorNames) {
     const Operator op = ParseOperator(name);
-    const auto found = conditions.find(BytesPerWeightCondition(op));
-    if (found != conditions.end() && found->second > 0 && found->second <= 4)
-      formats.stored[op] = found->second;
+    if (const double each = bytes(BytesPerWeightCondition(op)); each > 0) formats.stored[op] = each;
   }
+  formats.activation_bytes = bytes(kActivationBytesCondition);
   return formats;
 }
 

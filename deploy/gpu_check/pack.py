@@ -14,6 +14,9 @@ MOST_BYTES = 55_000_000
 SOURCES = ["cmake", "deploy/gpu_check", "measure", "model", "runner", "scripts/gpu-check"]
 # What runner/ needs, in a folder of its own so that the runner loads no other library from it.
 SDK = [
+    "include/ggml.h",
+    "lib/libggml-base.so",
+    "lib/libggml-base.so.0",
     "include/nlohmann",
     "share/cmake/nlohmann_json",
     "include/pcre2.h",

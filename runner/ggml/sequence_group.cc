@@ -11,10 +11,9 @@ Cuts CutsFor(const GgmlWeights& weights, const Work& work, const VulkanDevice& d
   const int64_t keys = KeysToRead(work.positions());
   const int64_t expanded =
       shape.up_products() * std::max(shape.mlp_width, shape.active_experts * shape.expert_width);
-  const int64_t of_a_position =
-      std::max({shape.width * std::max<int64_t>(shape.active_experts, 1), shape.qkv_width(),
-                expanded, shape.heads * keys,
-                work.phase == Phase::kForward ? weights.head.front()->ne[1] : 0});
+  const int64_t of_a_position = std::max(
+      {shape.width * std::max<int64_t>(shape.active_experts, 1), shape.qkv_width(), expanded,
+       shape.heads * keys, work.phase == Phase::kForward ? weights.head.front()->ne[1] : 0});
   const double in_time =
       device.max_submit_flops() / 2 / static_cast<double>(std::max(shape.width, shape.head_width));
   const int64_t most = std::min(device.max_tensor_bytes() / 4, static_cast<int64_t>(in_time));
@@ -72,7 +71,7 @@ void SequenceGroup::Extend(int64_t start, int64_t count) {
   ForEachPass(start, count, [&](const Kind& kind, int64_t at) {
     if (!others_.contains(kind)) others_.clear();
     Pass& pass = PassFor(kind, timed_.contains(kind) ? timed_ : others_);
-    
+
     pass.SetStart(at);
     shared_.spans != nullptr ? pass.program().Trace(*shared_.spans) : pass.program().Run();
     if (shared_.experts != nullptr) pass.LogExperts(first_, *shared_.experts);

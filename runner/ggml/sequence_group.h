@@ -35,8 +35,12 @@ class SequenceGroup {
   SequenceGroup(const SequenceGroup&) = delete;
 
   // These are as Batch's, and have the whole batch's tokens, of which they use their own.
-  void SetTokens(int64_t position, std::span<const Token> tokens) { tokens_.Set(position, Own(tokens)); }
-  void ReadTokens(int64_t position, std::span<Token> into) const { tokens_.Read(position, Own(into)); }
+  void SetTokens(int64_t position, std::span<const Token> tokens) {
+    tokens_.Set(position, Own(tokens));
+  }
+  void ReadTokens(int64_t position, std::span<Token> into) const {
+    tokens_.Read(position, Own(into));
+  }
   void Extend(int64_t start, int64_t count);
   void TakeChoice(int64_t position) { tokens_.TakeChoice(position); }
   std::vector<float> ReadLogits(int64_t sequence, int64_t position) const;

@@ -16,8 +16,8 @@ KvCache::KvCache(const VulkanDevice& device, const GgmlWeights& weights, int64_t
   const Architecture& shape = weights.shape;
   for (int64_t layer = 0; layer < shape.layers; ++layer) {
     for (auto* tensors : {&keys, &values}) {
-      tensors->push_back(store.Declare(
-          weights.cache_type, {shape.head_width, KeysToRead(positions), shape.kv_heads(), sequences}));
+      tensors->push_back(store.Declare(weights.cache_type, {shape.head_width, KeysToRead(positions),
+                                                            shape.kv_heads(), sequences}));
     }
   }
   store.Allocate(device);

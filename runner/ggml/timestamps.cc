@@ -40,7 +40,8 @@ VKAPI_ATTR VkResult BeginWithTimestamp(VkCommandBuffer commands,
 
 VKAPI_ATTR VkResult EndWithTimestamp(VkCommandBuffer commands) {
   if (const auto first = queries.open.extract(commands))
-    vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, queries.pool, first.mapped() + 1);
+    vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, queries.pool,
+                        first.mapped() + 1);
   return vkEndCommandBuffer(commands);
 }
 
@@ -84,11 +85,15 @@ std::vector<Timestamps::Interval> Timestamps::Read() const {
 }  // namespace ridgeline
 
 // NOLINTNEXTLINE(readability-identifier-naming): Vulkan's own names.
-extern "C" VKAPI_ATTR PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char* pName) {
+extern "C" VKAPI_ATTR PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance,
+                                                               const char* pName) {
   const std::string_view name = pName;
-  if (name == "vkGetDeviceQueue") return reinterpret_cast<PFN_vkVoidFunction>(ridgeline::GetQueueAndNoteDevice);
-  if (name == "vkBeginCommandBuffer") return reinterpret_cast<PFN_vkVoidFunction>(ridgeline::BeginWithTimestamp);
-  if (name == "vkEndCommandBuffer") return reinterpret_cast<PFN_vkVoidFunction>(ridgeline::EndWithTimestamp);
+  if (name == "vkGetDeviceQueue")
+    return reinterpret_cast<PFN_vkVoidFunction>(ridgeline::GetQueueAndNoteDevice);
+  if (name == "vkBeginCommandBuffer")
+    return reinterpret_cast<PFN_vkVoidFunction>(ridgeline::BeginWithTimestamp);
+  if (name == "vkEndCommandBuffer")
+    return reinterpret_cast<PFN_vkVoidFunction>(ridgeline::EndWithTimestamp);
   static const auto loaders =
       reinterpret_cast<PFN_vkGetInstanceProcAddr>(dlsym(RTLD_NEXT, "vkGetInstanceProcAddr"));
   return loaders(instance, pName);

@@ -121,11 +121,13 @@ std::optional<Found> Examine(VkPhysicalDevice handle, uint32_t index) {
                                              : GpuUuid(identity.deviceUUID);
   const VkDeviceSize limit = std::min<VkDeviceSize>(
       {basic.limits.maxStorageBufferRange, identity.maxMemoryAllocationSize, 1 << 30});
-  return Found{device,
-               {index, static_cast<int64_t>(limit), matrix_cores,
-                basic.limits.timestampComputeAndGraphics != VK_FALSE ? basic.limits.timestampPeriod / 1e9 : 0},
-               driver.driverID == VK_DRIVER_ID_MESA_RADV ||
-                   driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY};
+  return Found{
+      device,
+      {index, static_cast<int64_t>(limit), matrix_cores,
+       basic.limits.timestampComputeAndGraphics != VK_FALSE ? basic.limits.timestampPeriod / 1e9
+                                                            : 0},
+      driver.driverID == VK_DRIVER_ID_MESA_RADV ||
+          driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY};
 }
 
 std::vector<Found> ExamineAll() {

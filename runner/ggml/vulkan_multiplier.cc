@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 #include <map>
 
@@ -22,19 +21,6 @@ constexpr uint32_t kTiledShader[] = {
 constexpr VkDeviceSize kMatrixBytes = kMatmulSize * kMatmulSize * sizeof(float);
 constexpr uint32_t kMatrices = 3;
 
-// The shader's constants, in the order of their ids.
-struct Workgroup {
-  uint32_t columns;
-  uint32_t rows;
-  uint32_t matrix_size = kMatmulSize;
-};
-
-// As square as can be, which lets tiling save the most.
-Workgroup WorkgroupOf(uint32_t invocations) {
-  const uint32_t rows = 1U << (std::countr_zero(invocations) / 2);
-  return {invocations / rows, rows};
-}
-
 VkResult CreatePipeline(VkDevice device, const VkComputePipelineCreateInfo* info,
                         const VkAllocationCallbacks* allocator, VkPipeline* pipeline) {
   return vkCreateComputePipelines(device, nullptr, 1, info, allocator, pipeline);
@@ -51,9 +37,8 @@ class VulkanMultiplier : public Multiplier {
   }
 
   void Prepare(const MatmulCase& c, const Slice& slice) override {
-    const uint32_t invocations = InvocationsFor(c);
-    const Workgroup group = WorkgroupOf(invocations);
-    VkPipeline& pipeline = pipelines_[{c.kernel, invocations}];
+    const Workgroup group = WorkgroupFor(c, warp_size(), queue_.most_invocations());
+    VkPipeline& pipeline = pipelines_[{c.kernel, group.columns * group.rows}];
     if (pipeline == nullptr) pipeline = NewPipeline(c.kernel, group);
     slice_bytes_ = slice.rows * kMatmulSize * sizeof(float);
     queue_.Record([&](VkCommandBuffer commands) {
@@ -94,18 +79,6 @@ class VulkanMultiplier : public Multiplier {
   int64_t device_bytes() const override { return kMatrices * kMatrixBytes; }
 
  private:
-  uint32_t InvocationsFor(const MatmulCase& c) const {
-    constexpr uint32_t kUsual = 256;
-    const uint32_t most =
-        std::bit_floor(std::min<uint32_t>(queue_.most_invocations(), kMatmulBlock * kMatmulBlock));
-    if (c.warps == 0) return std::min(kUsual, most);
-    if (c.warps < 0 || !std::has_single_bit(static_cast<uint64_t>(c.warps)))
-      throw Error(Fault::kInvalid, "warps must be a power of two");
-    if (c.warps <= most / warp_size()) return static_cast<uint32_t>(c.warps * warp_size());
-    throw Error(Fault::kUnsupported, "a workgroup here holds ", most / warp_size(), " warps of ",
-                warp_size(), " lanes, not ", c.warps, "; lower `warps`");
-  }
-
   void Copy(VkBuffer from, VkBuffer to, VkDeviceSize bytes) {
     const VkBufferCopy region{.size = bytes};
     queue_.Record(
@@ -161,7 +134,8 @@ class VulkanMultiplier : public Multiplier {
     using Code = std::span<const uint32_t>;
     const Code code = kernel == MatmulKernel::kTiled ? Code(kTiledShader) : Code(kNaiveShader);
     constexpr VkSpecializationMapEntry kEntries[] = {{0, 0, 4}, {1, 4, 4}, {2, 8, 4}};
-    const VkSpecializationInfo constants{std::size(kEntries), kEntries, sizeof group, &group};
+    const uint32_t values[] = {group.columns, group.rows, kMatmulSize};
+    const VkSpecializationInfo constants{std::size(kEntries), kEntries, sizeof values, values};
     return queue_.Make(
         CreatePipeline, vkDestroyPipeline,
         {.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,

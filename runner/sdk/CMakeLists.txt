@@ -17,10 +17,10 @@ add_layer(runner/sdk USES measure SOURCES
   runner.cc)
 compile_by_folder(ridgeline_sdk)
 
-# Only these engines have GGUF's precisions, so a runner for another libtorch needs no ggml.
-if(RIDGELINE_GGML OR RIDGELINE_ONEDNN)
-  find_path(GGML_HEADERS ggml.h REQUIRED)
-  find_library(GGML_BASE ggml-base REQUIRED)
+# Without ggml, a runner takes GGUF's precisions only from files that hold them.
+find_path(GGML_HEADERS ggml.h)
+find_library(GGML_BASE ggml-base)
+if(RIDGELINE_GGML OR RIDGELINE_ONEDNN OR (GGML_HEADERS AND GGML_BASE))
   target_compile_definitions(ridgeline_sdk PRIVATE RIDGELINE_QUANTIZER)
   target_include_directories(ridgeline_sdk SYSTEM PUBLIC "${GGML_HEADERS}")
   target_link_libraries(ridgeline_sdk PUBLIC "${GGML_BASE}")

@@ -34,7 +34,7 @@ void RequireOwnKvType(const Setup& setup) {
 
 std::unique_ptr<Multiplier> Engine::NewMultiplier(const Setup& setup, const Operands&) {
   throw Error(Fault::kUnsupported, "this ", setup.backend,
-              " runner has no matmul workload; choose `devices: {backend: [cpu, vulkan]}`");
+              " runner has no matmul workload; choose `devices: {backend: [cpu, vulkan, cuda]}`");
 }
 
 }  // namespace ridgeline

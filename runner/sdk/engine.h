@@ -67,6 +67,8 @@ class Model {
   virtual ~Model() = default;
   virtual std::unique_ptr<Batch> NewBatch(const Work& c) = 0;
 
+  // How it holds the weights, where the set-up does not tell: as AsStored reads them.
+  virtual std::map<std::string, double> Conditions() const { return {}; }
   // The most device memory held since the reset. Nothing on the CPU, where the process's counts.
   virtual void ResetPeakDeviceMemory() {}
   virtual std::optional<int64_t> PeakDeviceMemoryBytes() { return std::nullopt; }

@@ -106,6 +106,7 @@ class Runner {
   protocol::Loaded FindingsOnLoad() {
     protocol::Loaded loaded =
         RecipeOf(loaded_.setup.precision) ? FindBlocks(*weights_) : protocol::Loaded();
+    for (const auto& [name, value] : model().Conditions()) loaded.conditions[name] = value;
     if (loaded_.quality && tokenizer_.usable)
       loaded.perplexity = Perplexity(model(), weights_->architecture(), *tokenizer_.usable);
     return loaded;

@@ -1,6 +1,7 @@
 #include "runner/torch/aten_attention.h"
 
 #include <ATen/ops/addcmul.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/matmul.h>
 #include <ATen/ops/ones.h>
@@ -8,6 +9,7 @@
 #include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/softmax.h>
 #include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
 
 #include <limits>
 
@@ -49,13 +51,17 @@ struct Heads {
 // Appends the new keys and values to the cache, if there is one, and gives all that it holds.
 Heads SplitHeads(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
                  const LayerCache& cache) {
+  const at::Tensor all =
+      qkv.view({positions.batch, positions.count, -1, shape.head_width}).transpose(1, 2);
   const std::vector<at::Tensor> parts =
-      qkv.view({positions.batch, positions.count, -1, shape.head_width})
-          .transpose(1, 2)
-          .split_with_sizes({shape.heads, shape.kv_heads(), shape.kv_heads()}, 1);
+      all.split_with_sizes({shape.heads, shape.kv_heads(), shape.kv_heads()}, 1);
   if (!cache.keys.defined()) return {parts[0], parts[1], parts[2]};
-  cache.keys.narrow(2, positions.start, positions.count).copy_(parts[1]);
-  cache.values.narrow(2, positions.start, positions.count).copy_(parts[2]);
+  const at::Tensor fresh = all.slice(1, shape.heads).unflatten(1, {2, -1}).transpose(0, 1);
+  if (positions.index.defined()) {
+    cache.both.index_copy_(3, positions.index, fresh);
+    return {parts[0], cache.keys, cache.values};
+  }
+  cache.both.narrow(3, positions.start, positions.count).copy_(fresh);
   const int64_t end = positions.start + positions.count;
   return {parts[0], cache.keys.narrow(2, 0, end), cache.values.narrow(2, 0, end)};
 }
@@ -104,6 +110,16 @@ at::Tensor AtenRotate(at::Tensor qkv, const Architecture& shape, const at::Tenso
   return qkv;
 }
 
+at::Tensor AttentionMask(const at::Tensor& index, const LayerCache& cache,
+                         const Architecture& shape, int64_t window) {
+  // Several queries come once for each head that shares their keys.
+  const at::Tensor queries = index.numel() > 1 ? index.repeat(shape.heads_per_kv_head) : index;
+  const at::Tensor age = queries.unsqueeze(1).sub(at::arange(cache.keys.size(2), index.options()));
+  return at::zeros(age.sizes(), cache.keys.options())
+      .masked_fill_(window > 0 ? age.lt(0).logical_or(age.ge(window)) : age.lt(0),
+                    -std::numeric_limits<double>::infinity());
+}
+
 at::Tensor AttendInSteps(const at::Tensor& qkv, const Architecture& shape,
                          const Positions& positions, const LayerCache& cache) {
   const auto attend = [&](const Heads& block) {
@@ -129,8 +145,12 @@ at::Tensor AttendFused(const at::Tensor& qkv, const Architecture& shape, const P
     return at::scaled_dot_product_attention(queries, seen.keys, seen.values, mask, 0, is_causal,
                                             shape.ScoreScale());
   };
-  Heads heads =
-      SplitHeads(qkv, shape, positions, cache).Block(0, positions.count, positions.window);
+  Heads heads = SplitHeads(qkv, shape, positions, cache);
+  if (positions.index.defined()) {
+    return JoinHeads(fused(heads.QueriesByKvHead(), heads, positions.mask, /*is_causal=*/false)
+                         .reshape(heads.queries.sizes()));
+  }
+  heads = heads.Block(0, positions.count, positions.window);
   const bool shares = shape.heads_per_kv_head > 1;
   if (positions.count == 1) {
     return fused(shares ? heads.QueriesByKvHead() : heads.queries, heads, {}, /*is_causal=*/false)

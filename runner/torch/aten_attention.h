@@ -11,6 +11,10 @@ at::Tensor AtenAngles(const at::Tensor& table, const at::TensorOptions& options)
 at::Tensor AtenRotate(at::Tensor qkv, const Architecture& shape, const at::Tensor& angles,
                       const Norm& of_queries, const Norm& of_keys);
 
+// What is added to the scores of the queries at `index` over all of the cache: 0 or minus infinity.
+at::Tensor AttentionMask(const at::Tensor& index, const LayerCache& cache,
+                         const Architecture& shape, int64_t window);
+
 // With the scores as a tensor of their own, or in ATen's fused kernel.
 at::Tensor AttendInSteps(const at::Tensor& qkv, const Architecture& shape,
                          const Positions& positions, const LayerCache& cache);

@@ -1,11 +1,14 @@
 #include <ATen/ops/_addmm_activation.h>
 #include <ATen/ops/add.h>
+#include <ATen/ops/addcmul.h>
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/argmax.h>
 #include <ATen/ops/bincount.h>
 #include <ATen/ops/bmm.h>
 #include <ATen/ops/embedding.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/eye.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/mm.h>
@@ -21,6 +24,8 @@ namespace ridgeline {
 namespace {
 
 at::Tensor ProductOf(const at::Tensor& x, const Linear& linear) {
+  if (linear.product)
+    return linear.bias.defined() ? linear.product(x).add(linear.bias) : linear.product(x);
   return linear.bias.defined() ? at::addmm(linear.bias, x, linear.weight)
                                : at::mm(x, linear.weight);
 }
@@ -78,19 +83,7 @@ class Plain : public Operators {
   }
 
   at::Tensor Multiply(const at::Tensor& x, const Linear& linear, at::Tensor into) override {
-    at::Tensor product = ProductOf(x, linear);
-    switch (linear.epilogue) {
-      case Epilogue::kGelu:
-        return at::gelu(product, "tanh");
-      case Epilogue::kGatedSilu:
-        return Gated(product);
-      case Epilogue::kAddResidual:
-        return at::add(into, product, linear.residual_scale);
-      case Epilogue::kNone:
-      case Epilogue::kLogits:
-        break;
-    }
-    return product;
+    return MultiplyInSteps(x, linear, into);
   }
 
   at::Tensor Rotate(at::Tensor qkv, const Architecture& shape, const at::Tensor& angles,
@@ -132,13 +125,17 @@ class Plain : public Operators {
     return tensor.defined() ? tensor.to(options_, /*non_blocking=*/false, /*copy=*/true) : tensor;
   }
 
- private:
   at::TensorOptions options_;
 };
 
 class Fused : public Plain {
  public:
-  Fused(const at::TensorOptions& options, bool fuse_gelu) : Plain(options), fuse_gelu_(fuse_gelu) {}
+  Fused(const at::TensorOptions& options, const Fusions& fusions)
+      : Plain(options), fusions_(fusions) {}
+
+  at::Tensor AllocateCache(at::IntArrayRef sizes) override {
+    return at::zeros(sizes, fusions_.cache_type ? options_.dtype(*fusions_.cache_type) : options_);
+  }
 
   // The head is padded, because tensor cores shun a row of 50,257 numbers.
   Linear PrepareLinear(const HostLinear& host) override {
@@ -163,15 +160,19 @@ class Fused : public Plain {
 
   // They outlive a captured graph's own memory, which the next graph reuses.
   at::Tensor AllocateLogits(int64_t rows, const Linear& head) override {
-    return Allocate({rows, head.weight.size(1)});
+    return Allocate({rows, head.product ? head.out : head.weight.size(1)});
   }
 
   at::Tensor Multiply(const at::Tensor& x, const Linear& linear, at::Tensor into) override {
+    if (linear.product) {
+      const at::Tensor result = MultiplyInSteps(x, linear, into);
+      return linear.epilogue == Epilogue::kLogits ? into.copy_(result) : result;
+    }
     switch (linear.epilogue) {
       case Epilogue::kLogits:
         return at::mm_out(into, x, linear.weight).narrow(1, 0, linear.out);
       case Epilogue::kGelu: {
-        if (fuse_gelu_ && linear.bias.defined())
+        if (fusions_.gelu && linear.bias.defined())
           return at::_addmm_activation(linear.bias, x, linear.weight, 1, 1, /*use_gelu=*/true);
         at::Tensor product = ProductOf(x, linear);
         return at::gelu_(product, "tanh");
@@ -183,12 +184,41 @@ class Fused : public Plain {
       case Epilogue::kGatedSilu:
         break;
     }
-    return Plain::Multiply(x, linear, into);
+    return MultiplyInSteps(x, linear, into);
+  }
+
+  // For one position, a matrix for each head of `qkv`, so that a layer turns them in one launch.
+  at::Tensor AnglesAt(const at::Tensor& table, const at::Tensor& index,
+                      const Architecture& shape) override {
+    at::Tensor angles = table.index_select(0, index);
+    if (index.numel() > 1 || shape.norms_heads) return angles;
+    if (!turns_.defined()) {
+      const int64_t turned = shape.heads + shape.kv_heads();
+      const at::Tensor identity = at::eye(shape.head_width, options_);
+      turns_ = Allocate({3, turned + shape.kv_heads(), shape.head_width, shape.head_width});
+      turns_[0].slice(0, 0, turned).copy_(identity);
+      turns_[1].slice(0, 0, turned).copy_(identity.roll(shape.head_width / 2, 0));
+      turns_[2].slice(0, turned).copy_(identity);
+    }
+    return at::addcmul(turns_[2], turns_[0], angles[0][0]).addcmul_(turns_[1], angles[0][1]);
+  }
+
+  at::Tensor Rotate(at::Tensor qkv, const Architecture& shape, const at::Tensor& angles,
+                    const Norm& of_queries, const Norm& of_keys) override {
+    if (angles.dim() != 3) return Plain::Rotate(qkv, shape, angles, of_queries, of_keys);
+    const auto by_head = [&](const at::Tensor& rows) {
+      return rows.view({rows.size(0), -1, shape.head_width}).transpose(0, 1);
+    };
+    at::Tensor turned = at::empty_like(qkv);
+    at::Tensor heads = by_head(turned);
+    at::bmm_out(heads, by_head(qkv), angles);
+    return turned;
   }
 
   at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
                     const LayerCache& cache, at::Tensor) override {
-    return AttendFused(qkv, shape, positions, cache);
+    const at::ScalarType type = (cache.keys.defined() ? cache.keys : qkv).scalar_type();
+    return AttendFused(qkv.to(type), shape, positions, cache).to(qkv.scalar_type());
   }
 
   bool WaitsForRouter(int64_t rows, const Architecture& shape) const override {
@@ -199,7 +229,8 @@ class Fused : public Plain {
   // and in a handful of launches.
   at::Tensor MixExperts(const Mixture& mixture, const Experts& experts,
                         const Architecture& shape) override {
-    if (WaitsForRouter(mixture.x.size(0), shape)) return Plain::MixExperts(mixture, experts, shape);
+    if (!experts.stacked_up.defined() || WaitsForRouter(mixture.x.size(0), shape))
+      return Plain::MixExperts(mixture, experts, shape);
     const at::Tensor shares = ChooseExperts(mixture, shape);
     const at::Tensor visits = mixture.chosen.view(-1);
     const at::Tensor up =
@@ -224,7 +255,8 @@ class Fused : public Plain {
     return {stored.t(), Copy(host.bias), host.weight.size(0), host.weight.size(1), host.epilogue};
   }
 
-  bool fuse_gelu_;
+  Fusions fusions_;
+  at::Tensor turns_;  // What the cosines multiply, what the sines do, and what keeps the values.
 };
 
 }  // namespace
@@ -233,8 +265,25 @@ std::unique_ptr<Operators> PlainOperators(const at::TensorOptions& options) {
   return std::make_unique<Plain>(options);
 }
 
-std::unique_ptr<Operators> FusedOperators(const at::TensorOptions& options, bool fuse_gelu) {
-  return std::make_unique<Fused>(options, fuse_gelu);
+std::unique_ptr<Operators> FusedOperators(const at::TensorOptions& options,
+                                          const Fusions& fusions) {
+  return std::make_unique<Fused>(options, fusions);
+}
+
+at::Tensor MultiplyInSteps(const at::Tensor& x, const Linear& linear, const at::Tensor& residual) {
+  at::Tensor product = ProductOf(x, linear);
+  switch (linear.epilogue) {
+    case Epilogue::kGelu:
+      return at::gelu(product, "tanh");
+    case Epilogue::kGatedSilu:
+      return Gated(product);
+    case Epilogue::kAddResidual:
+      return at::add(residual, product, linear.residual_scale);
+    case Epilogue::kNone:
+    case Epilogue::kLogits:
+      break;
+  }
+  return product;
 }
 
 }  // namespace ridgeline

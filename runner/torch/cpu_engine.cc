@@ -62,7 +62,7 @@ int StartThreads() { return at::get_num_threads(); }
 
 std::unique_ptr<Operators> TunedOperators(const Setup& setup) {
   RequireOwnKvType(setup);
-  return FusedOperators(ActivationType(setup.precision), /*fuse_gelu=*/false);
+  return FusedOperators(ActivationType(setup.precision));
 }
 
 std::vector<Probe> ProbesFor(Precision precision, std::span<const MemoryLevel> levels) {

@@ -10,6 +10,7 @@
 
 #include "runner/torch/aten_probes.h"
 #include "runner/torch/gpu_driver.h"
+#include "runner/torch/packed_integers.h"
 #include "runner/torch/torch_engine.h"
 #include "runner/torch/torch_errors.h"
 #include "runner/torch/torch_model.h"
@@ -58,7 +59,7 @@ class EventTracer : public Tracer {
 
 class Gpu : public Processor {
  public:
-  Gpu(GpuDriver& driver, at::Device device) : driver_(driver), device_(device) {
+  Gpu(const GpuDriver& driver, at::Device device) : driver_(driver), device_(device) {
     at::globalContext().lazyInitDevice(device.type());
     at::accelerator::setDeviceIndex(device.index());
     // One stream for everything, since the default one cannot be captured.
@@ -72,7 +73,7 @@ class Gpu : public Processor {
     return std::make_unique<EventTracer>(device_, spans);
   }
 
-  std::unique_ptr<Recorder> NewRecorder() override { return driver_.NewRecorder(); }
+  std::unique_ptr<Recorder> NewRecorder() override { return driver_.new_recorder(); }
   void ReleaseMemory() override { at::accelerator::emptyCache(); }
 
   void ResetPeakMemory() override { at::accelerator::resetPeakStats(device_.index()); }
@@ -85,7 +86,7 @@ class Gpu : public Processor {
   at::Device device() const { return device_; }
 
  private:
-  GpuDriver& driver_;
+  GpuDriver driver_;
   at::Device device_;
 };
 
@@ -105,19 +106,34 @@ void ChoosePrecision(Precision precision) {
 
 class GpuEngine : public Engine {
  public:
-  explicit GpuEngine(GpuDriver& driver) : driver_(driver) {}
+  explicit GpuEngine(const GpuDriver& driver) : driver_(driver) {}
 
-  std::vector<Backend> Backends() override { return {driver_.Describe()}; }
+  std::vector<Backend> Backends() override { return {driver_.describe()}; }
 
   std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) override {
     const at::TensorOptions options = Enter(setup);
-    RequireOwnKvType(setup);
+    const bool in_blocks = RecipeOf(setup.precision).has_value();
     if (setup.kernels == Kernels::kPlain) {
-      return NewTorchModel(weights, PlainOperators(options), *gpu_);
+      RequireOwnKvType(setup);
+      if (in_blocks)
+        throw Error(Fault::kUnsupported, "libtorch has no stock ", Name(setup.precision),
+                    " kernels; use `kernels: tuned`");
+      return NewTorchModel(weights, PlainOperators(options), {.processor = &*gpu_});
     }
+    const at::ScalarType cache_type = CacheTypeOf(setup.formats().kv_type);
+    if (cache_type == at::kByte)
+      throw Error(Fault::kUnsupported, setup.backend, " has no q8_0 KV cache; use fp16");
     // The epilogue may use the hardware's 11-bit tanh, which is no fp32.
-    const bool fuse_gelu = setup.precision != Precision::kFp32;
-    return NewTorchModel(weights, FusedOperators(options, fuse_gelu), *gpu_, Launching::kReplayed);
+    const Fusions fusions{.gelu = setup.precision != Precision::kFp32, .cache_type = cache_type};
+    return NewTorchModel(weights, FusedOperators(options, fusions),
+                         {.processor = &*gpu_,
+                          .replays = true,
+                          .packer = in_blocks ? IntegerPacker(options.device()) : Packer()});
+  }
+
+  std::unique_ptr<Multiplier> NewMultiplier(const Setup& setup, const Operands& operands) override {
+    if (driver_.new_multiplier == nullptr) return Engine::NewMultiplier(setup, operands);
+    return driver_.new_multiplier(Enter(setup).device(), operands);
   }
 
   std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) override {
@@ -128,7 +144,7 @@ class GpuEngine : public Engine {
  private:
   // Sets the process up to run `setup`.
   at::TensorOptions Enter(const Setup& setup) {
-    const Backend backend = driver_.Describe();
+    const Backend backend = driver_.describe();
     const std::string key = DeviceFor(backend, setup).key;
     const auto index = std::ranges::find(backend.devices, key, &EngineDevice::key);
     const at::Device device(at::kCUDA,
@@ -140,16 +156,17 @@ class GpuEngine : public Engine {
       if (!gpu_) gpu_.emplace(driver_, device);
       ChoosePrecision(setup.precision);
     });
-    return at::TensorOptions(device).dtype(ActivationType(setup.precision));
+    return at::TensorOptions(device).dtype(
+        RecipeOf(setup.precision) ? at::kBFloat16 : ActivationType(setup.precision));
   }
 
-  GpuDriver& driver_;
+  GpuDriver driver_;
   std::optional<Gpu> gpu_;
 };
 
 }  // namespace
 
-std::unique_ptr<Engine> NewGpuEngine(GpuDriver& driver) {
+std::unique_ptr<Engine> NewGpuEngine(const GpuDriver& driver) {
   return std::make_unique<GpuEngine>(driver);
 }
 

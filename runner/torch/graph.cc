@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros.h>
 
 #include "model/rotary.h"
+#include "runner/torch/aten_attention.h"
 
 namespace ridgeline {
 namespace {
@@ -18,8 +19,8 @@ at::Tensor OnHost(std::vector<T> values, at::IntArrayRef sizes) {
 // Hands tensors to the operators, as LoadBlocks asks for them.
 class WeightLoader {
  public:
-  WeightLoader(const TensorSource& source, Operators& operators)
-      : source_(source), shape_(source.architecture()), operators_(operators) {}
+  WeightLoader(const TensorSource& source, Operators& operators, const Packer& packer)
+      : source_(source), shape_(source.architecture()), operators_(operators), packer_(packer) {}
 
   at::Tensor Matrix(const TensorId& id) const {
     const TensorSize size = SizeOf(shape_, id);
@@ -42,12 +43,22 @@ class WeightLoader {
   }
 
   Linear LoadLinear(const Projection& projection) const {
-    Linear linear = operators_.PrepareLinear(Read(projection));
+    const HostLinear host = Read(projection);
+    const std::optional<Linear> packed = packer_.pack ? packer_.pack(host) : std::nullopt;
+    Linear linear = packed ? *packed : operators_.PrepareLinear(host);
     linear.residual_scale = shape_.residual_scale;
     return linear;
   }
 
   Experts LoadExperts(int64_t layer) const {
+    if (packer_.pack) {
+      Experts experts;
+      for (int64_t expert = 0; expert < shape_.experts; ++expert) {
+        experts.up.push_back(LoadLinear(UpProjection(shape_, layer, expert)));
+        experts.down.push_back(LoadLinear(DownProjection(shape_, layer, expert)));
+      }
+      return experts;
+    }
     return operators_.PrepareExperts(shape_.experts, [&](int64_t expert) {
       return std::pair(Read(UpProjection(shape_, layer, expert)),
                        Read(DownProjection(shape_, layer, expert)));
@@ -71,7 +82,7 @@ class WeightLoader {
 
   HostLinear Read(const Projection& projection) const {
     HostLinear host{.epilogue = EpilogueOf(projection.matrices.back()), .in = projection.in};
-    if (operators_.KeepsEncodings()) {
+    if (operators_.KeepsEncodings() || packer_.takes_encodings) {
       for (const TensorId& id : projection.matrices)
         Append(source_.Read(id, 0, SizeOf(shape_, id).rows), host.encoded);
     } else {
@@ -88,19 +99,49 @@ class WeightLoader {
   const TensorSource& source_;
   const Architecture& shape_;
   Operators& operators_;
+  const Packer& packer_;
 };
 
 }  // namespace
 
-Graph::Graph(const TensorSource& weights, std::unique_ptr<Operators> operators)
-    : shape_(weights.architecture()), operators_(std::move(operators)) {
-  const WeightLoader loader(weights, *operators_);
+Graph::Graph(const TensorSource& weights, std::unique_ptr<Operators> operators,
+             const Packer& packer)
+    : shape_(weights.architecture()), operators_(std::move(operators)), is_packed_(packer.pack) {
+  const WeightLoader loader(weights, *operators_, packer);
   // The largest first, while there is the most room for their copies.
   head_ = loader.LoadLinear(ProjectionOf(shape_, {HeadOf(shape_)}));
   token_embedding_ = loader.LoadTable({Part::kTokenEmbedding});
   if (!shape_.rotates()) position_embedding_ = loader.LoadTable({Part::kPositionEmbedding}).rows;
   blocks_ = LoadBlocks<Block>(shape_, loader);
   before_head_ = loader.LoadNorm({Part::kFinalNorm}, shape_.logit_scale);
+}
+
+std::map<std::string, double> Graph::Conditions() const {
+  if (!is_packed_) return {};
+  WeightSizes bytes;
+  WeightSizes weights;
+  const auto add = [&](Operator op, const Linear& linear) {
+    if (!linear.product) return;
+    bytes[op] += linear.packed_bytes;
+    weights[op] += linear.in * linear.out;
+  };
+  add(Operator::kHead, head_);
+  for (const Block& block : blocks_) {
+    add(Operator::kQkv, block.qkv);
+    add(Operator::kAttentionOutput, block.attention_output);
+    add(Operator::kMlpUp, block.mlp_up);
+    add(Operator::kMlpDown, block.mlp_down);
+    add(Operator::kRouter, block.router);
+    if (!block.experts) continue;
+    for (const Linear& up : block.experts->up) add(Operator::kExperts, up);
+    for (const Linear& down : block.experts->down) add(Operator::kExperts, down);
+  }
+  const double number = token_embedding_.rows.element_size();
+  std::map<std::string, double> conditions = {{BytesPerWeightCondition(Operator::kEmbed), number},
+                                              {kActivationBytesCondition, number}};
+  for (const auto& [op, total] : bytes)
+    conditions[BytesPerWeightCondition(op)] = total / weights[op];
+  return conditions;
 }
 
 Workspace Graph::NewWorkspace(int64_t batch, int64_t count, Logits wanted) const {
@@ -133,7 +174,7 @@ Memory Graph::NewMemory(int64_t batch, int64_t capacity, bool caches) const {
   const at::Tensor all = operators_->AllocateCache(
       {shape_.layers, 2, batch, shape_.kv_heads(), capacity, shape_.head_width});
   for (int64_t layer = 0; layer < shape_.layers; ++layer)
-    memory.cache.push_back({all[layer][0], all[layer][1]});
+    memory.cache.push_back({all[layer][0], all[layer][1], all[layer]});
   return memory;
 }
 
@@ -145,14 +186,13 @@ auto Graph::Launch(Operator op, Method method, const Arguments&... arguments) co
   return result;
 }
 
-at::Tensor Graph::RunBlock(int64_t layer, at::Tensor hidden, Positions positions,
+at::Tensor Graph::RunBlock(int64_t layer, at::Tensor hidden, const Positions& positions,
                            const at::Tensor& angles, const Memory& memory,
                            const Workspace& workspace) const {
   using enum Operator;
   constexpr auto kNormalize = &Operators::Normalize;
   constexpr auto kMultiply = &Operators::Multiply;
   const Block& block = blocks_[layer];
-  positions.window = shape_.WindowOf(layer);
 
   at::Tensor x = Launch(kNorm, kNormalize, hidden, block.before_attention, workspace.normalized);
   x = Launch(kQkv, kMultiply, x, block.qkv, workspace.qkv);
@@ -173,17 +213,29 @@ at::Tensor Graph::RunBlock(int64_t layer, at::Tensor hidden, Positions positions
 }
 
 at::Tensor Graph::Run(const at::Tensor& tokens, int64_t start, const Memory& memory, Logits wanted,
-                      const Workspace& workspace) const {
-  const Positions positions{tokens.size(0), start, tokens.size(1)};
+                      const Workspace& workspace, const at::Tensor& index) const {
+  Positions positions{tokens.size(0), start, tokens.size(1), 0, index};
   const auto rows_of = [&](const at::Tensor& table) {
-    return table.defined() ? table.narrow(0, start, positions.count) : table;
+    if (!table.defined()) return table;
+    return index.defined() ? table.index_select(0, index) : table.narrow(0, start, positions.count);
   };
-  const at::Tensor angles = rows_of(memory.angles);
+  const at::Tensor angles = index.defined() && shape_.rotates()
+                                ? operators_->AnglesAt(memory.angles, index, shape_)
+                                : rows_of(memory.angles);
   at::Tensor hidden =
       Launch(Operator::kEmbed, &Operators::Embed, tokens, token_embedding_, shape_.embedding_scale,
              rows_of(position_embedding_), workspace.hidden);
-  for (int64_t layer = 0; layer < shape_.layers; ++layer)
+  std::map<int64_t, at::Tensor> masks;  // By the window.
+  for (int64_t layer = 0; layer < shape_.layers; ++layer) {
+    positions.window = shape_.WindowOf(layer);
+    if (index.defined()) {
+      at::Tensor& mask = masks[positions.window];
+      if (!mask.defined())
+        mask = AttentionMask(index, memory.cache[layer], shape_, positions.window);
+      positions.mask = mask;
+    }
     hidden = RunBlock(layer, hidden, positions, angles, memory, workspace);
+  }
   if (wanted == Logits::kLastPosition && positions.count > 1) {
     const at::Tensor last = hidden.view({positions.batch, positions.count, -1}).select(1, -1);
     hidden = operators_->UsesWorkspace() ? workspace.last_hidden.copy_(last) : last.contiguous();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -36,7 +37,8 @@ enum class Logits { kAllPositions, kLastPosition };
 // A model's weights, and the order of its operators, on one set of kernels.
 class Graph {
  public:
-  Graph(const TensorSource& weights, std::unique_ptr<Operators> operators);
+  Graph(const TensorSource& weights, std::unique_ptr<Operators> operators,
+        const Packer& packer = {});
 
   void Reserve(int64_t rows) const { operators_->Reserve(rows, shape_); }
   // For passes over `count` positions of `batch` sequences.
@@ -44,10 +46,10 @@ class Graph {
   Memory NewMemory(int64_t batch, int64_t capacity, bool caches) const;
 
   // Takes `tokens`, [batch, count], which follow `start` cached positions, and returns logits,
-  // [batch × count or batch, vocab]. Appends to the cache, if there is one.
+  // [batch × count or batch, vocab]. Appends to the cache, if there is one. With `index`, which has
+  // the new positions on the device, `start` is not used, and no size or address depends on them.
   at::Tensor Run(const at::Tensor& tokens, int64_t start, const Memory& memory, Logits wanted,
-                 const Workspace& workspace) const;
-
+                 const Workspace& workspace, const at::Tensor& index = {}) const;
   // Writes the greedy choice for each row of `logits` to `tokens`.
   void Choose(const at::Tensor& logits, const at::Tensor& tokens) const;
 
@@ -55,8 +57,11 @@ class Graph {
   void TraceWith(Tracer* tracer) { tracer_ = tracer; }
 
   bool CanBeRecorded(int64_t rows) const {
-    return shape_.expert_layers() == 0 || !operators_->WaitsForRouter(rows, shape_);
+    return shape_.expert_layers() == 0 ||
+           (!is_packed_ && !operators_->WaitsForRouter(rows, shape_));
   }
+  // As Model::Conditions.
+  std::map<std::string, double> Conditions() const;
   const Architecture& architecture() const { return shape_; }
   at::Device device() const { return token_embedding_.rows.device(); }
 
@@ -66,12 +71,13 @@ class Graph {
   template <typename Method, typename... Arguments>
   auto Launch(Operator op, Method method, const Arguments&... arguments) const;
 
-  at::Tensor RunBlock(int64_t layer, at::Tensor hidden, Positions positions,
+  at::Tensor RunBlock(int64_t layer, at::Tensor hidden, const Positions& positions,
                       const at::Tensor& angles, const Memory& memory,
                       const Workspace& workspace) const;
 
   Architecture shape_;
   std::unique_ptr<Operators> operators_;
+  bool is_packed_;
   Table token_embedding_;
   at::Tensor position_embedding_;
   std::vector<Block> blocks_;

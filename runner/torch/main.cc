@@ -3,9 +3,12 @@
 #include "runner/torch/torch_engine.h"
 
 int main() {
-#ifdef RIDGELINE_GPU_BUILD
-  return ridgeline::RunnerMain(*ridgeline::NewGpuEngine(ridgeline::CudaDriver()));
+  using namespace ridgeline;
+#if defined(RIDGELINE_CUDA)
+  return RunnerMain(*NewGpuEngine({DescribeGpus, NewGraphRecorder, NewCudaMultiplier}));
+#elif defined(RIDGELINE_ROCM)
+  return RunnerMain(*NewGpuEngine({DescribeGpus, NewGraphRecorder}));
 #else
-  return ridgeline::RunnerMain(*ridgeline::NewCpuEngine());
+  return RunnerMain(*NewCpuEngine());
 #endif
 }

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "measure/formats.h"
 #include "measure/work.h"
 #include "model/formats/encodings.h"
 #include "model/tensor_source.h"
@@ -35,6 +36,21 @@ inline at::ScalarType ActivationType(Precision precision) {
   return at::kFloat;
 }
 
+// That of a q8_0 cache is bytes.
+inline at::ScalarType CacheTypeOf(KvType type) {
+  switch (type) {
+    case KvType::kFp32:
+      return at::kFloat;
+    case KvType::kFp16:
+      return at::kHalf;
+    case KvType::kBf16:
+      return at::kBFloat16;
+    case KvType::kQ8_0:
+      break;
+  }
+  return at::kByte;
+}
+
 // What follows a matrix product and its bias.
 enum class Epilogue {
   kNone,
@@ -56,6 +72,9 @@ struct Linear {
   std::optional<cpu::Packing> packing;  // If `weight` is [panels, bytes] for cpu::Multiply.
   Encoding encoding = Encoding::kF32;   // That which packed integers came from.
   std::vector<Linear> parts;  // In place of `weight`: runs of outputs, each with its own encoding.
+  // Or, from a Packer: the product without its bias, and the bytes of the matrix that it reads.
+  std::function<at::Tensor(const at::Tensor& x)> product;
+  int64_t packed_bytes = 0;
 };
 
 // An embedding: [entries, width] or, in an encoding, [entries, bytes].
@@ -82,6 +101,12 @@ struct HostLinear {
   int64_t in = 0;
 };
 
+// Keeps matrices in a form that has its own product, which any Operators can multiply by.
+struct Packer {
+  std::function<std::optional<Linear>(const HostLinear&)> pack;  // It may leave one to them.
+  bool takes_encodings = false;
+};
+
 // One layer's experts.
 struct Experts {
   std::vector<Linear> up;
@@ -104,6 +129,7 @@ struct Mixture {
 struct LayerCache {
   at::Tensor keys;
   at::Tensor values;
+  at::Tensor both;  // Those two are its halves.
 };
 
 // The new positions of a pass: `count` in each of `batch` sequences, after `start` cached ones.
@@ -112,6 +138,9 @@ struct Positions {
   int64_t start = 0;
   int64_t count = 0;
   int64_t window = 0;  // As Architecture::WindowOf.
+  // If the device keeps the place, these stand for `start`: [count], and AttentionMask's.
+  at::Tensor index;
+  at::Tensor mask;
 };
 
 // One set of kernels for the operators of the cost model.
@@ -157,6 +186,12 @@ class Operators {
   // Takes RotaryTable's, and gives a table with a row for each position.
   virtual at::Tensor PrepareAngles(const at::Tensor& table) = 0;
 
+  // What Rotate is to get for the positions at `index`.
+  virtual at::Tensor AnglesAt(const at::Tensor& table, const at::Tensor& index,
+                              const Architecture&) {
+    return table.index_select(0, index);
+  }
+
   // `tokens` is [batch, count]. `positions` is undefined, or the [count, width] slice of the
   // position embedding.
   virtual at::Tensor Embed(const at::Tensor& tokens, const Table& table, double scale,
@@ -164,8 +199,8 @@ class Operators {
   virtual at::Tensor Normalize(const at::Tensor& x, const Norm& norm, at::Tensor into) = 0;
   // For kAddResidual, `into` always holds the residual, and may be overwritten.
   virtual at::Tensor Multiply(const at::Tensor& x, const Linear& linear, at::Tensor into) = 0;
-  // Turns the queries and keys in `qkv` itself, after their norms if those have weights. `angles`
-  // has the rows of the new positions.
+  // Turns the queries and keys, perhaps in `qkv` itself, after their norms if those have weights.
+  // `angles` has the rows of the new positions.
   virtual at::Tensor Rotate(at::Tensor qkv, const Architecture& shape, const at::Tensor& angles,
                             const Norm& of_queries, const Norm& of_keys) = 0;
   // Causal attention over `qkv`, [rows, qkv_width]. Appends to `cache`.
@@ -184,8 +219,17 @@ class Operators {
 // One stock ATen operator per step, each allocating its result, as eager PyTorch runs the model.
 std::unique_ptr<Operators> PlainOperators(const at::TensorOptions& options);
 
-// ATen's fused attention and epilogues, and an output head padded to an aligned size. With
-// `fuse_gelu`, GELU runs in the product's epilogue, which only a GPU has in GPT-2's form.
-std::unique_ptr<Operators> FusedOperators(const at::TensorOptions& options, bool fuse_gelu);
+struct Fusions {
+  bool gelu = false;  // In the product's epilogue, which only a GPU has in GPT-2's form.
+  std::optional<at::ScalarType> cache_type;  // By default, that of the activations.
+};
+
+// ATen's fused attention and epilogues, and an output head padded to an aligned size. Only these
+// take Positions with an index.
+std::unique_ptr<Operators> FusedOperators(const at::TensorOptions& options,
+                                          const Fusions& fusions = {});
+
+// Operators::Multiply in stock ATen operators, which allocate the result.
+at::Tensor MultiplyInSteps(const at::Tensor& x, const Linear& linear, const at::Tensor& residual);
 
 }  // namespace ridgeline

@@ -25,7 +25,7 @@ class Recorder {
  public:
   virtual ~Recorder() = default;
 
-  // May run `work` any number of times. The replay uses the same addresses and sizes, and must not
+  // May run `work` once. The replay uses the same addresses and sizes, and must not
   // outlive the recorder.
   virtual std::function<void()> Record(const std::function<void()>& work) = 0;
 };

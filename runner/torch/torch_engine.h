@@ -6,12 +6,12 @@
 
 namespace ridgeline {
 
-class GpuDriver;
+struct GpuDriver;
 
 // libtorch on the CPU: with oneDNN's kernels if it was built with them, and else with ATen's.
 std::unique_ptr<Engine> NewCpuEngine();
 
-// libtorch on the GPUs that `driver` reaches, which must outlive it.
-std::unique_ptr<Engine> NewGpuEngine(GpuDriver& driver);
+// libtorch on the GPUs that `driver` reaches.
+std::unique_ptr<Engine> NewGpuEngine(const GpuDriver& driver);
 
 }  // namespace ridgeline

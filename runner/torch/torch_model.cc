@@ -1,5 +1,6 @@
 #include "runner/torch/torch_model.h"
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>
 
@@ -25,13 +26,17 @@ std::vector<T> ToVector(const at::Tensor& tensor) {
 
 class TorchBatch : public Batch {
  public:
-  TorchBatch(Graph& graph, Processor& processor, Launching launching, const Work& c)
+  TorchBatch(Graph& graph, Processor& processor, bool replays, const Work& c)
       : graph_(graph), processor_(processor), case_(c) {
     processor.ReleaseMemory();
-    if (launching == Launching::kReplayed) recorder_ = processor.NewRecorder();
+    if (replays) recorder_ = processor.NewRecorder();
     tokens_ = at::zeros({c.positions() + 1, c.batch_size},
                         at::TensorOptions(graph.device()).dtype(at::kLong));
-    memory_ = graph.NewMemory(c.batch_size, c.positions(), /*caches=*/c.phase != Phase::kForward);
+    place_ = at::zeros({1}, tokens_.options());
+    // ATen would pad a mask of any other width, in each layer.
+    const int64_t unit = recorder_ && c.new_tokens > 0 ? 16 : 1;
+    memory_ = graph.NewMemory(c.batch_size, (c.positions() + unit - 1) / unit * unit,
+                              /*caches=*/c.phase != Phase::kForward);
     graph.Reserve(c.batch_size * c.sequence_length);
     workspaces_[c.sequence_length] = NewWorkspace(c.sequence_length);
     if (c.new_tokens > 0 && c.sequence_length > 1) workspaces_[1] = NewWorkspace(1);
@@ -46,29 +51,8 @@ class TorchBatch : public Batch {
     });
   }
 
-  void Extend(int64_t count) override {
-    logits_.reset();  // Or kernels that allocate would hold two sets of logits at once.
-    CallTorch([&] {
-      const bool is_kept = workspaces_.contains(count);
-      const Workspace workspace = is_kept ? workspaces_[count] : NewWorkspace(count);
-      const auto run = [this, count, workspace, start = length_] {
-        return graph_.Run(TokensAt(start, count), start, memory_, wanted(), workspace);
-      };
-      if (recorder_ && !tracer_ && is_kept && graph_.CanBeRecorded(case_.batch_size * count)) {
-        // Each position has its own recording, so attention reads no more of the cache than is
-        // filled.
-        RecordedPass& pass = passes_[{length_, count}];
-        if (!pass.replay) pass.replay = recorder_->Record([run, &pass] { pass.logits = run(); });
-        pass.replay();
-        logits_ = pass.logits;
-      } else {
-        logits_ = run();
-      }
-      if (experts_ != nullptr && workspace.chosen.defined())
-        LogExperts(workspace.chosen.cpu(), count);
-    });
-    length_ += count;
-  }
+  void Extend(int64_t count) override { Advance({.count = count}); }
+  void Step() override { Advance({.count = 1, .chooses = true}); }
 
   void Rewind(int64_t length) override { length_ = length; }
 
@@ -103,6 +87,65 @@ class TorchBatch : public Batch {
   bool NeedsRehearsal() const override { return recorder_ || !graph_.device().is_cpu(); }
 
  private:
+  struct Pass {
+    int64_t count = 0;
+    bool chooses = false;
+    std::optional<int64_t> start;  // Unless the device keeps it.
+    auto operator<=>(const Pass&) const = default;
+  };
+
+  at::Tensor Run(const Pass& pass, const Workspace& workspace) const {
+    if (pass.start) {
+      at::Tensor logits =
+          graph_.Run(TokensAt(*pass.start, pass.count), *pass.start, memory_, wanted(), workspace);
+      if (pass.chooses) graph_.Choose(logits, tokens_[*pass.start + pass.count]);
+      return logits;
+    }
+    const at::Tensor index =
+        pass.count > 1 ? at::arange(pass.count, place_.options()).add_(place_) : place_;
+    at::Tensor logits =
+        graph_.Run(tokens_.index_select(0, index).t(), 0, memory_, wanted(), workspace, index);
+    place_.add_(pass.count);
+    if (pass.chooses) {
+      const at::Tensor choices = tokens_.new_empty({1, case_.batch_size});
+      graph_.Choose(logits, choices[0]);
+      tokens_.index_copy_(0, place_, choices);
+    }
+    return logits;
+  }
+
+  void Advance(Pass pass) {
+    logits_.reset();  // Or kernels that allocate would hold two sets of logits at once.
+    CallTorch([&] {
+      const bool is_kept = workspaces_.contains(pass.count);
+      const Workspace workspace = is_kept ? workspaces_[pass.count] : NewWorkspace(pass.count);
+      const bool can_replay =
+          recorder_ && is_kept && graph_.CanBeRecorded(case_.batch_size * pass.count);
+      // One recording then serves the steps at every position.
+      if (!can_replay || pass.count > 1 || case_.new_tokens == 0) pass.start = length_;
+      const auto find_place = [&] {
+        if (!pass.start && std::exchange(place_after_, length_ + pass.count) != length_)
+          place_.fill_(length_);
+      };
+      find_place();
+      if (can_replay && !tracer_) {
+        RecordedPass& recorded = passes_[pass];
+        if (!recorded.replay) {
+          recorded.replay = recorder_->Record(
+              [this, pass, workspace, &recorded] { recorded.logits = Run(pass, workspace); });
+          find_place();
+        }
+        recorded.replay();
+        logits_ = recorded.logits;
+      } else {
+        logits_ = Run(pass, workspace);
+      }
+      if (experts_ != nullptr && workspace.chosen.defined())
+        LogExperts(workspace.chosen.cpu(), pass.count);
+    });
+    length_ += pass.count;
+  }
+
   struct RecordedPass {
     std::function<void()> replay;
     at::Tensor logits;
@@ -132,23 +175,28 @@ class TorchBatch : public Batch {
   at::Tensor tokens_;  // [position, batch]
   Memory memory_;
   int64_t length_ = 0;
+  at::Tensor place_;         // The device's own `length_`,
+  int64_t place_after_ = 0;  // and what that holds once all that is enqueued has run.
   std::map<int64_t, Workspace> workspaces_;  // For the counts of positions that are timed.
   Routing* experts_ = nullptr;
   at::Tensor logits_;
   std::unique_ptr<Tracer> tracer_;
   std::unique_ptr<Recorder> recorder_;
-  std::map<std::pair<int64_t, int64_t>, RecordedPass> passes_;  // By first position and count.
+  std::map<Pass, RecordedPass> passes_;
 };
 
 class TorchModel : public Model {
  public:
   TorchModel(const TensorSource& weights, std::unique_ptr<Operators> operators,
-             Processor& processor, Launching launching)
-      : graph_(weights, std::move(operators)), processor_(processor), launching_(launching) {}
+             const TorchOptions& options)
+      : graph_(weights, std::move(operators), options.packer),
+        processor_(*options.processor),
+        replays_(options.replays) {}
+
+  std::map<std::string, double> Conditions() const override { return graph_.Conditions(); }
 
   std::unique_ptr<Batch> NewBatch(const Work& c) override {
-    return CallTorch(
-        [&] { return std::make_unique<TorchBatch>(graph_, processor_, launching_, c); });
+    return CallTorch([&] { return std::make_unique<TorchBatch>(graph_, processor_, replays_, c); });
   }
 
   void ResetPeakDeviceMemory() override {
@@ -162,17 +210,16 @@ class TorchModel : public Model {
  private:
   Graph graph_;
   Processor& processor_;
-  Launching launching_;
+  bool replays_;
 };
 
 }  // namespace
 
 std::unique_ptr<Model> NewTorchModel(const TensorSource& weights,
-                                     std::unique_ptr<Operators> operators, Processor& processor,
-                                     Launching launching) {
-  return CallTorch([&] {
-    return std::make_unique<TorchModel>(weights, std::move(operators), processor, launching);
-  });
+                                     std::unique_ptr<Operators> operators,
+                                     const TorchOptions& options) {
+  return CallTorch(
+      [&] { return std::make_unique<TorchModel>(weights, std::move(operators), options); });
 }
 
 }  // namespace ridgeline

@@ -8,13 +8,15 @@
 
 namespace ridgeline {
 
-// Whether a batch launches its kernels one by one, or records each pass and replays it.
-enum class Launching { kEager, kReplayed };
+struct TorchOptions {
+  Processor* processor = &HostProcessor();  // It must outlive the model.
+  bool replays = false;  // A batch records each timed pass, and launches it as one.
+  Packer packer;
+};
 
-// Loads `weights` as a model that runs on these kernels. `processor` must outlive it.
+// Loads `weights` as a model that runs on these kernels.
 std::unique_ptr<Model> NewTorchModel(const TensorSource& weights,
                                      std::unique_ptr<Operators> operators,
-                                     Processor& processor = HostProcessor(),
-                                     Launching launching = Launching::kEager);
+                                     const TorchOptions& options = {});
 
 }  // namespace ridgeline

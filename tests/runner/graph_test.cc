@@ -16,6 +16,7 @@
 #include "tests/support/architectures.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
+#include "tests/support/replaying_processor.h"
 #include "tests/support/watched_operators.h"
 
 namespace ridgeline {
@@ -147,28 +148,10 @@ TEST_P(GraphTest, ATimedRunOfTunedKernelsAllocatesNoTensor) {
   }
 }
 
-// Stands in for a GPU's graphs, and like them never looks at the batch again.
-class ReplayingProcessor : public Processor, public Recorder {
- public:
-  std::unique_ptr<Tracer> NewTracer(std::vector<Span>& spans) override {
-    return HostProcessor().NewTracer(spans);
-  }
-  std::unique_ptr<Recorder> NewRecorder() override {
-    return std::make_unique<ReplayingProcessor>();
-  }
-  std::function<void()> Record(const std::function<void()>& work) override {
-    ++recordings;
-    return work;
-  }
-
-  static inline int recordings = 0;
-};
-
 TEST_P(GraphTest, TheGpusKernelsPassTheGateAndRecordOnlyBeforeTheFirstRun) {
   ReplayingProcessor processor;
   const auto eager = NewTorchModel(*weights_, PlainOperators(at::kFloat));
-  const auto model = NewTorchModel(*weights_, FusedOperators(at::kFloat, /*fuse_gelu=*/false),
-                                   processor, Launching::kReplayed);
+  const auto model = NewTorchModel(*weights_, FusedOperators(at::kFloat), {&processor, true});
   for (const Work& c : kCases) {
     EXPECT_LT(LogitError(*model, reference_, c, Prompts(c)), 1e-5);
     ReplayingProcessor::recordings = 0;
@@ -181,7 +164,7 @@ TEST_P(GraphTest, TheGpusKernelsPassTheGateAndRecordOnlyBeforeTheFirstRun) {
     expected.Run();
     EXPECT_EQ(trial.generated(), expected.generated());
   }
-  const auto half = NewTorchModel(*weights_, FusedOperators(at::kHalf, /*fuse_gelu=*/false));
+  const auto half = NewTorchModel(*weights_, FusedOperators(at::kHalf));
   EXPECT_THAT(GateVerdict(*half, kCases[4], Precision::kFp16), ::testing::Not(kFails));
 }
 
@@ -289,8 +272,7 @@ TEST_P(GraphTest, EveryKernelIsRightPastOneBlockOfQueries) {
   const std::vector<std::function<std::unique_ptr<Operators>()>> kinds = {
       [] { return TunedCpuOperators(Precision::kFp32); },
       [] { return TunedCpuOperators(Precision::kFp32, CpuProducts::kOneDnn); },
-      [] { return PlainOperators(at::kFloat); },
-      [] { return FusedOperators(at::kFloat, /*fuse_gelu=*/false); }};
+      [] { return PlainOperators(at::kFloat); }, [] { return FusedOperators(at::kFloat); }};
   for (const auto& kind : kinds) {
     const auto load = [&](const TensorSource& weights) { return NewTorchModel(weights, kind()); };
     EXPECT_NO_THROW(CheckLatePositions(

@@ -23,20 +23,6 @@ std::optional<cpu::Packing> OwnPacking(Precision precision, CpuProducts products
   return std::nullopt;
 }
 
-at::ScalarType CacheType(KvType type) {
-  switch (type) {
-    case KvType::kFp32:
-      return at::kFloat;
-    case KvType::kFp16:
-      return at::kHalf;
-    case KvType::kBf16:
-      return at::kBFloat16;
-    case KvType::kQ8_0:
-      break;
-  }
-  return at::kByte;
-}
-
 // Memory that a batch's passes reuse. It grows only for an untimed pass that is longer than theirs.
 class Buffer {
  public:
@@ -54,7 +40,7 @@ class TunedCpu : public Operators {
   TunedCpu(const Formats& formats, CpuProducts products)
       : products_(products),
         type_(ActivationType(formats.precision)),
-        cache_type_(CacheType(formats.kv_type)),
+        cache_type_(CacheTypeOf(formats.kv_type)),
         number_(cpu::NumberOf(type_)),
         onednn_(type_),
         packing_(OwnPacking(formats.precision, products)),
@@ -134,6 +120,7 @@ class TunedCpu : public Operators {
   }
 
   at::Tensor Multiply(const at::Tensor& x, const Linear& linear, at::Tensor into) override {
+    if (linear.product) return into.copy_(MultiplyInSteps(x, linear, into));
     if (!linear.parts.empty()) {
       for (int64_t first = 0; const Linear& part : linear.parts)
         cpu::Multiply(
