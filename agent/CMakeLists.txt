@@ -7,6 +7,8 @@ add_layer(agent USES common SOURCES
   cli/run_command.cc
   cli/selftest_command.cc
   cli/version_text.cc
+  counters/gpu_counters.cc
+  counters/profiler.cc
   devices/amdgpu.cc
   devices/cgroup.cc
   devices/cpu.cc

@@ -27,6 +27,7 @@ add_layer(common USES measure SOURCES
   system/status.cc
   system/subprocess.cc
   system/version.cc
+  text/cells.cc
   text/decoding.cc
   text/key_values.cc
   text/row_writer.cc

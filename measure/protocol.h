@@ -132,6 +132,12 @@ struct Calibrate {
   int64_t passes = 1;
 };
 
+// Runs a case once with each operator in a range of its name, for a vendor's profiler.
+struct Mark {
+  static constexpr std::string_view kType = "mark";
+  Work work;
+};
+
 // Continues a text greedily. Answered by Generated.
 struct Generate {
   static constexpr std::string_view kType = "generate";
@@ -172,7 +178,7 @@ struct Run {
 };
 
 using Request = std::variant<Describe, Check, Load, Measure, Calibrate, Generate, WriteLogits,
-                             Prepare, Turn, Conclude, ProbeTurn, Score, Start, Run, Serve>;
+                             Prepare, Turn, Conclude, ProbeTurn, Score, Start, Run, Serve, Mark>;
 
 struct Described {
   static constexpr std::string_view kType = "described";

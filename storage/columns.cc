@@ -36,7 +36,8 @@ constexpr Column kColumns[] = {
     Text("engine", Of::kCase), Text("engine_declaration", Of::kPlace),
     Number("request_rate", Of::kCase), Number("requests_per_sec"), Number("failed_requests"),
     Number("ttft_s"), Number("ttft_p99_s"), Number("tpot_s"), Number("tpot_p99_s"),
-    Number("itl_p99_s"), Number("percentile_needs_s")};
+    Number("itl_p99_s"), Number("percentile_needs_s"),
+    Text("counters_error")};
 // clang-format on
 
 }  // namespace

@@ -339,6 +339,11 @@ ALTER TABLE result_rows ADD COLUMN tpot_s REAL;
 ALTER TABLE result_rows ADD COLUMN tpot_p99_s REAL;
 ALTER TABLE result_rows ADD COLUMN itl_p99_s REAL;
 ALTER TABLE result_rows ADD COLUMN percentile_needs_s REAL;
+ALTER TABLE result_rows ADD COLUMN counters_error TEXT;
+ALTER TABLE operators ADD COLUMN dram_bytes REAL;
+ALTER TABLE operators ADD COLUMN l2_hit_rate REAL;
+ALTER TABLE operators ADD COLUMN occupancy REAL;
+ALTER TABLE operators ADD COLUMN stall_reason TEXT;
 ALTER TABLE samples ADD COLUMN ttft_s REAL;
 ALTER TABLE samples ADD COLUMN tokens INTEGER;
 ALTER TABLE samples ADD COLUMN error TEXT;
@@ -371,7 +376,7 @@ CREATE VIEW results AS SELECT
   result_id, cached_tokens, warps, cycles, instructions, cache_misses,
   kv_type, perplexity, published_model, tags, each_class, turn_group, ceiling_share,
   engine, engine_declaration, request_rate, requests_per_sec, failed_requests,
-  ttft_s, ttft_p99_s, tpot_s, tpot_p99_s, itl_p99_s, percentile_needs_s
+  ttft_s, ttft_p99_s, tpot_s, tpot_p99_s, itl_p99_s, percentile_needs_s, counters_error
 FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
 )sql"};
 

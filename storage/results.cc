@@ -45,9 +45,14 @@ void InsertDetails(Database& db, int64_t id, const v1::Result& result) {
   int64_t position = 0;
   for (const v1::OperatorProfile& op : result.operators()) {
     const auto judged = [&](const Cell& cell) { return op.has_bound() ? cell : Cell(); };
-    db.Execute("INSERT INTO operators VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-               {id, position++, op.name(), op.launches(), op.seconds(), op.flops(), op.bytes(),
-                judged(op.roof()), judged(op.roof_fraction()), judged(op.bound())});
+    const auto given = [](bool has, const Cell& cell) { return has ? cell : Cell(); };
+    db.Execute(
+        "INSERT INTO operators VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        {id, position++, op.name(), op.launches(), op.seconds(), op.flops(), op.bytes(),
+         judged(op.roof()), judged(op.roof_fraction()), judged(op.bound()),
+         given(op.has_dram_bytes(), op.dram_bytes()), given(op.has_l2_hit_rate(), op.l2_hit_rate()),
+         given(op.has_occupancy(), op.occupancy()),
+         given(op.has_stall_reason(), op.stall_reason())});
   }
   if (result.has_trace()) db.Execute("INSERT INTO traces VALUES (?, ?)", {id, result.trace()});
 }
@@ -85,6 +90,10 @@ v1::OperatorProfile ReadOperator(const Row& row) {
     op.set_roof_fraction(row.Real(6));
     op.set_bound(row.Text(7));
   }
+  if (!row.IsNull(8)) op.set_dram_bytes(row.Real(8));
+  if (!row.IsNull(9)) op.set_l2_hit_rate(row.Real(9));
+  if (!row.IsNull(10)) op.set_occupancy(row.Real(10));
+  if (!row.IsNull(11)) op.set_stall_reason(row.Text(11));
   return op;
 }
 
@@ -227,7 +236,8 @@ void ReadDetails(Database& db, int64_t result_id, v1::Result& details) {
       "ORDER BY position",
       [&](const Row& row) { *details.add_samples() = ReadSample(row); });
   each(
-      "SELECT name, launches, seconds, flops, bytes, roof, roof_fraction, bound FROM operators "
+      "SELECT name, launches, seconds, flops, bytes, roof, roof_fraction, bound, dram_bytes, "
+      "l2_hit_rate, occupancy, stall_reason FROM operators "
       "WHERE result_id = ? ORDER BY position",
       [&](const Row& row) { *details.add_operators() = ReadOperator(row); });
   each("SELECT name, value FROM conditions WHERE result_id = ?", [&](const Row& row) {

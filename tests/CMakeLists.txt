@@ -78,7 +78,7 @@ target_compile_definitions(agent_tests PRIVATE
 
 add_subdirectory(fuzz)
 
-foreach(name chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gguf gpu_check
+foreach(name chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gguf gpu_check gpu_counters
     imports layers manual mishaps operations overload published recovery report schema services serving
     stored_formats tiny_checkpoint turns verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")

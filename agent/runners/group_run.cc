@@ -5,8 +5,10 @@
 #include <list>
 #include <map>
 
+#include "agent/counters/gpu_counters.h"
 #include "agent/devices/memory_budget.h"
 #include "agent/runners/ceiling_turns.h"
+#include "agent/runners/held_profiles.h"
 #include "agent/runners/load_request.h"
 #include "agent/runners/memory_levels.h"
 #include "agent/runners/roof_checker.h"
@@ -38,6 +40,7 @@ class GroupRun {
     ForEachSide(&GroupRun::LookAgain);
     ForEachSide(&GroupRun::Prepare);
     Measure();
+    CountOperators();
     for (auto& [side, attempts] : crowded_out_) side->pending = std::move(attempts);
   }
 
@@ -209,6 +212,27 @@ class GroupRun {
     return probed.samples.front().per_second;
   }
 
+  LeaseListener& ListenerOf(const Side& side) {
+    if (!method_.profile() || side.through->engine ||
+        ProfilerFor(side.load.setup.backend) == nullptr)
+      return execution_.listener;
+    return uncounted_.try_emplace(&side, execution_.listener).first->second;
+  }
+
+  // Last, since the profiler starts a runner of its own, which needs the others' memory.
+  void CountOperators() {
+    for (auto& [side, profiles] : uncounted_) {
+      profiles.Release([&](const v1::Attempt& attempt, v1::Result& result) {
+        for (Side* any : group_.sides) any->runner.reset();
+        execution_.task.set_activity("reading the GPU's counters for " + SubjectOf(side->setup));
+        AddGpuCounters(*ProfilerFor(side->load.setup.backend),
+                       {side->through->runner, side->load, FromProto(attempt.work()),
+                        Narrated(*side).patience, execution_.task.stop},
+                       result);
+      });
+    }
+  }
+
   Contender ContenderOf(Side& side, CeilingTurns& ceiling_turns) {
     const Setup& setup = side.load.setup;
     const bool judged = IsJudged(side);
@@ -222,8 +246,8 @@ class GroupRun {
         .runner = *side.runner,
         .telemetry = telemetry,
         .listener =
-            judged ? checkers_.try_emplace(&side, *keeper, setup, execution_.listener).first->second
-                   : execution_.listener,
+            judged ? checkers_.try_emplace(&side, *keeper, setup, ListenerOf(side)).first->second
+                   : ListenerOf(side),
         .attempts = std::exchange(side.pending, {}),
         .base = side.base,
         .threads = setup.threads,
@@ -274,6 +298,7 @@ class GroupRun {
   const SideGroup& group_;
   std::map<CeilingsKey, CeilingKeeper> keepers_;
   std::set<CeilingsKey> seen_once_;
+  std::map<const Side*, HeldProfiles> uncounted_;
   std::map<const Side*, RoofChecker> checkers_;
   std::list<Telemetry> telemetries_;
   std::unique_ptr<LiveRunner> prober_;

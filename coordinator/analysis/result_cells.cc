@@ -173,6 +173,7 @@ ResultCells CostCells(const v1::Result& result) {
   ResultCells cells = {{"peak_memory_bytes", CountOrNull(result.peak_memory_bytes())}};
   if (result.has_perplexity()) cells["perplexity"] = result.perplexity();
   if (result.has_utilization()) cells["utilization"] = result.utilization();
+  cells["counters_error"] = TextOrNull(result.counters_error());
   const v1::Counters& counters = result.counters();
   if (counters.has_cycles()) cells["cycles"] = counters.cycles();
   if (counters.has_instructions()) cells["instructions"] = counters.instructions();

@@ -48,6 +48,34 @@ std::string SeriesTable(const Explanation& explanation) {
       rows, "  ");
 }
 
+std::string CountersTable(const ProfiledCase& profile) {
+  std::vector<std::vector<std::string>> rows;
+  double counted = 0;
+  double modelled = 0;
+  for (const v1::OperatorProfile& op : profile.operators) {
+    if (!op.has_dram_bytes() && !op.has_occupancy()) continue;
+    rows.push_back({op.name(), HumanBytes(op.bytes()),
+                    op.has_dram_bytes() ? HumanBytes(op.dram_bytes()) : "",
+                    op.has_l2_hit_rate() ? Percent(op.l2_hit_rate()) : "",
+                    op.has_occupancy() ? Percent(op.occupancy()) : "", op.stall_reason()});
+    counted += op.dram_bytes();
+    if (op.has_dram_bytes()) modelled += op.bytes();
+  }
+  std::string text;
+  if (modelled > 0) {
+    text = Wrapped(
+        absl::StrCat("The GPU counted ", HumanBytes(counted), " of DRAM traffic, ",
+                     Times(counted / modelled), " the modelled ", HumanBytes(modelled), ":"),
+        "  ");
+  }
+  if (!rows.empty())
+    text += AlignedTable({"operator", "modelled", "counted", "L2 hits", "occupancy", "main stall"},
+                         rows, "  ");
+  if (const std::string error = profile.row.Text("counters_error"); !error.empty())
+    text += Wrapped("GPU counters are missing: " + Printable(error) + ".", "  ");
+  return text.empty() ? "" : "\n" + text;
+}
+
 std::string ProfileTable(const ProfiledCase& profile) {
   double total = 0;
   for (const v1::OperatorProfile& op : profile.operators) total += op.seconds();
@@ -91,7 +119,8 @@ std::string TextOf(const ServingExplanation& server) {
 std::string TextOf(const Explanation& explanation) {
   std::string text = Bullets(explanation.Heading(), Findings(explanation));
   text += "\n" + SeriesTable(explanation);
-  for (const ProfiledCase& profile : explanation.profiles) text += "\n" + ProfileTable(profile);
+  for (const ProfiledCase& profile : explanation.profiles)
+    text += "\n" + ProfileTable(profile) + CountersTable(profile);
   return text;
 }
 

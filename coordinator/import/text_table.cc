@@ -12,31 +12,13 @@
 #include <set>
 
 #include "common/system/clock.h"
+#include "common/text/cells.h"
 #include "common/text/line_error.h"
 
 namespace ridgeline {
 namespace {
 
 using Cells = std::vector<std::string>;
-
-// Nothing if a quote is left open.
-std::optional<Cells> SplitCells(std::string_view line, char separator) {
-  Cells cells(1);
-  bool quoted = false;
-  for (size_t i = 0; i < line.size(); ++i) {
-    if (quoted && line.substr(i).starts_with("\"\"")) {
-      cells.back() += line[i++];
-    } else if (line[i] == '"' && (quoted || absl::StripAsciiWhitespace(cells.back()).empty())) {
-      quoted = !quoted;
-    } else if (line[i] == separator && !quoted) {
-      cells.emplace_back();
-    } else {
-      cells.back() += line[i];
-    }
-  }
-  for (std::string& cell : cells) absl::StripAsciiWhitespace(&cell);
-  return quoted ? std::nullopt : std::optional(cells);
-}
 
 Cells Headings(Cells cells) {
   for (std::string& cell : cells)

@@ -201,6 +201,19 @@ class Runner {
     Emit(protocol::Generated{prompt, trial.generated(), tokenizer.Decode(trial.generated())});
   }
 
+  void Handle(const protocol::Mark& request) {
+    const Work& work = request.work;
+    Model& loaded = model();
+    const std::vector<Token> prompts =
+        SyntheticPrompts(tokenizer_.usable.get(), weights_->architecture().vocab, work.batch_size,
+                         work.prompt_end());
+    CheckInput(work, prompts);
+    std::vector<Span> spans;
+    Trial trial(loaded, work, prompts);
+    trial.TraceInto(&spans);
+    trial.Run();
+  }
+
   void Handle(const protocol::WriteLogits& request) {
     Model& loaded = model();
     CheckInput(request.work, request.prompts);

@@ -1,0 +1,91 @@
+"""Passes the CPU's runner off as one for a GPU, and stands in for the vendors' profilers."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+UUID = "GPU-3060aaaa-0000-1111-2222-333344445555"  # The stand-in NVML's GeForce.
+OPERATORS = ["embed", "norm", "qkv", "attention", "mlp_up", "head", "argmax"]
+
+
+def run_as_gpu(program, backend):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([program], **pipes) as runner:
+        for request in map(json.loads, sys.stdin):
+            if "setup" in request:
+                request["setup"] |= {"backend": "cpu", "device": "", "threads": 1}
+            for level in request.get("levels", []):
+                level["probe_bytes"] = 1 << 24
+            print(json.dumps(request), file=runner.stdin, flush=True)
+            for event in map(json.loads, runner.stdout):
+                for found in event.get("backends", []):
+                    found["name"] = backend
+                    found["devices"][0] |= {"kind": "discrete-gpu", "name": "Stand-in", "key": "0"}
+                    found["devices"][0] |= (
+                        {"vendor": "nvidia", "uuid": UUID}
+                        if backend == "cuda"
+                        else {"vendor": "amd", "pci_address": "0000:f3:00.0"}
+                    )
+                print(json.dumps(event), flush=True)
+                if event["type"] in ("done", "failed"):
+                    break
+
+
+def run_command():
+    """The last argument, which must answer both of its requests."""
+    assert subprocess.check_output([sys.argv[-1]], text=True).count('"done"') == 2
+
+
+def ncu():
+    with open(sys.argv[sys.argv.index("--log-file") + 1], "w") as file:
+        print("==PROF== Connected to process 1 (runner)", file=file)
+        if os.environ.get("STAND_IN_DENIES"):
+            print("==ERROR== ERR_NVGPUCTRPERM - no permission", file=file)
+            sys.exit(1)
+        assert "--clock-control=none" in sys.argv
+        run_command()
+        (metrics,) = (word[10:].split(",") for word in sys.argv if word.startswith("--metrics="))
+        table = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        table.writerows([["ID", "Kernel Name", *metrics], ["", "", *("unit" for _ in metrics)]])
+        for name in OPERATORS:
+            for time, percent in ((1, 80), (3, 40)):
+                values = {"dram": "1,500", "hit": 1, "miss": 3, "pct": percent, "duration": time}
+                values |= {"long_scoreboard": 9, "drain": "n/a", "": 2}
+                cells = [next(v for part, v in values.items() if part in m) for m in metrics]
+                table.writerow([0, f"{name}/void kernel<4, float>(int, int)", *cells])
+
+
+def rocprofv3():
+    run_command()
+    folder = Path(sys.argv[sys.argv.index("--output-directory") + 1]) / "host"
+    folder.mkdir()
+    values = {"FETCH_SIZE": 2, "WRITE_SIZE": 1, "L2CacheHit": 25, "OccupancyPercent": 50}
+    values |= {"MemUnitStalled": 7, "WriteUnitStalled": 3, "ALUStalledByLDS": 0}
+    if os.environ.get("STAND_IN_DENIES"):
+        values["FETCH_SIZE"] = 0
+    with open(folder / "12_counter_collection.csv", "w") as file:
+        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        table.writerow(
+            ["Kernel_Name", "Counter_Name", "Counter_Value", "Start_Timestamp", "End_Timestamp"]
+        )
+        for name in [*OPERATORS, "outside(float*, int)"]:
+            for counter in sys.argv[sys.argv.index("--pmc") + 1 : -2]:
+                table.writerow([name, counter, values[counter], 1000, 1500])
+
+
+def install(ridgeline, runner, backend, profiler=None):
+    folder = ridgeline.folder / "stand-ins"
+    folder.mkdir()
+    calls = {"runner-gpu": f"run_as_gpu({str(runner)!r}, {backend!r})", profiler: f"{profiler}()"}
+    for name in filter(None, calls):
+        lines = [
+            f"#!{sys.executable} -B",
+            f"import sys; sys.path += [{os.path.dirname(__file__)!r}]",
+        ]
+        (folder / name).write_text("\n".join([*lines, f"import {__name__} as s; s.{calls[name]}"]))
+        (folder / name).chmod(0o755)
+    ridgeline.env |= {"RIDGELINE_RUNNER_PATH": str(folder), "PATH": str(folder)}
+    del ridgeline.env["CUDA_VISIBLE_DEVICES"], ridgeline.env["ROCR_VISIBLE_DEVICES"]
