@@ -12,31 +12,40 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = (ROOT / ".env" / "build").resolve()
 HOME = b"/opt/ridgeline"
+CUDA_ARCHIVE = "ridgeline-agent-cuda"
+CUDA_RUNNER = Path("bin/cuda/runner-torch")
 
 # CMake's components, by archive.
 ARCHIVES = {
     "ridgeline": ["coordinator", "agent", "engine-host", "runner-torch", "runner-ggml"],
     "ridgeline-coordinator": ["coordinator"],
     "ridgeline-agent-vulkan": ["agent", "engine-host", "runner-ggml"],
+    CUDA_ARCHIVE: ["agent", "engine-host"],
 }
 # Packages that are compiled into a program, and so have no library to find them by.
 BUILT_IN = ["cli11", "libboost-headers", "nlohmann_json", "plotly"]
+# What libraries load only once they run, by the start of their own names.
+LOADED_LATER = {
+    "libmkl_": r"libmkl_(vml_)?(def|mc3|cmpt|avx\w*)\.so\.\d+",
+    "libtorch_cuda": r"libnvrtc(-builtins)?\.so\.[\d.]+|libcaffe2_nvrtc\.so",
+}
 
 
-def libraries_of(programs: list[Path]) -> set[str]:
+def libraries_of(programs: list[Path], environment: Path) -> set[str]:
     """Their names in the environment's lib folder. The C library stays the system's."""
     listing = subprocess.check_output(["ldd", *programs], text=True)
     found = [Path(path) for path in re.findall(r"=> (.*) \(0x", listing)]
-    names = {path.name for path in found if path.resolve().is_relative_to(ENVIRONMENT)}
-    if any(name.startswith("libmkl_") for name in names):  # It picks its kernels at run time.
-        kernels = re.compile(r"libmkl_(vml_)?(def|mc3|cmpt|avx\w*)\.so\.\d+")
-        names |= set(filter(kernels.fullmatch, (f.name for f in (ENVIRONMENT / "lib").iterdir())))
+    names = {path.name for path in found if path.resolve().is_relative_to(environment)}
+    every = [file.name for file in (environment / "lib").iterdir()]
+    for loader, pattern in LOADED_LATER.items():
+        if any(name.startswith(loader) for name in names):
+            names |= {name for name in every if re.fullmatch(pattern, name)}
     return names
 
 
-def forget_environment(file: Path) -> None:
+def forget_environment(file: Path, environment: Path) -> None:
     """Libraries look for settings under their prefix, which elsewhere may be anyone's folder."""
-    old = bytes(ENVIRONMENT)
+    old = bytes(environment)
     content = file.read_bytes()
     if old in content:
         strings = re.compile(re.escape(old) + b"[^\0]*")
@@ -45,23 +54,30 @@ def forget_environment(file: Path) -> None:
         )
 
 
-def copy_libraries(names: set[str], folder: Path) -> set[Path]:
+def relocate(program: Path, folders: str) -> None:
+    # As an RPATH, it holds for the libraries' own libraries too.
+    subprocess.check_call(["patchelf", "--force-rpath", "--set-rpath", folders, program])
+
+
+def copy_libraries(names: set[str], environment: Path, folder: Path) -> set[Path]:
     """Returns the files that were copied. One with several names stays one, to be loaded once."""
     folder.mkdir()
-    originals = {name: (ENVIRONMENT / "lib" / name).resolve() for name in names}
+    originals = {name: (environment / "lib" / name).resolve() for name in names}
     for original in set(originals.values()):
-        forget_environment(Path(shutil.copy(original, folder)))
+        forget_environment(Path(shutil.copy(original, folder)), environment)
     for name, original in originals.items():
         if name != original.name:
             (folder / name).symlink_to(original.name)
     return set(originals.values())
 
 
-def write_notices(libraries: set[Path], folder: Path) -> None:
-    files = {str(library.relative_to(ENVIRONMENT)) for library in libraries}
+def write_notices(libraries: set[Path], stage: Path, environment: Path = ENVIRONMENT) -> None:
+    files = {str(library.relative_to(environment)) for library in libraries}
+    folder = stage / "share/doc/ridgeline/licenses"
+    folder /= "" if environment == ENVIRONMENT else "cuda"
     folder.mkdir()
     lines = []
-    for record in sorted((ENVIRONMENT / "conda-meta").glob("*.json")):
+    for record in sorted((environment / "conda-meta").glob("*.json")):
         package = json.loads(record.read_text())
         if package["name"] not in BUILT_IN and files.isdisjoint(package["files"]):
             continue
@@ -70,7 +86,7 @@ def write_notices(libraries: set[Path], folder: Path) -> None:
         if not unpacked.exists():
             raise SystemExit(
                 f"error: the licence of {package['name']} went with {unpacked}; "
-                "remove .env/build, so that the packages are fetched again"
+                f"remove {environment}, so that the packages are fetched again"
             )
         if (unpacked / "info" / "licenses").exists():
             shutil.copytree(unpacked / "info" / "licenses", folder / package["name"])
@@ -82,38 +98,56 @@ def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member.replace(uid=0, gid=0, uname="root", gname="root", mode=mode, deep=False)
 
 
-def install(components: list[str], stage: Path) -> set[Path]:
-    """Puts these programs and their libraries under `stage`. Returns the libraries' originals."""
+def install(components: list[str], stage: Path) -> None:
+    """Puts these programs under `stage`, with their libraries and those libraries' licences."""
     for component in ["shared", *components]:
         command = ["cmake", "--install", str(ROOT / "build"), "--prefix", str(stage)]
         subprocess.check_output([*command, "--component", component])
     programs = [stage / "bin" / program for program in components]
-    libraries = copy_libraries(libraries_of(programs), stage / "lib")
+    libraries = copy_libraries(libraries_of(programs, ENVIRONMENT), ENVIRONMENT, stage / "lib")
     for program in programs:
-        # As an RPATH, it holds for the libraries' own libraries too.
-        relocate = ["patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib"]
-        subprocess.check_call([*relocate, program])
-    return libraries
+        relocate(program, "$ORIGIN/../lib")
+    write_notices(libraries, stage)
+
+
+def install_cuda_runner(stage: Path, in_conda: bool) -> None:
+    """Its libtorch needs other versions of the agent's libraries, so the two sets lie apart."""
+    built = (ROOT / "build" / CUDA_RUNNER).resolve()
+    environment = ENVIRONMENT.with_name(built.parents[1].name)
+    (stage / CUDA_RUNNER).parent.mkdir()
+    shutil.copy(built, stage / CUDA_RUNNER)
+    names = libraries_of([built], environment)
+    if in_conda:  # The stage is then opt/ridgeline, in an environment that has all the others.
+        names = {name for name in names if name.startswith("libggml")}
+    write_notices(copy_libraries(names, environment, stage / "lib/cuda"), stage, environment)
+    beyond = ":$ORIGIN/../../../../lib" if in_conda else ""
+    relocate(stage / CUDA_RUNNER, "$ORIGIN/../../lib/cuda" + beyond)
+
+
+def pack(name: str, stage: Path) -> Path:
+    first = stage / "bin" / ARCHIVES[name][0]
+    version = subprocess.check_output([first, "--version"], text=True).split()[1]
+    archive = ROOT / "build" / "packages" / f"{name}-{version}-linux-x86_64.tar.gz"
+    partial = stage.with_name(archive.name)
+    # Most of CUDA's gigabytes are compressed already.
+    with tarfile.open(partial, "w:gz", compresslevel=1 if name == CUDA_ARCHIVE else 2) as tar:
+        tar.add(stage, stage.name, filter=owned_by_root)
+    archive.parent.mkdir(exist_ok=True)
+    return partial.rename(archive)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", nargs="?", choices=ARCHIVES, default="ridgeline")
-    name = parser.parse_args().name
-    build = ROOT / "build"
-    with tempfile.TemporaryDirectory(dir=build) as folder:
-        stage = Path(folder) / "ridgeline"
-        libraries = install(ARCHIVES[name], stage)
-        write_notices(libraries, stage / "share" / "doc" / "ridgeline" / "licenses")
-        first = stage / "bin" / ARCHIVES[name][0]
-        version = subprocess.check_output([first, "--version"], text=True).split()[1]
-
-        archive = build / "packages" / f"{name}-{version}-linux-x86_64.tar.gz"
-        with tarfile.open(Path(folder) / archive.name, "w:gz", compresslevel=2) as tar:
-            tar.add(stage, stage.name, filter=owned_by_root)
-        archive.parent.mkdir(exist_ok=True)
-        (Path(folder) / archive.name).rename(archive)
-    print(archive)
+    parser.add_argument("--for-conda", type=Path, metavar="DIR", help="only put the files there")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
+        stage = options.for_conda or Path(folder) / "ridgeline"
+        install(ARCHIVES[options.name], stage)
+        if options.name == CUDA_ARCHIVE:
+            install_cuda_runner(stage, in_conda=options.for_conda is not None)
+        if not options.for_conda:
+            print(pack(options.name, stage))
 
 
 if __name__ == "__main__":

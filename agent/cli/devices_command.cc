@@ -17,10 +17,17 @@ absl::Status ShowDevices(const std::string& agent, const std::string& engines, F
   const v1::Host host = DescribeHost(files, ValidUtf8(agent), {});
   DiscoveryOptions discovery = DefaultDiscovery(host.agent());
   ASSIGN_OR_RETURN(discovery.engines, ReadEnginesFile(engines));
+  std::string idle;
+  discovery.on_idle_backend = [&](const Backend& backend) {
+    idle += "\n" + Wrapped(Printable("The back end " + backend.name +
+                                     " is installed, and unusable: " + backend.problem +
+                                     ". Check that this machine has such a card, and its driver."));
+  };
   const std::vector<LocalDevice> devices = DiscoverDevices(files, discovery);
   if (format == Format::kTable) {
     std::cout << HostText(host);
     for (const LocalDevice& local : devices) std::cout << "\n" << DeviceText(local);
+    std::cout << idle;
     return absl::OkStatus();
   }
   const auto writer = RowWriter::Create(format, DeviceColumns(), std::cout);

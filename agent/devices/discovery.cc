@@ -76,6 +76,9 @@ class Discovery {
 
   std::vector<LocalDevice> Run() {
     AskRunners();
+    for (const auto& [name, served] : served_) {
+      if (served.backend.devices.empty()) options_.on_idle_backend(served.backend);
+    }
     AddCpu();
     std::vector<Gpu> gpus = ListGpus(files_, options_.nvml_library, options_.check_timeout);
     AddGpusThatOnlyRunnersSee(gpus);

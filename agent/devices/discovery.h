@@ -3,6 +3,7 @@
 #include <absl/time/time.h>
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,6 +45,8 @@ struct DiscoveryOptions {
   std::string nvml_library = kNvmlLibrary;
   absl::Duration check_timeout = absl::Minutes(1);
   std::vector<EngineDeclaration> engines;
+  // Hears of each back end whose runner is installed, and finds no device.
+  std::function<void(const Backend&)> on_idle_backend = [](const Backend&) {};
 };
 
 // With this user's and this installation's folders.

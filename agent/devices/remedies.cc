@@ -37,8 +37,8 @@ std::string NoKernels(const Gpu& gpu) {
 
 std::string MissingRunner(const std::string& backend) {
   if (backend == "cuda")
-    return "this build of Ridgeline has no CUDA runner; use this card through vulkan, or run "
-           "scripts/build-cuda in a checkout";
+    return "this build of Ridgeline has no CUDA runner; install ridgeline-agent-cuda, run "
+           "scripts/build-cuda in a checkout, or use this card through vulkan";
   if (backend == "vulkan")
     return "runner-ggml is not beside the agent; install ridgeline-agent-vulkan, or run "
            "scripts/build in a checkout";

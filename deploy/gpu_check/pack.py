@@ -6,7 +6,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from archive import ENVIRONMENT, ROOT, install, owned_by_root, write_notices
+from archive import ENVIRONMENT, ROOT, install, owned_by_root
 
 from gpu_check.run import BUNDLE, FOLDER
 
@@ -40,10 +40,9 @@ def copy(names: list[str], source: Path, target: Path) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
         stage = Path(folder) / FOLDER
-        libraries = install(["coordinator", "agent", "runner-ggml"], stage)
+        install(["coordinator", "agent", "runner-ggml"], stage)
         copy(SOURCES, ROOT, stage)
         copy(SDK, ENVIRONMENT, stage / "sdk")
-        write_notices(libraries, stage / "share" / "doc" / "ridgeline" / "licenses")
         plain = Path(folder) / "bundle.tar"
         with tarfile.open(plain, "w") as tar:
             tar.add(stage, stage.name, filter=owned_by_root)

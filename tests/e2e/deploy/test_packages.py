@@ -61,19 +61,31 @@ def test_archives(home):
     check_light(home, unpack(home, "ridgeline-agent-vulkan"), "agent")
 
 
+def conda_install(home, channel, name):
+    installer = shutil.which("micromamba") or ROOT / ".env/micromamba"
+    channels = ["--override-channels", "-c", channel.as_uri(), "-c", "conda-forge"]
+    env = os.environ | {"CONDA_OVERRIDE_CUDA": "13.0"}
+    run(installer, "create", "--yes", "--prefix", home / name, *channels, name, env=env)
+    return home / name
+
+
 def test_conda_packages(home):
     channel = package("conda")
-    installer = shutil.which("micromamba") or ROOT / ".env/micromamba"
-
-    def install(name):
-        channels = ["--override-channels", "-c", channel.as_uri(), "-c", "conda-forge"]
-        run(installer, "create", "--yes", "--prefix", home / name, *channels, name)
-        return home / name
-
-    prefix = install("ridgeline")
+    prefix = conda_install(home, channel, "ridgeline")
     check_quick_example(home, prefix / "bin/coordinator", prefix / "share/ridgeline/examples")
-    check_light(home, install("ridgeline-coordinator"), "coordinator")
-    check_light(home, install("ridgeline-agent-vulkan"), "agent")
+    check_light(home, conda_install(home, channel, "ridgeline-coordinator"), "coordinator")
+    check_light(home, conda_install(home, channel, "ridgeline-agent-vulkan"), "agent")
+
+
+@pytest.mark.parametrize("form", ["archive", "conda"])
+def test_the_cuda_agent_starts_and_says_what_it_finds(home, form):
+    name = "ridgeline-agent-cuda"
+    prefix = (
+        unpack(home, name) if form == "archive" else conda_install(home, package(form, name), name)
+    )
+    assert "cuda: libtorch" in as_nobody(home, prefix / "bin/agent", "--version")
+    devices = as_nobody(home, prefix / "bin/agent", "devices")
+    assert ":cuda" in devices or "cuda finds no GPU: " in devices
 
 
 def test_a_clone_in_a_path_with_a_space(home):
