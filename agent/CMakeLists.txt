@@ -31,6 +31,8 @@ add_layer(agent USES common SOURCES
   models/http.cc
   models/hub.cc
   models/model_store.cc
+  power/power_limiter.cc
+  power/power_settings.cc
   process/runner_process.cc
   runners/ceiling_keeper.cc
   runners/ceiling_turns.cc

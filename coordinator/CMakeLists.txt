@@ -40,6 +40,7 @@ add_layer(coordinator/experiments USES coordinator/analysis SOURCES
   experiments/experiments.cc
   experiments/finders.cc
   experiments/hardware.cc
+  experiments/remedies.cc
   experiments/setups.cc
   experiments/sizes.cc)
 compile_by_folder(ridgeline_experiments)

@@ -3,6 +3,7 @@ add_layer(engines USES agent runner/sdk SOURCES
   gguf_writer.cc
   group_meter.cc
   guard.cc
+  guest_weights.cc
   guest_workload.cc
   host.cc
   http_client.cc

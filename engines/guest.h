@@ -67,6 +67,12 @@ inline void ConfirmCount(const char* what, int64_t done, int64_t asked) {
       ", so its time is of other work; check its settings for a cache or a limit on tokens");
 }
 
+inline void RequireServersPhase(const Work& work) {
+  if (UsesCache(work.phase)) return;
+  throw Error(Fault::kUnsupported, "a server gives only the last position's logits, and so has no ",
+              Name(work.phase), " phase; use prefill");
+}
+
 // Ids below this are in any model's vocabulary.
 inline constexpr int64_t kSmallestVocab = 256;
 

@@ -5,6 +5,7 @@
 
 #include "common/system/status.h"
 #include "engines/load_generator.h"
+#include "measure/work_cost.h"
 #include "runner/sdk/turns.h"
 
 namespace ridgeline {
@@ -67,19 +68,32 @@ void GuestWorkload::Check(size_t index, Evidence& evidence) {
   const std::optional<double> error =
       model_.reference != nullptr ? model_.guest.LogitError(work, *model_.reference) : std::nullopt;
   if (error && std::isfinite(*error)) evidence.logit_error = error;
-  if (!error || *error <= model_.tolerance) return;
+  if (!error || *error <= model_.tolerance) return CountDrafts(work, evidence);
   throw Error(Fault::kInternal,
               "the correctness gate failed, so nothing was timed: logit_error is ", *error,
               ", and this set-up allows ", model_.tolerance,
               "; check that the engine runs this model in this precision");
 }
 
+std::vector<Token> GuestWorkload::PromptsFor(const Work& work) const {
+  return (model_.has_draft ? NaturalPrompts : SyntheticPrompts)(
+      model_.tokenizer, VocabOf(model_.shape), work.batch_size, work.prompt_end());
+}
+
+void GuestWorkload::CountDrafts(const Work& work, Evidence& evidence) const {
+  if (!model_.has_draft || work.new_tokens < 3) return;
+  const protocol::Ran ran = model_.guest.Start(work, PromptsFor(work))();
+  if (ran.drafted_tokens == 0)
+    throw Error(Fault::kInternal,
+                "the engine did not use the draft; check that it takes these two models together");
+  const int64_t rounds = work.batch_size * (work.new_tokens - 1) - ran.accepted_tokens;
+  evidence.conditions[kDraftLength] = 1.0 * ran.drafted_tokens / std::max<int64_t>(rounds, 1);
+  evidence.conditions[kAcceptance] = 1.0 * ran.accepted_tokens / ran.drafted_tokens;
+}
+
 std::unique_ptr<Runnable> GuestWorkload::Start(size_t index) {
   const Work& work = cases_[index];
-  std::vector<Token> prompts =
-      SyntheticPrompts(model_.tokenizer, VocabOf(model_.shape), work.batch_size, work.prompt_end());
-  return std::make_unique<GuestRuns>(work, model_.guest.Start(work, std::move(prompts)),
-                                     peak_bytes_);
+  return std::make_unique<GuestRuns>(work, model_.guest.Start(work, PromptsFor(work)), peak_bytes_);
 }
 
 void GuestWorkload::Serve(const protocol::Serve& request, Meter& meter,

@@ -16,6 +16,7 @@ struct GuestModel {
   const Tokenizer* tokenizer = nullptr;
   const RightLogits* reference = nullptr;  // Without one, nothing is checked.
   double tolerance = 0;
+  bool has_draft = false;
 };
 
 // Gives another engine the prompts and the gate of Ridgeline's own.
@@ -39,6 +40,8 @@ class GuestWorkload : public Workload {
 
  private:
   void Admit(const Work& work) const;
+  std::vector<Token> PromptsFor(const Work& work) const;
+  void CountDrafts(const Work& work, Evidence& evidence) const;
 
   GuestModel model_;
   std::vector<Work> cases_;

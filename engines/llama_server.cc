@@ -76,10 +76,7 @@ class LlamaServer : public Guest {
   void Load(const protocol::Load& request) override { load_ = request; }
 
   void Admit(const Work& work) const override {
-    if (work.phase == Phase::kForward)
-      throw Error(Fault::kUnsupported,
-                  "a server gives only the last position's logits, and so has no forward phase; "
-                  "use prefill");
+    RequireServersPhase(work);
     const Architecture& shape = load_.model.shape;
     if (shape.layers > 0 && work.positions() + kSparePositions > shape.context)
       throw Error(Fault::kUnsupported, "llama-server keeps ", kSparePositions, " of the model's ",
@@ -179,6 +176,8 @@ class LlamaServer : public Guest {
         throw Error(Fault::kInternal,
                     "llama-server spread the batch over slots that take no step together; give "
                     "this batch size a sweep of its own");
+      ran.drafted_tokens += timings.value("draft_n", 0);
+      ran.accepted_tokens += timings.value("draft_n_accepted", 0);
       // `predicted_ms` starts after the first token.
       const double prompt_ms = decodes ? 0 : timings.at("prompt_ms").get<double>();
       const double steps_ms = predicted > 1 ? timings.at("predicted_ms").get<double>() : 0;
@@ -189,10 +188,10 @@ class LlamaServer : public Guest {
 
   json SamplingKeys() const {
     json keys = {{"temperature", 0}, {"top_k", 1}, {"samplers", {"top_k"}}, {"ignore_eos", true}};
-    // The server refuses its own answer if that ends within a character. With experts, though, the
-    // tokens decide what is read.
-    if (!load_.model.has_placeholder_tokens && load_.model.shape.layers > 0 &&
-        load_.model.shape.experts == 0)
+    // The server refuses its own answer if that ends within a character. With experts or a draft,
+    // though, the tokens decide the work.
+    if (!load_.model.has_placeholder_tokens && load_.draft_tokens == 0 &&
+        load_.model.shape.layers > 0 && load_.model.shape.experts == 0)
       keys["logit_bias"] = json::array({json::array({"a", 1000})});
     return keys;
   }
@@ -247,6 +246,16 @@ class LlamaServer : public Guest {
     add("--gpu-layers", on_cpu ? 0 : 9999);
     if (setup.threads > 0) add("--threads", setup.threads);
     if (setup.threads > 0) add("--threads-batch", setup.threads);
+    if (load_.draft_tokens > 0) {
+      add("--spec-type", "draft-simple");
+      add("--model-draft", load_.draft.folder);
+      add("--spec-draft-n-max", load_.draft_tokens);
+      add("--draft-p-min", 0);  // Or it would stop proposing when it is unsure.
+      add("--device-draft", on_cpu ? "none" : setup.device);
+      add("--gpu-layers-draft", on_cpu ? 0 : 9999);
+      add("--cache-type-k-draft", CacheType(setup));
+      add("--cache-type-v-draft", CacheType(setup));
+    }
     add("--verbosity", 4);  // Below that, its log does not say where the layers are.
     const std::string key = RandomId();
     // As variables, since a version that lacks one then ignores it.
@@ -266,7 +275,9 @@ class LlamaServer : public Guest {
     const auto offloads = FindInLines(log, R"(offloaded (\d+)/(\d+) layers)");
     const auto on_host = FindInLines(log, R"( (CPU|\w+_Host) KV buffer size)");
     if (setup.backend != "cpu" &&
-        (offloads.empty() || offloads.back()[1] != offloads.back()[2] || !on_host.empty()))
+        (offloads.empty() ||
+         std::ranges::any_of(offloads, [](const auto& line) { return line[1] != line[2]; }) ||
+         !on_host.empty()))
       throw Error(Fault::kInternal,
                   "llama-server's log does not show the whole model and its cache on ",
                   setup.device, "; check the engine's args");
@@ -279,11 +290,16 @@ class LlamaServer : public Guest {
     if (setup.backend == "cpu" && LacksInstructions(log))
       flags_.emplace_back("missing-instructions");
     // These keep some weights on the CPU although every layer counts as offloaded.
-    for (const char* flag :
-         {"-ot", "--override-tensor", "-cmoe", "--cpu-moe", "-ncmoe", "--n-cpu-moe"}) {
-      if (setup.backend != "cpu" && std::ranges::count(engine_.args, flag) > 0)
-        flags_.emplace_back(kPartlyOnCpuFlag);
-    }
+    const auto has_flag = [&](const char* flag) {
+      return std::ranges::count(engine_.args, flag) > 0;
+    };
+    if (setup.backend != "cpu" &&
+        (std::ranges::any_of(
+             std::array{"-ot", "--override-tensor", "-cmoe", "--cpu-moe", "-ncmoe", "--n-cpu-moe"},
+             has_flag) ||
+         Env("LLAMA_ARG_OVERRIDE_TENSOR") || Env("LLAMA_ARG_CPU_MOE") ||
+         Env("LLAMA_ARG_N_CPU_MOE")))
+      flags_.emplace_back(kPartlyOnCpuFlag);
   }
 
   const EngineDeclaration& engine_;

@@ -41,10 +41,7 @@ class OpenAiServer : public Guest {
 
   void Admit(const Work& work) const override {
     const auto refuse = [](const auto&... parts) { throw Error(Fault::kUnsupported, parts...); };
-    if (work.phase == Phase::kForward)
-      refuse(
-          "a server gives only the last position's logits, and so has no forward phase; use "
-          "prefill");
+    RequireServersPhase(work);
     if (work.cached_tokens > 0) refuse("this API cannot hold a server to a count of cached tokens");
     if (work.phase == Phase::kDecode && work.batch_size > 1)
       refuse("this API does not tell a batch's steps from its prefills; use generate");

@@ -73,7 +73,7 @@ class PipedRunner : public Guest {
     if (absl::IsUnimplemented(scored)) return std::nullopt;
     if (!scored.ok()) Throw(scored);
 
-    const int64_t first = work.phase == Phase::kForward ? 0 : work.prompt_end() - 1;
+    const int64_t first = UsesCache(work.phase) ? work.prompt_end() - 1 : 0;
     const int64_t vocab = reference.architecture().vocab;
     std::error_code missing;
     const uintmax_t bytes = std::filesystem::file_size(logits_file_, missing);

@@ -103,6 +103,7 @@ BytesPerNumber SizesOf(const Architecture& model, const Formats& formats) {
   BytesPerNumber sizes = UsualSizesOf(model, formats);
   if (!formats.stored.empty()) sizes.by_operator = formats.stored;
   if (formats.activation_bytes > 0) sizes.activation = formats.activation_bytes;
+  sizes.density = formats.density;
   return sizes;
 }
 

@@ -34,6 +34,7 @@ struct Formats {
   Precision precision;
   KvType kv_type;
   WeightSizes stored;  // As a runner found them. A publisher's file may depart from the recipe.
+  double density = 1;  // Of the matrices that are pruned.
   double activation_bytes = 0;  // If a runner's are not the precision's usual ones.
 };
 
@@ -42,6 +43,7 @@ Formats ParseFormats(std::string_view precision, std::string_view kv_type);
 
 // The name of an entry of Formats::stored among a result's conditions.
 std::string BytesPerWeightCondition(Operator op);
+inline constexpr const char* kDensityCondition = "density";
 inline constexpr const char* kActivationBytesCondition = "bytes_per_activation";
 
 BytesPerNumber SizesOf(const Architecture& model, const Formats& formats);

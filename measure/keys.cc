@@ -33,6 +33,12 @@ constexpr Key kKeys[] = {
 
     {.column = "engine", .part = kSetup, .sweep_key = "engines", .takes_names = true,
      .fallback = kOwnEngine},
+    {.column = "draft", .part = kSetup, .sweep_key = "drafts", .fallback = kNone},
+    {.column = "draft_tokens", .part = kSetup, .sweep_key = "draft_tokens", .follows = "draft",
+     .most = kMostDraftTokens, .fallback = "4"},
+    {.column = "sparsity", .part = kSetup, .sweep_key = "sparsities", .fallback = kNone},
+    {.column = "power_limit_w", .part = kSetup, .sweep_key = "power_limits_w", .most = 10'000,
+     .fallback = kNone},
     {.column = "phase", .sweep_key = "phases", .words = kPhaseNames, .fallback = "forward",
      .in_first_release = true},
     {.column = "new_tokens", .sweep_key = "new_tokens", .heading = "new", .follows = "phase",
@@ -92,7 +98,8 @@ bool IsPlainName(std::string_view name) {
 
 std::vector<std::string> Understood() {
   std::vector<std::string> names = {kReadsGguf, kMeasuresQuality, kTakesTurns,
-                                    std::string(Name(Phase::kServe))};
+                                    std::string(Name(Phase::kServe)),
+                                    std::string(Name(Phase::kTrain))};
   for (const Key& key : kKeys) {
     if (!key.in_first_release) names.emplace_back(key.column);
   }

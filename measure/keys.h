@@ -50,6 +50,9 @@ const Key* FindKey(std::string_view column);
 // The counts of Work, as tables show them: the length and the batch first.
 const std::vector<const Key*>& CountKeys();
 
+// The fallback of a key that is usually off, and is then stored as empty or 0.
+inline constexpr const char* kNone = "none";
+
 inline constexpr const char* kOwnEngine = "ridgeline";
 // Of an engine: 1 to 40 letters, digits, dots, dashes and underscores, that start with no mark.
 bool IsPlainName(std::string_view name);

@@ -12,7 +12,8 @@ namespace ridgeline {
 // not guess low: a Radeon spills the excess to the host, and only runs slowly.
 inline double MemoryNeededOn(std::string_view backend, const Architecture& shape,
                              const Formats& formats, Kernels kernels, const Work& c) {
-  if (backend != "vulkan") return MemoryNeeded(shape, formats, kernels, c);
+  if (backend != "vulkan" || c.phase == Phase::kTrain)
+    return MemoryNeeded(shape, formats, kernels, c);
   const double saved = 4 * MatrixWeights(shape) - MatrixBytes(shape, formats);
   return MemoryNeeded(shape, Precision::kFp32, Kernels::kPlain, c) - saved;
 }

@@ -119,7 +119,7 @@ static void from_json(const Json& json, Work& work) {
     if (key.rate != nullptr) work.*key.rate = json.value(std::string(key.column), 0.0);
   }
 }
-RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads, device, kv_type)
+RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads, device, kv_type, sparsity)
 RIDGELINE_FIELDS(EngineDevice, key, precisions, name, kind, vendor, driver, uuid, pci_address,
                  memory_bytes, cache_bytes, facts)
 RIDGELINE_FIELDS(Backend, name, engine_version, devices, problem, understands)
@@ -139,7 +139,9 @@ namespace protocol {
 
 RIDGELINE_FIELDS(ModelSource, folder, shape, seed, digest)
 RIDGELINE_FIELDS(Load, model, setup, reference_cache, workload, narrates, quality, engine,
-                 as_stored)
+                 as_stored, draft, draft_tokens)
+RIDGELINE_FIELDS(Train, work, tokens, steps)
+RIDGELINE_FIELDS(Trained, loss, gradient_norm, skipped)
 RIDGELINE_FIELDS(Progressed, activity, share)
 RIDGELINE_FIELDS(Loaded, blocks, perplexity, conditions, backend, precision)
 RIDGELINE_FIELDS(Prepared, engine_version, flags)
@@ -152,8 +154,8 @@ RIDGELINE_FIELDS(Ran, seconds, prompt_tokens, new_tokens, peak_memory_bytes)
 RIDGELINE_FIELDS(Check, setup)
 RIDGELINE_FIELDS(Mark, work)
 RIDGELINE_FIELDS(Prepare, cases, matmuls, sampling)
-RIDGELINE_FIELDS(Turn, index, round, runs, renews)
-RIDGELINE_FIELDS(Conclude, index, profile, energy_window_seconds)
+RIDGELINE_FIELDS(Turn, index, round, runs, renews, settle_seconds)
+RIDGELINE_FIELDS(Conclude, index, profile, energy_window_seconds, settle_seconds)
 RIDGELINE_FIELDS(ProbeTurn, setup, levels, ceiling, probe)
 RIDGELINE_FIELDS(Measure, cases, sampling, profile, energy_window_seconds, matmuls)
 RIDGELINE_FIELDS(Calibrate, setup, levels, passes)

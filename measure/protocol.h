@@ -60,6 +60,9 @@ struct Load {
 
   std::string engine;      // Empty for Ridgeline's own.
   bool as_stored = false;  // The set-up's precision means nothing: the file or the engine decides.
+  // If that many are above 0, it proposes tokens for the model to check, in the generate phase.
+  ModelSource draft;
+  int64_t draft_tokens = 0;
 
   bool operator==(const Load&) const = default;
 };
@@ -81,6 +84,7 @@ struct Turn {
   int64_t runs = 0;
   bool renews =
       false;  // The case gets new buffers even if it had the last turn, unless that is slow.
+  double settle_seconds = 0;  // Of untimed runs first, for a device whose power limit has changed.
 };
 
 // Ends a case. Answered by Ended.
@@ -91,6 +95,7 @@ struct Conclude {
   // energy counters.
   bool profile = false;
   double energy_window_seconds = 0;
+  double settle_seconds = 0;  // As in Turn.
 };
 
 // The whole of a case of the serve phase, in place of those two. Answered by Served, by a Sampled
@@ -145,6 +150,15 @@ struct Generate {
   int64_t new_tokens = 0;
 };
 
+// Trains on the same sequences several times, for comparison with other programs. Answered by a
+// Trained for each step.
+struct Train {
+  static constexpr std::string_view kType = "train";
+  Work work;
+  std::vector<Token> tokens;  // [batch_size, sequence_length]
+  int64_t steps = 0;
+};
+
 // Runs a case once on given prompts and writes its logits to a file as raw fp32, for comparison
 // with other programs: [batch_size, positions, vocab], where forward has every position, and the
 // other phases the prefill's and then each step's.
@@ -177,8 +191,9 @@ struct Run {
   static constexpr std::string_view kType = "run";
 };
 
-using Request = std::variant<Describe, Check, Load, Measure, Calibrate, Generate, WriteLogits,
-                             Prepare, Turn, Conclude, ProbeTurn, Score, Start, Run, Serve, Mark>;
+using Request =
+    std::variant<Describe, Check, Load, Measure, Calibrate, Generate, WriteLogits, Prepare, Turn,
+                 Conclude, ProbeTurn, Score, Start, Run, Serve, Mark, Train>;
 
 struct Described {
   static constexpr std::string_view kType = "described";
@@ -217,6 +232,9 @@ struct Ran {
   int64_t prompt_tokens = 0;
   int64_t new_tokens = 0;
   std::optional<int64_t> peak_memory_bytes;  // On a GPU.
+  // What a draft proposed, and how many of those were kept.
+  int64_t drafted_tokens = 0;
+  int64_t accepted_tokens = 0;
 };
 
 struct Began {
@@ -282,12 +300,20 @@ struct Generated {
   std::string text;  // Of the new tokens.
 };
 
+struct Trained {
+  static constexpr std::string_view kType = "trained";
+  double loss = 0;
+  double gradient_norm = 0;
+  bool skipped = false;  // Its gradients overflowed, and the loss's scale was lowered.
+};
+
 struct Done {
   static constexpr std::string_view kType = "done";
 };
 
-using Event = std::variant<Described, Began, Sampled, WindowOpened, WindowClosed, Ended, Probed,
-                           Generated, Done, Failed, Progressed, Loaded, Prepared, Ran, Served>;
+using Event =
+    std::variant<Described, Began, Sampled, WindowOpened, WindowClosed, Ended, Probed, Generated,
+                 Done, Failed, Progressed, Loaded, Prepared, Ran, Served, Trained>;
 
 // One line, with its newline. Bytes that are not UTF-8 become U+FFFD.
 std::string Encode(const Request& request);

@@ -19,6 +19,7 @@ struct Setup {
   std::string device;  // An EngineDevice's key. If empty, the back end's first device.
 
   std::optional<KvType> kv_type;  // If not the precision's own.
+  std::string sparsity;           // As measure/sparsity.h has it. The weights come pruned.
 
   Formats formats() const { return {precision, kv_type}; }
   bool operator==(const Setup&) const = default;

@@ -23,6 +23,7 @@ bool ProducesTokens(Phase phase) {
   switch (phase) {
     case Phase::kForward:
     case Phase::kPrefill:
+    case Phase::kTrain:
       return false;
     case Phase::kDecode:
     case Phase::kGenerate:
@@ -36,6 +37,7 @@ int64_t TokensPerLatency(const Work& c) {
   switch (c.phase) {
     case Phase::kForward:
     case Phase::kPrefill:
+    case Phase::kTrain:
       return c.batch_size * c.sequence_length;
     case Phase::kDecode:
       return c.batch_size;

@@ -15,13 +15,13 @@ namespace ridgeline {
 inline constexpr const char* kGpt2Workload = "gpt2";
 inline constexpr const char* kMatmulWorkload = "matmul";
 
-enum class Phase { kForward, kPrefill, kDecode, kGenerate, kServe };
+enum class Phase { kForward, kPrefill, kDecode, kGenerate, kServe, kTrain };
 enum class Precision { kFp32, kTf32, kFp16, kBf16, kInt8, kQ8_0, kQ4_0, kQ4KM };
 enum class Kernels { kTuned, kPlain };
 
 // The words that sweeps, the wire and results use, in the order of the enumerators.
-inline constexpr std::array<std::string_view, 5> kPhaseNames = {"forward", "prefill", "decode",
-                                                                "generate", "serve"};
+inline constexpr std::array<std::string_view, 6> kPhaseNames = {"forward",  "prefill", "decode",
+                                                                "generate", "serve",   "train"};
 inline constexpr std::array<std::string_view, 8> kPrecisionNames = {
     "fp32", "tf32", "fp16", "bf16", "int8", "q8_0", "q4_0", "q4_k_m"};
 inline constexpr std::array<std::string_view, 2> kKernelsNames = {"tuned", "plain"};
@@ -58,7 +58,11 @@ struct Work {
   auto operator<=>(const Work&) const = default;
 };
 
+inline constexpr int64_t kMostDraftTokens = 32;
+
 bool ProducesTokens(Phase phase);
+// Otherwise it takes whole sequences, and gives every position logits.
+inline bool UsesCache(Phase phase) { return phase != Phase::kForward && phase != Phase::kTrain; }
 
 // The tokens that one `latency_s` stands for.
 int64_t TokensPerLatency(const Work& c);

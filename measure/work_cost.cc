@@ -17,6 +17,9 @@ std::vector<CountedPass> PassesOf(const Work& work, const RoutedExperts& routed)
                    .experts = routed.step,
                    .chooses = true};
   switch (work.phase) {
+    case Phase::kTrain:
+      prompt.repeats = 3;  // Each product has two more on the way back.
+      [[fallthrough]];
     case Phase::kForward:
       prompt.logit_positions = prompt.positions;
       prompt.fills_cache = false;
@@ -43,9 +46,56 @@ double BytesHeld(const Architecture& model, const BytesPerNumber& sizes, const W
                           model.active_experts * (model.width + model.expert_width);
   const double activations =
       rows * (2 * model.width + model.qkv_width() + model.attention_width() + expanded);
+  // Every layer's stay for the way back. Logits come with their softmax and its gradient, in fp32.
+  if (work.phase == Phase::kTrain)
+    return model.layers *
+               (activations + rows * (2 * model.width + (2 * model.up_products() - 1) * expanded)) *
+               sizes.activation +
+           12 * rows * model.vocab;
   if (work.phase == Phase::kForward) return (activations + rows * model.vocab) * sizes.activation;
   return (activations + batch * model.vocab) * sizes.activation +
          2 * batch * model.layers * model.kv_width() * work.positions() * sizes.kv_cache;
+}
+
+// A weight, its gradient and AdamW's two moments, all in fp32, and any narrow copy of the weight.
+double TrainingStateBytes(const Architecture& model, const BytesPerNumber& sizes) {
+  return Parameters(model) * (sizes.matrix_weight < 4 ? 18.0 : 16.0);
+}
+
+void AddUpdate(const Architecture& model, const BytesPerNumber& sizes, const Work& work,
+               Cost& cost) {
+  // AdamW reads those four and writes three. Mixed precision also casts each weight and gradient.
+  const double per_weight = sizes.matrix_weight < 4 ? 28 + 2 * 6 : 28;
+  const double logits = 1.0 * work.batch_size * work.sequence_length * model.vocab;
+  cost.operators.push_back({Operator::kLoss, 1, 0, 2 * logits * sizes.activation});
+  cost.operators.push_back({Operator::kOptimizer, 1, 0, per_weight * Parameters(model)});
+  cost.working_set_bytes = TrainingStateBytes(model, sizes) + BytesHeld(model, sizes, work);
+}
+
+// Replaces the target's steps by passes that check the proposals, and gives the draft's own passes.
+std::vector<CountedPass> Speculate(const Drafting& drafting, std::vector<CountedPass>& passes) {
+  std::vector<CountedPass> drafts = passes;
+  drafts.front().chooses = false;
+  if (passes.size() == 1) return drafts;
+  CountedPass& check = passes.back();
+  check.repeats /= drafting.TokensPerRound();
+  check.cached += (check.steps - 1) / 2;
+  check.steps = 1;
+  check.positions = check.logit_positions = 1 + drafting.length;
+  drafts.back().repeats = check.repeats * drafting.length;
+  return drafts;
+}
+
+// Returns the bytes that they touch.
+double AddPasses(const Architecture& model, const BytesPerNumber& sizes, const Work& work,
+                 const std::vector<CountedPass>& passes, Cost& cost) {
+  double most_experts = 0;
+  for (CountedPass pass : passes) {
+    pass.experts = std::fmin(std::fmax(pass.experts, model.active_experts), model.experts);
+    most_experts = std::max(most_experts, pass.experts);
+    AddPass(model, sizes, pass, cost);
+  }
+  return MatrixBytes(model, sizes, most_experts) + BytesHeld(model, sizes, work);
 }
 
 }  // namespace
@@ -58,16 +108,17 @@ RoutedExperts EvenRouting(const Architecture& model, const Work& work) {
 }
 
 Cost CostOf(const Architecture& model, const Formats& formats, const Work& work,
-            const RoutedExperts& routed) {
+            const RoutedExperts& routed, const std::optional<Drafting>& drafting) {
   const BytesPerNumber sizes = SizesOf(model, formats);
   Cost cost;
-  double most_experts = 0;
-  for (CountedPass pass : PassesOf(work, routed)) {
-    pass.experts = std::fmin(std::fmax(pass.experts, model.active_experts), model.experts);
-    most_experts = std::max(most_experts, pass.experts);
-    AddPass(model, sizes, pass, cost);
+  std::vector<CountedPass> passes = PassesOf(work, routed);
+  if (drafting && work.phase == Phase::kGenerate) {
+    cost.working_set_bytes =
+        AddPasses(drafting->draft, SizesOf(drafting->draft, {formats.precision, formats.kv_type}),
+                  work, Speculate(*drafting, passes), cost);
   }
-  cost.working_set_bytes = MatrixBytes(model, sizes, most_experts) + BytesHeld(model, sizes, work);
+  cost.working_set_bytes += AddPasses(model, sizes, work, passes, cost);
+  if (work.phase == Phase::kTrain) AddUpdate(model, sizes, work, cost);
   return cost;
 }
 
@@ -79,6 +130,15 @@ double MemoryNeeded(const Architecture& model, const Formats& formats, Kernels k
                     const Work& work) {
   constexpr double kEngineBytes = 200e6;
   const BytesPerNumber sizes = SizesOf(model, formats);
+  if (work.phase == Phase::kTrain) {
+    const double scores = kernels == Kernels::kPlain
+                              ? 2.0 * model.layers * model.heads * work.batch_size *
+                                    work.sequence_length * work.sequence_length
+                              : 0;
+    // A tied head has a gradient of its own until it is added to the embedding's.
+    return kEngineBytes + TrainingStateBytes(model, sizes) + 8.0 * model.vocab * model.width +
+           BytesHeld(model, sizes, work) + scores * sizes.activation;
+  }
   // The token embedding stands beside the head's packed copy.
   const int64_t positions = model.rotates() ? 0 : model.context;
   const double tables = model.width * (model.vocab * sizes.OfWeightIn(Operator::kEmbed) +

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include "measure/formats.h"
 #include "measure/work.h"
 #include "model/costs.h"
@@ -20,8 +21,22 @@ inline constexpr const char* kStepExperts = "experts_per_step";
 // What a router with no favourites would use: for work that was never run.
 RoutedExperts EvenRouting(const Architecture& model, const Work& work);
 
+// How speculative decoding went.
+struct Drafting {
+  Architecture draft;
+  double length = 0;      // The tokens that it proposed at a time, in the mean.
+  double acceptance = 0;  // The share of those that were kept.
+
+  double TokensPerRound() const { return 1 + length * acceptance; }
+};
+
+// Their names among a result's conditions.
+inline constexpr const char* kDraftLength = "draft_length";
+inline constexpr const char* kAcceptance = "acceptance";
+
 Cost CostOf(const Architecture& model, const Formats& formats, const Work& work,
-            const RoutedExperts& routed = {});
+            const RoutedExperts& routed = {},
+            const std::optional<Drafting>& drafting = std::nullopt);
 
 // Of all matrix products, with any scales.
 double MatrixBytes(const Architecture& model, const Formats& formats);

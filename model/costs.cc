@@ -74,7 +74,8 @@ class PassCounter {
 
   void AddProduct(Operator op, double launches, const Product& product) {
     const auto [in, out, biased, adds, matrices] = product;
-    Add(op, launches, 2 * rows_ * in * out * matrices,
+    Add(op, launches,
+        2 * rows_ * in * out * matrices * (op == Operator::kRouter ? 1 : sizes_.density),
         rows_ * (in + out * (adds ? 2 : 1)) + (biased ? out * matrices : 0), in * out * matrices);
   }
 
@@ -92,7 +93,7 @@ class PassCounter {
 
   void AddExperts(double layers) {
     const double weights = (model_.up_products() + 1.0) * model_.width * model_.expert_width;
-    Add(Operator::kExperts, layers, 2 * rows_ * model_.active_experts * weights,
+    Add(Operator::kExperts, layers, 2 * rows_ * model_.active_experts * weights * sizes_.density,
         rows_ * (model_.experts + 3 * model_.width), pass_.experts * weights);
   }
 

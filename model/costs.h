@@ -23,11 +23,13 @@ enum class Operator {
   kExperts,  // Their choice, their MLPs and the residual add.
   kHead,
   kArgmax,
+  kLoss,  // With its gradient.
+  kOptimizer,
 };
 
-inline constexpr std::array<std::string_view, 12> kOperatorNames = {
-    "embed",  "norm",     "qkv",    "rotary",  "attention", "attention_output",
-    "mlp_up", "mlp_down", "router", "experts", "head",      "argmax"};
+inline constexpr std::array<std::string_view, 14> kOperatorNames = {
+    "embed",  "norm",    "qkv",  "rotary", "attention", "attention_output", "mlp_up", "mlp_down",
+    "router", "experts", "head", "argmax", "loss",      "optimizer"};
 
 std::string_view Name(Operator op);
 // Throws Error for a word that is not in the list.
@@ -65,6 +67,7 @@ struct BytesPerNumber {
   double activation;
   double kv_cache;
   WeightSizes by_operator;  // Where they are not `matrix_weight`.
+  double density = 1;  // The share of a layer's weights that are multiplied by, but for a router's.
 
   double OfWeightIn(Operator op) const {
     return by_operator.contains(op) ? by_operator.at(op) : matrix_weight;

@@ -37,7 +37,9 @@ constexpr Column kColumns[] = {
     Number("request_rate", Of::kCase), Number("requests_per_sec"), Number("failed_requests"),
     Number("ttft_s"), Number("ttft_p99_s"), Number("tpot_s"), Number("tpot_p99_s"),
     Number("itl_p99_s"), Number("percentile_needs_s"),
-    Text("counters_error")};
+    Text("counters_error"),
+    Text("draft", Of::kCase), Number("draft_tokens", Of::kCase), Number("acceptance"),
+    Text("sparsity", Of::kCase), Number("power_limit_w", Of::kCase)};
 // clang-format on
 
 }  // namespace

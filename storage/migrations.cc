@@ -340,6 +340,15 @@ ALTER TABLE result_rows ADD COLUMN tpot_p99_s REAL;
 ALTER TABLE result_rows ADD COLUMN itl_p99_s REAL;
 ALTER TABLE result_rows ADD COLUMN percentile_needs_s REAL;
 ALTER TABLE result_rows ADD COLUMN counters_error TEXT;
+ALTER TABLE cases ADD COLUMN draft TEXT;
+ALTER TABLE cases ADD COLUMN draft_tokens INTEGER;
+ALTER TABLE cases ADD COLUMN sparsity TEXT;
+ALTER TABLE cases ADD COLUMN power_limit_w INTEGER;
+ALTER TABLE result_rows ADD COLUMN draft TEXT;
+ALTER TABLE result_rows ADD COLUMN draft_tokens INTEGER;
+ALTER TABLE result_rows ADD COLUMN acceptance REAL;
+ALTER TABLE result_rows ADD COLUMN sparsity TEXT;
+ALTER TABLE result_rows ADD COLUMN power_limit_w INTEGER;
 ALTER TABLE operators ADD COLUMN dram_bytes REAL;
 ALTER TABLE operators ADD COLUMN l2_hit_rate REAL;
 ALTER TABLE operators ADD COLUMN occupancy REAL;
@@ -376,7 +385,8 @@ CREATE VIEW results AS SELECT
   result_id, cached_tokens, warps, cycles, instructions, cache_misses,
   kv_type, perplexity, published_model, tags, each_class, turn_group, ceiling_share,
   engine, engine_declaration, request_rate, requests_per_sec, failed_requests,
-  ttft_s, ttft_p99_s, tpot_s, tpot_p99_s, itl_p99_s, percentile_needs_s, counters_error
+  ttft_s, ttft_p99_s, tpot_s, tpot_p99_s, itl_p99_s, percentile_needs_s, counters_error,
+  draft, draft_tokens, acceptance, sparsity, power_limit_w
 FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
 )sql"};
 

@@ -68,6 +68,7 @@ add_test_program(agent_tests ridgeline_agent
   agent/engines_test.cc
   agent/gpu_discovery_test.cc
   agent/gpu_telemetry_test.cc
+  agent/power_test.cc
   agent/telemetry_test.cc
   agent/turns_test.cc)
 
@@ -79,7 +80,7 @@ target_compile_definitions(agent_tests PRIVATE
 add_subdirectory(fuzz)
 
 foreach(name chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gguf gpu_check gpu_counters
-    imports layers manual mishaps operations overload published recovery report schema services serving
+    imports layers manual mishaps operations overload power_limits published recovery remedies report schema services serving
     stored_formats tiny_checkpoint turns verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.

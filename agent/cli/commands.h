@@ -21,6 +21,7 @@ struct RunOptions {
   std::vector<std::string> model_dirs;
   std::string engines;  // A file.
   bool parallel_gpus = false;
+  bool allow_power_limits = false;
   bool exit_when_idle = false;
   double idle_seconds = 60;
   // Started by `coordinator submit` for its own user: it logs little, may read any model folder,
@@ -36,6 +37,8 @@ struct GenerateOptions {
   std::string device = "cpu";
   std::string precision;
   std::string kernels = "tuned";
+  std::string draft;
+  int draft_tokens = 4;
 };
 
 struct SelfTestOptions {

@@ -57,6 +57,13 @@ absl::StatusOr<protocol::Generated> RunModel(const GenerateOptions& options, std
   ModelStore models(OptionsForOwnModels(), SystemClock());
   ASSIGN_OR_RETURN(const ObtainedModel model, models.Obtain(setup.model(), task));
   RETURN_IF_ERROR(TakeFilesPrecision(model, local.device, setup));
+  protocol::Load load = LoadRequest(model.source, setup, local);
+  if (!options.draft.empty()) {
+    ASSIGN_OR_RETURN(const v1::Model named, ModelNamed(options.draft));
+    ASSIGN_OR_RETURN(const ObtainedModel draft, models.Obtain(named, task));
+    load.draft = draft.source;
+    load.draft_tokens = options.draft_tokens;
+  }
   task.set_activity("waiting for another agent on this machine");
   ASSIGN_OR_RETURN(const HostLock host_lock, LockHost(stop));
   task.set_activity("loading " + SubjectOf(setup));
@@ -64,7 +71,7 @@ absl::StatusOr<protocol::Generated> RunModel(const GenerateOptions& options, std
   runner->set_listener(
       [&](const auto& progress) { task.set_activity(ActivityText(progress, setup)); });
   const absl::Duration no_limit = absl::InfiniteDuration();
-  RETURN_IF_ERROR(runner->Ask(LoadRequest(model.source, setup, local), no_limit, stop).status());
+  RETURN_IF_ERROR(runner->Ask(load, no_limit, stop).status());
   task.set_activity("generating");
   return runner->AskFor<protocol::Generated>(protocol::Generate{options.prompt, options.new_tokens},
                                              no_limit, stop);

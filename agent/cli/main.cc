@@ -4,6 +4,7 @@
 #include "agent/devices/host.h"
 #include "common/cli/command_line.h"
 #include "common/rpc/channel.h"
+#include "measure/work.h"
 
 namespace ridgeline {
 namespace {
@@ -33,6 +34,8 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
   AddEnginesOption(*run, options.engines);
   run->add_flag("--parallel-gpus", options.parallel_gpus,
                 "Let discrete GPUs run at the same time, and flag their rows");
+  run->add_flag("--allow-power-limits", options.allow_power_limits,
+                "Let sweeps lower a device's power limit for their cases");
   run->add_flag("--exit-when-idle", options.exit_when_idle,
                 "Exit when no sweep is running or waiting for this agent");
   run->add_option("--idle-seconds", options.idle_seconds, "For how long (default: 60)")
@@ -56,6 +59,11 @@ CLI::App* AddGenerate(CLI::App& app, GenerateOptions& options) {
   generate->add_option("--precision", options.precision,
                        "Default: fp32, or what a GGUF file holds");
   generate->add_option("--kernels", options.kernels, "tuned (the default) or plain");
+  CLI::Option* draft =
+      generate->add_option("--draft", options.draft, "A smaller model that proposes tokens");
+  generate->add_option("--draft-tokens", options.draft_tokens, "How many at a time (default: 4)")
+      ->check(CLI::Range(int64_t{1}, kMostDraftTokens).description(""))
+      ->needs(draft);
   return generate;
 }
 

@@ -90,6 +90,12 @@ absl::Status Run(const RunOptions& options) {
   ASSIGN_OR_RETURN(const Descriptor state_lock, LockState(state, options.name));
   ASSIGN_OR_RETURN(const std::string instance_id, InstanceId(state));
 
+  const PowerOptions power{options.allow_power_limits, state / "power-limits"};
+  // Whatever ran next would be slow for no reason that its row gives.
+  if (const absl::Status restored = RestorePowerLimits(power); !restored.ok())
+    return absl::FailedPreconditionError(
+        absl::StrCat(restored.message(), "; or set it by hand, and delete that file"));
+
   const SystemFiles files;
   DiscoveryOptions discovery = DefaultDiscovery(options.name);
   ASSIGN_OR_RETURN(discovery.engines, ReadEnginesFile(options.engines));
@@ -112,6 +118,7 @@ absl::Status Run(const RunOptions& options) {
                  .model_dirs = {options.model_dirs.begin(), options.model_dirs.end()},
                  .allow_any_folder = options.embedded},
       .parallel_gpus = options.parallel_gpus,
+      .power = power,
       .describe_host = [&] { return DescribeHost(files, options.name, options.labels); },
       .discover_devices = discover,
       .driver_stamp = [&] { return SoftwareStamp(files, discovery); }};

@@ -53,7 +53,7 @@ class Collector : public LeaseListener {
 };
 
 // One case of each phase, whose name is its token.
-v1::Lease LeaseFor(const v1::Setup& setup, int64_t batch_size) {
+v1::Lease LeaseFor(const v1::Setup& setup, int64_t batch_size, bool trains) {
   v1::Lease lease;
   *lease.mutable_setup() = setup;
   v1::Method& method = *lease.mutable_method();
@@ -62,7 +62,7 @@ v1::Lease LeaseFor(const v1::Setup& setup, int64_t batch_size) {
   method.set_timeout_seconds(600);
   method.set_profile(true);
   for (const std::string_view phase : kPhaseNames) {
-    if (phase == Name(Phase::kServe)) continue;
+    if (phase == Name(Phase::kServe) || (phase == Name(Phase::kTrain) && !trains)) continue;
     v1::Attempt& attempt = *lease.add_attempts();
     attempt.set_token(phase);
     *attempt.mutable_work() =
@@ -122,7 +122,8 @@ class DeviceTest {
   void RunSetup(const v1::Setup& setup, std::optional<v1::Ceilings>& ceilings) {
     // A server may take only one request at a time.
     v1::Lease lease =
-        LeaseFor(setup, through_.engine && through_.engine->kind == kOpenAiKind ? 1 : 2);
+        LeaseFor(setup, through_.engine && through_.engine->kind == kOpenAiKind ? 1 : 2,
+                 /*trains=*/!through_.engine && local_.gpu && local_.device.backend() != "vulkan");
     // Energy takes seconds a case, and one set-up shows whether the sensors work.
     lease.mutable_method()->set_skip_energy(!cases_.empty());
     Collector collector(absl::StrCat(local_.device.device_id(), ", ", setup.precision()));

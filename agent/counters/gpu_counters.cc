@@ -125,7 +125,8 @@ class Counting {
 
     std::string printed = ReadWholeFile(folder_ / "output").value_or("");
     std::map<Operator, OperatorCounts> found;
-    for (const fs::path file : fs::recursive_directory_iterator(folder_)) {
+    for (const auto& entry : fs::recursive_directory_iterator(folder_)) {
+      const fs::path& file = entry.path();
       if (!file.string().ends_with("counters.csv") &&
           !file.string().ends_with("counter_collection.csv"))
         continue;

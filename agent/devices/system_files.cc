@@ -73,6 +73,11 @@ std::optional<int64_t> SystemFiles::Hexadecimal(const std::string& path) const {
                                                                : std::nullopt;
 }
 
+int SystemFiles::Write(const std::string& path, std::string_view text) const {
+  const Descriptor file(open((root_ + path).c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
+  return file.get() >= 0 && write(file.get(), text.data(), text.size()) >= 0 ? 0 : errno;
+}
+
 bool SystemFiles::Exists(const std::string& path) const {
   return access((root_ + path).c_str(), F_OK) == 0;
 }

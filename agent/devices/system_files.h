@@ -30,6 +30,8 @@ class SystemFiles {
   // The paths in `folder` whose names start with `prefix`, sorted.
   std::vector<std::string> List(const std::string& folder, std::string_view prefix = "") const;
 
+  // Replaces the text of a file that exists. Gives the errno, or 0.
+  int Write(const std::string& path, std::string_view text) const;
   bool Exists(const std::string& path) const;
 
   // The last part of a symbolic link's target. Empty for anything else.

@@ -33,6 +33,9 @@ absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& set
   }
   if (setup.kernels() != Name(Kernels::kTuned))
     return refuse(" has no ", setup.kernels(), " kernels");
+  if (!setup.sparsity().empty()) return refuse(" takes no sparse weights; only ridgeline does");
+  if (!setup.draft().empty() && engine.kind != kLlamaKind)
+    return refuse(" takes no draft; ridgeline and llama.cpp do");
   if (!setup.kv_type().empty() && engine.kind != kLlamaKind)
     return refuse(" takes no KV type; remove kv_types");
   if (setup.model().weights() == kRandom && !engine.is_given_gguf())

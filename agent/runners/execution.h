@@ -8,6 +8,7 @@
 
 #include "agent/devices/discovery.h"
 #include "agent/models/model_store.h"
+#include "agent/power/power_limiter.h"
 #include "agent/runners/lease_listener.h"
 #include "agent/runners/live_runner.h"
 
@@ -36,6 +37,7 @@ struct Execution {
   LeaseListener& listener;
   Task task;
   int64_t probe_passes = 0;
+  PowerOptions power;
 
   // Does nothing for a side with no cases left. An error ends the side's runner and becomes the
   // result of all its cases, unless the lease was stopped.

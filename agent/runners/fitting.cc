@@ -41,8 +41,11 @@ bool RunsApart(const Side& side) {
 double NeededBytes(const Side& side, const v1::Attempt& attempt) {
   if (!side.knows_model() || IsRemote(side)) return 0;
   const Setup& setup = side.load.setup;
-  return MemoryNeededOn(setup.backend, side.load.model.shape, setup.formats(), setup.kernels,
-                        FromProto(attempt.work()));
+  const auto needed_by = [&](const protocol::ModelSource& model) {
+    return MemoryNeededOn(setup.backend, model.shape, setup.formats(), setup.kernels,
+                          FromProto(attempt.work()));
+  };
+  return needed_by(side.load.model) + (side.load.draft_tokens > 0 ? needed_by(side.load.draft) : 0);
 }
 
 // Returns whether it is skipped.

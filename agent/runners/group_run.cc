@@ -84,8 +84,10 @@ class GroupRun {
     return setup;
   }
 
+  // The ceilings are those at the device's own power limit.
   bool IsJudged(const Side& side) const {
-    return side.knows_model() && !side.load.as_stored && side.through->further_gpus.empty() &&
+    return side.knows_model() && side.setup.power_limit_w() == 0 && !side.load.as_stored &&
+           side.through->further_gpus.empty() &&
            std::ranges::count(side.base.flags(), kPartlyOnCpuFlag) == 0 && Prober() != nullptr &&
            std::ranges::count(Prober()->device.precisions(), side.setup.precision()) > 0;
   }
@@ -206,6 +208,7 @@ class GroupRun {
 
   absl::StatusOr<double> RunProbe(protocol::ProbeTurn request) {
     request.setup = ForProber(request.setup);
+    request.setup.sparsity.clear();
     RETURN_IF_ERROR(Start(prober_, *Prober()));
     ASSIGN_OR_RETURN(const protocol::Probed probed, prober_->Probe(request, Patient()));
     if (probed.samples.empty()) return absl::InternalError("the probe gave no sample");
@@ -213,7 +216,7 @@ class GroupRun {
   }
 
   LeaseListener& ListenerOf(const Side& side) {
-    if (!method_.profile() || side.through->engine ||
+    if (!method_.profile() || side.through->engine || side.load.draft_tokens > 0 ||
         ProfilerFor(side.load.setup.backend) == nullptr)
       return execution_.listener;
     return uncounted_.try_emplace(&side, execution_.listener).first->second;
@@ -252,7 +255,9 @@ class GroupRun {
         .base = side.base,
         .threads = setup.threads,
         .energy_window_seconds = metered ? telemetry.EnergyWindowSeconds() : 0};
-    if (judged && !(method_.has_runs() && method_.runs() < kFewestMoments)) {
+    if (limiter_) {
+      contender.set_power_limit = [&] { return limiter_->Set(side.setup.power_limit_w()); };
+    } else if (judged && !(method_.has_runs() && method_.runs() < kFewestMoments)) {
       contender.probe_ceilings = [&, keeper](const v1::Work& work, const v1::Result& result) {
         return ceiling_turns.Now(*keeper, setup, CostOf(work, setup, result));
       };
@@ -271,11 +276,15 @@ class GroupRun {
                                                     first.precision(), ", ", first.kernels()));
     CeilingTurns ceiling_turns(SystemClock(), group_.spare_bytes,
                                [this](const auto& request) { return RunProbe(request); });
+    if (std::ranges::any_of(sides,
+                            [](const Side* side) { return side->setup.power_limit_w() > 0; }))
+      limiter_.emplace(execution_.power, execution_.device);
     std::vector<Contender> contenders;
     contenders.reserve(sides.size());
     for (Side* side : sides) contenders.push_back(ContenderOf(*side, ceiling_turns));
     TakeTurns(contenders,
               {method_, SystemClock(), execution_.task.stop, [this] { return LiveRunners(); }});
+    limiter_.reset();
     prober_.reset();
     for (size_t i = 0; i < sides.size(); ++i) crowded_out_[sides[i]] = contenders[i].crowded_out;
     ReleaseHeldResults();
@@ -301,6 +310,7 @@ class GroupRun {
   std::map<const Side*, HeldProfiles> uncounted_;
   std::map<const Side*, RoofChecker> checkers_;
   std::list<Telemetry> telemetries_;
+  std::optional<PowerLimiter> limiter_;
   std::unique_ptr<LiveRunner> prober_;
   std::map<Side*, std::vector<v1::Attempt>> crowded_out_;
 };

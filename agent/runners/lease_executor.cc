@@ -39,6 +39,12 @@ void RunOnly(const Execution& execution, const SideGroup& group, std::vector<Sid
 }
 
 void MeasureSides(const Execution& execution, std::vector<Side>& sides) {
+  // Under the host's lock, when no other agent has the limit lowered.
+  for (Side& side : sides) {
+    if (const int64_t watts = side.setup.power_limit_w(); watts > 0)
+      execution.Try(side,
+                    [&] { return PowerLimiter::Check(execution.power, *side.through, watts); });
+  }
   const std::vector<SideGroup> groups = GroupsThatFit(sides, SkipWhatCannotFit(execution, sides));
   for (const SideGroup& group : groups) {
     for (Side* side : group.sides) {
@@ -65,7 +71,8 @@ void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
       .files = files_,
       .listener = listener,
       .task = {stop, [&](const std::string& activity) { listener.SetActivity(activity); }},
-      .probe_passes = probe_passes_};
+      .probe_passes = probe_passes_,
+      .power = power_};
   std::vector<Side> sides;
   for (v1::Side& leased : SidesOf(lease)) {
     Side& side = sides.emplace_back(Side{.leased = std::move(leased)});
@@ -123,6 +130,14 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, Side& side) 
   }
   side.load = LoadRequest(model, setup, through);
   side.load.as_stored = as_stored;
+  if (!setup.draft().empty()) {
+    const absl::StatusOr<ObtainedModel> draft = models_.Obtain(setup.draft_model(), execution.task);
+    RETURN_IF_ERROR(WithContext(draft.status(), "cannot get the draft"));
+    side.load.draft = draft->source;
+    side.load.draft_tokens = setup.draft_tokens();
+    if (side.knows_model())
+      *side.base.mutable_shape()->mutable_draft() = ToProto(draft->source.shape);
+  }
   if (SpansGpus(side)) side.base.add_flags("several-gpus");
 
   const std::optional<Gpu>& gpu = execution.device.gpu;

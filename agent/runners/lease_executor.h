@@ -13,8 +13,9 @@ namespace ridgeline {
 class LeaseExecutor {
  public:
   // `models` must outlive the executor.
-  LeaseExecutor(ModelStore& models, int64_t probe_passes, HostUse use = HostUse::kAlone)
-      : models_(models), probe_passes_(probe_passes), use_(use) {}
+  LeaseExecutor(ModelStore& models, int64_t probe_passes, HostUse use = HostUse::kAlone,
+                PowerOptions power = {})
+      : models_(models), probe_passes_(probe_passes), use_(use), power_(std::move(power)) {}
 
   // Gets the models, takes the host's lock, establishes the ceilings and measures. Unless it is
   // stopped, at least one attempt gets a result, so a sweep always moves on.
@@ -31,6 +32,7 @@ class LeaseExecutor {
   ModelStore& models_;
   int64_t probe_passes_;
   HostUse use_;
+  PowerOptions power_;
   SystemFiles files_;
   std::vector<std::unique_ptr<LiveRunner>> kept_;
   std::string kept_device_id_;

@@ -18,6 +18,16 @@ bool LiveCase::CanGoOn() const {
   return !ended_ && contender_.runner.channel() != nullptr && !context_.stop.stop_requested();
 }
 
+std::optional<double> LiveCase::SetPowerLimit() {
+  // Controllers hold the mean of up to a second to the limit.
+  constexpr double kSettleSeconds = 1;
+  const absl::StatusOr<bool> changed =
+      contender_.set_power_limit ? contender_.set_power_limit() : false;
+  if (changed.ok()) return *changed ? kSettleSeconds : 0;
+  End(changed.status());
+  return std::nullopt;
+}
+
 template <typename Ask>
 auto LiveCase::InItsTurn(const Ask& ask) {
   Telemetry& telemetry = contender_.telemetry;
@@ -44,9 +54,12 @@ auto LiveCase::InItsTurn(const Ask& ask) {
 std::optional<LiveCase::Taken> LiveCase::TakeTurn(int64_t round, int64_t runs, bool renews) {
   // A turn that spans a suspend has no samples, and is taken again.
   while (CanGoOn()) {
+    // A turn that times nothing leaves the change, and the settling, to the next.
+    const std::optional<double> settle_seconds = runs > 0 ? SetPowerLimit() : 0;
+    if (!settle_seconds) break;
     const absl::Duration before = elapsed_;
     auto outcome = InItsTurn([&](const Vigil& vigil) {
-      return contender_.runner.TakeTurn({index_, round, runs, renews}, vigil);
+      return contender_.runner.TakeTurn({index_, round, runs, renews, *settle_seconds}, vigil);
     });
     if (!outcome.ok()) break;
     if (const auto* ended = std::get_if<protocol::Ended>(&*outcome)) {
@@ -108,7 +121,7 @@ void LiveCase::Add(const protocol::Served& served) {
 }
 
 void LiveCase::Serve() {
-  if (!CanGoOn()) return;
+  if (!CanGoOn() || !SetPowerLimit()) return;
   v1::Method method = context_.method;
   if (method.percentile() == 0) method.set_percentile(99);
   // The runner then ends in good order, with what it has.
@@ -130,10 +143,12 @@ void LiveCase::ProbeCeilings() {
 }
 
 void LiveCase::Conclude() {
-  if (!CanGoOn()) return;
+  const std::optional<double> settle_seconds = CanGoOn() ? SetPowerLimit() : std::nullopt;
+  if (!settle_seconds) return;
   const auto ended = InItsTurn([&](const Vigil& vigil) {
     return contender_.runner.Conclude(
-        {index_, context_.method.profile(), contender_.energy_window_seconds}, vigil);
+        {index_, context_.method.profile(), contender_.energy_window_seconds, *settle_seconds},
+        vigil);
   });
   if (ended.ok()) Complete(*ended);
 }

@@ -22,6 +22,8 @@ struct Contender {
   double energy_window_seconds = 0;
   // What the device gives just now, of the ceilings that matter to a case. Null for none.
   std::function<std::optional<v1::Moment>(const v1::Work&, const v1::Result&)> probe_ceilings;
+  // Comes before each turn, and gives whether it changed the limit. Null if no side has one.
+  std::function<absl::StatusOr<bool>()> set_power_limit;
   // The cases that ran out of memory beside other runners. They get no result.
   std::vector<v1::Attempt> crowded_out;
 };
@@ -65,6 +67,8 @@ class LiveCase {
   double run_seconds() const { return run_seconds_; }
 
  private:
+  // Gives how long the device must then run before it is timed. Nothing if that ends the case.
+  std::optional<double> SetPowerLimit();
   // Calls `ask` with a Vigil, as one of the case's turns. An error ends the case.
   template <typename Ask>
   auto InItsTurn(const Ask& ask);

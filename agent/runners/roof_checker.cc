@@ -7,8 +7,7 @@
 namespace ridgeline {
 
 Cost CostOf(const v1::Work& work, const Setup& setup, const v1::Result& result) {
-  return CostOf(FromProto(result.shape()), AsStored(setup.formats(), result.conditions()),
-                FromProto(work), RoutedIn(result.conditions()));
+  return CostAsRun(result.shape(), setup.formats(), FromProto(work), result.conditions());
 }
 
 double RoofFractionOf(const v1::Work& work, const Setup& setup, const v1::Result& result,

@@ -90,7 +90,7 @@ class Agent {
   // Returns when the agent is to exit, or a driver has changed.
   void RunLane(const Lane& lane) {
     ModelStore models(options_.models, clock_);
-    LeaseExecutor executor(models, options_.probe_passes, lane.use);
+    LeaseExecutor executor(models, options_.probe_passes, lane.use, options_.power);
     Dealings dealings;
     while (!stop_.stop_requested()) {
       options_.manager.StillAlive();

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/power/power_limiter.h"
 #include "agent/runners/lease_executor.h"
 #include "common/rpc/token.h"
 #include "common/system/service_manager.h"
@@ -24,6 +25,7 @@ struct AgentOptions {
   ModelStoreOptions models;
   // Each discrete GPU works beside the others, instead of in turn.
   bool parallel_gpus = false;
+  PowerOptions power;
   int64_t probe_passes = 0;
   // Return after this long with no sweep running or waiting for this agent.
   std::optional<absl::Duration> exit_when_idle;

@@ -54,7 +54,8 @@ std::vector<std::string> NotUnderstood(const v1::Device& device, const v1::Setup
   if (const std::string& family = setup.model().shape().family(); !family.empty())
     needs.push_back(family);
   if (IsGgufName(setup.model().location())) needs.emplace_back(kReadsGguf);
-  if (work.phase() == Name(Phase::kServe)) needs.push_back(work.phase());
+  if (work.phase() == Name(Phase::kServe) || work.phase() == Name(Phase::kTrain))
+    needs.push_back(work.phase());
   if (setup.quality()) needs.emplace_back(kMeasuresQuality);
   for (const Key& key : Keys()) {
     if (!key.in_first_release && CellOf(key, setup, work).index() != 0)

@@ -1,4 +1,6 @@
 #include "common/rpc/conversions.h"
+#include <algorithm>
+#include <cmath>
 #include "common/rpc/case_fields.h"
 #include "model/architecture_json.h"
 
@@ -58,15 +60,28 @@ Formats AsStored(Formats formats, const ResultConditions& conditions) {
     const Operator op = ParseOperator(name);
     if (const double each = bytes(BytesPerWeightCondition(op)); each > 0) formats.stored[op] = each;
   }
+  if (const double density = bytes(kDensityCondition); density > 0)
+    formats.density = std::min(density, 1.0);
   formats.activation_bytes = bytes(kActivationBytesCondition);
   return formats;
 }
 
-RoutedExperts RoutedIn(const ResultConditions& conditions) {
-  const auto count = [&](const char* name) {
+Cost CostAsRun(const v1::Shape& shape, const Formats& formats, const Work& work,
+               const ResultConditions& conditions) {
+  const auto found = [&](const char* name) {
     return conditions.contains(name) ? conditions.at(name) : 0;
   };
-  return {count(kPromptExperts), count(kStepExperts)};
+  return CostOf(FromProto(shape), AsStored(formats, conditions), work,
+                {found(kPromptExperts), found(kStepExperts)}, DraftingIn(shape, conditions));
+}
+
+std::optional<Drafting> DraftingIn(const v1::Shape& shape, const ResultConditions& conditions) {
+  if (!shape.has_draft()) return std::nullopt;
+  const auto found = [&](const char* name, double most) {
+    return conditions.contains(name) ? std::fmin(std::fmax(conditions.at(name), 0), most) : 0;
+  };
+  return Drafting{FromProto(shape.draft()), found(kDraftLength, kMostDraftTokens),
+                  found(kAcceptance, 1)};
 }
 
 v1::Sample ToProto(const Sample& sample) {

@@ -23,7 +23,10 @@ inline bool IsMatmul(const v1::Setup& setup) { return setup.workload() == kMatmu
 using ResultConditions = google::protobuf::Map<std::string, double>;
 
 // What a result's conditions say of its cost.
-RoutedExperts RoutedIn(const ResultConditions& conditions);
+std::optional<Drafting> DraftingIn(const v1::Shape& shape, const ResultConditions& conditions);
+// With all that the runner found: the weights' sizes, the experts, and how a draft fared.
+Cost CostAsRun(const v1::Shape& shape, const Formats& formats, const Work& work,
+               const ResultConditions& conditions);
 Formats AsStored(Formats formats, const ResultConditions& conditions);
 
 v1::Sample ToProto(const Sample& sample);

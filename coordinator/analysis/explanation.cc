@@ -41,22 +41,22 @@ struct Subject {
   Formats formats;
   const Ceilings& ceilings;
   const ProvenanceSource& provenance;
+  std::optional<Drafting> drafting;
 
   Floors FloorsAt(const Work& work) const {
-    const Cost cost = CostOf(shape, formats, work, EvenRouting(shape, work));
+    const Cost cost = CostOf(shape, formats, work, EvenRouting(shape, work), drafting);
     return FloorsOf(cost, RoofsFor(ceilings, cost));
   }
 };
 
 Point PointOf(const ResultRow& row, const Subject& subject) {
   const Work work = WorkOf(row);
-  RoutedExperts routed;
-  if (subject.shape.experts > 0) {
+  Point point{row, work, CostOf(subject.shape, subject.formats, work)};
+  if (subject.shape.experts > 0 || subject.drafting) {
     const absl::StatusOr<v1::GetResultResponse> result = subject.provenance(row);
     if (!result.ok()) throw Error(Fault::kInternal, result.status().message());
-    routed = RoutedIn(result->conditions());
+    point.cost = CostAsRun(result->shape(), subject.formats, work, result->conditions());
   }
-  Point point{row, work, CostOf(subject.shape, subject.formats, work, routed)};
   point.roofs = RoofsFor(subject.ceilings, point.cost);
   point.roofs.flops_per_second = *row.Number("peak_gflops_per_sec") * 1e9;
   point.roofs.bytes_per_second = *row.Number("peak_gbytes_per_sec") * 1e9;
@@ -68,8 +68,8 @@ Series SeriesOf(Rows rows, const Subject& subject) {
   Series series;
   for (const ResultRow& row : rows) series.points.push_back(PointOf(row, subject));
   const std::vector<Point>& points = series.points;
-  series.compute_from_batch =
-      ComputeFromBatch(points.front().work, subject.shape, subject.formats, subject.ceilings);
+  series.compute_from_batch = ComputeFromBatch(points.front().work, subject.shape, subject.formats,
+                                               subject.ceilings, subject.drafting);
   const double near_best = 0.9 * series.fastest().tokens_per_sec();
   for (size_t i = points.size(); i > 0 && points[i - 1].tokens_per_sec() >= near_best; --i) {
     if (i < points.size()) series.levels_off_at = i - 1;
@@ -92,9 +92,9 @@ absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSour
                    provenance(std::ranges::max(group, {}, kByTime)));
   Explanation explanation{.ceilings = ForKernels(FromProto(newest.ceilings()),
                                                  ParseKernels(group.front().Text("kernels")))};
-  const Subject subject{FromProto(newest.shape()),
-                        AsStored(FormatsOf(group.front()), newest.conditions()),
-                        explanation.ceilings, provenance};
+  const Subject subject{
+      FromProto(newest.shape()), AsStored(FormatsOf(group.front()), newest.conditions()),
+      explanation.ceilings, provenance, DraftingIn(newest.shape(), newest.conditions())};
   for (const Rows& rows : GroupRows(group, Without(ShapeColumns(), {"batch_size"}))) {
     explanation.series.push_back(SeriesOf(rows, subject));
   }
@@ -162,12 +162,13 @@ absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
 }
 
 std::optional<int64_t> ComputeFromBatch(Work work, const Architecture& shape,
-                                        const Formats& formats, const Ceilings& ceilings) {
+                                        const Formats& formats, const Ceilings& ceilings,
+                                        const std::optional<Drafting>& drafting) {
   // Compute's share grows with the batch, except for a step down where a cache overflows. So it
   // doubles the batch, and searches only the last interval.
   const auto is_below = [&](int64_t batch) {
     work.batch_size = batch;
-    const Cost cost = CostOf(shape, formats, work, EvenRouting(shape, work));
+    const Cost cost = CostOf(shape, formats, work, EvenRouting(shape, work), drafting);
     const Floors floors = FloorsOf(cost, RoofsFor(ceilings, cost));
     return floors.compute <= floors.sum() / 2;
   };

@@ -72,7 +72,8 @@ absl::StatusOr<std::vector<Explanation>> ExplainRows(const std::vector<ResultRow
 
 // As in Series, for the work at any batch.
 std::optional<int64_t> ComputeFromBatch(Work work, const Architecture& shape,
-                                        const Formats& formats, const Ceilings& ceilings);
+                                        const Formats& formats, const Ceilings& ceilings,
+                                        const std::optional<Drafting>& drafting = std::nullopt);
 
 // How many times as fast a case would be with a better ceiling, at the same share of its roof.
 struct Remedies {

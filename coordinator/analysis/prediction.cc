@@ -28,6 +28,8 @@ Cost CostOf(const ModelCase& model_case) {
 
 double PlaceOf(Phase phase) {
   switch (phase) {
+    case Phase::kTrain:
+      return -3;
     case Phase::kForward:
       return 0;
     case Phase::kPrefill:

@@ -102,6 +102,7 @@ class Predictor {
     cells["engine"] = TextOrNull(engine);
     std::erase_if(rows, [&](const ResultRow& row) {
       return !row.Number("roof_fraction") || IsServing(row) || row.Text("engine") != engine ||
+             !row.Text("draft").empty() || !row.Text("sparsity").empty() ||
              row.Text("precision") != Name(target_.formats.precision) ||
              row.Text("kernels") != Name(kernels_);
     });

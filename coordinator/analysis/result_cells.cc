@@ -26,13 +26,15 @@ using storage::ResultCells;
 // A median that is less sure than this, on each side, is flagged.
 constexpr double kNoisyError = 0.1;
 
-// The columns that `coordinator agents` and the view have in common.
+// The columns that `coordinator agents` and the view have in common. A case's column, such as the
+// power limit that it asked for, is not the device's of that name.
 ResultCells WhereCells(const storage::PlacedDevice& where) {
   const std::vector<std::string> columns = DeviceColumns();
   const std::vector<Cell> values = DeviceCells(where.device, where.host);
   ResultCells cells;
   for (size_t i = 0; i < columns.size(); ++i) {
-    if (storage::FindColumn(columns[i]) != nullptr) cells[columns[i]] = values[i];
+    const storage::Column* column = storage::FindColumn(columns[i]);
+    if (column != nullptr && column->of != storage::Column::Of::kCase) cells[columns[i]] = values[i];
   }
   return cells;
 }
@@ -82,10 +84,8 @@ ResultCells TimeCells(const Summary& summary) {
 }
 
 Cost CostOfJob(const storage::Job& job, const v1::Result& result) {
-  return CostOf(
-      FromProto(result.shape()),
-      AsStored(ParseFormats(job.setup.precision(), job.setup.kv_type()), result.conditions()),
-      FromProto(job.work), RoutedIn(result.conditions()));
+  return CostAsRun(result.shape(), ParseFormats(job.setup.precision(), job.setup.kv_type()),
+                   FromProto(job.work), result.conditions());
 }
 
 Ceilings CeilingsOfJob(const storage::Job& job, const v1::Result& result) {
@@ -173,6 +173,8 @@ ResultCells CostCells(const v1::Result& result) {
   ResultCells cells = {{"peak_memory_bytes", CountOrNull(result.peak_memory_bytes())}};
   if (result.has_perplexity()) cells["perplexity"] = result.perplexity();
   if (result.has_utilization()) cells["utilization"] = result.utilization();
+  if (result.conditions().contains(kAcceptance))
+    cells["acceptance"] = result.conditions().at(kAcceptance);
   cells["counters_error"] = TextOrNull(result.counters_error());
   const v1::Counters& counters = result.counters();
   if (counters.has_cycles()) cells["cycles"] = counters.cycles();

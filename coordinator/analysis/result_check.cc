@@ -14,7 +14,7 @@ bool IsPositive(double value) { return std::isfinite(value) && value > 0; }
 
 bool IsUsable(const v1::Shape& message) {
   const auto shape = Capture([&]() -> absl::StatusOr<Architecture> { return FromProto(message); });
-  return shape.ok() && !ProblemWith(*shape);
+  return shape.ok() && !ProblemWith(*shape) && (!message.has_draft() || IsUsable(message.draft()));
 }
 
 bool IsUsable(const v1::Ceilings& ceilings) {

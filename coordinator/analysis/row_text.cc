@@ -48,6 +48,11 @@ std::string SetupText(const ResultRow& row) {
       row.Text("kv_type").empty() || row.Text("kv_type") == OwnKvType(row.Text("precision"))
           ? ""
           : row.Text("kv_type") + " KV cache",
+      row.Text("sparsity").empty() ? "" : row.Text("sparsity") + " sparse",
+      row.Text("draft").empty() ? ""
+                                : absl::StrCat(Counted(row.Count("draft_tokens"), "token"),
+                                               " drafted by ", row.Text("draft")),
+      row.Count("power_limit_w") == 0 ? "" : "limited to " + row.Text("power_limit_w") + " W",
       kernels.empty() || kernels.find('=') != std::string::npos ? kernels : kernels + " kernels",
       threads > 0 ? Counted(threads, "thread") : ""};
   std::erase(parts, "");

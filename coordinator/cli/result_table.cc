@@ -28,6 +28,7 @@ std::string Section(const std::vector<ResultRow>& rows) {
   std::vector<std::vector<std::string>> lines;
   for (const ResultRow& row : rows) {
     std::string note = row.Text("flags");
+    if (row.Number("acceptance")) note = Shown(row, "acceptance", Percent) + " accepted " + note;
     if (!row.ok()) {
       auto error = std::ranges::find(errors, row.Text("error"));
       if (error == errors.end()) error = errors.insert(error, row.Text("error"));

@@ -42,7 +42,8 @@ absl::StatusOr<std::vector<Experiment>> FindExperiments(const std::vector<Result
     const auto finders =
         IsMatmul(group.front())
             ? std::vector{LatencyHiding, HardwareCounters}
-            : std::vector{Fusion, Precisions, Cores, Batching, Pruning, HardwareCounters};
+            : std::vector{Fusion,      Precisions, Cores,    Batching,    Pruning,
+                          Speculation, Sparsities, Training, PowerLimits, HardwareCounters};
     for (const auto find : finders) {
       for (Experiment& found : find(group, details)) {
         constexpr std::array kIdentity = {"device_id", "model_digest"};

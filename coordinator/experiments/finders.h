@@ -19,6 +19,10 @@ Found Precisions(const Rows& rows, const Details& details);
 Found Cores(const Rows& rows, const Details& details);
 Found Batching(const Rows& rows, const Details& details);
 Found Pruning(const Rows& rows, const Details& details);
+Found Speculation(const Rows& rows, const Details& details);
+Found Sparsities(const Rows& rows, const Details& details);
+Found Training(const Rows& rows, const Details& details);
+Found PowerLimits(const Rows& rows, const Details& details);
 Found LatencyHiding(const Rows& rows, const Details& details);
 Found HardwareCounters(const Rows& rows, const Details& details);
 

@@ -105,6 +105,8 @@ Found Precisions(const Rows& rows, const Details& details) {
                           .example = setup.front()};
     std::map<std::pair<std::string, std::string>, std::vector<Outcome>> by_precisions;
     for (Rows like : LikeWork(setup)) {
+      if (like.front().Text("phase") == Name(Phase::kTrain))
+        continue;  // It has its own experiment.
       std::ranges::sort(like, {}, narrowness);
       const ResultRow& base = like.front();
       for (const ResultRow& row : like) {

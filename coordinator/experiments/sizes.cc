@@ -13,10 +13,11 @@ namespace {
 
 using absl::StrCat;
 
+// The row's own `bytes` count the weights as they were stored.
 double CacheShare(const ResultRow& row, const Architecture& shape) {
   const Work work = WorkOf(row);
   const Cost cost = CostOf(shape, FormatsOf(row), work, EvenRouting(shape, work));
-  return cost.kv_cache_bytes / cost.bytes();
+  return cost.kv_cache_bytes / *row.Number("bytes");
 }
 
 std::string ContextFinding(const Rows& context, const Architecture& shape, const Details& details) {

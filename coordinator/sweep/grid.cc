@@ -1,8 +1,11 @@
 #include "coordinator/sweep/grid.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
 
 #include <bit>
+#include <map>
 #include <set>
 
 #include "common/rpc/case_fields.h"
@@ -12,12 +15,29 @@
 #include "coordinator/sweep/sweep_file.h"
 #include "measure/formats.h"
 #include "measure/matmul.h"
+#include "measure/sparsity.h"
 #include "model/formats/gguf_names.h"
 
 namespace ridgeline {
 namespace {
 
+bool IsNone(const Value& item) {
+  return item.node().kind == YamlNode::Kind::kScalar && absl::EqualsIgnoreCase(item.Text(), kNone);
+}
+
+std::string ReadSparsity(const Value& item) {
+  if (item.Text() == kTwoOfFour) return item.Text();
+  if (absl::StrContains(item.Text(), ':'))
+    item.Refuse("the only pattern is 2:4; give that, or a share such as 80%");
+  const std::string percent = absl::StrCat(100 * item.Fraction());
+  if (percent == "100") item.Refuse("that leaves no weights; give a share such as 80%");
+  return percent + "%";
+}
+
 Cell ReadItem(const Key& key, const Value& item) {
+  if (key.fallback == kNone && IsNone(item)) return key.most > 0 ? Cell(int64_t{0}) : Cell("");
+  if (key.column == "draft") return ReadModel(item).name();
+  if (key.column == "sparsity") return ReadSparsity(item);
   if (!key.words.empty()) {
     const bool is_type = key.column == "precision" || key.column == "kv_type";
     const std::string word = is_type ? CanonicalPrecision(item.Text()) : item.Text();
@@ -80,17 +100,48 @@ void Multiply(std::span<const Axis> axes, v1::Case next, const Value& file, v1::
   }
 }
 
-// A KV type that changes nothing makes no case of its own, and so needs no newer agent.
-void DropIdleKvTypes(v1::Plan& plan) {
+// A KV type or a draft that changes nothing makes no case of its own, and so needs no newer agent.
+void DropIdleChoices(v1::Plan& plan) {
   std::set<std::string> seen;
   google::protobuf::RepeatedPtrField<v1::Case> kept;
   for (v1::Case& next : *plan.mutable_cases()) {
-    if (next.work().phase() == Name(Phase::kForward) ||
-        next.setup().kv_type() == OwnKvType(next.setup().precision()))
+    const Phase phase = ParsePhase(next.work().phase());
+    if (phase != Phase::kGenerate) next.mutable_setup()->clear_draft();
+    if (next.setup().draft().empty()) next.mutable_setup()->clear_draft_tokens();
+    if (!UsesCache(phase) || next.setup().kv_type() == OwnKvType(next.setup().precision()))
       next.mutable_setup()->clear_kv_type();
     if (seen.insert(next.SerializeAsString()).second) *kept.Add() = std::move(next);
   }
   plan.mutable_cases()->Swap(&kept);
+}
+
+// A draft has random weights if its target does.
+void AttachDrafts(const Value& drafts, v1::Plan& plan) {
+  std::map<std::string, std::pair<v1::Model, Value>> by_name;
+  for (const Value& item : drafts.Items()) {
+    if (IsNone(item)) continue;
+    const v1::Model model = ReadModel(item);
+    if (by_name.try_emplace(model.name(), model, item).first->second.first.SerializeAsString() !=
+        model.SerializeAsString())
+      item.Refuse("two different models are named '", model.name(), "'; rename one");
+  }
+  bool is_used = by_name.empty();
+  for (v1::Case& next : *plan.mutable_cases()) {
+    v1::Setup& setup = *next.mutable_setup();
+    if (setup.draft().empty()) continue;
+    is_used = true;
+    const auto& [draft, item] = by_name.at(setup.draft());
+    const v1::Model& target = setup.model();
+    if (draft.has_shape() && target.has_shape() &&
+        draft.shape().vocab() != target.shape().vocab()) {
+      item.Refuse(draft.name(), " has a vocabulary of ", draft.shape().vocab(), ", and ",
+                  target.name(), " one of ", target.shape().vocab(),
+                  "; choose a draft with the same tokenizer");
+    }
+    *setup.mutable_draft_model() = draft;
+    if (target.weights() == kRandom) setup.mutable_draft_model()->set_weights(kRandom);
+  }
+  if (!is_used) drafts.Refuse("only the generate phase has a draft; add `phases: [generate]`");
 }
 
 void CheckContexts(const Section& sweep, const v1::Plan& plan) {
@@ -139,7 +190,8 @@ void ExpandModelCases(const Value& file, const Section& sweep, v1::Plan& plan) {
     first.mutable_setup()->set_quality(quality && quality->Boolean() && model.weights() != kRandom);
     Multiply(IsGgufName(model.location()) ? of_a_file : axes, first, file, plan);
   }
-  DropIdleKvTypes(plan);
+  DropIdleChoices(plan);
+  if (const std::optional<Value> drafts = sweep.Find("drafts")) AttachDrafts(*drafts, plan);
   CheckContexts(sweep, plan);
 }
 

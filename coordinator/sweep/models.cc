@@ -72,14 +72,14 @@ v1::Model ReadCustomShape(const Value& item) {
   return model;
 }
 
+}  // namespace
+
 v1::Model ReadModel(const Value& item) {
   if (item.node().kind == YamlNode::Kind::kMap) return ReadCustomShape(item);
   absl::StatusOr<v1::Model> model = ModelNamed(item.Text());
   if (!model.ok()) item.Refuse(model.status().message());
   return *std::move(model);
 }
-
-}  // namespace
 
 std::vector<v1::Model> ReadModels(const Value& models, const std::vector<std::string>& weights) {
   std::vector<v1::Model> all;

@@ -49,6 +49,18 @@ std::vector<Token> SyntheticPrompts(const Tokenizer* tokenizer, int64_t vocab, i
   return tokens;
 }
 
+std::vector<Token> NaturalPrompts(const Tokenizer* tokenizer, int64_t vocab, int64_t rows,
+                                  int64_t length) {
+  if (tokenizer == nullptr) return SyntheticPrompts(tokenizer, vocab, rows, length);
+  constexpr int64_t kRowsApart = 97;
+  const std::vector<Token> text = tokenizer->Encode(QualityText());
+  std::vector<Token> tokens(rows * length);
+  for (int64_t i = 0; i < std::ssize(tokens); ++i)
+    tokens[i] = text[(i / length * kRowsApart + i % length) % text.size()];
+  CheckTokens(tokens, vocab);
+  return tokens;
+}
+
 FoundTokenizer OpenTokenizer(const std::filesystem::path& folder, int64_t vocab) {
   constexpr int64_t kEnoughForEveryPhrase = 2048;
   try {

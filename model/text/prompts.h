@@ -23,6 +23,10 @@ FoundTokenizer OpenTokenizer(const std::filesystem::path& folder, int64_t vocab)
 std::vector<Token> SyntheticPrompts(const Tokenizer* tokenizer, int64_t vocab, int64_t rows,
                                     int64_t length);
 
+// The same, but stretches of the text below, for work whose speed depends on what the text says.
+std::vector<Token> NaturalPrompts(const Tokenizer* tokenizer, int64_t vocab, int64_t rows,
+                                  int64_t length);
+
 // The one fixed text on which perplexity is measured.
 std::string_view QualityText();
 

@@ -28,6 +28,7 @@ class Trial:
         self.rows = [tokens[start : start + length] for start in range(0, len(tokens), length)]
         self.prompt = self._columns(work.cached_tokens, work.prompt_end)
         runner.rewind(0)
+        runner.set_training(work.phase == "train")
         if work.cached_tokens > 0:
             self._extend(self._columns(0, work.cached_tokens))
         if work.phase == "decode":
@@ -41,6 +42,8 @@ class Trial:
         start = time.perf_counter()
         if work.phase == "forward":
             self._forward()
+        elif work.phase == "train":
+            runner.train(self.prompt)
         elif work.phase == "prefill":
             self._extend(self.prompt)
         elif work.phase == "decode":
@@ -54,7 +57,7 @@ class Trial:
     def score(self) -> list[list[float]]:
         """The logits of the first row at each position, and then those of the last row."""
         runner, work = self.runner, self.work
-        if work.phase == "forward":
+        if work.phase in ("forward", "train"):
             logits = self._forward()
             return [one for row in (0, -1) for one in logits[row].tolist()]
         runner.rewind(work.cached_tokens)

@@ -36,6 +36,8 @@ class _Session:
                 return [{"type": "loaded", "backend": backend, "precision": precision}]
             case "start":
                 self.trial = self._trial(request)
+                if self.trial.work.phase == "train":
+                    self.trial.run()  # The first step makes the optimizer's state.
                 return []
             case "score":
                 scores = self._trial(request).score()

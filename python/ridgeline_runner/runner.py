@@ -65,6 +65,15 @@ class Runner(ABC):
         if length > 0:
             raise Unsupported("this runner cannot cut its KV cache back")
 
+    def set_training(self, training: bool) -> None:
+        """Comes before each case. Training starts from the checkpoint, with weights in fp32."""
+        if training:
+            raise Unsupported("this runner has no train phase")
+
+    def train(self, tokens: Tensor) -> None:
+        """One step of AdamW, in which each of [batch, length] is to predict the next."""
+        raise Unsupported("this runner has no train phase")
+
     def tensor(self, tokens: list[list[int]]) -> Tensor:
         """Puts tokens on the device."""
         import numpy

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import inspect
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -41,6 +42,8 @@ class TransformersRunner(Runner):
     def __init__(self, compiles: bool) -> None:
         self.compiles = compiles
         self.cache: Any = None
+        self.model: Any = None
+        self.optimizer: Any = None  # Only while it trains.
 
     def devices(self) -> list[Device]:
         return [Device("cpu", list(DTYPES)), *find_gpus()]
@@ -54,9 +57,18 @@ class TransformersRunner(Runner):
             torch.set_num_threads(setup.threads)
         torch.set_grad_enabled(False)
         torch.set_float32_matmul_precision("high" if setup.precision == "tf32" else "highest")
+        self.setup, self.dtype = setup, DTYPES.get(setup.precision, torch.float32)
+        loaded = self._read(self.dtype)
+        found = next(name for name, dtype in DTYPES.items() if dtype == loaded)
+        rounds = found == "fp32" and torch.get_float32_matmul_precision() != "highest"
+        return Placement(BACKENDS[self.device.type], "tf32" if rounds else found)
+
+    def _read(self, dtype: Any) -> Any:
+        """Gives the type that the weights then have."""
+        setup, self.model, self.optimizer = self.setup, None, None
         model, report = transformers.AutoModelForCausalLM.from_pretrained(
             setup.model,
-            torch_dtype=DTYPES.get(setup.precision, torch.float32),
+            torch_dtype=dtype,
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
@@ -70,12 +82,39 @@ class TransformersRunner(Runner):
         self.cache_name = "cache" if "cache" in names else "past_key_values"  # By the version.
         self.keeps = {"logits_to_keep": 1} if "logits_to_keep" in names else {}
         self.model = torch.compile(model) if self.compiles else model
-        found = next(name for name, dtype in DTYPES.items() if dtype == model.dtype)
-        rounds = found == "fp32" and torch.get_float32_matmul_precision() != "highest"
-        return Placement(BACKENDS[self.device.type], "tf32" if rounds else found)
+        return model.dtype
+
+    def set_training(self, training: bool) -> None:
+        if training or self.optimizer:
+            self._read(torch.float32 if training else self.dtype)
+        if training:  # Dropout stays off, as in Ridgeline's own engine.
+            self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-5, fused=True)
+            self.scaler = torch.amp.GradScaler(
+                self.device.type, enabled=self.dtype == torch.float16
+            )
+
+    def _autocast(self) -> Any:
+        mixes = self.optimizer and self.dtype != torch.float32
+        return torch.autocast(self.device.type, self.dtype) if mixes else nullcontext()
+
+    def train(self, tokens: Tensor) -> None:
+        while True:  # A step that overflows updates nothing, and only lowers the loss's scale.
+            self.optimizer.zero_grad()
+            scale = self.scaler.get_scale()
+            with torch.enable_grad():
+                with self._autocast():
+                    loss = self.model(tokens, labels=tokens, use_cache=False).loss
+                self.scaler.scale(loss).backward()
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
+            if self.scaler.get_scale() >= scale:
+                return
+            if scale < 1:
+                raise ValueError("the gradients overflow at any scale; try a wider precision")
 
     def forward(self, tokens: Tensor) -> Tensor:
-        self.logits = self.model(tokens, use_cache=False).logits
+        with self._autocast():
+            self.logits = self.model(tokens, use_cache=False).logits
         return self.logits
 
     def extend(self, tokens: Tensor) -> Tensor:

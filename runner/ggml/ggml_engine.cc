@@ -14,8 +14,13 @@ class GgmlEngine : public Engine {
   std::vector<Backend> Backends() override { return {ListVulkan().backend}; }
 
   std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) override {
+    if (!setup.sparsity.empty())
+      throw Error(Fault::kUnsupported,
+                  "Vulkan has no sparse products; choose `devices: {backend: [cpu, cuda]}`");
     return NewGgmlModel(Enter(setup), weights, setup.formats(), setup.kernels);
   }
+
+  std::optional<int64_t> PeakDeviceMemoryBytes() override { return GgmlBytesHeld(); }
 
   std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) override {
     return GgmlProbes(Enter(setup), setup.precision, levels);

@@ -4,11 +4,23 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 namespace ridgeline {
 namespace {
 
-class GgmlBatch : public Batch {
+// Whatever holds device memory.
+class Holder {
+ public:
+  Holder() { all.insert(this); }
+  Holder(const Holder&) = delete;
+  virtual ~Holder() { all.erase(this); }
+  virtual int64_t bytes() const = 0;
+
+  static inline std::set<const Holder*> all;
+};
+
+class GgmlBatch : public Batch, public Holder {
  public:
   GgmlBatch(const VulkanDevice& device, const GgmlWeights& weights, Kernels kernels,
             const Work& work)
@@ -27,6 +39,13 @@ class GgmlBatch : public Batch {
   void Extend(int64_t count) override {
     for (SequenceGroup& group : groups_) group.Extend(length_, count);
     length_ += count;
+  }
+
+  std::vector<Token> ExtendAndChoose(int64_t count) override {
+    std::vector<Token> choices(shared_.work.batch_size * count);
+    for (SequenceGroup& group : groups_) group.Extend(length_, count, choices);
+    length_ += count;
+    return choices;
   }
 
   void Rewind(int64_t length) override { length_ = length; }
@@ -52,7 +71,7 @@ class GgmlBatch : public Batch {
   void LogExpertsInto(Routing* experts) override { shared_.experts = experts; }
   bool NeedsRehearsal() const override { return true; }
 
-  int64_t bytes() const {
+  int64_t bytes() const override {
     int64_t total = 0;
     for (const SequenceGroup& group : groups_) total += group.bytes();
     return total;
@@ -64,31 +83,31 @@ class GgmlBatch : public Batch {
   int64_t length_ = 0;
 };
 
-class GgmlModel : public Model {
+class GgmlModel : public Model, public Holder {
  public:
   GgmlModel(const VulkanDevice& device, const TensorSource& weights, const Formats& formats,
             Kernels kernels)
       : device_(device), weights_(device, weights, formats), kernels_(kernels) {}
 
   std::unique_ptr<Batch> NewBatch(const Work& c) override {
-    auto batch = std::make_unique<GgmlBatch>(device_, weights_, kernels_, c);
-    batch_bytes_ = batch->bytes();
-    return batch;
+    return std::make_unique<GgmlBatch>(device_, weights_, kernels_, c);
   }
 
-  // A batch has all of its buffers from the start.
-  std::optional<int64_t> PeakDeviceMemoryBytes() override {
-    return weights_.bytes() + batch_bytes_;
-  }
+  int64_t bytes() const override { return weights_.bytes(); }
 
  private:
   const VulkanDevice& device_;
   GgmlWeights weights_;
   Kernels kernels_;
-  int64_t batch_bytes_ = 0;
 };
 
 }  // namespace
+
+int64_t GgmlBytesHeld() {
+  int64_t total = 0;
+  for (const Holder* holder : Holder::all) total += holder->bytes();
+  return total;
+}
 
 std::unique_ptr<Model> NewGgmlModel(const VulkanDevice& device, const TensorSource& weights,
                                     const Formats& formats, Kernels kernels) {

@@ -11,4 +11,7 @@ namespace ridgeline {
 std::unique_ptr<Model> NewGgmlModel(const VulkanDevice& device, const TensorSource& weights,
                                     const Formats& formats, Kernels kernels);
 
+// Of all models and batches that live. A batch has its buffers from its first run on.
+int64_t GgmlBytesHeld();
+
 }  // namespace ridgeline

@@ -290,6 +290,12 @@ void Pass::SetStart(int64_t start) {
   UploadFloats(sines, sines_);
 }
 
+std::vector<Token> Pass::ReadChoices() const {
+  std::vector<Token> choices(ggml_nelements(choices_));
+  ggml_backend_tensor_get(choices_, choices.data(), 0, ggml_nbytes(choices_));
+  return choices;
+}
+
 void Pass::LogExperts(int64_t first_sequence, Routing& routing) const {
   for (const auto& [layer, tensor] : chosen_experts_) {
     std::vector<int32_t> chosen(ggml_nelements(tensor));

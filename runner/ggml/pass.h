@@ -43,6 +43,8 @@ class Pass {
   // Its first sequence is that one of the routing's.
   void LogExperts(int64_t first_sequence, Routing& routing) const;
 
+  // [sequences, count], if it chooses for all logits.
+  std::vector<Token> ReadChoices() const;
   int64_t bytes() const { return inputs_.bytes() + program_.bytes(); }
 
  private:

@@ -54,29 +54,38 @@ SequenceGroup::SequenceGroup(const Shared& shared, int64_t first)
 }
 
 Pass& SequenceGroup::PassFor(const Kind& kind, std::map<Kind, Pass>& passes) {
-  const Pass::Options options{.sequences = size_,
-                              .count = kind.count,
-                              .tokens = &tokens_,
-                              .cache = cache_ ? &*cache_ : nullptr,
-                              .keys = kind.keys,
-                              .all_logits = shared_.work.phase == Phase::kForward,
-                              .chooses = ProducesTokens(shared_.work.phase),
-                              .angles = shared_.angles,
-                              .kernels = shared_.kernels};
+  const Pass::Options options{
+      .sequences = size_,
+      .count = kind.count,
+      .tokens = &tokens_,
+      .cache = cache_ ? &*cache_ : nullptr,
+      .keys = kind.keys,
+      .all_logits = kind.chooses_all || shared_.work.phase == Phase::kForward,
+      .chooses = ProducesTokens(shared_.work.phase),
+      .angles = shared_.angles,
+      .kernels = shared_.kernels};
   return passes.try_emplace(kind, shared_.device, shared_.weights, options).first->second;
 }
 
-void SequenceGroup::Extend(int64_t start, int64_t count) {
+void SequenceGroup::Extend(int64_t start, int64_t count, std::span<Token> choices) {
   size_t index = 0;
-  ForEachPass(start, count, [&](const Kind& kind, int64_t at) {
+  ForEachPass(start, count, [&](Kind kind, int64_t at) {
+    kind.chooses_all = !choices.empty();
     if (!others_.contains(kind)) others_.clear();
-    Pass& pass = PassFor(kind, timed_.contains(kind) ? timed_ : others_);
+    Pass& pass = PassFor(
+        kind, timed_.contains(kind) || start >= shared_.work.prompt_end() ? timed_ : others_);
 
     pass.SetStart(at);
     shared_.spans != nullptr ? pass.program().Trace(*shared_.spans) : pass.program().Run();
     if (shared_.experts != nullptr) pass.LogExperts(first_, *shared_.experts);
     for (size_t piece = 0; index < earlier_logits_.size() && piece < pass.logits().size(); ++piece)
       ggml_backend_tensor_copy(pass.logits()[piece], earlier_logits_[index][piece]);
+    if (kind.chooses_all) {
+      for (int64_t i = 0; const Token token : pass.ReadChoices()) {
+        Own(choices)[i / kind.count * count + at - start + i % kind.count] = token;
+        ++i;
+      }
+    }
     ++index;
     latest_ = &pass;
   });

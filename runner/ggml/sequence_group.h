@@ -41,7 +41,8 @@ class SequenceGroup {
   void ReadTokens(int64_t position, std::span<Token> into) const {
     tokens_.Read(position, Own(into));
   }
-  void Extend(int64_t start, int64_t count);
+  // With room for `choices`, it is ExtendAndChoose.
+  void Extend(int64_t start, int64_t count, std::span<Token> choices = {});
   void TakeChoice(int64_t position) { tokens_.TakeChoice(position); }
   std::vector<float> ReadLogits(int64_t sequence, int64_t position) const;
 
@@ -51,6 +52,7 @@ class SequenceGroup {
   struct Kind {
     int64_t keys;
     int64_t count;
+    bool chooses_all = false;
     auto operator<=>(const Kind&) const = default;
   };
 

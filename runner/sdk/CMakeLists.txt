@@ -3,6 +3,7 @@ add_layer(runner/sdk USES measure SOURCES
   counters.cc
   engine.cc
   gate.cc
+  held_model.cc
   late_gate.cc
   matmul_workload.cc
   model_workload.cc
@@ -10,9 +11,11 @@ add_layer(runner/sdk USES measure SOURCES
   phases.cc
   pipe.cc
   process_meter.cc
+  pruning.cc
   quantizer.cc
   right_logits.cc
   rounds.cc
+  speculation.cc
   turns.cc
   runner.cc)
 compile_by_folder(ridgeline_sdk)

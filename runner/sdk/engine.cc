@@ -32,6 +32,11 @@ void RequireOwnKvType(const Setup& setup) {
               " keep the KV cache of ", Name(setup.precision), " only in ", Name(own));
 }
 
+std::unique_ptr<Trainer> Engine::NewTrainer(const TensorSource&, const Setup& setup) {
+  throw Error(Fault::kUnsupported, setup.backend,
+              " cannot train; choose `devices: {backend: [cpu, cuda, rocm]}`");
+}
+
 std::unique_ptr<Multiplier> Engine::NewMultiplier(const Setup& setup, const Operands&) {
   throw Error(Fault::kUnsupported, "this ", setup.backend,
               " runner has no matmul workload; choose `devices: {backend: [cpu, vulkan, cuda]}`");

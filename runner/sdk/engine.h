@@ -11,6 +11,7 @@
 #include "measure/ceilings.h"
 #include "measure/matmul.h"
 #include "measure/profile.h"
+#include "measure/protocol.h"
 #include "measure/setup.h"
 #include "measure/work.h"
 #include "model/routing.h"
@@ -45,6 +46,9 @@ class Batch {
     ChooseTokens();
   }
 
+  // Extend, for up to one more than kMostDraftTokens. It gives the token that the model would
+  // choose after each: [batch_size, count].
+  virtual std::vector<Token> ExtendAndChoose(int64_t count) = 0;
   // [batch_size, count], from `position` on.
   virtual std::vector<Token> ReadTokens(int64_t position, int64_t count) = 0;
   // The latest logits of one sequence. `position` is 0, except in the forward phase.
@@ -69,9 +73,21 @@ class Model {
 
   // How it holds the weights, where the set-up does not tell: as AsStored reads them.
   virtual std::map<std::string, double> Conditions() const { return {}; }
-  // The most device memory held since the reset. Nothing on the CPU, where the process's counts.
-  virtual void ResetPeakDeviceMemory() {}
-  virtual std::optional<int64_t> PeakDeviceMemoryBytes() { return std::nullopt; }
+};
+
+// Weights in fp32, with their gradients and the state of AdamW.
+class Trainer {
+ public:
+  static constexpr double kLearningRate = 1e-5;  // AdamW's other settings are PyTorch's defaults.
+
+  virtual ~Trainer() = default;
+  // `tokens` is [sequences, some]. Each is to predict the next.
+  virtual void SetTokens(std::span<const Token> tokens, int64_t sequences) = 0;
+  // Of every position, from a forward pass alone.
+  virtual std::vector<float> Logits() = 0;
+  // Forward, backward and the update. Returns once the device has finished.
+  virtual void Step() = 0;
+  virtual protocol::Trained LatestStep() = 0;
 };
 
 // The device that `setup` names. Throws Error if it is gone or lacks the precision.
@@ -89,6 +105,11 @@ class Engine {
   // The fastest kernels that the engine has for compute, for a launch and for reading each level,
   // whichever kernels the setup names.
   virtual std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) = 0;
+  // In fp16 and bf16, it trains in mixed precision. An engine need not have it.
+  virtual std::unique_ptr<Trainer> NewTrainer(const TensorSource& weights, const Setup& setup);
+  // The most device memory held since the reset. Nothing on the CPU, where the process's counts.
+  virtual void ResetPeakDeviceMemory() {}
+  virtual std::optional<int64_t> PeakDeviceMemoryBytes() { return std::nullopt; }
   // For the matmul workload, which an engine need not have. `operands` must outlive it.
   virtual std::unique_ptr<Multiplier> NewMultiplier(const Setup& setup, const Operands& operands);
 };

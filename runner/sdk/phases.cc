@@ -56,6 +56,8 @@ void Trial::Run() {
       RunSteps(*batch_, StepsOf(case_));
       generated_ = batch_->ReadTokens(case_.prompt_end(), case_.new_tokens);
       break;
+    case Phase::kTrain:
+      throw Error(Fault::kInvalid, "training takes a trainer");
     case Phase::kServe:
       throw Error(Fault::kUnsupported, "this runner is no server");
   }

@@ -10,15 +10,12 @@
 #include <map>
 
 #include "measure/keys.h"
-#include "model/checkpoint.h"
 #include "model/text/prompts.h"
 #include "runner/sdk/calibration.h"
 #include "runner/sdk/gate.h"
-#include "runner/sdk/late_gate.h"
 #include "runner/sdk/matmul_workload.h"
 #include "runner/sdk/model_workload.h"
 #include "runner/sdk/narrated_tensors.h"
-#include "runner/sdk/perplexity.h"
 #include "runner/sdk/phases.h"
 #include "runner/sdk/pipe.h"
 #include "runner/sdk/quantizer.h"
@@ -43,9 +40,9 @@ class Runner {
     throw Error(Fault::kUnsupported, "this runner takes no ", Other::kType, " request");
   }
 
-  Model& model() const {
-    if (!model_) throw Error(Fault::kInvalid, "no model is loaded; send a load request first");
-    return *model_;
+  HeldModel& held() {
+    if (!held_) throw Error(Fault::kInvalid, "no model is loaded; send a load request first");
+    return *held_;
   }
 
   void Handle(const protocol::Describe&) {
@@ -65,10 +62,8 @@ class Runner {
 
   void Handle(const protocol::Load& request) {
     prepared_.reset();
-    model_.reset();
-    tokenizer_ = {};
-    reference_.reset();
-    logit_errors_.clear();
+    held_.reset();
+    draft_.reset();
     multiplier_.reset();
     loaded_ = request;
     if (request.workload == kMatmulWorkload) {
@@ -80,42 +75,29 @@ class Runner {
       throw Error(Fault::kUnsupported, "this runner has no workload '", request.workload,
                   "'; upgrade the agent");
     }
-    const protocol::ModelSource& source = request.model;
-    const bool random = source.folder.empty();
-    const Precision precision = request.setup.precision;
-    auto stored = random ? SeededTensors(source.shape, source.seed) : OpenCheckpoint(source.folder);
-    const bool quantizes = RecipeOf(precision) && stored->precision() != Name(precision);
-    weights_ = std::make_unique<NarratedTensors>(InPrecision(std::move(stored), precision),
-                                                 ProcessMeter(), [this](const auto& event) {
-                                                   if (loaded_.narrates) Emit(event);
-                                                 });
-    if (!random) tokenizer_ = OpenTokenizer(source.folder, weights_->architecture().vocab);
-    CheckKvType(weights_->architecture(), request.setup);
-    weights_->Begin(quantizes ? "quantizing" : "loading");
-    model_ = engine_.Load(*weights_, request.setup);
-    weights_->Begin("");
-    if (request.narrates) Emit(FindingsOnLoad());
-  }
-
-  static void CheckKvType(const Architecture& shape, const Setup& setup) {
-    if (setup.kv_type != KvType::kQ8_0 || shape.head_width % kGroupNumbers == 0) return;
-    throw Error(Fault::kUnsupported, "a q8_0 KV cache needs a head width that is a multiple of ",
-                kGroupNumbers, ", and it is ", shape.head_width, "; use fp16");
-  }
-
-  protocol::Loaded FindingsOnLoad() {
-    protocol::Loaded loaded =
-        RecipeOf(loaded_.setup.precision) ? FindBlocks(*weights_) : protocol::Loaded();
-    for (const auto& [name, value] : model().Conditions()) loaded.conditions[name] = value;
-    if (loaded_.quality && tokenizer_.usable)
-      loaded.perplexity = Perplexity(model(), weights_->architecture(), *tokenizer_.usable);
-    return loaded;
+    const auto narrate = [this](const protocol::Progressed& event) {
+      if (loaded_.narrates) Emit(event);
+    };
+    auto model = std::make_unique<HeldModel>(engine_, request, narrate);
+    if (request.draft_tokens > kMostDraftTokens)
+      throw Error(Fault::kInvalid, "a draft proposes at most ", kMostDraftTokens, " tokens");
+    if (request.draft_tokens > 0) {
+      protocol::Load of_draft = request;
+      of_draft.model = request.draft;
+      of_draft.setup.sparsity.clear();
+      draft_ = std::make_unique<HeldModel>(engine_, of_draft, narrate);
+      RequireSameVocabulary({model->shape().vocab, model->tokenizer().usable.get()},
+                            {draft_->shape().vocab, draft_->tokenizer().usable.get()});
+    }
+    held_ = std::move(model);
+    if (request.narrates) Emit(held_->Findings());
   }
 
   Bench BenchFor(const std::vector<Work>& cases, const std::vector<MatmulCase>& matmuls) {
     prepared_.reset();
     workload_ = multiplier_ ? NewMatmulWorkload(*multiplier_, operands_, matmuls, ProcessMeter())
-                            : ModelWorkloadOf(cases);
+                            : NewModelWorkload(engine_, held(),
+                                               {draft_.get(), loaded_.draft_tokens}, cases);
     return {.workload = *workload_,
             .meter = ProcessMeter(),
             .emit = [this](const protocol::Event& event) { Emit(event); },
@@ -142,35 +124,8 @@ class Runner {
     MeasureInRounds(request, BenchFor(request.cases, request.matmuls));
   }
 
-  std::unique_ptr<Workload> ModelWorkloadOf(const std::vector<Work>& cases) {
-    Model& loaded = model();
-    if (!reference_) {
-      std::string digest = loaded_.model.digest;
-      if (!digest.empty() && RecipeOf(loaded_.setup.precision))
-        digest += Concat("-", Name(loaded_.setup.precision));
-      weights_->Begin("running the reference pass of");
-      reference_.emplace(*weights_, tokenizer_.usable.get(), loaded_.reference_cache, digest);
-      weights_->Begin("");
-    }
-    const Architecture& shape = weights_->architecture();
-    const auto logit_error = [this, &loaded](const Work& c, const std::vector<Token>& prompts) {
-      if (!logit_errors_.contains(c)) {
-        const double error = LogitError(loaded, *reference_, c, prompts, loaded_.setup.formats());
-        if (error <= ToleranceOf(loaded_.setup.formats())) {
-          CheckLatePositions(
-              [this](const TensorSource& small) { return engine_.Load(small, loaded_.setup); },
-              weights_->architecture(), c, loaded_.setup.formats());
-        }
-        logit_errors_.emplace(c, error);
-      }
-      return logit_errors_.at(c);
-    };
-    return NewModelWorkload(
-        {loaded, shape, tokenizer_.usable.get(), loaded_.setup.formats(), logit_error}, cases);
-  }
-
   void Handle(const protocol::Calibrate& request) {
-    if (model_ && request.setup != loaded_.setup) {
+    if (held_ && request.setup != loaded_.setup) {
       throw Error(Fault::kInvalid, "a runner with a model calibrates only that model's setup");
     }
     const std::vector<Probe> probes = engine_.Probes(request.setup, request.levels);
@@ -178,7 +133,7 @@ class Runner {
   }
 
   void Handle(const protocol::ProbeTurn& request) {
-    if (model_) throw Error(Fault::kInvalid, "a runner with a model takes no turns with probes");
+    if (held_) throw Error(Fault::kInvalid, "a runner with a model takes no turns with probes");
     std::vector<Probe>& probes =
         kept_probes_[protocol::Encode(protocol::ProbeTurn{request.setup, request.levels})];
     if (probes.empty()) probes = engine_.Probes(request.setup, request.levels);
@@ -190,41 +145,53 @@ class Runner {
   }
 
   void Handle(const protocol::Generate& request) {
-    Model& loaded = model();
-    if (!tokenizer_.usable) throw Error(Fault::kInvalid, tokenizer_.problem);
-    const Tokenizer& tokenizer = *tokenizer_.usable;
+    if (!held().tokenizer().usable) throw Error(Fault::kInvalid, held().tokenizer().problem);
+    const Tokenizer& tokenizer = *held().tokenizer().usable;
     const std::vector<Token> prompt = tokenizer.EncodePrompt(request.prompt);
     const Work c{Phase::kGenerate, std::ssize(prompt), 1, request.new_tokens};
     CheckInput(c, prompt);
-    Trial trial(loaded, c, prompt);
-    trial.Run();
-    Emit(protocol::Generated{prompt, trial.generated(), tokenizer.Decode(trial.generated())});
+    const auto answer = [&](auto&& trial) {
+      trial.Run();
+      Emit(protocol::Generated{prompt, trial.generated(), tokenizer.Decode(trial.generated())});
+    };
+    if (!draft_) return answer(Trial(held().model(), c, prompt));
+    if (const auto overflow = ContextOverflow(c, draft_->shape()))
+      throw Error(Fault::kInvalid, "for the draft, ", *overflow);
+    answer(SpeculativeTrial(held().model(), draft_->model(), loaded_.draft_tokens, c, prompt));
+  }
+
+  void Handle(const protocol::Train& request) {
+    CheckInput(request.work, request.tokens);
+    prepared_.reset();
+    const std::unique_ptr<Trainer> trainer = held().NewTrainer();
+    trainer->SetTokens(request.tokens, request.work.batch_size);
+    for (int64_t step = 0; step < request.steps; ++step) {
+      trainer->Step();
+      Emit(trainer->LatestStep());
+    }
   }
 
   void Handle(const protocol::Mark& request) {
     const Work& work = request.work;
-    Model& loaded = model();
-    const std::vector<Token> prompts =
-        SyntheticPrompts(tokenizer_.usable.get(), weights_->architecture().vocab, work.batch_size,
-                         work.prompt_end());
+    const std::vector<Token> prompts = SyntheticPrompts(
+        held().tokenizer().usable.get(), held().shape().vocab, work.batch_size, work.prompt_end());
     CheckInput(work, prompts);
     std::vector<Span> spans;
-    Trial trial(loaded, work, prompts);
+    Trial trial(held().model(), work, prompts);
     trial.TraceInto(&spans);
     trial.Run();
   }
 
   void Handle(const protocol::WriteLogits& request) {
-    Model& loaded = model();
     CheckInput(request.work, request.prompts);
-    const std::vector<float> logits = AllLogits(loaded, request.work, request.prompts);
+    const std::vector<float> logits = AllLogits(held().model(), request.work, request.prompts);
     std::ofstream file(request.path, std::ios::binary);
     file.write(reinterpret_cast<const char*>(logits.data()), logits.size() * sizeof(float));
     if (!file.flush()) throw Error(Fault::kInvalid, "cannot write ", request.path);
   }
 
-  void CheckInput(const Work& c, const std::vector<Token>& prompts) const {
-    const Architecture& shape = weights_->architecture();
+  void CheckInput(const Work& c, const std::vector<Token>& prompts) {
+    const Architecture& shape = held().shape();
     if (prompts.empty()) throw Error(Fault::kInvalid, "the prompt is empty; give some text");
     if (std::ssize(prompts) != c.batch_size * c.prompt_end()) {
       throw Error(Fault::kInvalid, "the prompts must be ", c.batch_size, " × ", c.prompt_end(),
@@ -236,14 +203,11 @@ class Runner {
 
   Engine& engine_;
   AgentPipe& pipe_;
-  std::unique_ptr<NarratedTensors> weights_;
-  FoundTokenizer tokenizer_;
-  std::unique_ptr<Model> model_;
+  std::unique_ptr<HeldModel> held_;
+  std::unique_ptr<HeldModel> draft_;
   Operands operands_;
   std::unique_ptr<Multiplier> multiplier_;
   protocol::Load loaded_;
-  std::optional<RightLogits> reference_;
-  std::map<Work, double> logit_errors_;  // Of the cases that this model has been through.
   std::unique_ptr<Workload> workload_;
   std::optional<PreparedCases> prepared_;
   std::map<std::string, std::vector<Probe>> kept_probes_;  // By set-up and levels.

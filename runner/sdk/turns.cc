@@ -30,6 +30,7 @@ std::optional<protocol::Sampled> PreparedCases::TakeTurn(const protocol::Turn& t
     } else if (turn.runs > 0 && c.run_seconds < kShortRunSeconds && sampling_.warmup != 0) {
       started_->Run();
     }
+    if (turn.runs > 0) RunFor(turn.settle_seconds);
     if (turn.runs > 0) sampled = TimeRuns(turn);
     if (HasSlept(*c.warmed_at)) sampled = {.index = turn.index};
     sampled.run_seconds = c.run_seconds;
@@ -43,7 +44,9 @@ void PreparedCases::Conclude(const protocol::Conclude& request) {
   const bool succeeded = Attempt(request.index, [&] {
     if (!cases_[request.index].checked)
       throw Error(Fault::kInvalid, "a case needs a turn before it is concluded");
-    if (request.profile || request.energy_window_seconds > 0) Start(request.index, /*anew=*/false);
+    if (request.profile || request.energy_window_seconds + request.settle_seconds > 0)
+      Start(request.index, /*anew=*/false);
+    RunFor(request.settle_seconds);
     if (request.energy_window_seconds > 0) RunEnergyWindow(request.energy_window_seconds);
     if (!request.profile) return;
     ended.profile = TraceTypicalRun();
@@ -99,6 +102,10 @@ double PreparedCases::TimeRun() {
   started_->Run();
   cases_[started_index_].run_seconds = meter_.Seconds() - start;
   return started_->OwnSeconds().value_or(cases_[started_index_].run_seconds);
+}
+
+void PreparedCases::RunFor(double seconds) {
+  while (seconds > 0) seconds -= TimeRun();
 }
 
 protocol::Sampled PreparedCases::TimeRuns(const protocol::Turn& turn) {

@@ -46,6 +46,7 @@ class PreparedCases {
   void FreeBuffers();
   bool HasSlept(double since) const;
   double TimeRun();
+  void RunFor(double seconds);
   protocol::Sampled TimeRuns(const protocol::Turn& turn);
   void RunEnergyWindow(double seconds);
   Profile TraceTypicalRun();

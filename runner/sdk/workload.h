@@ -45,7 +45,7 @@ class Workload {
   virtual void Check(size_t index, Evidence& evidence) = 0;
   virtual std::unique_ptr<Runnable> Start(size_t index) = 0;
 
-  // As in Model.
+  // As in Engine.
   virtual void ResetPeakDeviceMemory() {}
   virtual std::optional<int64_t> PeakDeviceMemoryBytes() { return std::nullopt; }
 };

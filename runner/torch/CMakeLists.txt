@@ -9,7 +9,9 @@ add_layer(runner/torch USES runner/sdk SOURCES
   graph.cc
   host_processor.cc
   packed_integers.cc
-  torch_model.cc)
+  sparse_matrices.cc
+  torch_model.cc
+  torch_trainer.cc)
 # These come with --no-as-needed, which keeps the libraries that only register a back end.
 target_link_libraries(ridgeline_torch PUBLIC ${TORCH_LIBRARIES})
 

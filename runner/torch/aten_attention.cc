@@ -105,8 +105,15 @@ at::Tensor AtenRotate(at::Tensor qkv, const Architecture& shape, const at::Tenso
                                      2)
                            : turned;
   const std::vector<at::Tensor> halves = x.chunk(2, 3);
-  at::addcmul_out(turned, x.mul(angles.select(1, 0)), at::cat({halves[1], halves[0]}, 3),
-                  angles.select(1, 1));
+  const at::Tensor straight = x.mul(angles.select(1, 0));
+  const at::Tensor swapped = at::cat({halves[1], halves[0]}, 3);
+  if (qkv.requires_grad()) {  // Its old numbers may be needed on the way back.
+    const at::Tensor fresh =
+        straight.addcmul(swapped.to(straight.scalar_type()), angles.select(1, 1))
+            .view({qkv.size(0), -1});
+    return at::cat({fresh.to(qkv.scalar_type()), qkv.slice(1, fresh.size(1))}, 1);
+  }
+  at::addcmul_out(turned, straight, swapped, angles.select(1, 1));
   return qkv;
 }
 

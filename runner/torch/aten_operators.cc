@@ -53,7 +53,8 @@ at::Tensor AddInShares(const at::Tensor& outputs, const at::Tensor& shares, cons
 
 class Plain : public Operators {
  public:
-  explicit Plain(const at::TensorOptions& options) : options_(options) {}
+  Plain(const at::TensorOptions& options, bool fuses_attention)
+      : options_(options), fuses_attention_(fuses_attention) {}
 
   bool UsesWorkspace() const override { return false; }
   at::Tensor Allocate(at::IntArrayRef sizes) override { return at::zeros(sizes, options_); }
@@ -93,7 +94,9 @@ class Plain : public Operators {
 
   at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
                     const LayerCache& cache, at::Tensor) override {
-    return AttendInSteps(qkv, shape, positions, cache);
+    const at::ScalarType type = (cache.keys.defined() ? cache.keys : qkv).scalar_type();
+    return (fuses_attention_ ? AttendFused : AttendInSteps)(qkv.to(type), shape, positions, cache)
+        .to(qkv.scalar_type());
   }
 
   // Each expert in turn, on the rows that chose it.
@@ -110,7 +113,7 @@ class Plain : public Operators {
       if (count == 0) continue;
       const at::Tensor inner = Multiply(inputs.narrow(0, first, count), experts.up[expert], {});
       outputs.index_copy_(0, order.narrow(0, first, count),
-                          Multiply(inner, experts.down[expert], {}));
+                          Multiply(inner, experts.down[expert], {}).to(outputs.scalar_type()));
       first += count;
     }
     return AddInShares(outputs, shares, mixture, shape);
@@ -126,12 +129,15 @@ class Plain : public Operators {
   }
 
   at::TensorOptions options_;
+
+ private:
+  bool fuses_attention_;
 };
 
 class Fused : public Plain {
  public:
   Fused(const at::TensorOptions& options, const Fusions& fusions)
-      : Plain(options), fusions_(fusions) {}
+      : Plain(options, /*fuses_attention=*/true), fusions_(fusions) {}
 
   at::Tensor AllocateCache(at::IntArrayRef sizes) override {
     return at::zeros(sizes, fusions_.cache_type ? options_.dtype(*fusions_.cache_type) : options_);
@@ -215,12 +221,6 @@ class Fused : public Plain {
     return turned;
   }
 
-  at::Tensor Attend(const at::Tensor& qkv, const Architecture& shape, const Positions& positions,
-                    const LayerCache& cache, at::Tensor) override {
-    const at::ScalarType type = (cache.keys.defined() ? cache.keys : qkv).scalar_type();
-    return AttendFused(qkv.to(type), shape, positions, cache).to(qkv.scalar_type());
-  }
-
   bool WaitsForRouter(int64_t rows, const Architecture& shape) const override {
     return rows * shape.active_experts > std::min<int64_t>(shape.experts, kMostGathered);
   }
@@ -261,8 +261,8 @@ class Fused : public Plain {
 
 }  // namespace
 
-std::unique_ptr<Operators> PlainOperators(const at::TensorOptions& options) {
-  return std::make_unique<Plain>(options);
+std::unique_ptr<Operators> PlainOperators(const at::TensorOptions& options, bool fuses_attention) {
+  return std::make_unique<Plain>(options, fuses_attention);
 }
 
 std::unique_ptr<Operators> FusedOperators(const at::TensorOptions& options,

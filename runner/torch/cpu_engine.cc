@@ -14,8 +14,10 @@
 #include "runner/torch/cpu/multiplier.h"
 #include "runner/torch/cpu/probes.h"
 #include "runner/torch/cpu/tuned_operators.h"
+#include "runner/torch/sparse_matrices.h"
 #include "runner/torch/torch_engine.h"
 #include "runner/torch/torch_model.h"
+#include "runner/torch/torch_trainer.h"
 
 namespace ridgeline {
 namespace {
@@ -100,13 +102,24 @@ class CpuEngine : public Engine {
 
   std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) override {
     Enter(setup);
-    if (setup.kernels == Kernels::kTuned) return NewTorchModel(weights, TunedOperators(setup));
+    const TorchOptions options{.packer =
+                                   SparsePacker(setup.sparsity, ActivationType(setup.precision))};
+    if (setup.kernels == Kernels::kTuned)
+      return NewTorchModel(weights, TunedOperators(setup), options);
     RequireOwnKvType(setup);
     if (!HasStockKernels(setup.precision)) {
       throw Error(Fault::kUnsupported, "libtorch has no stock ", Name(setup.precision),
                   " kernels for this CPU; use `kernels: tuned`");
     }
-    return NewTorchModel(weights, PlainOperators(ActivationType(setup.precision)));
+    return NewTorchModel(weights, PlainOperators(ActivationType(setup.precision)), options);
+  }
+
+  std::unique_ptr<Trainer> NewTrainer(const TensorSource& weights, const Setup& setup) override {
+    Enter(setup);
+    if (!HasStockKernels(setup.precision))
+      throw Error(Fault::kUnsupported, "libtorch has no stock ", Name(setup.precision),
+                  " kernels for this CPU to train with");
+    return NewTorchTrainer(weights, setup, at::kCPU, HostProcessor());
   }
 
   std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) override {

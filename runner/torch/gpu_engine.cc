@@ -11,9 +11,11 @@
 #include "runner/torch/aten_probes.h"
 #include "runner/torch/gpu_driver.h"
 #include "runner/torch/packed_integers.h"
+#include "runner/torch/sparse_matrices.h"
 #include "runner/torch/torch_engine.h"
 #include "runner/torch/torch_errors.h"
 #include "runner/torch/torch_model.h"
+#include "runner/torch/torch_trainer.h"
 
 namespace ridgeline {
 namespace {
@@ -76,10 +78,10 @@ class Gpu : public Processor {
   std::unique_ptr<Recorder> NewRecorder() override { return driver_.new_recorder(); }
   void ReleaseMemory() override { at::accelerator::emptyCache(); }
 
-  void ResetPeakMemory() override { at::accelerator::resetPeakStats(device_.index()); }
+  void ResetPeakMemory() { at::accelerator::resetPeakStats(device_.index()); }
 
   // Reserved and not allocated, which would miss the temporaries of a replayed graph.
-  std::optional<int64_t> PeakMemoryBytes() override {
+  int64_t PeakMemoryBytes() {
     return at::accelerator::getDeviceStats(device_.index()).reserved_bytes[0].peak;
   }
 
@@ -113,22 +115,36 @@ class GpuEngine : public Engine {
   std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) override {
     const at::TensorOptions options = Enter(setup);
     const bool in_blocks = RecipeOf(setup.precision).has_value();
+    const Packer packer =
+        in_blocks ? IntegerPacker(options.device()) : SparsePacker(setup.sparsity, options);
     if (setup.kernels == Kernels::kPlain) {
       RequireOwnKvType(setup);
       if (in_blocks)
         throw Error(Fault::kUnsupported, "libtorch has no stock ", Name(setup.precision),
                     " kernels; use `kernels: tuned`");
-      return NewTorchModel(weights, PlainOperators(options), {.processor = &*gpu_});
+      return NewTorchModel(weights, PlainOperators(options),
+                           {.processor = &*gpu_, .packer = packer});
     }
     const at::ScalarType cache_type = CacheTypeOf(setup.formats().kv_type);
     if (cache_type == at::kByte)
       throw Error(Fault::kUnsupported, setup.backend, " has no q8_0 KV cache; use fp16");
     // The epilogue may use the hardware's 11-bit tanh, which is no fp32.
     const Fusions fusions{.gelu = setup.precision != Precision::kFp32, .cache_type = cache_type};
-    return NewTorchModel(weights, FusedOperators(options, fusions),
-                         {.processor = &*gpu_,
-                          .replays = true,
-                          .packer = in_blocks ? IntegerPacker(options.device()) : Packer()});
+    return NewTorchModel(
+        weights, FusedOperators(options, fusions),
+        {.processor = &*gpu_, .replays = setup.sparsity.empty(), .packer = packer});
+  }
+
+  std::unique_ptr<Trainer> NewTrainer(const TensorSource& weights, const Setup& setup) override {
+    const at::Device device = Enter(setup).device();
+    return NewTorchTrainer(weights, setup, device, *gpu_);
+  }
+
+  void ResetPeakDeviceMemory() override {
+    CallTorch([&] { gpu_.value().ResetPeakMemory(); });
+  }
+  std::optional<int64_t> PeakDeviceMemoryBytes() override {
+    return CallTorch([&] { return gpu_.value().PeakMemoryBytes(); });
   }
 
   std::unique_ptr<Multiplier> NewMultiplier(const Setup& setup, const Operands& operands) override {

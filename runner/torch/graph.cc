@@ -81,7 +81,9 @@ class WeightLoader {
   }
 
   HostLinear Read(const Projection& projection) const {
-    HostLinear host{.epilogue = EpilogueOf(projection.matrices.back()), .in = projection.in};
+    HostLinear host{.epilogue = EpilogueOf(projection.matrices.back()),
+                    .in = projection.in,
+                    .part = projection.matrices.back().part};
     if (operators_.KeepsEncodings() || packer_.takes_encodings) {
       for (const TensorId& id : projection.matrices)
         Append(source_.Read(id, 0, SizeOf(shape_, id).rows), host.encoded);
@@ -116,26 +118,50 @@ Graph::Graph(const TensorSource& weights, std::unique_ptr<Operators> operators,
   before_head_ = loader.LoadNorm({Part::kFinalNorm}, shape_.logit_scale);
 }
 
+template <typename Visit>
+void Graph::ForEachLinear(const Visit& visit) const {
+  visit(Operator::kHead, head_);
+  for (const Block& block : blocks_) {
+    visit(Operator::kQkv, block.qkv);
+    visit(Operator::kAttentionOutput, block.attention_output);
+    visit(Operator::kMlpUp, block.mlp_up);
+    visit(Operator::kMlpDown, block.mlp_down);
+    visit(Operator::kRouter, block.router);
+    if (!block.experts) continue;
+    for (const Linear& up : block.experts->up) visit(Operator::kExperts, up);
+    for (const Linear& down : block.experts->down) visit(Operator::kExperts, down);
+  }
+}
+
+std::vector<at::Tensor> Graph::MakeTrainable() {
+  head_is_embedding_ = shape_.tied_head;
+  if (head_is_embedding_) head_.weight.reset();
+  before_head_.weight.div_(shape_.logit_scale);
+  std::vector<at::Tensor> parameters = {token_embedding_.rows, position_embedding_};
+  const auto add = [&](const auto& part) {
+    parameters.insert(parameters.end(), {part.weight, part.bias});
+  };
+  ForEachLinear([&](Operator, const Linear& linear) { add(linear); });
+  add(before_head_);
+  for (const Block& block : blocks_) {
+    for (const Norm* norm :
+         {&block.before_attention, &block.of_queries, &block.of_keys, &block.before_mlp})
+      add(*norm);
+  }
+  std::erase_if(parameters, [](const at::Tensor& tensor) { return !tensor.defined(); });
+  for (const at::Tensor& parameter : parameters) parameter.set_requires_grad(true);
+  return parameters;
+}
+
 std::map<std::string, double> Graph::Conditions() const {
   if (!is_packed_) return {};
   WeightSizes bytes;
   WeightSizes weights;
-  const auto add = [&](Operator op, const Linear& linear) {
+  ForEachLinear([&](Operator op, const Linear& linear) {
     if (!linear.product) return;
     bytes[op] += linear.packed_bytes;
     weights[op] += linear.in * linear.out;
-  };
-  add(Operator::kHead, head_);
-  for (const Block& block : blocks_) {
-    add(Operator::kQkv, block.qkv);
-    add(Operator::kAttentionOutput, block.attention_output);
-    add(Operator::kMlpUp, block.mlp_up);
-    add(Operator::kMlpDown, block.mlp_down);
-    add(Operator::kRouter, block.router);
-    if (!block.experts) continue;
-    for (const Linear& up : block.experts->up) add(Operator::kExperts, up);
-    for (const Linear& down : block.experts->down) add(Operator::kExperts, down);
-  }
+  });
   const double number = token_embedding_.rows.element_size();
   std::map<std::string, double> conditions = {{BytesPerWeightCondition(Operator::kEmbed), number},
                                               {kActivationBytesCondition, number}};
@@ -242,6 +268,7 @@ at::Tensor Graph::Run(const at::Tensor& tokens, int64_t start, const Memory& mem
   }
   hidden = Launch(Operator::kNorm, &Operators::Normalize, hidden, before_head_,
                   workspace.last_normalized);
+  if (head_is_embedding_) return MultiplyInSteps(hidden, {token_embedding_.rows.t()}, {});
   return Launch(Operator::kHead, &Operators::Multiply, hidden, head_, workspace.logits);
 }
 

@@ -60,6 +60,9 @@ class Graph {
     return shape_.expert_layers() == 0 ||
            (!is_packed_ && !operators_->WaitsForRouter(rows, shape_));
   }
+  // Has autograd follow each parameter, and gives them. A tied head becomes the embedding again,
+  // and logits come without the architecture's scale. Only for PlainOperators.
+  std::vector<at::Tensor> MakeTrainable();
   // As Model::Conditions.
   std::map<std::string, double> Conditions() const;
   const Architecture& architecture() const { return shape_; }
@@ -68,6 +71,8 @@ class Graph {
  private:
   using Block = BlockWeights<Norm, Linear, Experts>;
 
+  template <typename Visit>
+  void ForEachLinear(const Visit& visit) const;
   template <typename Method, typename... Arguments>
   auto Launch(Operator op, Method method, const Arguments&... arguments) const;
 
@@ -78,6 +83,7 @@ class Graph {
   Architecture shape_;
   std::unique_ptr<Operators> operators_;
   bool is_packed_;
+  bool head_is_embedding_ = false;
   Table token_embedding_;
   at::Tensor position_embedding_;
   std::vector<Block> blocks_;

@@ -12,6 +12,7 @@
 #include "measure/work.h"
 #include "model/formats/encodings.h"
 #include "model/tensor_source.h"
+#include "model/tensors.h"
 
 namespace ridgeline {
 namespace cpu {
@@ -99,6 +100,7 @@ struct HostLinear {
   // inputs.
   std::vector<EncodedRows> encoded;
   int64_t in = 0;
+  Part part = Part::kHead;  // Of its last outputs.
 };
 
 // Keeps matrices in a form that has its own product, which any Operators can multiply by.
@@ -217,7 +219,9 @@ class Operators {
 };
 
 // One stock ATen operator per step, each allocating its result, as eager PyTorch runs the model.
-std::unique_ptr<Operators> PlainOperators(const at::TensorOptions& options);
+// They can be differentiated. With `fuses_attention`, that is ATen's one operator.
+std::unique_ptr<Operators> PlainOperators(const at::TensorOptions& options,
+                                          bool fuses_attention = false);
 
 struct Fusions {
   bool gelu = false;  // In the product's epilogue, which only a GPU has in GPT-2's form.

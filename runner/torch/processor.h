@@ -45,8 +45,6 @@ class Processor {
 
   // Gives the device what its allocator has cached.
   virtual void ReleaseMemory() {}
-  virtual void ResetPeakMemory() {}
-  virtual std::optional<int64_t> PeakMemoryBytes() { return std::nullopt; }
 };
 
 // The CPU, whose kernels have finished when they return.

@@ -9,11 +9,9 @@
 
 namespace ridgeline {
 
-// The edge around libtorch: runs `call` without autograd, and turns libtorch's exceptions into
-// Error.
+// The edge around libtorch: runs `call`, and turns libtorch's exceptions into Error.
 template <typename Call>
-auto CallTorch(const Call& call) {
-  const c10::InferenceMode no_autograd;
+auto CallWithAutograd(const Call& call) {
   try {
     return call();
   } catch (const c10::OutOfMemoryError& error) {
@@ -27,6 +25,12 @@ auto CallTorch(const Call& call) {
     // After most errors of a GPU's runtime, every later call of the process fails too.
     throw Error(has("CUDA") || has("HIP") ? Fault::kEngineLost : Fault::kInternal, text);
   }
+}
+
+template <typename Call>
+auto CallTorch(const Call& call) {
+  const c10::InferenceMode no_autograd;
+  return CallWithAutograd(call);
 }
 
 }  // namespace ridgeline

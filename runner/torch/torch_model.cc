@@ -8,21 +8,11 @@
 #include <utility>
 
 #include "runner/torch/graph.h"
+#include "runner/torch/host_tensors.h"
 #include "runner/torch/torch_errors.h"
 
 namespace ridgeline {
 namespace {
-
-at::Tensor HostTensor(std::span<const Token> tokens) {
-  return at::from_blob(const_cast<Token*>(tokens.data()), {std::ssize(tokens)}, at::kInt);
-}
-
-template <typename T>
-std::vector<T> ToVector(const at::Tensor& tensor) {
-  std::vector<T> values(tensor.numel());
-  at::from_blob(values.data(), tensor.sizes(), c10::CppTypeToScalarType<T>::value).copy_(tensor);
-  return values;
-}
 
 class TorchBatch : public Batch {
  public:
@@ -38,8 +28,8 @@ class TorchBatch : public Batch {
     memory_ = graph.NewMemory(c.batch_size, (c.positions() + unit - 1) / unit * unit,
                               /*caches=*/c.phase != Phase::kForward);
     graph.Reserve(c.batch_size * c.sequence_length);
-    workspaces_[c.sequence_length] = NewWorkspace(c.sequence_length);
-    if (c.new_tokens > 0 && c.sequence_length > 1) workspaces_[1] = NewWorkspace(1);
+    WorkspaceFor({c.sequence_length, wanted()}, /*keeps=*/true);
+    if (c.new_tokens > 0) WorkspaceFor({1, wanted()}, /*keeps=*/true);
   }
 
   ~TorchBatch() override { graph_.TraceWith(nullptr); }
@@ -51,8 +41,17 @@ class TorchBatch : public Batch {
     });
   }
 
-  void Extend(int64_t count) override { Advance({.count = count}); }
-  void Step() override { Advance({.count = 1, .chooses = true}); }
+  void Extend(int64_t count) override { Advance({count, wanted()}); }
+  void Step() override { Advance({1, wanted(), /*chooses=*/true}); }
+
+  std::vector<Token> ExtendAndChoose(int64_t count) override {
+    Advance({count, Logits::kAllPositions});
+    return CallTorch([&] {
+      const at::Tensor choices = tokens_.new_empty({logits_.size(0)});
+      graph_.Choose(logits_, choices);
+      return ToVector<Token>(choices);
+    });
+  }
 
   void Rewind(int64_t length) override { length_ = length; }
 
@@ -89,6 +88,7 @@ class TorchBatch : public Batch {
  private:
   struct Pass {
     int64_t count = 0;
+    Logits wanted = Logits::kLastPosition;
     bool chooses = false;
     std::optional<int64_t> start;  // Unless the device keeps it.
     auto operator<=>(const Pass&) const = default;
@@ -96,15 +96,15 @@ class TorchBatch : public Batch {
 
   at::Tensor Run(const Pass& pass, const Workspace& workspace) const {
     if (pass.start) {
-      at::Tensor logits =
-          graph_.Run(TokensAt(*pass.start, pass.count), *pass.start, memory_, wanted(), workspace);
+      at::Tensor logits = graph_.Run(TokensAt(*pass.start, pass.count), *pass.start, memory_,
+                                     pass.wanted, workspace);
       if (pass.chooses) graph_.Choose(logits, tokens_[*pass.start + pass.count]);
       return logits;
     }
     const at::Tensor index =
         pass.count > 1 ? at::arange(pass.count, place_.options()).add_(place_) : place_;
     at::Tensor logits =
-        graph_.Run(tokens_.index_select(0, index).t(), 0, memory_, wanted(), workspace, index);
+        graph_.Run(tokens_.index_select(0, index).t(), 0, memory_, pass.wanted, workspace, index);
     place_.add_(pass.count);
     if (pass.chooses) {
       const at::Tensor choices = tokens_.new_empty({1, case_.batch_size});
@@ -117,12 +117,13 @@ class TorchBatch : public Batch {
   void Advance(Pass pass) {
     logits_.reset();  // Or kernels that allocate would hold two sets of logits at once.
     CallTorch([&] {
-      const bool is_kept = workspaces_.contains(pass.count);
-      const Workspace workspace = is_kept ? workspaces_[pass.count] : NewWorkspace(pass.count);
-      const bool can_replay =
-          recorder_ && is_kept && graph_.CanBeRecorded(case_.batch_size * pass.count);
-      // One recording then serves the steps at every position.
-      if (!can_replay || pass.count > 1 || case_.new_tokens == 0) pass.start = length_;
+      // One recording serves a step, or a check of a draft, at every position.
+      const bool is_step =
+          case_.new_tokens > 0 && (pass.count == 1 || length_ >= case_.prompt_end());
+      const Workspace workspace = WorkspaceFor(pass, /*keeps=*/is_step);
+      const bool can_replay = recorder_ && workspaces_.contains({pass.count, pass.wanted}) &&
+                              graph_.CanBeRecorded(case_.batch_size * pass.count);
+      if (!can_replay || !is_step) pass.start = length_;
       const auto find_place = [&] {
         if (!pass.start && std::exchange(place_after_, length_ + pass.count) != length_)
           place_.fill_(length_);
@@ -154,8 +155,12 @@ class TorchBatch : public Batch {
   Logits wanted() const {
     return case_.phase == Phase::kForward ? Logits::kAllPositions : Logits::kLastPosition;
   }
-  Workspace NewWorkspace(int64_t count) const {
-    return graph_.NewWorkspace(case_.batch_size, count, wanted());
+  Workspace WorkspaceFor(const Pass& pass, bool keeps) {
+    const std::pair key(pass.count, pass.wanted);
+    if (workspaces_.contains(key)) return workspaces_[key];
+    Workspace workspace = graph_.NewWorkspace(case_.batch_size, pass.count, pass.wanted);
+    if (keeps) workspaces_[key] = workspace;
+    return workspace;
   }
   at::Tensor TokensAt(int64_t position, int64_t count) const {
     return tokens_.narrow(0, position, count).t();
@@ -177,7 +182,8 @@ class TorchBatch : public Batch {
   int64_t length_ = 0;
   at::Tensor place_;         // The device's own `length_`,
   int64_t place_after_ = 0;  // and what that holds once all that is enqueued has run.
-  std::map<int64_t, Workspace> workspaces_;  // For the counts of positions that are timed.
+  std::map<std::pair<int64_t, Logits>, Workspace>
+      workspaces_;  // For the counts of positions that are timed.
   Routing* experts_ = nullptr;
   at::Tensor logits_;
   std::unique_ptr<Tracer> tracer_;
@@ -197,14 +203,6 @@ class TorchModel : public Model {
 
   std::unique_ptr<Batch> NewBatch(const Work& c) override {
     return CallTorch([&] { return std::make_unique<TorchBatch>(graph_, processor_, replays_, c); });
-  }
-
-  void ResetPeakDeviceMemory() override {
-    CallTorch([&] { processor_.ResetPeakMemory(); });
-  }
-
-  std::optional<int64_t> PeakDeviceMemoryBytes() override {
-    return CallTorch([&] { return processor_.PeakMemoryBytes(); });
   }
 
  private:

@@ -42,6 +42,36 @@ class ExperimentsTest : public ::testing::Test {
   std::vector<ResultRow> rows_;
 };
 
+TEST_F(ExperimentsTest, NamesTheFirstSparsityThatPaysAndItsPrice) {
+  Add(1, {{"perplexity", 30.0}});
+  Add(0.5, {{"sparsity", "95%"}, {"perplexity", 9000.0}});
+  Add(2, {{"sparsity", "2:4"}, {"perplexity", 90.0}});
+  Add(0.8, {{"sparsity", "80%"}, {"perplexity", 4000.0}});
+  EXPECT_THAT(Findings("sparsity"),
+              HasSubstr("at 80%: 1.25× as fast, with perplexity 4000 for 30.0."));
+}
+
+TEST_F(ExperimentsTest, NamesTheBatchAtWhichADraftStopsPaying) {
+  for (const auto& [batch, latency] : {std::pair(1, 0.5), {4, 1.25}}) {
+    Add(1, {{"batch_size", batch}, {"phase", "generate"}});
+    Add(latency, {{"batch_size", batch},
+                  {"phase", "generate"},
+                  {"draft", "d"},
+                  {"draft_tokens", 4},
+                  {"acceptance", 0.6 / batch}});
+  }
+  EXPECT_THAT(Findings("speculation"), AllOf(HasSubstr("2.00× as fast (60% accepted)"),
+                                             HasSubstr("stops paying at batch 4")));
+}
+
+TEST_F(ExperimentsTest, NamesThePowerLimitWithTheFewestJoules) {
+  Add(1, {{"joules_per_token", 4.0}});
+  Add(3, {{"power_limit_w", 100}, {"joules_per_token", 3.5}});
+  Add(1.25, {{"power_limit_w", 200}, {"joules_per_token", 3.0}});
+  EXPECT_THAT(Findings("power-limit"),
+              HasSubstr("3.00, at 200 W: 75% of those at its own limit, and 0.8"));
+}
+
 TEST_F(ExperimentsTest, NeverSetsRowsOfTwoSweepsOrDevicesSideBySide) {
   Add(1, {});
   Add(2, {{"kernels", "plain"}, {"sweep_id", 2}});
@@ -83,7 +113,7 @@ TEST_F(ExperimentsTest, BatchingGivesTheKvCachesShareOfTheBytes) {
                   {"sequence_length", 992},
                   {"new_tokens", 16},
                   {"batch_size", batch},
-                  {"bytes", 1.0}});
+                  {"bytes", 494e6 + batch * 75e6}});
   }
   // 74 MB a sequence, beside 494 MB of weights and about 1 MB a sequence of activations.
   EXPECT_THAT(Findings("batching"),

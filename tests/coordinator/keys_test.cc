@@ -24,7 +24,8 @@ TEST(KeysTest, CoverEveryFieldOfACaseOnTheWire) {
   for (const auto* message : {v1::Setup::descriptor(), v1::Work::descriptor()}) {
     for (int i = 0; i < message->field_count(); ++i) {
       const std::string_view name = message->field(i)->name();
-      EXPECT_TRUE(FindKey(name) != nullptr || name == kMeasuresQuality) << name;
+      EXPECT_TRUE(FindKey(name) != nullptr || name == kMeasuresQuality || name == "draft_model")
+          << name;
     }
   }
 }
@@ -58,6 +59,31 @@ TEST(KeysTest, AKvTypeCountsOnlyWhereItChangesSomething) {
   }
   EXPECT_THAT(cases, ElementsAre("fp32  forward 1", "fp32  decode 1", "fp32 q8_0 decode 2",
                                  "  forward 2", " fp32 decode 3", " q8_0 decode 3"));
+}
+
+TEST(KeysTest, ADraftMultipliesOnlyGenerateAndMustShareTheVocabulary) {
+  const std::string sweep = "models: gpt2\nsequence_lengths: 8\nbatch_sizes: 1\nweights: random\n";
+  const auto plan = ParseSweep(
+      sweep + "phases: [decode, generate]\ndrafts: [none, distilgpt2]\ndraft_tokens: [2, 4]", "a");
+  std::vector<std::string> cases;
+  for (const v1::Case& next : plan->cases())
+    cases.push_back(Concat(next.work().phase(), next.setup().draft_tokens(),
+                           next.setup().draft_model().weights()));
+  EXPECT_THAT(cases, ElementsAre("decode0", "generate0", "generate2random", "generate4random"));
+  EXPECT_THAT(ParseSweep(sweep + "phases: generate\ndrafts: smollm2-135m", "a").status().message(),
+              HasSubstr("a:6: drafts: smollm2-135m has a vocabulary of 49152"));
+  EXPECT_THAT(ParseSweep(sweep + "drafts: distilgpt2", "a").status().message(),
+              HasSubstr("phases: [generate]"));
+}
+
+TEST(KeysTest, ASparsityHasOneSpelling) {
+  const std::string sweep = "models: gpt2\nsequence_lengths: 8\nbatch_sizes: 1\nsparsities: ";
+  const auto plan = ParseSweep(sweep + "[None, 0.8, 80%, 2:4, 97.5%]", "a");
+  std::vector<std::string> sparsities;
+  for (const v1::Case& next : plan->cases()) sparsities.push_back(next.setup().sparsity());
+  EXPECT_THAT(sparsities, ElementsAre("", "80%", "2:4", "97.5%"));
+  for (const char* wrong : {"4:8", "100%", "80", "half"})
+    EXPECT_FALSE(ParseSweep(sweep + wrong, "a").ok()) << wrong;
 }
 
 class OlderAgentTest : public SchedulingFixture {

@@ -116,5 +116,35 @@ TEST(CostModelTest, CountsEachKvTypesBytes) {
   }
 }
 
+TEST(RemediesCostTest, CountsBothModelsZerosAndTheWayBack) {
+  const Architecture large{4, 64, 2, 32, 256, 100, 512};
+  const Architecture small{1, 32, 1, 32, 128, 100, 512};
+  const auto of = [](const Cost& cost, Operator op) {
+    std::pair<double, double> total;
+    for (const OperatorCost& entry : cost.operators) {
+      if (entry.op == op)
+        total = {total.first + entry.launches, total.second + entry.launches * entry.flops};
+    }
+    return total;
+  };
+  // After the first token, four rounds give three each, and have four proposals.
+  const Cost drafted = CostOf(large, {}, {Phase::kGenerate, 8, 1, 13}, {}, Drafting{small, 4, 0.5});
+  EXPECT_EQ(of(drafted, Operator::kHead),
+            std::pair(1.0 + 4 + 1 + 16, 2.0 * 100 * (64 * (1 + 4 * 5) + 32 * 17)));
+
+  const Cost forward = CostOf(large, {}, {Phase::kForward, 8, 2});
+  const Cost train = CostOf(large, {}, {Phase::kTrain, 8, 2});
+  EXPECT_EQ(train.flops(), 3 * forward.flops());
+  EXPECT_GT(train.bytes(), 3 * forward.bytes() + 28 * Parameters(large));
+  EXPECT_GT(MemoryNeeded(large, {}, Kernels::kTuned, {Phase::kTrain, 8, 2}),
+            200e6 + 16 * Parameters(large));
+
+  Formats sparse;
+  sparse.density = 0.25;
+  const Cost pruned = CostOf(large, sparse, {Phase::kForward, 8, 2});
+  EXPECT_EQ(4 * of(pruned, Operator::kMlpUp).second, of(forward, Operator::kMlpUp).second);
+  EXPECT_EQ(of(pruned, Operator::kHead), of(forward, Operator::kHead));
+}
+
 }  // namespace
 }  // namespace ridgeline

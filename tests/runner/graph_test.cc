@@ -10,9 +10,13 @@
 #include "runner/sdk/gate.h"
 #include "runner/sdk/late_gate.h"
 #include "runner/sdk/phases.h"
+#include "runner/sdk/pruning.h"
 #include "runner/sdk/runner.h"
+#include "runner/sdk/speculation.h"
 #include "runner/torch/cpu/tuned_operators.h"
+#include "runner/torch/sparse_matrices.h"
 #include "runner/torch/torch_model.h"
+#include "runner/torch/torch_trainer.h"
 #include "tests/support/architectures.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
@@ -166,6 +170,73 @@ TEST_P(GraphTest, TheGpusKernelsPassTheGateAndRecordOnlyBeforeTheFirstRun) {
   }
   const auto half = NewTorchModel(*weights_, FusedOperators(at::kHalf));
   EXPECT_THAT(GateVerdict(*half, kCases[4], Precision::kFp16), ::testing::Not(kFails));
+}
+
+TEST_P(GraphTest, ADraftChangesNoToken) {
+  ReplayingProcessor processor;
+  const auto pruned = Pruned(SeededTensors(shape_, 0), "20%");
+  const auto draft = NewTorchModel(*pruned, FusedOperators(at::kFloat), {&processor, true});
+  for (const auto& target :
+       {NewTorchModel(*weights_, TunedCpuOperators(Precision::kFp32)),
+        NewTorchModel(*weights_, FusedOperators(at::kFloat), {&processor, true})}) {
+    for (const Work& c : {Work{Phase::kGenerate, 5, 1, 30},
+                          {Phase::kGenerate, 3, 2, 9},
+                          {Phase::kGenerate, 1, 1, 1}}) {
+      Trial plain(*target, c, Prompts(c));
+      plain.Run();
+      for (Model* proposer : {draft.get(), target.get()}) {
+        SpeculativeTrial trial(*target, *proposer, 3, c, Prompts(c));
+        trial.Run();
+        EXPECT_EQ(trial.generated(), plain.generated());
+        Evidence evidence;
+        trial.AddConditions(evidence);
+        if (proposer == target.get() && c.new_tokens > 2) {
+          EXPECT_EQ(evidence.conditions.at(kAcceptance), 1);
+        }
+      }
+      std::vector<Token> wrong = plain.generated();
+      EXPECT_NO_THROW(CheckAgainstPlainSteps(*target, c, Prompts(c), wrong, 1e-4));
+      wrong.back() = (wrong.back() + 1) % kShape.vocab;
+      EXPECT_THAT(ErrorFrom([&] { CheckAgainstPlainSteps(*target, c, Prompts(c), wrong, 1e-4); }),
+                  kFails);
+    }
+  }
+}
+
+TEST_P(GraphTest, SparseProductsPassTheGateOfThePrunedWeightsAlone) {
+  for (const auto& [sparsity, density] : {std::pair("75%", 0.25), {"2:4", 0.5}}) {
+    const auto pruned = Pruned(SeededTensors(shape_, 0), sparsity);
+    RightLogits right(*pruned);
+    const auto model = NewTorchModel(*pruned, TunedCpuOperators(Precision::kFp32),
+                                     {.packer = SparsePacker(sparsity, at::kFloat)});
+    for (const Work& c : {kCases[0], kCases[4], kCases[5]})
+      EXPECT_LT(LogitError(*model, right, c, Prompts(c)), 1e-5);
+    EXPECT_THAT(GateVerdict(*model, kCases[0]), kFails);
+    EXPECT_NEAR(model->Conditions().at("bytes_per_weight_qkv"), 8 * density + 4.0 / shape_.width,
+                0.001);
+  }
+}
+
+TEST_P(GraphTest, MixedPrecisionTrainsAsFp32Does) {
+  const auto three_steps = [&](Precision precision) {
+    const auto trainer =
+        NewTorchTrainer(*weights_, {.precision = precision}, at::kCPU, HostProcessor());
+    trainer->SetTokens(reference_.tokens(), 2);
+    std::vector<protocol::Trained> steps;
+    for (int tries = 0; tries < 20 && steps.size() < 3; ++tries) {
+      trainer->Step();
+      if (!trainer->LatestStep().skipped) steps.push_back(trainer->LatestStep());
+    }
+    return steps;
+  };
+  const std::vector<protocol::Trained> exact = three_steps(Precision::kFp32);
+  EXPECT_LT(exact.at(2).loss, exact.at(0).loss);
+  for (const Precision precision : {Precision::kBf16, Precision::kFp16}) {
+    const protocol::Trained last = three_steps(precision).at(2);
+    EXPECT_NE(last.loss, exact[2].loss);
+    EXPECT_NEAR(last.loss / exact[2].loss, 1, 0.02);
+    EXPECT_NEAR(last.gradient_norm / exact[2].gradient_norm, 1, 0.1) << "without the loss's scale";
+  }
 }
 
 TEST_P(GraphTest, AnyKernelThatIsOnePercentWrongFailsTheGate) {

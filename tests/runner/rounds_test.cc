@@ -5,7 +5,8 @@
 #include <cmath>
 #include <map>
 
-#include "runner/sdk/model_workload.h"
+#include "runner/sdk/gate.h"
+#include "runner/sdk/phases.h"
 #include "tests/support/fake_meter.h"
 
 namespace ridgeline {
@@ -34,6 +35,7 @@ class FakeMachine : public FakeMeter, public Model {
     void SetTokens(int64_t, std::span<const Token>) override {}
     void Extend(int64_t) override { ++queued_; }
     void ChooseTokens() override {}
+    std::vector<Token> ExtendAndChoose(int64_t) override { return {}; }
     void Rewind(int64_t) override {}
     std::vector<Token> ReadTokens(int64_t, int64_t) override { return {}; }
     std::vector<float> ReadLogits(int64_t, int64_t) override { return {}; }
@@ -49,6 +51,27 @@ class FakeMachine : public FakeMeter, public Model {
   };
 };
 
+// Each phase's real trial, with a gate that gives a set figure.
+class TrialsOn : public Workload {
+ public:
+  TrialsOn(Model& model, std::vector<Work> cases, double logit_error)
+      : model_(model), cases_(std::move(cases)), logit_error_(logit_error) {}
+
+  size_t size() const override { return cases_.size(); }
+  void Check(size_t, Evidence& evidence) override {
+    evidence.logit_error = logit_error_;
+    CheckLogitError(logit_error_, Precision::kFp32);
+  }
+  std::unique_ptr<Runnable> Start(size_t index) override {
+    return std::make_unique<Trial>(model_, cases_[index], std::vector<Token>());
+  }
+
+ private:
+  Model& model_;
+  std::vector<Work> cases_;
+  double logit_error_;
+};
+
 class RoundsTest : public ::testing::Test {
  protected:
   void Measure(const std::vector<Work>& cases, const Sampling& sampling) {
@@ -56,12 +79,8 @@ class RoundsTest : public ::testing::Test {
   }
 
   void Measure(const protocol::Measure& request) {
-    const Architecture shape{1, 8, 1, 8, 32, 16, 64};
-    const auto workload =
-        NewModelWorkload({machine_, shape, nullptr, Precision::kFp32,
-                          [this](const Work&, const auto&) { return logit_error_; }},
-                         request.cases);
-    MeasureInRounds(request, {.workload = *workload,
+    TrialsOn workload(machine_, request.cases, logit_error_);
+    MeasureInRounds(request, {.workload = workload,
                               .meter = machine_,
                               .emit = [this](const protocol::Event& event) { Record(event); }});
   }
@@ -112,14 +131,17 @@ TEST_F(RoundsTest, TimesWhatEachPhaseDefines) {
   EXPECT_EQ(samples_[4].at(0).latency_s, 1) << "without filling the cache";
 }
 
+TEST_F(RoundsTest, LetsADeviceSettleBeforeItIsTimed) {
+  TrialsOn workload(machine_, {{Phase::kForward, 4, 1}}, 0);
+  PreparedCases cases({.warmup = 0}, {workload, machine_, [](const auto&) {}});
+  EXPECT_EQ(cases.TakeTurn({.runs = 1, .settle_seconds = 2.5})->samples.size(), 1);
+  EXPECT_EQ(machine_.now, 3 + 1);
+}
+
 TEST_F(RoundsTest, OneFailedCaseLeavesTheOthers) {
-  Measure({{Phase::kForward, 4, FakeMachine::kTooLarge},
-           {Phase::kForward, 65, 1},
-           {Phase::kForward, 4, 1}},
-          {.runs = 2});
+  Measure({{Phase::kForward, 4, FakeMachine::kTooLarge}, {Phase::kForward, 4, 1}}, {.runs = 2});
   EXPECT_EQ(endings_.at(0).failure->fault, Fault::kOutOfMemory);
-  EXPECT_THAT(endings_.at(1).failure->message, ::testing::HasSubstr("64-token context"));
-  EXPECT_FALSE(endings_.at(2).failure);
+  EXPECT_FALSE(endings_.at(1).failure);
   EXPECT_EQ(samples_.size(), 1);
 }
 
@@ -128,7 +150,6 @@ TEST_F(RoundsTest, TimesNothingPastTheGatesTolerance) {
     logit_error_ = error;
     Measure({{Phase::kForward, 4, 1}}, {});
     EXPECT_THAT(endings_.at(0).failure->message, ::testing::HasSubstr("correctness gate failed"));
-    EXPECT_EQ(endings_.at(0).logit_error.has_value(), !std::isnan(error));
   }
   EXPECT_EQ(machine_.now, 0);
   logit_error_ = 1e-4;

@@ -13,6 +13,7 @@
 #include "runner/sdk/phases.h"
 #include "runner/sdk/process_meter.h"
 #include "runner/sdk/quantizer.h"
+#include "runner/sdk/speculation.h"
 #include "tests/support/architectures.h"
 #include "tests/support/errors.h"
 
@@ -192,6 +193,21 @@ TEST_F(VulkanTest, RotatesInOneKernelInEachFamily) {
           << Describe(shape);
     }
   });
+}
+
+TEST_F(VulkanTest, ADraftChangesNoToken) {
+  for (const int64_t limit : {6'000, 1 << 27}) {
+    OnLavapipe({}, limit, [&](const VulkanDevice& device) {
+      const auto target = NewGgmlModel(device, *weights_, Precision::kFp32, Kernels::kTuned);
+      const auto draft =
+          NewGgmlModel(device, *SeededTensors(kShape, 1), Precision::kFp32, Kernels::kTuned);
+      const Work c{Phase::kGenerate, 25, 2, 12};
+      Trial plain(*target, c, Prompts(c));
+      for (Model* proposer : {draft.get(), target.get()})
+        EXPECT_EQ(SpeculativeTrial(*target, *proposer, 3, c, Prompts(c)).generated(),
+                  plain.generated());
+    });
+  }
 }
 
 TEST_F(VulkanTest, CutsAPassIntoSubmissionsThatTheDriverWillWaitFor) {

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <string_view>
 
 namespace {
@@ -88,6 +89,24 @@ int nvmlDeviceGetEnforcedPowerLimit(Card* card, unsigned* milliwatts) {
   return Give(400'000U, milliwatts, card == &a100);
 }
 
+// The limit lies in the file that STAND_IN_POWER_LIMIT names, and so outlasts the process.
+int nvmlDeviceGetPowerManagementLimit(Card*, unsigned* milliwatts) {
+  const char* const file = std::getenv("STAND_IN_POWER_LIMIT");
+  return file != nullptr && std::ifstream(file) >> *milliwatts ? kSuccess : kNotSupported;
+}
+int nvmlDeviceSetPowerManagementLimit(Card*, unsigned milliwatts) {
+  if (Does("is unprivileged")) return kNoPermission;
+  // In place, so that no reader finds it empty. All limits have six digits.
+  std::fstream(std::getenv("STAND_IN_POWER_LIMIT")) << milliwatts;
+  return kSuccess;
+}
+int nvmlDeviceGetPowerManagementDefaultLimit(Card*, unsigned* milliwatts) {
+  return Give(170'000U, milliwatts);
+}
+int nvmlDeviceGetPowerManagementLimitConstraints(Card*, unsigned* least, unsigned* most) {
+  *least = 100'000;
+  return Give(212'000U, most);
+}
 int nvmlDeviceGetMigMode(Card* card, unsigned* current, unsigned* pending) {
   *pending = 1;
   return Give(1U, current, card == &a100);

@@ -34,6 +34,7 @@ function outcomeLines({ outcomes, x_unit, value_unit }) {
 const EXPERIMENTS = [
   ["fusion", "Fusion: tuned kernels over plain ones"], ["precision", "Precision: speed, memory and logit error"], ["cores", "More cores"],
   ["batching", "Batching and context"], ["pruning", "Structured pruning"], ["latency-hiding", "Latency hiding"], ["counters", "Hardware counters"],
+  ["speculation", "Speculative decoding"], ["sparsity", "Sparse weights"], ["training", "Training"], ["power-limit", "Power limits"],
 ].map(([kind, title]) => ({
   id: kind, title,
   draw(view, choose) {

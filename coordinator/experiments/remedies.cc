@@ -1,0 +1,263 @@
+// Experiments on the usual advice for a device that is slow or draws too much.
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "common/rpc/conversions.h"
+#include "common/text/text.h"
+#include "coordinator/analysis/row_text.h"
+#include "coordinator/experiments/finders.h"
+#include "measure/roofline.h"
+#include "measure/sparsity.h"
+
+namespace ridgeline::experiments {
+namespace {
+
+using absl::StrCat;
+
+// A row with a remedy, and the one that does the same work without it.
+struct Remedied {
+  ResultRow row;
+  ResultRow base;
+};
+
+// For each set-up. `column` is NULL without the remedy.
+std::vector<std::vector<Remedied>> WithAndWithout(const Rows& rows, const char* column) {
+  std::vector<std::vector<Remedied>> setups;
+  for (const Rows& setup : SetupsVarying(rows, column)) {
+    std::vector<Remedied> pairs;
+    for (const Rows& like : LikeWork(setup)) {
+      const auto base = std::ranges::find_if(
+          like, [&](const ResultRow& row) { return row.Text(column).empty(); });
+      for (const ResultRow& row : like) {
+        if (base != like.end() && &row != &*base) pairs.push_back({row, *base});
+      }
+    }
+    if (!pairs.empty()) setups.push_back(std::move(pairs));
+  }
+  return setups;
+}
+
+std::vector<std::vector<Remedied>> ByWork(const std::vector<Remedied>& pairs) {
+  return GroupBy(pairs, [](const Remedied& pair) { return pair.row.Select(ShapeColumns()); });
+}
+
+// By the floors of both models' passes, with the row's own acceptance. Nothing without ceilings.
+std::optional<double> PredictedSpeedup(const ResultRow& row, int64_t batch_size,
+                                       const Details& details) {
+  const v1::GetResultResponse& found = details(row);
+  if (!found.has_ceilings()) return std::nullopt;
+  const Architecture shape = FromProto(found.shape());
+  Work work = WorkOf(row);
+  work.batch_size = batch_size;
+  const auto floor_s = [&](const std::optional<Drafting>& drafting) {
+    const Cost cost = CostOf(shape, AsStored(FormatsOf(row), found.conditions()), work,
+                             EvenRouting(shape, work), drafting);
+    return FloorsOf(cost, RoofsFor(FromProto(found.ceilings()), cost)).sum();
+  };
+  return floor_s(std::nullopt) / floor_s(DraftingIn(found.shape(), found.conditions()));
+}
+
+// `outcomes` differ only in the batch, from the smallest.
+std::string PayingFinding(const std::vector<Outcome>& outcomes, const Details& details) {
+  const ResultRow& first = outcomes.front().row;
+  const auto loses =
+      std::ranges::find_if(outcomes, [](const Outcome& one) { return one.value <= 1; });
+  if (loses == outcomes.begin()) return " It does not pay.";
+  if (loses != outcomes.end()) {
+    return StrCat(" It stops paying at batch ", loses->row.Count("batch_size"), ", with ",
+                  Times(loses->value), " and ", Shown(loses->row, "acceptance", Percent),
+                  " accepted.");
+  }
+  constexpr int64_t kLargestBatch = 4096;
+  for (int64_t batch = outcomes.back().row.Count("batch_size") + 1; batch <= kLargestBatch;
+       batch += 1 + batch / 16) {
+    const std::optional<double> speedup = PredictedSpeedup(first, batch, details);
+    if (!speedup) return "";
+    if (*speedup <= 1)
+      return StrCat(" At that acceptance, it would stop paying at batch ", batch, ".");
+  }
+  return StrCat(" At that acceptance, it would still pay at batch ", kLargestBatch, ".");
+}
+
+std::string PerplexityChange(const Remedied& pair) {
+  if (!pair.row.Number("perplexity") || !pair.base.Number("perplexity"))
+    return "perplexity not measured";
+  return StrCat("perplexity ", Shown(pair.row, "perplexity", ThreeDigits), " for ",
+                Shown(pair.base, "perplexity", ThreeDigits));
+}
+
+}  // namespace
+
+Found Speculation(const Rows& rows, const Details& details) {
+  Found found;
+  for (std::vector<Remedied>& pairs : WithAndWithout(rows, "draft")) {
+    const ResultRow base = pairs.front().base;
+    Experiment experiment{.kind = "speculation",
+                          .subject = SetupText(base),
+                          .x_unit = "batch size",
+                          .value_unit = "speed-up",
+                          .example = base};
+    std::ranges::stable_sort(pairs, {},
+                             [](const Remedied& pair) { return pair.row.Count("batch_size"); });
+    const Columns series =
+        LedBy({"draft", "draft_tokens"}, Without(ShapeColumns(), {"batch_size"}));
+    for (const auto& line :
+         GroupBy(pairs, [&](const Remedied& pair) { return pair.row.Select(series); })) {
+      std::vector<Outcome> outcomes;
+      for (const auto& [row, plain] : line) {
+        const std::optional<double> predicted =
+            PredictedSpeedup(row, row.Count("batch_size"), details);
+        outcomes.push_back(
+            {row,
+             Printable(StrCat(row.Text("draft"), " ×", row.Text("draft_tokens"), ", ",
+                              row.Text("sequence_length"), " +", row.Text("new_tokens"))),
+             row.Number("batch_size"), Speedup(row, plain, details),
+             StrCat(row.Number("acceptance") ? Shown(row, "acceptance", Percent) : "none",
+                    " accepted", predicted ? ", which predicts " + Times(*predicted) : "")});
+      }
+      const Outcome& first = outcomes.front();
+      experiment.findings.push_back(StrCat(
+          "With ", Counted(first.row.Count("draft_tokens"), "token"), " at a time from ",
+          Printable(first.row.Text("draft")), ", ", WorkText(first.row), " is ", Times(first.value),
+          " as fast (", first.note, ").", PayingFinding(outcomes, details)));
+      experiment.outcomes.insert(experiment.outcomes.end(), outcomes.begin(), outcomes.end());
+    }
+    found.push_back(std::move(experiment));
+  }
+  return found;
+}
+
+Found Sparsities(const Rows& rows, const Details& details) {
+  Found found;
+  for (std::vector<Remedied>& pairs : WithAndWithout(rows, "sparsity")) {
+    const ResultRow base = pairs.front().base;
+    Experiment experiment{.kind = "sparsity",
+                          .subject = SetupText(base),
+                          .x_unit = "% zeros",
+                          .value_unit = "speed-up",
+                          .example = base};
+    const auto zeros = [](const Remedied& pair) { return ZerosIn(pair.row.Text("sparsity")); };
+    std::ranges::stable_sort(pairs, {}, zeros);
+    for (const std::vector<Remedied>& like : ByWork(pairs)) {
+      const std::string work = WorkText(like.front().row);
+      std::vector<Outcome> outcomes;
+      for (const Remedied& pair : like) {
+        outcomes.push_back(
+            {pair.row, work + (pair.row.Text("sparsity") == kTwoOfFour ? ", 2:4" : ""),
+             100 * zeros(pair), Speedup(pair.row, pair.base, details), PerplexityChange(pair)});
+      }
+      const auto wins =
+          std::ranges::find_if(outcomes, [](const Outcome& one) { return one.value > 1; });
+      const Outcome& shown =
+          wins != outcomes.end() ? *wins : *std::ranges::max_element(outcomes, {}, &Outcome::value);
+      experiment.findings.push_back(StrCat("In ", work,
+                                           wins != outcomes.end()
+                                               ? ", sparse weights first beat dense ones at "
+                                               : ", no sparsity beats dense weights. The best is ",
+                                           Printable(shown.row.Text("sparsity")), ": ",
+                                           Times(shown.value), " as fast, with ", shown.note, "."));
+      experiment.outcomes.insert(experiment.outcomes.end(), outcomes.begin(), outcomes.end());
+    }
+    found.push_back(std::move(experiment));
+  }
+  return found;
+}
+
+Found Training(const Rows& rows, const Details& details) {
+  Found found;
+  for (const Rows& setup : SetupsVarying(rows, "precision")) {
+    Rows trained = setup;
+    std::erase_if(trained,
+                  [](const ResultRow& row) { return row.Text("phase") != Name(Phase::kTrain); });
+    if (trained.empty()) continue;
+    Experiment experiment{.kind = "training",
+                          .subject = SetupWithout(trained.front(), "precision"),
+                          .value_unit = "tokens/s",
+                          .example = trained.front()};
+    for (const ResultRow& row : trained) {
+      const auto same = [&](const char* phase, const std::string& precision) {
+        return std::ranges::find_if(setup, [&](const ResultRow& other) {
+          constexpr std::array kSizes = {"sequence_length", "batch_size"};
+          return other.Text("phase") == phase && other.Text("precision") == precision &&
+                 other.Select(kSizes) == row.Select(kSizes);
+        });
+      };
+      const std::string precision = row.Text("precision");
+      std::string note = row.Number("peak_memory_bytes")
+                             ? Shown(row, "peak_memory_bytes", HumanBytes)
+                             : "unknown memory";
+      if (row.Number("joules_per_token"))
+        note += ", " + Shown(row, "joules_per_token", ThreeDigits) + " J a token";
+      experiment.outcomes.push_back({row,
+                                     StrCat(WorkText(row), ", ", Printable(precision)),
+                                     {},
+                                     row.Number("tokens_per_sec").value_or(0),
+                                     note});
+      std::string finding =
+          StrCat("In ", Printable(precision), ", ", WorkText(row), " gives ",
+                 Shown(row, "tokens_per_sec", ThreeDigits), " tokens/s, with ", note, ".");
+      if (const auto exact = same("train", "fp32"); exact != setup.end() && precision != "fp32")
+        finding += StrCat(" That is ", Times(Speedup(row, *exact, details)), " as fast as fp32.");
+      if (const auto forward = same("forward", precision); forward != setup.end())
+        finding += StrCat(" A step takes ", Times(Speedup(*forward, row, details)),
+                          " as long as a forward pass.");
+      experiment.findings.push_back(finding);
+    }
+    found.push_back(std::move(experiment));
+  }
+  return found;
+}
+
+Found PowerLimits(const Rows& rows, const Details& details) {
+  Found found;
+  const auto joules = [](const ResultRow& row) {
+    return row.Number("joules_per_token").value_or(INFINITY);
+  };
+  const auto watts = [](const ResultRow& row) {
+    return row.Number("power_limit_w").value_or(INFINITY);
+  };
+  for (const Rows& setup : SetupsVarying(rows, "power_limit_w")) {
+    Experiment experiment{.kind = "power-limit",
+                          .subject = SetupWithout(setup.front(), "power_limit_w"),
+                          .value_unit = "J a token",
+                          .example = setup.front()};
+    const auto name = [&](const ResultRow& row) {
+      return std::isinf(watts(row)) ? "its own limit" : row.Text("power_limit_w") + " W";
+    };
+    for (Rows like : LikeWork(setup)) {
+      std::ranges::sort(like, {}, watts);
+      const ResultRow& highest = like.back();
+      if (std::ranges::any_of(like,
+                              [&](const ResultRow& row) { return std::isinf(joules(row)); })) {
+        experiment.findings.push_back(StrCat("In ", WorkText(highest), ", ", name(like.front()),
+                                             " is ", Times(Speedup(like.front(), highest, details)),
+                                             " as fast as ", name(highest),
+                                             ". Its energy was not measured."));
+        continue;
+      }
+      for (const ResultRow& row : like) {
+        experiment.outcomes.push_back(
+            {row,
+             StrCat(WorkText(row), ", ", name(row)),
+             {},
+             joules(row),
+             StrCat(Times(Speedup(row, highest, details)), " as fast, at ",
+                    Shown(row, "power_w", ThreeDigits), " W")});
+      }
+      const ResultRow& best = *std::ranges::min_element(like, {}, joules);
+      experiment.findings.push_back(
+          StrCat("In ", WorkText(best), ", the fewest joules a token are ",
+                 ThreeDigits(joules(best)), ", at ", name(best),
+                 &best == &highest ? "."
+                                   : StrCat(": ", Percent(joules(best) / joules(highest)),
+                                            " of those at ", name(highest), ", and ",
+                                            Times(Speedup(best, highest, details)), " as fast.")));
+    }
+    if (!experiment.findings.empty()) found.push_back(std::move(experiment));
+  }
+  return found;
+}
+
+}  // namespace ridgeline::experiments

@@ -1,0 +1,89 @@
+#include "engines/guest_weights.h"
+
+#include "engines/gguf_writer.h"
+#include "model/formats/gguf_names.h"
+#include "runner/sdk/gate.h"
+#include "runner/sdk/held_model.h"
+#include "runner/sdk/process_meter.h"
+#include "runner/sdk/quantizer.h"
+
+namespace ridgeline {
+
+GuestWeights::GuestWeights(const EngineDeclaration& engine, protocol::Load request,
+                           const std::filesystem::path& scratch, NarratedTensors::Listener listener)
+    : engine_(engine), load_(std::move(request)) {
+  if (load_.model.shape.layers > 0) Open(std::move(listener));
+  ChooseFile(scratch);
+}
+
+bool GuestWeights::HasOurBlocks() const {
+  return has_our_weights_ && !load_.as_stored && RecipeOf(load_.setup.precision);
+}
+
+void GuestWeights::Open(NarratedTensors::Listener listener) {
+  const bool random = source().folder.empty();
+  std::unique_ptr<TensorSource> weights = OpenTensors(source());
+  if (!random) tokenizer_ = OpenTokenizer(source().folder, source().shape.vocab);
+  file_fits_ = load_.as_stored ? !random && IsGguf(source().folder)
+                               : weights->precision() == Name(load_.setup.precision);
+  has_our_weights_ = !engine_.is_remote() && (file_fits_ || engine_.is_given_gguf());
+  if (HasOurBlocks()) weights = InPrecision(std::move(weights), load_.setup.precision);
+  weights_ =
+      std::make_unique<NarratedTensors>(std::move(weights), ProcessMeter(), std::move(listener));
+}
+
+void GuestWeights::ChooseFile(const std::filesystem::path& scratch) {
+  const bool is_gguf = !source().folder.empty() && IsGguf(source().folder);
+  const std::string_view precision = Name(load_.setup.precision);
+  if (engine_.is_remote() || file_fits_ || (is_gguf && load_.as_stored)) return;
+  if (!engine_.is_given_gguf()) {
+    if (!is_gguf) return;
+    throw Error(Fault::kUnsupported, "the file is not known to hold ", precision,
+                ", and this engine takes it as it is; name no precision");
+  }
+  if (!weights_) {
+    throw Error(Fault::kUnsupported, "Ridgeline cannot write this model as a GGUF file in ",
+                precision, "; name a GGUF file of it, and no precision");
+  }
+  const std::filesystem::path file = scratch.parent_path().parent_path() / "gguf" /
+                                     Concat(source().digest, "-", precision, ".gguf");
+  if (!std::filesystem::exists(file)) {
+    weights_->Begin("writing a GGUF file of");
+    WriteGguf(*weights_, load_.setup.precision, scratch / "partial.gguf");
+    weights_->Begin("");
+    std::filesystem::create_directories(file.parent_path());
+    std::filesystem::rename(scratch / "partial.gguf", file);
+  }
+  load_.model.folder = file;
+  load_.model.has_placeholder_tokens = true;
+}
+
+protocol::Loaded GuestWeights::Findings() const {
+  return HasOurBlocks() ? FindBlocks(*weights_) : protocol::Loaded();
+}
+
+const RightLogits* GuestWeights::Reference() {
+  if (weights_ && !reference_) {
+    weights_->Begin("running the reference pass of");
+    reference_.emplace(
+        *weights_, tokenizer(), load_.reference_cache,
+        source().digest + (HasOurBlocks() ? Concat("-", Name(load_.setup.precision)) : ""));
+    weights_->Begin("");
+  }
+  return reference_ ? &*reference_ : nullptr;
+}
+
+double GuestWeights::Tolerance() const {
+  // For weights that the engine has rounded in a way of its own. Another model's logits give
+  // over 1.
+  constexpr double kLooseTolerance = 0.6;
+  const bool rounds_its_own_way = load_.as_stored || RecipeOf(load_.setup.precision);
+  if (rounds_its_own_way && !has_our_weights_) return kLooseTolerance;
+  if (load_.as_stored) return ToleranceOf(Precision::kQ8_0);
+  // Servers keep tables and attention in fp16 whatever the weights are.
+  const bool is_server = engine_.kind == kLlamaKind || engine_.kind == kOpenAiKind;
+  return std::max(ToleranceOf(load_.setup.formats()),
+                  is_server ? ToleranceOf(Precision::kFp16) : 0);
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "agent/engines/declaration.h"
+#include "model/text/prompts.h"
+#include "runner/sdk/narrated_tensors.h"
+#include "runner/sdk/right_logits.h"
+
+namespace ridgeline {
+
+// A model as a guest is to open it, and as Ridgeline knows it. Every call may throw Error.
+class GuestWeights {
+ public:
+  // Of the request's `model`. It writes a GGUF file, by way of `scratch`, if the engine needs one.
+  // `engine` must outlive it.
+  GuestWeights(const EngineDeclaration& engine, protocol::Load request,
+               const std::filesystem::path& scratch, NarratedTensors::Listener listener);
+
+  const protocol::ModelSource& source() const { return load_.model; }
+  const Tokenizer* tokenizer() const { return tokenizer_.usable.get(); }
+  protocol::Loaded Findings() const;
+  // Null for a model that Ridgeline does not know. The first call may take long.
+  const RightLogits* Reference();
+  double Tolerance() const;
+
+ private:
+  void Open(NarratedTensors::Listener listener);
+  void ChooseFile(const std::filesystem::path& scratch);
+  bool HasOurBlocks() const;
+
+  const EngineDeclaration& engine_;
+  protocol::Load load_;
+  std::unique_ptr<NarratedTensors> weights_;  // Null for a model that Ridgeline does not know.
+  bool file_fits_ = false;                    // It is a GGUF file in the set-up's precision.
+  bool has_our_weights_ = false;              // The guest's are exactly `weights_`.
+  FoundTokenizer tokenizer_;
+  std::optional<RightLogits> reference_;
+};
+
+}  // namespace ridgeline
