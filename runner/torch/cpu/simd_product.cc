@@ -92,12 +92,48 @@ void AddStreams(const char* group, const T* x, int64_t x_stride, int64_t length,
   }
 }
 
+// Reads `kStreams` consecutive runs of fp32 weights side by side, each in the order of its
+// addresses. For that, the sums of several rows must stay in the cache and not in registers.
+template <int64_t kRows, int64_t kStreams>
+void AddStreamsInOrder(const float* weights, const float* x, int64_t x_stride, int64_t length,
+                       float* sums) {
+  constexpr int64_t kVectors = TileVectors(kRows);
+  for (int64_t k = 0; k < length; ++k, weights += kPanelWidth) {
+#pragma GCC unroll 1
+    for (int64_t column = 0; column < kPanelWidth; column += kVectors * kLanes) {
+      const auto place = [&](int64_t i) { return column + i % kVectors * kLanes; };
+      Floats tile[kRows * kVectors];
+#pragma GCC unroll 24
+      for (int64_t i = 0; i < kRows * kVectors; ++i)
+        tile[i] = Load(sums + i / kVectors * kPanelWidth + place(i));
+#pragma GCC unroll 4
+      for (int64_t stream = 0; stream < kStreams; ++stream) {
+#pragma GCC unroll 24
+        for (int64_t i = 0; i < kRows * kVectors; ++i) {
+          tile[i] += x[i / kVectors * x_stride + stream * length + k] *
+                     Load(weights + stream * length * kPanelWidth + place(i));
+        }
+      }
+#pragma GCC unroll 24
+      for (int64_t i = 0; i < kRows * kVectors; ++i)
+        Store(tile[i], sums + i / kVectors * kPanelWidth + place(i));
+    }
+  }
+}
+
 // One tile of rows uses each weight once, so it takes them straight from memory.
 template <Packing kPacking, typename T, int64_t kRows>
 void StreamTile(const char* panel, const T* x, int64_t in, float* sums) {
   int64_t done = 0;
-  // A Zen 3 draws more from two streams without hints, but only if it reads them in one pass.
-  if constexpr (kLanes == 8 && kRows == 1 && kPacking != Packing::kInt8) {
+  // A Zen 3 draws more from several streams without hints, but only if it reads them in one pass.
+  if constexpr (kLanes == 8 && kRows > 1 && kPacking == Packing::kFp32) {
+    if (__builtin_cpu_is("amd")) {
+      constexpr int64_t kStreams = 4;
+      done = in - in % kGroupDepth;
+      AddStreamsInOrder<kRows, kStreams>(reinterpret_cast<const float*>(panel), x, in,
+                                         done / kStreams, sums);
+    }
+  } else if constexpr (kLanes == 8 && kRows == 1 && kPacking != Packing::kInt8) {
     if (__builtin_cpu_is("amd")) {
       constexpr int64_t kStreams = 2;
       done = in - in % (kStreams * kGroupDepth);
