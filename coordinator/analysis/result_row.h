@@ -93,6 +93,12 @@ inline bool IsMatmul(const ResultRow& row) { return row.Text("workload") == kMat
 
 inline bool IsServing(const ResultRow& row) { return row.Text("phase") == Name(Phase::kServe); }
 
+// Those that go through the model together. A step of decoding or serving has one a sequence.
+inline int64_t TokensInPass(const ResultRow& row) {
+  const bool steps = row.Text("phase") == Name(Phase::kDecode) || IsServing(row);
+  return row.Count("batch_size") * (steps ? 1 : row.Count("sequence_length"));
+}
+
 // Throws Error for a row with no known phase.
 inline Formats FormatsOf(const ResultRow& row) {
   return ParseFormats(row.Text("precision"), row.Text("kv_type"));

@@ -23,10 +23,6 @@ using Rows = std::vector<ResultRow>;
 // Figures within this factor count as the same.
 constexpr double kAlike = 1.25;
 
-int64_t TokensOf(const ResultRow& row) {
-  return row.Count("batch_size") *
-         (row.Text("phase") == "decode" ? 1 : row.Count("sequence_length"));
-}
 // The tokens that were cached before a pass.
 int64_t ContextOf(const ResultRow& row) {
   return row.Count(row.Text("phase") == "decode" ? "sequence_length" : "cached_tokens");
@@ -40,7 +36,7 @@ double MeanOf(const Rows& rows, const char* column, int64_t from_tokens) {
   double sum = 0;
   double count = 0;
   for (const ResultRow& row : rows) {
-    if (TokensOf(row) < from_tokens) continue;
+    if (TokensInPass(row) < from_tokens) continue;
     sum += row.Number(column).value_or(NAN);
     ++count;
   }
@@ -55,17 +51,17 @@ std::optional<int64_t> LevelsOffFrom(const Rows& rows) {
   double lowest = INFINITY;
   double highest = 0;
   for (auto row = rows.rbegin(); row != rows.rend();) {
-    const int64_t size = TokensOf(*row);
+    const int64_t size = TokensInPass(*row);
     const auto first = row;
     double own = 0;
-    for (; row != rows.rend() && TokensOf(*row) == size; ++row)
+    for (; row != rows.rend() && TokensInPass(*row) == size; ++row)
       own += row->Number("tokens_per_sec").value_or(NAN);
     sum += own;
     own /= static_cast<double>(row - first);
     lowest = std::min(lowest, own);
     highest = std::max(highest, own);
     const double level = sum / static_cast<double>(row - rows.rbegin());
-    if (2 * size <= TokensOf(rows.back()) && own >= 0.95 * level && highest < kAlike * level &&
+    if (2 * size <= TokensInPass(rows.back()) && own >= 0.95 * level && highest < kAlike * level &&
         level < kAlike * lowest)
       fewest = size;
   }
@@ -80,7 +76,7 @@ void FindPlateaus(ScalingStudy& study) {
   for (ScalingSeries& series : study.series) {
     const std::optional<int64_t> own = LevelsOffFrom(series.rows);
     if (!own) continue;
-    const int64_t from = 2 * common <= TokensOf(series.rows.back()) ? common : *own;
+    const int64_t from = 2 * common <= TokensInPass(series.rows.back()) ? common : *own;
     const double gflops = MeanOf(series.rows, "gflops_per_sec", from);
     series.plateau = {from, MeanOf(series.rows, "tokens_per_sec", from),
                       std::isnan(gflops) ? std::nullopt : std::optional(gflops)};
@@ -108,11 +104,12 @@ std::optional<double> CommonValue(const std::vector<double>& values) {
 std::string ThroughputFinding(const ScalingSeries& series) {
   const ResultRow& last = series.rows.back();
   if (!series.plateau) {
-    return StrCat(
-        "Throughput of ", ModelOf(series),
-        TokensOf(series.rows.front()) == TokensOf(last) ? " is " : " does not level off, and is ",
-        ThreeDigits(MeanOf(series.rows, "tokens_per_sec", TokensOf(last))), " tokens/s at ",
-        Counted(TokensOf(last), "token"), " in a pass.");
+    return StrCat("Throughput of ", ModelOf(series),
+                  TokensInPass(series.rows.front()) == TokensInPass(last)
+                      ? " is "
+                      : " does not level off, and is ",
+                  ThreeDigits(MeanOf(series.rows, "tokens_per_sec", TokensInPass(last))),
+                  " tokens/s at ", Counted(TokensInPass(last), "token"), " in a pass.");
   }
   const Plateau& plateau = *series.plateau;
   return StrCat(
@@ -139,6 +136,9 @@ bool FindMemoryLimit(ScalingStudy& study) {
   const auto [least, most] = std::ranges::minmax(gflops);
   if (!bandwidth || !(most / least >= 2)) return false;
   study.fits = "memory";
+  study.conclusion = StrCat("moves about ", ThreeDigits(*bandwidth),
+                            " GB/s at every size, which fits memory bandwidth and not a compute "
+                            "ceiling");
   study.findings.push_back(StrCat(
       "This fits the streaming of weights, and not a compute ceiling: the cases all move about ",
       ThreeDigits(*bandwidth), " GB/s, while their GFLOP/s run from ", ThreeDigits(least), " to ",
@@ -174,6 +174,12 @@ bool FindComputeLimit(ScalingStudy& study) {
     return true;
   }
   study.fits = "compute";
+  const auto [least, most] = std::ranges::minmax(gflops);
+  const std::string level =
+      ThreeDigits(least) +
+      (ThreeDigits(least) == ThreeDigits(most) ? "" : " to " + ThreeDigits(most));
+  study.conclusion = StrCat("levels off at ", level,
+                            " GFLOP/s, which fits a compute ceiling and not memory bandwidth");
   study.findings.push_back("This fits a compute ceiling, and not the streaming of weights. " +
                            text);
   if (gflops.size() > 1) {
@@ -183,8 +189,7 @@ bool FindComputeLimit(ScalingStudy& study) {
     study.findings.push_back(StrCat(
         "The models differ by ",
         RoughlyTimes(fast.plateau->tokens_per_sec / slow.plateau->tokens_per_sec),
-        " in tokens/s, yet all run at ", ThreeDigits(std::ranges::min(gflops)), " to ",
-        ThreeDigits(std::ranges::max(gflops)), " GFLOP/s, as one compute ceiling would have it."));
+        " in tokens/s, yet all run at ", level, " GFLOP/s, as one compute ceiling would have it."));
   }
   return true;
 }
@@ -192,7 +197,7 @@ bool FindComputeLimit(ScalingStudy& study) {
 ScalingStudy StudyOf(const Rows& rows) {
   ScalingStudy study;
   for (Rows& model : GroupRows(rows, std::array{"model", "sweep_id"})) {
-    std::ranges::stable_sort(model, {}, TokensOf);
+    std::ranges::stable_sort(model, {}, TokensInPass);
     study.series.push_back({std::move(model)});
   }
   FindPlateaus(study);

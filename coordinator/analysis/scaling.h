@@ -26,6 +26,7 @@ struct ScalingStudy {
   std::vector<ScalingSeries> series;
   // "compute", "memory" for the streaming of weights, or empty if scaling cannot tell.
   std::string fits;
+  std::string conclusion;  // That in words, such as "levels off at 180 GFLOP/s, which fits…".
   std::vector<std::string> findings;  // In sentences.
 
   std::string Heading() const;

@@ -2,7 +2,8 @@
 file(GLOB plotly_folders "${CMAKE_PREFIX_PATH}/lib/python3*/site-packages/plotly/package_data")
 find_file(PLOTLY_JS plotly.min.js HINTS ${plotly_folders} REQUIRED)
 
-set(assets charts.js experiments.js figure.js main.js page.html style.css)
+set(assets charts.js experiments.js figure.js history.js main.js matrix.js page.html series.js
+  style.css)
 list(TRANSFORM assets PREPEND "${CMAKE_CURRENT_LIST_DIR}/assets/")
 list(APPEND assets "${PLOTLY_JS}")
 set(source "")

@@ -5,7 +5,8 @@
 
 // From Assets.cmake.
 extern "C" const char ridgeline_page_html[], ridgeline_style_css[], ridgeline_plotly_min_js[],
-    ridgeline_figure_js[], ridgeline_charts_js[], ridgeline_experiments_js[], ridgeline_main_js[];
+    ridgeline_figure_js[], ridgeline_series_js[], ridgeline_charts_js[], ridgeline_history_js[],
+    ridgeline_matrix_js[], ridgeline_experiments_js[], ridgeline_main_js[];
 
 namespace ridgeline {
 
@@ -17,7 +18,8 @@ std::string ReportPage(std::string_view data) {
       {{"/*STYLE*/", ridgeline_style_css},
        {"/*PLOTLY*/", ridgeline_plotly_min_js},
        {"/*DATA*/", inert},
-       {"/*SCRIPT*/", absl::StrCat(ridgeline_figure_js, ridgeline_charts_js,
+       {"/*SCRIPT*/", absl::StrCat(ridgeline_figure_js, ridgeline_series_js, ridgeline_charts_js,
+                                   ridgeline_history_js, ridgeline_matrix_js,
                                    ridgeline_experiments_js, ridgeline_main_js)}});
 }
 

@@ -128,23 +128,28 @@ Json Rankings(const Rows& rows, Ranker& ranker) {
 
 // A file that another tool appends to each night is one sweep, and its days tell its runs apart.
 Json JsonOfOccasion(const ResultRow& row) {
-  Json point = JsonOf(row, {"sweep_id", "sweep_name", "measured_at", "driver", "engine_version"});
+  Json point = JsonOf(row, {"sweep_id", "sweep_name", "measured_at", "driver", "engine_version",
+                            "engine", "kernels", "threads"});
   point["day"] = Printable(row.own() ? "" : row.Text("measured_at").substr(0, 10));
   return point;
 }
 
-// For each sweep and slice, the logarithms of its rates over those of the newest results. And the
-// lasting changes among those results.
+// For each sweep and slice, the logarithms of its rates over those of the newest results, and the
+// point that last had one of its cases. And the lasting changes among those results.
 absl::Status AddHistory(const v1::ResultFilter& filter, const ResultSource& source,
                         const ProvenanceSource& provenance, const Rows& newest, Json& data) {
   const Names key = LedBy(storage::ColumnNames(storage::Column::Of::kCase),
                           {"device_id", "device_name", "backend"});
-  absl::flat_hash_map<std::vector<Cell>, double> rates;
+  struct Course {
+    double newest_rate = 0;
+    int64_t last_point = -1;
+  };
+  absl::flat_hash_map<std::vector<Cell>, Course> courses;
   for (const ResultRow& row : newest) {
     if (!row.Text("measured_at").empty() && !row.Text("device_name").empty())
-      rates[row.Select(key)] = *row.Number("tokens_per_sec");
+      courses[row.Select(key)].newest_rate = *row.Number("tokens_per_sec");
   }
-  if (rates.empty()) return absl::OkStatus();
+  if (courses.empty()) return absl::OkStatus();
 
   v1::QueryResultsRequest request = GoodResultsOf(
       filter,
@@ -153,18 +158,21 @@ absl::Status AddHistory(const v1::ResultFilter& filter, const ResultSource& sour
   std::map<std::vector<Cell>, Json> points;
   Histories histories;
   RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {
-    const auto rate = rates.find(row.Select(key));
-    if (rate == rates.end() || row.Text("measured_at").empty()) return absl::OkStatus();
+    const auto found = courses.find(row.Select(key));
+    if (found == courses.end() || row.Text("measured_at").empty()) return absl::OkStatus();
     histories.Add(row);
-    std::vector<Cell> occasion =
-        row.Select(std::array{"device_id", "device_name", "backend", "sweep_id", "driver",
-                              "engine_version", "model", "phase", "precision"});
+    std::vector<Cell> occasion = row.Select(
+        std::array{"device_id", "device_name", "backend", "sweep_id", "driver", "engine_version",
+                   "engine", "kernels", "threads", "model", "phase", "precision"});
     if (!row.own()) occasion.emplace_back(row.Text("measured_at").substr(0, 10));
     Json& point = points[occasion];
-    if (point.is_null()) point = JsonOfOccasion(row);
+    if (point.is_null()) (point = JsonOfOccasion(row))["id"] = points.size();
+    Course& course = found->second;
+    point["follows"] = std::max(point.value<int64_t>("follows", -1),
+                                std::exchange(course.last_point, point["id"].get<int64_t>()));
     point["cases"] = point.value("cases", 0) + 1;
     point["log_sum"] =
-        point.value("log_sum", 0.0) + std::log(*row.Number("tokens_per_sec") / rate->second);
+        point.value("log_sum", 0.0) + std::log(*row.Number("tokens_per_sec") / course.newest_rate);
     return absl::OkStatus();
   }));
   for (auto& [name, point] : points) data["history"].push_back(std::move(point));
@@ -200,7 +208,8 @@ absl::StatusOr<Json> Devices(const Rows& rows, const ProvenanceSource& provenanc
   return devices;
 }
 
-absl::Status AddExplanations(const Rows& rows, const ProvenanceSource& provenance, Json& data) {
+absl::Status AddExplanations(const Rows& rows, const std::vector<ScalingStudy>& studies,
+                             const ProvenanceSource& provenance, Json& data) {
   ASSIGN_OR_RETURN(const std::vector<Explanation> explanations, ExplainRows(rows, provenance));
   for (const Explanation& explanation : explanations) {
     Json& entry = data["explanations"].emplace_back(JsonOf(explanation.smallest().row, {}));
@@ -221,14 +230,10 @@ absl::Status AddExplanations(const Rows& rows, const ProvenanceSource& provenanc
     data["explanations"]
         .emplace_back(JsonOf(server.rows.front(), {}))
         .update({{"heading", server.Heading()}, {"findings", server.findings}});
-  for (const ScalingStudy& study : StudyScaling(rows)) {
+  for (const ScalingStudy& study : studies) {
     Json& entry = data["explanations"].emplace_back(JsonOf(study.series.front().rows.front(), {}));
     entry.update({{"heading", study.Heading()}, {"findings", study.findings}});
     if (study.series.size() > 1) entry.erase("model");
-    if (study.fits.empty()) continue;
-    data["headlines"].push_back(
-        absl::StrCat(study.Heading(), ". The scaling fits ",
-                     study.fits == "compute" ? "a compute ceiling." : "the streaming of weights."));
   }
   return absl::OkStatus();
 }
@@ -240,6 +245,7 @@ Json JsonOf(const Experiment& experiment) {
     outcomes.push_back(JsonOf(
         outcome.row, {"result_id", "latency_s", "latency_low_s", "latency_high_s", "flags"}));
     outcomes.back().update({{"series", outcome.series},
+                            {"work", WorkText(outcome.row)},
                             {"x", JsonOf(CellOf(outcome.x))},
                             {"value", outcome.value},
                             {"note", outcome.note}});
@@ -267,10 +273,11 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   // These have no tokens, and show only in their experiment.
   std::erase_if(good, [](const ResultRow& row) { return IsMatmul(row); });
   ASSIGN_OR_RETURN(const Rows failed, Failures(source, filter));
+  const std::vector<ScalingStudy> studies = StudyScaling(good);
   Ranker ranker;
 
   Json data = {{"made", absl::StrCat("Ridgeline ", Version(), ", ", FormatUtc(now).substr(0, 10))},
-               {"headlines", Headlines(good, ranker.RankingOf(good), std::ssize(failed))},
+               {"headlines", Headlines(good, ranker.RankingOf(good), studies, std::ssize(failed))},
                {"method", MethodText(good)}};
   data["rankings"] = Rankings(good, ranker);
   for (const char* list :
@@ -279,14 +286,15 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   for (const Experiment& experiment : experiments)
     data["experiments"].push_back(JsonOf(experiment));
   if (cut_short)
-    data["headlines"].push_back(absl::StrCat(
-        "Only the newest ", kMostCases, " cases are shown; `coordinator report` takes filters."));
+    data["made"] = absl::StrCat(data["made"].get<std::string>(), ". Only the newest ", kMostCases,
+                                " cases are shown; `coordinator report` takes filters");
   const Names of_a_case =
       LedBy(CaseColumns(), {"flags", "latency_s", "latency_low_s", "latency_high_s",
                             "tokens_per_sec", "intensity", "gflops_per_sec", "peak_gflops_per_sec",
                             "peak_gbytes_per_sec", "roof_fraction", "bound"});
   for (const ResultRow& row : good) {
     Json& entry = data["cases"].emplace_back(JsonOf(row, of_a_case));
+    entry["tokens"] = TokensInPass(row);
     if (IsServing(row)) entry.update(JsonOf(row, {"ttft_s", "tpot_s", "failed_requests"}));
     if (prices.empty()) continue;
     const auto [cost, note] = CostingOf(row, prices);
@@ -299,7 +307,7 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   all.insert(all.end(), failed.begin(), failed.end());
   ASSIGN_OR_RETURN(data["devices"], Devices(all, provenance));
   RETURN_IF_ERROR(AddHistory(filter, source, provenance, good, data));
-  RETURN_IF_ERROR(AddExplanations(good, provenance, data));
+  RETURN_IF_ERROR(AddExplanations(good, studies, provenance, data));
   return data.dump();
 }
 

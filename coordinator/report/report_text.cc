@@ -45,28 +45,31 @@ std::string RangeText(const Rows& rows, const char* column,
   return low == high ? low : StrCat(low, " to ", high);
 }
 
+// Each device and engine counts once, at its best. Its own set-ups are set side by side in the
+// experiments, by the ratios of their turns.
 std::vector<std::string> RankingHeadlines(const Table& ranking) {
   Rows all;
   for (size_t i = 0; i < ranking.rows.size(); ++i) all.push_back(ranking.RowAt(i));
-  const Rows league = Where(all, [](const ResultRow& row) { return row.Count("league") == 1; });
+  const auto in_first_league = [](const ResultRow& row) { return row.Count("league") == 1; };
+  Rows league;
+  for (const Rows& setups : GroupRows(Where(all, in_first_league), std::array{"device", "engine"}))
+    league.push_back(setups.front());
   if (league.size() < 2) return {};
+  const bool engines_differ = GroupRows(league, std::array{"engine"}).size() > 1;
   const auto name = [&](const ResultRow& row) {
-    const bool repeated =
-        std::ranges::count(league, row.Text("device"),
-                           [](const ResultRow& other) { return other.Text("device"); }) > 1;
-    if (!repeated) return row.Text("device");
-    return Printable(
-        StrCat(row.Text("device"), " with ", row.Text("kernels"), " kernels",
-               row.Count("threads") > 0 ? " on " + Counted(row.Count("threads"), "thread") : ""));
+    const std::string engine = engines_differ ? Printable(row.Text("engine")) : "";
+    return engine.empty() ? row.Text("device") : StrCat(engine, " on ", row.Text("device"));
   };
   const auto lead_over = [&](const ResultRow& row) {
     return absl::StrFormat("%.2f× as fast as %s", 1 / row.Number("of_best").value_or(1), name(row));
   };
-  std::vector<std::string> headlines = {StrCat(
-      name(league[0]), " is the fastest over ",
-      Counted(league[0].Count("shared_cases"), "shared case"), ": ", lead_over(league[1]),
-      league.size() > 2 ? ", and " + lead_over(league.back()) : "", ".",
-      league.size() < all.size() ? " Devices that did not run those cases are ranked apart." : "")};
+  std::vector<std::string> headlines = {
+      StrCat(name(league[0]), " is the fastest over ",
+             Counted(league[0].Count("shared_cases"), "shared case"), ": ", lead_over(league[1]),
+             league.size() > 2 ? ", and " + lead_over(league.back()) : "", ".",
+             std::ranges::all_of(all, in_first_league)
+                 ? ""
+                 : " Devices that did not run those cases are ranked apart.")};
   for (const Rows& scope : GroupRows(
            Where(league,
                  [](const ResultRow& row) { return row.Number("joules_per_token").has_value(); }),
@@ -104,37 +107,78 @@ std::string LimitHeadline(const Rows& phase) {
                 ".");
 }
 
-}  // namespace
+// The phase with the most cases comes first.
+std::vector<std::string> LimitHeadlines(const Rows& rows) {
+  std::vector<Rows> phases = GroupRows(
+      Where(rows, [](const ResultRow& row) { return row.Number("roof_fraction").has_value(); }),
+      std::array{"phase"});
+  std::ranges::stable_sort(phases, std::greater(), &Rows::size);
+  std::vector<std::string> headlines(phases.size());
+  std::ranges::transform(phases, headlines.begin(), LimitHeadline);
+  return headlines;
+}
 
-std::vector<std::string> Headlines(const Rows& rows, const Table& ranking, int64_t failures) {
-  std::vector<std::string> headlines = RankingHeadlines(ranking);
-  if (!rows.empty()) {
-    const ResultRow best = std::ranges::max(
-        rows, {}, [](const ResultRow& row) { return row.Number("tokens_per_sec"); });
-    headlines.push_back(StrCat(
-        "The highest throughput is ", Shown(best, "tokens_per_sec", ThreeDigits), " tokens/s, in ",
-        WorkText(best), " of ", Printable(best.Text("model")), " on ", DeviceText(best), "."));
-  }
-  for (const Rows& phase : GroupRows(
-           Where(rows,
-                 [](const ResultRow& row) { return row.Number("roof_fraction").has_value(); }),
-           std::array{"phase"}))
-    headlines.push_back(LimitHeadline(phase));
+std::string ScalingHeadline(const ScalingStudy& study) {
+  Rows models;
+  for (const ScalingSeries& series : study.series) models.push_back(series.rows.front());
+  const ResultRow& row = models.front();
+  return StrCat("In the ", Printable(row.Text("phase")), " phase of ", Listed(models, "model"),
+                ", ", row.Text("device_name").empty() ? "the device" : DeviceText(row), " ",
+                study.conclusion, ".");
+}
+
+std::string ThroughputHeadline(const Rows& rows) {
+  const ResultRow best =
+      std::ranges::max(rows, {}, [](const ResultRow& row) { return row.Number("tokens_per_sec"); });
+  return StrCat("The highest throughput is ", Shown(best, "tokens_per_sec", ThreeDigits),
+                " tokens/s, in ", WorkText(best), " of ", Printable(best.Text("model")), " on ",
+                DeviceText(best), ".");
+}
+
+// Empty if there are none.
+std::string Caveats(const Rows& rows, int64_t failures) {
+  std::vector<std::string> sentences;
   if (const int64_t doubtful = std::ranges::count_if(
           rows, [](const ResultRow& row) { return row.HasFlag(kUnsteadyFlag); })) {
-    headlines.push_back(StrCat("Do not trust the software verdict in ", Counted(doubtful, "case"),
+    sentences.push_back(StrCat("Do not trust the software verdict in ", Counted(doubtful, "case"),
                                ": the machine's own speed varied, and against its usual ceilings "
                                "the hardware is the limit."));
   }
-  const int64_t disturbed = std::ranges::count_if(rows, [](const ResultRow& row) {
-    return row.HasFlag("noisy") || row.HasFlag("contended") || row.HasFlag("throttled");
-  });
-  if (disturbed > 0)
-    headlines.push_back(StrCat("Noisy, contended or throttled: ", disturbed, " of ",
+  if (const int64_t disturbed = std::ranges::count_if(rows, [](const ResultRow& row) {
+        return row.HasFlag("noisy") || row.HasFlag("contended") || row.HasFlag("throttled");
+      })) {
+    sentences.push_back(StrCat("Noisy, contended or throttled: ", disturbed, " of ",
                                Counted(std::ssize(rows), "case"), ". Trust those less."));
+  }
   if (failures > 0)
-    headlines.push_back(StrCat("Without a result: ", Counted(failures, "case"),
+    sentences.push_back(StrCat("Without a result: ", Counted(failures, "case"),
                                ", listed below with the reasons."));
+  return absl::StrJoin(sentences, " ");
+}
+
+}  // namespace
+
+std::vector<std::string> Headlines(const Rows& rows, const Table& ranking,
+                                   const std::vector<ScalingStudy>& studies, int64_t failures) {
+  constexpr size_t kMost = 5;
+  std::vector<std::string> scalings;
+  for (const ScalingStudy& study : studies) {
+    if (!study.conclusion.empty()) scalings.push_back(ScalingHeadline(study));
+  }
+  // Each kind of finding gets its first in before any gets its second.
+  std::vector<std::vector<std::string>> kinds = {RankingHeadlines(ranking), LimitHeadlines(rows),
+                                                 scalings};
+  if (kinds[1].empty()) std::swap(kinds.front(), kinds.back());
+  std::vector<std::string> headlines;
+  for (size_t turn = 0; turn < kMost; ++turn) {
+    for (const std::vector<std::string>& kind : kinds) {
+      if (turn < kind.size()) headlines.push_back(kind[turn]);
+    }
+  }
+  if (!rows.empty()) headlines.push_back(ThroughputHeadline(rows));
+  const std::string caveats = Caveats(rows, failures);
+  headlines.resize(std::min(headlines.size(), caveats.empty() ? kMost : kMost - 1));
+  if (!caveats.empty()) headlines.push_back(caveats);
   return headlines;
 }
 

@@ -3,13 +3,15 @@
 #include <string>
 #include <vector>
 
+#include "coordinator/analysis/scaling.h"
 #include "coordinator/analysis/table.h"
 
 namespace ridgeline {
 
-// The report's opening sentences. `rows` are the good results that the ranking is of.
+// The report's opening findings: at most five, from the most useful. `rows` are the good results
+// that the ranking and the studies are of.
 std::vector<std::string> Headlines(const std::vector<ResultRow>& rows, const Table& ranking,
-                                   int64_t failures);
+                                   const std::vector<ScalingStudy>& studies, int64_t failures);
 
 // How these results were measured, as a paragraph for a paper.
 std::string MethodText(const std::vector<ResultRow>& rows);

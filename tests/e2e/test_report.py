@@ -48,8 +48,10 @@ def test_the_report_draws_filters_and_downloads_offline(ridgeline, browser):
 
     for width in (390, 1280):
         browser.open(url, width)
-        assert browser.count(".plot .cartesianlayer") == 8
-        assert browser.value("document.documentElement.scrollWidth") <= width
+        shown = "[...document.querySelectorAll('main section:not([hidden])')].map((one) => one.id)"
+        charts = "matrix ranking throughput latency roofline verdicts operators history"
+        assert [id for id in browser.value(shown) if id != "energy"] == charts.split()
+        assert browser.value("document.documentElement.scrollWidth") < width
     assert "the limit is" in browser.text("#headlines")
     assert "cannot compute in tf32" in browser.text("#failures")
     assert "median of 6 timed runs" in browser.text("#method")
@@ -58,6 +60,7 @@ def test_the_report_draws_filters_and_downloads_offline(ridgeline, browser):
 
     browser.choose("Model", "otter")
     assert browser.count("#ranking .point") == 11 and browser.count("#roofline .point") == 0
+    assert browser.count("#matrix .cell") == 11 and "tokens/s" in browser.text("#matrix")
     assert LINK in browser.text("#ranking .plot") and SCRIPT in browser.text("#devices")
     assert browser.value("document.title") == "Ridgeline" and browser.count("a, img") == 0
 
@@ -76,6 +79,28 @@ def test_the_report_draws_filters_and_downloads_offline(ridgeline, browser):
     ]
     assert names[-3:] == ["'=1+1", LINK, SCRIPT]
     assert browser.errors() == [] and browser.requests() == {url}
+
+
+def test_a_series_looks_the_same_in_every_chart_and_unlike_sweeps_have_no_history(
+    ridgeline, browser
+):
+    ridgeline.submit(sequence_lengths=[8, 16], kernels=["plain", "tuned"])
+    ridgeline.submit(phases="prefill", kernels="tuned")
+    ridgeline.run("coordinator", "report", "--output", "report.html")
+    browser.open((ridgeline.folder / "report.html").as_uri())
+    looks = browser.value(
+        """['throughput', 'latency', 'roofline'].flatMap((id) =>
+            document.querySelector(`#${id} .plot`).data.filter((trace) => trace.marker)
+                .map(({ name, marker }) => `${marker.color} ${marker.symbol}: ${name}`))"""
+    )
+    assert len(looks) == 10 and sorted(look.split()[-1] for look in set(looks)) == [
+        "plain",
+        "tuned",
+    ]
+    assert len({look.partition(":")[0] for look in looks}) == 2
+    assert browser.count("#throughput .point") == 8, "both lengths are in one chart"
+    assert browser.count("#history[hidden], #cost[hidden]") == 2
+    assert browser.count("#headlines li") <= 5 and "as fast" not in browser.text("#headlines")
 
 
 def test_the_dashboard_follows_a_sweep_under_a_token(ridgeline, browser):

@@ -1,20 +1,5 @@
 // What every chart shares. Names reach the page only as text nodes, or escaped for Plotly.
 
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#222222", "#b0609a", "#b8860b",
-                 "#3aa0d8", "#7f3c8d", "#6b8e23", "#a52a2a", "#708090", "#008b8b"];
-const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x", "triangle-down", "star",
-                 "circle-open", "square-open", "diamond-open", "triangle-up-open", "cross", "hourglass"];
-const DASHES = ["solid", "dash", "dot", "dashdot", "longdash"];
-
-// Symbol and dash tell series apart in grey too.
-function styleOf(index) {
-  const color = COLOURS[index % COLOURS.length];
-  return {
-    marker: { color, symbol: SYMBOLS[index % SYMBOLS.length], size: 8 },
-    line: { color, dash: DASHES[index % DASHES.length], width: 1.6 },
-  };
-}
-
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children.filter((child) => child != null));
@@ -25,6 +10,10 @@ const note = (text) => element("p", { className: "note" }, text);
 const escaped = (text) => String(text).replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
 const hover = (...lines) => lines.filter(Boolean).map(escaped).join("<br>");
 const clipped = (text, length) => (text.length > length ? text.slice(0, length - 1) + "…" : text);
+// Escaped, and broken at spaces into lines for a chart.
+const wrapped = (text, length) => text.match(new RegExp(`\\S.{0,${length - 1}}(?=\\s|$)|\\S{${length}}`, "g"))?.map(escaped).join("<br>") ?? "";
+const linesIn = (text) => text.split("<br>");
+const legendName = (name) => wrapped(name, innerWidth < 600 ? 48 : 80);
 const digits = (value) => Number(value.toPrecision(3)).toLocaleString("en-US", { maximumFractionDigits: 12 });
 const percent = (value) => Math.round(100 * value) + "%";
 const distinct = (values) => [...new Set(values)];
@@ -54,7 +43,7 @@ function table(headings, rows) {
 // `options` are [value, text] pairs.
 function select(name, options, chosen, onChange) {
   const node = element("select", { name }, ...options.map(([value, text]) =>
-    element("option", { selected: value === chosen }, clipped(text, 70))));
+    element("option", { selected: value === chosen }, text)));
   node.onchange = () => onChange(options[node.selectedIndex][0]);
   return element("label", {}, name, node);
 }
@@ -85,19 +74,21 @@ function axis(text, more = {}) {
 // The plot's own area is `height` high, whatever its legend takes at this width.
 function layoutOf({ traces, layout, height = 300 }, width) {
   const names = layout.showlegend === false ? [] : traces.filter((trace) => trace.showlegend !== false).map((trace) => trace.name);
-  const entryWidth = 55 + 6.4 * Math.max(0, ...names.map((name) => name.length));
-  const legend = 20 * Math.min(14, Math.ceil(names.length / Math.max(1, Math.floor((width - 10) / entryWidth))));
+  const entryWidth = 55 + 6.4 * Math.max(0, ...names.flatMap(linesIn).map((line) => line.length));
+  const entryHeights = names.reduce((sum, name) => sum + 6 + 14 * linesIn(name).length, 0);
+  const columns = Math.max(1, Math.floor((width - 10) / entryWidth));
+  const legend = Math.min(800, 20 * Math.ceil(entryHeights / 20 / columns));
   return {
     width, height: height + legend + 78, showlegend: true, hovermode: "closest", dragmode: false,
     margin: { l: 10, r: 14, t: 14, b: legend + 64 }, paper_bgcolor: "white", plot_bgcolor: "white",
     font: { family: "Helvetica, Arial, sans-serif", size: 12, color: "#111" },
-    legend: { orientation: "h", traceorder: "normal", xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom", font: { size: 11 } },
+    legend: { orientation: "h", traceorder: "normal", xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom", font: { size: 11 }, maxheight: 820 },
     ...structuredClone(layout),
   };
 }
 
-// A chart with its own choices and downloads. `chart.draw(view, choose)` gives { traces, layout,
-// rows, caption }, or the reason that there is nothing to draw. With an empty reason it is hidden.
+// A chart with its own choices and downloads. `chart.draw(view, choose)` gives its `caption`, its
+// `rows`, and either `traces` and `layout` or a `node` of the page. If it gives null, it is hidden.
 class Figure {
   constructor(chart) {
     this.chart = chart;
@@ -105,7 +96,8 @@ class Figure {
     this.controls = element("div", { className: "controls" });
     this.plot = element("div", { className: "plot" });
     this.caption = note("");
-    this.node = element("section", { id: chart.id }, element("h2", {}, chart.title), this.controls, this.plot, this.caption);
+    this.other = element("div");
+    this.node = element("section", { id: chart.id }, element("h2", {}, chart.title), this.controls, this.plot, this.other, this.caption);
   }
 
   // Offers the distinct values of `keyOf`, and gives the items of the chosen one, at first the most.
@@ -117,7 +109,7 @@ class Figure {
     if (keys.length > 1) {
       this.controls.append(select(name, keys.map((key) => [key, key]), chosen, (key) => {
         this.chosen[name] = key;
-        this.show(this.view);
+        this.prepare(this.view).draw();
       }));
     }
     return groups.get(chosen) ?? [];
@@ -130,18 +122,23 @@ class Figure {
     return decodeURIComponent(url.slice(url.indexOf(",") + 1));
   }
 
-  async show(view) {
+  // Whether each figure is hidden decides how wide the others are, so all prepare before any draws.
+  prepare(view) {
     this.view = view;
     this.controls.replaceChildren();
-    const drawn = this.chart.draw(view, this.choose.bind(this));
-    this.node.hidden = drawn === "";
-    this.caption.textContent = drawn.caption ?? drawn;
-    if (typeof drawn === "string") return Plotly.purge(this.plot);
-    this.drawn = drawn;
+    const drawn = this.drawn = this.chart.draw(view, this.choose.bind(this));
+    this.node.hidden = !drawn;
+    this.caption.textContent = drawn?.caption ?? "";
+    this.other.replaceChildren(drawn?.node ?? "");
     const name = "ridgeline-" + this.chart.id;
     this.controls.append(element("div", { className: "downloads" },
-      element("button", { onclick: async () => download(name + ".svg", "image/svg+xml", await this.svg()) }, "SVG"),
-      element("button", { onclick: () => download(name + ".csv", "text/csv", csvOf(drawn.rows)) }, "CSV")));
-    await Plotly.react(this.plot, drawn.traces, layoutOf(drawn, this.plot.clientWidth), { displayModeBar: false });
+      drawn?.traces && element("button", { onclick: async () => download(name + ".svg", "image/svg+xml", await this.svg()) }, "SVG"),
+      drawn?.rows && element("button", { onclick: () => download(name + ".csv", "text/csv", csvOf(drawn.rows)) }, "CSV")));
+    return this;
+  }
+
+  async draw() {
+    if (!this.drawn?.traces) return Plotly.purge(this.plot);
+    await Plotly.react(this.plot, this.drawn.traces, layoutOf(this.drawn, this.plot.clientWidth), { displayModeBar: false });
   }
 }

@@ -2,35 +2,18 @@
 
 const MOST_LISTED = 300;
 const byId = (id) => document.getElementById(id);
-const figures = [...CHARTS, ...EXPERIMENTS].map((chart) => new Figure(chart));
+const figures = [MATRIX, ...CHARTS, HISTORY, ...EXPERIMENTS].map((chart) => new Figure(chart));
 const filters = {};  // Only those that are set.
 let report = JSON.parse(byId("data").textContent);
-
-function shortNames(devices) {
-  const names = new Map();
-  const taken = new Set();
-  for (const { device, device_name, agent, backend, device_kind, sweep_name } of devices) {
-    const where = device_kind === "software" ? "software" : backend !== "cpu" && backend;
-    const base = [clipped(device_name ?? "unnamed", 22), where, clipped(agent ?? sweep_name, 16)].filter(Boolean).join(" · ");
-    let name = base;
-    for (let count = 2; taken.has(name); ++count) name = `${base} #${count}`;
-    taken.add(name);
-    names.set(device, name);
-  }
-  return names;
-}
 
 function viewOf() {
   const passes = (row) => Object.entries(filters).every(([column, value]) => !(column in row) || row[column] === value);
   const { device, ...slice } = filters;
   const isChosen = (ranking) => ["model", "phase", "precision"].every((column) => ranking.slice[column] === slice[column]);
-  const names = shortNames(report.devices);
-  const order = new Map([...names.keys()].map((name, index) => [name, index]));
   const digests = groupBy(report.cases.filter((row) => row.model_digest), (row) => row.model + row.weights);
   const view = {
     ranking: (report.rankings.find(isChosen)?.rows ?? []).filter(passes),
-    short: (row) => names.get(row.device) ?? row.device,
-    index: (row) => order.get(row.device) ?? order.size,
+    series: new Series(report),
     ambiguous: new Set([...digests].filter(([, rows]) => rows.some((row) => row.model_digest !== rows[0].model_digest)).map(([key]) => key)),
     narrow: innerWidth < 600,
   };
@@ -41,10 +24,13 @@ function viewOf() {
 
 function showFilters() {
   const rows = [...report.cases, ...report.failures];
+  const names = deviceNames(report.devices);
   byId("filters").replaceChildren(...["device", "model", "phase", "precision"].map((column) => {
     const values = distinct(rows.map((row) => row[column])).sort(ascending);
     if (!values.includes(filters[column])) delete filters[column];
-    const options = [[undefined, "All"], ...values.map((value) => [value, value ?? "unknown"])];
+    if (values.length < 2) return "";
+    const textOf = (value) => (column === "device" ? names.get(value) : value) ?? "unknown";
+    const options = [[undefined, "All"], ...values.map((value) => [value, textOf(value)])];
     return select(column[0].toUpperCase() + column.slice(1), options, filters[column], (value) => {
       if (value === undefined) delete filters[column];
       else filters[column] = value;
@@ -55,37 +41,40 @@ function showFilters() {
 
 // Keeps open what the reader has opened.
 function showFolds(id, folds) {
+  byId(id).parentNode.hidden = !folds.length;
   const open = new Set([...byId(id).querySelectorAll("[open] > summary")].map((summary) => summary.textContent));
   byId(id).replaceChildren(...folds.slice(0, MOST_LISTED).map(([title, body]) =>
     element("details", { open: open.has(title) || folds.length === 1 }, element("summary", {}, title), body)));
   if (folds.length > MOST_LISTED) byId(id).append(note(`And ${folds.length - MOST_LISTED} more; choose a device above.`));
 }
 
-function showFailures(failures) {
+function showFailures({ failures, series }) {
   const reasons = [...groupBy(failures, (row) => JSON.stringify([row.device, row.model, row.precision, row.status, row.error])).values()];
-  const rows = reasons.map((own) => [own[0].device, `${own[0].model}, ${own[0].precision}: ${clipped(own.map((row) => row.work).join(", "), 120)}`,
+  const rows = reasons.map((own) => [series.deviceName(own[0]), `${own[0].model}, ${own[0].precision}: ${clipped(own.map((row) => row.work).join(", "), 120)}`,
                                      `${own.length} ${own[0].status}`, own[0].error]);
-  byId("failures").replaceChildren(rows.length ? table(["Device", "Cases", "Status", "Reason"], rows) : note("None."));
+  byId("failures").parentNode.hidden = !rows.length;
+  byId("failures").replaceChildren(table(["Device", "Cases", "Status", "Reason"], rows));
 }
 
 async function showFiltered() {
   delete document.body.dataset.drawn;
   const view = viewOf();
   const explained = ({ heading, findings }) => [element("h3", {}, heading), element("ul", {}, ...findings.map((text) => element("li", {}, text)))];
-  showFolds("explanations", [...groupBy(view.explanations, (row) => row.device)].sort(([a], [b]) => ascending(a, b))
+  showFolds("explanations", [...groupBy(view.explanations, (row) => (view.series.isNamed(row) ? view.series.deviceName(row) : "Unnamed devices"))].sort(([a], [b]) => ascending(a, b))
     .map(([device, own]) => [device, element("div", {}, ...own.flatMap(explained))]));
   showFolds("devices", view.devices.map(({ device, device_kind, backend, driver, engine_version, memory, labels, source, facts }) => {
-    const known = Object.entries({ kind: device_kind, backend, driver, engine: engine_version, memory, labels, source, ...facts }).filter(([, value]) => value);
-    return [device, table([], known.map(([name, value]) => [name.replaceAll("_", " "), value]))];
+    const known = Object.entries({ device, kind: device_kind, backend, driver, engine: engine_version, memory, labels, source, ...facts }).filter(([, value]) => value);
+    return [view.series.deviceName({ device }), table([], known.map(([name, value]) => [name.replaceAll("_", " "), value]))];
   }));
-  showFailures(view.failures);
-  await Promise.all(figures.map((figure) => figure.show(view)));
+  showFailures(view);
+  await Promise.all(figures.map((figure) => figure.prepare(view)).map((figure) => figure.draw()));
   document.body.dataset.drawn = "";
 }
 
 function showReport() {
   byId("made").textContent = report.made;
   byId("method").textContent = report.method;
+  byId("method").parentNode.hidden = !report.method;
   const headlines = report.headlines.length ? report.headlines : report.experiments.length ? ["There are only experiments, below."] : ["There are no results yet; `coordinator submit` runs a sweep."];
   byId("headlines").replaceChildren(...headlines.map((text) => element("li", {}, text)));
   showFilters();
