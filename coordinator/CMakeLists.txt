@@ -31,6 +31,7 @@ add_layer(coordinator/analysis USES common storage SOURCES
   analysis/same_case.cc
   analysis/scaling.cc
   analysis/serving.cc
+  analysis/sweep_time.cc
   analysis/table.cc
   analysis/typical_ceilings.cc)
 compile_by_folder(ridgeline_analysis)
@@ -70,6 +71,9 @@ target_sources(ridgeline_report PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/assets.cc")
 compile_by_folder(ridgeline_report)
 target_link_libraries(ridgeline_report PRIVATE nlohmann_json::nlohmann_json)
 
+add_layer(coordinator/plot USES coordinator/analysis SOURCES plot/figure.cc)
+configure_file(plot/draw.py "${PROJECT_BINARY_DIR}/share/ridgeline/draw.py" COPYONLY)
+
 add_layer(coordinator/scheduling USES coordinator/analysis coordinator/sweep SOURCES
   scheduling/coordinator.cc
   scheduling/device_selection.cc
@@ -106,20 +110,24 @@ compile_by_folder(ridgeline_service)
 target_link_libraries(ridgeline_service
   PRIVATE gRPC::grpc++_reflection OpenSSL::SSL prometheus-cpp::core)
 
-add_layer(coordinator/cli USES coordinator/import coordinator/report coordinator/service SOURCES
+add_layer(coordinator/cli USES coordinator/import coordinator/plot coordinator/report
+  coordinator/service SOURCES
   cli/agents_command.cc
   cli/backup_command.cc
   cli/compare_command.cc
   cli/comparison_output.cc
   cli/connection.cc
   cli/dashboard.cc
+  cli/dry_run.cc
   cli/exchange_commands.cc
   cli/explain_command.cc
   cli/explanation_output.cc
   cli/filters.cc
   cli/history_command.cc
   cli/local_agent.cc
+  cli/main_columns.cc
   cli/output_file.cc
+  cli/plot_command.cc
   cli/predict_command.cc
   cli/query_command.cc
   cli/report_command.cc

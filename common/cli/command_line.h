@@ -33,7 +33,8 @@ inline void AddFormatOption(CLI::App& command, Format& format) {
     }
     format = static_cast<Format>(found - kFormatNames.begin());
   };
-  command.add_option_function<std::string>("--format", choose, "table, json, csv or markdown")
+  command
+      .add_option_function<std::string>("--format", choose, "table, json, csv, markdown or latex")
       ->type_name("FORMAT");
 }
 

@@ -43,6 +43,21 @@ std::string MarkdownText(const Cell& cell) {
   return escaped;
 }
 
+// It holds in any font encoding. Braces keep a bracket or a star from being read as part of the
+// line break before it, and dashes, quotes and commas from joining into one sign.
+std::string LatexText(const Cell& cell) {
+  if (const auto* real = std::get_if<double>(&cell))
+    return (*real < 0 ? "$-$" : "") + ThreeDigits(std::abs(*real));
+  // clang-format off
+  return absl::StrReplaceAll(Printable(ExactText(cell)), {
+      {"\\", "\\textbackslash{}"}, {"{", "\\{"}, {"}", "\\}"}, {"$", "\\$"}, {"&", "\\&"},
+      {"#", "\\#"}, {"%", "\\%"}, {"_", "\\_"}, {"^", "\\textasciicircum{}"},
+      {"~", "\\textasciitilde{}"}, {"<", "\\textless{}"}, {">", "\\textgreater{}"},
+      {"|", "\\textbar{}"}, {"\"", "\\texttt{\\char34}"}, {"`", "\\textasciigrave{}"},
+      {"'", "\\textquotesingle{}"}, {"[", "{[}"}, {"*", "{*}"}, {"--", "-{}-{}"}, {",,", ",{},{}"}});
+  // clang-format on
+}
+
 std::vector<std::string> Texts(const std::vector<Cell>& row, std::string (*text_of)(const Cell&)) {
   std::vector<std::string> texts(row.size());
   std::ranges::transform(row, texts.begin(), text_of);
@@ -89,6 +104,41 @@ class MarkdownWriter : public RowWriter {
 
  private:
   std::ostream& out_;
+};
+
+// A booktabs table. The first row decides which columns are of text, and so are set to the left.
+class LatexWriter : public RowWriter {
+ public:
+  LatexWriter(std::vector<Cell> header, std::ostream& out)
+      : header_(std::move(header)), out_(out) {}
+
+  void Write(const std::vector<Cell>& row) override {
+    BeginOnce(row);
+    WriteLine(row);
+  }
+  void Finish() override {
+    BeginOnce(header_);
+    out_ << "\\bottomrule\n\\end{tabular}\n";
+  }
+
+ private:
+  void BeginOnce(const std::vector<Cell>& first) {
+    if (std::exchange(begun_, true)) return;
+    out_ << "% Needs \\usepackage{booktabs}\n\\begin{tabular}{";
+    for (const Cell& cell : first) out_ << (std::holds_alternative<std::string>(cell) ? 'l' : 'r');
+    out_ << "}\n\\toprule\n";
+    WriteLine(header_);
+    out_ << "\\midrule\n";
+  }
+  // Booktabs would take a parenthesis after a rule for an option.
+  void WriteLine(const std::vector<Cell>& row) {
+    const std::string line = absl::StrJoin(Texts(row, LatexText), " & ");
+    out_ << (line.starts_with('(') ? "{}" : "") << line << " \\\\\n";
+  }
+
+  std::vector<Cell> header_;
+  std::ostream& out_;
+  bool begun_ = false;
 };
 
 // The start of a text that is too long for any terminal.
@@ -153,6 +203,7 @@ std::unique_ptr<RowWriter> RowWriter::Create(Format format, std::vector<std::str
   if (format == Format::kTable) return std::make_unique<TableWriter>(std::move(columns), out);
   const std::vector<Cell> header(columns.begin(), columns.end());
   if (format == Format::kJson) return std::make_unique<JsonWriter>(header, out);
+  if (format == Format::kLatex) return std::make_unique<LatexWriter>(header, out);
   std::unique_ptr<RowWriter> writer = std::make_unique<CsvWriter>(out);
   if (format == Format::kMarkdown) writer = std::make_unique<MarkdownWriter>(out);
   writer->Write(header);

@@ -29,12 +29,12 @@ inline Cell CountOrNull(int64_t count) { return count > 0 ? Cell(count) : Cell()
 std::string ExactText(const Cell& cell);
 std::string JsonText(const Cell& cell);
 
-enum class Format { kTable, kJson, kCsv, kMarkdown };
-inline constexpr std::array<std::string_view, 4> kFormatNames = {"table", "json", "csv",
-                                                                 "markdown"};
+enum class Format { kTable, kJson, kCsv, kMarkdown, kLatex };
+inline constexpr std::array<std::string_view, 5> kFormatNames = {"table", "json", "csv", "markdown",
+                                                                 "latex"};
 
 // Prints rows in one format, in which text always stays text: a spreadsheet finds no formula in it,
-// a terminal no escape and a Markdown renderer no markup. JSON and CSV keep every digit. Only the
+// a terminal no escape, and Markdown and LaTeX no markup. JSON and CSV keep every digit. Only the
 // table format holds rows back, to align some thousands at a time.
 class RowWriter {
  public:

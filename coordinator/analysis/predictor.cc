@@ -63,6 +63,14 @@ ModelCase TargetOf(const PredictOptions& options, const Architecture& shape) {
   return target;
 }
 
+MeasuredCase MeasuredCaseOf(const ResultRow& row, const Architecture& shape) {
+  const double latency_s = *row.Number("latency_s");
+  return {{shape, FormatsOf(row), WorkOf(row)},
+          latency_s,
+          (row.Number("latency_high_s").value_or(0) - row.Number("latency_low_s").value_or(0)) / 2 /
+              latency_s};
+}
+
 class Predictor {
  public:
   Predictor(const PredictOptions& options, const Architecture& shape)
@@ -101,10 +109,7 @@ class Predictor {
     const std::string engine = has_own ? kOwnEngine : rows.front().Text("engine");
     cells["engine"] = TextOrNull(engine);
     std::erase_if(rows, [&](const ResultRow& row) {
-      return !row.Number("roof_fraction") || IsServing(row) || row.Text("engine") != engine ||
-             !row.Text("draft").empty() || !row.Text("sparsity").empty() ||
-             row.Text("precision") != Name(target_.formats.precision) ||
-             row.Text("kernels") != Name(kernels_);
+      return !CanPredictFrom(row, engine, Name(target_.formats.precision), Name(kernels_));
     });
     if (rows.empty()) {
       const std::string note =
@@ -115,24 +120,10 @@ class Predictor {
       AddRow(std::move(cells), std::nullopt, 0);
       return absl::OkStatus();
     }
-    const ResultRow newest =
-        std::ranges::max(rows, {}, [](const ResultRow& row) { return row.Text("measured_at"); });
-    ASSIGN_OR_RETURN(const v1::GetResultResponse device, provenance(newest));
-    // Another driver, engine or release makes another device of it.
-    constexpr std::array kSoftware = {"driver", "engine_version", "ridgeline_version"};
-    std::erase_if(rows, [&](const ResultRow& row) {
-      return row.Select(kSoftware) != newest.Select(kSoftware);
-    });
-    std::vector<MeasuredCase> evidence;
-    for (const Rows& model : GroupRows(rows, std::array{"model", "model_digest"})) {
-      ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(model.front()));
-      for (const ResultRow& row : model)
-        evidence.push_back(MeasuredCaseOf(row, FromProto(result.shape())));
-    }
-    cells.insert({{"basis", "measured"}, {"evidence_cases", std::ssize(evidence)}});
-    AddRow(std::move(cells),
-           PredictFromCases(target_, ForKernels(FromProto(device.ceilings()), kernels_), evidence),
-           device.device().memory_bytes(), device.device().backend());
+    ASSIGN_OR_RETURN(const DeviceRecord record, RecordOf(std::move(rows), provenance));
+    cells.insert({{"basis", "measured"}, {"evidence_cases", std::ssize(record.cases)}});
+    AddRow(std::move(cells), PredictFromCases(target_, record.ceilings, record.cases),
+           record.device.memory_bytes(), record.device.backend());
 
     return absl::OkStatus();
   }
@@ -141,15 +132,6 @@ class Predictor {
 
  private:
   using Cells = std::map<std::string, Cell>;
-
-  static MeasuredCase MeasuredCaseOf(const ResultRow& row, const Architecture& shape) {
-    const Work work = WorkOf(row);
-    const double latency_s = *row.Number("latency_s");
-    return {{shape, FormatsOf(row), work},
-            latency_s,
-            (row.Number("latency_high_s").value_or(0) - row.Number("latency_low_s").value_or(0)) /
-                2 / latency_s};
-  }
 
   // `memory_bytes` is 0 if it is unknown.
   void AddRow(Cells cells, const std::optional<Prediction>& prediction, double memory_bytes,
@@ -189,6 +171,32 @@ class Predictor {
 };
 
 }  // namespace
+
+bool CanPredictFrom(const ResultRow& row, std::string_view engine, std::string_view precision,
+                    std::string_view kernels) {
+  return row.Number("roof_fraction") && !IsServing(row) && row.Text("draft").empty() &&
+         row.Text("sparsity").empty() && row.Text("engine") == engine &&
+         row.Text("precision") == precision && row.Text("kernels") == kernels;
+}
+
+absl::StatusOr<DeviceRecord> RecordOf(Rows rows, const ProvenanceSource& provenance) {
+  const ResultRow newest =
+      std::ranges::max(rows, {}, [](const ResultRow& row) { return row.Text("measured_at"); });
+  ASSIGN_OR_RETURN(const v1::GetResultResponse found, provenance(newest));
+  // Another driver, engine or release makes another device of it.
+  constexpr std::array kSoftware = {"driver", "engine_version", "ridgeline_version"};
+  std::erase_if(rows, [&](const ResultRow& row) {
+    return row.Select(kSoftware) != newest.Select(kSoftware);
+  });
+  DeviceRecord record{found.device(), ForKernels(FromProto(found.ceilings()),
+                                                 ParseKernels(newest.Text("kernels")))};
+  for (const Rows& model : GroupRows(rows, std::array{"model", "model_digest"})) {
+    ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(model.front()));
+    for (const ResultRow& row : model)
+      record.cases.push_back(MeasuredCaseOf(row, FromProto(result.shape())));
+  }
+  return record;
+}
 
 absl::StatusOr<Architecture> StoredArchitecture(const std::string& model,
                                                 const ResultSource& source,

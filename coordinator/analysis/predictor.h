@@ -26,6 +26,20 @@ struct PredictOptions {
   std::optional<double> memory_gbytes;
 };
 
+// What one device has shown with one engine, precision, kind of kernels and thread count.
+struct DeviceRecord {
+  v1::Device device;
+  Ceilings ceilings;
+  std::vector<MeasuredCase> cases;
+};
+
+bool CanPredictFrom(const ResultRow& row, std::string_view engine, std::string_view precision,
+                    std::string_view kernels);
+
+// `rows` must be such rows, of one device and thread count. Only its newest software counts.
+absl::StatusOr<DeviceRecord> RecordOf(std::vector<ResultRow> rows,
+                                      const ProvenanceSource& provenance);
+
 // That of a model that a sweep has run.
 absl::StatusOr<Architecture> StoredArchitecture(const std::string& model,
                                                 const ResultSource& source,

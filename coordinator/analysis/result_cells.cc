@@ -34,7 +34,8 @@ ResultCells WhereCells(const storage::PlacedDevice& where) {
   ResultCells cells;
   for (size_t i = 0; i < columns.size(); ++i) {
     const storage::Column* column = storage::FindColumn(columns[i]);
-    if (column != nullptr && column->of != storage::Column::Of::kCase) cells[columns[i]] = values[i];
+    if (column != nullptr && column->of != storage::Column::Of::kCase)
+      cells[columns[i]] = values[i];
   }
   return cells;
 }

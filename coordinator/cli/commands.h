@@ -11,6 +11,7 @@
 #include "common/text/row_writer.h"
 #include "coordinator/analysis/predictor.h"
 #include "coordinator/import/foreign_file.h"
+#include "coordinator/plot/figure.h"
 #include "coordinator/service/server.h"
 
 // The coordinator's commands. Each prints its data to stdout, and anything else to stderr.
@@ -117,6 +118,8 @@ absl::Status Import(const Endpoint& endpoint, const std::vector<std::string>& fi
                     const ImportHints& hints, Format format);
 absl::Status WriteReport(const Endpoint& endpoint, const FilterFlags& filters,
                          const std::string& prices, const std::string& file);
+absl::Status WritePlot(const Endpoint& endpoint, const FilterFlags& filters,
+                       const PlotOptions& options, const std::string& file);
 absl::Status WriteTrace(const Endpoint& endpoint, const FilterFlags& filters,
                         const std::string& file);
 

@@ -41,7 +41,8 @@ absl::Status PrintPairs(const std::vector<Pair>& pairs, const CompareOptions& op
   }
   const Table table = options.group_by.empty() ? TableOfPairs(pairs, columns)
                                                : TableOfGroups(pairs, options.group_by);
-  return PrintTable(table, columns.empty() ? table.columns : columns, format);
+  return PrintTable(table, columns.empty() && format == Format::kTable ? table.columns : columns,
+                    format);
 }
 
 }  // namespace

@@ -160,7 +160,9 @@ Table TableOfPairs(const Pairs& pairs, const std::vector<std::string>& wanted) {
                             "b_status",    "a_flags",     "b_flags"};
   const Columns derived = {"a_latency_s", "b_latency_s", "ratio",  "ratio_low", "ratio_high",
                            "verdict",     "note",        "paired", "a_results", "b_results"};
-  Table table{.columns = LedBy(LedBy(shared, per_side), derived)};
+  Table table{.columns = LedBy(LedBy(shared, per_side), derived),
+              .detail = LedBy(
+                  per_side, {"model_digest", "quantization", "paired", "a_results", "b_results"})};
   Columns added;
   for (const std::string& name : wanted) {
     const bool of_side = (name.starts_with("a_") || name.starts_with("b_")) &&

@@ -24,9 +24,11 @@ using LastingChanges = std::vector<LastingChange>;
 Table TableOfChanges(const LastingChanges& changes) {
   const Columns of_first = LedBy(LedBy({"device_id"}, PairingColumns()),
                                  {"source", "sweep_id", "sweep_name", "result_id", "measured_at"});
-  Table table{.columns =
-                  LedBy(of_first, {"ratio", "ratio_low", "ratio_high", "ratio_now", "verdict",
-                                   "before_result_id", "after_result_id", "changed"})};
+  Table table{
+      .columns = LedBy(of_first, {"ratio", "ratio_low", "ratio_high", "ratio_now", "verdict",
+                                  "before_result_id", "after_result_id", "changed"}),
+      .detail = {"model_digest", "quantization", "result_id", "before_result_id", "after_result_id",
+                 "changed"}};
   for (const LastingChange& lasting : changes) {
     const Change& change = lasting.change;
     std::vector<Cell>& cells = table.rows.emplace_back(lasting.first.Select(of_first));
@@ -112,8 +114,7 @@ absl::Status AddRelativeToPins(Connection& connection, const v1::ResultFilter& f
 
 absl::Status ShowHistory(const Endpoint& endpoint, const FilterFlags& filters,
                          const RatioOptions& options, Format format) {
-  for (const std::string& column : options.columns)
-    RETURN_IF_ERROR(CheckColumnOf(TableOfChanges({}), column));
+  RETURN_IF_ERROR(CheckColumnsOf(TableOfChanges({}), options.columns));
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   ASSIGN_OR_RETURN(const std::optional<Pins> pins,

@@ -8,6 +8,7 @@
 #include "coordinator/analysis/aggregates.h"
 #include "coordinator/analysis/budget.h"
 #include "coordinator/cli/filters.h"
+#include "coordinator/cli/main_columns.h"
 #include "coordinator/cli/result_table.h"
 #include "coordinator/import/price_table.h"
 #include "storage/columns.h"
@@ -36,7 +37,8 @@ bool IsOfSample(const std::string& column) {
 absl::StatusOr<int64_t> PrintSamples(Connection& connection, v1::QueryResultsRequest request,
                                      Format format) {
   std::vector<std::string> columns(request.columns().begin(), request.columns().end());
-  if (columns.empty()) columns = {"result_id", "phase", "sequence_length", "batch_size"};
+  if (std::erase(columns, kMainColumns) > 0 || columns.empty())
+    columns = LedBy({"result_id", "phase", "sequence_length", "batch_size"}, columns);
   const bool names_none = std::ranges::none_of(columns, IsOfSample);
   request.clear_columns();
   request.add_columns("result_id");
@@ -79,7 +81,8 @@ absl::Status PrintRows(Connection& connection, const v1::ResultFilter& filter,
                        const QueryOptions& options, Format format) {
   v1::QueryResultsRequest request = QueryOf(filter);
   for (const std::string& column : options.columns) {
-    if (!options.raw_samples || !IsOfSample(column)) RETURN_IF_ERROR(CheckColumn(column));
+    if (column != kMainColumns && !(options.raw_samples && IsOfSample(column)))
+      RETURN_IF_ERROR(CheckColumn(column));
     request.add_columns(column);
   }
   for (const v1::SortKey& key : SortKeys(options.sort)) {

@@ -10,6 +10,8 @@
 namespace ridgeline {
 namespace {
 
+constexpr const char* kColumnsHelp = "Print only these columns; `main` stands for the chief ones";
+
 // Takes "5" or "5%", and gives `store` 0.05.
 void AddPercentOption(CLI::App& command, const std::string& flag, const std::string& help,
                       const std::function<void(double)>& store) {
@@ -35,7 +37,7 @@ void AddRatioOptions(CLI::App& command, RatioOptions& options, const std::string
       .add_option("--relative-to", options.relative_to,
                   "Divide each result by this set-up's, which took turns with it")
       ->type_name("COLUMN=VALUE");
-  command.add_option("--columns", options.columns, "Print only these columns")
+  command.add_option("--columns", options.columns, kColumnsHelp)
       ->type_name("NAME,…")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -98,7 +100,7 @@ class ResultFlags {
           ->allow_extra_args(false);
     };
     const std::array shaping = {
-        add_list("--columns", query_.columns, "Print only these columns"),
+        add_list("--columns", query_.columns, kColumnsHelp),
         add_list("--sort", query_.sort, "Sort by these columns; NAME:desc is from the largest"),
         command.add_option("--limit", query_.limit, "Print at most this many rows")
             ->type_name("N")
@@ -269,6 +271,30 @@ class ResultFlags {
                     return WriteReport(endpoint, filters, query_.prices, file);
                   }));
     add("trace", "Write profiled runs as a trace that Perfetto opens", WriteTrace);
+    AddPlotOptions(add("plot", "Draw a figure for a paper, as SVG or PDF",
+                       [this](const auto& endpoint, const auto& filters, const auto& file) {
+                         return WritePlot(endpoint, filters, plot_, file);
+                       }));
+  }
+
+  void AddPlotOptions(CLI::App& command) {
+    CLI::Option* roofline =
+        command.add_flag("--roofline", plot_.roofline, "Draw the cases under their ceilings");
+    command.add_option("--x", plot_.x, "Any column, or `tokens` for those in a pass")
+        ->type_name("COLUMN")
+        ->excludes(roofline);
+    command.add_option("--y", plot_.y, "A column of numbers")
+        ->type_name("COLUMN")
+        ->excludes(roofline);
+    command.add_option("--series", plot_.series, "A line for each value of these, or of `device`")
+        ->type_name("COLUMN,…")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command.add_option("--log", plot_.logarithmic, "Make these axes logarithmic")
+        ->type_name("x,y")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::IsMember({"x", "y"}).description(""));
   }
 
   CommandSet& set_;
@@ -278,6 +304,7 @@ class ResultFlags {
   CompareOptions compare_;
   RatioOptions history_{.margin = kHistoryMargin};
   PredictOptions predict_;
+  PlotOptions plot_;
   std::vector<std::string> files_;
   ImportHints hints_;
   std::string output_;

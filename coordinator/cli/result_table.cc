@@ -10,6 +10,7 @@
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
+#include "coordinator/cli/main_columns.h"
 #include "storage/result_query.h"
 
 namespace ridgeline {
@@ -121,6 +122,19 @@ void PrintBriefly(const Table& table) {
   std::cout << AlignedTable(headings, lines);
 }
 
+// It reads the rows a first time, so that none need be held.
+absl::Status ExpandMainColumns(Connection& connection, v1::QueryResultsRequest& request) {
+  const Columns asked(request.columns().begin(), request.columns().end());
+  MainColumns main = MainColumns::OfResults();
+  request.clear_columns();
+  RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {
+    main.Add(row);
+    return absl::OkStatus();
+  }));
+  for (const std::string& column : main.Expand(asked)) request.add_columns(column);
+  return absl::OkStatus();
+}
+
 // The main figures under their headings, and each distinct error once.
 std::string ResultTable(const std::vector<ResultRow>& rows) {
   std::vector<std::string> blocks;
@@ -177,6 +191,8 @@ std::string ServingTable(const std::vector<ResultRow>& rows) {
 
 absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsRequest request,
                                      Format format) {
+  if (AsksForMain({request.columns().begin(), request.columns().end()}, format))
+    RETURN_IF_ERROR(ExpandMainColumns(connection, request));
   if (request.columns().empty() && format == Format::kTable && request.sort().empty()) {
     // Rows come sweep by sweep, so only one need be held.
     std::vector<ResultRow> sweep;
@@ -212,16 +228,30 @@ absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsReq
 }
 
 void PrintColumns(const Table& table, std::vector<std::string> columns, Format format) {
+  const ColumnIndex index(table.columns);
+  if (AsksForMain(columns, format)) {
+    Columns candidates = table.columns;
+    for (const std::string& column : table.detail) std::erase(candidates, column);
+    MainColumns main(std::move(candidates));
+    for (const std::vector<Cell>& cells : table.rows) main.Add({index, cells});
+    columns = main.Expand(columns);
+  }
   if (columns.empty()) columns = table.columns;
   const auto writer = RowWriter::Create(format, columns, std::cout);
-  const ColumnIndex index(table.columns);
   for (const std::vector<Cell>& cells : table.rows)
     writer->Write(ResultRow(index, cells).Select(columns));
   writer->Finish();
 }
 
+absl::Status CheckColumnsOf(const Table& table, const std::vector<std::string>& columns) {
+  for (const std::string& column : columns) {
+    if (column != kMainColumns) RETURN_IF_ERROR(CheckColumnOf(table, column));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status PrintTable(const Table& table, std::vector<std::string> columns, Format format) {
-  for (const std::string& column : columns) RETURN_IF_ERROR(CheckColumnOf(table, column));
+  RETURN_IF_ERROR(CheckColumnsOf(table, columns));
   if (format == Format::kTable && columns.empty() && !table.rows.empty()) {
     PrintBriefly(table);
   } else {

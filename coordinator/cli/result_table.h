@@ -15,7 +15,10 @@ namespace ridgeline {
 absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsRequest request,
                                      Format format);
 
-// Prints these columns, which the table must have, or else all.
+// InvalidArgument unless each is one of the table's, or "main".
+absl::Status CheckColumnsOf(const Table& table, const std::vector<std::string>& columns);
+
+// Prints these columns, which must pass that check, or else the format's default.
 void PrintColumns(const Table& table, std::vector<std::string> columns, Format format);
 
 // The same, and the notes. For a terminal it leaves out detail, and puts

@@ -5,7 +5,6 @@
 #include <iostream>
 
 #include "common/cli/progress_line.h"
-#include "common/rpc/case_fields.h"
 #include "common/rpc/conversions.h"
 #include "common/system/clock.h"
 #include "common/system/interrupt.h"
@@ -14,40 +13,14 @@
 #include "common/system/status.h"
 #include "common/text/small_file.h"
 #include "common/text/text.h"
+#include "coordinator/cli/dry_run.h"
 #include "coordinator/cli/local_agent.h"
 #include "coordinator/cli/result_table.h"
 #include "coordinator/cli/status_table.h"
-#include "coordinator/sweep/forecast.h"
 #include "coordinator/sweep/sweep_file.h"
 
 namespace ridgeline {
 namespace {
-
-void PrintCases(const v1::Plan& plan, Format format) {
-  const bool matmul = IsMatmul(plan.cases(0).setup());
-  Columns columns = matmul ? Columns{"workload", "kernels", "threads", "warps"}
-                           : LedBy({"model", "weights", "phase", "precision", "kernels", "threads",
-                                    "sequence_length", "batch_size"},
-                                   CaseColumns());
-  if (!matmul)
-    std::erase_if(columns,
-                  [](const std::string& column) { return FindKey(column)->sweep_key.empty(); });
-  const auto writer = RowWriter::Create(format, columns, std::cout);
-  for (const v1::Case& c : plan.cases()) {
-    std::vector<Cell> cells;
-    for (const std::string& column : columns) {
-      Cell& cell = cells.emplace_back(CellOf(*FindKey(column), c.setup(), c.work()));
-      if (cell.index() == 0 && FindKey(column)->takes_all) cell = "all";
-      if (cell.index() == 0 && FindKey(column)->takes_names)
-        cell = std::string(FindKey(column)->fallback);
-    }
-    writer->Write(cells);
-  }
-  writer->Finish();
-  std::cerr << Counted(plan.cases_size(), "case") << " for each device"
-            << (matmul ? ", less those that differ only in a key that it lacks" : "")
-            << ". Nothing was run.\n";
-}
 
 std::string ProgressText(const v1::SweepStatus& status) {
   if (status.state() == "waiting") return "waiting: " + status.reason();
@@ -196,12 +169,7 @@ absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
   ASSIGN_OR_RETURN(*request.mutable_file_text(), ReadSmallFile(options.file, "a sweep file"));
   ASSIGN_OR_RETURN(const v1::Plan plan, ParseSweep(request.file_text(), request.file_name()));
   if (options.dry_run) {
-    PrintCases(plan, format);
-    // A server's agents have folders and caches of their own.
-    const std::filesystem::path beside = std::filesystem::path(options.file).parent_path();
-    for (const std::string& problem :
-         ForeseenFailures(plan, endpoint.server.empty() ? std::optional(beside) : std::nullopt))
-      std::cerr << Wrapped(Printable("warning: " + problem));
+    PrintDryRun(endpoint, plan, options.file, format);
     return absl::OkStatus();
   }
   const std::string file = std::filesystem::absolute(options.file);

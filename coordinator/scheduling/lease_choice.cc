@@ -38,9 +38,13 @@ std::vector<Jobs> ListsOfOneWork(const Jobs& leading, const Jobs& queued) {
   KeepFirstSides(lists.front());
   std::set<std::string> setups;
   for (const storage::Job& job : lists.front()) setups.insert(job.setup.SerializeAsString());
-  const auto is_other = [&](const storage::Job& job) { return !setups.contains(job.setup.SerializeAsString()); };
+  const auto is_other = [&](const storage::Job& job) {
+    return !setups.contains(job.setup.SerializeAsString());
+  };
   // A work with further set-ups, such as those with a draft, waits for a lease that has them all.
-  std::erase_if(lists, [&](const Jobs& list) { return list.size() <= kMostSides && std::ranges::any_of(list, is_other); });
+  std::erase_if(lists, [&](const Jobs& list) {
+    return list.size() <= kMostSides && std::ranges::any_of(list, is_other);
+  });
   for (Jobs& list : lists) std::erase_if(list, is_other);
   return lists;
 }

@@ -38,6 +38,13 @@ TEST(RowWriterTest, MarkdownHasNoMarkup) {
             "| a_b | c |\n| --- | --- |\n| \\<script\\>\\|\\_x\\_ | 0.123457 |\n");
 }
 
+TEST(RowWriterTest, LatexHasNoCommandsAndNoExponents) {
+  EXPECT_EQ(Written(Format::kLatex, {{"\\input{x} 5% & $a_b$", 12345.6}, {"[2pt]--", Cell()}}),
+            "% Needs \\usepackage{booktabs}\n\\begin{tabular}{lr}\n\\toprule\na\\_b & c \\\\\n"
+            "\\midrule\n\\textbackslash{}input\\{x\\} 5\\% \\& \\$a\\_b\\$ & 12346 \\\\\n"
+            "{[}2pt]-{}-{} &  \\\\\n\\bottomrule\n\\end{tabular}\n");
+}
+
 TEST(RowWriterTest, TableAlignsWideCharactersAndShowsEscapes) {
   EXPECT_EQ(
       Written(Format::kTable, {{"山山山", int64_t{7}}, {"\x1b", int64_t{100}}, {"x", Cell()}}),

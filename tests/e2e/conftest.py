@@ -45,6 +45,7 @@ class Ridgeline:
             "XDG_STATE_HOME": str(folder / "state"),
             "XDG_CACHE_HOME": str(folder / "cache"),
             "HF_HUB_OFFLINE": "1",
+            "RIDGELINE_PYTHON": sys.executable,
             "RIDGELINE_PROBE_PASSES": "1",  # Every test has a new database, and so calibrates.
             "RIDGELINE_HOST_LOCK": str(folder / "host.lock"),
         }

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "coordinator/analysis/result_row.h"
+
+// `--columns main`: the few columns that a reader wants.
+namespace ridgeline {
+
+inline constexpr const char* kMainColumns = "main";
+
+// Whether the word is among `asked`, or is the format's default.
+bool AsksForMain(const Columns& asked, Format format);
+
+// Of the candidates, keeps those that tell something of the rows that it has seen: not an empty
+// one, and not a minor part of the case or the device that all rows share.
+class MainColumns {
+ public:
+  explicit MainColumns(Columns candidates)
+      : candidates_(std::move(candidates)), varies_(candidates_.size()) {}
+
+  static MainColumns OfResults();
+
+  const Columns& candidates() const { return candidates_; }
+  void Add(const ResultRow& row);
+  // `asked`, with those columns in place of the word.
+  Columns Expand(const Columns& asked) const;
+
+ private:
+  bool Tells(size_t index) const;
+
+  Columns candidates_;
+  std::vector<Cell> first_;
+  std::vector<bool> varies_;
+};
+
+}  // namespace ridgeline

@@ -1,0 +1,253 @@
+#include "coordinator/plot/figure.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+
+#include <set>
+
+#include "common/system/status.h"
+#include "common/text/text.h"
+#include "coordinator/analysis/row_text.h"
+#include "coordinator/analysis/table.h"
+#include "storage/columns.h"
+
+namespace ridgeline {
+namespace {
+
+using absl::StrCat;
+using Rows = std::vector<ResultRow>;
+
+constexpr int64_t kMostPoints = 20'000;
+constexpr size_t kMostSeries = 24;
+
+Cell ValueOf(const ResultRow& row, const std::string& column) {
+  if (column == "device") return DeviceText(row);
+  return column == "tokens" ? CountOrNull(TokensInPass(row)) : row.At(column);
+}
+
+std::vector<Cell> ValuesOf(const ResultRow& row, const Columns& columns) {
+  std::vector<Cell> cells;
+  for (const std::string& column : columns) cells.push_back(ValueOf(row, column));
+  return cells;
+}
+
+bool HoldsNumbers(const std::string& column) {
+  return column == "tokens" || (column != "device" && storage::FindColumn(column)->numeric);
+}
+
+bool IsChosenBySweep(const std::string& column) {
+  return column == "tokens" || FindKey(column) != nullptr;
+}
+
+bool TellsRepeatsApart(const std::string& column) {
+  constexpr std::array kOfAnOccasion = {"sweep_id",         "sweep_name", "tags",
+                                        "measured_at",      "driver",     "engine_version",
+                                        "ridgeline_version"};
+  return std::ranges::count(kOfAnOccasion, column) > 0;
+}
+
+bool IsLogarithmic(const PlotOptions& options, const char* axis) {
+  return std::ranges::count(options.logarithmic, axis) > 0;
+}
+
+absl::Status CheckOptions(const PlotOptions& options) {
+  if (options.x.empty() || options.y.empty())
+    return absl::InvalidArgumentError(
+        "give both axes, as in --x tokens --y tokens_per_sec, or else --roofline");
+  const Table known{.columns = LedBy(storage::ColumnNames(), {"tokens", "device"})};
+  for (const std::string& column : LedBy({options.x, options.y}, options.series))
+    RETURN_IF_ERROR(CheckColumnOf(known, column));
+  if (!HoldsNumbers(options.y))
+    return absl::InvalidArgumentError(
+        StrCat("--y ", options.y, " holds text; give it as --x or --series"));
+  if (!HoldsNumbers(options.x) && IsLogarithmic(options, "x"))
+    return absl::InvalidArgumentError(StrCat("--x ", options.x, " holds text; leave out --log x"));
+  return absl::OkStatus();
+}
+
+// What must be equal within a series. Along a measured quantity, the sizes trace the curve.
+Columns MustBeAlike(const PlotOptions& options) {
+  Columns alike = LedBy({"device"}, options.roofline ? SetupColumns() : CaseColumns());
+  const storage::Column* stored = storage::FindColumn(options.x);
+  if (options.x == "device" || (stored != nullptr && stored->of == storage::Column::Of::kPlace))
+    std::erase(alike, "device");
+  if (options.x == "tokens") return Without(alike, {"sequence_length", "batch_size"});
+  if (HoldsNumbers(options.x) && !IsChosenBySweep(options.x) && !TellsRepeatsApart(options.x))
+    return Without(alike, {"sequence_length", "batch_size", "request_rate"});
+  if (options.x == "precision") std::erase(alike, "kv_type");
+  return Without(LedBy(alike, {"warps"}), {options.x});
+}
+
+std::vector<Rows> SeriesOf(const Rows& rows, const Columns& columns) {
+  return GroupBy(rows, [&](const ResultRow& row) { return ValuesOf(row, columns); });
+}
+
+// Returns the columns that it added.
+Columns SetUnlikeApart(const Rows& rows, PlotOptions& options) {
+  Columns added;
+  size_t count = SeriesOf(rows, options.series).size();
+  for (const std::string& column : MustBeAlike(options)) {
+    const size_t finer = SeriesOf(rows, LedBy(options.series, {column})).size();
+    if (std::exchange(count, finer) == finer) continue;
+    options.series.push_back(column);
+    added.push_back(column);
+  }
+  return added;
+}
+
+std::string TitleOf(const std::string& column) {
+  static const std::map<std::string, std::string> titles = {
+      {"tokens", "Tokens in a pass"},
+      {"tokens_per_sec", "Throughput (tokens/s)"},
+      {"latency_s", "Latency (s)"},
+      {"gflops_per_sec", "GFLOP/s"},
+      {"gbytes_per_sec", "GB/s"},
+      {"intensity", "Arithmetic intensity (FLOP/byte)"},
+      {"roof_fraction", "Share of the roof"},
+      {"joules_per_token", "Energy (J/token)"},
+      {"ttft_s", "TTFT (s)"},
+      {"tpot_s", "TPOT (s)"}};
+  if (titles.contains(column)) return titles.at(column);
+  std::string title = absl::StrReplaceAll(column, {{"_", " "}});
+  title[0] = absl::ascii_toupper(title[0]);
+  return title;
+}
+
+std::string NameOf(const ResultRow& row, const Columns& columns, bool device_in_full) {
+  std::vector<std::string> parts;
+  for (const std::string& column : columns) {
+    const std::string value = ExactText(ValueOf(row, column));
+    const std::string words = absl::StrReplaceAll(column, {{"_", " "}});
+    if (column == "device" && !device_in_full) {
+      if (!row.Text("device_name").empty()) parts.push_back(row.Text("device_name"));
+    } else if (value.empty()) {
+      parts.push_back("no " + words);
+    } else {
+      const bool needs_words = HoldsNumbers(column) || column == "draft" || column == "kv_type" ||
+                               column == "sparsity" || column == "weights";
+      parts.push_back(needs_words ? StrCat(words, " ", value) : value);
+    }
+  }
+  return Printable(absl::StrJoin(parts, ", "));
+}
+
+// Devices go by their names alone, unless two series would then have the same.
+std::vector<std::string> NamesOf(const std::vector<Rows>& series, const Columns& columns) {
+  std::vector<std::string> names;
+  for (const bool device_in_full : {false, true}) {
+    names.clear();
+    for (const Rows& own : series) names.push_back(NameOf(own.front(), columns, device_in_full));
+    const std::set distinct(names.begin(), names.end());
+    if (distinct.size() == names.size() && !distinct.contains("")) break;
+  }
+  return names;
+}
+
+// The ends of a figure's 95% interval, where it follows from the latency's.
+std::array<Cell, 2> IntervalOf(const ResultRow& row, const std::string& column) {
+  constexpr std::array kRates = {"tokens_per_sec", "gflops_per_sec", "gbytes_per_sec"};
+  const auto low = row.Number("latency_low_s");
+  const auto high = row.Number("latency_high_s");
+  if (!low || !high) return {};
+  if (column == "latency_s") return {*low, *high};
+  if (IsServing(row) || std::ranges::count(kRates, column) == 0) return {};
+  const double work = *row.Number(column) * *row.Number("latency_s");
+  return {work / *high, work / *low};
+}
+
+template <typename Cells>
+std::string JsonList(const Cells& cells) {
+  return StrCat("[",
+                absl::StrJoin(cells, ",",
+                              [](std::string* out, const Cell& cell) {
+                                const auto* text = std::get_if<std::string>(&cell);
+                                *out += JsonText(text != nullptr ? Cell(Printable(*text)) : cell);
+                              }),
+                "]");
+}
+
+std::string SeriesJson(const Rows& rows, const std::string& name, const PlotOptions& options) {
+  std::vector<std::string> points;
+  std::set<std::string> roofs;
+  for (const ResultRow& row : rows) {
+    const auto [low, high] = IntervalOf(row, options.y);
+    points.push_back(
+        JsonList(std::array{ValueOf(row, options.x), ValueOf(row, options.y), low, high}));
+    if (options.roofline && row.Number("peak_gflops_per_sec"))
+      roofs.insert(JsonList(row.Select(std::array{"peak_gflops_per_sec", "peak_gbytes_per_sec"})));
+  }
+  return StrCat(R"({"name":)", JsonText(name), R"(,"points":[)", absl::StrJoin(points, ","),
+                R"(],"roofs":[)", absl::StrJoin(roofs, ","), "]}");
+}
+
+std::string AxisJson(const std::string& column, bool logarithmic) {
+  return StrCat(R"({"title":)", JsonText(TitleOf(column)), R"(,"logarithmic":)",
+                logarithmic ? "true" : "false", "}");
+}
+
+absl::StatusOr<Rows> RowsToDraw(const PlotOptions& options, const v1::ResultFilter& filter,
+                                const ResultSource& source, std::vector<std::string>& notes) {
+  v1::QueryResultsRequest request = GoodResultsOf(filter);
+  request.set_latest(std::ranges::none_of(LedBy({options.x}, options.series), TellsRepeatsApart));
+  request.set_limit(kMostPoints + 1);
+  ASSIGN_OR_RETURN(Rows rows, AllRows(source, request));
+  if (rows.empty())
+    return absl::FailedPreconditionError(
+        "no good results match; `coordinator query` shows what there is");
+  if (std::ssize(rows) > kMostPoints)
+    return absl::InvalidArgumentError(
+        StrCat("over ", kMostPoints, " results match; choose fewer with filters, such as --sweep"));
+  for (const auto& [axis, column] : {std::pair("x", options.x), std::pair("y", options.y)}) {
+    const bool positive = IsLogarithmic(options, axis);
+    const size_t lacking = std::erase_if(rows, [&](const ResultRow& row) {
+      return ValueOf(row, column).index() == 0 || (positive && row.Number(column) == 0);
+    });
+    const std::string wanted = positive ? column + " above 0" : column;
+    if (rows.empty())
+      return absl::FailedPreconditionError(
+          StrCat("no matching result has ", wanted, "; choose another column or other filters"));
+    if (lacking > 0)
+      notes.push_back(StrCat("Left out for having no ", wanted, ": ",
+                             Counted(static_cast<int64_t>(lacking), "result"), "."));
+  }
+  return rows;
+}
+
+}  // namespace
+
+absl::StatusOr<Figure> FigureOf(PlotOptions options, const v1::ResultFilter& filter,
+                                const ResultSource& source) {
+  if (options.roofline) options = {"intensity", "gflops_per_sec", options.series, {"x", "y"}, true};
+  RETURN_IF_ERROR(CheckOptions(options));
+  Figure figure;
+  ASSIGN_OR_RETURN(const Rows rows, RowsToDraw(options, filter, source, figure.notes));
+  if (const Columns added = SetUnlikeApart(rows, options); !added.empty())
+    figure.notes.push_back(StrCat("Unlike cases have series of their own, by ",
+                                  absl::StrJoin(added, ", "), ". Filters leave some out."));
+  std::vector<Rows> series = SeriesOf(rows, options.series);
+  if (series.size() > kMostSeries)
+    return absl::InvalidArgumentError(StrCat(
+        series.size(), " series, by ", absl::StrJoin(options.series, ", "), ", are more than the ",
+        kMostSeries, " that can be told apart; filter by some of those columns"));
+  std::ranges::sort(series, {},
+                    [&](const Rows& own) { return ValuesOf(own.front(), options.series); });
+  if (options.roofline && std::ranges::any_of(rows, [](const ResultRow& row) {
+        return !row.Number("peak_gflops_per_sec");
+      }))
+    figure.notes.emplace_back("Results with no measured ceilings, as imported ones, have no roof.");
+
+  const std::vector<std::string> names = NamesOf(series, options.series);
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < series.size(); ++i)
+    parts.push_back(SeriesJson(series[i], names[i], options));
+  const bool joined =
+      HoldsNumbers(options.x) && (IsChosenBySweep(options.x) || TellsRepeatsApart(options.x));
+  figure.json =
+      StrCat(R"({"x":)", AxisJson(options.x, IsLogarithmic(options, "x")), R"(,"y":)",
+             AxisJson(options.y, IsLogarithmic(options, "y")), R"(,"joined":)",
+             joined ? "true" : "false", R"(,"series":[)", absl::StrJoin(parts, ","), "]}");
+  return figure;
+}
+
+}  // namespace ridgeline
