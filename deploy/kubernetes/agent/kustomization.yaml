@@ -6,7 +6,7 @@ patches:
     patch: |-
       - {op: add, path: /spec/template/spec/containers/0/command, value: [agent, run,
           --server, "coordinator:7411", --token-file, /token/token, --state-dir, /state/agent,
-          --log-format, json]}
+          --engines, /engines/engines.yaml, --log-format, json]}
       - op: add
         path: /spec/template/spec/containers/0/env
         value:
@@ -17,11 +17,13 @@ patches:
         value:
           - {name: state, mountPath: /state}
           - {name: token, mountPath: /token, readOnly: true}
+          - {name: engines, mountPath: /engines, readOnly: true}
           - {name: tmp, mountPath: /tmp}
       - op: add
         path: /spec/template/spec/volumes
         value:
           - {name: state, emptyDir: {}}
           - {name: token, secret: {secretName: agent-token}}
+          - {name: engines, configMap: {name: agent-engines}}
           - {name: tmp, emptyDir: {}}
 components: [../settings]

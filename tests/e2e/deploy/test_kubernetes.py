@@ -1,6 +1,7 @@
 """The manifests on a real API server, and their containers' arguments as plain processes."""
 
 import os
+import shutil
 import signal
 import socket
 import ssl
@@ -10,7 +11,7 @@ from contextlib import ExitStack
 import pytest
 import yaml
 from conftest import ROOT, wait_until
-from tools import daemon, require_own_network, run, succeeds
+from tools import check_engine_ran, daemon, place_engine, require_own_network, run, succeeds
 
 MANIFESTS = ROOT / "deploy/kubernetes"
 FOLDERS = [MANIFESTS, MANIFESTS / "job"]
@@ -51,7 +52,8 @@ def test_the_api_server_accepts_them(kubectl):
     apply = [*kubectl, "apply", "--validate=strict", "--warnings-as-errors"]
     for folder in FOLDERS:
         run(*apply, "-k", folder)
-    assert run(*kubectl, "-n", "ridgeline", "get", "sts,ds,job,svc", "-o", "name").split() == [
+    assert run(*kubectl, "-n", "ridgeline", "get", "cm,sts,ds,job,svc", "-o", "name").split() == [
+        "configmap/agent-engines",
         "statefulset.apps/coordinator",
         "daemonset.apps/agent-amd",
         "daemonset.apps/agent-cpu",
@@ -66,7 +68,7 @@ def test_the_api_server_accepts_them(kubectl):
         assert not succeeds(*trial, input=job.replace(right, wrong).encode())
 
 
-def start_container(ridgeline, container, node):
+def start_container(ridgeline, container, node, *more):
     """Its volumes become folders under the node's, and the Service's name becomes loopback."""
     mounts = tuple(mount["mountPath"] for mount in container["volumeMounts"])
 
@@ -75,7 +77,7 @@ def start_container(ridgeline, container, node):
         return f"{ridgeline.folder}/{node}{word}" if word.startswith(mounts) else word
 
     ridgeline.env |= {each["name"]: localized(each.get("value", node)) for each in container["env"]}
-    return ridgeline.start(*map(localized, container["command"] + container["args"]))
+    return ridgeline.start(*map(localized, [*container["command"], *container["args"], *more]))
 
 
 def test_their_arguments_run_a_sweep(ridgeline):
@@ -103,13 +105,19 @@ def test_their_arguments_run_a_sweep(ridgeline):
     for node in containers:
         (ridgeline.folder / node / "token").mkdir(parents=True)
         (ridgeline.folder / node / "token/token").write_text(token)
+        engine = place_engine(ridgeline.folder / node / "engines")
+    shutil.copy(MANIFESTS / "engines.yaml", ridgeline.folder / "agent-job/engines")
     client = ["--server", "127.0.0.1:7411", "--token-file", ridgeline.token("submit")]
-    agents = {node: start_container(ridgeline, each, node) for node, each in containers.items()}
+    agents = {
+        node: start_container(ridgeline, each, node, "--model-dir", "/engines")
+        for node, each in containers.items()
+    }
     sweep = ridgeline.sweep(devices={"min_count": 4, "wait_seconds": 120})
     rows = ridgeline.rows("submit", sweep, *client)
     assert sorted((row["agent"], row["status"]) for row in rows) == sorted(
         [(node, "ok") for node in agents] * 2
     )
+    check_engine_ran(ridgeline.rows("submit", engine / "sweep.yaml", *client))
     assert agents.pop("agent-job").wait(90) == 0, "the Job frees its GPU"
     for child in (*agents.values(), server):
         assert child.poll() is None

@@ -4,11 +4,12 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
 from conftest import ROOT, TINY
-from tools import package, run
+from tools import check_engine_ran, package, place_engine, run
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
@@ -32,10 +33,20 @@ def as_nobody(home, *command):
 
 
 def check_quick_example(home, coordinator, examples):
+    start = time.monotonic()
     output = as_nobody(home, coordinator, "submit", examples / "quick.yaml", "--format", "json")
+    print(f"{coordinator} ran the quick example in {time.monotonic() - start:.0f} s")
     assert [row["status"] for row in json.loads(output)] == ["ok"] * 8
-    version = as_nobody(home, coordinator, "--version")
+    engine = place_engine(home / "engine")
+    submit = [coordinator, "submit", engine / "sweep.yaml", "--engines", engine / "engines.yaml"]
+    check_engine_ran(json.loads(as_nobody(home, *submit, "--format", "json")))
+
+
+def check_whole(home, prefix):
+    check_quick_example(home, prefix / "bin/coordinator", prefix / "share/ridgeline/examples")
+    version = as_nobody(home, prefix / "bin/coordinator", "--version")
     assert "libtorch" in version and "ggml" in version and "unknown" not in version
+    assert (prefix / "share/ridgeline/python/ridgeline_runner/transformers.py").exists()
 
 
 def check_light(home, prefix, program):
@@ -53,7 +64,7 @@ def unpack(home, name):
 
 def test_archives(home):
     prefix = unpack(home, "ridgeline")
-    check_quick_example(home, prefix / "bin/coordinator", prefix / "share/ridgeline/examples")
+    check_whole(home, prefix)
     sweep = {"models": [TINY], "sequence_lengths": 8, "batch_sizes": 1, "kernels": "plain"}
     (home / "plain.yaml").write_text(json.dumps(sweep))
     as_nobody(home, prefix / "bin/coordinator", "submit", "plain.yaml")  # It loads MKL's kernels.
@@ -72,7 +83,9 @@ def conda_install(home, channel, name):
 def test_conda_packages(home):
     channel = package("conda")
     prefix = conda_install(home, channel, "ridgeline")
-    check_quick_example(home, prefix / "bin/coordinator", prefix / "share/ridgeline/examples")
+    check_whole(home, prefix)
+    plot = [prefix / "bin/coordinator", "plot", "--roofline", "--output", "-"]
+    assert "<svg" in as_nobody(home, "env", f"PATH={prefix}/bin", *plot)
     check_light(home, conda_install(home, channel, "ridgeline-coordinator"), "coordinator")
     check_light(home, conda_install(home, channel, "ridgeline-agent-vulkan"), "agent")
 
@@ -94,3 +107,4 @@ def test_a_clone_in_a_path_with_a_space(home):
     clone = home / "my projects/ridgeline"
     as_nobody(home, "git", "clone", (home / "origin.git").as_uri(), clone)
     check_quick_example(home, clone / "scripts/coordinator", clone / "examples")
+    assert not (clone / ".env/tools").exists()

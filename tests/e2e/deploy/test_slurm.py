@@ -7,7 +7,15 @@ from contextlib import ExitStack
 
 import pytest
 from conftest import BIN, ROOT, wait_until
-from tools import daemon, require, require_own_network, run, succeeds
+from tools import (
+    check_engine_ran,
+    daemon,
+    place_engine,
+    require,
+    require_own_network,
+    run,
+    succeeds,
+)
 
 SETTINGS = """
 ClusterName=check
@@ -60,6 +68,8 @@ def test_a_sweep_waits_for_the_allocation_and_uses_only_its_core(ridgeline, slur
     ridgeline.env["RIDGELINE_TOKEN"] = ridgeline.token("submit").read_text().strip()
     flags = ["--server", ridgeline.env["RIDGELINE_SERVER"], "--idle-seconds", 2]
     flags += ["--token-file", ridgeline.token("agent")]
+    engine = place_engine(ridgeline.folder / "engine")
+    flags += ["--engines", engine / "engines.yaml", "--model-dir", engine]
     sweep = ridgeline.sweep(devices={"min_count": 1, "wait_seconds": 300})
     for job in ("1", "2"):
         submit = ridgeline.start("coordinator", "submit", sweep, "--format", "json")
@@ -69,3 +79,6 @@ def test_a_sweep_waits_for_the_allocation_and_uses_only_its_core(ridgeline, slur
         assert {row["device_id"] for row in rows} == {"node1/cpu:cpu"}
         assert json.loads(rows[0]["labels"]) == {"slurm_job": job}
         assert "JobState=COMPLETED" in slurm("scontrol", "show", "job", job)
+    submit = ridgeline.start("coordinator", "submit", engine / "sweep.yaml", "--format", "json")
+    slurm("sbatch", "--wait", ROOT / "deploy/slurm/agents.sbatch", *flags)
+    check_engine_ran(json.loads(submit.communicate(timeout=60)[0]))

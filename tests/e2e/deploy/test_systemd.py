@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from conftest import DATA, ROOT
-from tools import package, require, run
+from conftest import ROOT
+from tools import package, place_engine, require, run
 
 
 def base_system():
@@ -24,7 +24,7 @@ def test_the_services_install_work_restart_and_go(tmp_path):
     system, disk = tmp_path / "system", tmp_path / "disk"
     run("cp", "-a", base_system(), system)
     run("tar", "-C", system / "opt", "-xf", package("archive"))
-    shutil.copytree(DATA / "tiny-gpt2", system / "opt/tiny-gpt2")
+    place_engine(system / "opt/engine")
     shutil.copy(Path(__file__).with_name("in-guest"), system)
     (system / "etc/hostname").write_text("guest\n")
     run("mke2fs", "-q", "-t", "ext4", "-d", system, disk, "4G")

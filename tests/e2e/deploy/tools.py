@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from conftest import ROOT
+from conftest import DATA, ROOT
 
 
 def run(*command, **options):
@@ -38,6 +38,19 @@ def daemon(folder, *command, **options):
     finally:
         child.kill()
         child.wait()
+
+
+def place_engine(folder):
+    """Puts there engines.yaml, its engine, and sweep.yaml with its model."""
+    shutil.copytree(Path(__file__).with_name("engines"), folder)
+    shutil.copytree(DATA / "tiny-gpt2", folder / "tiny-gpt2")
+    return folder
+
+
+def check_engine_ran(rows):
+    assert {(row["engine"], row["status"], row["latency_s"]) for row in rows} == {
+        ("shell", "ok", 0.25)
+    }
 
 
 def package(*arguments):

@@ -1,0 +1,1 @@
+shell: {kind: runner, command: [sh, runner]}
