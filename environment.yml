@@ -1,4 +1,4 @@
-# Everything that builds, tests and lints Ridgeline. The scripts install it into .env/build.
+# What builds Ridgeline and its tests. The scripts install it into .env/build.
 channels:
   - conda-forge
   - nodefaults
@@ -33,20 +33,10 @@ dependencies:
   - zlib=1
   - mimalloc=3
   - plotly=7 # For plotly.min.js, which the report carries.
-  # Tests and linters
+  - python=3.11
   - mesa-lavapipe # A Vulkan device for machines with no GPU.
+  # What the tests compile against
   - cuda-cudart-dev_linux-64=13.0 # Headers alone, to compile the CUDA-only source anywhere.
   - cuda-crt-dev_linux-64=13.0
-  - grpcurl
   - gtest=1.17
   - gmock=1.17
-  - python=3.11
-  - pytest
-  - jsonschema
-  - pyyaml
-  - clang-tools=22.1.0
-  - clang-22=22.1.0 # The built-in headers that clang-tidy needs.
-  - buf=1.66
-  - shellcheck=0.11
-  - ruff=0.16
-  - mypy=2.3

@@ -61,7 +61,9 @@ add_layer(agent USES common SOURCES
   telemetry/rapl.cc
   telemetry/sum_sensor.cc
   telemetry/telemetry.cc)
-compile_by_folder(ridgeline_agent)
+compile_by_folder(ridgeline_agent cli counters devices engines models power process runners service
+  telemetry)
+target_compile_options(ridgeline_agent PRIVATE -O1) # It spends its time waiting for runners.
 target_link_libraries(ridgeline_agent PRIVATE CURL::libcurl OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 add_executable(agent cli/main.cc)

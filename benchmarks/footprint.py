@@ -2,16 +2,14 @@
 
 import resource
 import subprocess
-import time
 from statistics import median
 
 from harness.programs import BIN, SPECK, describe, scratch_database, this_cpu
+from harness.turns import seconds_of
 
 
-def seconds_of(command: list[str]) -> float:
-    start = time.perf_counter()
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
+def seconds_to_run(command: list[str]) -> float:
+    return seconds_of(lambda: subprocess.run(command, stdout=subprocess.DEVNULL, check=True))
 
 
 def main() -> None:
@@ -34,7 +32,7 @@ def main() -> None:
         )
         query = database.command("query", "--format", "csv")
         start_only = [str(BIN / "coordinator"), "--help"]
-        pairs = [(seconds_of(query), seconds_of(start_only)) for _ in range(30)]
+        pairs = [(seconds_to_run(query), seconds_to_run(start_only)) for _ in range(30)]
         print(
             f"query of {len(database.rows('query'))} rows as CSV: "
             f"{1000 * median(whole for whole, _ in pairs):.0f} ms, "

@@ -18,12 +18,16 @@ include_directories("${CMAKE_CURRENT_LIST_DIR}/..")
 # Most of a file's build and lint time goes to headers that its neighbours include too. A name that
 # is private to a file must therefore be unique in its folder.
 option(RIDGELINE_UNITY "Compile the files of a folder as one" ON)
+# compile_by_folder(TARGET [FOLDER…]): the folders that are named make up one unit together.
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${RIDGELINE_UNITY} UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources EXCLUDE REGEX "^[/$]") # Generated files and objects.
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
+    if(folder AND folder IN_LIST ARGN)
+      list(GET ARGN 0 folder)
+    endif()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP "in_${folder}")
   endforeach()
 endfunction()

@@ -36,7 +36,7 @@ add_layer(common USES measure SOURCES
   text/text.cc
   yaml/values.cc
   yaml/yaml_tree.cc)
-compile_by_folder(ridgeline_common)
+compile_by_folder(ridgeline_common cli rpc statistics system text yaml)
 find_path(BOOST_HEADERS boost/version.hpp REQUIRED)
 target_include_directories(ridgeline_common SYSTEM PRIVATE "${BOOST_HEADERS}")
 set_source_files_properties(system/version.cc PROPERTIES

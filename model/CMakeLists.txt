@@ -38,7 +38,7 @@ add_layer(model SOURCES
   text/text_steps.cc
   text/tokenizer.cc)
 set_source_files_properties(reference.cc PROPERTIES COMPILE_OPTIONS -O3)
-compile_by_folder(ridgeline_model)
+compile_by_folder(ridgeline_model families formats text)
 target_include_directories(ridgeline_model SYSTEM PRIVATE "${PCRE2_HEADERS}" "${UTF8PROC_HEADERS}")
 target_link_libraries(ridgeline_model
   PUBLIC nlohmann_json::nlohmann_json

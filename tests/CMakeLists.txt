@@ -1,5 +1,4 @@
 find_package(GTest CONFIG REQUIRED)
-find_program(PYTEST pytest REQUIRED)
 include(GoogleTest)
 
 # Tests compile far longer than they run.
@@ -80,9 +79,9 @@ target_compile_definitions(agent_tests PRIVATE
 add_subdirectory(fuzz)
 
 foreach(name chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gguf gpu_check gpu_counters
-    imports layers manual mishaps operations overload power_limits published recovery remedies report schema services serving
-    stored_formats tiny_checkpoint turns verdicts vulkan)
-  add_test(NAME e2e.${name} COMMAND "${PYTEST}" -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
+    imports layers manual mishaps operations overload plots power_limits published recovery remedies report schema services serving
+    stored_formats task_pages tiny_checkpoint turns verdicts vulkan)
+  add_test(NAME e2e.${name} COMMAND pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.
   set_tests_properties(e2e.${name} PROPERTIES
     ENVIRONMENT "RIDGELINE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONDONTWRITEBYTECODE=1"

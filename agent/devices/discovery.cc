@@ -34,11 +34,6 @@ std::string NativeBackend(const Gpu& gpu) {
   return gpu.vendor == "nvidia" ? "cuda" : gpu.vendor == "amd" ? "rocm" : "";
 }
 
-bool IsSameCard(const Gpu& gpu, const EngineDevice& offered) {
-  if (!gpu.uuid.empty() && gpu.uuid == offered.uuid) return true;
-  return !gpu.pci_address.empty() && gpu.pci_address == offered.pci_address;
-}
-
 const EngineDevice* OfferFor(const Gpu& gpu, const Backend& backend) {
   const auto found = std::ranges::find_if(
       backend.devices, [&](const EngineDevice& offered) { return IsSameCard(gpu, offered); });
@@ -254,6 +249,11 @@ class Discovery {
 };
 
 }  // namespace
+
+bool IsSameCard(const Gpu& gpu, const EngineDevice& offered) {
+  if (!gpu.uuid.empty() && gpu.uuid == offered.uuid) return true;
+  return !gpu.pci_address.empty() && gpu.pci_address == offered.pci_address;
+}
 
 DiscoveryOptions DefaultDiscovery(const std::string& agent) {
   return {agent, RunnerFolders(), StateHome() / "ridgeline/probes"};

@@ -37,6 +37,9 @@ struct LocalDevice {
   std::shared_ptr<const LocalDevice> prober;
 };
 
+// By UUID or PCI address.
+bool IsSameCard(const Gpu& gpu, const EngineDevice& offered);
+
 struct DiscoveryOptions {
   std::string agent;
   // The first runner that has a back end serves it.

@@ -24,9 +24,7 @@ bool HasName(const LocalDevice& local, const std::string& name) {
 }
 
 bool HasIdentity(const LocalDevice& local, const EngineDevice& offered) {
-  return local.gpu &&
-         ((!offered.uuid.empty() && offered.uuid == local.gpu->uuid) ||
-          (!offered.pci_address.empty() && offered.pci_address == local.gpu->pci_address));
+  return local.gpu && IsSameCard(*local.gpu, offered);
 }
 
 // Finds one engine's way to each device.

@@ -148,7 +148,7 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, Side& side) 
 
 void LeaseExecutor::HandOutRunners(const Execution& execution, std::vector<Side>& sides) {
   const std::string& device_id = execution.lease.device_id();
-  if (std::exchange(kept_device_id_, device_id) != device_id) Rest();
+  if (std::exchange(kept_device_id_, device_id) != device_id) ReleaseRunners();
   for (std::unique_ptr<LiveRunner>& runner : std::exchange(kept_, {})) {
     if (runner->channel() == nullptr || !runner->channel()->IsAlive()) continue;
     const auto taker = std::ranges::find_if(sides, [&](const Side& side) {

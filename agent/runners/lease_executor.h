@@ -22,8 +22,8 @@ class LeaseExecutor {
   void Execute(const v1::Lease& lease, const LocalDevice& device, LeaseListener& listener,
                std::stop_token stop);
 
-  // Ends the runners, so that an idle agent holds no model in memory.
-  void Rest() { kept_.clear(); }
+  // So that an idle agent holds no model in memory.
+  void ReleaseRunners() { kept_.clear(); }
 
  private:
   absl::Status ObtainModel(const Execution& execution, Side& side);

@@ -103,10 +103,10 @@ class Agent {
       if (status.ok()) status = WorkOnce(lane, executor, dealings);
       if (stop_.stop_requested() || !GoesOnAfter(status)) break;
       if (status.ok() || absl::IsNotFound(status)) continue;
-      executor.Rest();
+      executor.ReleaseRunners();
       clock_.Sleep(absl::Milliseconds(500), stop_);
     }
-    executor.Rest();
+    executor.ReleaseRunners();
     // If this fails, the results wait in the spool, and the lease expires.
     HandBack(dealings, {.timeout = kFarewell}).IgnoreError();
   }
@@ -161,7 +161,7 @@ class Agent {
                      Call(stub_, &Stub::AcquireLease, request, {.stop = stop_}));
     if (response.work_pending()) NoteNeeded(0);
     if (!response.has_lease()) {
-      executor.Rest();
+      executor.ReleaseRunners();
       return absl::OkStatus();
     }
     dealings = {.lease_to_release = response.lease().lease_id()};

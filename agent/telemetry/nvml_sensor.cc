@@ -19,9 +19,10 @@ struct Process {
 };
 
 // Owns all that it uses, so that a reading can be abandoned.
-class Card {
+class NvmlCard {
  public:
-  Card(Gpu gpu, NvmlSensorOptions options) : gpu_(std::move(gpu)), options_(std::move(options)) {}
+  NvmlCard(Gpu gpu, NvmlSensorOptions options)
+      : gpu_(std::move(gpu)), options_(std::move(options)) {}
 
   GpuReading Read(const Runners& runners) {
     if (!nvml_ && !Open()) return {};
@@ -106,7 +107,7 @@ class Card {
 class NvmlSensor : public GpuSensor {
  public:
   NvmlSensor(const Gpu& gpu, const NvmlSensorOptions& options)
-      : card_(std::make_shared<Card>(gpu, options)), timeout_(options.timeout) {}
+      : card_(std::make_shared<NvmlCard>(gpu, options)), timeout_(options.timeout) {}
 
   GpuReading Read(const Runners& runners) override {
     if (!card_) return {};
@@ -119,7 +120,7 @@ class NvmlSensor : public GpuSensor {
   }
 
  private:
-  std::shared_ptr<Card> card_;
+  std::shared_ptr<NvmlCard> card_;
   absl::Duration timeout_;
 };
 

@@ -48,7 +48,7 @@ void ForEachCharacter(std::string_view text, const Visit& visit) {
   }
 }
 
-size_t Columns(char32_t code) {
+size_t WidthOf(char32_t code) {
   if (code < 0x300) return 1;
   static const auto utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   const auto previous = uselocale(utf8);
@@ -99,7 +99,7 @@ std::string Printable(std::string_view text) {
 
 size_t DisplayWidth(std::string_view text) {
   size_t width = 0;
-  ForEachCharacter(text, [&](const Character& c, std::string_view) { width += Columns(c.code); });
+  ForEachCharacter(text, [&](const Character& c, std::string_view) { width += WidthOf(c.code); });
   return width;
 }
 
@@ -108,7 +108,7 @@ std::string Shortened(std::string_view text, size_t width) {
   std::string kept;
   size_t used = 0;
   ForEachCharacter(text, [&](const Character& character, std::string_view bytes) {
-    used += Columns(character.code);
+    used += WidthOf(character.code);
     if (used < width) kept += bytes;
   });
   return kept + "…";

@@ -1,7 +1,7 @@
 # One build, split so that the coordinator and a Vulkan-only agent install without libtorch.
 # Versions are those of environment.yml. `scripts/package conda` builds it.
 context:
-  version: 0.1.0
+  version: 0.2.0
 
 recipe:
   name: ridgeline
@@ -73,6 +73,7 @@ outputs:
       run:
         - ${{ pin_subpackage('ridgeline-shared', exact=True) }}
         - mimalloc 3.*
+        - matplotlib-base >=3.7 # For `plot`.
     tests:
       - script: [coordinator --version, test ! -e "$PREFIX/lib/libtorch.so"]
 

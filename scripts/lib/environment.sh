@@ -72,7 +72,7 @@ ensure_environment() {
   (
     flock 9
     [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$wanted" ]] && exit 0
-    echo "Installing the packages in $2 into .env/$1 (a few GB, once)"
+    echo "Installing the packages in $2 into .env/$1, once"
     rm -rf "$prefix"
     create_environment "$prefix" "$file" </dev/null || die "cannot install $2; see the message above"
     echo "$wanted" >"$prefix/.installed"
@@ -90,6 +90,13 @@ use_environment() {
 use_build_environment() {
   ensure_environment build environment.yml
   use_environment build
+}
+
+# With the test tools and linters behind it on PATH.
+use_tools_environment() {
+  ensure_environment tools environment-tools.yml
+  use_environment tools
+  use_build_environment
 }
 
 # configure_once PREFIX SOURCE BUILD [CMAKE OPTION…]: again only if the environment was reinstalled.

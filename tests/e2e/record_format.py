@@ -1,6 +1,6 @@
 """Records a database and a spool of today's format, and what they hold, in tests/data/formats.
 
-After adding a migration: .env/build/bin/pytest tests/e2e/record_format.py
+After adding a migration: .env/tools/bin/pytest tests/e2e/record_format.py
 """
 
 import json
