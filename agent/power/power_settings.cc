@@ -12,7 +12,7 @@ namespace ridgeline {
 namespace {
 
 constexpr const char* kNeedsPrivileges =
-    "; the agent needs root for that, as docs/experiments.md shows";
+    "; the agent needs root for that, as docs/remedies.md shows";
 
 absl::Status NoLimit() {
   return absl::UnimplementedError("this device has no power limit that can be set");
