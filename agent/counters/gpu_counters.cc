@@ -89,7 +89,7 @@ class Counting {
     for (const std::string_view folder :
          absl::StrSplit(absl::StrCat(Env("PATH").value_or(""), ":", profiler_.usual_folder), ':',
                         absl::SkipEmpty())) {
-      const fs::path program = fs::path(folder) / profiler_.program;
+      fs::path program = fs::path(folder) / profiler_.program;
       if (access(program.c_str(), X_OK) == 0) return program;
     }
     return absl::NotFoundError(absl::StrCat(

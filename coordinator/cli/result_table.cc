@@ -29,7 +29,7 @@ std::string Section(const std::vector<ResultRow>& rows) {
   std::vector<std::vector<std::string>> lines;
   for (const ResultRow& row : rows) {
     std::string note = row.Text("flags");
-    if (row.Number("acceptance")) note = Shown(row, "acceptance", Percent) + " accepted " + note;
+    if (row.Number("acceptance")) note.insert(0, Shown(row, "acceptance", Percent) + " accepted ");
     if (!row.ok()) {
       auto error = std::ranges::find(errors, row.Text("error"));
       if (error == errors.end()) error = errors.insert(error, row.Text("error"));

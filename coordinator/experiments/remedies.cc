@@ -143,6 +143,7 @@ Found Sparsities(const Rows& rows, const Details& details) {
     for (const std::vector<Remedied>& like : ByWork(pairs)) {
       const std::string work = WorkText(like.front().row);
       std::vector<Outcome> outcomes;
+      outcomes.reserve(like.size());
       for (const Remedied& pair : like) {
         outcomes.push_back(
             {pair.row, work + (pair.row.Text("sparsity") == kTwoOfFour ? ", 2:4" : ""),

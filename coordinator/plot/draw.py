@@ -19,7 +19,7 @@ COLUMN_INCHES = 3.4
 COLOURS = ["#000000", "#d55e00", "#0072b2", "#009e73", "#b0609a", "#b8860b", "#56b4e9"]
 MARKERS = "os^DvPX*<>h"
 DASHES = ["-", "--", ":", "-."]
-SETTINGS = {
+SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "ridgeline",

@@ -238,9 +238,8 @@ absl::StatusOr<Figure> FigureOf(PlotOptions options, const v1::ResultFilter& fil
     figure.notes.emplace_back("Results with no measured ceilings, as imported ones, have no roof.");
 
   const std::vector<std::string> names = NamesOf(series, options.series);
-  std::vector<std::string> parts;
-  for (size_t i = 0; i < series.size(); ++i)
-    parts.push_back(SeriesJson(series[i], names[i], options));
+  std::vector<std::string> parts(series.size());
+  for (size_t i = 0; i < series.size(); ++i) parts[i] = SeriesJson(series[i], names[i], options);
   const bool joined =
       HoldsNumbers(options.x) && (IsChosenBySweep(options.x) || TellsRepeatsApart(options.x));
   figure.json =

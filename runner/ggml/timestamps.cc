@@ -84,9 +84,10 @@ std::vector<Timestamps::Interval> Timestamps::Read() const {
 
 }  // namespace ridgeline
 
-// NOLINTNEXTLINE(readability-identifier-naming): Vulkan's own names.
+// NOLINTBEGIN(readability-identifier-naming): Vulkan's own names.
 extern "C" VKAPI_ATTR PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance,
                                                                const char* pName) {
+  // NOLINTEND(readability-identifier-naming)
   const std::string_view name = pName;
   if (name == "vkGetDeviceQueue")
     return reinterpret_cast<PFN_vkVoidFunction>(ridgeline::GetQueueAndNoteDevice);

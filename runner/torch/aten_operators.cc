@@ -140,7 +140,7 @@ class Fused : public Plain {
       : Plain(options, /*fuses_attention=*/true), fusions_(fusions) {}
 
   at::Tensor AllocateCache(at::IntArrayRef sizes) override {
-    return at::zeros(sizes, fusions_.cache_type ? options_.dtype(*fusions_.cache_type) : options_);
+    return at::zeros(sizes, fusions_.cache_type ? options_.dtype(fusions_.cache_type) : options_);
   }
 
   // The head is padded, because tensor cores shun a row of 50,257 numbers.
