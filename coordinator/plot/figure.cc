@@ -83,13 +83,23 @@ std::vector<Rows> SeriesOf(const Rows& rows, const Columns& columns) {
   return GroupBy(rows, [&](const ResultRow& row) { return ValuesOf(row, columns); });
 }
 
+// Such a column is worth a place in a name only if nothing else tells two series apart.
+bool FollowsFromOthers(const std::string& column) {
+  const Key* const key = FindKey(column);
+  return key != nullptr && (!key->follows.empty() || column == "threads" || column == "kv_type");
+}
+
 // Returns the columns that it added.
 Columns SetUnlikeApart(const Rows& rows, PlotOptions& options) {
   Columns added;
   size_t count = SeriesOf(rows, options.series).size();
   for (const std::string& column : MustBeAlike(options)) {
     const size_t finer = SeriesOf(rows, LedBy(options.series, {column})).size();
-    if (std::exchange(count, finer) == finer) continue;
+    // Two devices that ran different models must not be named by their devices alone.
+    const bool must_be_named = !FollowsFromOthers(column) &&
+                               std::ranges::count(options.series, column) == 0 &&
+                               SeriesOf(rows, {column}).size() > 1;
+    if (std::exchange(count, finer) == finer && !must_be_named) continue;
     options.series.push_back(column);
     added.push_back(column);
   }
