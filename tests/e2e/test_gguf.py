@@ -6,7 +6,7 @@ import subprocess
 from array import array
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, wait_until
 from seeded_gguf import STYLES, TOKENIZERS, contents_of, write_gguf
 from transformers_reference import centred, load_request
 
@@ -163,8 +163,7 @@ def test_perplexity_is_llama_cpps(ridgeline):
     file = write_gguf(ridgeline.folder / "m.gguf", keys | {"qwen2.context_length": 256}, tensors)
     events = ridgeline.ask_runner(load_request(file) | {"narrates": True, "quality": True})
     text = ROOT / "model" / "text" / "quality.txt"
-    log = llama(
-        "perplexity", "-m", file, "-f", text, "-c", 256, "--chunks", 1, "-dev", "none", "-t", 1
-    )
-    theirs = float(re.search(r"PPL = (\S+)", log)[1])
+    command = ["perplexity", "-m", file, "-f", text, "-c", 256, "--chunks", 1, "-dev", "none"]
+    # On a busy machine it can exit before its logging thread has written the last line.
+    theirs = float(wait_until(lambda: re.search(r"PPL = (\S+)", llama(*command, "-t", 1)))[1])
     assert events[-2]["perplexity"] == pytest.approx(theirs, rel=1e-3)
