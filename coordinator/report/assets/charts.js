@@ -42,7 +42,7 @@ function curves(view, rows, { x, xTitle, y, yTitle, lineBy, caption }) {
     own.sort((a, b) => a[x] - b[x]);
     return {
       ...style, name: legendName(name), legendgroup: name, showlegend: index === 0, mode: "lines+markers+text", cliponaxis: false,
-      text: own.map((row) => (labelled && row === own.at(-1) ? row[lineBy] : "")), textposition: "top center", textfont: { size: 10, color: style.line.color },
+      text: own.map((row) => (labelled && row === own.at(-1) ? row[lineBy] : "")), textposition: "middle right", textfont: { size: 10, color: style.line.color },
       hoverinfo: "text", hovertext: own.map((row) => caseHover(view, row)), x: own.map((row) => row[x]), y: own.map((row) => y(row, row.latency_s)),
       error_y: { array: own.map((row) => reach(row, Math.max)), arrayminus: own.map((row) => reach(row, Math.min)), thickness: 1, width: 3, color: style.line.color },
     };

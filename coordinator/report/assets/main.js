@@ -118,10 +118,12 @@ async function poll(edition) {
 }
 
 byId("charts").append(...figures.map((figure) => figure.node));
-let drawnWidth = innerWidth;
-addEventListener("resize", () => {
-  if (report && drawnWidth !== innerWidth) showFiltered();
-  drawnWidth = innerWidth;
-});
+// A scroll bar that comes or goes changes the width too, with no event of the window's.
+let drawnWidth = byId("charts").clientWidth;
+new ResizeObserver(() => {
+  const width = byId("charts").clientWidth;
+  if (report && drawnWidth !== width) requestAnimationFrame(showFiltered);
+  drawnWidth = width;
+}).observe(byId("charts"));
 if (report) showReport();
 else poll();
