@@ -92,13 +92,15 @@ void AddStreams(const char* group, const T* x, int64_t x_stride, int64_t length,
   }
 }
 
-// Reads `kStreams` consecutive runs of fp32 weights side by side, each in the order of its
-// addresses. For that, the sums of several rows must stay in the cache and not in registers.
+// Reads `depth` inputs of `kStreams` runs of fp32 weights, which lie `length` apart, each in the
+// order of its addresses. For that, the sums of several rows must stay in the cache and not in
+// registers.
 template <int64_t kRows, int64_t kStreams>
 void AddStreamsInOrder(const float* weights, const float* x, int64_t x_stride, int64_t length,
-                       float* sums) {
+                       int64_t depth, float* totals) {
   constexpr int64_t kVectors = TileVectors(kRows);
-  for (int64_t k = 0; k < length; ++k, weights += kPanelWidth) {
+  alignas(kCacheLine) float sums[kRows * kPanelWidth] = {};  // One long sum would round more.
+  for (int64_t k = 0; k < depth; ++k, weights += kPanelWidth) {
 #pragma GCC unroll 1
     for (int64_t column = 0; column < kPanelWidth; column += kVectors * kLanes) {
       const auto place = [&](int64_t i) { return column + i % kVectors * kLanes; };
@@ -119,6 +121,8 @@ void AddStreamsInOrder(const float* weights, const float* x, int64_t x_stride, i
         Store(tile[i], sums + i / kVectors * kPanelWidth + place(i));
     }
   }
+  for (int64_t i = 0; i < kRows * kPanelWidth; i += kLanes)
+    Store(Load(totals + i) + Load(sums + i), totals + i);
 }
 
 // One tile of rows uses each weight once, so it takes them straight from memory.
@@ -130,8 +134,12 @@ void StreamTile(const char* panel, const T* x, int64_t in, float* sums) {
     if (__builtin_cpu_is("amd")) {
       constexpr int64_t kStreams = 4;
       done = in - in % kGroupDepth;
-      AddStreamsInOrder<kRows, kStreams>(reinterpret_cast<const float*>(panel), x, in,
-                                         done / kStreams, sums);
+      constexpr int64_t kDepth = 16;
+      const int64_t length = done / kStreams;
+      for (int64_t k = 0; k < length; k += kDepth) {
+        AddStreamsInOrder<kRows, kStreams>(reinterpret_cast<const float*>(panel) + k * kPanelWidth,
+                                           x + k, in, length, Least(kDepth, length - k), sums);
+      }
     }
   } else if constexpr (kLanes == 8 && kRows == 1 && kPacking != Packing::kInt8) {
     if (__builtin_cpu_is("amd")) {
