@@ -19,7 +19,6 @@ class MainColumns {
 
   static MainColumns OfResults();
 
-  const Columns& candidates() const { return candidates_; }
   void Add(const ResultRow& row);
   // `asked`, with those columns in place of the word.
   Columns Expand(const Columns& asked) const;

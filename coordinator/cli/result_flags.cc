@@ -12,6 +12,15 @@ namespace {
 
 constexpr const char* kColumnsHelp = "Print only these columns; `main` stands for the chief ones";
 
+// Takes one word, with commas between its values.
+CLI::Option* AddListOption(CLI::App& command, const char* flag, std::vector<std::string>& list,
+                           const char* help) {
+  return command.add_option(flag, list, help)
+      ->type_name("NAME,…")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
 // Takes "5" or "5%", and gives `store` 0.05.
 void AddPercentOption(CLI::App& command, const std::string& flag, const std::string& help,
                       const std::function<void(double)>& store) {
@@ -37,10 +46,7 @@ void AddRatioOptions(CLI::App& command, RatioOptions& options, const std::string
       .add_option("--relative-to", options.relative_to,
                   "Divide each result by this set-up's, which took turns with it")
       ->type_name("COLUMN=VALUE");
-  command.add_option("--columns", options.columns, kColumnsHelp)
-      ->type_name("NAME,…")
-      ->delimiter(',')
-      ->allow_extra_args(false);
+  AddListOption(command, "--columns", options.columns, kColumnsHelp);
 }
 
 class ResultFlags {
@@ -93,15 +99,10 @@ class ResultFlags {
     CLI::App& command = set_.AddClient("query", "Print results", [this] {
       return Query(set_.endpoint, filters_, query_, set_.format);
     });
-    const auto add_list = [&](const char* flag, std::vector<std::string>& list, const char* help) {
-      return command.add_option(flag, list, help)
-          ->type_name("NAME,…")
-          ->delimiter(',')
-          ->allow_extra_args(false);
-    };
     const std::array shaping = {
-        add_list("--columns", query_.columns, kColumnsHelp),
-        add_list("--sort", query_.sort, "Sort by these columns; NAME:desc is from the largest"),
+        AddListOption(command, "--columns", query_.columns, kColumnsHelp),
+        AddListOption(command, "--sort", query_.sort,
+                      "Sort by these columns; NAME:desc is from the largest"),
         command.add_option("--limit", query_.limit, "Print at most this many rows")
             ->type_name("N")
             ->check(CLI::Range(0.0, 1e15).description("")),
@@ -119,8 +120,8 @@ class ResultFlags {
         sql,
         rank,
         pivot,
-        add_list("--group-by", query_.group_by,
-                 "Aggregate by these columns, over the cases that the groups share"),
+        AddListOption(command, "--group-by", query_.group_by,
+                      "Aggregate by these columns, over the cases that the groups share"),
         command
             .add_option(
                 "--budget", query_.budget,
@@ -236,10 +237,8 @@ class ResultFlags {
     command.add_option("B", compare_.b, "The same. A ratio is B's latency over A's")
         ->type_name("")
         ->required();
-    command.add_option("--group-by", compare_.group_by, "Print geometric means by these columns")
-        ->type_name("NAME,…")
-        ->delimiter(',')
-        ->allow_extra_args(false);
+    AddListOption(command, "--group-by", compare_.group_by,
+                  "Print geometric means by these columns");
     AddRatioOptions(command, compare_.ratios,
                     "Exit with 1 if a case is this much slower, broken or missing");
     AddFilters(command);
@@ -286,14 +285,11 @@ class ResultFlags {
     command.add_option("--y", plot_.y, "A column of numbers")
         ->type_name("COLUMN")
         ->excludes(roofline);
-    command.add_option("--series", plot_.series, "A line for each value of these, or of `device`")
-        ->type_name("COLUMN,…")
-        ->delimiter(',')
-        ->allow_extra_args(false);
-    command.add_option("--log", plot_.logarithmic, "Make these axes logarithmic")
+    AddListOption(command, "--series", plot_.series,
+                  "A line for each value of these, or of `device`")
+        ->type_name("COLUMN,…");
+    AddListOption(command, "--log", plot_.logarithmic, "Make these axes logarithmic")
         ->type_name("x,y")
-        ->delimiter(',')
-        ->allow_extra_args(false)
         ->check(CLI::IsMember({"x", "y"}).description(""));
   }
 
