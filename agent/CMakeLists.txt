@@ -27,12 +27,14 @@ add_layer(agent USES common SOURCES
   engines/engine_discovery.cc
   engines/engine_model.cc
   engines/engines_file.cc
+  engines/local_server.cc
   models/file_checksums.cc
   models/http.cc
   models/hub.cc
   models/model_store.cc
   power/power_limiter.cc
   power/power_settings.cc
+  process/last_words.cc
   process/runner_process.cc
   runners/ceiling_keeper.cc
   runners/ceiling_turns.cc

@@ -16,6 +16,7 @@
 #include "common/system/status.h"
 #include "common/system/version.h"
 #include "coordinator/security/authenticator.h"
+#include "measure/protocol.h"
 #include "model/families/family.h"
 #include "ridgeline/v1/agent.grpc.pb.h"
 #include "ridgeline/v1/client.grpc.pb.h"
@@ -55,7 +56,7 @@ v1::RegisterRequest RegistrationOf(const std::string& name) {
   agent.set_name(name);
   agent.set_instance_id(RandomId());
   agent.set_run_id(RandomId());
-  agent.set_protocol_version(kProtocolVersion);
+  agent.set_protocol_version(protocol::kVersion);
   request.mutable_host()->set_agent(name);
   request.mutable_host()->set_ridgeline_version(Version());
   request.mutable_host()->mutable_facts()->insert({{"kernel", "6.12"}, {"os", "simulated"}});
@@ -232,7 +233,7 @@ class Fleet {
            const bool first = agent.lease.lease_id().empty();
            agent.lease = response.lease();
            agent.next_attempt =
-               first ? static_cast<int>(Uniform() * agent.lease.attempts_size()) : 0;
+               first ? static_cast<int>(Uniform() * agent.lease.sides(0).attempts_size()) : 0;
            if (first) agent.report_at += Uniform() * period_;
            agent.renew_at = Now() + agent.lease.renew_seconds() * (first ? Uniform() : 1);
            Continue(agent);
@@ -240,7 +241,7 @@ class Fleet {
   }
 
   void Continue(Agent& agent) {
-    if (agent.next_attempt == agent.lease.attempts_size()) {
+    if (agent.next_attempt == agent.lease.sides(0).attempts_size()) {
       auto request = From<v1::ReleaseLeaseRequest>(agent);
       request.set_lease_id(agent.lease.lease_id());
       Send(agent, "release", &Stub::AsyncReleaseLease, request,
@@ -256,14 +257,14 @@ class Fleet {
     auto request = From<v1::RenewLeaseRequest>(agent);
     request.set_lease_id(agent.lease.lease_id());
     request.set_activity("measuring gpt2-small, fp32, tuned");
-    for (const v1::Attempt& attempt : agent.lease.attempts())
+    for (const v1::Attempt& attempt : agent.lease.sides(0).attempts())
       (*request.mutable_progress())[attempt.token()] = 0.5;
     agent.renew_at = Now() + agent.lease.renew_seconds();
     Send(agent, "renew", &Stub::AsyncRenewLease, request, [&](const auto&) { Continue(agent); });
   }
 
   void Report(Agent& agent) {
-    report_.set_attempt_token(agent.lease.attempts(agent.next_attempt++).token());
+    report_.set_attempt_token(agent.lease.sides(0).attempts(agent.next_attempt++).token());
     report_.set_idempotency_key(RandomId());
     *report_.mutable_device() = agent.registration.devices(0);
     *report_.mutable_host() = agent.registration.host();

@@ -9,19 +9,21 @@ add_layer(common USES measure SOURCES
   rpc/conversions.cc
   rpc/device_rows.cc
   rpc/engine_offers.cc
-  rpc/lease_sides.cc
   rpc/model_names.cc
+  rpc/protocol_version.cc
   rpc/token.cc
   statistics/means.cc
   system/checksum.cc
   system/clock.cc
+  system/disk_room.cc
   system/durable_file.cc
   system/file_lock.cc
   system/hub_settings.cc
   system/interrupt.cc
+  system/local_sockets.cc
   system/log.cc
   system/paths.cc
-  system/process_group.cc
+  system/process_tree.cc
   system/random_id.cc
   system/service_manager.cc
   system/status.cc
@@ -31,6 +33,7 @@ add_layer(common USES measure SOURCES
   text/decoding.cc
   text/key_values.cc
   text/row_writer.cc
+  text/secrets.cc
   text/small_file.cc
   text/spelling.cc
   text/text.cc

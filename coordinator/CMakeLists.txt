@@ -4,7 +4,8 @@ add_layer(coordinator/sweep USES common SOURCES
   sweep/forecast.cc
   sweep/grid.cc
   sweep/models.cc
-  sweep/sweep_file.cc)
+  sweep/sweep_file.cc
+  sweep/warnings.cc)
 compile_by_folder(ridgeline_sweep)
 
 add_layer(coordinator/analysis USES common storage SOURCES
@@ -99,6 +100,7 @@ add_layer(coordinator/service USES coordinator/scheduling coordinator/security S
   service/guard.cc
   service/http_server.cc
   service/long_calls.cc
+  service/loopback_listener.cc
   service/metrics.cc
   service/server.cc
   service/sql_process.cc

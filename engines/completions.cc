@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
+#include "common/text/secrets.h"
 #include "engines/guest.h"
 
 namespace ridgeline {
@@ -15,6 +16,46 @@ std::string_view AfterKey(std::string_view event, std::string_view quoted_key) {
   return start == std::string_view::npos
              ? ""
              : absl::StripLeadingAsciiWhitespace(event.substr(start + quoted_key.size()));
+}
+
+struct Chunk {
+  double seconds = 0;
+  size_t text_bytes = 0;
+  bool finishes = false;
+};
+
+size_t StringLength(std::string_view quoted) {
+  size_t end = 1;
+  while (end < quoted.size() && quoted[end] != '"') end += quoted[end] == '\\' ? 2 : 1;
+  return end - 1;
+}
+
+// A special token has no text, but neither has a chunk that only opens or ends the stream.
+void KeepThoseOfTokens(std::vector<Chunk>& chunks, int64_t tokens) {
+  const auto is_blank = [&](const Chunk& chunk) {
+    return chunks.size() > 1 && chunk.text_bytes == 0;
+  };
+  if (is_blank(chunks.back()) && chunks.back().finishes && std::ssize(chunks) != tokens)
+    chunks.pop_back();
+  // No prompt is read in half the time of a step.
+  const double step =
+      (chunks.back().seconds - chunks.front().seconds) / std::max<int64_t>(tokens - 1, 1);
+  if (is_blank(chunks.front()) &&
+      (std::ssize(chunks) != tokens || chunks.front().seconds < step / 2))
+    chunks.erase(chunks.begin());
+  while (std::ssize(chunks) > tokens && is_blank(chunks.back())) chunks.pop_back();
+}
+
+// If the first token came by itself, whatever was joined later changes neither TTFT nor TPOT.
+bool StartsWithBurst(const std::vector<Chunk>& chunks, int64_t tokens) {
+  if (tokens == 1) return false;
+  if (chunks.size() == 1) return true;
+  const double quickest_step = std::clamp(chunks[0].seconds / 100, 200e-6, 1.5e-3);
+  if (chunks[1].seconds - chunks[0].seconds < quickest_step) return true;
+  double bytes = 0;
+  for (const Chunk& chunk : chunks) bytes += chunk.text_bytes;
+  return std::ssize(chunks) < 0.75 * tokens &&
+         chunks[0].text_bytes >= 2 * std::max(bytes / tokens, 1.0);
 }
 
 }  // namespace
@@ -39,8 +80,15 @@ void ConfirmUsage(const nlohmann::json& usage, int64_t prompt_tokens, int64_t ne
     ConfirmCount("cached prompt tokens", details["cached_tokens"], 0);
 }
 
-std::vector<double> ReadStream(const HttpReply& reply, int64_t prompt_tokens, int64_t new_tokens) {
-  std::vector<double> chunk_seconds;
+void Drafts::Add(const nlohmann::json& answer) {
+  if (!answer.contains("timings") || !answer["timings"].is_object()) return;
+  const int64_t more = std::max(answer["timings"].value("draft_n", 0), 0);
+  proposed += more;
+  accepted += std::clamp<int64_t>(answer["timings"].value("draft_n_accepted", 0), 0, more);
+}
+
+TimedStream ReadStream(const HttpReply& reply, int64_t prompt_tokens, int64_t new_tokens) {
+  std::vector<Chunk> chunks;
   std::string_view with_usage;
   auto arrival = reply.arrivals.begin();
   for (const std::string_view line : absl::StrSplit(reply.body, '\n')) {
@@ -49,26 +97,28 @@ std::vector<double> ReadStream(const HttpReply& reply, int64_t prompt_tokens, in
     const std::string_view event = line.substr(5);
     if (const std::string_view error = AfterKey(event, "\"error\":");
         !error.empty() && !error.starts_with("null"))
-      throw Error(Fault::kInternal, "the server gave up: ", error);
+      throw Error(Fault::kInternal, "the server gave up: ", WholeWords(error, 900));
     if (AfterKey(event, "\"usage\":").starts_with('{')) with_usage = event;
-    if (const std::string_view text = AfterKey(event, "\"text\":");
-        text.starts_with('"') && !text.starts_with("\"\""))
-      chunk_seconds.push_back(arrival->second);
+    if (const std::string_view text = AfterKey(event, "\"text\":"); text.starts_with('"'))
+      chunks.push_back({arrival->second, StringLength(text),
+                        AfterKey(event, "\"finish_reason\":").starts_with('"')});
   }
-  if (with_usage.empty() || chunk_seconds.empty())
+  if (with_usage.empty() || chunks.empty())
     throw Error(Fault::kInternal, "the stream ended without its text or its usage");
-  ConfirmUsage(nlohmann::json::parse(with_usage).at("usage"), prompt_tokens, new_tokens);
-  return chunk_seconds;
-}
+  const nlohmann::json last = nlohmann::json::parse(with_usage);
+  ConfirmUsage(last.at("usage"), prompt_tokens, new_tokens);
 
-void MakeUnlikeTheLast(std::span<Token> prompt, int64_t vocab) {
-  static int64_t prompts_sent =
-      std::random_device()();  // A remote server remembers earlier sweeps.
-  int64_t digits = ++prompts_sent;
-  for (Token& token : prompt.first(std::min<size_t>(prompt.size(), 3))) {
-    token = static_cast<Token>(digits % vocab);
-    digits /= vocab;
+  KeepThoseOfTokens(chunks, new_tokens);
+  TimedStream stream{.is_burst = StartsWithBurst(chunks, new_tokens)};
+  stream.drafts.Add(last);
+  for (const Chunk& chunk : chunks) stream.chunk_seconds.push_back(chunk.seconds);
+  const double own_steps = last.value("/timings/predicted_ms"_json_pointer, 0.0) / 1e3;
+  if (!stream.is_burst) {
+    stream.first_token_seconds = chunks.front().seconds;
+  } else if (own_steps > 0 && own_steps < chunks.back().seconds) {
+    stream.first_token_seconds = chunks.back().seconds - own_steps;
   }
+  return stream;
 }
 
 }  // namespace ridgeline

@@ -6,21 +6,20 @@
 #include <algorithm>
 #include <csignal>
 #include <ctime>
-#include <filesystem>
 #include <fstream>
 #include <regex>
 
 #include "agent/devices/system_files.h"
-#include "common/system/process_group.h"
+#include "common/system/process_tree.h"
 #include "model/error.h"
 
 namespace ridgeline {
 namespace {
 
 std::vector<pid_t> GuestProcesses() {
-  std::vector<pid_t> members = GroupMembers(getpid());
-  members.erase(members.begin());
-  return members;
+  std::set<pid_t> members = WithDescendants({getpid()});
+  members.erase(getpid());
+  return {members.begin(), members.end()};
 }
 
 class GroupMeter : public Meter {
@@ -80,11 +79,8 @@ void EndGuestProcesses() {
 bool GroupUsesGpu() {
   static const std::regex device(R"(/dev/(nvidia\d+|kfd|dxg|dri/renderD\d+))");
   for (const pid_t member : GuestProcesses()) {
-    std::error_code ignored;
-    for (const auto& open :
-         std::filesystem::directory_iterator(Concat("/proc/", member, "/fd"), ignored)) {
-      if (std::regex_match(std::filesystem::read_symlink(open, ignored).string(), device))
-        return true;
+    for (const std::string& file : OpenFilesOf(member)) {
+      if (std::regex_match(file, device)) return true;
     }
   }
   return false;

@@ -6,7 +6,7 @@
 
 namespace ridgeline {
 
-// Counts the CPU time and the memory of the other processes of this one's group. Unless their
+// Counts the CPU time and the memory of the processes that descend from this one. Unless their
 // memory `holds_model`, its peak is unknown.
 std::unique_ptr<Meter> NewGroupMeter(bool holds_model);
 

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "agent/engines/declaration.h"
+#include "engines/guest_prompts.h"
+#include "engines/server_facts.h"
 #include "engines/server_process.h"
 #include "measure/protocol.h"
 #include "runner/sdk/right_logits.h"
@@ -38,12 +40,16 @@ class Guest {
   // Makes room for that many sequences of that many positions.
   virtual protocol::Prepared Prepare(int64_t /*sequences*/, int64_t /*positions*/) { return {}; }
 
+  // Once it is prepared. Null unless it is a server.
+  virtual const ServerFacts* facts() const { return nullptr; }
+
   // On the gate's scale. Nothing if it gives no logits.
   virtual std::optional<double> LogitError(const Work& work, const RightLogits& reference) = 0;
 
   // Does the untimed part. Each call of the result is one run, whose tokens it has confirmed.
+  // `prompts` must outlive it.
   using Run = std::function<protocol::Ran()>;
-  virtual Run Start(const Work& work, std::vector<Token> prompts) = 0;
+  virtual Run Start(const Work& work, const GuestPrompts& prompts) = 0;
 
   // For the serve phase, with the work's slots.
   virtual ServingTarget Serve(const Work&) {
@@ -51,13 +57,16 @@ class Guest {
   }
 };
 
-// `engine` must outlive each. `scratch` is a folder that goes with this process.
-std::unique_ptr<Guest> NewLlamaServer(const EngineDeclaration& engine,
-                                      const std::filesystem::path& scratch);
-std::unique_ptr<Guest> NewOpenAiServer(const EngineDeclaration& engine,
-                                       const std::filesystem::path& scratch);
-std::unique_ptr<Guest> NewPipedRunner(const EngineDeclaration& engine,
-                                      const std::filesystem::path& scratch);
+// What a guest is given by its host.
+struct Hosting {
+  const EngineDeclaration& engine;  // It must outlive the guest.
+  std::filesystem::path scratch;    // A folder that goes with this process.
+  LoggedProcess::Listener hear_server;
+};
+
+std::unique_ptr<Guest> NewLlamaServer(const Hosting& hosting);
+std::unique_ptr<Guest> NewOpenAiServer(const Hosting& hosting);
+std::unique_ptr<Guest> NewPipedRunner(const Hosting& hosting);
 
 // Throws unless the engine did as many of `what` as it was asked for.
 inline void ConfirmCount(const char* what, int64_t done, int64_t asked) {
@@ -71,13 +80,6 @@ inline void RequireServersPhase(const Work& work) {
   if (UsesCache(work.phase)) return;
   throw Error(Fault::kUnsupported, "a server gives only the last position's logits, and so has no ",
               Name(work.phase), " phase; use prefill");
-}
-
-// Ids below this are in any model's vocabulary.
-inline constexpr int64_t kSmallestVocab = 256;
-
-inline int64_t VocabOf(const Architecture& shape) {
-  return shape.layers > 0 ? shape.vocab : kSmallestVocab;
 }
 
 }  // namespace ridgeline

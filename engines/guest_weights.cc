@@ -1,7 +1,9 @@
 #include "engines/guest_weights.h"
 
-#include "engines/gguf_writer.h"
+#include "engines/checkpoint_writer.h"
+#include "engines/gguf_cache.h"
 #include "model/formats/gguf_names.h"
+#include "model/model_label.h"
 #include "runner/sdk/gate.h"
 #include "runner/sdk/held_model.h"
 #include "runner/sdk/process_meter.h"
@@ -10,10 +12,10 @@
 namespace ridgeline {
 
 GuestWeights::GuestWeights(const EngineDeclaration& engine, protocol::Load request,
-                           const std::filesystem::path& scratch, NarratedTensors::Listener listener)
+                           const std::filesystem::path& place, NarratedTensors::Listener listener)
     : engine_(engine), load_(std::move(request)) {
   if (load_.model.shape.layers > 0) Open(std::move(listener));
-  ChooseFile(scratch);
+  ChooseFile(place);
 }
 
 bool GuestWeights::HasOurBlocks() const {
@@ -32,30 +34,40 @@ void GuestWeights::Open(NarratedTensors::Listener listener) {
       std::make_unique<NarratedTensors>(std::move(weights), ProcessMeter(), std::move(listener));
 }
 
-void GuestWeights::ChooseFile(const std::filesystem::path& scratch) {
+void GuestWeights::ChooseFile(const std::filesystem::path& place) {
   const bool is_gguf = !source().folder.empty() && IsGguf(source().folder);
   const std::string_view precision = Name(load_.setup.precision);
   if (engine_.is_remote() || file_fits_ || (is_gguf && load_.as_stored)) return;
+  if (is_gguf && !weights_ && ReadLabel(source().folder).precision == precision) return;
   if (!engine_.is_given_gguf()) {
+    if (source().folder.empty()) {
+      load_.model.folder = place;
+      awaits_file_ = true;
+    }
     if (!is_gguf) return;
     throw Error(Fault::kUnsupported, "the file is not known to hold ", precision,
                 ", and this engine takes it as it is; name no precision");
   }
   if (!weights_) {
     throw Error(Fault::kUnsupported, "Ridgeline cannot write this model as a GGUF file in ",
-                precision, "; name a GGUF file of it, and no precision");
+                precision,
+                "; name a GGUF file of it that holds that, or such a file and no precision");
   }
-  const std::filesystem::path file = scratch.parent_path().parent_path() / "gguf" /
-                                     Concat(source().digest, "-", precision, ".gguf");
-  if (!std::filesystem::exists(file)) {
-    weights_->Begin("writing a GGUF file of");
-    WriteGguf(*weights_, load_.setup.precision, scratch / "partial.gguf");
-    weights_->Begin("");
-    std::filesystem::create_directories(file.parent_path());
-    std::filesystem::rename(scratch / "partial.gguf", file);
-  }
-  load_.model.folder = file;
+  load_.model.folder = place / Concat(source().digest, "-", precision, ".gguf");
   load_.model.has_placeholder_tokens = true;
+  awaits_file_ = true;
+}
+
+void GuestWeights::ProvideFile() {
+  if (!awaits_file_) return;
+  weights_->Begin("writing a file of");
+  if (engine_.is_given_gguf()) {
+    ProvideGguf(*weights_, load_.setup.precision, source().folder);
+  } else {
+    WriteCheckpoint(*weights_, source().folder);
+  }
+  weights_->Begin("");
+  awaits_file_ = false;
 }
 
 protocol::Loaded GuestWeights::Findings() const {
@@ -81,9 +93,8 @@ double GuestWeights::Tolerance() const {
   if (rounds_its_own_way && !has_our_weights_) return kLooseTolerance;
   if (load_.as_stored) return ToleranceOf(Precision::kQ8_0);
   // Servers keep tables and attention in fp16 whatever the weights are.
-  const bool is_server = engine_.kind == kLlamaKind || engine_.kind == kOpenAiKind;
   return std::max(ToleranceOf(load_.setup.formats()),
-                  is_server ? ToleranceOf(Precision::kFp16) : 0);
+                  engine_.is_server() ? ToleranceOf(Precision::kFp16) : 0);
 }
 
 }  // namespace ridgeline

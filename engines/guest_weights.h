@@ -14,10 +14,13 @@ namespace ridgeline {
 // A model as a guest is to open it, and as Ridgeline knows it. Every call may throw Error.
 class GuestWeights {
  public:
-  // Of the request's `model`. It writes a GGUF file, by way of `scratch`, if the engine needs one.
-  // `engine` must outlive it.
+  // Of the request's `model`. If the engine needs it in another form, that will lie in the folder
+  // `place`, which is within the process's scratch folder. `engine` must outlive it.
   GuestWeights(const EngineDeclaration& engine, protocol::Load request,
-               const std::filesystem::path& scratch, NarratedTensors::Listener listener);
+               const std::filesystem::path& place, NarratedTensors::Listener listener);
+
+  // Writes that form, or finds it in the cache. The first call may take long.
+  void ProvideFile();
 
   const protocol::ModelSource& source() const { return load_.model; }
   const Tokenizer* tokenizer() const { return tokenizer_.usable.get(); }
@@ -28,7 +31,7 @@ class GuestWeights {
 
  private:
   void Open(NarratedTensors::Listener listener);
-  void ChooseFile(const std::filesystem::path& scratch);
+  void ChooseFile(const std::filesystem::path& place);
   bool HasOurBlocks() const;
 
   const EngineDeclaration& engine_;
@@ -36,6 +39,7 @@ class GuestWeights {
   std::unique_ptr<NarratedTensors> weights_;  // Null for a model that Ridgeline does not know.
   bool file_fits_ = false;                    // It is a GGUF file in the set-up's precision.
   bool has_our_weights_ = false;              // The guest's are exactly `weights_`.
+  bool awaits_file_ = false;
   FoundTokenizer tokenizer_;
   std::optional<RightLogits> reference_;
 };

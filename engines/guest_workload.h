@@ -1,32 +1,23 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
-#include "engines/guest.h"
-#include "model/text/prompts.h"
-#include "runner/sdk/process_meter.h"
-#include "runner/sdk/workload.h"
+#include "engines/guest_runs.h"
+#include "engines/guest_weights.h"
 
 namespace ridgeline {
 
-// What it refers to must outlive the workload.
-struct GuestModel {
-  Guest& guest;
-  Architecture shape;  // Empty if Ridgeline does not know the model.
-  const Tokenizer* tokenizer = nullptr;
-  const RightLogits* reference = nullptr;  // Without one, nothing is checked.
-  double tolerance = 0;
-  bool has_draft = false;
-};
-
-// Gives another engine the prompts and the gate of Ridgeline's own.
+// Gives another engine prompts and the gate, and checks what it says of each run.
 class GuestWorkload : public Workload {
  public:
-  GuestWorkload(GuestModel model, std::vector<Work> cases)
-      : model_(std::move(model)), cases_(std::move(cases)) {}
+  // `guest` and `weights` must outlive it.
+  GuestWorkload(Guest& guest, GuestWeights& weights, bool has_draft, std::vector<Work> cases)
+      : guest_(guest), weights_(weights), has_draft_(has_draft), cases_(std::move(cases)) {}
 
-  // For the largest of the cases that can run. It must come first.
-  protocol::Prepared MakeRoom();
+  // For the largest of the cases that can run. It must come first. Only if there is one, it calls
+  // `provide_files`.
+  protocol::Prepared MakeRoom(const std::function<void()>& provide_files);
 
   size_t size() const override { return cases_.size(); }
   void Check(size_t index, Evidence& evidence) override;
@@ -40,11 +31,15 @@ class GuestWorkload : public Workload {
 
  private:
   void Admit(const Work& work) const;
-  std::vector<Token> PromptsFor(const Work& work) const;
-  void CountDrafts(const Work& work, Evidence& evidence) const;
 
-  GuestModel model_;
+  Guest& guest_;
+  GuestWeights& weights_;
+  bool has_draft_;
   std::vector<Work> cases_;
+  // Both once there is room.
+  ServerFacts facts_;
+  std::optional<GuestPrompts> prompts_;
+  std::map<size_t, RunAudit> audits_;
   std::optional<int64_t> peak_bytes_;
 };
 

@@ -9,10 +9,6 @@
 #include "engines/guard.h"
 #include "engines/guest_weights.h"
 #include "engines/guest_workload.h"
-#include "measure/keys.h"
-#include "model/checkpoint.h"
-#include "model/formats/gguf_names.h"
-#include "runner/sdk/gate.h"
 #include "runner/sdk/narrated_tensors.h"
 #include "runner/sdk/pipe.h"
 #include "runner/sdk/speculation.h"
@@ -28,7 +24,8 @@ class Host {
     const auto make = engine.kind == kLlamaKind    ? NewLlamaServer
                       : engine.kind == kOpenAiKind ? NewOpenAiServer
                                                    : NewPipedRunner;
-    guest_ = make(engine, scratch_);
+    guest_ = make({engine, scratch_,
+                   [this](const std::string& words) { pipe_.Emit(protocol::Printed{words}); }});
   }
 
   void Serve() {
@@ -44,9 +41,8 @@ class Host {
   }
 
   void Handle(const protocol::Describe&) {
-    protocol::Described described{guest_->Describe()};
-    for (Backend& backend : described.backends) backend.understands = Understood();
-    pipe_.Emit(described);
+    pipe_.Emit(
+        protocol::Described{.backends = guest_->Describe(), .own_version = protocol::kVersion});
   }
 
   void Handle(const protocol::Load& request) {
@@ -55,30 +51,34 @@ class Host {
     if (load.setup.threads > 0)
       setenv("OMP_NUM_THREADS", std::to_string(load.setup.threads).c_str(), 1);
     const auto narrate = [this](const protocol::Progressed& event) { pipe_.Emit(event); };
-    weights_.emplace(engine_, load, scratch_, narrate);
+    weights_.emplace(engine_, load, scratch_ / "model", narrate);
     if (load.draft_tokens > 0) {
       protocol::Load of_draft = load;
       of_draft.model = load.draft;
-      const GuestWeights draft(engine_, of_draft, scratch_, narrate);
+      const GuestWeights& draft = draft_.emplace(engine_, of_draft, scratch_ / "draft", narrate);
       if (load.model.shape.layers > 0)
         RequireSameVocabulary({load.model.shape.vocab, weights_->tokenizer()},
                               {load.draft.shape.vocab, draft.tokenizer()});
       load.draft = draft.source();
     }
     load.model = weights_->source();
+    if (!engine_.is_server()) ProvideFiles();  // A server starts only when it has cases.
     guest_->Load(load);
     pipe_.Emit(weights_->Findings());
+  }
+
+  void ProvideFiles() {
+    weights_->ProvideFile();
+    if (draft_) draft_->ProvideFile();
   }
 
   void Handle(const protocol::Prepare& request) {
     if (!weights_) throw Error(Fault::kInvalid, "no model is loaded; send a load request first");
     const protocol::Load& load = *load_;
     prepared_.reset();
-    workload_ = std::make_unique<GuestWorkload>(
-        GuestModel{*guest_, load.model.shape, weights_->tokenizer(), weights_->Reference(),
-                   weights_->Tolerance(), load.draft_tokens > 0},
-        request.cases);
-    pipe_.Emit(workload_->MakeRoom());
+    workload_ =
+        std::make_unique<GuestWorkload>(*guest_, *weights_, draft_.has_value(), request.cases);
+    pipe_.Emit(workload_->MakeRoom([this] { ProvideFiles(); }));
     meter_ = NewGroupMeter(/*holds_model=*/load.setup.backend == "cpu");
     prepared_.emplace(request.sampling,
                       Bench{*workload_, *meter_, [this](const auto& event) { pipe_.Emit(event); }});
@@ -110,21 +110,16 @@ class Host {
   std::unique_ptr<Guest> guest_;
   std::optional<protocol::Load> load_;
   std::optional<GuestWeights> weights_;
+  std::optional<GuestWeights> draft_;
   std::unique_ptr<GuestWorkload> workload_;
   std::unique_ptr<Meter> meter_;
   std::optional<PreparedCases> prepared_;
 };
 
-void SetGuestVariables() {
-  std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
-  for (const std::string& entry : entries) {
-    if (!entry.starts_with(kGuestVariablePrefix)) continue;
-    const std::string name = entry.substr(0, entry.find('='));
-    unsetenv(name.c_str());
-    setenv(name.substr(kGuestVariablePrefix.size()).c_str(), entry.substr(name.size() + 1).c_str(),
-           1);
-  }
+void SetGuestVariables(const EngineDeclaration& engine) {
+  // The shell's key is for some other server.
+  for (const char* variable : {kDeclarationVariable, "OPENAI_API_KEY"}) unsetenv(variable);
+  for (const auto& [name, value] : engine.env) setenv(name.c_str(), value.c_str(), 1);
   for (const char* token : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) unsetenv(token);
   setenv("HF_TOKEN_PATH", "/dev/null", 1);
   for (const char* flag : {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "LLAMA_OFFLINE"})
@@ -136,7 +131,7 @@ void SetGuestVariables() {
 void HostEngine(const EngineDeclaration& engine) {
   const std::filesystem::path scratch = StartGuard(CacheHome() / "ridgeline/scratch");
   std::filesystem::current_path(engine.folder);
-  SetGuestVariables();
+  SetGuestVariables(engine);
   Host(engine, scratch).Serve();
 }
 

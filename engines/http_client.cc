@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/resource.h>
 
+#include <absl/strings/ascii.h>
 #include <absl/time/time.h>
 
 #include <array>
@@ -15,16 +16,30 @@ namespace ridgeline {
 
 struct HttpClient::Transfer {
   static size_t Receive(char* bytes, size_t, size_t count, void* place) {
-    constexpr size_t kLongestReply = 256 << 20;
+    constexpr std::string_view kEvent = "data:";
+    constexpr double kSecondsToClose = 0.01;
     Transfer& transfer = *static_cast<Transfer*>(place);
+    if (!transfer.done) return 0;
     HttpReply& reply = transfer.reply;
+    const size_t unsearched = reply.body.size() - std::min(reply.body.size(), kEvent.size() - 1);
+    const double now = ProcessMeter().Seconds();
     reply.body.append(bytes, count);
-    reply.arrivals.emplace_back(reply.body.size(), ProcessMeter().Seconds() - transfer.since);
-    return reply.body.size() > kLongestReply ? 0 : count;
+    reply.arrivals.emplace_back(reply.body.size(), now - transfer.since);
+    for (size_t at = unsearched; (at = reply.body.find(kEvent, at)) != std::string::npos; ++at)
+      transfer.events_left -= at == 0 || reply.body[at - 1] == '\n' ? 1 : 0;
+    const std::string_view text = absl::StripTrailingAsciiWhitespace(reply.body);
+    if (transfer.due == 0 && (text.ends_with("\ndata: [DONE]") || text.ends_with("\ndata:[DONE]")))
+      transfer.client->SetDue(transfer, now + kSecondsToClose);
+    reply.is_too_long = transfer.events_left < 0 || reply.body.size() > transfer.most_bytes;
+    return reply.is_too_long ? 0 : count;
   }
 
+  HttpClient* client = nullptr;
   double since = 0;
   std::function<void(HttpReply)> done;
+  int64_t events_left = 0;
+  size_t most_bytes = 0;
+  double due = 0;
   HttpReply reply;
   bool resent = false;
   std::list<Transfer>::iterator self;
@@ -67,31 +82,41 @@ HttpClient::~HttpClient() {
 void HttpClient::Abandon() {
   for (Transfer& transfer : transfers_)
     curl_multi_remove_handle(connections_, transfer.handle.get());
+  lingering_.clear();
   transfers_.clear();
 }
 
 HttpReply HttpClient::Get(const std::string& path) {
-  HttpReply reply;
-  Send(path, "", ProcessMeter().Seconds(), [&](HttpReply given) { reply = std::move(given); });
-  while (!transfers_.empty()) Advance(1);
-  return reply;
+  constexpr int64_t kLongestList = 4096;  // Of models, as if each were a token.
+  std::optional<HttpReply> reply;
+  Send(path, "", kLongestList, ProcessMeter().Seconds(),
+       [&](HttpReply given) { reply = std::move(given); });
+  while (!reply) Advance(1);
+  return *std::move(reply);
 }
 
 std::vector<HttpReply> HttpClient::Post(const std::string& path,
-                                        std::span<const nlohmann::json> bodies) {
+                                        std::span<const nlohmann::json> bodies, int64_t tokens) {
   std::vector<std::string> texts;
   for (const nlohmann::json& body : bodies) texts.push_back(body.dump());
   std::vector<HttpReply> replies(texts.size());
+  size_t awaited = texts.size();
   const double start = ProcessMeter().Seconds();
-  for (size_t i = 0; i < texts.size(); ++i)
-    Send(path, texts[i], start, [&replies, i](HttpReply given) { replies[i] = std::move(given); });
-  while (!transfers_.empty()) Advance(1);
+  for (size_t i = 0; i < texts.size(); ++i) {
+    Send(path, texts[i], tokens, start, [&, i](HttpReply given) {
+      replies[i] = std::move(given);
+      --awaited;
+    });
+  }
+  while (awaited > 0) Advance(1);
   return replies;
 }
 
-void HttpClient::Send(const std::string& path, const std::string& body, double since,
-                      std::function<void(HttpReply)> done) {
-  Transfer& transfer = transfers_.emplace_back(since, std::move(done));
+void HttpClient::Send(const std::string& path, const std::string& body, int64_t tokens,
+                      double since, std::function<void(HttpReply)> done) {
+  // A reply may quote its prompt, and a proxy may split a token's text.
+  Transfer& transfer = transfers_.emplace_back(this, since, std::move(done), 4 * tokens + 64,
+                                               (256 << 10) + 4096 * tokens + 8 * body.size());
   transfer.self = std::prev(transfers_.end());
   transfer.headers.reset(curl_slist_append(nullptr, "Content-Type: application/json"));
   curl_slist_append(transfer.headers.get(), "Expect:");  // It would cost a round trip.
@@ -114,7 +139,32 @@ void HttpClient::Send(const std::string& path, const std::string& body, double s
   curl_multi_add_handle(connections_, handle);
 }
 
+void HttpClient::SetDue(Transfer& transfer, double due) {
+  lingering_.erase({std::exchange(transfer.due, due), &transfer});
+  lingering_.emplace(due, &transfer);
+}
+
+void HttpClient::Answer(Transfer& transfer, int curl_code) {
+  if (!transfer.done) return;
+  HttpReply reply = std::move(transfer.reply);
+  reply.seconds = ProcessMeter().Seconds() - transfer.since;
+  if (curl_code == CURLE_OK || (transfer.due > 0 && !reply.is_too_long)) {
+    curl_easy_getinfo(transfer.handle.get(), CURLINFO_RESPONSE_CODE, &reply.status);
+  } else {
+    reply.body = curl_easy_strerror(static_cast<CURLcode>(curl_code));
+  }
+  std::exchange(transfer.done, nullptr)(std::move(reply));
+}
+
+void HttpClient::Remove(Transfer& transfer) {
+  lingering_.erase({transfer.due, &transfer});
+  curl_multi_remove_handle(connections_, transfer.handle.get());
+  transfers_.erase(transfer.self);
+}
+
 void HttpClient::Advance(double seconds) {
+  if (!lingering_.empty())
+    seconds = std::min(seconds, lingering_.begin()->first - ProcessMeter().Seconds());
   long due_ms = -1;
   curl_multi_timeout(connections_, &due_ms);
   const timespec wait =
@@ -141,17 +191,19 @@ void HttpClient::Advance(double seconds) {
       curl_multi_add_handle(connections_, handle);
       continue;
     }
-    HttpReply reply = std::move(transfer->reply);
-    reply.seconds = ProcessMeter().Seconds() - transfer->since;
-    if (ended->data.result == CURLE_OK) {
-      curl_easy_getinfo(ended->easy_handle, CURLINFO_RESPONSE_CODE, &reply.status);
+    Answer(*transfer, ended->data.result);
+    Remove(*transfer);
+  }
+  // A stream that closes a little late leaves its connection to be used again.
+  for (const double now = ProcessMeter().Seconds();
+       !lingering_.empty() && lingering_.begin()->first <= now;) {
+    Transfer& transfer = *lingering_.begin()->second;
+    if (transfer.done) {
+      SetDue(transfer, now + 1);
+      Answer(transfer, CURLE_OK);
     } else {
-      reply.body = curl_easy_strerror(ended->data.result);
+      Remove(transfer);
     }
-    curl_multi_remove_handle(connections_, ended->easy_handle);
-    const auto done = std::move(transfer->done);
-    transfers_.erase(transfer->self);
-    done(std::move(reply));
   }
 }
 

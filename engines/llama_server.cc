@@ -1,17 +1,16 @@
 // The owner's llama-server, through its own API, whose timings leave out HTTP.
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
-#include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <array>
-#include <regex>
 
 #include "common/system/paths.h"
 #include "common/system/random_id.h"
+#include "engines/completions.h"
 #include "engines/group_meter.h"
 #include "engines/guest.h"
+#include "engines/llama_log.h"
 #include "engines/server_process.h"
 #include "engines/top_tokens.h"
 #include "measure/keys.h"
@@ -24,37 +23,15 @@ using nlohmann::json;
 // The server makes one token beyond a decode's last step, and wants a position free after that.
 constexpr int64_t kSparePositions = 2;
 
-// The groups of each line that has a match.
-std::vector<std::vector<std::string>> FindInLines(const std::string& text, const char* pattern) {
-  const std::regex expression(pattern);
-  std::vector<std::vector<std::string>> found;
-  for (const std::string_view whole : absl::StrSplit(text, '\n')) {
-    const std::string line(whole.substr(0, 600));
-    if (std::smatch groups; std::regex_search(line, groups, expression))
-      found.emplace_back(groups.begin(), groups.end());
-  }
-  return found;
-}
-
 std::string CacheType(const Setup& setup) {
   constexpr std::array kInLlama = {"f32", "f16", "q8_0", "bf16"};
   return kInLlama.at(static_cast<size_t>(setup.formats().kv_type));
 }
 
-bool LacksInstructions(const std::string& log) {
-  const auto lines = FindInLines(log, "system_info: .*");
-  if (lines.empty()) return false;
-  const auto lacks = [&](const char* name) {
-    return !absl::StrContains(lines[0][0], Concat(" ", name, " = 1"));
-  };
-  return (__builtin_cpu_supports("avx2") && lacks("AVX2")) ||
-         (__builtin_cpu_supports("avx512f") && lacks("AVX512"));
-}
-
 class LlamaServer : public Guest {
  public:
-  LlamaServer(const EngineDeclaration& engine, const std::filesystem::path& scratch)
-      : engine_(engine), log_(scratch / "llama-server.log") {}
+  explicit LlamaServer(const Hosting& hosting)
+      : engine_(hosting.engine), hear_server_(hosting.hear_server) {}
 
   std::vector<Backend> Describe() override {
     using enum Precision;
@@ -89,10 +66,12 @@ class LlamaServer : public Guest {
     room_for_batches_ = {
         sequences, positions,
         std::max(sequences * positions, kUsualBatch)};  // All prompts start at once.
-    if (!server_) MakeRoom(room_for_batches_);
+    MakeRoom(room_for_batches_);
     // The file may have been replaced since the agent asked.
     return {version_, flags_};
   }
+
+  const ServerFacts* facts() const override { return &facts_; }
 
   std::optional<double> LogitError(const Work&, const RightLogits& reference) override {
     if (logit_error_) return logit_error_;
@@ -110,31 +89,30 @@ class LlamaServer : public Guest {
            });
   }
 
-  Run Start(const Work& work, std::vector<Token> tokens) override {
+  Run Start(const Work& work, const GuestPrompts& writer) override {
     MakeRoom(room_for_batches_);
-    std::vector<std::vector<Token>> prompts;
-    for (auto row = tokens.begin(); row != tokens.end(); row += work.prompt_end())
-      prompts.emplace_back(row, row + work.prompt_end());
-    // A request finds its slot by what that holds, and only neighbouring slots share a step.
-    if (work.batch_size > 1 || ReusedTokens(work) > 0) {
-      for (int64_t slot = 0; slot < work.batch_size; ++slot)
-        Complete({{"prompt", prompts[slot]},
-                  {"n_predict", 1},
-                  {"id_slot", slot},
-                  {"cache_prompt", true}});
-    }
-    return [this, work, prompts]() mutable {
+    return [this, work, &writer, prompts = NewPrompts(work, writer), is_first = true]() mutable {
+      // A server that speculates would replay its last answer to a prompt that is nearly the same.
+      if (!std::exchange(is_first, false)) {
+        if (facts_.speculates && ProducesTokens(work.phase)) {
+          prompts = NewPrompts(work, writer);
+        } else {
+          Vary(work, writer, prompts);
+        }
+      }
       return ReadingReplies([&] { return RunOnce(work, prompts); });
     };
   }
 
   ServingTarget Serve(const Work& work) override {
     room_ = {};  // The last case may have left requests running.
-    MakeRoom({work.batch_size, work.positions(), kUsualBatch});
-    return {*client_, "/v1/completions", SamplingKeys(), server_.get()};
+    MakeRoom({work.batch_size, work.positions(), kUsualBatch, /*is_for_serving=*/true});
+    return {*client_, "/completions", SamplingKeys(), server_.get()};
   }
 
  private:
+  using Prompts = std::vector<std::vector<Token>>;
+
   static constexpr int64_t kMostSlots = 256;
   static constexpr int64_t kUsualBatch = 2048;
 
@@ -142,63 +120,83 @@ class LlamaServer : public Guest {
     int64_t sequences = 0;
     int64_t positions = 0;
     int64_t tokens_at_once = 0;
+    bool is_for_serving = false;
 
     bool operator==(const Room&) const = default;
   };
 
-  // A decode starts from the prompt's last token, whose pass the server counts as the prompt's.
-  static int64_t ReusedTokens(const Work& work) {
-    return work.phase == Phase::kDecode ? work.prompt_end() - 1 : work.cached_tokens;
+  // Leaves the slot with exactly the first `count` tokens.
+  void Fill(int64_t slot, const std::vector<Token>& prompt, int64_t count, bool reuses) {
+    Complete({{"prompt", std::span(prompt).first(count)},
+              {"n_predict", 1},
+              {"id_slot", slot},
+              {"cache_prompt", reuses}});
   }
 
-  protocol::Ran RunOnce(const Work& work, std::vector<std::vector<Token>>& prompts) {
-    const bool decodes = work.phase == Phase::kDecode;
-    const int64_t reused = ReusedTokens(work);
-    const int64_t predicted = decodes ? work.new_tokens + 1 : std::max<int64_t>(work.new_tokens, 1);
-    if (work.cached_tokens > 0) {
-      for (std::vector<Token>& prompt : prompts)
-        prompt[reused] = static_cast<Token>((prompt[reused] + 1) % VocabOf(load_.model.shape));
+  // A request finds its slot by what that holds, and only neighbouring slots share a step.
+  Prompts NewPrompts(const Work& work, const GuestPrompts& writer) {
+    const int64_t held =
+        work.cached_tokens > 0 ? work.cached_tokens : std::max<int64_t>(work.prompt_end() - 1, 1);
+    Prompts prompts;
+    for (int64_t slot = 0; slot < work.batch_size; ++slot) {
+      prompts.push_back(writer.Fresh(work.prompt_end()));
+      if (work.batch_size > 1 || work.cached_tokens > 0 || work.phase == Phase::kDecode)
+        Fill(slot, prompts.back(), held, /*reuses=*/false);
     }
+    return prompts;
+  }
+
+  // The server aborts if it gets a prompt that it holds whole, and cannot take a token back, as in
+  // a recurrence. Given one that differs, it reads the prompt again from the start where it must.
+  void Vary(const Work& work, const GuestPrompts& writer, Prompts& prompts) {
+    for (int64_t slot = 0; slot < work.batch_size; ++slot) {
+      if (work.cached_tokens > 0) Fill(slot, prompts[slot], work.cached_tokens, /*reuses=*/true);
+      if (work.prompt_end() > 1 || work.batch_size == 1) writer.Change(prompts[slot].back());
+    }
+  }
+
+  protocol::Ran RunOnce(const Work& work, const Prompts& prompts) {
+    const bool decodes = work.phase == Phase::kDecode;
+    const int64_t predicted = TokensToAskFor(work);
     json request = {{"prompt", prompts},
                     {"n_predict", predicted},
-                    {"cache_prompt", reused > 0},
+                    {"cache_prompt", work.cached_tokens > 0 || (decodes && work.prompt_end() > 1)},
                     {"response_fields", {"timings", "id_slot"}}};
     if (work.batch_size == 1) request["id_slot"] = 0;
-    const json reply = Complete(request);
+    const json reply = Complete(request, work.batch_size);
     const json replies = reply.is_array() ? reply : json::array({reply});
     ConfirmCount("sequences", std::ssize(replies), work.batch_size);
-    protocol::Ran ran;
+    double seconds = 0;
+    Drafts drafts;
     for (const json& one : replies) {
       const json& timings = one.at("timings");
-      ConfirmCount("uncached prompt tokens", timings.at("prompt_n"), work.prompt_end() - reused);
+      // A decode's prompt is not timed, however much of it had to be read again.
+      if (!decodes)
+        ConfirmCount("uncached prompt tokens", timings.at("prompt_n"), work.sequence_length);
       ConfirmCount("new tokens", timings.at("predicted_n"), predicted);
       if (one.at("id_slot") >= work.batch_size)
         throw Error(Fault::kInternal,
                     "llama-server spread the batch over slots that take no step together; give "
                     "this batch size a sweep of its own");
-      ran.drafted_tokens += timings.value("draft_n", 0);
-      ran.accepted_tokens += timings.value("draft_n_accepted", 0);
+      drafts.Add(one);
       // `predicted_ms` starts after the first token.
       const double prompt_ms = decodes ? 0 : timings.at("prompt_ms").get<double>();
       const double steps_ms = predicted > 1 ? timings.at("predicted_ms").get<double>() : 0;
-      ran.seconds = std::max(ran.seconds, (prompt_ms + steps_ms) / 1e3);
+      seconds = std::max(seconds, (prompt_ms + steps_ms) / 1e3);
     }
-    return ran;
+    return {
+        .seconds = seconds, .drafted_tokens = drafts.proposed, .accepted_tokens = drafts.accepted};
   }
 
   json SamplingKeys() const {
     json keys = {{"temperature", 0}, {"top_k", 1}, {"samplers", {"top_k"}}, {"ignore_eos", true}};
-    // The server refuses its own answer if that ends within a character. With experts or a draft,
-    // though, the tokens decide the work.
-    if (!load_.model.has_placeholder_tokens && load_.draft_tokens == 0 &&
-        load_.model.shape.layers > 0 && load_.model.shape.experts == 0)
-      keys["logit_bias"] = json::array({json::array({"a", 1000})});
+    keys.update(facts_.Keys());
     return keys;
   }
 
-  json Complete(json request) {
+  json Complete(json request, int64_t sequences = 1) {
     request.update(SamplingKeys());
-    const HttpReply reply = client_->Post("/completion", {&request, 1}).front();
+    const HttpReply reply = client_->Post("/../completion", {&request, 1}, sequences).front();
     CheckReply(reply, server_.get());
     return ReadingReplies([&] { return json::parse(reply.body); });
   }
@@ -210,7 +208,7 @@ class LlamaServer : public Guest {
   }
 
   std::string Output(const char* flag) const {
-    return LoggedProcess({Program(), flag}, {}, log_).Finish();
+    return LoggedProcess({Program(), flag}, {}, [](const std::string&) {}).Finish();
   }
 
   std::string Version() const {
@@ -220,7 +218,7 @@ class LlamaServer : public Guest {
 
   void MakeRoom(const Room& room) {
     if (room == room_) return;
-    const auto& [sequences, positions, tokens_at_once] = room;
+    const auto& [sequences, positions, tokens_at_once, is_for_serving] = room;
     room_ = {};
     EndGuestProcesses();
     server_.reset();
@@ -259,13 +257,17 @@ class LlamaServer : public Guest {
     add("--verbosity", 4);  // Below that, its log does not say where the layers are.
     const std::string key = RandomId();
     // As variables, since a version that lacks one then ignores it.
-    server_ = std::make_unique<LoggedProcess>(
-        command,
-        std::map<std::string, std::string>{
-            {"LLAMA_API_KEY", key}, {"LLAMA_ARG_CACHE_RAM", "0"}, {"LLAMA_ARG_FIT", "off"}},
-        log_);
-    client_ = std::make_unique<HttpClient>(Concat("http://127.0.0.1:", port), key);
-    server_->AwaitReady(*client_, "/health", engine_.start_seconds);
+    std::map<std::string, std::string> variables = {
+        {"LLAMA_API_KEY", key}, {"LLAMA_ARG_CACHE_RAM", "0"}, {"LLAMA_ARG_FIT", "off"}};
+    // To save a window or a recurrence, it would split each prompt into several passes.
+    if (!is_for_serving) variables["LLAMA_ARG_CTX_CHECKPOINTS"] = "0";
+    server_ = std::make_unique<LoggedProcess>(command, variables, hear_server_);
+    client_ = std::make_unique<HttpClient>(Concat("http://127.0.0.1:", port, "/v1"), key);
+    server_->AwaitReady(*client_, "/../health", engine_.start_seconds);
+    const HttpReply models = client_->Get("/models");
+    CheckReply(models, server_.get());
+    facts_ = ReadingReplies(
+        [&] { return AskServer(*client_, json::parse(models.body).at("data").at(0), load_); });
     ConfirmSetup(server_->Output());
     room_ = room;
   }
@@ -289,26 +291,18 @@ class LlamaServer : public Guest {
     flags_.clear();
     if (setup.backend == "cpu" && LacksInstructions(log))
       flags_.emplace_back("missing-instructions");
-    // These keep some weights on the CPU although every layer counts as offloaded.
-    const auto has_flag = [&](const char* flag) {
-      return std::ranges::count(engine_.args, flag) > 0;
-    };
-    if (setup.backend != "cpu" &&
-        (std::ranges::any_of(
-             std::array{"-ot", "--override-tensor", "-cmoe", "--cpu-moe", "-ncmoe", "--n-cpu-moe"},
-             has_flag) ||
-         Env("LLAMA_ARG_OVERRIDE_TENSOR") || Env("LLAMA_ARG_CPU_MOE") ||
-         Env("LLAMA_ARG_N_CPU_MOE")))
+    if (setup.backend != "cpu" && !HoldsAllOnGpus(log, load_.model.folder))
       flags_.emplace_back(kPartlyOnCpuFlag);
   }
 
   const EngineDeclaration& engine_;
-  std::filesystem::path log_;
+  LoggedProcess::Listener hear_server_;
   protocol::Load load_;
   Room room_;  // That the server was started with.
   Room room_for_batches_;
   std::unique_ptr<LoggedProcess> server_;
   std::unique_ptr<HttpClient> client_;
+  ServerFacts facts_;
   std::string version_;
   std::vector<std::string> flags_;
   std::optional<double> logit_error_;
@@ -316,9 +310,8 @@ class LlamaServer : public Guest {
 
 }  // namespace
 
-std::unique_ptr<Guest> NewLlamaServer(const EngineDeclaration& engine,
-                                      const std::filesystem::path& scratch) {
-  return std::make_unique<LlamaServer>(engine, scratch);
+std::unique_ptr<Guest> NewLlamaServer(const Hosting& hosting) {
+  return std::make_unique<LlamaServer>(hosting);
 }
 
 }  // namespace ridgeline

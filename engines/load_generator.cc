@@ -6,7 +6,7 @@
 #include <map>
 #include <random>
 
-#include "engines/completions.h"
+#include "engines/stream_tally.h"
 #include "measure/keys.h"
 #include "measure/statistics.h"
 #include "runner/sdk/process_meter.h"
@@ -39,9 +39,13 @@ class LoadGenerator {
       target_.client.Advance(std::min(next_arrival, deadline_) - Now());
     }
     target_.client.Abandon();
+    RequireLiveServer();
+    for (const Refusal& user : turned_away_) counted_latency_ += user.counts ? Now() - user.at : 0;
     if (opened_at_ && !closed_at_) Close();
     for (const auto& [number, arrival] : awaited_)
-      Keep(number, {.latency_s = Now() - arrival, .error = "it was cut at timeout_seconds"});
+      Keep(number, {.latency_s = Now() - arrival,
+                    .error = IsHopeless() ? "it was given up, since all before it had failed"
+                                          : "it was cut at timeout_seconds"});
     return Summary((ProcessMeter().CpuSeconds() - cpu_before) / (Now() - start_));
   }
 
@@ -49,6 +53,12 @@ class LoadGenerator {
   struct Arrival {
     int64_t number = 0;
     double at = 0;
+  };
+
+  // A user whose request has failed.
+  struct Refusal {
+    double at = 0;
+    bool counts = false;
   };
 
   static double Now() { return ProcessMeter().Seconds(); }
@@ -63,7 +73,16 @@ class LoadGenerator {
     return std::max(sampling_.min_runs, IsRandom() ? kSamplesForP90 : 2 * work_.batch_size);
   }
   bool IsHopeless() const {
-    return successes_ == 0 && failures_ >= std::max(work_.batch_size, kSamplesForP90);
+    return in_flight_ == 0 && failures_in_a_row_ >= std::max(work_.batch_size, kSamplesForP90);
+  }
+
+  // What was measured before a server died is no figure of it.
+  void RequireLiveServer() {
+    if (failures_ == 0) return;
+    if (target_.server != nullptr && target_.server->HasEnded())
+      target_.server->Fail(Fault::kEngineLost, "the server has ended");
+    if (const HttpReply reply = target_.client.Get("/models"); reply.status == 0)
+      CheckReply(reply, target_.server);
   }
 
   void Open() {
@@ -122,16 +141,12 @@ class LoadGenerator {
   }
 
   void Send(const Arrival& arrival) {
-    const int64_t length = work_.sequence_length;
-    const auto first = traffic_.prompts.begin() +
-                       arrival.number % (std::ssize(traffic_.prompts) / length) * length;
-    std::vector<Token> prompt(first, first + length);
-    MakeUnlikeTheLast(prompt, traffic_.vocab);
     ++in_flight_;
-    target_.client.Send(
-        target_.path,
-        CompletionRequest(prompt, work_.new_tokens, /*streams=*/true, target_.keys).dump(),
-        arrival.at, [this, arrival](const HttpReply& reply) { End(arrival, reply); });
+    const nlohmann::json request =
+        CompletionRequest(traffic_.prompts.Uncached(work_.sequence_length), work_.new_tokens,
+                          /*streams=*/true, target_.keys);
+    target_.client.Send(target_.path, request.dump(), work_.new_tokens, arrival.at,
+                        [this, arrival](const HttpReply& reply) { End(arrival, reply); });
   }
 
   void End(const Arrival& arrival, const HttpReply& reply) {
@@ -139,21 +154,20 @@ class LoadGenerator {
     const bool counts = awaited_.erase(arrival.number) > 0;
     ServedRequest request{.latency_s = reply.seconds};
     try {
-      if (reply.status != 200)
-        throw Error(
-            Fault::kInternal,
-            reply.status == 0 ? "it broke off" : Concat("the server answered ", reply.status), ": ",
-            reply.body.substr(0, 1000));
-      const std::vector<double> chunks = ReadStream(reply, work_.sequence_length, work_.new_tokens);
-      request.ttft_s = chunks.front();
+      if (reply.status != 200) throw Error(Fault::kInternal, ProblemWith(reply));
+      const TimedStream stream = ReadingReplies(
+          [&] { return ReadStream(reply, work_.sequence_length, work_.new_tokens); });
+      request.latency_s = stream.chunk_seconds.back();
+      request.ttft_s = stream.first_token_seconds.value_or(stream.chunk_seconds.front());
       request.tokens = work_.new_tokens;
-      for (size_t i = 1; counts && i < chunks.size(); ++i)
-        gaps_.push_back(chunks[i] - chunks[i - 1]);
+      if (counts) streams_.Add(stream, arrival.at);
       ++successes_;
+      failures_in_a_row_ = 0;
       if (opened_at_ && !closed_at_) ++ended_in_window_;
     } catch (const std::exception& error) {
       request.error = error.what();
       ++failures_;
+      ++failures_in_a_row_;
     }
     summed_latency_ += reply.seconds;
     longest_ = std::max(longest_, reply.seconds);
@@ -161,7 +175,18 @@ class LoadGenerator {
     if (counts || (!request.error.empty() && std::ssize(kept_) < kMostRequests))
       Keep(arrival.number, std::move(request));
     if (!opened_at_ && successes_ + failures_ >= RampUp()) Open();
-    if (!IsRandom()) Arrive(arrival.at + reply.seconds);
+    if (!IsRandom()) GoOn(arrival.at + reply.seconds, counts);
+  }
+
+  // A user who was turned away waits until another has been served, or would make thousands of
+  // failed requests in the time of one good one.
+  void GoOn(double now, bool counts) {
+    turned_away_.push_back({now, counts});
+    if (failures_in_a_row_ > 0 && in_flight_ + std::ssize(waiting_) > 0) return;
+    for (const Refusal& user : std::exchange(turned_away_, {})) {
+      if (user.counts) counted_latency_ += now - user.at;
+      Arrive(now);
+    }
   }
 
   void Keep(int64_t number, ServedRequest request) {
@@ -182,8 +207,6 @@ class LoadGenerator {
       const std::string cause = served.requests.empty()
                                     ? "the ramp-up took all of timeout_seconds; raise that"
                                     : served.requests.front().error;
-      if (target_.server != nullptr && target_.server->HasEnded())
-        target_.server->Fail(Fault::kEngineLost, cause);
       throw Error(Fault::kInternal, "no request succeeded: ", cause);
     }
     const bool overloaded = IsOverloaded();
@@ -194,7 +217,7 @@ class LoadGenerator {
     served.requests_per_sec = !IsRandom() ? work_.batch_size * good / counted_latency_
                               : overloaded && ended_in_window_ > 0 ? ended_in_window_ / window
                                                                    : good / window;
-    if (std::ssize(gaps_) >= kSamplesForP99) served.itl_p99_s = Quantile(std::move(gaps_), 0.99);
+    streams_.Conclude(traffic_.slots, served);
     if (overloaded) served.flags.emplace_back(kOverloadedFlag);
     if (overloaded) served.percentile_needs_s.reset();
     const double late = lateness_.empty() ? 0 : Quantile(lateness_, 0.99);
@@ -217,6 +240,8 @@ class LoadGenerator {
   int64_t arrivals_ = 0;
   int64_t successes_ = 0;
   int64_t failures_ = 0;
+  int64_t failures_in_a_row_ = 0;
+  std::vector<Refusal> turned_away_;
   double summed_latency_ = 0;
   double longest_ = 0;
   std::vector<double> lateness_;
@@ -231,7 +256,7 @@ class LoadGenerator {
   double counted_latency_ = 0;
   std::map<int64_t, double> awaited_;  // When each arrived, by its number.
   std::map<int64_t, ServedRequest> kept_;
-  std::vector<double> gaps_;
+  StreamTally streams_;
   std::optional<double> percentile_needs_s_;
 };
 

@@ -6,13 +6,15 @@
 #include <algorithm>
 
 #include "common/rpc/engine_offers.h"
-#include "common/system/paths.h"
 #include "common/system/random_id.h"
 #include "engines/completions.h"
 #include "engines/group_meter.h"
 #include "engines/guest.h"
+#include "engines/llama_log.h"
 #include "engines/server_process.h"
 #include "engines/top_tokens.h"
+#include "measure/keys.h"
+#include "model/formats/gguf_names.h"
 
 namespace ridgeline {
 namespace {
@@ -21,8 +23,8 @@ using nlohmann::json;
 
 class OpenAiServer : public Guest {
  public:
-  OpenAiServer(const EngineDeclaration& engine, const std::filesystem::path& scratch)
-      : engine_(engine), log_(scratch / "server.log") {}
+  explicit OpenAiServer(const Hosting& hosting)
+      : engine_(hosting.engine), hear_server_(hosting.hear_server) {}
 
   std::vector<Backend> Describe() override {
     EngineDevice device;
@@ -51,7 +53,7 @@ class OpenAiServer : public Guest {
 
   protocol::Prepared Prepare(int64_t sequences, int64_t positions) override {
     if (engine_.is_remote()) {
-      client_ = std::make_unique<HttpClient>(engine_.url, Env("OPENAI_API_KEY").value_or(""));
+      client_ = std::make_unique<HttpClient>(engine_.url, engine_.ApiKey());
     } else if (sequences > room_.first || positions > room_.second) {
       EndGuestProcesses();
       StartServer(sequences, positions);
@@ -59,16 +61,26 @@ class OpenAiServer : public Guest {
     }
     const HttpReply models = client_->Get("/models");
     CheckReply(models, server_.get());
-    served_as_ = ReadingReplies([&] { return ServedName(json::parse(models.body).at("data")); });
-    return {Version()};
+    const json model =
+        ReadingReplies([&] { return ServedModel(json::parse(models.body).at("data")); });
+    served_as_ = model["id"];
+    facts_ = AskServer(*client_, model, load_);
+    if (engine_.is_remote()) facts_.ConfirmModel(load_);
+    protocol::Prepared found{facts_.version};
+    if (server_ && facts_.is_llama_server && load_.setup.backend != "cpu" &&
+        !(IsGguf(load_.model.folder) && HoldsAllOnGpus(server_->Output(), load_.model.folder)))
+      found.flags.emplace_back(kPartlyOnCpuFlag);
+    return found;
   }
+
+  const ServerFacts* facts() const override { return &facts_; }
 
   std::optional<double> LogitError(const Work&, const RightLogits& reference) override {
     if (logit_error_) return logit_error_;
     return logit_error_ = TopTokensError(reference, [&](std::span<const Token> prompt) {
              json request = CompletionRequest(prompt, 1, /*streams=*/false, Keys());
              request.update({{"logprobs", 5}, {"return_tokens_as_token_ids", true}});
-             const HttpReply reply = client_->Post("/completions", {&request, 1}).front();
+             const HttpReply reply = client_->Post("/completions", {&request, 1}, 1).front();
              if (reply.status == 400 || reply.status == 422 || reply.status == 501)
                return std::vector<TopToken>();
              CheckReply(reply, server_.get());
@@ -84,23 +96,12 @@ class OpenAiServer : public Guest {
            });
   }
 
-  Run Start(const Work& work, std::vector<Token> prompts) override {
-    return [this, work, prompts]() mutable {
-      std::vector<json> requests;
-      const int64_t new_tokens = work.phase == Phase::kDecode
-                                     ? work.new_tokens + 1
-                                     : std::max<int64_t>(work.new_tokens, 1);
-      for (int64_t row = 0; row < work.batch_size; ++row) {
-        const std::span<Token> prompt =
-            std::span(prompts).subspan(row * work.sequence_length, work.sequence_length);
-        MakeUnlikeTheLast(prompt, VocabOf(load_.model.shape));
-        requests.push_back(
-            CompletionRequest(prompt, new_tokens, work.phase == Phase::kDecode, Keys()));
-      }
-      return protocol::Ran{ReadingReplies([&] {
-        return work.phase == Phase::kDecode ? TimeSteps(work, requests.front())
-                                            : TimeRequests(work, requests, new_tokens);
-      })};
+  Run Start(const Work& work, const GuestPrompts& prompts) override {
+    return [this, work, &prompts] {
+      return ReadingReplies([&] {
+        return work.phase == Phase::kDecode ? TimeSteps(work, prompts)
+                                            : TimeRequests(work, prompts);
+      });
     };
   }
 
@@ -109,52 +110,78 @@ class OpenAiServer : public Guest {
   }
 
  private:
-  json Keys() const { return {{"model", served_as_}}; }
+  json Keys() const {
+    json keys = facts_.Keys();
+    keys["model"] = served_as_;
+    return keys;
+  }
 
-  double TimeRequests(const Work& work, std::span<const json> requests, int64_t new_tokens) {
-    double seconds = 0;
-    for (const HttpReply& reply : client_->Post("/completions", requests)) {
-      CheckReply(reply, server_.get());
-      ConfirmUsage(json::parse(reply.body).at("usage"), work.sequence_length, new_tokens);
-      seconds = std::max(seconds, reply.seconds);
+  std::vector<HttpReply> SendBatch(const Work& work, const GuestPrompts& prompts, bool streams) {
+    std::vector<json> requests(work.batch_size);
+    for (json& request : requests)
+      request = CompletionRequest(prompts.Uncached(work.sequence_length), TokensToAskFor(work),
+                                  streams, Keys());
+    std::vector<HttpReply> replies = client_->Post("/completions", requests, TokensToAskFor(work));
+    for (const HttpReply& reply : replies) CheckReply(reply, server_.get());
+    return replies;
+  }
+
+  protocol::Ran TimeRequests(const Work& work, const GuestPrompts& prompts) {
+    const std::vector<HttpReply> replies = SendBatch(work, prompts, /*streams=*/false);
+    Drafts drafts;
+    for (const HttpReply& reply : replies) {
+      const json answer = json::parse(reply.body);
+      ConfirmUsage(answer.at("usage"), work.sequence_length, TokensToAskFor(work));
+      drafts.Add(answer);
     }
-    return seconds;
+    const auto [first, last] = std::ranges::minmax_element(replies, {}, &HttpReply::seconds);
+    // Sequences that take their steps together end together.
+    const bool was_queued =
+        !facts_.slots && ProducesTokens(work.phase) && first->seconds < 0.6 * last->seconds;
+    return {.seconds = last->seconds,
+            .drafted_tokens = drafts.proposed,
+            .accepted_tokens = drafts.accepted,
+            .was_queued = was_queued};
   }
 
-  double TimeSteps(const Work& work, const json& request) {
-    const HttpReply reply = client_->Post("/completions", {&request, 1}).front();
-    CheckReply(reply, server_.get());
-    const std::vector<double> chunks = ReadStream(reply, work.sequence_length, work.new_tokens + 1);
-    // A token with no text of its own has no chunk, but that is rare.
-    if (std::ssize(chunks) < std::max(2.0, 0.9 * (work.new_tokens + 1)))
-      throw Error(
-          Fault::kUnsupported,
-          "the server sends several tokens in a chunk, so its steps cannot be timed; use generate");
-    return chunks.back() - chunks.front();
-  }
-
-  std::string ServedName(const json& models) const {
-    if (!engine_.served_as.empty()) return engine_.served_as;
-    if (models.size() == 1) return models[0].at("id");
-    throw Error(Fault::kInvalid, "the server lists ", models.size(),
-                " models; name this one with served_as in the engines file");
-  }
-
-  // Both lie beside /v1: vLLM's, and llama.cpp's.
-  std::string Version() {
-    for (const auto& [path, key] :
-         {std::pair("/../version", "version"), std::pair("/../props", "build_info")}) {
-      const json reply = json::parse(client_->Get(path).body, nullptr, /*allow_exceptions=*/false);
-      if (reply.is_object() && reply.value(key, json()).is_string())
-        return reply[key].get<std::string>().substr(0, 100);
+  protocol::Ran TimeSteps(const Work& work, const GuestPrompts& prompts) {
+    constexpr int kTries = 3;  // This process may itself have been late to read.
+    for (int tries = 0; tries < kTries; ++tries) {
+      const TimedStream stream = ReadStream(SendBatch(work, prompts, /*streams=*/true).front(),
+                                            work.sequence_length, TokensToAskFor(work));
+      // Only llama-server says whether that is speculation.
+      if (!facts_.is_llama_server && std::ssize(stream.chunk_seconds) < 0.9 * TokensToAskFor(work))
+        throw Error(Fault::kUnsupported,
+                    "the server sends several tokens in a chunk, so its steps cannot be timed; use "
+                    "generate");
+      if (!stream.first_token_seconds) continue;
+      return {.seconds = stream.chunk_seconds.back() - *stream.first_token_seconds,
+              .drafted_tokens = stream.drafts.proposed,
+              .accepted_tokens = stream.drafts.accepted};
     }
-    return "";
+    throw Error(Fault::kUnsupported,
+                "the stream comes in bursts, so its steps cannot be timed; use generate, or switch "
+                "off buffering in any proxy on the way");
+  }
+
+  json ServedModel(const json& models) const {
+    if (engine_.served_as.empty() && models.size() != 1)
+      throw Error(Fault::kInvalid, "the server lists ", models.size(),
+                  " models; name this one with served_as in the engines file");
+    const std::string name =
+        engine_.served_as.empty() ? models.at(0).at("id").get<std::string>() : engine_.served_as;
+    json model = json::object();
+    for (const json& listed : models) {
+      if (models.size() == 1 || listed.at("id") == name) model = listed;
+    }
+    model["id"] = name;
+    return model;
   }
 
   void StartServer(int64_t sequences, int64_t positions) {
     const std::string& model = load_.model.folder;
     const int port = FreePort();
-    const std::string key = RandomId();
+    const std::string key = engine_.ApiKey().empty() ? RandomId() : engine_.ApiKey();
     const Architecture& shape = load_.model.shape;
     const int64_t context =
         shape.layers > 0 ? std::min(positions + 2, shape.context) : positions + 2;
@@ -175,9 +202,9 @@ class OpenAiServer : public Guest {
                     "\"{model}\" as a word of its own");
       command.push_back(absl::StrReplaceAll(word, values));
     }
-    server_ = std::make_unique<LoggedProcess>(
-        command, std::map<std::string, std::string>{{"VLLM_API_KEY", key}, {"LLAMA_API_KEY", key}},
-        log_);
+    std::map<std::string, std::string> variables = {{"VLLM_API_KEY", key}, {"LLAMA_API_KEY", key}};
+    if (load_.setup.backend != "cpu") variables["LLAMA_LOG_VERBOSITY"] = "4";  // For its buffers.
+    server_ = std::make_unique<LoggedProcess>(command, variables, hear_server_);
     client_ = std::make_unique<HttpClient>(Concat("http://127.0.0.1:", port, "/v1"), key);
     server_->AwaitReady(*client_, "/models", engine_.start_seconds);
     if (load_.setup.backend != "cpu" && !GroupUsesGpu())
@@ -189,21 +216,21 @@ class OpenAiServer : public Guest {
   }
 
   const EngineDeclaration& engine_;
-  std::filesystem::path log_;
+  LoggedProcess::Listener hear_server_;
   protocol::Load load_;
   std::pair<int64_t, int64_t>
       room_;  // The sequences and positions that the server was started for.
   std::unique_ptr<LoggedProcess> server_;
   std::unique_ptr<HttpClient> client_;
   std::string served_as_;
+  ServerFacts facts_;
   std::optional<double> logit_error_;
 };
 
 }  // namespace
 
-std::unique_ptr<Guest> NewOpenAiServer(const EngineDeclaration& engine,
-                                       const std::filesystem::path& scratch) {
-  return std::make_unique<OpenAiServer>(engine, scratch);
+std::unique_ptr<Guest> NewOpenAiServer(const Hosting& hosting) {
+  return std::make_unique<OpenAiServer>(hosting);
 }
 
 }  // namespace ridgeline

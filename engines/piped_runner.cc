@@ -32,8 +32,8 @@ Work ScoredWork(Work work, int64_t length) {
 
 class PipedRunner : public Guest {
  public:
-  PipedRunner(const EngineDeclaration& engine, const std::filesystem::path& scratch)
-      : engine_(engine), logits_file_(scratch / "logits") {}
+  explicit PipedRunner(const Hosting& hosting)
+      : engine_(hosting.engine), logits_file_(hosting.scratch / "logits") {}
 
   std::vector<Backend> Describe() override {
     const auto described = Ask<protocol::Described>(protocol::Describe{});
@@ -93,10 +93,10 @@ class PipedRunner : public Guest {
     return distance.relative();
   }
 
-  Run Start(const Work& work, std::vector<Token> prompts) override {
+  Run Start(const Work& work, const GuestPrompts& prompts) override {
     const absl::Status started =
         process()
-            .Ask(protocol::Start{work, std::move(prompts)}, absl::InfiniteDuration(), {})
+            .Ask(protocol::Start{work, prompts.Usual(work)}, absl::InfiniteDuration(), {})
             .status();
     if (!started.ok()) Throw(started);
     return [this, work] {
@@ -121,7 +121,7 @@ class PipedRunner : public Guest {
     return {.program = ExpandHome(words.front()),
             .environment = {{"PYTHONPATH", others ? *others + ":" + package : package}},
             .arguments = {words.begin() + 1, words.end()},
-            .joins_group = true};
+            .is_hosted = true};
   }
 
   RunnerProcess& process() {
@@ -136,9 +136,10 @@ class PipedRunner : public Guest {
   Answer Ask(const protocol::Request& request, absl::Duration limit = absl::InfiniteDuration()) {
     absl::StatusOr<Answer> answer = process().AskFor<Answer>(request, limit, {});
     if (absl::IsDeadlineExceeded(answer.status())) {
-      process_.reset();
+      const std::string words = std::exchange(process_, nullptr)->Printed();
       throw Error(Fault::kInternal, "the engine was not ready within start_seconds (",
-                  engine_.start_seconds, "); raise that if it is only slow");
+                  engine_.start_seconds, ")", AfterPrinting(words),
+                  "; raise that if it is only slow");
     }
     if (!answer.ok()) Throw(answer.status());
     return *std::move(answer);
@@ -151,9 +152,8 @@ class PipedRunner : public Guest {
 
 }  // namespace
 
-std::unique_ptr<Guest> NewPipedRunner(const EngineDeclaration& engine,
-                                      const std::filesystem::path& scratch) {
-  return std::make_unique<PipedRunner>(engine, scratch);
+std::unique_ptr<Guest> NewPipedRunner(const Hosting& hosting) {
+  return std::make_unique<PipedRunner>(hosting);
 }
 
 }  // namespace ridgeline

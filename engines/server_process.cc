@@ -1,53 +1,95 @@
 #include "engines/server_process.h"
 
-#include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <cstring>
 
-#include "agent/devices/system_files.h"
-#include "common/system/descriptor.h"
+#include "common/system/clock.h"
 #include "common/system/paths.h"
+#include "common/text/secrets.h"
 #include "runner/sdk/process_meter.h"
 
 namespace ridgeline {
 namespace {
 
-// Whole lines, so that no secret is cut in two and missed. The last ones are kept.
-std::string LastLines(const std::string& text) {
-  constexpr size_t kKeptBytes = 900;
-  std::vector<std::string_view> lines =
-      absl::StrSplit(text, absl::ByAnyChar("\r\n"), absl::SkipWhitespace());
-  size_t bytes = 0;
-  auto first = lines.end();
-  while (first != lines.begin() && (bytes == 0 || bytes + first[-1].size() <= kKeptBytes))
-    bytes += (--first)->size();
-  return absl::StrJoin(first, lines.end(), " | ");
-}
+constexpr size_t kPipeBytes = 1 << 20;
+constexpr size_t kKeptStartBytes = 4 << 20;
 
 }  // namespace
 
 LoggedProcess::LoggedProcess(std::vector<std::string> command,
                              const std::map<std::string, std::string>& environment,
-                             std::filesystem::path log)
-    : name_(std::filesystem::path(command.front()).filename()), log_(std::move(log)) {
+                             Listener listener)
+    : name_(std::filesystem::path(command.front()).filename()) {
   command.front() = ExpandHome(command.front());
-  const Descriptor output(
-      open(log_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600));
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw Error(Fault::kInternal, "cannot make a pipe: ", std::strerror(errno));
+  output_ = Descriptor(ends[0]);
+  const Descriptor input(ends[1]);
+  fcntl(output_.get(), F_SETFL, O_NONBLOCK);
+  fcntl(output_.get(), F_SETPIPE_SZ, kPipeBytes);
   auto started = Subprocess::Start({.arguments = std::move(command),
-                                    .output = output.get(),
-                                    .errors = output.get(),
+                                    .output = input.get(),
+                                    .errors = input.get(),
                                     .environment = environment,
                                     .joins_group = true});
   if (!started.ok())
     throw Error(Fault::kInvalid, started.status().message(), "; correct the engines file");
   process_ = *std::move(started);
+  watcher_ = std::jthread([this, listener = std::move(listener)](const std::stop_token& stop) {
+    Watch(listener, stop);
+  });
 }
 
-std::string LoggedProcess::Output() const { return SystemFiles().Text(log_).value_or(""); }
+size_t LoggedProcess::Drain() {
+  const std::scoped_lock lock(mutex_);
+  std::array<char, 1 << 16> buffer;
+  size_t total = 0;
+  for (ssize_t count = 0;
+       total < kPipeBytes && (count = read(output_.get(), buffer.data(), buffer.size())) > 0;
+       total += count) {
+    const std::string_view text(buffer.data(), count);
+    if (start_.size() < kKeptStartBytes) start_ += text;
+    last_words_.Add(text);
+  }
+  return total;
+}
+
+void LoggedProcess::Watch(const Listener& listener, const std::stop_token& stop) {
+  constexpr size_t kFloodBytes = 32 << 10;
+  absl::Duration next_telling;
+  for (bool has_news = false; !stop.stop_requested();) {
+    const size_t bytes = Drain();
+    has_news = has_news || bytes > 0;
+    if (has_news && SystemClock().Monotonic() >= next_telling) {
+      listener(Words());
+      has_news = false;
+      next_telling = SystemClock().Monotonic() + absl::Milliseconds(500);
+    }
+    // Waking for each line would take a core from timed runs, and sleeping would stall a flood.
+    if (pollfd more{output_.get(), POLLIN}; bytes >= kFloodBytes) {
+      poll(&more, 1, 20);
+    } else {
+      SystemClock().Sleep(absl::Milliseconds(50), stop);
+    }
+  }
+}
+
+std::string LoggedProcess::Output() {
+  Drain();
+  const std::scoped_lock lock(mutex_);
+  return start_;
+}
+
+std::string LoggedProcess::Words() {
+  const std::scoped_lock lock(mutex_);
+  return last_words_.Text();
+}
 
 std::string LoggedProcess::Finish() {
   if (process_->Wait(absl::Minutes(1)) != "exited with status 0")
@@ -65,9 +107,8 @@ void LoggedProcess::AwaitReady(HttpClient& client, const std::string& path, doub
 
 void LoggedProcess::Fail(Fault fault, const std::string& what) {
   const std::optional<std::string> ending = process_->Wait(absl::Milliseconds(500));
-  const std::string words = LastLines(Output());
-  throw Error(fault, ending ? name_ + " " + *ending : what,
-              words.empty() ? "" : ", after printing: ", words);
+  Drain();
+  throw Error(fault, ending ? name_ + " " + *ending : what, AfterPrinting(Words()));
 }
 
 int FreePort() {
@@ -80,11 +121,17 @@ int FreePort() {
   return ntohs(address.sin_port);
 }
 
+std::string ProblemWith(const HttpReply& reply) {
+  if (reply.is_too_long) return "the server went on far past the tokens that were asked for";
+  if (reply.status == 0) return "it broke off: " + reply.body;
+  const bool wants_key = reply.status == 401 || reply.status == 403;
+  return Concat("the server answered ", reply.status, ": ", WholeWords(reply.body, 900),
+                wants_key ? "; give its key as OPENAI_API_KEY under the engine's env" : "");
+}
+
 void CheckReply(const HttpReply& reply, LoggedProcess* server) {
   if (reply.status == 200) return;
-  if (reply.status != 0)
-    throw Error(Fault::kInternal, "the server answered ", reply.status, ": ",
-                LastLines(reply.body));
+  if (reply.status != 0 || reply.is_too_long) throw Error(Fault::kInternal, ProblemWith(reply));
   if (server != nullptr) server->Fail(Fault::kEngineLost, "the server broke off: " + reply.body);
   throw Error(Fault::kInternal, "the server cannot be reached: ", reply.body,
               "; check that it runs at its url");

@@ -47,7 +47,7 @@ KvType OwnKvType(Precision precision) {
 }
 
 std::string_view OwnKvType(std::string_view precision) {
-  if (std::ranges::count(kPrecisionNames, precision) == 0) return "";
+  if (!IsOwnPrecision(precision)) return "";
   return Name(OwnKvType(ParsePrecision(precision)));
 }
 

@@ -5,7 +5,6 @@
 
 #include "measure/formats.h"
 #include "measure/matmul.h"
-#include "model/families/family.h"
 
 namespace ridgeline {
 namespace {
@@ -15,21 +14,20 @@ using enum Key::Workloads;
 
 // clang-format off
 constexpr Key kKeys[] = {
-    {.column = "workload", .part = kSetup, .follows = "model", .workloads = kAll,
-     .in_first_release = true},
-    {.column = "model", .part = kSetup, .sweep_key = "models", .in_first_release = true},
-    {.column = "model_digest", .part = kSetup, .follows = "model", .in_first_release = true},
+    {.column = "workload", .part = kSetup, .follows = "model", .workloads = kAll},
+    {.column = "model", .part = kSetup, .sweep_key = "models"},
+    {.column = "model_digest", .part = kSetup, .follows = "model"},
     {.column = "weights", .part = kSetup, .sweep_key = "weights", .follows = "model",
-     .words = kWeightsNames, .fallback = "pretrained", .in_first_release = true},
+     .words = kWeightsNames, .fallback = "pretrained"},
     {.column = "precision", .part = kSetup, .sweep_key = "precisions", .words = kPrecisionNames,
-     .fallback = "fp32", .workloads = kAll, .in_first_release = true},
-    {.column = "quantization", .part = kSetup, .follows = "precision", .in_first_release = true},
+     .fallback = "fp32", .workloads = kAll},
+    {.column = "quantization", .part = kSetup, .follows = "precision"},
     {.column = "kv_type", .part = kSetup, .sweep_key = "kv_types",
      .words = std::span(kKvTypeNames).first(3), .is_optional = true},
     {.column = "kernels", .part = kSetup, .sweep_key = "kernels", .words = kKernelsNames,
-     .fallback = "tuned", .workloads = kAll, .in_first_release = true},
+     .fallback = "tuned", .workloads = kAll},
     {.column = "threads", .part = kSetup, .sweep_key = "threads", .most = 4096, .takes_all = true,
-     .fallback = "all", .workloads = kAll, .in_first_release = true},
+     .fallback = "all", .workloads = kAll},
 
     {.column = "engine", .part = kSetup, .sweep_key = "engines", .takes_names = true,
      .fallback = kOwnEngine},
@@ -39,23 +37,22 @@ constexpr Key kKeys[] = {
     {.column = "sparsity", .part = kSetup, .sweep_key = "sparsities", .fallback = kNone},
     {.column = "power_limit_w", .part = kSetup, .sweep_key = "power_limits_w", .most = 10'000,
      .fallback = kNone},
-    {.column = "phase", .sweep_key = "phases", .words = kPhaseNames, .fallback = "forward",
-     .in_first_release = true},
+    {.column = "phase", .sweep_key = "phases", .words = kPhaseNames, .fallback = "forward"},
     {.column = "new_tokens", .sweep_key = "new_tokens", .heading = "new", .follows = "phase",
      .most = kLargestShape.context, .fallback = "32", .count = &Work::new_tokens,
-     .adds_positions = true, .applies = ProducesTokens, .in_first_release = true},
+     .adds_positions = true, .applies = ProducesTokens},
     {.column = "cached_tokens", .sweep_key = "cached_tokens", .heading = "cached", .least = 0,
      .most = kLargestShape.context, .fallback = "0", .count = &Work::cached_tokens,
      .adds_positions = true, .applies = [](Phase phase) { return phase == Phase::kPrefill; }},
     {.column = "sequence_length", .sweep_key = "sequence_lengths", .heading = "seq",
-     .most = kLargestShape.context, .count = &Work::sequence_length, .in_first_release = true},
+     .most = kLargestShape.context, .count = &Work::sequence_length},
     {.column = "batch_size", .sweep_key = "batch_sizes", .heading = "batch", .most = 65'536,
-     .count = &Work::batch_size, .in_first_release = true},
+     .count = &Work::batch_size},
     {.column = "request_rate", .sweep_key = "request_rates", .follows = "phase", .most = 100'000,
      .is_optional = true, .rate = &Work::request_rate,
      .applies = [](Phase phase) { return phase == Phase::kServe; }},
     {.column = "warps", .sweep_key = "warps", .most = kMostWarps, .takes_all = true,
-     .workloads = kMatmul, .in_first_release = true},
+     .workloads = kMatmul},
 };
 // clang-format on
 
@@ -94,19 +91,6 @@ bool IsPlainName(std::string_view name) {
   return !name.empty() && name.size() <= 40 && is_plain(name.front()) &&
          std::ranges::all_of(
              name, [&](char c) { return is_plain(c) || c == '.' || c == '-' || c == '_'; });
-}
-
-std::vector<std::string> Understood() {
-  std::vector<std::string> names = {kReadsGguf, kMeasuresQuality, kTakesTurns,
-                                    std::string(Name(Phase::kServe)),
-                                    std::string(Name(Phase::kTrain))};
-  for (const Key& key : kKeys) {
-    if (!key.in_first_release) names.emplace_back(key.column);
-  }
-  for (const Family& family : Families()) {
-    if (family.name != kGpt2Family) names.emplace_back(family.name);
-  }
-  return names;
 }
 
 Columns CaseColumns() { return LedBy(SetupColumns(), ShapeColumns()); }

@@ -39,8 +39,6 @@ struct Key {
 
   Workloads workloads = Workloads::kModels;
   bool (*applies)(Phase) = [](Phase) { return true; };
-  // Any other key reaches only an agent that says it understands it, unless it is 0 or absent.
-  bool in_first_release = false;
 };
 
 // In the order in which a sweep's lists multiply, from the outermost.
@@ -64,13 +62,20 @@ inline constexpr const char* kPartlyOnCpuFlag = "maybe-partly-on-cpu";
 // Of one whose requests arrived faster than they were served.
 inline constexpr const char* kOverloadedFlag = "overloaded";
 
-// What else a case may need of an agent.
-inline constexpr const char* kReadsGguf = "gguf";
-inline constexpr const char* kMeasuresQuality = "quality";
-inline constexpr const char* kTakesTurns = "turns";  // Leases with several set-ups.
+// Of one whose server proposed tokens by itself, so that a step gave several.
+inline constexpr const char* kSpeculativeFlag = "speculative";
+// Of one whose server took a batch's requests after one another.
+inline constexpr const char* kQueuedFlag = "queued";
+// Of one whose streams came in bursts, and so do not tell when their tokens were made.
+inline constexpr const char* kBufferedFlag = "buffered";
 
-// What this build has and the first release lacked: those, keys by their column, and families.
-std::vector<std::string> Understood();
+// The conditions of a result whose engine keeps its cache in a type that nothing tells, and whose
+// server took no more than so many requests at once.
+inline constexpr const char* kKvTypeUnknown = "kv_type_unknown";
+inline constexpr const char* kMostAtOnce = "most_requests_at_once";
+
+// The key of a sweep, and the field of a Setup, that asks for a perplexity.
+inline constexpr const char* kMeasuresQuality = "quality";
 
 using Columns = std::vector<std::string>;
 

@@ -122,7 +122,7 @@ static void from_json(const Json& json, Work& work) {
 RIDGELINE_FIELDS(Setup, backend, precision, kernels, threads, device, kv_type, sparsity)
 RIDGELINE_FIELDS(EngineDevice, key, precisions, name, kind, vendor, driver, uuid, pci_address,
                  memory_bytes, cache_bytes, facts)
-RIDGELINE_FIELDS(Backend, name, engine_version, devices, problem, understands)
+RIDGELINE_FIELDS(Backend, name, engine_version, devices, problem)
 RIDGELINE_FIELDS(Sampling, target_error, max_seconds, min_runs, cooldown_seconds, warmup, runs,
                  least_samples)
 RIDGELINE_FIELDS(ServedRequest, round, unix_ns, latency_s, ttft_s, tokens, error)
@@ -139,7 +139,7 @@ namespace protocol {
 
 RIDGELINE_FIELDS(ModelSource, folder, shape, seed, digest)
 RIDGELINE_FIELDS(Load, model, setup, reference_cache, workload, narrates, quality, engine,
-                 as_stored, draft, draft_tokens)
+                 as_stored, draft, draft_tokens, named_shape)
 RIDGELINE_FIELDS(Train, work, tokens, steps)
 RIDGELINE_FIELDS(Trained, loss, gradient_norm, skipped)
 RIDGELINE_FIELDS(Progressed, activity, share)
@@ -161,14 +161,15 @@ RIDGELINE_FIELDS(Measure, cases, sampling, profile, energy_window_seconds, matmu
 RIDGELINE_FIELDS(Calibrate, setup, levels, passes)
 RIDGELINE_FIELDS(Generate, prompt, new_tokens)
 RIDGELINE_FIELDS(WriteLogits, work, prompts, path)
-RIDGELINE_FIELDS(Described, backends, version)
+RIDGELINE_FIELDS(Described, backends, version, own_version)
 RIDGELINE_FIELDS(Began, index)
 RIDGELINE_FIELDS(Sampled, index, samples, run_seconds, peak_memory_bytes, cpu_seconds, wall_seconds,
                  conditions)
 RIDGELINE_FIELDS(WindowClosed, seconds, tokens)
 RIDGELINE_FIELDS(Probed, samples)
 RIDGELINE_FIELDS(Failed, fault, message)
-RIDGELINE_FIELDS(Ended, index, failure, logit_error, profile, conditions)
+RIDGELINE_FIELDS(Ended, index, failure, logit_error, profile, conditions, flags)
+RIDGELINE_FIELDS(Printed, words)
 RIDGELINE_FIELDS(Generated, prompt_tokens, new_tokens, text)
 
 namespace {

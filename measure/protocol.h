@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -25,6 +26,10 @@
 namespace ridgeline::protocol {
 
 inline constexpr int64_t kPublicVersion = 1;
+
+// Of all else that Ridgeline's programs say to each other, through pipes and over gRPC. A reader
+// drops what it does not know, so this rises whenever a case can ask for something new.
+inline constexpr int kVersion = 2;
 
 // Answered by Described.
 struct Describe {
@@ -63,6 +68,7 @@ struct Load {
   // If that many are above 0, it proposes tokens for the model to check, in the generate phase.
   ModelSource draft;
   int64_t draft_tokens = 0;
+  Architecture named_shape;  // What the model's name stands for, even if it could not be had.
 
   bool operator==(const Load&) const = default;
 };
@@ -129,7 +135,7 @@ struct ProbeTurn {
   std::string probe;
 };
 
-// Runs the ceiling probes, and needs no model. Answered by Probed.
+// Runs the ceiling probes. It must have no model. Answered by Probed.
 struct Calibrate {
   static constexpr std::string_view kType = "calibrate";
   Setup setup;
@@ -199,6 +205,7 @@ struct Described {
   static constexpr std::string_view kType = "described";
   std::vector<Backend> backends;
   int64_t version = 0;  // Of the public protocol, if it speaks that.
+  int own_version = 1;  // kVersion, of one of Ridgeline's own programs.
 };
 
 // How far a long reading of the weights has come.
@@ -206,6 +213,12 @@ struct Progressed {
   static constexpr std::string_view kType = "progressed";
   std::string activity;
   double share = 0;
+};
+
+// The last words of an engine's server. It may come at any time, and answers nothing.
+struct Printed {
+  static constexpr std::string_view kType = "printed";
+  std::string words;
 };
 
 struct Loaded {
@@ -235,6 +248,7 @@ struct Ran {
   // What a draft proposed, and how many of those were kept.
   int64_t drafted_tokens = 0;
   int64_t accepted_tokens = 0;
+  bool was_queued = false;  // A server took the sequences after one another.
 };
 
 struct Began {
@@ -291,6 +305,7 @@ struct Ended {
   std::optional<double> logit_error;
   std::optional<Profile> profile;
   std::map<std::string, double> conditions;
+  std::set<std::string> flags;
 };
 
 struct Generated {
@@ -313,7 +328,7 @@ struct Done {
 
 using Event =
     std::variant<Described, Began, Sampled, WindowOpened, WindowClosed, Ended, Probed, Generated,
-                 Done, Failed, Progressed, Loaded, Prepared, Ran, Served, Trained>;
+                 Done, Failed, Progressed, Loaded, Prepared, Ran, Served, Trained, Printed>;
 
 // One line, with its newline. Bytes that are not UTF-8 become U+FFFD.
 std::string Encode(const Request& request);

@@ -45,8 +45,6 @@ struct Backend {
   std::string engine_version;
   std::vector<EngineDevice> devices;
   std::string problem;  // Why it has no device.
-  // As Understood() in the runner's build. Empty from the first release's.
-  std::vector<std::string> understands;
 };
 
 }  // namespace ridgeline

@@ -1,5 +1,7 @@
 #include "measure/work.h"
 
+#include <algorithm>
+
 #include "measure/keys.h"
 #include "model/names.h"
 
@@ -10,6 +12,8 @@ std::string_view Name(Kernels kernels) { return kKernelsNames.at(static_cast<siz
 std::string_view Name(Precision precision) {
   return kPrecisionNames.at(static_cast<size_t>(precision));
 }
+
+bool IsOwnPrecision(std::string_view name) { return std::ranges::count(kPrecisionNames, name) > 0; }
 
 Phase ParsePhase(std::string_view name) { return ParseName<Phase>(kPhaseNames, name, "phase"); }
 Precision ParsePrecision(std::string_view name) {

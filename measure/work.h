@@ -34,6 +34,9 @@ std::string_view Name(Phase phase);
 std::string_view Name(Precision precision);
 std::string_view Name(Kernels kernels);
 
+// Whether it is in the list above. Another engine may run a file in any other.
+bool IsOwnPrecision(std::string_view name);
+
 // Each throws Error for a word that is not in its list above.
 Phase ParsePhase(std::string_view name);
 Precision ParsePrecision(std::string_view name);

@@ -26,6 +26,7 @@ add_layer(model SOURCES
   formats/stored_tensor.cc
   gguf_config.cc
   gguf_tensors.cc
+  model_label.cc
   parallel.cc
   recipes.cc
   reference.cc

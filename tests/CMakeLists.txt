@@ -45,6 +45,7 @@ if(RIDGELINE_GGML)
 endif()
 add_test_program(coordinator_tests ridgeline_cli
   common/output_test.cc
+  common/secrets_test.cc
   coordinator/analysis_test.cc
   coordinator/experiments_test.cc
   coordinator/import_test.cc
@@ -67,6 +68,7 @@ add_test_program(agent_tests ridgeline_agent
   agent/engines_test.cc
   agent/gpu_discovery_test.cc
   agent/gpu_telemetry_test.cc
+  agent/last_words_test.cc
   agent/power_test.cc
   agent/telemetry_test.cc
   agent/turns_test.cc)
@@ -78,7 +80,7 @@ target_compile_definitions(agent_tests PRIVATE
 
 add_subdirectory(fuzz)
 
-foreach(name chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gguf gpu_check gpu_counters
+foreach(name any_model secrets streams chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gguf gpu_check gpu_counters
     imports layers manual mishaps operations overload plots power_limits published recovery remedies report schema services serving
     stored_formats task_pages tiny_checkpoint turns verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
@@ -89,4 +91,4 @@ foreach(name chaos checkpoints downloads embedded engines engine_faults exchange
     TIMEOUT 1200)
 endforeach()
 # These hold known delays against the clock.
-set_tests_properties(e2e.engine_faults e2e.serving PROPERTIES RUN_SERIAL ON)
+set_tests_properties(e2e.engine_faults e2e.serving e2e.streams PROPERTIES RUN_SERIAL ON)

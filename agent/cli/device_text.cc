@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include "common/rpc/engine_offers.h"
 #include "common/text/row_writer.h"
 #include "common/text/text.h"
 
@@ -44,10 +45,10 @@ std::string DeviceText(const LocalDevice& local) {
   }
   return absl::StrCat(
       Printable(absl::StrCat(device.name(), " (", device.device_id(), ")")), "\n",
-      Fact("unusable", device.unusable()), Fact("kind", device.kind()),
-      Fact("backend", device.backend()), Fact("vendor", device.vendor()),
-      Fact("driver", device.driver()), Fact("engine", device.engine_version()),
-      Fact("runner", local.runner.program),
+      Fact(UsableEngines(device).empty() ? "unusable" : "built-in engine", device.unusable()),
+      Fact("kind", device.kind()), Fact("backend", device.backend()),
+      Fact("vendor", device.vendor()), Fact("driver", device.driver()),
+      Fact("engine", device.engine_version()), Fact("runner", local.runner.program),
       Fact("precisions", absl::StrJoin(device.precisions(), ", ")),
       Fact("memory", device.has_memory_bytes() ? HumanBytes(device.memory_bytes()) : ""),
       Fact("usable cores", ExactText(CountOrNull(device.usable_cores()))), Facts(device.facts()),

@@ -12,6 +12,7 @@
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/service/agent_loop.h"
 #include "common/rpc/channel.h"
+#include "common/rpc/engine_offers.h"
 #include "common/system/checksum.h"
 #include "common/system/durable_file.h"
 #include "common/system/file_lock.h"
@@ -105,7 +106,7 @@ absl::Status Run(const RunOptions& options) {
     std::vector<LocalDevice> devices = DiscoverDevices(files, discovery);
     for (const LocalDevice& local : devices) {
       const v1::Device& device = local.device;
-      if (!device.unusable().empty())
+      if (UsableEngines(device).empty())
         LogInfo(Field{"device_id", device.device_id()}, " is unusable: ", device.unusable());
     }
     return devices;
@@ -126,7 +127,7 @@ absl::Status Run(const RunOptions& options) {
   agent.identity.set_name(options.name);
   agent.identity.set_instance_id(instance_id);
   agent.identity.set_run_id(RandomId());
-  agent.identity.set_protocol_version(kProtocolVersion);
+  agent.identity.set_protocol_version(protocol::kVersion);
   if (options.exit_when_idle) agent.exit_when_idle = absl::Seconds(options.idle_seconds);
   return RunAgent(agent, interrupted);
 }

@@ -55,7 +55,8 @@ class Collector : public LeaseListener {
 // One case of each phase, whose name is its token.
 v1::Lease LeaseFor(const v1::Setup& setup, int64_t batch_size, bool trains) {
   v1::Lease lease;
-  *lease.mutable_setup() = setup;
+  v1::Side& side = *lease.add_sides();
+  *side.mutable_setup() = setup;
   v1::Method& method = *lease.mutable_method();
   method.set_warmup(0);
   method.set_runs(2);
@@ -63,7 +64,7 @@ v1::Lease LeaseFor(const v1::Setup& setup, int64_t batch_size, bool trains) {
   method.set_profile(true);
   for (const std::string_view phase : kPhaseNames) {
     if (phase == Name(Phase::kServe) || (phase == Name(Phase::kTrain) && !trains)) continue;
-    v1::Attempt& attempt = *lease.add_attempts();
+    v1::Attempt& attempt = *side.add_attempts();
     attempt.set_token(phase);
     *attempt.mutable_work() =
         ToProto(Work{ParsePhase(phase), 32, batch_size, ProducesTokens(ParsePhase(phase)) ? 4 : 0});
@@ -128,21 +129,19 @@ class DeviceTest {
     lease.mutable_method()->set_skip_energy(!cases_.empty());
     Collector collector(absl::StrCat(local_.device.device_id(), ", ", setup.precision()));
     // A crash ends one case, and leaves the others for another try.
-    while (!lease.attempts().empty() && !stop_.stop_requested()) {
-      if (ceilings) *lease.mutable_ceilings() = *ceilings;
+    v1::Side& side = *lease.mutable_sides(0);
+    while (!side.attempts().empty() && !stop_.stop_requested()) {
+      if (ceilings) *side.mutable_ceilings() = *ceilings;
       executor_.Execute(lease, local_, collector, stop_);
-      v1::Lease rest = lease;
-      rest.clear_attempts();
-      for (const v1::Attempt& attempt : lease.attempts()) {
+      for (const v1::Attempt& attempt : std::exchange(*side.mutable_attempts(), {})) {
         const auto result = collector.results.find(attempt.token());
         if (result == collector.results.end()) {
-          *rest.add_attempts() = attempt;
+          *side.add_attempts() = attempt;
           continue;
         }
         if (result->second.has_ceilings()) ceilings = result->second.ceilings();
         CheckCase(setup, attempt.work(), result->second);
       }
-      lease = rest;
     }
   }
 

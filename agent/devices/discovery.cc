@@ -16,7 +16,6 @@
 #include "common/system/log.h"
 #include "common/system/paths.h"
 #include "common/text/text.h"
-#include "measure/keys.h"
 
 namespace ridgeline {
 namespace {
@@ -58,9 +57,6 @@ void Attach(const Served& served, const EngineDevice& offered, LocalDevice& loca
   if (!offered.driver.empty()) device.set_driver(offered.driver);
   for (const Precision precision : offered.precisions) device.add_precisions(Name(precision));
   device.mutable_facts()->insert(offered.facts.begin(), offered.facts.end());
-  for (const std::string& name : Understood()) {
-    if (std::ranges::count(served.backend.understands, name) > 0) device.add_understands(name);
-  }
   if (!served.build.empty()) (*device.mutable_facts())["runner_build"] = served.build;
 }
 

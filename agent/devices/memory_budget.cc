@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "agent/devices/cgroup.h"
-#include "common/system/process_group.h"
+#include "common/system/process_tree.h"
 
 namespace ridgeline {
 
@@ -20,7 +20,7 @@ std::optional<int64_t> MemoryBudget(const SystemFiles& files, const LocalDevice&
 
 int64_t ResidentBytes(const SystemFiles& files, int pid) {
   int64_t kibibytes = 0;
-  for (const pid_t member : GroupMembers(pid)) {
+  for (const pid_t member : WithDescendants({pid})) {
     for (const char* kind : {"RssAnon", "RssShmem"})
       kibibytes += files.IntegerField(absl::StrCat("/proc/", member, "/status"), kind).value_or(0);
   }

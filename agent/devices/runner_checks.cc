@@ -6,6 +6,7 @@
 
 #include <functional>
 
+#include "common/rpc/protocol_version.h"
 #include "common/system/durable_file.h"
 #include "common/system/paths.h"
 #include "common/system/status.h"
@@ -65,6 +66,7 @@ absl::StatusOr<std::vector<Backend>> DescribeRunner(const RunnerCommand& runner,
     described = process.AskFor<protocol::Described>(protocol::Describe{}, timeout, {});
     return described.status();
   }));
+  RETURN_IF_ERROR(CheckProtocol("runner", described->own_version, "agent"));
   return described->backends;
 }
 

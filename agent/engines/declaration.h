@@ -13,9 +13,9 @@ inline constexpr const char* kOpenAiKind = "openai";
 inline constexpr const char* kRunnerKind = "runner";
 inline constexpr const char* kRidgelineKind = "ridgeline";
 
-// An engine's variables reach its host under this prefix, so that one such as LD_PRELOAD acts only
-// on the engine.
-inline constexpr std::string_view kGuestVariablePrefix = "RIDGELINE_GUEST_";
+// The host gets its engine's declaration in this variable. Other users cannot read that, and the
+// engine's own variables, such as LD_PRELOAD, then act only on the engine.
+inline constexpr const char* kDeclarationVariable = "RIDGELINE_ENGINE";
 
 // One entry of an engines file, whose keys docs/engines.md explains.
 struct EngineDeclaration {
@@ -46,14 +46,20 @@ struct EngineDeclaration {
   bool spans_gpus() const { return gpus == "all"; }
   bool is_given_gguf() const { return kind == kLlamaKind || format == "gguf"; }
   bool Mentions(const std::string& placeholder) const;
-  // The values of the variables that are not recorded, but for ones too short to tell from words.
+  bool is_server() const { return kind == kLlamaKind || kind == kOpenAiKind; }
+  // The key that the file gives this server. Empty if there is none.
+  std::string ApiKey() const;
+  // What it may not repeat: its keys, the values of the variables that are not recorded, and the
+  // keys in the agent's own environment.
   std::vector<std::string> Secrets() const;
 };
 
-// As results store it: JSON, without defaults, and with null for the variables that are not
-// recorded.
+// As results store it: JSON, without defaults or secrets, and with null for the variables that are
+// not recorded.
 std::string DeclarationText(const EngineDeclaration& engine);
-// All but the variables.
-EngineDeclaration DeclarationOfText(const std::string& text);
+
+// The whole of it, for kDeclarationVariable.
+std::string EncodeForHost(const EngineDeclaration& engine);
+EngineDeclaration DecodeInHost(const std::string& text);
 
 }  // namespace ridgeline

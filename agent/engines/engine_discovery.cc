@@ -56,14 +56,13 @@ class EngineSurvey {
   }
 
   RunnerCommand CommandFor(const std::filesystem::path& program, const LocalDevice* local) const {
-    std::map<std::string, std::string> variables = engine_->env;
-    if (local != nullptr && IsHeldTo(*local)) variables["CUDA_VISIBLE_DEVICES"] = local->gpu->uuid;
-    if (engine_->kind == kRidgelineKind) return {program, variables, {}, engine_->Secrets()};
-    RunnerCommand command{
-        program, {}, {DeclarationText(*engine_), engine_->folder}, engine_->Secrets()};
-    for (const auto& [name, value] : variables)
-      command.environment[absl::StrCat(kGuestVariablePrefix, name)] = value;
-    return command;
+    EngineDeclaration held = *engine_;
+    if (local != nullptr && IsHeldTo(*local)) held.env["CUDA_VISIBLE_DEVICES"] = local->gpu->uuid;
+    if (held.kind == kRidgelineKind) return {program, held.env, {}, engine_->Secrets()};
+    return {.program = program,
+            .environment = {{kDeclarationVariable, EncodeForHost(held)}},
+            .secrets = engine_->Secrets(),
+            .hosts_engine = true};
   }
 
   std::vector<std::filesystem::path> ProgramsFor(const LocalDevice& local) const {
@@ -193,8 +192,6 @@ class EngineSurvey {
       through.device.set_engine_version(ValidUtf8(backend->engine_version));
       for (const Precision precision : offered.precisions)
         through.device.add_precisions(Name(precision));
-      for (const std::string& word : backend->understands)
-        through.device.add_understands(ValidUtf8(word));
       through.device.mutable_facts()->clear();
       if (engine_->kind == kRidgelineKind)
         through.device.mutable_facts()->insert(offered.facts.begin(), offered.facts.end());
@@ -209,7 +206,6 @@ class EngineSurvey {
     device.clear_engines();
     device.clear_engine_version();
     device.clear_precisions();
-    device.clear_understands();
     device.set_unusable(ValidUtf8(Connect(local, through).message().substr(0, 1000)));
 
     v1::Engine& offer = *local.device.add_engines();
@@ -218,10 +214,6 @@ class EngineSurvey {
     if (!device.engine_version().empty()) offer.set_version(device.engine_version());
     *offer.mutable_precisions() = device.precisions();
     offer.set_unusable(device.unusable());
-    // With no runner of Ridgeline's there, the agent alone must understand a case.
-    if (device.unusable().empty() && local.device.understands().empty()) {
-      for (const std::string& word : Understood()) local.device.add_understands(word);
-    }
     local.engines.push_back(std::move(through));
   }
 

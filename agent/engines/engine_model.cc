@@ -1,9 +1,7 @@
 #include "agent/engines/engine_model.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
-#include "common/rpc/case_fields.h"
 #include "common/rpc/model_names.h"
 #include "common/system/status.h"
 
@@ -13,24 +11,14 @@ bool RunsOwnCode(const LocalDevice& through) {
   return !through.engine || through.engine->kind == kRidgelineKind;
 }
 
-bool IsServer(const LocalDevice& through) {
-  return through.engine &&
-         (through.engine->kind == kLlamaKind || through.engine->kind == kOpenAiKind);
-}
+bool IsServer(const LocalDevice& through) { return through.engine && through.engine->is_server(); }
 
 absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& setup) {
-  if (!through.engine) return absl::OkStatus();
+  if (RunsOwnCode(through)) return absl::OkStatus();
   const EngineDeclaration& engine = *through.engine;
   const auto refuse = [&](const auto&... parts) {
     return absl::UnimplementedError(absl::StrCat("the engine ", engine.name, parts...));
   };
-  if (RunsOwnCode(through)) {
-    v1::Setup its_own = setup;
-    its_own.clear_engine();
-    const std::vector<std::string> lacked = NotUnderstood(through.device, its_own, {});
-    return lacked.empty() ? absl::OkStatus()
-                          : refuse(" is a release without ", absl::StrJoin(lacked, " or "));
-  }
   if (setup.kernels() != Name(Kernels::kTuned))
     return refuse(" has no ", setup.kernels(), " kernels");
   if (!setup.sparsity().empty()) return refuse(" takes no sparse weights; only ridgeline does");
@@ -38,7 +26,7 @@ absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& set
     return refuse(" takes no draft; ridgeline and llama.cpp do");
   if (!setup.kv_type().empty() && engine.kind != kLlamaKind)
     return refuse(" takes no KV type; remove kv_types");
-  if (setup.model().weights() == kRandom && !engine.is_given_gguf())
+  if (setup.model().weights() == kRandom && engine.kind == kOpenAiKind && !engine.is_given_gguf())
     return refuse(
         " needs a checkpoint, and has no random weights; name a model that is published or in a "
         "folder");
@@ -59,6 +47,11 @@ absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Mo
   if (obtained.ok() || !through.engine->is_remote() || absl::IsCancelled(obtained.status()))
     return obtained;
   return ObtainedModel{.flags = {"no-tokenizer"}};
+}
+
+bool KeepsUnknownCache(const LocalDevice& through) {
+  return through.engine &&
+         (through.engine->kind == kOpenAiKind || through.engine->kind == kRunnerKind);
 }
 
 bool LeavesPrecisionOpen(const LocalDevice& through, const v1::Setup& setup,

@@ -20,7 +20,10 @@ absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& set
 absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Model& model,
                                         ModelStore& store, const Task& task);
 
-// Whether the engine or the file settles the precision, and Ridgeline cannot tell to which.
+// Whether nothing tells in which type the engine keeps its KV cache.
+bool KeepsUnknownCache(const LocalDevice& through);
+
+// Whether the engine or the file settles the precision, to one that Ridgeline lacks or cannot tell.
 bool LeavesPrecisionOpen(const LocalDevice& through, const v1::Setup& setup,
                          const ObtainedModel& model);
 

@@ -142,8 +142,7 @@ std::string Origin(const std::string& url) {
 }
 
 absl::Status DownloadFrom(const Request& request, const std::filesystem::path& file, int64_t offset,
-                          std::optional<int64_t> size,
-                          const std::function<void(int64_t)>& progress) {
+                          int64_t size, const std::function<void(int64_t)>& progress) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> out(
       std::fopen(file.c_str(), offset > 0 ? "abe" : "wbe"), std::fclose);
   absl::Status status;
@@ -152,9 +151,7 @@ absl::Status DownloadFrom(const Request& request, const std::filesystem::path& f
     transfer.Set(CURLOPT_FOLLOWLOCATION, 1L);
     transfer.Set(CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(offset));
     transfer.Set(CURLOPT_WRITEDATA, out.get());
-
-    if (size)
-      transfer.Set(CURLOPT_MAXFILESIZE_LARGE, static_cast<curl_off_t>(std::max<int64_t>(*size, 1)));
+    transfer.Set(CURLOPT_MAXFILESIZE_LARGE, static_cast<curl_off_t>(std::max<int64_t>(size, 1)));
     status = transfer.Perform();
   }
   if (out && std::fflush(out.get()) == 0 && std::ferror(out.get()) == 0) return status;
@@ -188,8 +185,8 @@ absl::Duration WaitAskedFor(const absl::Status& status) {
   return absl::SimpleAtoi(text, &seconds) ? absl::Seconds(seconds) : absl::ZeroDuration();
 }
 
-absl::Status Download(const Request& request, const std::filesystem::path& file,
-                      std::optional<int64_t> size, const std::function<void(int64_t)>& progress) {
+absl::Status Download(const Request& request, const std::filesystem::path& file, int64_t size,
+                      const std::function<void(int64_t)>& progress) {
   std::error_code missing;
   const auto present = static_cast<int64_t>(std::filesystem::file_size(file, missing));
   const absl::Status status = DownloadFrom(request, file, missing ? 0 : present, size, progress);

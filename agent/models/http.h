@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <functional>
 #include <map>
-#include <optional>
 #include <stop_token>
 #include <string>
 
@@ -30,9 +29,9 @@ absl::StatusOr<Headers> Head(const Request& request,
                              const std::function<bool(const Headers&)>& suffices);
 
 // Continues from what `file` holds already, if the server allows. `progress` gets the bytes so far.
-// DataLoss: the server sends more than `size`, where that is known.
-absl::Status Download(const Request& request, const std::filesystem::path& file,
-                      std::optional<int64_t> size, const std::function<void(int64_t)>& progress);
+// DataLoss: the server sends more than `size`.
+absl::Status Download(const Request& request, const std::filesystem::path& file, int64_t size,
+                      const std::function<void(int64_t)>& progress);
 
 // How long the server that caused this error asked to be left alone. Zero if it did not say.
 absl::Duration WaitAskedFor(const absl::Status& status);

@@ -9,6 +9,7 @@
 
 #include "agent/devices/system_files.h"
 #include "agent/models/file_checksums.h"
+#include "common/system/disk_room.h"
 #include "common/system/durable_file.h"
 #include "common/system/file_lock.h"
 #include "common/system/log.h"
@@ -47,8 +48,31 @@ HubRepository::HubRepository(const HubSettings& settings, const std::string& id,
   if (IsHex(cached, kGitIdDigits)) commit_ = cached;
 }
 
+bool HubRepository::Has(const std::string& name) const {
+  return !commit_.empty() && fs::exists(folder() / name);
+}
+
 absl::Status HubRepository::Fetch(const std::string& name) {
-  if (!commit_.empty() && fs::exists(folder() / name)) return absl::OkStatus();
+  return Has(name) ? absl::OkStatus() : WithRetries(name, [&] { return FetchOnce(name); });
+}
+
+absl::Status HubRepository::FetchAll(const std::vector<std::string>& names) {
+  int64_t bytes = 0;
+  for (const std::string& name : names) {
+    if (Has(name) || names.size() == 1) continue;  // Each download checks for its own size.
+    RETURN_IF_ERROR(WithRetries(name, [&]() -> absl::Status {
+      ASSIGN_OR_RETURN(const Listing listing, List(name));
+      bytes += BytesToCome(listing);
+      return absl::OkStatus();
+    }));
+  }
+  if (bytes > 0) RETURN_IF_ERROR(CheckRoomFor(bytes, settings_.cache));
+  for (const std::string& name : names) RETURN_IF_ERROR(Fetch(name));
+  return absl::OkStatus();
+}
+
+absl::Status HubRepository::WithRetries(const std::string& name,
+                                        const std::function<absl::Status()>& attempt) {
   if (settings_.offline) {
     return absl::NotFoundError(absl::StrCat(name, " is not in the cache at ",
                                             settings_.cache.string(),
@@ -58,7 +82,7 @@ absl::Status HubRepository::Fetch(const std::string& name) {
   absl::Duration waited;
   for (int fruitless = 0;;) {
     const int64_t before = most_received_;
-    absl::Status status = Capture([&] { return FetchOnce(name); });
+    absl::Status status = Capture(attempt);
     if (!absl::IsUnavailable(status)) return status;
     const absl::Duration asked = http::WaitAskedFor(status);
     waited += asked;
@@ -77,14 +101,15 @@ absl::Status HubRepository::Fetch(const std::string& name) {
   }
 }
 
-absl::Status HubRepository::FetchOnce(const std::string& name) {
-  const auto request_at = [&](const std::string& revision) {
-    return http::Request{
-        absl::StrCat(settings_.endpoint, "/", id_, "/resolve/", revision, "/", name),
-        settings_.token, task_.stop};
-  };
+http::Request HubRepository::RequestFor(const std::string& name,
+                                        const std::string& revision) const {
+  return {absl::StrCat(settings_.endpoint, "/", id_, "/resolve/", revision, "/", name),
+          settings_.token, task_.stop};
+}
+
+absl::StatusOr<HubRepository::Listing> HubRepository::List(const std::string& name) const {
   ASSIGN_OR_RETURN(const http::Headers headers,
-                   http::Head(request_at(commit_.empty() ? "main" : commit_), DescribesFile));
+                   http::Head(RequestFor(name, commit_.empty() ? "main" : commit_), DescribesFile));
   const std::string checksum = HeaderOf(headers, "x-linked-etag", "etag");
   const std::string commit = commit_.empty() ? HeaderOf(headers, "x-repo-commit", "") : commit_;
   // Both become file names.
@@ -93,9 +118,22 @@ absl::Status HubRepository::FetchOnce(const std::string& name) {
     return absl::FailedPreconditionError(absl::StrCat(
         settings_.endpoint, " gave no commit and checksum for ", name, "; check HF_ENDPOINT"));
   }
-  const std::optional<int64_t> size =
-      LeadingInteger(HeaderOf(headers, "x-linked-size", "content-length"));
+  return Listing{commit, checksum,
+                 LeadingInteger(HeaderOf(headers, "x-linked-size", "content-length"))};
+}
 
+int64_t HubRepository::BytesToCome(const Listing& listing) const {
+  constexpr int64_t kLargestFile = int64_t{1} << 48;  // So that sums cannot overflow.
+  const fs::path blob = root_ / "blobs" / listing.checksum;
+  if (fs::exists(blob)) return 0;
+  std::error_code missing;
+  const auto present = static_cast<int64_t>(fs::file_size(blob.string() + ".incomplete", missing));
+  return std::clamp<int64_t>(listing.size.value_or(0) - (missing ? 0 : present), 0, kLargestFile);
+}
+
+absl::Status HubRepository::FetchOnce(const std::string& name) {
+  ASSIGN_OR_RETURN(const Listing listing, List(name));
+  const auto& [commit, checksum, size] = listing;
   ASSIGN_OR_RETURN(const Descriptor lock,
                    WaitForLock(settings_.cache / ".locks" / root_.filename() / (checksum + ".lock"),
                                task_.stop));
@@ -103,7 +141,8 @@ absl::Status HubRepository::FetchOnce(const std::string& name) {
     fs::create_directories(part);
   }
   if (!fs::exists(root_ / "blobs" / checksum)) {
-    RETURN_IF_ERROR(DownloadBlob(request_at(commit), name, checksum, size));
+    RETURN_IF_ERROR(CheckRoomFor(BytesToCome(listing), settings_.cache));
+    RETURN_IF_ERROR(DownloadBlob(RequestFor(name, commit), name, checksum, size));
   }
   if (commit_.empty()) std::ofstream(root_ / "refs/main") << commit;
   commit_ = commit;
@@ -121,7 +160,9 @@ absl::Status HubRepository::DownloadBlob(const http::Request& request, const std
   const fs::path blob = root_ / "blobs" / checksum;
   const fs::path partial = blob.string() + ".incomplete";
   LogInfo("downloading ", request.url);
-  const absl::Status received = http::Download(request, partial, size, [&](int64_t bytes) {
+  ASSIGN_OR_RETURN(const int64_t room, RoomForModels(settings_.cache));
+  const int64_t most = size.value_or(room);
+  const absl::Status received = http::Download(request, partial, most, [&](int64_t bytes) {
     task_.set_activity(absl::StrCat("downloading ", name, ", ", HumanBytes(bytes),
                                     size ? " of " + HumanBytes(*size) : ""));
   });

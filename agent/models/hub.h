@@ -6,6 +6,7 @@
 #include <functional>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "agent/models/http.h"
 #include "common/system/clock.h"
@@ -33,10 +34,24 @@ class HubRepository {
   // does.
   absl::Status Fetch(const std::string& name);
 
+  // Starts no download unless the disk has room for all of them.
+  absl::Status FetchAll(const std::vector<std::string>& names);
+
   // The snapshot's folder, once a file has been fetched.
   std::filesystem::path folder() const { return root_ / "snapshots" / commit_; }
 
  private:
+  struct Listing {
+    std::string commit;
+    std::string checksum;
+    std::optional<int64_t> size;
+  };
+
+  bool Has(const std::string& name) const;
+  http::Request RequestFor(const std::string& name, const std::string& revision) const;
+  absl::StatusOr<Listing> List(const std::string& name) const;
+  int64_t BytesToCome(const Listing& listing) const;
+  absl::Status WithRetries(const std::string& name, const std::function<absl::Status()>& attempt);
   absl::Status FetchOnce(const std::string& name);
   absl::Status DownloadBlob(const http::Request& request, const std::string& name,
                             const std::string& checksum, std::optional<int64_t> size);

@@ -40,10 +40,9 @@ absl::Status FetchWeights(HubRepository& repository) {
     }
     RETURN_IF_ERROR(index);
   }
-  for (const fs::path& file : WeightFiles(repository.folder())) {
-    RETURN_IF_ERROR(repository.Fetch(file.filename()));
-  }
-  return absl::OkStatus();
+  std::vector<std::string> shards;
+  for (const fs::path& file : WeightFiles(repository.folder())) shards.push_back(file.filename());
+  return repository.FetchAll(shards);
 }
 
 // A checkpoint may have no tokenizer.
@@ -140,8 +139,8 @@ absl::StatusOr<fs::path> ModelStore::FindOnDisk(const std::string& location) con
 
 absl::StatusOr<fs::path> ModelStore::FetchGguf(const HubFile& file, const Task& task) {
   HubRepository repository(options_.hub, file.id, clock_, task);
-  for (const fs::path& part : GgufParts(file.path))
-    RETURN_IF_ERROR(ForUser(repository.Fetch(part)));
+  const std::vector<fs::path> parts = GgufParts(file.path);
+  RETURN_IF_ERROR(ForUser(repository.FetchAll({parts.begin(), parts.end()})));
   return repository.folder() / file.path;
 }
 
@@ -222,7 +221,11 @@ absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const 
   task.set_activity("checking " + model.name());
   if (families == Families::kAny && !model.has_shape() && !IsRunnable(folder)) {
     ASSIGN_OR_RETURN(const std::string weights, WeightsText(folder));
-    return ObtainedModel{{.folder = folder, .digest = DigestOf({}, weights)}, {"no-tokenizer"}};
+    const ModelLabel label = ReadLabel(folder);
+    return ObtainedModel{{.folder = folder, .digest = DigestOf({}, weights)},
+                         {"no-tokenizer"},
+                         IsOwnPrecision(label.precision) ? label.precision : "",
+                         label};
   }
   const std::unique_ptr<TensorSource> tensors = OpenCheckpoint(folder);
   const Architecture& shape = tensors->architecture();
@@ -235,6 +238,8 @@ absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const 
   ObtainedModel obtained{{.folder = folder, .shape = shape, .digest = DigestOf(shape, weights)},
                          {},
                          tensors->precision()};
+  if (IsGguf(folder) && obtained.precision.empty()) obtained.label = ReadLabel(folder);
+  if (IsOwnPrecision(obtained.label.precision)) obtained.label = {};  // Its tensors say otherwise.
   if (!OpenTokenizer(folder, shape.vocab).usable) obtained.flags.emplace_back("no-tokenizer");
   return obtained;
 }

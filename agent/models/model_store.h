@@ -11,6 +11,7 @@
 #include "agent/models/hub.h"
 #include "common/rpc/model_names.h"
 #include "measure/protocol.h"
+#include "model/model_label.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {
@@ -32,6 +33,7 @@ struct ObtainedModel {
   protocol::ModelSource source;
   std::vector<std::string> flags;  // For each of its results.
   std::string precision;           // That which its GGUF file holds, if Ridgeline has it.
+  ModelLabel label;                // Only where Ridgeline cannot tell its shape or its precision.
 };
 
 // Turns a sweep's model into something that a runner can load. Not thread-safe.

@@ -2,7 +2,6 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
 #include <fcntl.h>
 #include <poll.h>
 
@@ -13,6 +12,7 @@
 #include "common/system/clock.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
+#include "common/text/secrets.h"
 #include "common/text/text.h"
 
 namespace ridgeline {
@@ -74,6 +74,7 @@ absl::StatusOr<std::unique_ptr<RunnerProcess>> RunnerProcess::Start(const Runner
   ASSIGN_OR_RETURN(Pipe errors, NewPipe());
   std::unique_ptr<RunnerProcess> runner(new RunnerProcess);
   runner->secrets_ = command.secrets;
+  runner->is_hosted_ = command.is_hosted;
   std::vector<std::string> arguments = command.arguments;
   arguments.insert(arguments.begin(), command.program);
   ASSIGN_OR_RETURN(runner->process_, Subprocess::Start({.arguments = arguments,
@@ -81,7 +82,8 @@ absl::StatusOr<std::unique_ptr<RunnerProcess>> RunnerProcess::Start(const Runner
                                                         .output = events.write.get(),
                                                         .errors = errors.write.get(),
                                                         .environment = command.environment,
-                                                        .joins_group = command.joins_group}));
+                                                        .joins_group = command.is_hosted,
+                                                        .has_descendants = command.hosts_engine}));
   runner->requests_ = std::move(requests.write);
   runner->events_ = std::move(events.read);
   runner->errors_ = std::move(errors.read);
@@ -98,39 +100,42 @@ void RunnerProcess::Pause() {
   process_->Signal(SIGSTOP);
 }
 
-std::string RunnerProcess::WithoutSecrets(std::string text) const {
-  for (const std::string& secret : secrets_) absl::StrReplaceAll({{secret, "[hidden]"}}, &text);
-  return text;
-}
-
 void RunnerProcess::ReadErrors() {
-  constexpr size_t kKept = 400;
-  const std::string text = WithoutSecrets(ReadSome(errors_));
-  if (text.empty()) {
-    errors_ = Descriptor();
+  constexpr size_t kMostLogged = 64 << 10;
+  const std::string text = ReadSome(errors_);
+  if (text.empty()) errors_ = Descriptor();
+  last_words_.Add(text);
+  if (is_hosted_) {
+    std::fwrite(text.data(), 1, text.size(), stderr);
     return;
   }
-  LogInfo("runner: ", absl::StripAsciiWhitespace(text));
-  last_words_ += text;
-  if (last_words_.size() <= kKept) return;
-  // At the end of a word, so that no part of a secret is left for a parent to miss.
-  const size_t cut = last_words_.size() - kKept;
-  const size_t space = last_words_.find_first_of(" \n", cut);
-  last_words_.erase(0, space < last_words_.size() - 1 ? space : cut);
+  if (error_bytes_ > kMostLogged) return;
+  error_bytes_ += text.size();
+  unlogged_ += text;
+  const size_t whole = text.empty() ? unlogged_.size() : unlogged_.rfind('\n') + 1;
+  if (whole > 0)
+    LogInfo("runner: ",
+            absl::StripAsciiWhitespace(WithoutSecrets(unlogged_.substr(0, whole), secrets_)));
+  unlogged_.erase(0, whole);
+  if (error_bytes_ > kMostLogged) LogInfo("runner: what else it prints is not logged");
+}
+
+std::string RunnerProcess::Printed() const {
+  const std::string own = last_words_.Text();
+  return WithoutSecrets(own.empty() ? servers_words_ : own, secrets_);
 }
 
 absl::Status RunnerProcess::Death() {
   const std::string ending = process_->Wait(absl::Seconds(2)).value_or("closed its output");
-  const std::string words =
-      absl::StrReplaceAll(absl::StripAsciiWhitespace(last_words_), {{"\n", " "}});
+  // A pipe holds one reading's worth.
+  if (pollfd rest{errors_.get(), POLLIN}; poll(&rest, 1, 0) > 0) ReadErrors();
   return absl::AbortedError(absl::StrCat(
       "the runner ", ending, ending.ends_with("SIGKILL") ? ", perhaps for lack of memory" : "",
-      words.empty() ? "" : ", after printing: ", words));
+      AfterPrinting(Printed())));
 }
 
-absl::StatusOr<protocol::Event> RunnerProcess::Receive(absl::Duration timeout,
-                                                       std::stop_token stop) {
-  const absl::Duration deadline = SystemClock().Monotonic() + timeout;
+absl::StatusOr<std::string> RunnerProcess::ReceiveLine(absl::Duration deadline,
+                                                       const std::stop_token& stop) {
   StallWatch watch(pid(), stall_limit_);
   size_t end = 0;
   while ((end = unread_.find('\n')) == std::string::npos) {
@@ -153,20 +158,37 @@ absl::StatusOr<protocol::Event> RunnerProcess::Receive(absl::Duration timeout,
     if (more.empty()) return Death();
     unread_ += more;
   }
-  const std::string line = unread_.substr(0, end);
+  std::string line = unread_.substr(0, end);
   unread_.erase(0, end + 1);
+  return line;
+}
+
+absl::StatusOr<protocol::Event> RunnerProcess::DecodeWithoutSecrets(const std::string& line) const {
+  const auto mask = [this](std::string& text) { text = WithoutSecrets(text, secrets_); };
   try {
     protocol::Event event = protocol::DecodeEvent(line);
-    auto* failure = std::get_if<protocol::Failed>(&event);
+    if (auto* failure = std::get_if<protocol::Failed>(&event)) mask(failure->message);
     if (auto* ended = std::get_if<protocol::Ended>(&event); ended != nullptr && ended->failure)
-      failure = &*ended->failure;
-    if (failure != nullptr) failure->message = WithoutSecrets(failure->message);
+      mask(ended->failure->message);
+    if (auto* prepared = std::get_if<protocol::Prepared>(&event)) mask(prepared->engine_version);
     if (auto* served = std::get_if<protocol::Served>(&event)) {
-      for (ServedRequest& request : served->requests) request.error = WithoutSecrets(request.error);
+      for (ServedRequest& request : served->requests) mask(request.error);
     }
     return event;
   } catch (const Error& error) {
-    return absl::AbortedError(error.what());
+    return absl::AbortedError(WithoutSecrets(error.what(), secrets_));
+  }
+}
+
+absl::StatusOr<protocol::Event> RunnerProcess::Receive(absl::Duration timeout,
+                                                       std::stop_token stop) {
+  const absl::Duration deadline = SystemClock().Monotonic() + timeout;
+  while (true) {
+    ASSIGN_OR_RETURN(const std::string line, ReceiveLine(deadline, stop));
+    ASSIGN_OR_RETURN(protocol::Event event, DecodeWithoutSecrets(line));
+    auto* const printed = std::get_if<protocol::Printed>(&event);
+    if (printed == nullptr) return event;
+    servers_words_ = std::move(printed->words);
   }
 }
 

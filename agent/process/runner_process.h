@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/process/last_words.h"
 #include "common/system/descriptor.h"
 #include "common/system/subprocess.h"
 #include "measure/protocol.h"
@@ -32,6 +33,8 @@ class RunnerChannel {
   virtual void Pause() = 0;
   // Receive gives up early on a runner that uses no CPU time for this long.
   virtual void set_stall_limit(absl::Duration limit) = 0;
+  // As LastWords gives them, of the runner or its engine.
+  virtual std::string Printed() const { return ""; }
   virtual bool IsAlive() = 0;
   virtual pid_t pid() const = 0;
 };
@@ -41,7 +44,8 @@ struct RunnerCommand {
   std::map<std::string, std::string> environment;  // Set on top of the agent's.
   std::vector<std::string> arguments;
   std::vector<std::string> secrets;  // Whatever it says is cleared of them.
-  bool joins_group = false;          // As for Subprocess.
+  bool hosts_engine = false;         // Whatever it starts is stopped and ended with it.
+  bool is_hosted = false;  // The caller is such a host, and passes on what the runner prints.
 
   bool operator==(const RunnerCommand&) const = default;
 };
@@ -80,6 +84,7 @@ class RunnerProcess : public RunnerChannel {
 
   void Pause() override;
   void set_stall_limit(absl::Duration limit) override { stall_limit_ = limit; }
+  std::string Printed() const override;
   bool IsAlive() override { return !process_->Wait(absl::ZeroDuration()); }
   pid_t pid() const override { return process_->pid(); }
 
@@ -88,18 +93,23 @@ class RunnerProcess : public RunnerChannel {
 
   void ReadErrors();
   absl::Status Death();
-  std::string WithoutSecrets(std::string text) const;
+  absl::StatusOr<std::string> ReceiveLine(absl::Duration deadline, const std::stop_token& stop);
+  absl::StatusOr<protocol::Event> DecodeWithoutSecrets(const std::string& line) const;
 
   Descriptor requests_;
   Descriptor events_;
   Descriptor errors_;
   std::unique_ptr<Subprocess> process_;
   std::vector<std::string> secrets_;
+  bool is_hosted_ = false;
   bool paused_ = false;
   absl::Duration stall_limit_ = absl::InfiniteDuration();
   std::function<void(const protocol::Progressed&)> listener_;
-  std::string unread_;      // Of `events_`.
-  std::string last_words_;  // The end of `errors_`.
+  std::string unread_;    // Of `events_`.
+  std::string unlogged_;  // Of `errors_`, until its line is whole.
+  size_t error_bytes_ = 0;
+  LastWords last_words_;
+  std::string servers_words_;
 };
 
 absl::Status ToStatus(const protocol::Failed& failure);

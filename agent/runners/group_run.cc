@@ -7,6 +7,7 @@
 
 #include "agent/counters/gpu_counters.h"
 #include "agent/devices/memory_budget.h"
+#include "agent/engines/local_server.h"
 #include "agent/runners/ceiling_turns.h"
 #include "agent/runners/held_profiles.h"
 #include "agent/runners/load_request.h"
@@ -34,6 +35,10 @@ class GroupRun {
       : execution_(execution), method_(execution.lease.method()), group_(group) {}
 
   void Run() {
+    for (const Side* side : group_.sides) {
+      if (side->through->engine && side->through->engine->is_remote())
+        server_ = ProcessesOfServer(side->through->engine->url);
+    }
     // Before loading, while there is the most memory to probe with.
     ForEachSide(&GroupRun::EstablishCeilings);
     ForEachSide(&GroupRun::Load);
@@ -64,7 +69,7 @@ class GroupRun {
   }
 
   Runners LiveRunners() const {
-    Runners pids;
+    Runners pids = server_;
     for (const Side* side : group_.sides) {
       if (IsLive(side->runner)) pids.insert(side->runner->channel()->pid());
     }
@@ -81,6 +86,7 @@ class GroupRun {
   Setup ForProber(Setup setup) const {
     setup.backend = Prober()->device.backend();
     setup.device = Prober()->key;
+    setup.sparsity.clear();
     return setup;
   }
 
@@ -134,15 +140,15 @@ class GroupRun {
         group_.sides, [&](const Side* one) { return IsLive(one->runner) && KeyOf(*one) == key; });
     if (found == group_.sides.end()) return absl::AbortedError("the runner has ended");
     const Side& side = **found;
-    const bool lends_runner = !side.through->engine;
-    if (!lends_runner) RETURN_IF_ERROR(Start(prober_, *Prober()));
+    prober_.reset();  // It may have been taking turns, and hold those probes' buffers.
+    RETURN_IF_ERROR(Start(prober_, *Prober()));
     execution_.task.set_activity("measuring the device's ceilings");
     protocol::Calibrate request{ForProber(side.load.setup), LevelsFor(key.second), passes};
     // The models may have left no room to probe main memory again.
     const std::optional<int64_t> spare = MemoryBudget(execution_.files, execution_.device);
     if (spare && request.levels.back().probe_bytes > *spare) request.levels.pop_back();
     Telemetry telemetry = TelemetryFor(execution_.device, execution_.files, LiveRunners());
-    auto probed = (lends_runner ? side.runner : prober_)->Probe(request, Patient());
+    auto probed = prober_->Probe(request, Patient());
     const bool contended = telemetry.WasContended();
     prober_.reset();  // What it holds of a GPU would be missing to a server that starts next.
     // On a GPU that shows only now. The samples from before loading then stand alone.
@@ -175,7 +181,7 @@ class GroupRun {
     side.base.mutable_conditions()->insert(found->conditions.begin(), found->conditions.end());
     if (found->perplexity) side.base.set_perplexity(*found->perplexity);
     const auto& facts = side.through->device.facts();
-    side.base.set_quantization(found->blocks);
+    if (!found->blocks.empty()) side.base.set_quantization(found->blocks);
     if (!found->blocks.empty() && facts.contains(kBlockProductsFact))
       absl::StrAppend(side.base.mutable_quantization(), " ", facts.at(kBlockProductsFact));
     if (side.through->engine && side.load.setup.precision == Precision::kInt8 &&
@@ -208,7 +214,6 @@ class GroupRun {
 
   absl::StatusOr<double> RunProbe(protocol::ProbeTurn request) {
     request.setup = ForProber(request.setup);
-    request.setup.sparsity.clear();
     RETURN_IF_ERROR(Start(prober_, *Prober()));
     ASSIGN_OR_RETURN(const protocol::Probed probed, prober_->Probe(request, Patient()));
     if (probed.samples.empty()) return absl::InternalError("the probe gave no sample");
@@ -283,7 +288,10 @@ class GroupRun {
     contenders.reserve(sides.size());
     for (Side* side : sides) contenders.push_back(ContenderOf(*side, ceiling_turns));
     TakeTurns(contenders,
-              {method_, SystemClock(), execution_.task.stop, [this] { return LiveRunners(); }});
+              {method_, SystemClock(), execution_.task.stop, [this] { return LiveRunners(); },
+               [this] {
+                 if (!limiter_) ReleaseHeldResults();
+               }});
     limiter_.reset();
     prober_.reset();
     for (size_t i = 0; i < sides.size(); ++i) crowded_out_[sides[i]] = contenders[i].crowded_out;
@@ -296,6 +304,7 @@ class GroupRun {
       if (checker.holds_results()) beaten.insert(KeyOf(*side));
     }
     for (const CeilingsKey& key : beaten) {
+      if (execution_.task.stop.stop_requested() || !raised_.insert(key).second) continue;
       const absl::Status raised = keepers_.at(key).Raise();
       if (!raised.ok()) LogInfo("cannot measure the ceilings again: ", raised.message());
     }
@@ -305,8 +314,10 @@ class GroupRun {
   const Execution& execution_;
   const v1::Method& method_;
   const SideGroup& group_;
+  Runners server_;  // Of one that was running before the agent.
   std::map<CeilingsKey, CeilingKeeper> keepers_;
   std::set<CeilingsKey> seen_once_;
+  std::set<CeilingsKey> raised_;  // Once is enough, however many results beat them.
   std::map<const Side*, HeldProfiles> uncounted_;
   std::map<const Side*, RoofChecker> checkers_;
   std::list<Telemetry> telemetries_;

@@ -8,7 +8,6 @@
 #include "agent/runners/group_run.h"
 #include "agent/runners/load_request.h"
 #include "common/rpc/conversions.h"
-#include "common/rpc/lease_sides.h"
 #include "common/system/status.h"
 #include "measure/keys.h"
 
@@ -28,6 +27,28 @@ void SkipServing(const Execution& execution, Side& side) {
                                                       "kind llama.cpp or openai under `engines`")));
     return true;
   });
+}
+
+// Writes what the set-up's results say of its model.
+void NoteModel(const ObtainedModel& model, bool as_stored, Side& side) {
+  v1::Result& base = side.base;
+  if (model.source.shape.layers > 0) {
+    *base.mutable_shape() = ToProto(model.source.shape);
+  } else {
+    base.set_family(model.label.family);
+  }
+  base.set_model_digest(model.source.digest);
+  for (const std::string& flag : model.flags) base.add_flags(flag);
+  if (KeepsUnknownCache(*side.through)) (*base.mutable_conditions())[kKvTypeUnknown] = 1;
+  if (RunsOwnCode(*side.through)) {
+    if (side.setup.precision().empty()) base.set_precision(model.precision);
+    return;
+  }
+  if (side.setup.precision().empty())
+    base.set_precision(as_stored ? model.label.precision : model.precision);
+  if (as_stored && base.precision().empty()) base.add_flags(kPrecisionUnknownFlag);
+  if (side.setup.precision().empty() || side.setup.precision() == model.precision)
+    base.set_quantization(model.label.quantization);
 }
 
 // Only the group's own runners live meanwhile.
@@ -74,8 +95,8 @@ void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
       .probe_passes = probe_passes_,
       .power = power_};
   std::vector<Side> sides;
-  for (v1::Side& leased : SidesOf(lease)) {
-    Side& side = sides.emplace_back(Side{.leased = std::move(leased)});
+  for (const v1::Side& leased : lease.sides()) {
+    Side& side = sides.emplace_back(Side{.leased = leased});
     execution.Try(side, [&] { return ObtainModel(execution, side); });
   }
   HandOutRunners(execution, sides);
@@ -116,20 +137,14 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, Side& side) 
     ASSIGN_OR_RETURN(const ObtainedModel obtained,
                      ObtainFor(through, setup.model(), models_, execution.task));
     model = obtained.source;
-    if (model.shape.layers > 0) *side.base.mutable_shape() = ToProto(model.shape);
-    side.base.set_model_digest(model.digest);
-    for (const std::string& flag : obtained.flags) side.base.add_flags(flag);
-    if (setup.precision().empty()) side.base.set_precision(obtained.precision);
     as_stored = LeavesPrecisionOpen(through, setup, obtained);
-    if (as_stored) {
-      side.base.add_flags(kPrecisionUnknownFlag);
-      setup.set_precision(
-          Name(Precision::kFp16));  // For its KV type, which is llama.cpp's default.
-    }
+    NoteModel(obtained, as_stored, side);
+    if (as_stored) setup.set_precision(Name(Precision::kFp16));  // For llama.cpp's usual KV type.
     RETURN_IF_ERROR(TakeFilesPrecision(obtained, device, setup));
   }
   side.load = LoadRequest(model, setup, through);
   side.load.as_stored = as_stored;
+  if (setup.model().has_shape()) side.load.named_shape = FromProto(setup.model().shape());
   if (!setup.draft().empty()) {
     const absl::StatusOr<ObtainedModel> draft = models_.Obtain(setup.draft_model(), execution.task);
     RETURN_IF_ERROR(WithContext(draft.status(), "cannot get the draft"));

@@ -42,9 +42,9 @@ auto LiveCase::InItsTurn(const Ask& ask) {
                           .poll_every = telemetry.PollEvery()});
   elapsed_ += context_.clock.Monotonic() - start;
   if (absl::IsDeadlineExceeded(answer.status())) {
-    End(absl::DeadlineExceededError(absl::StrCat("the case took over timeout_seconds (",
-                                                 timeout_seconds,
-                                                 "); raise that, or measure fewer runs")));
+    End(absl::DeadlineExceededError(absl::StrCat(
+        "the case took over timeout_seconds (", timeout_seconds, ")",
+        AfterPrinting(contender_.runner.last_words()), "; raise that, or measure fewer runs")));
   } else if (!answer.ok() && !absl::IsCancelled(answer.status())) {
     End(answer.status());
   }
@@ -155,7 +155,8 @@ void LiveCase::Conclude() {
 
 void LiveCase::Complete(const protocol::Ended& ended) {
   if (ended.logit_error) result_.set_logit_error(*ended.logit_error);
-  result_.mutable_conditions()->insert(ended.conditions.begin(), ended.conditions.end());
+  for (const auto& [name, value] : ended.conditions) (*result_.mutable_conditions())[name] = value;
+  for (const std::string& flag : ended.flags) result_.add_flags(flag);
   if (ended.profile) AddProfile(*ended.profile, result_);
   if (contender_.threads > 0 && wall_seconds_ > 0) {
     // The two clocks are not read at the same instant, so a fully busy run can come out over 1.

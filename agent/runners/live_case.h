@@ -35,6 +35,7 @@ struct TurnContext {
   std::stop_token stop;
   // The lease's live processes.
   std::function<Runners()> runners;
+  std::function<void()> after_each_work = [] {};
 };
 
 // Gathers one case's turns into its result, and reports that when the case ends.

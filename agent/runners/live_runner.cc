@@ -1,5 +1,7 @@
 #include "agent/runners/live_runner.h"
 
+#include <absl/strings/str_cat.h>
+
 #include "common/system/status.h"
 
 namespace ridgeline {
@@ -23,8 +25,12 @@ absl::StatusOr<protocol::Event> LiveRunner::Ask(const protocol::Request& request
     absl::StatusOr<protocol::Event> event = Await(deadline, vigil);
     const auto* const failure = event.ok() ? std::get_if<protocol::Failed>(&*event) : nullptr;
     if (!event.ok() || (failure != nullptr && failure->fault == Fault::kEngineLost)) {
+      last_words_ = channel_->Printed();
       channel_.reset();
-      return event.ok() ? ToStatus(*failure) : event.status();
+      if (!absl::IsDeadlineExceeded(event.status()))
+        return event.ok() ? ToStatus(*failure) : event.status();
+      return absl::DeadlineExceededError(
+          absl::StrCat(event.status().message(), AfterPrinting(last_words_)));
     }
     if (failure != nullptr || std::holds_alternative<protocol::Done>(*event)) {
       channel_->Pause();

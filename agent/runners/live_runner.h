@@ -46,6 +46,8 @@ class LiveRunner {
   const std::optional<protocol::Load>& loaded() const { return loaded_; }
   // Null once it has been ended.
   RunnerChannel* channel() const { return channel_.get(); }
+  // What it had printed by then.
+  const std::string& last_words() const { return last_words_; }
 
  private:
   // Gives the last event before Done, or that if there is none.
@@ -56,6 +58,7 @@ class LiveRunner {
 
   std::unique_ptr<RunnerChannel> channel_;
   const Clock& clock_;
+  std::string last_words_;
   std::optional<protocol::Load> loaded_;
   protocol::Loaded findings_;  // Of that load.
 };

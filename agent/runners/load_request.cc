@@ -17,15 +17,6 @@ std::string SubjectOf(const v1::Setup& setup) {
 
 absl::Status CheckSupport(const v1::Device& device, const v1::Setup& setup) {
   if (!device.unusable().empty()) return absl::FailedPreconditionError(device.unusable());
-  if (std::ranges::count(device.understands(), kTakesTurns) == 0) {
-    return absl::FailedPreconditionError(
-        "the runner of " + device.device_id() +
-        " is older than its agent; build or install both from one release");
-  }
-  if (!setup.workload().empty() && !IsMatmul(setup)) {
-    return absl::UnimplementedError("this agent has no workload '" + setup.workload() +
-                                    "'; upgrade it");
-  }
   if (!setup.precision().empty() &&
       std::ranges::count(device.precisions(), setup.precision()) == 0) {
     return absl::UnimplementedError(
@@ -65,7 +56,7 @@ absl::Status TakeFilesPrecision(const ObtainedModel& model, const v1::Device& de
     return absl::FailedPreconditionError(absl::StrCat(
         setup.model().name(),
         " holds none of Ridgeline's precisions (F32, F16, BF16, Q8_0, Q4_0 and Q4_K_M); get such a "
-        "file, or name a precision to convert it to"));
+        "file, name a precision to convert it to, or name an engine of the kind llama.cpp"));
   }
   setup.set_precision(model.precision);
   return CheckSupport(device, setup);

@@ -18,7 +18,9 @@ double RoofFractionOf(const v1::Work& work, const Setup& setup, const v1::Result
 }
 
 bool RoofChecker::BeatsRoof(const v1::Attempt& attempt, const v1::Result& result) const {
-  if (result.status() != "ok" || result.samples().empty() || result.has_serving()) return false;
+  if (result.status() != "ok" || result.samples().empty() || result.has_serving() ||
+      !HasKnownCost(result))
+    return false;
   return RoofFractionOf(attempt.work(), setup_, result, keeper_.ceilings()) >
          kImpossibleRoofFraction;
 }

@@ -100,9 +100,10 @@ void TakeTurns(std::span<Contender> contenders, const TurnContext& context) {
     }
   }
   std::mt19937 random(std::random_device{}());
-  while (!contests.empty()) {
-    for (auto next = contests.begin(); next != contests.end();)
-      next = next->Visit(random) ? std::next(next) : contests.erase(next);
+  for (Contest& contest : contests) {
+    while (contest.Visit(random)) {
+    }
+    context.after_each_work();
   }
   for (LiveCase& next : served) next.Serve();
 }

@@ -1,5 +1,6 @@
 #include "agent/service/agent_loop.h"
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -7,7 +8,6 @@
 #include "agent/runners/load_request.h"
 #include "agent/service/lease_keeper.h"
 #include "common/rpc/channel.h"
-#include "common/rpc/lease_sides.h"
 #include "common/system/log.h"
 #include "common/system/random_id.h"
 #include "common/system/status.h"
@@ -63,9 +63,7 @@ class Agent {
         stop_(std::move(stop)),
         courier_(Spool(options.spool_folder, options.identity.name()),
                  [this](const v1::ReportResultRequest& report, std::stop_token sending) {
-                   return Call(stub_, &Stub::ReportResult, report,
-                               {absl::Minutes(2), std::move(sending)})
-                       .status();
+                   return Report(report, std::move(sending));
                  }) {}
 
   absl::Status Run() {
@@ -87,6 +85,14 @@ class Agent {
   }
 
  private:
+  // A coordinator of another version would misread a result, and says so only on registration.
+  absl::Status Report(const v1::ReportResultRequest& report, std::stop_token stop) {
+    while (!was_admitted_) {
+      if (!SystemClock().Sleep(absl::Milliseconds(20), stop)) return absl::CancelledError("");
+    }
+    return Call(stub_, &Stub::ReportResult, report, {absl::Minutes(2), std::move(stop)}).status();
+  }
+
   // Returns when the agent is to exit, or a driver has changed.
   void RunLane(const Lane& lane) {
     ModelStore models(options_.models, clock_);
@@ -108,7 +114,7 @@ class Agent {
     }
     executor.ReleaseRunners();
     // If this fails, the results wait in the spool, and the lease expires.
-    HandBack(dealings, {.timeout = kFarewell}).IgnoreError();
+    if (was_admitted_) HandBack(dealings, {.timeout = kFarewell}).IgnoreError();
   }
 
   // Results go first, since the end of their lease would rule them out.
@@ -147,7 +153,7 @@ class Agent {
     LogInfo("registered as ", Field{"agent", options_.identity.name()}, " with ",
             Field{"server", options_.server});
     options_.manager.Status("registered with " + options_.server);
-    registered_ = true;
+    was_admitted_ = registered_ = true;
     return absl::OkStatus();
   }
 
@@ -178,7 +184,7 @@ class Agent {
     for (const LocalDevice& local : devices_) {
       if (local.device.device_id() == lease.device_id()) device = local;
     }
-    for (const v1::Side& side : SidesOf(lease)) {
+    for (const v1::Side& side : lease.sides()) {
       LogInfo("sweep ", Field{"sweep_id", lease.sweep_id()}, ": ",
               Counted(side.attempts_size(), "case"), " of ",
               Field{"model", SubjectOf(side.setup())}, " on ",
@@ -188,7 +194,7 @@ class Agent {
                         options_.describe_host, stop_},
                        lease);
     // Or the lease is handed back, so that no result carries the name of a replaced driver.
-    if (options_.driver_stamp() == stamp_ && !lease.attempts().empty())
+    if (options_.driver_stamp() == stamp_)
       executor.Execute(lease, device, keeper, keeper.stop_work());
   }
 
@@ -216,6 +222,7 @@ class Agent {
   const AgentOptions& options_;
   Stub stub_;
   std::stop_token stop_;
+  std::atomic<bool> was_admitted_ = false;
   Courier courier_;
   Clock& clock_ = SystemClock();
   // These two change only while no lane runs.

@@ -10,7 +10,7 @@
 #include "agent/devices/cgroup.h"
 #include "agent/devices/cpu.h"
 #include "agent/devices/host.h"
-#include "common/system/process_group.h"
+#include "common/system/process_tree.h"
 
 namespace ridgeline {
 namespace {
@@ -53,22 +53,17 @@ std::optional<double> ProcessSeconds(const SystemFiles& files, const absl::Alpha
 
 }  // namespace
 
-bool IsOwn(const Runners& runners, pid_t pid) {
-  return runners.contains(pid) || (pid > 0 && runners.contains(getpgid(pid)));
-}
+bool IsOwn(const Runners& runners, pid_t pid) { return DescendsFrom(pid, runners); }
 
 HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus,
                      const Runners& runners) {
   HostReading reading{.runner_seconds = ProcessSeconds(files, "self").value_or(0)};
-  for (const pid_t runner : runners) {
+  for (const pid_t process : WithDescendants(runners)) {
     // A server that is started again would otherwise take its time out of the sum.
-    std::optional<double> seconds = ProcessSeconds(files, runner, /*with_ended_children=*/true);
-    for (const pid_t member : GroupMembers(runner)) {
-      if (seconds && member != runner) *seconds += ProcessSeconds(files, member).value_or(0);
-    }
-    reading.runner_seconds = seconds && reading.runner_seconds
-                                 ? std::optional(*reading.runner_seconds + *seconds)
-                                 : std::nullopt;
+    const std::optional<double> seconds =
+        ProcessSeconds(files, process, /*with_ended_children=*/true);
+    if (!seconds && runners.contains(process)) reading.runner_seconds.reset();
+    if (reading.runner_seconds) *reading.runner_seconds += seconds.value_or(0);
   }
   ReadCpuTimes(files, cpus, reading);
   reading.quota_throttled_seconds = QuotaThrottledSeconds(files);

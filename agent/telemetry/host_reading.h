@@ -11,8 +11,11 @@
 
 namespace ridgeline {
 
-// A lease's own processes. Neither they nor the rest of their groups count as other load.
+// A lease's own processes. Neither they nor their descendants count as other load.
 using Runners = std::set<pid_t>;
+
+// Stands for one that the agent may not see. Other load is then unknown.
+inline constexpr pid_t kUnseenProcess = -1;
 
 bool IsOwn(const Runners& runners, pid_t pid);
 

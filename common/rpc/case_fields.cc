@@ -1,5 +1,4 @@
 #include "common/rpc/case_fields.h"
-#include "model/formats/gguf_names.h"
 
 namespace ridgeline {
 namespace {
@@ -46,25 +45,6 @@ Cell CellOf(const Key& key, const v1::Setup& setup, const v1::Work& work) {
   return field->cpp_type() == FieldDescriptor::CPPTYPE_STRING
              ? TextOrNull(part.GetReflection()->GetString(part, field))
              : CountOrNull(CountIn(part, key));
-}
-
-std::vector<std::string> NotUnderstood(const v1::Device& device, const v1::Setup& setup,
-                                       const v1::Work& work) {
-  std::vector<std::string> needs;
-  if (const std::string& family = setup.model().shape().family(); !family.empty())
-    needs.push_back(family);
-  if (IsGgufName(setup.model().location())) needs.emplace_back(kReadsGguf);
-  if (work.phase() == Name(Phase::kServe) || work.phase() == Name(Phase::kTrain))
-    needs.push_back(work.phase());
-  if (setup.quality()) needs.emplace_back(kMeasuresQuality);
-  for (const Key& key : Keys()) {
-    if (!key.in_first_release && CellOf(key, setup, work).index() != 0)
-      needs.emplace_back(key.column);
-  }
-  std::erase_if(needs, [&](const std::string& need) {
-    return std::ranges::count(device.understands(), need) > 0;
-  });
-  return needs;
 }
 
 }  // namespace ridgeline

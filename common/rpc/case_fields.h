@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "common/text/row_writer.h"
 #include "measure/keys.h"
 #include "ridgeline/v1/types.pb.h"
@@ -16,9 +13,5 @@ int64_t CountIn(const google::protobuf::Message& part, const Key& key);
 
 // What its column holds. NULL for 0, and for a key that only a result can tell.
 Cell CellOf(const Key& key, const v1::Setup& setup, const v1::Work& work);
-
-// What the case needs and the device does not understand, in the words of Understood().
-std::vector<std::string> NotUnderstood(const v1::Device& device, const v1::Setup& setup,
-                                       const v1::Work& work);
 
 }  // namespace ridgeline

@@ -10,6 +10,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include "common/rpc/address.h"
+#include "common/rpc/protocol_version.h"
 #include "common/system/paths.h"
 #include "common/system/status.h"
 
@@ -26,6 +27,7 @@ std::string PemOf(const std::string& der) {
 grpc::ChannelArguments CommonArguments() {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
+  arguments.SetUserAgentPrefix(OwnUserAgent());
   // A proxy that is set for downloads cannot reach the coordinator.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // Callers repeat their own calls, and each channel is a connection of its own.
@@ -83,7 +85,7 @@ std::string RemedyForSilence(const absl::Status& status) {
            "both clocks";
   if (mentions("verification")) return "reach it by a name that its certificate has";
   if (mentions("WRONG_VERSION_NUMBER") || mentions("TSI_PROTOCOL_FAILURE"))
-    return "it may be running without TLS; then give no token";
+    return "that port does not speak TLS; check the address, and that both are of one release";
   if (mentions("Socket closed") || mentions("reset by peer") || mentions("End of TCP stream"))
     return "if it requires a token, give --token-file or set RIDGELINE_TOKEN";
   return "check that `coordinator serve` runs there";

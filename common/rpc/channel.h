@@ -21,9 +21,6 @@ inline constexpr int kMaxResponseBytes = 64 << 20;
 // What a call may have in flight.
 inline constexpr int kWindowBytes = 1 << 20;
 
-// See AgentIdentity in agent.proto.
-inline constexpr int kProtocolVersion = 1;
-
 // A channel to the coordinator at HOST:PORT or unix:PATH. It connects on first use. With a token it
 // uses TLS, and without one it goes no further than this machine.
 absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const std::string& address,

@@ -62,8 +62,16 @@ Formats AsStored(Formats formats, const ResultConditions& conditions) {
   }
   if (const double density = bytes(kDensityCondition); density > 0)
     formats.density = std::min(density, 1.0);
+  // Servers keep no cache in fp32, and a floor must not count more than is read.
+  if (conditions.contains(kKvTypeUnknown)) formats.kv_type = KvType::kFp16;
   formats.activation_bytes = bytes(kActivationBytesCondition);
   return formats;
+}
+
+bool HasKnownCost(const v1::Result& result) {
+  const auto has = [&](const char* flag) { return std::ranges::count(result.flags(), flag) > 0; };
+  return result.has_shape() && (result.precision().empty() || IsOwnPrecision(result.precision())) &&
+         !has(kPrecisionUnknownFlag) && !has(kSpeculativeFlag) && !has(kQueuedFlag);
 }
 
 Cost CostAsRun(const v1::Shape& shape, const Formats& formats, const Work& work,
@@ -132,7 +140,7 @@ Ceilings FromProto(const v1::Ceilings& ceilings) {
                             .capacity_bytes = level.capacity_bytes(),
                             .bytes_per_second = level.bytes_per_second()});
   }
-  RaiseToLevelsBehind(plain.levels);  // An agent of the first release does not.
+  RaiseToLevelsBehind(plain.levels);  // The first release stored them unraised.
   for (const v1::ProbeSample& sample : ceilings.samples()) {
     plain.samples.push_back(
         {sample.ceiling(), sample.probe(), sample.unix_ns(), sample.per_second()});

@@ -39,4 +39,7 @@ void AddProfile(const Profile& profile, v1::Result& result);
 
 Sampling SamplingOf(const v1::Method& method);
 
+// Whether the cost model can tell what work its engine did.
+bool HasKnownCost(const v1::Result& result);
+
 }  // namespace ridgeline

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include "common/rpc/engine_offers.h"
 #include "common/text/key_values.h"
+#include "measure/keys.h"
 
 namespace ridgeline {
 namespace {
@@ -51,11 +52,13 @@ std::vector<Cell> DeviceCells(const v1::Device& device, const v1::Host& host) {
                              TextOrNull(absl::StrJoin(device.precisions(), ",")),
                              CountOrNull(device.memory_bytes()),
                              CountOrNull(device.usable_cores()),
-                             TextOrNull(device.unusable()),
+                             TextOrNull(UsableEngines(device).empty() ? device.unusable() : ""),
                              TextOrNull(host.ridgeline_version())};
   for (const char* name : kDeviceFacts) cells.push_back(Fact(device.facts(), name));
   for (const char* name : kHostFacts) cells.push_back(Fact(host.facts(), name));
   std::map<std::string, std::string> problems;
+  if (!device.unusable().empty() && !UsableEngines(device).empty() && Lists(device, kOwnEngine))
+    problems[kOwnEngine] = device.unusable();
   for (const v1::Engine& engine : device.engines()) {
     if (!engine.unusable().empty()) problems[engine.name()] = engine.unusable();
   }

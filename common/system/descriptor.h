@@ -22,6 +22,7 @@ class Descriptor {
   }
 
   int get() const { return fd_; }
+  int Release() { return std::exchange(fd_, -1); }
   bool valid() const { return fd_ >= 0; }
 
   // On failure, errno has the cause.

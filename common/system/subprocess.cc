@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "common/system/clock.h"
+#include "common/system/process_tree.h"
 
 namespace ridgeline {
 namespace {
@@ -66,7 +67,7 @@ absl::StatusOr<std::unique_ptr<Subprocess>> Subprocess::Start(const Options& opt
     return absl::FailedPreconditionError(
         absl::StrCat("cannot start ", argv[0], ": ", std::strerror(error)));
   }
-  return std::unique_ptr<Subprocess>(new Subprocess(pid, !options.joins_group));
+  return std::unique_ptr<Subprocess>(new Subprocess(pid, options));
 }
 
 Subprocess::~Subprocess() {
@@ -75,8 +76,14 @@ Subprocess::~Subprocess() {
   Wait(absl::Seconds(10));
 }
 
-void Subprocess::Signal(int signal) const {
-  if (!ending_) kill(leads_ ? -pid_ : pid_, signal);
+void Subprocess::Signal(int signal) {
+  if (ending_) return;
+  // Those that were stopped have started no others, and a search would delay a timed run.
+  if (has_descendants_ && signal != SIGCONT) signalled_ = WithDescendants({pid_});
+  for (const pid_t process : signalled_) {
+    if (process != pid_) kill(process, signal);
+  }
+  kill(leads_ ? -pid_ : pid_, signal);
 }
 
 std::optional<std::string> Subprocess::Wait(absl::Duration timeout) {

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,8 @@ class Subprocess {
     int output = -1;
     int errors = -1;
     std::map<std::string, std::string> environment;  // Set on top of this process's.
-    bool joins_group = false;  // It is stopped and ended with this process, and has no group.
+    bool joins_group = false;      // It is stopped and ended with this process, and has no group.
+    bool has_descendants = false;  // Signals reach them too, even those that have left its group.
   };
 
   static absl::StatusOr<std::unique_ptr<Subprocess>> Start(const Options& options);
@@ -35,16 +37,19 @@ class Subprocess {
 
   pid_t pid() const { return pid_; }
   // To its whole group.
-  void Signal(int signal) const;
+  void Signal(int signal);
 
   // How the child ended, as in "was killed by SIGSEGV". Nothing if it outlasts `timeout`.
   std::optional<std::string> Wait(absl::Duration timeout);
 
  private:
-  Subprocess(pid_t pid, bool leads) : pid_(pid), leads_(leads) {}
+  Subprocess(pid_t pid, const Options& options)
+      : pid_(pid), leads_(!options.joins_group), has_descendants_(options.has_descendants) {}
 
   pid_t pid_;
   bool leads_;
+  bool has_descendants_;
+  std::set<pid_t> signalled_;  // With its descendants, as they last were.
   std::optional<std::string> ending_;
 };
 

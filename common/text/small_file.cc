@@ -18,7 +18,8 @@ constexpr size_t kMaxSmallFileBytes = 1 << 20;
 
 absl::StatusOr<std::string> DecodeSmallFile(std::string_view bytes, const std::string& name) {
   if (bytes.size() <= kMaxSmallFileBytes) return DecodeText(bytes, name);
-  return absl::InvalidArgumentError(name + ": the file is over the limit of 1 MiB; split it");
+  return absl::InvalidArgumentError(
+      name + ": the file is over the limit of 1 MiB; check that it is the right one, or split it");
 }
 
 absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const char* kind) {
@@ -29,6 +30,10 @@ absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const char* k
   if (!file || std::ferror(file.get()) != 0) {
     return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", std::strerror(errno),
                                                    "; give the path of ", kind));
+  }
+  if (bytes.starts_with("GGUF") || path.ends_with(".safetensors")) {
+    return absl::InvalidArgumentError(absl::StrCat(path, " holds a model; give the path of ", kind,
+                                                   ". A sweep names models under `models:`"));
   }
   return DecodeSmallFile(bytes, path);
 }

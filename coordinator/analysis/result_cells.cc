@@ -43,7 +43,7 @@ ResultCells WhereCells(const storage::PlacedDevice& where) {
 // NULL for a checkpoint that was never read.
 Cell WorkloadOf(const v1::Setup& setup, const v1::Result& result) {
   if (IsMatmul(setup)) return kMatmulWorkload;
-  if (!result.has_shape() && !setup.model().has_shape()) return {};
+  if (!result.has_shape() && !setup.model().has_shape()) return TextOrNull(result.family());
   const std::string& family =
       (result.has_shape() ? result.shape() : setup.model().shape()).family();
   return family.empty() ? kGpt2Family : family;
@@ -65,10 +65,15 @@ ResultCells WhatCells(const storage::Job& job, const v1::Result& result, const v
   cells["engine"] = EngineOf(job.setup);
   if (job.setup.engine().empty()) return cells;
   cells["quantization"] = TextOrNull(result.quantization());
-  if (std::ranges::count(result.flags(), kPrecisionUnknownFlag) > 0) {
-    cells["precision"] = {};
+  const bool is_unknown = std::ranges::count(result.flags(), kPrecisionUnknownFlag) > 0;
+  if (is_unknown) cells["precision"] = {};
+  // In any other precision, llama.cpp is started with its usual one.
+  if (job.setup.kv_type().empty() && !job.setup.precision().empty() &&
+      !IsOwnPrecision(job.setup.precision()))
+    cells["kv_type"] = std::string(Name(KvType::kFp16));
+  if (is_unknown || (result.conditions().contains(kKvTypeUnknown) && !IsMatmul(job.setup) &&
+                     UsesCache(ParsePhase(job.work.phase()))))
     cells["kv_type"] = TextOrNull(job.setup.kv_type());
-  }
   return cells;
 }
 
@@ -141,14 +146,14 @@ ResultCells ServingCells(const v1::Work& work, const v1::Result& result) {
   std::vector<double> ttfts;
   std::vector<double> tpots;
   for (const v1::Sample& request : result.samples()) {
-    if (!request.error().empty()) continue;
+    if (!request.error().empty() || request.ttft_s() == 0) continue;
     ttfts.push_back(request.ttft_s());
     if (request.tokens() > 1)
       tpots.push_back((request.latency_s() - request.ttft_s()) / (request.tokens() - 1));
   }
   ResultCells cells = {{"requests_per_sec", serving.requests_per_sec()},
                        {"tokens_per_sec", serving.requests_per_sec() * work.new_tokens()},
-                       {"failed_requests", result.samples_size() - std::ssize(ttfts)}};
+                       {"failed_requests", result.samples_size() - std::ssize(SamplesOf(result))}};
   for (const auto& [name, times] :
        {std::pair<std::string, std::vector<double>&>("ttft", ttfts), {"tpot", tpots}}) {
     if (!times.empty()) cells[name + "_s"] = Median(times);
@@ -161,9 +166,12 @@ ResultCells ServingCells(const v1::Work& work, const v1::Result& result) {
 
 // A server is judged as a batch of the requests that it has in hand, in the time that it takes to
 // finish that many.
-std::pair<storage::Job, double> AsOneBatch(storage::Job job, double requests_per_sec,
+std::pair<storage::Job, double> AsOneBatch(storage::Job job, const v1::Result& result,
                                            double mean_latency_s) {
-  const double in_hand = requests_per_sec * mean_latency_s;
+  const double requests_per_sec = result.serving().requests_per_sec();
+  double in_hand = requests_per_sec * mean_latency_s;
+  if (const auto most = result.conditions().find(kMostAtOnce); most != result.conditions().end())
+    in_hand = std::fmin(in_hand, std::fmax(most->second, 1));  // The others were waiting.
   job.work.set_batch_size(
       std::clamp<int64_t>(std::llround(std::min(in_hand, 1e6)), 1, job.work.batch_size()));
   const double seconds = in_hand < 1 ? mean_latency_s : job.work.batch_size() / requests_per_sec;
@@ -220,12 +228,10 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
     } else {
       if (result.has_serving()) cells.merge(ServingCells(job.work, result));
       cells.emplace("tokens_per_sec", TokensPerLatency(FromProto(job.work)) / summary.median);
-      const auto [judged, seconds] =
-          result.has_serving() ? AsOneBatch(job, result.serving().requests_per_sec(), summary.mean)
-                               : std::pair(job, summary.median);
+      const auto [judged, seconds] = result.has_serving() ? AsOneBatch(job, result, summary.mean)
+                                                          : std::pair(job, summary.median);
       if (!result.has_logit_error() && !job.setup.engine().empty()) flags.insert("unchecked");
-      if (result.has_shape() && !flags.contains(kPrecisionUnknownFlag))
-        cells.merge(RooflineCells(judged, result, seconds, flags));
+      if (HasKnownCost(result)) cells.merge(RooflineCells(judged, result, seconds, flags));
     }
     if (RelativeError(summary) > kNoisyError) flags.insert("noisy");
   }

@@ -6,6 +6,7 @@
 
 #include "common/rpc/conversions.h"
 #include "common/system/status.h"
+#include "measure/keys.h"
 
 namespace ridgeline {
 namespace {
@@ -44,7 +45,9 @@ absl::Status CheckResult(const v1::ReportResultRequest& request) {
   if (result.has_ceilings() && !IsUsable(result.ceilings())) {
     return absl::InvalidArgumentError("ceilings must be above zero, and end with main memory");
   }
-  if ((!result.precision().empty() && OwnKvType(result.precision()).empty()) ||
+  const bool needs_own_precision = result.has_ceilings() || !result.operators().empty();
+  if ((!result.precision().empty() &&
+       !(needs_own_precision ? IsOwnPrecision : IsPlainName)(result.precision())) ||
       (result.has_perplexity() && !IsPositive(result.perplexity()))) {
     return absl::InvalidArgumentError("the precision is unknown, or the perplexity impossible");
   }

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "common/rpc/channel.h"
+#include "common/rpc/protocol_version.h"
 #include "common/system/clock.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
@@ -68,8 +69,7 @@ class SnapshotCall {
       if (response.last()) return absl::OkStatus();
     }
     ended_ = FromGrpc(stream_->Finish());
-    if (ended_.ok() || absl::IsUnimplemented(ended_))
-      ended_ = absl::UnimplementedError("the coordinator is older than this command; upgrade it");
+    if (ended_.ok()) ended_ = absl::InternalError("the coordinator ended the call with no answer");
     return ended_;
   }
 
@@ -85,17 +85,19 @@ class GrpcConnection : public Connection {
   // `address` is empty for an embedded server, which the connection may own.
   explicit GrpcConnection(const std::shared_ptr<grpc::Channel>& channel, std::string address = "",
                           std::unique_ptr<Server> owned = nullptr)
-      : owned_(std::move(owned)), address_(std::move(address)), channel_(channel), stub_(channel) {}
+      : owned_(std::move(owned)), address_(std::move(address)), stub_(channel) {}
 
   void RideOutRestarts(std::stop_token stop, std::function<void()> notice) override {
-    auto state = channel_->GetState(/*try_to_connect=*/true);
-    const auto deadline = std::chrono::system_clock::now() + std::chrono::seconds(10);
-    while ((state == GRPC_CHANNEL_IDLE || state == GRPC_CHANNEL_CONNECTING) &&
-           channel_->WaitForStateChange(state, deadline))
-      state = channel_->GetState(true);
-    if (state != GRPC_CHANNEL_READY) return;
     stop_ = std::move(stop);
     notice_ = std::move(notice);
+  }
+
+  // A coordinator checks its callers' versions too, but one of version 1 does not, nor can it tell
+  // its own.
+  absl::Status CheckVersion() {
+    const auto answer = Unary(&Stub::GetProtocol, v1::GetProtocolRequest());
+    if (!answer.ok() && !absl::IsUnimplemented(answer.status())) return answer.status();
+    return CheckProtocol("coordinator", answer.ok() ? answer->version() : 1, "client");
   }
 
   void HoldSnapshot() override { snapshot_.emplace(stub_); }
@@ -292,7 +294,6 @@ class GrpcConnection : public Connection {
 
   std::unique_ptr<Server> owned_;
   std::string address_;
-  std::shared_ptr<grpc::Channel> channel_;
   Stub stub_;
   std::optional<SnapshotCall> snapshot_;
   std::stop_token stop_;
@@ -310,7 +311,9 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Endpoint& end
   if (!endpoint.server.empty()) {
     ASSIGN_OR_RETURN(const std::optional<AccessToken> token, LoadToken(endpoint.token_file));
     ASSIGN_OR_RETURN(const auto channel, OpenChannel(endpoint.server, token));
-    return ready(std::make_unique<GrpcConnection>(channel, endpoint.server));
+    auto connection = std::make_unique<GrpcConnection>(channel, endpoint.server);
+    RETURN_IF_ERROR(connection->CheckVersion());
+    return ready(std::move(connection));
   }
   std::error_code error;
   const bool missing =

@@ -27,8 +27,7 @@ class Connection {
 
   virtual ~Connection() = default;
 
-  // From now on, once the server has been reached, calls wait for it to return if it goes away, and
-  // tell `notice` meanwhile.
+  // From now on calls wait for the server to return if it goes away, and tell `notice` meanwhile.
   virtual void RideOutRestarts(std::stop_token stop, std::function<void()> notice) = 0;
 
   // From now on QueryResults and GetResult see the database as the first of them does, and neither

@@ -19,19 +19,20 @@ namespace {
 
 void PrintCases(const v1::Plan& plan, Format format) {
   const bool matmul = IsMatmul(plan.cases(0).setup());
-  Columns columns = matmul ? Columns{"workload", "kernels", "threads", "warps"}
-                           : LedBy({"model", "weights", "phase", "precision", "kernels", "threads",
-                                    "sequence_length", "batch_size"},
-                                   CaseColumns());
+  const Columns usual = {"model",   "weights",         "phase",      "precision", "kernels",
+                         "threads", "sequence_length", "batch_size", "new_tokens"};
+  Columns columns =
+      matmul ? Columns{"workload", "kernels", "threads", "warps"} : LedBy(usual, CaseColumns());
   if (!matmul)
     std::erase_if(columns,
                   [](const std::string& column) { return FindKey(column)->sweep_key.empty(); });
-  if (format == Format::kTable) {
+  if (format == Format::kTable && !matmul) {
     std::erase_if(columns, [&](const std::string& column) {
       const Key& key = *FindKey(column);
-      return !key.in_first_release && std::ranges::all_of(plan.cases(), [&](const v1::Case& c) {
-        return CellOf(key, c.setup(), c.work()).index() == 0;
-      });
+      return std::ranges::count(usual, column) == 0 &&
+             std::ranges::all_of(plan.cases(), [&](const v1::Case& c) {
+               return CellOf(key, c.setup(), c.work()).index() == 0;
+             });
     });
   }
   const auto writer = RowWriter::Create(format, columns, std::cout);

@@ -147,16 +147,6 @@ absl::Status RunSweep(const Endpoint& endpoint, const FollowOptions& run,
   return ExitStatusOf(status, interrupted.stop_requested());
 }
 
-// A coordinator that knows no tags would drop them without a word.
-absl::Status CheckKeepsTags(Connection& connection) {
-  v1::QueryResultsRequest request;
-  request.add_columns("tags");
-  request.set_limit(0);
-  absl::Status status = AllRows(connection.Results(), request).status();
-  if (!absl::IsInvalidArgument(status)) return status;
-  return absl::UnimplementedError("the coordinator is older than --tag; upgrade it");
-}
-
 }  // namespace
 
 absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
@@ -168,6 +158,8 @@ absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
   if (run.deadline) request.set_deadline_seconds(absl::ToDoubleSeconds(*run.deadline));
   ASSIGN_OR_RETURN(*request.mutable_file_text(), ReadSmallFile(options.file, "a sweep file"));
   ASSIGN_OR_RETURN(const v1::Plan plan, ParseSweep(request.file_text(), request.file_name()));
+  for (const std::string& warning : plan.warnings())
+    std::cerr << Wrapped(Printable("warning: " + warning));
   if (options.dry_run) {
     PrintDryRun(endpoint, plan, options.file, format);
     return absl::OkStatus();
@@ -176,10 +168,7 @@ absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
   // So that `resume` finds the same model folders from anywhere.
   if (endpoint.server.empty() && options.file != "-") request.set_file_name(ValidUtf8(file));
   return RunSweep(endpoint, run, file, format,
-                  [&](Connection& connection) -> absl::StatusOr<v1::SweepStatus> {
-                    if (!options.tags.empty()) RETURN_IF_ERROR(CheckKeepsTags(connection));
-                    return connection.SubmitSweep(request);
-                  });
+                  [&](Connection& connection) { return connection.SubmitSweep(request); });
 }
 
 absl::Status Resume(const Endpoint& endpoint, const std::string& sweep, const FollowOptions& run,

@@ -9,7 +9,6 @@
 #include <set>
 #include <span>
 
-#include "common/rpc/case_fields.h"
 #include "common/rpc/device_rows.h"
 #include "common/rpc/engine_offers.h"
 #include "common/system/clock.h"
@@ -39,14 +38,11 @@ bool Matches(const v1::DeviceSelector& selector, const storage::PlacedDevice& pl
          std::ranges::all_of(selector.labels(), has_label);
 }
 
-// A device that lacks what some cases need is in another class, or it would skip them for all.
-std::vector<std::string> ClassOf(const v1::Device& device, const std::set<std::string>& needs,
-                                 const std::set<std::string>& engines) {
+// A device that lacks one of the sweep's engines is in another class, or it would skip its cases
+// for all.
+std::vector<std::string> ClassOf(const v1::Device& device, const std::set<std::string>& engines) {
   std::vector<std::string> key = {device.name(), device.backend(), device.driver(),
                                   device.engine_version(), std::to_string(device.usable_cores())};
-  std::ranges::copy_if(needs, std::back_inserter(key), [&](const std::string& need) {
-    return std::ranges::count(device.understands(), need) > 0;
-  });
   for (const v1::Engine& engine : device.engines()) {
     if (engines.contains(engine.name()) && engine.unusable().empty())
       key.insert(key.end(), {engine.name(), engine.kind(), engine.version()});
@@ -100,14 +96,10 @@ absl::Status CheckEngines(const v1::Plan& plan, const Devices& connected) {
 }
 
 std::vector<Devices> GroupIntoTargets(const v1::Plan& plan, const Devices& devices) {
-  std::set<std::string> needs;
-  for (const v1::Case& next : plan.cases())
-    std::ranges::copy(NotUnderstood({}, next.setup(), next.work()),
-                      std::inserter(needs, needs.end()));
   const std::set<std::string> engines = EnginesOf(plan);
   std::map<std::vector<std::string>, Devices> groups;
   for (const storage::PlacedDevice& placed : devices) {
-    groups[plan.devices().each_class() ? ClassOf(placed.device, needs, engines)
+    groups[plan.devices().each_class() ? ClassOf(placed.device, engines)
                                        : std::vector{placed.device.device_id()}]
         .push_back(placed);
   }

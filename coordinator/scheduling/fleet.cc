@@ -1,9 +1,8 @@
 #include "coordinator/scheduling/fleet.h"
 
-#include "common/rpc/channel.h"
+#include "common/rpc/protocol_version.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
-#include "common/system/version.h"
 #include "common/text/text.h"
 #include "coordinator/scheduling/options.h"
 
@@ -19,11 +18,7 @@ constexpr absl::Duration kLongestRestart = absl::Minutes(2);
 constexpr size_t kMaxRegistrationBytes = 256 << 10;
 
 absl::Status CheckVersion(const v1::AgentIdentity& agent) {
-  if (agent.protocol_version() == kProtocolVersion) return absl::OkStatus();
-  return absl::UnimplementedError(absl::StrCat(
-      "the agent speaks protocol version ", agent.protocol_version(),
-      " and this coordinator, Ridgeline ", Version(), ", speaks ", kProtocolVersion,
-      "; upgrade the ", agent.protocol_version() < kProtocolVersion ? "agent" : "coordinator"));
+  return CheckProtocol("agent", agent.protocol_version(), "coordinator");
 }
 
 absl::Status CheckRegistration(const v1::RegisterRequest& request) {

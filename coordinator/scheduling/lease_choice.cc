@@ -5,9 +5,7 @@
 #include <set>
 #include <string>
 
-#include "common/rpc/case_fields.h"
-#include "measure/keys.h"
-#include "storage/agents.h"
+#include "coordinator/sweep/sweep_file.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline {
@@ -15,16 +13,13 @@ namespace {
 
 using Jobs = std::vector<storage::Job>;
 
-// With more, a round lasts longer than a shared machine keeps its speed.
-constexpr size_t kMostSides = 16;
-
 // Cuts a list of one work's jobs, between two models if it can.
 void KeepFirstSides(Jobs& jobs) {
-  if (jobs.size() <= kMostSides) return;
+  if (jobs.size() <= kMostSetupsInTurns) return;
   const auto model = [&](size_t i) { return jobs[i].setup.model().SerializeAsString(); };
-  size_t count = kMostSides;
+  size_t count = kMostSetupsInTurns;
   while (count > 1 && model(count - 1) == model(count)) --count;
-  jobs.resize(count > 1 ? count : kMostSides);
+  jobs.resize(count > 1 ? count : kMostSetupsInTurns);
 }
 
 // Sorts `queued` into a list for the work of each of `leading`, with the set-ups that the first
@@ -43,7 +38,7 @@ std::vector<Jobs> ListsOfOneWork(const Jobs& leading, const Jobs& queued) {
   };
   // A work with further set-ups, such as those with a draft, waits for a lease that has them all.
   std::erase_if(lists, [&](const Jobs& list) {
-    return list.size() <= kMostSides && std::ranges::any_of(list, is_other);
+    return list.size() <= kMostSetupsInTurns && std::ranges::any_of(list, is_other);
   });
   for (Jobs& list : lists) std::erase_if(list, is_other);
   return lists;
@@ -66,16 +61,12 @@ std::vector<storage::Job> ChooseJobs(storage::Database& db, const storage::Offer
       sharers > 1) {
     most = std::min(most, (storage::CountJobsLike(db, first) + sharers - 1) / sharers);
   }
-  const v1::Device device = storage::GetDevice(db, offer.device_id).device;
   const auto fit = [&](Jobs jobs) {
-    std::erase_if(jobs, [&](const storage::Job& job) {
-      return is_last_try(job) || !NotUnderstood(device, job.setup, job.work).empty();
-    });
+    std::erase_if(jobs, is_last_try);
     return jobs;
   };
   const Jobs leading = fit(storage::QueuedJobsLike(db, first, most));
-  const bool in_turns = std::ranges::count(device.understands(), kTakesTurns) > 0 &&
-                        !storage::GetSweep(db, first.sweep_id).method.unpaired();
+  const bool in_turns = !storage::GetSweep(db, first.sweep_id).method.unpaired();
   const std::vector<Jobs> lists =
       ListsOfOneWork(leading, in_turns ? fit(storage::QueuedJobsWithWorkOf(db, leading)) : leading);
 

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include <absl/strings/str_join.h>
-#include "common/rpc/case_fields.h"
-#include "common/rpc/lease_sides.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/analysis/result_check.h"
 #include "coordinator/scheduling/jobs.h"
 #include "coordinator/scheduling/lease_choice.h"
+#include "measure/keys.h"
 #include "storage/ceilings.h"
 #include "storage/crashes.h"
 #include "storage/results.h"
@@ -62,29 +60,13 @@ std::vector<v1::Side> RunningSides(Database& db, const storage::LeaseRecord& lea
 
 }  // namespace
 
-std::optional<storage::Offer> LeaseScheduler::NextUnderstood(
-    Database& db, const std::string& agent, const std::function<bool(const std::string&)>& wanted) {
-  while (const auto offer = storage::NextOffer(db, agent, options_.embedded, wanted)) {
-    const storage::Job& job = offer->job;
-    const auto lacked =
-        NotUnderstood(storage::GetDevice(db, offer->device_id).device, job.setup, job.work);
-    if (lacked.empty()) return offer;
-    RecordEnding(db, job, "skipped",
-                 absl::StrCat("the agent ", agent,
-                              " or its runner is older than this case, and does not know ",
-                              absl::StrJoin(lacked, " or "), "; upgrade it, and resume the sweep"),
-                 clock_.Now(), offer->device_id);
-  }
-  return std::nullopt;
-}
-
 v1::Lease LeaseScheduler::Describe(Database& db, const storage::LeaseRecord& record) {
   v1::Lease lease;
   lease.set_lease_id(record.id);
   lease.set_sweep_id(record.sweep_id);
   lease.set_device_id(record.device_id);
   *lease.mutable_method() = storage::GetSweep(db, record.sweep_id).method;
-  for (v1::Side& side : RunningSides(db, record)) AddSide(std::move(side), lease);
+  for (v1::Side& side : RunningSides(db, record)) *lease.add_sides() = std::move(side);
   Extend(record.id);
   const std::scoped_lock lock(mutex_);
   lease.set_renew_seconds(std::min(std::max(leases_.size() / kRenewalsPerSecond, 1.0),
@@ -123,7 +105,7 @@ v1::AcquireLeaseResponse LeaseScheduler::Offer(Database& db,
   const auto may_work = [&](const std::string& id) {
     return AsksFor(request, id) && !storage::CrashesOf(db, id).RestsAt(now);
   };
-  if (const auto offer = NextUnderstood(db, agent, may_work)) {
+  if (const auto offer = storage::NextOffer(db, agent, options_.embedded, may_work)) {
     *response.mutable_lease() = Grant(db, request, *offer);
   } else {
     response.set_work_pending(storage::HasUnfinishedJobs(db, agent, options_.embedded) ||
@@ -190,6 +172,7 @@ absl::Status LeaseScheduler::Report(Database& db, const v1::ReportResultRequest&
   }
   if ((request.result().status() == "ok" || !request.result().operators().empty()) &&
       request.result().precision().empty() &&
+      std::ranges::count(request.result().flags(), kPrecisionUnknownFlag) == 0 &&
       storage::GetJob(db, attempt->job_id).setup.precision().empty())
     return absl::InvalidArgumentError("the result must say which precision the file holds");
   if (is_rescued) {

@@ -51,11 +51,6 @@ class LeaseScheduler {
     v1::RenewLeaseRequest renewal;
   };
 
-  // Skips the jobs before it that their device does not understand.
-  std::optional<storage::Offer> NextUnderstood(
-      storage::Database& db, const std::string& agent,
-      const std::function<bool(const std::string&)>& wanted);
-
   v1::Lease Grant(storage::Database& db, const v1::AcquireLeaseRequest& request,
                   const storage::Offer& offer);
   v1::Lease Describe(storage::Database& db, const storage::LeaseRecord& record);

@@ -49,7 +49,8 @@ Access AccessFor(std::string_view method) {
                                                      "QueryResults",  "GetResult",   "RunSql",
                                                      "ExportResults", "ReadSnapshot"};
   if (method.starts_with("/ridgeline.v1.AgentService/")) return Access::kWork;
-  if (method.starts_with("/grpc.health.") || method.starts_with("/grpc.reflection."))
+  if (method.starts_with("/grpc.health.") || method.starts_with("/grpc.reflection.") ||
+      method == "/ridgeline.v1.ClientService/GetProtocol")
     return Access::kAny;
   return absl::ConsumePrefix(&method, "/ridgeline.v1.ClientService/") && reading.contains(method)
              ? Access::kRead
@@ -59,7 +60,8 @@ Access AccessFor(std::string_view method) {
 absl::StatusOr<storage::TokenRecord> Authenticator::Identify(const std::string& hash) const {
   if (hash.empty())
     return absl::UnauthenticatedError(
-        "this coordinator needs a token from `coordinator token create`");
+        "this coordinator needs a token of you; its owner makes one with `coordinator token "
+        "create`, which you give as --token-file or RIDGELINE_TOKEN");
   std::optional<storage::TokenRecord> token;
   RETURN_IF_ERROR(store_.Read([&](storage::Database& db) {
     token = storage::FindToken(db, hash);

@@ -5,6 +5,7 @@
 #include "coordinator/service/streams.h"
 #include "coordinator/service/sweep_watchers.h"
 #include "coordinator/sweep/sweep_file.h"
+#include "measure/protocol.h"
 #include "ridgeline/v1/client.grpc.pb.h"
 #include "storage/results.h"
 
@@ -39,6 +40,12 @@ class ClientService
  public:
   explicit ClientService(const ServiceParts& parts)
       : parts_(parts), coordinator_(parts.coordinator) {}
+
+  grpc::Status GetProtocol(ServerContext*, const v1::GetProtocolRequest*,
+                           v1::GetProtocolResponse* response) override {
+    response->set_version(protocol::kVersion);
+    return grpc::Status::OK;
+  }
 
   grpc::Status SubmitSweep(ServerContext* context, const v1::SubmitSweepRequest* request,
                            v1::SubmitSweepResponse* response) override {

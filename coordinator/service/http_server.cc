@@ -20,6 +20,7 @@
 #include <thread>
 
 #include "common/system/clock.h"
+#include "common/system/local_sockets.h"
 #include "common/system/status.h"
 
 namespace ridgeline {
@@ -188,7 +189,7 @@ class Listener : public HttpServer {
     HttpRequest request;
     co_await http::async_read(stream, buffer, request);
     client.deadline = SystemClock().Monotonic() + kTimeToRead;
-    const absl::StatusOr<Page*> page = PageFor(request);
+    const absl::StatusOr<Page*> page = PageFor(request, client);
     absl::StatusOr<SharedText> text = page.ok() ? absl::UnknownError("") : page.status();
     if (page.ok())
       text =
@@ -212,20 +213,20 @@ class Listener : public HttpServer {
     co_await http::async_write(stream, response);
   }
 
-  absl::StatusOr<Page*> PageFor(const HttpRequest& request) {
+  absl::StatusOr<Page*> PageFor(const HttpRequest& request, HttpClient& client) {
     const std::string target(request.target());
     const auto page = pages_.find(target.substr(0, target.find('?')));
     if (page == pages_.end() ||
         (request.method() != http::verb::get && request.method() != http::verb::head))
       return absl::NotFoundError("there is no such page");
-    if (page->second.route().needs_token) RETURN_IF_ERROR(Admit(request));
+    if (page->second.route().needs_token) RETURN_IF_ERROR(Admit(request, client));
     return &page->second;
   }
 
-  absl::Status Admit(const HttpRequest& request) const {
-    if (options_.authenticator != nullptr)
-      return options_.authenticator->Admit(AsBearer(request[http::field::authorization]),
-                                           Access::kRead);
+  absl::Status Admit(const HttpRequest& request, HttpClient& client) const {
+    if (tls_ || UserOfPeer(client.socket.native_handle()) != geteuid())
+      return options_.authenticator.Admit(AsBearer(request[http::field::authorization]),
+                                          Access::kRead);
     // A web page could otherwise read this server by pointing a name of its own at loopback.
     const std::string host = request[http::field::host];
     const absl::StatusOr<HostPort> parsed = ParseHostPort(host);

@@ -18,10 +18,9 @@ class HttpServer {
  public:
   struct Options {
     HostPort address;
-    // With both it speaks HTTPS, and wants a token that may read. The authenticator must outlive
-    // it.
+    // With one it speaks HTTPS, and this process's own user needs a token as the others do.
     std::optional<ServerCertificate> certificate;
-    Authenticator* authenticator = nullptr;
+    Authenticator& authenticator;  // It must outlive the server.
     std::vector<Route> routes;
   };
 

@@ -17,7 +17,7 @@ namespace {
 
 using prometheus::Registry;
 
-auto& Counters(Registry& registry, const char* name, const char* help) {
+auto& CounterFamily(Registry& registry, const char* name, const char* help) {
   return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
 }
 auto& Gauges(Registry& registry, const char* name, const char* help) {
@@ -63,12 +63,12 @@ void AddSweeps(const std::vector<v1::SweepStatus>& unfinished, Registry& registr
 struct Metrics::Families {
   Registry registry;
   prometheus::Family<prometheus::Counter>& calls =
-      Counters(registry, "ridgeline_agent_calls_total", "Agents' calls, by method and code");
+      CounterFamily(registry, "ridgeline_agent_calls_total", "Agents' calls, by method and code");
   prometheus::Family<prometheus::Counter>& refusals =
-      Counters(registry, "ridgeline_refusals_total", "Calls refused for their token, by code");
-  prometheus::Counter& failed_commits =
-      Counters(registry, "ridgeline_failed_commits_total", "Transactions that could not be stored")
-          .Add({});
+      CounterFamily(registry, "ridgeline_refusals_total", "Calls refused for their token, by code");
+  prometheus::Counter& failed_commits = CounterFamily(registry, "ridgeline_failed_commits_total",
+                                                      "Transactions that could not be stored")
+                                            .Add({});
   prometheus::Histogram& commits =
       prometheus::BuildHistogram()
           .Name("ridgeline_commit_seconds")
@@ -107,7 +107,7 @@ absl::StatusOr<std::string> Metrics::Text(const Coordinator& coordinator) const 
   AddFleet(fleet, now);
   AddSweeps(sweeps, now);
   RETURN_IF_ERROR(coordinator.store().Read([&](storage::Database& db) {
-    Counters(now, "ridgeline_results_total", "Rows ever stored")
+    CounterFamily(now, "ridgeline_results_total", "Rows ever stored")
         .Add({})
         .Increment(storage::CountResultsEverStored(db));
     return absl::OkStatus();

@@ -3,6 +3,7 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
+#include <grpcpp/passive_listener.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -11,6 +12,7 @@
 
 #include <array>
 #include <filesystem>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -42,11 +44,10 @@ absl::StatusOr<Descriptor> LockScheduling(const std::string& database) {
       "; reach it with --server HOST:PORT, wait for it to end, or choose another --db");
 }
 
-// Nothing if the server needs none.
+// Nothing if the server has no port.
 absl::StatusOr<std::optional<ServerCertificate>> CertificateFor(
     const Server::Options& options, const std::vector<std::string>& hosts) {
-  if (!options.certificate && !options.require_token && std::ranges::all_of(hosts, IsLoopback))
-    return std::nullopt;
+  if (hosts.empty()) return std::nullopt;
   std::array<char, 256> this_host{};
   gethostname(this_host.data(), this_host.size() - 1);
   std::vector<std::string> names = hosts;
@@ -86,13 +87,15 @@ void SetLimits(grpc::ServerBuilder& builder) {
 class GrpcServer : public Server {
  public:
   GrpcServer(const Options& options, Descriptor lock, std::unique_ptr<storage::Store> store,
-             std::optional<ServerCertificate> certificate)
+             std::optional<ServerCertificate> certificate, bool requires_token)
       : scheduling_lock_(std::move(lock)),
         store_(std::move(store)),
         certificate_(std::move(certificate)),
+        requires_token_(requires_token),
         coordinator_(SystemClock(), *store_, options.scheduling) {}
 
   ~GrpcServer() override {
+    loopback_.reset();
     streams_.Stop();
     sql_.Stop();
     http_.reset();
@@ -113,18 +116,17 @@ class GrpcServer : public Server {
     grpc::ServerBuilder builder;
     SetLimits(builder);
     builder.RegisterService(client_service_.get());
-    if (schedules) {
-      builder.RegisterService(agent_service_.get());
-      builder.AddListeningPort(options.listen,
-                               certificate_ ? GuardedCredentials(*certificate_, parts_)
-                                            : grpc::InsecureServerCredentials(),
-                               &port_);
-    }
-    server_ = builder.BuildAndStart();
+    if (schedules) builder.RegisterService(agent_service_.get());
+    if (!schedules || Listen(options.listen, builder)) server_ = builder.BuildAndStart();
     if (!server_) {
       return absl::FailedPreconditionError(
           "cannot listen on " + options.listen +
           "; stop the program that has that port, or choose another with --listen");
+    }
+    if (loopback_) {
+      loopback_->Start([this](LoopbackListener::Caller caller, int socket) {
+        if (!entrances_.at(caller)->AcceptConnectedFd(socket).ok()) close(socket);
+      });
     }
     if (schedules)
       ticker_ = std::jthread([this, on_tick = options.on_tick](std::stop_token stop) {
@@ -138,7 +140,7 @@ class GrpcServer : public Server {
 
   int port() const override { return port_; }
   int http_port() const override { return http_ ? http_->port() : 0; }
-  bool requires_token() const override { return certificate_.has_value(); }
+  bool requires_token() const override { return requires_token_; }
   bool HasConnectedDevice() const override { return coordinator_.HasConnectedDevice(); }
 
   // On a full disk, a transaction that changes nothing still succeeds, so a failure stands a while.
@@ -154,6 +156,29 @@ class GrpcServer : public Server {
   }
 
  private:
+  // Returns false if the address cannot be had.
+  bool Listen(const std::string& address, grpc::ServerBuilder& builder) {
+    using enum LoopbackListener::Caller;
+    // A socket file is guarded by the folder that it lies in.
+    if (!certificate_ || requires_token_) {
+      builder.AddListeningPort(address,
+                               certificate_ ? GuardedCredentials(*certificate_, parts_)
+                                            : grpc::InsecureServerCredentials(),
+                               &port_);
+      return true;
+    }
+    loopback_ = LoopbackListener::Bind(*ParseHostPort(address)).value_or(nullptr);
+    if (!loopback_) return false;
+    port_ = loopback_->port();
+    for (const LoopbackListener::Caller caller : {kOwnUser, kOtherUser, kOverTls}) {
+      builder.experimental().AddPassiveListener(caller == kOverTls
+                                                    ? GuardedCredentials(*certificate_, parts_)
+                                                    : LoopbackCredentials(caller, parts_),
+                                                entrances_[caller]);
+    }
+    return true;
+  }
+
   absl::Status ServeHttp(const Options& options) {
     const auto health = [this]() -> absl::StatusOr<std::string> {
       // Anyone may ask, so the reason stays in the log.
@@ -164,8 +189,9 @@ class GrpcServer : public Server {
     std::vector<Route> routes = options.pages ? options.pages(*this) : std::vector<Route>();
     routes.push_back({"/healthz", "text/plain", health, /*needs_token=*/false});
     routes.push_back({"/metrics", "text/plain; version=0.0.4; charset=utf-8", metrics});
-    ASSIGN_OR_RETURN(http_, HttpServer::Start({*ParseHostPort(options.http), certificate_,
-                                               parts_.authenticator, routes}));
+    ASSIGN_OR_RETURN(http_, HttpServer::Start({*ParseHostPort(options.http),
+                                               requires_token_ ? certificate_ : std::nullopt,
+                                               authenticator_, routes}));
     return absl::OkStatus();
   }
 
@@ -209,6 +235,7 @@ class GrpcServer : public Server {
   Descriptor scheduling_lock_;
   std::unique_ptr<storage::Store> store_;
   std::optional<ServerCertificate> certificate_;
+  bool requires_token_;  // Of the coordinator's own user too.
   Coordinator coordinator_;
   Authenticator authenticator_{SystemClock(), *store_};
   Metrics metrics_;
@@ -224,11 +251,14 @@ class GrpcServer : public Server {
                        AfterCommit(took, outcome);
                      }};
   ServiceParts parts_{coordinator_, queue_, waiting_, watchers_,
-                      streams_,     sql_,   metrics_, certificate_ ? &authenticator_ : nullptr};
+                      streams_,     sql_,   metrics_, authenticator_};
   std::unique_ptr<grpc::Service> agent_service_ = NewAgentService(parts_);
   std::unique_ptr<grpc::Service> client_service_ = NewClientService(parts_);
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
+  std::map<LoopbackListener::Caller, std::unique_ptr<grpc::experimental::PassiveListener>>
+      entrances_;
+  std::unique_ptr<LoopbackListener> loopback_;
   std::jthread ticker_;
   std::unique_ptr<HttpServer> http_;
 };
@@ -246,8 +276,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
                    storage::Store::Open(options.database,
                                         options.only_reads ? Purpose::kRead : Purpose::kWrite));
   ASSIGN_OR_RETURN(auto certificate, CertificateFor(options, hosts));
+  const bool requires_token =
+      options.certificate || options.require_token || !std::ranges::all_of(hosts, IsLoopback);
   auto server = std::make_unique<GrpcServer>(options, std::move(lock), std::move(store),
-                                             std::move(certificate));
+                                             std::move(certificate), requires_token);
   RETURN_IF_ERROR(server->Run(options));
   return server;
 }

@@ -27,7 +27,8 @@ class Server {
     std::string http;  // HOST:PORT, or empty for none.
     // Gives what to serve there beside /metrics and /healthz.
     std::function<std::vector<Route>(Server&)> pages;
-    // Both addresses use TLS and want tokens. Any address but loopback implies it.
+    // Both addresses use TLS, and this process's own user needs a token as the others do. Any
+    // address but loopback implies it.
     bool require_token = false;
     std::optional<GivenCertificate> certificate;  // It implies that too.
     // No call will change anything, so the file need not be searched for damage first.

@@ -6,6 +6,7 @@
 #include "coordinator/security/authenticator.h"
 #include "coordinator/service/commit_queue.h"
 #include "coordinator/service/long_calls.h"
+#include "coordinator/service/loopback_listener.h"
 #include "coordinator/service/metrics.h"
 #include "coordinator/service/waiting_room.h"
 
@@ -28,7 +29,7 @@ struct ServiceParts {
   LongCalls& streams;
   LongCalls& sql;
   Metrics& metrics;
-  Authenticator* authenticator;  // Null if no token is needed.
+  Authenticator& authenticator;
 
   // The authenticator's two, for the call's token.
   absl::Status Confirm(const grpc::ServerContextBase& call) const;
@@ -43,5 +44,8 @@ std::unique_ptr<grpc::Service> NewClientService(const ServiceParts& parts);
 // TLS, with the authenticator before every call to any service.
 std::shared_ptr<grpc::ServerCredentials> GuardedCredentials(const ServerCertificate& certificate,
                                                             const ServiceParts& parts);
+// The same in plain text, where the coordinator's own user needs no token.
+std::shared_ptr<grpc::ServerCredentials> LoopbackCredentials(LoopbackListener::Caller caller,
+                                                             const ServiceParts& parts);
 
 }  // namespace ridgeline

@@ -100,7 +100,7 @@ void Multiply(std::span<const Axis> axes, v1::Case next, const Value& file, v1::
   }
 }
 
-// A KV type or a draft that changes nothing makes no case of its own, and so needs no newer agent.
+// A KV type or a draft that changes nothing makes no case of its own.
 void DropIdleChoices(v1::Plan& plan) {
   std::set<std::string> seen;
   google::protobuf::RepeatedPtrField<v1::Case> kept;

@@ -60,9 +60,7 @@ v1::Model ReadCustomShape(const Value& item) {
   if (const auto problem = ProblemWith(shape)) item.Refuse(*problem, "; change its sizes");
 
   const Value name = section.Require("name", "tiny");
-  // A sweep for the first release may have given a GPT-2 shape a name that was published later.
-  const NamedModel* const taken = FindNamedModel(name.Text());
-  if (taken != nullptr && (family || taken->shape.family == kGpt2Family)) {
+  if (FindNamedModel(name.Text()) != nullptr) {
     name.Refuse("'", name.Text(), "' is a published model; give the custom shape another name");
   }
   v1::Model model;

@@ -9,6 +9,7 @@
 #include "common/system/status.h"
 #include "common/text/small_file.h"
 #include "coordinator/sweep/grid.h"
+#include "coordinator/sweep/warnings.h"
 #include "measure/keys.h"
 
 namespace ridgeline {
@@ -48,6 +49,13 @@ std::vector<std::string> Choices(const Section& section, std::string_view key,
   return value->Distinct([&](const Value& item) { return item.Choice(choices); });
 }
 
+// An engine may bring a back end of its own.
+std::string ReadBackend(const Value& item) {
+  if (!IsPlainName(item.Text()))
+    item.Refuse("'", item.Text(), "' is no name; give one that `coordinator agents` lists");
+  return absl::AsciiStrToLower(item.Text());
+}
+
 v1::DeviceSelector ReadDevices(const Value& value) {
   const Section devices(value, kDevicesKeys, kSections);
   v1::DeviceSelector selector;
@@ -56,9 +64,8 @@ v1::DeviceSelector ReadDevices(const Value& value) {
   };
   assign(selector.mutable_kinds(),
          Choices(devices, "kind", Names("cpu", "integrated-gpu", "discrete-gpu", "software"), {}));
-  assign(selector.mutable_backends(),
-         Choices(devices, "backend",
-                 Names("cpu", "cuda", "rocm", "vulkan", "sycl", "xpu", "directml", "remote"), {}));
+  if (const auto backends = devices.Find("backend"))
+    assign(selector.mutable_backends(), backends->Distinct(ReadBackend));
   if (const auto vendors = devices.Find("vendor")) {
     assign(selector.mutable_vendors(),
            vendors->Distinct([](const Value& item) { return absl::AsciiStrToLower(item.Text()); }));
@@ -120,6 +127,7 @@ v1::Plan ReadPlan(const YamlNode& root, const std::string& file_name) {
   ExpandGrid(file, sweep, plan);
   *plan.mutable_method() = ReadMethod(sweep);
   if (const auto devices = sweep.Find("devices")) *plan.mutable_devices() = ReadDevices(*devices);
+  AddWarnings(sweep, file_name, plan);
   return plan;
 }
 

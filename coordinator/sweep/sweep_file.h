@@ -9,6 +9,8 @@
 namespace ridgeline {
 
 inline constexpr int64_t kMaxCases = 10'000;
+// A round of more would last far longer than a shared machine keeps its speed.
+inline constexpr size_t kMostSetupsInTurns = 64;
 
 // Checks a sweep file and expands it into cases, with those of one setup side by side.
 // InvalidArgument: the message starts with the file's name and the line.

@@ -12,15 +12,25 @@ namespace {
 constexpr uint64_t kMostHeaderBytes = 64 << 20;
 constexpr uint64_t kMostValues = 4 << 20;
 
-std::string TypeName(uint32_t type) {
-  static const std::map<uint32_t, std::string> others = {
-      {10, "Q2_K"},  {11, "Q3_K"},   {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"},
-      {19, "IQ1_S"}, {20, "IQ4_NL"}, {21, "IQ3_S"},   {22, "IQ2_S"},  {23, "IQ4_XS"},
-      {29, "IQ1_M"}, {34, "TQ1_0"},  {35, "TQ2_0"},   {39, "MXFP4"}};
+struct TensorType {
+  std::string name;
+  int64_t block_numbers = 1;
+  int64_t block_bytes = 0;  // 0 for a type that is newer than this list.
+};
+
+TensorType TensorTypeOf(uint32_t type) {
+  static const std::map<uint32_t, TensorType> others = {
+      {10, {"Q2_K", 256, 84}},    {11, {"Q3_K", 256, 110}},   {16, {"IQ2_XXS", 256, 66}},
+      {17, {"IQ2_XS", 256, 74}},  {18, {"IQ3_XXS", 256, 98}}, {19, {"IQ1_S", 256, 50}},
+      {20, {"IQ4_NL", 32, 18}},   {21, {"IQ3_S", 256, 110}},  {22, {"IQ2_S", 256, 82}},
+      {23, {"IQ4_XS", 256, 136}}, {26, {"I32", 1, 4}},        {29, {"IQ1_M", 256, 56}},
+      {34, {"TQ1_0", 256, 54}},   {35, {"TQ2_0", 256, 66}},   {39, {"MXFP4", 32, 17}},
+      {40, {"NVFP4", 64, 36}},    {41, {"Q1_0", 128, 18}}};
   for (const BlockFormat& format : kBlockFormats) {
-    if (static_cast<uint32_t>(format.encoding) == type) return std::string(format.name);
+    if (static_cast<uint32_t>(format.encoding) == type)
+      return {std::string(format.name), format.numbers, format.bytes};
   }
-  return others.contains(type) ? others.at(type) : Concat("type ", type);
+  return others.contains(type) ? others.at(type) : TensorType{Concat("type ", type)};
 }
 
 class GgufHeader {
@@ -132,14 +142,12 @@ class GgufHeader {
       numbers *= static_cast<double>(dim);
       if (dim < 1 || numbers > kMostNumbers) Damaged("'", tensor.name, "' has the size ", dim);
     }
-    tensor.dtype = TypeName(Take<uint32_t>());
+    const TensorType type = TensorTypeOf(Take<uint32_t>());
+    tensor.dtype = type.name;
+    tensor.bytes = static_cast<int64_t>(numbers) / type.block_numbers * type.block_bytes;
     tensor.offset = Take<int64_t>();
     if (tensor.offset < 0 || tensor.offset > int64_t{1} << 60)
       Damaged("'", tensor.name, "' lies outside it");
-    // One of another type is refused where it is read.
-    const auto* const format = std::ranges::find(kBlockFormats, tensor.dtype, &BlockFormat::name);
-    if (format != kBlockFormats.end())
-      tensor.bytes = EncodedBytes(format->encoding, static_cast<int64_t>(numbers));
     return tensor;
   }
 

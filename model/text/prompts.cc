@@ -1,6 +1,8 @@
 #include "model/text/prompts.h"
 
+#include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "model/error.h"
 #include "model/split_mix.h"
@@ -49,15 +51,31 @@ std::vector<Token> SyntheticPrompts(const Tokenizer* tokenizer, int64_t vocab, i
   return tokens;
 }
 
+std::vector<Token> NaturalPrompt(std::span<const Token> text, int64_t vocab, int64_t row,
+                                 int64_t length) {
+  SplitMix random(row);
+  std::vector<Token> tokens(length);
+  for (Token& token : tokens)
+    token = text.empty() ? static_cast<Token>(random.Next() % vocab)
+                         : text[random.Next() % text.size()];
+  const int64_t size = std::ssize(text);
+  int64_t rows_apart = 97;
+  while (size > 0 && std::gcd(rows_apart, size) > 1) ++rows_apart;
+  // From row `size` on, every start has been used.
+  const int64_t stretch = std::min(row < size ? length : (length + 1) / 2, size);
+  for (int64_t i = 0; i < stretch; ++i)
+    tokens[length - stretch + i] = text[(row * rows_apart + i) % size];
+  CheckTokens(tokens, vocab);
+  return tokens;
+}
+
 std::vector<Token> NaturalPrompts(const Tokenizer* tokenizer, int64_t vocab, int64_t rows,
                                   int64_t length) {
-  if (tokenizer == nullptr) return SyntheticPrompts(tokenizer, vocab, rows, length);
-  constexpr int64_t kRowsApart = 97;
-  const std::vector<Token> text = tokenizer->Encode(QualityText());
-  std::vector<Token> tokens(rows * length);
-  for (int64_t i = 0; i < std::ssize(tokens); ++i)
-    tokens[i] = text[(i / length * kRowsApart + i % length) % text.size()];
-  CheckTokens(tokens, vocab);
+  const std::vector<Token> text =
+      tokenizer != nullptr ? tokenizer->Encode(QualityText()) : std::vector<Token>();
+  std::vector<Token> tokens;
+  for (int64_t row = 0; row < rows; ++row)
+    std::ranges::copy(NaturalPrompt(text, vocab, row, length), std::back_inserter(tokens));
   return tokens;
 }
 

@@ -23,7 +23,13 @@ FoundTokenizer OpenTokenizer(const std::filesystem::path& folder, int64_t vocab)
 std::vector<Token> SyntheticPrompts(const Tokenizer* tokenizer, int64_t vocab, int64_t rows,
                                     int64_t length);
 
-// The same, but stretches of the text below, for work whose speed depends on what the text says.
+// For work whose speed depends on what the text says: a prompt that ends in a stretch of `text`,
+// which starts elsewhere in each row. Where that is too short, some of its tokens in a seeded order
+// come first, so that no passage repeats. With no text, it is seeded ids.
+std::vector<Token> NaturalPrompt(std::span<const Token> text, int64_t vocab, int64_t row,
+                                 int64_t length);
+
+// The first rows of those, of the text below.
 std::vector<Token> NaturalPrompts(const Tokenizer* tokenizer, int64_t vocab, int64_t rows,
                                   int64_t length);
 

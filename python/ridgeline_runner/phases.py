@@ -39,6 +39,7 @@ class Trial:
         runner, work = self.runner, self.work
         runner.rewind(work.prompt_end if work.phase == "decode" else work.cached_tokens)
         runner.synchronize()
+        runner.take_peak_memory()
         start = time.perf_counter()
         if work.phase == "forward":
             self._forward()

@@ -67,7 +67,6 @@ class _Session:
 
     def _run(self, trial: Trial) -> Message:
         work = trial.work
-        self.runner.take_peak_memory()
         return {
             "type": "ran",
             "seconds": trial.run(),

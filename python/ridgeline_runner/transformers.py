@@ -42,6 +42,7 @@ class TransformersRunner(Runner):
     def __init__(self, compiles: bool) -> None:
         self.compiles = compiles
         self.cache: Any = None
+        self.cached: list[Tensor] = []  # The tokens that it holds, as they were appended.
         self.model: Any = None
         self.optimizer: Any = None  # Only while it trains.
 
@@ -79,7 +80,8 @@ class TransformersRunner(Runner):
             raise Unsupported(f"the checkpoint is quantized, and so is not in {setup.precision}")
         self.device = model.to(setup.device or "cpu").eval().device
         names = inspect.signature(model.forward).parameters
-        self.cache_name = "cache" if "cache" in names else "past_key_values"  # By the version.
+        known = ("cache", "past_key_values", "cache_params")  # By the version and the family.
+        self.cache_name = next((name for name in known if name in names), known[1])
         self.keeps = {"logits_to_keep": 1} if "logits_to_keep" in names else {}
         self.model = torch.compile(model) if self.compiles else model
         return model.dtype
@@ -120,14 +122,22 @@ class TransformersRunner(Runner):
     def extend(self, tokens: Tensor) -> Tensor:
         output = self.model(tokens, use_cache=True, **self.keeps, **{self.cache_name: self.cache})
         self.cache, self.logits = output[self.cache_name], output.logits
+        self.cached.append(tokens)
         return self.logits[:, -1]
 
     def rewind(self, length: int) -> None:
+        held = torch.cat(self.cached, dim=1) if length > 0 else None
+        if held is not None and held.shape[1] == length:
+            return
+        layers = getattr(self.cache, "layers", [None])
+        if held is not None and all(type(layer).__name__ == "DynamicLayer" for layer in layers):
+            self.cache.crop(length - held.shape[1])
+            self.cached = [held[:, :length]]
+        else:  # A recurrence or a window has forgotten what it held, and so reads the tokens again.
+            self.cache, self.cached = None, []
+            if held is not None:
+                self.extend(held[:, :length])
         self.logits = None
-        if length == 0:
-            self.cache = None
-        elif (extra := self.cache.get_seq_length() - length) > 0:
-            self.cache.crop(-extra)
 
     def tensor(self, tokens: list[list[int]]) -> Tensor:
         return torch.tensor(tokens, device=self.device)

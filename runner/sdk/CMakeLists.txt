@@ -1,4 +1,5 @@
 add_layer(runner/sdk USES measure SOURCES
+  cache_folder.cc
   calibration.cc
   counters.cc
   engine.cc

@@ -9,9 +9,12 @@
 #include "model/error.h"
 #include "model/reference.h"
 #include "model/text/prompts.h"
+#include "runner/sdk/cache_folder.h"
 
 namespace ridgeline {
 namespace {
+
+constexpr int64_t kMostCachedBytes = 1'000'000'000;
 
 std::string_view BytesOf(const std::vector<float>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)};
@@ -52,6 +55,7 @@ bool RightLogits::ReadCached(const std::filesystem::path& file) {
   std::ifstream stream(file, std::ios::binary);
   stream.read(reinterpret_cast<char*>(&checksum), sizeof checksum);
   stream.read(reinterpret_cast<char*>(logits_.data()), std::ssize(BytesOf(logits_)));
+  MarkAsUsed(file);
   return stream && checksum == Checksum();
 }
 
@@ -64,6 +68,7 @@ void RightLogits::WriteCached(const std::filesystem::path& file) const {
           .write(reinterpret_cast<const char*>(&checksum), sizeof checksum)
       << BytesOf(logits_);
   std::filesystem::rename(partial, file, ignored);
+  TrimCache(file.parent_path(), kMostCachedBytes);
 }
 
 }  // namespace ridgeline

@@ -9,7 +9,6 @@
 #include <iostream>
 #include <map>
 
-#include "measure/keys.h"
 #include "model/text/prompts.h"
 #include "runner/sdk/calibration.h"
 #include "runner/sdk/gate.h"
@@ -46,9 +45,7 @@ class Runner {
   }
 
   void Handle(const protocol::Describe&) {
-    protocol::Described described{engine_.Backends()};
-    for (Backend& backend : described.backends) backend.understands = Understood();
-    Emit(described);
+    Emit(protocol::Described{.backends = engine_.Backends(), .own_version = protocol::kVersion});
   }
 
   void Handle(const protocol::Check& request) {
@@ -70,10 +67,6 @@ class Runner {
       operands_ = MatmulOperands();
       multiplier_ = engine_.NewMultiplier(request.setup, operands_);
       return;
-    }
-    if (request.workload != kGpt2Workload) {
-      throw Error(Fault::kUnsupported, "this runner has no workload '", request.workload,
-                  "'; upgrade the agent");
     }
     const auto narrate = [this](const protocol::Progressed& event) {
       if (loaded_.narrates) Emit(event);
@@ -124,16 +117,19 @@ class Runner {
     MeasureInRounds(request, BenchFor(request.cases, request.matmuls));
   }
 
+  // Probes shift the heap, which would set this process's timings apart from others'.
+  void RequireNoModel() const {
+    if (held_) throw Error(Fault::kInvalid, "a runner with a model runs no probes");
+  }
+
   void Handle(const protocol::Calibrate& request) {
-    if (held_ && request.setup != loaded_.setup) {
-      throw Error(Fault::kInvalid, "a runner with a model calibrates only that model's setup");
-    }
+    RequireNoModel();
     const std::vector<Probe> probes = engine_.Probes(request.setup, request.levels);
     Emit(protocol::Probed{RunProbes(probes, request.passes, ProcessMeter())});
   }
 
   void Handle(const protocol::ProbeTurn& request) {
-    if (held_) throw Error(Fault::kInvalid, "a runner with a model takes no turns with probes");
+    RequireNoModel();
     std::vector<Probe>& probes =
         kept_probes_[protocol::Encode(protocol::ProbeTurn{request.setup, request.levels})];
     if (probes.empty()) probes = engine_.Probes(request.setup, request.levels);

@@ -74,6 +74,7 @@ void PreparedCases::End(protocol::Ended ended) {
   const Evidence evidence = std::exchange(cases_[ended.index], {}).evidence;
   ended.logit_error = evidence.logit_error;
   ended.conditions = evidence.conditions;
+  ended.flags = evidence.flags;
   bench_.emit(ended);
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,7 @@ class Runnable {
 struct Evidence {
   std::optional<double> logit_error;
   std::map<std::string, double> conditions;
+  std::set<std::string> flags;
 };
 
 // The cases of one request, as measurement sees them.
@@ -42,6 +44,7 @@ class Workload {
 
   virtual size_t size() const = 0;
   // Comes first for each case. Throws Error if the case cannot run or computes the wrong thing.
+  // The evidence lives until the case ends, and its runs may add to it.
   virtual void Check(size_t index, Evidence& evidence) = 0;
   virtual std::unique_ptr<Runnable> Start(size_t index) = 0;
 

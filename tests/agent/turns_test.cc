@@ -150,12 +150,14 @@ class TurnsTest : public ::testing::Test, public LeaseListener {
   void SetProgress(const v1::Attempt&, double) override {}
   void Report(const v1::Attempt& attempt, v1::Result result) override {
     outcomes_.push_back(attempt.token() + " " + result.status());
+    turns_before_report_.push_back(machine_.turns.size());
     results_[attempt.token()] = std::move(result);
   }
 
   Machine machine_;
   v1::Method method_;
   std::vector<std::string> outcomes_;
+  std::vector<size_t> turns_before_report_;
   std::map<std::string, v1::Result> results_;
 };
 
@@ -179,6 +181,12 @@ TEST_F(TurnsTest, AreShuffledAndKeepEachSidesOwnFigures) {
   EXPECT_EQ(results_["a1"].peak_memory_bytes(), 7);
   EXPECT_EQ(results_["b1"].peak_memory_bytes(), 9);
   EXPECT_NEAR(results_["a1"].utilization(), 0.75, 1e-9);
+}
+
+TEST_F(TurnsTest, FinishOneWorkBeforeTheNextBegins) {
+  method_.set_runs(60);
+  Run({{}, {}}, 3);
+  EXPECT_THAT(turns_before_report_, ElementsAre(120, 120, 240, 240, 360, 360));
 }
 
 TEST_F(TurnsTest, AreNoGroupForOneSide) {

@@ -3,6 +3,7 @@
 #include "common/rpc/case_fields.h"
 #include "common/rpc/conversions.h"
 #include "model/error.h"
+#include "model/families/family.h"
 #include "storage/columns.h"
 #include "tests/support/architectures.h"
 #include "tests/support/scheduling_fixture.h"
@@ -53,12 +54,11 @@ TEST(KeysTest, AKvTypeCountsOnlyWhereItChangesSomething) {
       "a");
   std::vector<std::string> cases;
   for (const v1::Case& next : plan->cases()) {
-    cases.push_back(Concat(next.setup().precision(), " ", next.setup().kv_type(), " ",
-                           next.work().phase(), " ",
-                           NotUnderstood({}, next.setup(), next.work()).size()));
+    cases.push_back(
+        Concat(next.setup().precision(), " ", next.setup().kv_type(), " ", next.work().phase()));
   }
-  EXPECT_THAT(cases, ElementsAre("fp32  forward 1", "fp32  decode 1", "fp32 q8_0 decode 2",
-                                 "  forward 2", " fp32 decode 3", " q8_0 decode 3"));
+  EXPECT_THAT(cases, ElementsAre("fp32  forward", "fp32  decode", "fp32 q8_0 decode", "  forward",
+                                 " fp32 decode", " q8_0 decode"));
 }
 
 TEST(KeysTest, ADraftMultipliesOnlyGenerateAndMustShareTheVocabulary) {
@@ -86,49 +86,42 @@ TEST(KeysTest, ASparsityHasOneSpelling) {
     EXPECT_FALSE(ParseSweep(sweep + wrong, "a").ok()) << wrong;
 }
 
-class OlderAgentTest : public SchedulingFixture {
- protected:
-  OlderAgentTest() {
-    Connect("old");
-    v1::RegisterRequest newer = Registration("new");
-    for (const std::string& name : Understood()) newer.mutable_devices(0)->add_understands(name);
-    EXPECT_TRUE(coordinator_->Register(newer).ok());
-    EXPECT_TRUE(coordinator_->Tick().ok());
-  }
-
-  // Gives the model and cached tokens of each case.
-  std::vector<std::string> RunAll(const std::string& agent) {
-    std::vector<std::string> leased;
-    for (v1::Lease lease; (lease = Acquire(agent)).attempts_size() > 0;) {
-      for (int i = 0; i < lease.attempts_size(); ++i) {
-        leased.push_back(
-            Concat(lease.setup().model().name(), " ", lease.attempts(i).work().cached_tokens()));
-        EXPECT_TRUE(Report(lease, i).ok());
-      }
-    }
-    return leased;
-  }
-
-  const std::string sweep_ =
-      "models: [gpt2-small, smollm2-135m]\nweights: random\nphases: prefill\n"
-      "cached_tokens: [0, 64]\nsequence_lengths: 16\nbatch_sizes: 1\n";
-};
-
-TEST_F(OlderAgentTest, GetsOnlyWhatItUnderstands) {
-  ASSERT_TRUE(Submit(sweep_).ok());
-  EXPECT_THAT(RunAll("old"), ElementsAre("gpt2-small 0"));
-  EXPECT_EQ(RunAll("new").size(), 4);
-  EXPECT_EQ(Status().state(), "finished");
-  const auto skipped = [](const char* need) { return HasSubstr(Concat("not know ", need, ";")); };
-  EXPECT_THAT(Results("coalesce(error, '')"),
-              ::testing::IsSupersetOf(
-                  {skipped("cached_tokens"), skipped("llama"), skipped("llama or cached_tokens")}));
+TEST(KeysTest, ThatApplyToNoCaseAreWarnedOf) {
+  const auto warnings = [](const std::string& keys) {
+    return ParseSweep("models: gpt2\nsequence_lengths: 8\nbatch_sizes: 1\n" + keys, "a")
+        ->warnings();
+  };
+  EXPECT_THAT(
+      warnings("phases: serve\ncached_tokens: [0, 512]"),
+      ElementsAre("a:5: cached_tokens applies to no case, since it needs the phase prefill"));
+  for (const char* idle : {"new_tokens: 4", "request_rates: 2", "kv_types: q8_0", "draft_tokens: 2",
+                           "quality: true\nweights: random"})
+    EXPECT_THAT(warnings(idle), ElementsAre(HasSubstr("applies to no case"))) << idle;
+  EXPECT_THAT(warnings("phases: [prefill, serve]\ncached_tokens: 8\nnew_tokens: 4\nquality: true"),
+              ::testing::IsEmpty());
 }
 
-TEST_F(OlderAgentTest, SkipsNothingForItsWholeClass) {
-  ASSERT_TRUE(Submit(sweep_ + "devices: {each: class}").ok());
-  EXPECT_EQ(RunAll("old").size(), 1);
-  EXPECT_EQ(RunAll("new").size(), 4);
+// All that a case can ask of an agent, a line each.
+std::string WhatACaseCanAsk() {
+  std::string lines;
+  for (const auto* message :
+       {v1::Setup::descriptor(), v1::Work::descriptor(), v1::Model::descriptor(),
+        v1::Shape::descriptor(), v1::Method::descriptor(), v1::Side::descriptor()}) {
+    for (int i = 0; i < message->field_count(); ++i)
+      lines += Concat(message->name(), ".", message->field(i)->name(), "\n");
+  }
+  for (const Key& key : Keys()) {
+    for (const std::string_view word : key.words) lines += Concat(key.column, " ", word, "\n");
+  }
+  for (const std::string_view family : FamilyNames()) lines += Concat("family ", family, "\n");
+  return lines;
+}
+
+TEST(ProtocolVersionTest, RisesWhenACaseCanAskForSomethingNew) {
+  const std::string file = Concat("tests/data/protocols/", protocol::kVersion, ".txt");
+  EXPECT_EQ(WhatACaseCanAsk(), ReadBytes(RIDGELINE_SOURCE_DIR "/" + file))
+      << "An older agent would drop what is new, and time another case. Leave " << file
+      << " as it is, raise protocol::kVersion, and save this list under the new number.";
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ class RecoveryTest : public SchedulingFixture {
  protected:
   void CrashFirstCase(const std::string& agent) {
     const v1::Lease lease = Acquire(agent);
-    ASSERT_GT(lease.attempts_size(), 0);
+    ASSERT_GT(CasesOf(lease), 0);
     v1::ReportResultRequest report = ReportFor(lease, 0, "crash", 1);
     MakeCrashed(*report.mutable_result());
     ASSERT_TRUE(coordinator_->Report(report).ok() && coordinator_->Report(report).ok());
@@ -46,7 +46,7 @@ TEST_F(RecoveryTest, FailsACaseAfterThreeLostLeasesAndTriesTheLastAlone) {
   ASSERT_TRUE(Submit(kSweep).ok());
   for (int i = 0; i < 5; ++i) ASSERT_TRUE(Release(Acquire("a"), "a").ok()) << "this does not count";
   for (const int cases : {2, 2, 1}) {
-    ASSERT_EQ(Acquire("a").attempts_size(), cases);
+    ASSERT_EQ(CasesOf(Acquire("a")), cases);
     Pass(absl::Seconds(30));
   }
   ASSERT_TRUE(Report(Acquire("a"), 0).ok());
@@ -88,7 +88,7 @@ TEST_F(RecoveryTest, LeavesAStoppedServersLeasesAloneWhenEmbedded) {
   Restart(/*embedded=*/true);
   Connect("a");
   ASSERT_TRUE(Submit(kSweep + "name: local").ok());
-  EXPECT_EQ(Acquire("a").attempts_size(), 2);
+  EXPECT_EQ(CasesOf(Acquire("a")), 2);
   Pass(absl::Minutes(1));
   Restart();
   EXPECT_TRUE(Report(lease, 0).ok());
@@ -126,7 +126,7 @@ TEST_F(RecoveryTest, RetriesACrashTwiceAndRestsADeviceThatKeepsCrashing) {
   EXPECT_THAT(coordinator_->Agents()->agents(0).rests().at(0).last_crash(), HasSubstr("SIGSEGV"));
   EXPECT_THAT(Status().activities(), ElementsAre(HasSubstr("resting")));
   Pass(absl::Seconds(119));
-  EXPECT_EQ(Acquire("a").attempts_size(), 0);
+  EXPECT_EQ(CasesOf(Acquire("a")), 0);
   Pass(absl::Seconds(1));
   for (int i = 0; i < 3; ++i) CrashFirstCase("a");
   EXPECT_EQ(Status().state(), "finished") << "after a rest, a crash is final";
@@ -143,7 +143,7 @@ TEST_F(RecoveryTest, GivesUpOnADeviceThatStaysAwayAndResumesOnItsReturn) {
 
   EXPECT_EQ(Resume()->state(), "running");
   const v1::Lease lease = Acquire("a");
-  ASSERT_EQ(lease.attempts_size(), 1);
+  ASSERT_EQ(CasesOf(lease), 1);
   ASSERT_TRUE(Report(lease, 0, "key", 0.25).ok());
   EXPECT_THAT(Results("batch_size || ' ' || latency_s"), ElementsAre("1 0.5", "2 0.25"));
   EXPECT_EQ(Resume()->state(), "finished");
@@ -215,9 +215,9 @@ TEST_F(RecoveryTest, GivesANameToOneLiveAgentAndLetsARestartedOneIn) {
 
 TEST_F(RecoveryTest, TellsAnAgentOfAnotherVersionWhatToUpgrade) {
   v1::RegisterRequest request = Registration("a");
-  request.mutable_agent()->set_protocol_version(kProtocolVersion + 1);
+  request.mutable_agent()->set_protocol_version(protocol::kVersion + 1);
   EXPECT_THAT(coordinator_->Register(request).message(), HasSubstr("upgrade the coordinator"));
-  request.mutable_agent()->set_protocol_version(kProtocolVersion - 1);
+  request.mutable_agent()->set_protocol_version(protocol::kVersion - 1);
   EXPECT_THAT(coordinator_->Register(request).message(), HasSubstr("upgrade the agent"));
 }
 

@@ -45,7 +45,7 @@ TEST_F(SchedulingTest, SizesLeasesToAMinuteAtTheMeasuredPace) {
   const v1::Lease first = Acquire("a");
   EXPECT_NEAR(first.attempts_size(), 12, 1) << "at about five seconds each";
   for (int i = 0; i < first.attempts_size(); ++i) ASSERT_TRUE(Report(first, i).ok());
-  EXPECT_EQ(Acquire("a").attempts_size(), 2) << "at thirty seconds each";
+  EXPECT_EQ(CasesOf(Acquire("a")), 2) << "at thirty seconds each";
 }
 
 TEST_F(SchedulingTest, ReusesCeilingsWhileDeviceAndEngineAreUnchanged) {
@@ -57,9 +57,9 @@ TEST_F(SchedulingTest, ReusesCeilingsWhileDeviceAndEngineAreUnchanged) {
     }
     const v1::Lease lease = Acquire("a");
     EXPECT_TRUE(Report(lease, 0).ok() && Report(lease, 1).ok());
-    return std::string(!lease.has_ceilings()    ? "measure"
-                       : lease.check_ceilings() ? "check"
-                                                : "use");
+    return std::string(!lease.sides(0).has_ceilings()    ? "measure"
+                       : lease.sides(0).check_ceilings() ? "check"
+                                                         : "use");
   };
   EXPECT_EQ(run("kernels: [tuned, plain]"), "measure");
   EXPECT_EQ(run(""), "use");
@@ -82,7 +82,7 @@ TEST_F(SchedulingTest, EstimatesTheTimeLeftOnlyOnceASlowStartCannotMislead) {
                      "batch_sizes: [1, 2, 3, 4, 5]\nmeasure: {max_seconds: 1}")
                   .ok());
   const v1::Lease lease = Acquire("a");
-  ASSERT_EQ(lease.attempts_size(), 20);
+  ASSERT_EQ(CasesOf(lease), 20);
   Pass(absl::Seconds(15));  // Loading, and the ceilings.
   extra_.set_elapsed_seconds(2);
   int estimates = 0;
@@ -100,7 +100,7 @@ TEST_F(SchedulingTest, StoresTheVerdictAndNeverClampsIt) {
   Connect("a");
   ASSERT_TRUE(Submit(kSweep).ok());
   const v1::Lease lease = Acquire("a");
-  *extra_.mutable_shape() = lease.setup().model().shape();
+  *extra_.mutable_shape() = lease.sides(0).setup().model().shape();
   *extra_.mutable_ceilings() = ToProto(Ceilings{1e10, 1e-9, {{"main", 0, 0, 1e13}}});
   ASSERT_TRUE(Report(lease, 0).ok() && Report(lease, 1).ok());
   EXPECT_THAT(
@@ -112,7 +112,7 @@ TEST_F(SchedulingTest, FlagsASoftwareVerdictThatRestsOnOneFastProbe) {
   Connect("a");
   ASSERT_TRUE(Submit(kSweep).ok());
   const v1::Lease lease = Acquire("a");
-  *extra_.mutable_shape() = lease.setup().model().shape();
+  *extra_.mutable_shape() = lease.sides(0).setup().model().shape();
   *extra_.mutable_ceilings() = ToProto(BestOf({{"main"}}, {{kCompute, "p", 0, 2e10},
                                                            {kCompute, "p", 0, 5e10},
                                                            {kCompute, "p", 0, 2e10},
@@ -235,7 +235,7 @@ TEST_F(SchedulingTest, KeepsEmbeddedAndServedSweepsApart) {
   ASSERT_TRUE(Submit(kSweep + "name: served").ok());
   Restart(/*embedded=*/true);
   Connect("a");
-  EXPECT_EQ(Acquire("a").attempts_size(), 0);
+  EXPECT_EQ(CasesOf(Acquire("a")), 0);
   ASSERT_TRUE(Submit(kSweep).ok());
   Restart();
   EXPECT_EQ(Status().state(), "cancelled");

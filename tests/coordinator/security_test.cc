@@ -126,6 +126,27 @@ TEST_F(SecurityTest, RefusesEveryCallInPlainTextOrUnderAnotherAuthority) {
   EXPECT_THAT(RemedyForSilence(status), HasSubstr("does not vouch")) << status;
 }
 
+TEST_F(SecurityTest, TellsACallerOfAnotherProtocolWhatToUpgrade) {
+  server_ = *Server::Start({.database = database_, .listen = "127.0.0.1:0"});
+  const auto refusals = [&](const std::string& user_agent) {
+    grpc::ChannelArguments arguments;
+    if (!user_agent.empty()) arguments.SetUserAgentPrefix(user_agent);
+    const Channel channel =
+        grpc::CreateCustomChannel(Address(), grpc::InsecureChannelCredentials(), arguments);
+    v1::ClientService::Stub client(channel);
+    v1::AgentService::Stub agent(channel);
+    return std::pair(Call(client, &v1::ClientService::Stub::ListAgents, {}).status(),
+                     Call(agent, &v1::AgentService::Stub::ReportResult, {}).status());
+  };
+  const auto [client, agent] = refusals("");
+  EXPECT_THAT(client.message(), HasSubstr("upgrade the client"));
+  EXPECT_THAT(agent.message(), HasSubstr("upgrade the agent"));
+  EXPECT_EQ(agent.code(), Code::kUnimplemented) << "on which an agent keeps its spool";
+  EXPECT_THAT(refusals("ridgeline-protocol/999").first.message(),
+              HasSubstr("upgrade the coordinator"));
+  EXPECT_TRUE(refusals("grpcurl/1.9").first.ok());
+}
+
 TEST_F(SecurityTest, LetsEachRoleMakeItsOwnCallsUntilItIsRevoked) {
   Serve();
   const std::set<std::string> reading = {"WatchSweep",    "GetStatus",   "ListAgents",
@@ -136,7 +157,7 @@ TEST_F(SecurityTest, LetsEachRoleMakeItsOwnCallsUntilItIsRevoked) {
     for (const std::string& method : AllMethods()) {
       const bool for_agents = method.find("AgentService") != std::string::npos;
       const bool allowed =
-          method.starts_with("/grpc.") ||
+          method.starts_with("/grpc.") || method.ends_with("/GetProtocol") ||
           (for_agents
                ? role == "agent"
                : role == "submit" ||

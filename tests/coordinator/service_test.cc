@@ -20,7 +20,7 @@ void WorkOneLease(Agents& stub, const std::string& name) {
   request.set_wait_seconds(10);
   const auto response = Call(stub, &Agents::AcquireLease, request);
   ASSERT_TRUE(response.ok()) << response.status();
-  for (int i = 0; i < response->lease().attempts_size(); ++i) {
+  for (int i = 0; i < CasesOf(response->lease()); ++i) {
     EXPECT_TRUE(Call(stub, &Agents::ReportResult, ReportFor(response->lease(), i, "key", 1)).ok());
   }
 }

@@ -48,8 +48,7 @@ class Simulation {
   explicit Simulation(int seed)
       : random_(seed), store_(*storage::Store::Open(storage::Store::kInMemory)) {
     for (int i = Between(1, 3); i > 0; --i) {
-      Agent& agent = agents_.emplace_back(Agent{Registration("agent" + std::to_string(i))});
-      if (Chance(60)) agent.registration.mutable_devices(0)->add_understands(kTakesTurns);
+      agents_.push_back({Registration("agent" + std::to_string(i))});
     }
     for (int i = Between(1, 3); i > 0; --i) submit_at_.insert(Between(2, 30));
     RestartCoordinator();
@@ -149,7 +148,8 @@ class Simulation {
     agent.run.unfinished.pop_back();
     v1::ReportResultRequest& report =
         agent.spool.emplace_back(ReportFor(*agent.run.lease, 0, key, last_id_));
-    report.set_attempt_token(SidesOf(*agent.run.lease)[turn.side].attempts(turn.index).token());
+    report.set_attempt_token(
+        agent.run.lease->sides(static_cast<int>(turn.side)).attempts(turn.index).token());
     if (!Fault(12)) return;
     MakeCrashed(*report.mutable_result());
     std::erase_if(agent.run.unfinished, [&](const Turn& other) { return other.side == turn.side; });
@@ -158,7 +158,7 @@ class Simulation {
   // In the order in which they happen to end.
   std::vector<Turn> TurnsOf(const v1::Lease& lease) {
     std::vector<Turn> turns;
-    const std::vector<v1::Side> sides = SidesOf(lease);
+    const std::vector<v1::Side> sides(lease.sides().begin(), lease.sides().end());
     for (size_t side = 0; side < sides.size(); ++side) {
       for (int index = 0; index < sides[side].attempts_size(); ++index)
         turns.insert(turns.begin() + Between(0, static_cast<int>(turns.size())), {side, index});
@@ -187,9 +187,7 @@ class Simulation {
           EXPECT_FALSE(absl::IsInternal(answer.status())) << answer.status();
           if (!answer.ok() || !answer->has_lease()) return;
           referee_.Granted(answer->lease(), shared_.at(answer->lease().sweep_id()), awake_);
-          if (answer->lease().other_sides().empty()) return;
-          EXPECT_FALSE(agent.registration.devices(0).understands().empty());
-          ++paired_leases_;
+          if (answer->lease().sides_size() > 1) ++paired_leases_;
         },
         [this, &agent](const Answer& answer) {
           agent.run.registered = answer.ok();

@@ -27,6 +27,16 @@ def stand_in(*arguments, **keys):
     return {"kind": "openai", "command": command, "devices": ["cpu"], "precision": "fp32"} | keys
 
 
+def running_stand_in(ridgeline, *arguments, **keys):
+    """Starts the stand-in server, and declares it by its URL."""
+    script = [sys.executable, ROOT / "tests/e2e/stand_in_server.py", "--port", "0"]
+    server = subprocess.Popen([*script, *map(str, arguments)], stdout=subprocess.PIPE)
+    ridgeline.children.append(server)
+    url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
+    usual = {"kind": "openai", "url": url, "device_name": "Far", "model": "their/model"}
+    return usual | {"max_requests": 8} | keys
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):

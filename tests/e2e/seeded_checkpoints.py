@@ -9,7 +9,7 @@ import struct
 def values_of(name, dims):
     numbers = random.Random(name)
     if len(dims) == 1:
-        centre, spread = (0 if name.endswith("bias") else 1), 0.3
+        centre, spread = (0 if name.endswith("bias") else -1 if name.endswith("ssm_a") else 1), 0.3
     else:
         centre, spread = 0, 2.5 / math.sqrt(dims[-1])
     return [centre + spread * (2 * numbers.random() - 1) for _ in range(math.prod(dims))]

@@ -28,12 +28,17 @@ def answer(request):
         case "start":
             work = request["work"]
         case "run" if FAULT == "hang":
+            print("waiting for the other ranks", file=sys.stderr, flush=True)
             time.sleep(600)
         case "run" if FAULT == "die":
             sys.exit("the kernel is on fire")
         case "run":
             tokens = 1 if FAULT == "short" else work["batch_size"] * work["sequence_length"]
-            return {"type": "ran", "seconds": 0.25, "prompt_tokens": tokens, "new_tokens": 0}
+            if FAULT == "chatty":
+                print(("chatter " * 12 + "\n") * 20_000, file=sys.stderr, flush=True)
+            time.sleep(0.05)
+            seconds = {"milliseconds": 50, "instant": 1e-300, "kiloseconds": 5e-5}.get(FAULT, 0.05)
+            return {"type": "ran", "seconds": seconds, "prompt_tokens": tokens, "new_tokens": 0}
 
 
 for line in sys.stdin:

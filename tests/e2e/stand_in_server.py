@@ -18,12 +18,17 @@ parser.add_argument("--chunk", type=int, default=1, help="tokens in each chunk b
 parser.add_argument("--fault", default="")
 parser.add_argument("--record", help="a file for its arguments and variables")
 parser.add_argument("--stall", type=float, default=0, help="seconds for which its clock stops once")
+parser.add_argument("--slots", type=int, default=9999, help="requests at once; the others wait")
+parser.add_argument("--requests", help="a file for each request's headers and body")
 options, _ = parser.parse_known_args()
 streams = 0
 stalled_at = math.inf
+slots = asyncio.Semaphore(options.slots)
 
 
 async def until(moment):
+    while options.fault == "spin" and time.monotonic() < moment:
+        pass
     await asyncio.sleep(moment - time.monotonic())
     if stalled_at < time.monotonic() < stalled_at + options.stall:
         await asyncio.sleep(stalled_at + options.stall - time.monotonic())
@@ -42,26 +47,46 @@ def reply(writer, body, status=200):
     writer.write(b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(text), text))
 
 
-def send(writer, event):
-    text = f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+def send(writer, *events):
+    text = "".join(f"data: {e if isinstance(e, str) else json.dumps(e)}\n\n" for e in events).encode()
     writer.write(b"%x\r\n%s\r\n" % (len(text), text))
+
+
+def chunk(text):
+    return {"choices": [{"text": text}]}
 
 
 async def stream(request, writer):
     global streams, stalled_at
-    start, count = time.monotonic(), request["max_tokens"]
+    start, count, fault = time.monotonic(), request["max_tokens"], options.fault
     streams += 1
     number = streams
     if number == 60:
         stalled_at = start + options.first + 1.5 * options.step
+    if fault == "die-later" and number > 12:
+        print("RuntimeError: the kernel is on fire\nbye\nfor\ngood", flush=True)
+        os._exit(3)
     writer.write(b"HTTP/1.1 200 X\r\nTransfer-Encoding: chunked\r\n\r\n")
+    if fault == "empty-first":
+        send(writer, chunk(""))
+    while fault == "endless":
+        send(writer, chunk("a"))
+        await writer.drain()
+        await asyncio.sleep(0.001)
+    held = []
     for index in sorted({*range(0, count, options.chunk), count - 1}):
         await until(start + options.first + index * options.step)
-        send(writer, {"choices": [{"text": "a"}]})
-        if options.fault == "cut" and number % 10 == 0:
+        is_blank = fault == "blank-all" or (fault == "blank-start" and index < count // 2)
+        held.append(chunk("" if is_blank else "a"))
+        at_once = {"clumped": 4, "joined": 4, "buffered": count}.get(fault, 1)
+        if len(held) == at_once or index == count - 1:
+            send(writer, *([chunk("a" * len(held))] if fault == "joined" else held))
+            held = []
+        if fault == "cut" and number % 10 == 0:
             return writer.close()
-    send(writer, {"choices": [], "usage": usage_of(request)})
-    send(writer, "[DONE]")
+    await asyncio.sleep(0.3 if fault == "late-usage" else 0)
+    send(writer, {"choices": [], "usage": usage_of(request)}, "[DONE]")
+    await asyncio.sleep({"late-close": 0.3, "never-close": 600}.get(fault, 0))
     writer.write(b"0\r\n\r\n")
 
 
@@ -69,15 +94,21 @@ async def complete(request, writer):
     if "logprobs" in request:
         top = {"top_logprobs": [{"token_id:3": -0.01, "token_id:4": -9}]}
         return reply(writer, {"choices": [{"logprobs": top if options.fault == "wrong" else None}]})
+    if options.fault == "busy" and slots.locked():
+        return reply(writer, {"error": "busy"}, 429)
+    if options.fault == "chatty":
+        print(("chatter " * 12 + "\n") * 200_000, flush=True)
     if options.fault == "hang":
+        print("waiting for the other ranks", flush=True)
         await asyncio.Event().wait()
     if options.fault == "die":
         print("the kernel is on fire, says", os.environ.get("PASSWORD"), flush=True)
         os._exit(3)
-    if request.get("stream"):
-        return await stream(request, writer)
-    await asyncio.sleep(options.first + (request["max_tokens"] - 1) * options.step)
-    reply(writer, {"choices": [{"text": "a"}], "usage": usage_of(request)})
+    async with slots:
+        if request.get("stream"):
+            return await stream(request, writer)
+        await asyncio.sleep(options.first + (request["max_tokens"] - 1) * options.step)
+        reply(writer, {"choices": [{"text": "a"}], "usage": usage_of(request)})
 
 
 async def converse(reader, writer):
@@ -87,8 +118,12 @@ async def converse(reader, writer):
             headers = {name.lower(): value for name, _, value in (x.partition(": ") for x in lines)}
             body = await reader.readexactly(int(headers.get("content-length", 0)))
             path, key = start.split()[1], os.environ.get("VLLM_API_KEY")
-            if key and headers.get("authorization") != f"Bearer {key}":
-                reply(writer, {}, 401)
+            given = headers.get("authorization")
+            if options.requests:
+                with open(options.requests, "a") as file:
+                    print(json.dumps({"key": given, "body": body.decode()}), file=file)
+            if options.fault == "echo-key" or (key and given != f"Bearer {key}"):
+                reply(writer, {"error": f"wrong key: {given}"}, 401)
             elif path == "/v1/completions":
                 await complete(json.loads(body), writer)
             else:
@@ -104,6 +139,8 @@ async def main():
             json.dump({"arguments": sys.argv[1:], "variables": dict(os.environ)}, file)
     if options.model:
         subprocess.Popen(["sleep", "600"])  # A worker, as real servers have.
+    if options.fault == "daemon":
+        subprocess.run(["sh", "-c", "setsid sleep 600 &"], check=True)
     if options.fault == "refuse":
         sys.exit("no such flag")
     if options.fault == "never-ready":

@@ -1,6 +1,7 @@
 """Fetching models, from a stand-in for the Hub on loopback."""
 
 import hashlib
+import shutil
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -49,7 +50,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(200, {"X-Repo-Commit": COMMIT, "ETag": etag}, hub.files[name])
         location = f"http://127.0.0.1:{hub.storage.server_port}/{name}"
         facts = {"X-Repo-Commit": COMMIT, "X-Linked-ETag": etag}
-        facts["X-Linked-Size"] = len(hub.files[name])
+        facts["X-Linked-Size"] = hub.sizes.get(name, len(hub.files[name]))
         return self.answer(302, facts | {"Location": location})
 
     do_HEAD = do_GET
@@ -77,6 +78,7 @@ class Hub:
     def __init__(self):
         self.files = {file.name: file.read_bytes() for file in (DATA / "tiny-gpt2").iterdir()}
         self.faults, self.limits, self.requests, self.token = [], [], [], None
+        self.sizes = {}  # That it claims.
         self.servers = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(3)]
         self.front, self.storage, self.mirror = self.servers
         for server in self.servers:
@@ -216,3 +218,9 @@ def test_fetches_every_part_of_a_gguf_file_from_a_folder_of_a_repository(ridgeli
     ridgeline.env["HF_HUB_OFFLINE"] = "1"
     assert generate(ridgeline, model="acme/tiny:F32/m-00002-of-00002.gguf").stdout == local
     assert "no file" in generate(ridgeline, status=1, model="acme/tiny:../m.gguf").stderr
+
+
+def test_starts_no_download_that_would_pass_the_disks_reserve(ridgeline, hub):
+    hub.sizes = {WEIGHTS: shutil.disk_usage(ridgeline.folder).free - 10**9}
+    assert "above its reserve" in generate(ridgeline, status=1).stderr.replace("\n", " ")
+    assert hub.storage_requests() == []

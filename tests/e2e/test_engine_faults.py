@@ -4,11 +4,10 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
 
 import pytest
-from conftest import DATA, ENDLESS, ROOT, TINY, stand_in, wait_until
+from conftest import DATA, ENDLESS, ROOT, TINY, running_stand_in, stand_in, wait_until
 
 GENERATE = {"phases": "generate", "new_tokens": 4, "batch_sizes": 1}
 
@@ -16,6 +15,12 @@ GENERATE = {"phases": "generate", "new_tokens": 4, "batch_sizes": 1}
 def runner(fault):
     script = str(ROOT / "tests/e2e/stand_in_runner.py")
     return {"kind": "runner", "command": [sys.executable, script, fault]}
+
+
+def escaping():
+    """A server in a process group of its own, which also starts a daemon."""
+    engine = stand_in("--fault", "daemon")
+    return engine | {"command": ["timeout", "600", *engine["command"]]}
 
 
 def assert_outcomes(ridgeline, rows, expected):
@@ -29,7 +34,7 @@ def assert_outcomes(ridgeline, rows, expected):
 def test_each_fault_of_a_server_costs_only_its_own_row(ridgeline):
     expected = {
         "sound": ("ok", "unchecked"),
-        "hang": ("timeout", "timeout_seconds"),
+        "hang": ("timeout", "timeout_seconds (3), after printing: "),
         "die": ("failed", "exited with status 3, after printing: "),
         "wrong": ("failed", "the correctness gate failed"),
         "short": ("failed", "reports 2 new tokens where the case has 4"),
@@ -42,6 +47,7 @@ def test_each_fault_of_a_server_costs_only_its_own_row(ridgeline):
     declared["die"]["env"] = {"PASSWORD": "hunter22"}
     rows = ridgeline.submit_with(declared, status=1, timeout_seconds=3, **GENERATE)
     assert_outcomes(ridgeline, rows, expected)
+    assert "waiting for the other ranks" in str(rows)
     assert "the kernel is on fire, says [hidden]" in str(rows)
     assert b"hunter22" not in b"".join(f.read_bytes() for f in ridgeline.database.parent.iterdir())
 
@@ -49,16 +55,20 @@ def test_each_fault_of_a_server_costs_only_its_own_row(ridgeline):
 def test_each_fault_of_a_runner_costs_only_its_own_row(ridgeline):
     expected = {
         "sound": ("ok", "unchecked"),
-        "hang": ("timeout", "timeout_seconds"),
+        "hang": ("timeout", "timeout_seconds (3), after printing: "),
         "die": ("failed", "the kernel is on fire"),
         "wrong": ("failed", "the correctness gate failed"),
         "short": ("failed", "reports 1 prompt tokens where the case has 16"),
         "narrow": ("failed", "on 'cpu' in 'fp16', and the case is for cpu in fp32"),
+        "milliseconds": ("failed", "a time of 50 s, and by the agent's own clock"),
+        "kiloseconds": ("failed", "a time of 5e-05 s, and by the agent's own clock"),
+        "instant": ("failed", "a time of 1e-300 s, and by the agent's own clock"),
     }
     declared = {fault: runner(fault) for fault in expected}
     rows = ridgeline.submit_with(declared, status=1, timeout_seconds=3, batch_sizes=1)
     assert_outcomes(ridgeline, rows, expected)
-    assert [row["latency_s"] for row in rows if row["engine"] == "sound"] == [0.25]
+    assert [row["latency_s"] for row in rows if row["engine"] == "sound"] == [0.05]
+    assert "waiting for the other ranks" in str(rows)
 
     flags = ridgeline.declare(**declared, newer=runner("newer"))
     test = ("agent", "selftest", *flags, "--model", DATA / "tiny-gpt2", "--engine")
@@ -71,20 +81,33 @@ def test_no_process_outlives_a_kill(ridgeline, victim):
     sweep = ridgeline.sweep(
         models=[str(DATA / "tiny-gpt2")], engines=["a", "b"], measure=ENDLESS, **GENERATE
     )
-    submit = ridgeline.start(
-        "coordinator", "submit", sweep, *ridgeline.declare(a=stand_in(), b=stand_in())
-    )
-    wait_until(lambda: len(ridgeline.processes("sleep")) == 2)
+    flags = ridgeline.declare(a=stand_in(), b=escaping())
+    submit = ridgeline.start("coordinator", "submit", sweep, *flags)
+    wait_until(lambda: len(ridgeline.processes("sleep")) == 3)
     workers = set(ridgeline.processes("sleep"))
-    leaders = [
-        pid
-        for pid in ridgeline.processes(victim)
-        if victim == "agent" or pid in map(os.getpgid, workers)
-    ]
-    for pid in leaders:
+    leaders = ridgeline.processes(victim)
+    guards = {pid for pid in leaders if victim != "agent" and os.getpgid(pid) != pid}
+    for pid in set(leaders) - guards:
         os.kill(pid, signal.SIGKILL)
     wait_until(lambda: workers.isdisjoint(ridgeline.processes()))
     submit.kill()
+
+
+def test_a_server_that_leaves_its_group_is_counted_and_ended(ridgeline):
+    rows = ridgeline.submit_with({"a": stand_in(), "b": escaping()}, **GENERATE)
+    assert ridgeline.processes("sleep") == ridgeline.processes("timeout") == []
+    assert rows[1]["peak_memory_bytes"] > 0.9 * rows[0]["peak_memory_bytes"] > 10e6
+
+
+def test_what_a_chatty_engine_prints_is_not_kept(ridgeline):
+    ridgeline.serve()
+    flags = ridgeline.declare(a=stand_in("--fault", "chatty"), b=runner("chatty"))
+    agent = ridgeline.agent("lab", *flags, "--model-dir", DATA)
+    keys = {"phases": "prefill", "batch_sizes": 1, "engines": ["a", "b"]}
+    assert [row["status"] for row in ridgeline.submit(models="./tiny-gpt2", **keys)] == ["ok", "ok"]
+    assert "chatter" in agent.log.read_text()
+    kept = [agent.log, *(ridgeline.folder / "cache").rglob("*")]
+    assert sum(file.stat().st_size for file in kept) < 1e6
 
 
 def test_a_server_that_falls_to_the_cpu_is_not_stored_as_a_gpus(ridgeline):
@@ -100,17 +123,8 @@ def test_a_server_that_falls_to_the_cpu_is_not_stored_as_a_gpus(ridgeline):
 
 
 def test_a_running_server_is_a_device_of_its_own(ridgeline):
-    script = [sys.executable, ROOT / "tests/e2e/stand_in_server.py", "--port", "0"]
-    server = subprocess.Popen([*script, "--first", "0.1", "--step", "0.02"], stdout=subprocess.PIPE)
-    ridgeline.children.append(server)
-    url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
-    far = {
-        "kind": "openai",
-        "url": url,
-        "device_name": "Arc",
-        "model": "their/model",
-        "max_requests": 2,
-    }
+    far = running_stand_in(ridgeline, "--first", 0.1, "--step", 0.02, device_name="Arc")
+    far["max_requests"] = 2
     keys = {"phases": ["decode", "generate"], "new_tokens": 8, "batch_sizes": [1, 3]}
     rows = ridgeline.submit_with(
         {"far": far}, models=["their/model", TINY], engines=["far", "ridgeline"], status=1, **keys
@@ -127,6 +141,8 @@ def test_a_running_server_is_a_device_of_its_own(ridgeline):
     ]
     assert {"precision-unknown", "unchecked"} <= set(decode["flags"].split(","))
     assert "max_requests (2)" in str(remote)
+    listing = ridgeline.run("agent", "devices", *ridgeline.declare(far=far)).stdout
+    assert "unusable" not in listing[listing.index("Arc (") :].split("\n\n")[0]
     assert {row["backend"] for row in ridgeline.submit_with({"far": far}, engines="ridgeline")} == {
         "cpu"
     }
@@ -187,7 +203,7 @@ def test_a_sweep_chooses_no_command_variable_or_address(ridgeline):
     }
     assert changed - {"LC_CTYPE"} <= {
         *("HF_HUB_OFFLINE", "HF_TOKEN_PATH", "LLAMA_OFFLINE", "TRANSFORMERS_OFFLINE"),
-        *("LLAMA_API_KEY", "VLLM_API_KEY", "OMP_NUM_THREADS"),
+        *("LLAMA_API_KEY", "VLLM_API_KEY", "OMP_NUM_THREADS", "RIDGELINE_SCRATCH"),
     }
     assert "HF_TOKEN" not in seen["variables"] and not list(ridgeline.folder.rglob("owned"))
     assert "has the engines ridgeline,a,shell" in ridgeline.run("coordinator", "agents").stdout

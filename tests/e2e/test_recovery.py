@@ -97,3 +97,28 @@ def test_cases_for_an_agent_that_is_gone_end_at_the_deadline_or_after_the_wait(r
     assert [(row["status"], "away for 3 s" in row["error"]) for row in rows] == [
         ("failed", True)
     ] * 2
+
+
+def test_ctrl_c_keeps_the_shapes_that_a_paired_sweep_has_finished(ridgeline):
+    keys = {"kernels": ["tuned", "plain"], "sequence_lengths": [8, 16, 24, 32], "threads": 1}
+    sweep = ridgeline.sweep(measure={"max_seconds": 0.5, "target_error": "0.01%"}, **keys)
+    submit = ridgeline.start("coordinator", "submit", sweep)
+    wait_until(lambda: "%" in submit.log.read_text())
+    wait_until(lambda: ridgeline.sql("SELECT count(*) >= 6 FROM results") == [(1,)])
+    submit.send_signal(signal.SIGINT)
+    assert submit.wait(30) == 130
+    counts = dict(ridgeline.sql("SELECT status, count(*) FROM results GROUP BY 1"))
+    assert counts["ok"] >= 6 and counts["cancelled"] >= 2
+
+
+def test_a_runner_of_another_protocol_is_refused(ridgeline):
+    folder = ridgeline.folder / "old"
+    folder.mkdir()
+    described = {"type": "described", "backends": [{"name": "cpu", "devices": [{}]}]}
+    script = f"#!/bin/sh\nread request; echo '{json.dumps(described)}'; echo '{{\"type\": \"done\"}}'"
+    (folder / "runner-torch").write_text(script)
+    (folder / "runner-torch").chmod(0o755)
+    flags = ridgeline.declare(old={"kind": "ridgeline", "path": str(folder)})
+    cpu = ridgeline.rows("devices", *flags, program="agent")[0]
+    assert "speaks protocol version 1" in cpu["unusable_engines"]
+    assert "upgrade the runner" in cpu["unusable_engines"]

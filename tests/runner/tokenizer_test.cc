@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
+#include <numeric>
+#include <set>
 
 #include "model/text/prompts.h"
 #include "tests/support/errors.h"
@@ -76,6 +78,20 @@ TEST(PromptsTest, RefuseATokenizerOfALargerModel) {
   const Tokenizer tokenizer = Tiny();
   EXPECT_THAT(ErrorFrom([&] { SyntheticPrompts(&tokenizer, 100, 1, 50); }),
               HasSubstr("does not match the checkpoint"));
+}
+
+TEST(NaturalPromptTest, RepeatsNeitherAPassageNorAnotherPrompt) {
+  std::vector<Token> text(485);
+  std::iota(text.begin(), text.end(), 0);
+  const std::vector<Token> prompt = NaturalPrompt(text, 485, 0, 8192);
+  std::set<std::vector<Token>> passages;
+  for (auto at = prompt.begin(); at + 8 <= prompt.end(); ++at) passages.emplace(at, at + 8);
+  EXPECT_EQ(passages.size(), 8192 - 7);
+  EXPECT_TRUE(std::equal(text.begin(), text.end(), prompt.end() - 485));
+
+  std::set<std::vector<Token>> prompts;
+  for (int64_t row = 0; row < 2000; ++row) prompts.insert(NaturalPrompt(text, 485, row, 16));
+  EXPECT_EQ(prompts.size(), 2000);
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
-#include "common/rpc/channel.h"
+#include "measure/protocol.h"
 #include "ridgeline/v1/agent.pb.h"
 
 namespace ridgeline {
@@ -13,7 +14,7 @@ inline v1::RegisterRequest Registration(const std::string& name, const std::stri
   request.mutable_agent()->set_name(name);
   request.mutable_agent()->set_instance_id(name + "-1");
   request.mutable_agent()->set_run_id("first");
-  request.mutable_agent()->set_protocol_version(kProtocolVersion);
+  request.mutable_agent()->set_protocol_version(protocol::kVersion);
   request.mutable_host()->set_agent(name);
   (*request.mutable_host()->mutable_labels())["rack"] = name;
   v1::Device& device = *request.add_devices();
@@ -31,12 +32,22 @@ Request RequestFrom(const v1::AgentIdentity& agent) {
   return request;
 }
 
+// Of all its sides.
+inline std::vector<v1::Attempt> AttemptsOf(const v1::Lease& lease) {
+  std::vector<v1::Attempt> attempts;
+  for (const v1::Side& side : lease.sides())
+    attempts.insert(attempts.end(), side.attempts().begin(), side.attempts().end());
+  return attempts;
+}
+
+inline int CasesOf(const v1::Lease& lease) { return static_cast<int>(AttemptsOf(lease).size()); }
+
 // A good result from that agent.
 inline v1::ReportResultRequest ReportFor(const v1::Lease& lease, int index, const std::string& key,
                                          double latency_s) {
   const v1::RegisterRequest agent = Registration(lease.device_id());
   v1::ReportResultRequest request;
-  request.set_attempt_token(lease.attempts(index).token());
+  request.set_attempt_token(AttemptsOf(lease).at(index).token());
   request.set_idempotency_key(key);
   *request.mutable_device() = agent.devices(0);
   *request.mutable_host() = agent.host();

@@ -7,7 +7,6 @@
 #include <set>
 #include <string>
 
-#include "common/rpc/lease_sides.h"
 #include "ridgeline/v1/agent.pb.h"
 
 namespace ridgeline {
@@ -19,7 +18,7 @@ class Referee {
  public:
   void Granted(const v1::Lease& lease, bool shared, int awake) {
     heard_at_[lease.lease_id()] = awake;
-    for (const v1::Side& side : SidesOf(lease)) {
+    for (const v1::Side& side : lease.sides()) {
       for (const v1::Attempt& attempt : side.attempts()) {
         const std::string job =
             absl::StrCat(lease.sweep_id(), " ", shared ? "" : lease.device_id(), " ",

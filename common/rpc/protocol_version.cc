@@ -1,0 +1,35 @@
+#include "common/rpc/protocol_version.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+
+#include "common/system/version.h"
+#include "measure/protocol.h"
+
+namespace ridgeline {
+namespace {
+
+constexpr std::string_view kUserAgentMark = "ridgeline-protocol/";
+
+}  // namespace
+
+absl::Status CheckProtocol(std::string_view peer, int version, std::string_view self) {
+  if (version == protocol::kVersion) return absl::OkStatus();
+  return absl::UnimplementedError(absl::StrCat("the ", peer, " speaks protocol version ", version,
+                                               " and this ", self, ", Ridgeline ", Version(),
+                                               ", speaks ", protocol::kVersion, "; upgrade the ",
+                                               version < protocol::kVersion ? peer : self));
+}
+
+std::string OwnUserAgent() { return absl::StrCat(kUserAgentMark, protocol::kVersion); }
+
+std::optional<int> ProtocolOfUserAgent(std::string_view user_agent) {
+  if (user_agent.starts_with("grpc-c++/")) return 1;
+  int version = 0;
+  const bool is_given = absl::ConsumePrefix(&user_agent, kUserAgentMark) &&
+                        absl::SimpleAtoi(user_agent.substr(0, user_agent.find(' ')), &version);
+  return is_given ? std::optional(version) : std::nullopt;
+}
+
+}  // namespace ridgeline

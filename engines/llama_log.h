@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+// What llama-server's output tells. Most of it needs a verbosity of 4.
+namespace ridgeline {
+
+// The groups of each line that has a match.
+std::vector<std::vector<std::string>> FindInLines(const std::string& text, const char* pattern);
+
+// Whether the build leaves vector instructions of this CPU unused.
+bool LacksInstructions(const std::string& log);
+
+// Whether its buffers on GPUs are large enough for all that a step multiplies by. Every layer
+// counts as offloaded even where some of its tensors stay on the CPU.
+bool HoldsAllOnGpus(const std::string& log, const std::filesystem::path& gguf_file);
+
+}  // namespace ridgeline
