@@ -140,6 +140,7 @@ static void WidenRow(const T* from, int64_t count, float* into) {
 }
 
 static inline int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline const char* Least(const char* a, const char* b) { return a < b ? a : b; }
 static inline int64_t Most(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t RoundUp(int64_t value, int64_t step) {
   return (value + step - 1) / step * step;

@@ -217,7 +217,7 @@ void AttendStep(const Head<T>& head, int64_t heads, float* scratch) {
             scores + h * padded_keys + first);
     }
   }
-  Prefetch(head.values.first, kLanes * head.values.bytes);
+  Prefetch(head.values.first, Least(kLanes, keys) * head.values.bytes);
   float normalizers[kMaxHeadBlock];
   for (int64_t h = 0; h < heads; ++h) normalizers[h] = StepSoftmax(scores + h * padded_keys, keys);
 
@@ -244,13 +244,15 @@ Head<T> HeadOf(const Attention& a, int64_t sequence, int64_t index) {
   const auto stored = [&](const void* cache, int64_t first_head) {
     constexpr auto kBytes = static_cast<int64_t>(sizeof(T));
     if (cache == nullptr) {
-      return StoredRows{a.number,
-                        reinterpret_cast<const char*>(rows + (first_head + shared) * width),
-                        stride * kBytes, width * kBytes, width};
+      return StoredRows{
+          a.number,        reinterpret_cast<const char*>(rows + (first_head + shared) * width),
+          stride * kBytes, width * kBytes,
+          width,           a.count};
     }
     const int64_t first = (sequence * a.kv_heads + shared) * a.capacity + a.start - earlier;
-    return StoredRows{a.cached, static_cast<const char*>(cache) + first * a.cached_bytes,
-                      a.cached_bytes, a.cached_bytes, width};
+    return StoredRows{a.cached,       static_cast<const char*>(cache) + first * a.cached_bytes,
+                      a.cached_bytes, a.cached_bytes,
+                      width,          earlier + a.count};
   };
   return {.queries = rows + index * width,
           .out = static_cast<T*>(a.out) + (sequence * a.count * a.heads + index) * width,

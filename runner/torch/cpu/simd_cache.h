@@ -11,6 +11,7 @@ struct StoredRows {
   int64_t stride;  // In bytes, as the next.
   int64_t bytes;
   int64_t width;
+  int64_t count;  // Prefetches stop at the last of them.
 };
 
 // Writes `count` rows from the `first`, each padded with zeros to a whole vector.
@@ -20,7 +21,8 @@ static inline void WidenRows(const StoredRows& rows, int64_t first, int64_t coun
   const auto for_each_row = [&](const auto& widen) {
     const char* row = rows.first + first * rows.stride;
     for (int64_t i = 0; i < count; ++i, row += rows.stride, into += into_stride) {
-      for (int64_t line = 0; line < rows.bytes; line += kCacheLine)
+      const int64_t fetched = first + i + kRowsAhead < rows.count ? rows.bytes : 0;
+      for (int64_t line = 0; line < fetched; line += kCacheLine)
         __builtin_prefetch(row + kRowsAhead * rows.stride + line);
       widen(row);
     }

@@ -204,7 +204,8 @@ struct Blocks {
 
   // A few vectors of a group are unpacked once, and then every row goes by them, `kRows` at a time.
   template <int kRows>
-  static void AddPanel(const char* panel, int64_t in, const Rounded* x, int64_t rows, float* sums) {
+  static void AddPanel(const char* panel, const char* end, int64_t in, const Rounded* x,
+                       int64_t rows, float* sums) {
     constexpr int kVectors = 2;
     constexpr int64_t kPasses = kPanelWidth / kLanes / kVectors;
     constexpr int64_t kPassBytes = (kLayout.group_bytes + kLayout.shared_bytes / 8) / kPasses;
@@ -213,12 +214,15 @@ struct Blocks {
     const int64_t fetch_step = kPassBytes / (rows / kRows);
     const char* fetched = panel - reinterpret_cast<uintptr_t>(panel) % kPlaneBytes;
     const char* reached = panel;
+    const char* const limit = LimitAcrossPages(end);
     Cursor at{panel};
     for (int64_t index = 0; index < in / kGroupDepth; ++index, x += rows) {
       at.Enter(index);
+      const int64_t lead = Least(kBytesAhead, end - reached - kPasses * kPassBytes);
       for (int64_t column = 0; column < kPanelWidth; column += kVectors * kLanes) {
-        const char* ahead = reached + kBytesAhead;
-        for (reached += kPassBytes; kRows == 1 && fetched < reached; fetched += kPlaneBytes)
+        const char* ahead = reached + lead;
+        reached += kPassBytes;
+        for (; kRows == 1 && fetched < Least(reached, limit); fetched += kPlaneBytes)
           FetchAcrossPages(fetched);
         Weights weights[kVectors];
 #pragma GCC unroll 4
@@ -270,15 +274,16 @@ struct Blocks {
   }
 
   // A group's scales end every sum, so the tiles multiply while vectors scale what came before.
-  static void AddPanelInTiles(const char* panel, int64_t in, const Rounded* x, int64_t rows,
-                              float* sums) {
+  static void AddPanelInTiles(const char* panel, const char* end, int64_t in, const Rounded* x,
+                              int64_t rows, float* sums) {
     const int64_t tiles = rows / kTileRows * kParts;
     StartTiles();
     Cursor at{panel};
     for (int64_t index = 0; index < in / kGroupDepth; ++index, x += rows) {
       at.Enter(index);
+      const char* const ahead = Least(at.next + kLayout.group_bytes, end - kLayout.group_bytes);
       for (int64_t line = 0; line < kLayout.group_bytes; line += kCacheLine)
-        __builtin_prefetch(at.next + kLayout.group_bytes + line);
+        __builtin_prefetch(ahead + line);
       Weights weights[4];
       for (int v = 0; v < 4; ++v) Unpack(at.scales, at.group, v * kLanes, weights[v]);
       TileProducts products[2];
@@ -339,7 +344,7 @@ void MultiplyIntegerPanel(const Product& product, const char* rounded, int64_t p
 #ifdef RIDGELINE_AMX
     if (rows >= B::kTileRows) add = &B::AddPanelInTiles;
 #endif
-    add(weights.data + panel * weights.panel_bytes, weights.in,
+    add(weights.data + panel * weights.panel_bytes, EndOf(weights), weights.in,
         reinterpret_cast<const B::Rounded*>(rounded), rows, sums);
   });
   WriteWithEpilogue<float>(product, panel, first_row, rows, sums);

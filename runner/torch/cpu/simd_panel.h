@@ -5,10 +5,22 @@
 // What every product on panels does before and after its sums, which are [rows][kPanelWidth].
 namespace ridgeline::cpu {
 
+// No prefetch may reach this. One of a page that is not mapped walks the page tables every time,
+// which in a virtual machine can take longer than a small product does.
+static inline const char* EndOf(const Panels& weights) {
+  return weights.data + (weights.out + kPanelWidth - 1) / kPanelWidth * weights.panel_bytes;
+}
+
+static constexpr int64_t kPage = 4096;
+
+// FetchAcrossPages stays before `end` for the positions before this.
+static inline const char* LimitAcrossPages(const char* end) {
+  return end - reinterpret_cast<uintptr_t>(end) % (4 * kPage) - 4 * kPage;
+}
+
 // Intel's cores draw a tenth more from four pages at once. Called for each four lines of a block of
 // four pages, this fetches the whole next block, a line of each page at a time.
 [[gnu::always_inline]] static inline void FetchAcrossPages(const char* position) {
-  constexpr int64_t kPage = 4096;
   const auto offset = static_cast<int64_t>(reinterpret_cast<uintptr_t>(position) % (4 * kPage));
   const char* const first = position - offset + 4 * kPage + offset / 4;
 #pragma GCC unroll 4

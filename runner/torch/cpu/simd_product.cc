@@ -42,16 +42,18 @@ constexpr int64_t TileVectors(int64_t rows) {
   return rows * 8 <= kMostSums && kPanelVectors >= 8 ? 8 : rows * 4 <= kMostSums ? 4 : 2;
 }
 
-// Adds `kStreams` consecutive runs of `length` inputs, side by side. Only a lone run is prefetched.
+// Adds `kStreams` consecutive runs of `length` inputs, side by side. Only a lone run is prefetched,
+// up to the matrix's `end`.
 template <Packing kPacking, typename T, int64_t kRows, int64_t kStreams>
-void AddStreams(const char* group, const T* x, int64_t x_stride, int64_t length, float* sums) {
+void AddStreams(const char* group, const char* end, const T* x, int64_t x_stride, int64_t length,
+                float* sums) {
   static_assert(kStreams == 1 || kPacking != Packing::kInt8, "each group has its own scales");
   constexpr int64_t kVectors = TileVectors(kRows);
   constexpr int64_t kPasses = kPanelVectors / kVectors;
   constexpr int64_t kStep = kBytesOfGroup<kPacking> / kGroupDepth / kPasses;
   constexpr int64_t kLines = kStreams > 1 ? 0 : kStep < kCacheLine ? 1 : kStep / kCacheLine;
   constexpr int64_t kBytesAhead = 2304;
-  const bool across_pages = kLines == 4 && __builtin_cpu_is("intel");
+  const bool is_intel = __builtin_cpu_is("intel");
   const int64_t stream_bytes = length / kGroupDepth * kBytesOfGroup<kPacking>;
   for (int64_t first = 0; first < length; first += kGroupDepth, group += kBytesOfGroup<kPacking>) {
     const int64_t depth = Least(kGroupDepth, length - first);
@@ -60,7 +62,9 @@ void AddStreams(const char* group, const T* x, int64_t x_stride, int64_t length,
       for (int64_t row = 0; row < kRows; ++row)
         WidenRow(x + row * x_stride + stream * length + first, depth, factors[stream][row]);
     }
-    const char* ahead = group + kBytesAhead;
+    const bool across_pages =
+        kLines == 4 && is_intel && group + kBytesOfGroup<kPacking> <= LimitAcrossPages(end);
+    const char* ahead = Least(group + kBytesAhead, end - kBytesOfGroup<kPacking>);
     for (int64_t column = 0; column < kPanelWidth; column += kVectors * kLanes) {
       Floats tile[kRows * kVectors] = {};
 #pragma GCC unroll 2
@@ -127,7 +131,7 @@ void AddStreamsInOrder(const float* weights, const float* x, int64_t x_stride, i
 
 // One tile of rows uses each weight once, so it takes them straight from memory.
 template <Packing kPacking, typename T, int64_t kRows>
-void StreamTile(const char* panel, const T* x, int64_t in, float* sums) {
+void StreamTile(const char* panel, const char* end, const T* x, int64_t in, float* sums) {
   int64_t done = 0;
   // A Zen 3 draws more from several streams without hints, but only if it reads them in one pass.
   if constexpr (kLanes == 8 && kRows > 1 && kPacking == Packing::kFp32) {
@@ -145,11 +149,11 @@ void StreamTile(const char* panel, const T* x, int64_t in, float* sums) {
     if (__builtin_cpu_is("amd")) {
       constexpr int64_t kStreams = 2;
       done = in - in % (kStreams * kGroupDepth);
-      AddStreams<kPacking, T, kRows, kStreams>(panel, x, in, done / kStreams, sums);
+      AddStreams<kPacking, T, kRows, kStreams>(panel, end, x, in, done / kStreams, sums);
     }
   }
-  AddStreams<kPacking, T, kRows, 1>(panel + done / kGroupDepth * kBytesOfGroup<kPacking>, x + done,
-                                    in, in - done, sums);
+  AddStreams<kPacking, T, kRows, 1>(panel + done / kGroupDepth * kBytesOfGroup<kPacking>, end,
+                                    x + done, in, in - done, sums);
 }
 
 template <Packing kPacking>
@@ -174,6 +178,7 @@ struct Chunk {
   int64_t depth;
   int64_t x_stride;
   const char* ahead;   // The next address to fetch.
+  const char* end;     // Of the matrix.
   int64_t fetch_step;  // The bytes that each tile of rows fetches for each input.
 };
 
@@ -184,7 +189,8 @@ void AddTile(Chunk& chunk, const float* x, float* sums) {
   constexpr int64_t kPasses = kPanelVectors / kVectors;
   const int64_t step = (chunk.fetch_step + kPasses - 1) / kPasses;
   const int64_t stride = chunk.x_stride;
-  const char* ahead = chunk.ahead;
+  const char* ahead =
+      Least(chunk.ahead, chunk.end - kPasses * chunk.depth * step - kLines * kCacheLine);
   for (int64_t column = 0; column < kPanelWidth; column += kVectors * kLanes) {
     Floats tile[kRows * kVectors] = {};
     const float* weights = chunk.weights + column;
@@ -222,7 +228,8 @@ constexpr Tile kTilesByRows[] = {nullptr,
                                  AddTile<6, kLines>};
 
 template <Packing kPacking, typename T>
-void AddRows(const char* panel, const T* x, int64_t rows, int64_t in, float* sums) {
+void AddRows(const char* panel, const char* end, const T* x, int64_t rows, int64_t in,
+             float* sums) {
   constexpr bool kWidensX = sizeof(T) < sizeof(float);
   alignas(kCacheLine) float wide_weights[kChunkDepth * kPanelWidth];
   alignas(kCacheLine) float wide_x[kTileRows * kChunkDepth];
@@ -231,18 +238,22 @@ void AddRows(const char* panel, const T* x, int64_t rows, int64_t in, float* sum
   // With few rows memory sets the pace, and the first tile should find its weights in the cache
   // that the others leave them in.
   const bool streams = tiles <= 3;
-  const bool across_pages = streams && __builtin_cpu_is("intel");
+  const bool is_intel = __builtin_cpu_is("intel");
   const int64_t depth = streams ? kGroupDepth : kChunkDepth;
   const int64_t fetch_step = (kInputBytes + tiles - 1) / tiles;
-  const Tile* const add = across_pages                   ? kTilesByRows<0>
-                          : fetch_step <= kCacheLine     ? kTilesByRows<1>
-                          : fetch_step <= 2 * kCacheLine ? kTilesByRows<2>
-                                                         : kTilesByRows<4>;
+  const Tile* const by_lines = fetch_step <= kCacheLine       ? kTilesByRows<1>
+                               : fetch_step <= 2 * kCacheLine ? kTilesByRows<2>
+                                                              : kTilesByRows<4>;
   for (int64_t k = 0; k < in; k += depth, panel += depth * kInputBytes) {
+    // Steps are rounded up, so the fetches for a chunk run a little past it.
+    const bool across_pages =
+        streams && is_intel && panel + 2 * depth * kInputBytes <= LimitAcrossPages(end);
+    const Tile* const add = across_pages ? kTilesByRows<0> : by_lines;
     Chunk chunk{.weights = reinterpret_cast<const float*>(panel),
                 .depth = Least(depth, in - k),
                 .x_stride = kWidensX ? kChunkDepth : in,
                 .ahead = panel + (across_pages ? 0 : Least(depth, in - k) * kInputBytes),
+                .end = end,
                 .fetch_step = fetch_step};
     if constexpr (kPacking != Packing::kFp32) {
       WidenChunk<kPacking>(panel, chunk.depth, wide_weights);
@@ -271,7 +282,7 @@ void MultiplyPanelAs(const Product& product, int64_t panel, int64_t first_row, i
   alignas(kCacheLine) float sums[kMaxRowBlock][kPanelWidth];
   StartWithBias(product, panel, rows, sums[0]);
   const char* const data = weights.data + panel * weights.panel_bytes;
-  constexpr void (*kStreamed[])(const char*, const T*, int64_t, float*) = {
+  constexpr void (*kStreamed[])(const char*, const char*, const T*, int64_t, float*) = {
       nullptr,
       StreamTile<kPacking, T, 1>,
       StreamTile<kPacking, T, 2>,
@@ -280,9 +291,9 @@ void MultiplyPanelAs(const Product& product, int64_t panel, int64_t first_row, i
       StreamTile<kPacking, T, 5>,
       StreamTile<kPacking, T, 6>};
   if (rows <= kTileRows) {
-    kStreamed[rows](data, x, weights.in, sums[0]);
+    kStreamed[rows](data, EndOf(weights), x, weights.in, sums[0]);
   } else {
-    AddRows<kPacking>(data, x, rows, weights.in, sums[0]);
+    AddRows<kPacking>(data, EndOf(weights), x, rows, weights.in, sums[0]);
   }
   WriteWithEpilogue<T>(product, panel, first_row, rows, sums[0]);
 }

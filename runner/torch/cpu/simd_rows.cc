@@ -20,25 +20,36 @@ Floats FirstLanes(Floats values, int64_t count, float rest) {
                                                        : Splat(rest);
 }
 
+constexpr int64_t kReadUnroll = 8;
+constexpr int64_t kVectorsAhead = 2048 / sizeof(Floats);
+
+// Reads each stream from `begin` to `end`, which count vectors.
+template <bool kPrefetches>
+[[gnu::always_inline]] inline void ReadStretch(const Floats* vectors,
+                                               const int64_t (&offsets)[kReadUnroll], int64_t begin,
+                                               int64_t end, int64_t step) {
+  for (int64_t at = begin; at < end; at += step) {
+#pragma GCC unroll 8
+    for (const int64_t offset : offsets) {
+      if (kPrefetches) __builtin_prefetch(vectors + at + offset + kVectorsAhead);
+      // Volatile, so that it needs no arithmetic to keep it from being optimized away.
+      [[maybe_unused]] const Floats read =
+          static_cast<const volatile Floats*>(vectors)[at + offset];
+    }
+  }
+}
+
 template <bool kPrefetches>
 void ReadAs(const Reading& share) {
-  constexpr int64_t kUnroll = 8;
-  constexpr int64_t kAhead = 2048 / sizeof(Floats);
   const auto* const vectors = static_cast<const Floats*>(share.buffer);
   const int64_t length = share.bytes / 4 / kLanes / share.streams;
-  const int64_t step = kUnroll / share.streams;
-  int64_t offsets[kUnroll];
-  for (int64_t i = 0; i < kUnroll; ++i) offsets[i] = i / step * length + i % step;
+  const int64_t step = kReadUnroll / share.streams;
+  int64_t offsets[kReadUnroll];
+  for (int64_t i = 0; i < kReadUnroll; ++i) offsets[i] = i / step * length + i % step;
+  const int64_t prefetching = kPrefetches ? Most(length - kVectorsAhead, 0) : 0;
   for (int64_t repeat = 0; repeat < share.repeats; ++repeat) {
-    for (int64_t at = 0; at < length; at += step) {
-#pragma GCC unroll 8
-      for (const int64_t offset : offsets) {
-        if (kPrefetches) __builtin_prefetch(vectors + at + offset + kAhead);
-        // Volatile, so that it needs no arithmetic to keep it from being optimized away.
-        [[maybe_unused]] const Floats read =
-            static_cast<const volatile Floats*>(vectors)[at + offset];
-      }
-    }
+    ReadStretch<true>(vectors, offsets, 0, prefetching, step);
+    ReadStretch<false>(vectors, offsets, prefetching, length, step);
   }
 }
 
