@@ -126,6 +126,11 @@ double MatrixBytes(const Architecture& model, const Formats& formats) {
   return MatrixBytes(model, SizesOf(model, formats), static_cast<double>(model.experts));
 }
 
+int64_t PromptPositionsAtOnce(const Work& work) {
+  return work.phase == Phase::kDecode ? std::min(work.sequence_length, kMostQueriesAtOnce)
+                                      : work.sequence_length;
+}
+
 double MemoryNeeded(const Architecture& model, const Formats& formats, Kernels kernels,
                     const Work& work) {
   constexpr double kEngineBytes = 200e6;
@@ -149,9 +154,11 @@ double MemoryNeeded(const Architecture& model, const Formats& formats, Kernels k
                          model.width *
                          std::max({model.vocab, positions, expanded, model.qkv_width()});
 
-  // The gate runs a short case at its own length, and decode needs its untimed prefill.
+  // The gate runs a short case at its own length, and decode needs the last part of its prefill.
   Work largest = work;
-  largest.sequence_length = std::max(work.sequence_length, std::min(kGateLength, model.context));
+  largest.cached_tokens += work.sequence_length - PromptPositionsAtOnce(work);
+  largest.sequence_length =
+      std::max(PromptPositionsAtOnce(work), std::min(kGateLength, model.context));
   if (work.phase == Phase::kDecode) largest.phase = Phase::kGenerate;
   double running = BytesHeld(model, sizes, largest);
   if (kernels == Kernels::kPlain) {

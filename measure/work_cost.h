@@ -48,6 +48,10 @@ inline constexpr int64_t kGateLength = 16;
 // no faster than the context.
 inline constexpr int64_t kMostQueriesAtOnce = 1024;
 
+// The positions of each sequence that go through the model together, of the work's
+// `sequence_length`. A decode's prefill is not timed, so a long one goes in parts.
+int64_t PromptPositionsAtOnce(const Work& work);
+
 // About the most memory that a runner holds while it loads the model and runs the work.
 double MemoryNeeded(const Architecture& model, const Formats& formats, Kernels kernels,
                     const Work& work);

@@ -4,9 +4,11 @@
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
+#include "measure/work_cost.h"
 #include "runner/torch/graph.h"
 #include "runner/torch/host_tensors.h"
 #include "runner/torch/torch_errors.h"
@@ -27,8 +29,10 @@ class TorchBatch : public Batch {
     const int64_t unit = recorder_ && c.new_tokens > 0 ? 16 : 1;
     memory_ = graph.NewMemory(c.batch_size, (c.positions() + unit - 1) / unit * unit,
                               /*caches=*/c.phase != Phase::kForward);
-    graph.Reserve(c.batch_size * c.sequence_length);
-    WorkspaceFor({c.sequence_length, wanted()}, /*keeps=*/true);
+    const int64_t at_once = PromptPositionsAtOnce(c);
+    graph.Reserve(c.batch_size * at_once);
+    // Parts are not timed, and each would be recorded anew.
+    if (at_once == c.sequence_length) WorkspaceFor({at_once, wanted()}, /*keeps=*/true);
     if (c.new_tokens > 0) WorkspaceFor({1, wanted()}, /*keeps=*/true);
   }
 
@@ -41,7 +45,10 @@ class TorchBatch : public Batch {
     });
   }
 
-  void Extend(int64_t count) override { Advance({count, wanted()}); }
+  void Extend(int64_t count) override {
+    const int64_t part = count == case_.sequence_length ? PromptPositionsAtOnce(case_) : count;
+    for (int64_t left = count; left > 0; left -= part) Advance({std::min(left, part), wanted()});
+  }
   void Step() override { Advance({1, wanted(), /*chooses=*/true}); }
 
   std::vector<Token> ExtendAndChoose(int64_t count) override {

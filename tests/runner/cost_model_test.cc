@@ -86,6 +86,15 @@ TEST(CostModelTest, MemoryGrowsLinearlyWithTheContext) {
   }
 }
 
+TEST(CostModelTest, ADeepDecodeNeedsLittleBeyondItsWeightsAndCache) {
+  const Architecture& shape = FindNamedModel("llama-3.1-8b")->shape;
+  const double cache_bytes = 2.0 * 32 * 1024 * 65'568 * 2;
+  const double needed =
+      MemoryNeeded(shape, Precision::kQ4KM, Kernels::kTuned, {Phase::kDecode, 65'536, 1, 32});
+  EXPECT_GT(needed, 4.9e9 + cache_bytes);
+  EXPECT_LT(needed, 14e9);
+}
+
 TEST(CostModelTest, SumsAQuantizedModelTensorByTensor) {
   const auto gibibytes = [](const char* name, Recipe recipe) {
     const Architecture& model = FindNamedModel(name)->shape;

@@ -96,6 +96,22 @@ TEST_P(GraphTest, DoesTheWorkThatTheCostModelCounts) {
   }
 }
 
+TEST_P(GraphTest, PrefillsALongDecodeInTheSamePartsThatItsMemoryIsCountedIn) {
+  const Work decode{Phase::kDecode, 2 * kMostQueriesAtOnce + 1, 1, 2};
+  int64_t most_rows = 0;
+  const auto model = Load(TunedCpuOperators(Precision::kFp32), [&](const Launched& call) {
+    if (call.op == Operator::kQkv) most_rows = std::max(most_rows, call.result.size(0));
+  });
+  const std::vector<float> in_parts = AllLogits(*model, decode, Prompts(decode));
+  EXPECT_EQ(most_rows, PromptPositionsAtOnce(decode));
+
+  const Work generate{Phase::kGenerate, decode.sequence_length, 1, 3};
+  LogitDistance distance;
+  distance.Add(in_parts, AllLogits(*model, generate, Prompts(decode)));
+  EXPECT_EQ(most_rows, generate.sequence_length) << "a prefill that is timed stays whole";
+  EXPECT_LT(distance.relative(), 1e-5);
+}
+
 TEST_P(GraphTest, BothKernelsPassTheGate) {
   for (const auto& model : {NewTorchModel(*weights_, TunedCpuOperators(Precision::kFp32)),
                             NewTorchModel(*weights_, PlainOperators(at::kFloat))}) {
