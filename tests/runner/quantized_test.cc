@@ -9,6 +9,7 @@
 #include "model/text/prompts.h"
 #include "runner/sdk/gate.h"
 #include "runner/sdk/late_gate.h"
+#include "runner/sdk/phases.h"
 #include "runner/sdk/quantizer.h"
 #include "runner/torch/cpu/integer_packing.h"
 #include "runner/torch/cpu/tuned_operators.h"
@@ -169,19 +170,64 @@ TEST_F(IntegerKernelsTest, PassTheGateAndFailItWithAWrongScale) {
   }
 }
 
+// Puts in fp16 what is in blocks, so that no product rounds its activations.
+class WithoutBlocks : public TensorSource {
+ public:
+  explicit WithoutBlocks(const TensorSource& mixed) : mixed_(mixed) {}
+
+  const Architecture& architecture() const override { return mixed_.architecture(); }
+  Encoding EncodingOf(const TensorId& id) const override {
+    return FormatOf(mixed_.EncodingOf(id)).quantized() ? Encoding::kF16 : mixed_.EncodingOf(id);
+  }
+
+  EncodedRows Read(const TensorId& id, int64_t first_row, int64_t rows) const override {
+    EncodedRows read = mixed_.Read(id, first_row, rows);
+    if (!FormatOf(read.encoding).quantized()) return read;
+    std::vector<float> values(read.bytes.size() / EncodedBytes(read.encoding, kGroupNumbers) *
+                              kGroupNumbers);
+    Decode(read.encoding, read.bytes, values);
+    return ByGgml(FormatOf(Encoding::kF16), values, std::ssize(values) / rows);
+  }
+
+ private:
+  const TensorSource& mixed_;
+};
+
+// With the reference taking the engine's experts where rounding decides between them.
+double ErrorBeyondTies(const TensorSource& weights, const Formats& formats) {
+  RightLogits right(weights);
+  const Work work{Phase::kForward, right.length(), 2};
+  const auto model = NewTorchModel(weights, TunedCpuOperators(formats));
+  Routing routing(weights.architecture(), work.batch_size, work.positions());
+  const auto batch = StartBatch(*model, work, right.tokens(), &routing);
+  batch->Extend(work.sequence_length);
+  const std::span<const float> expected = right.Following(routing, /*tie=*/0.1);
+  const int64_t vocab = weights.architecture().vocab;
+  LogitDistance distance;
+  for (int64_t i = 0; i < 2 * right.length(); ++i) {
+    distance.Add(batch->ReadLogits(i / right.length(), i % right.length()),
+                 expected.subspan(i * vocab, vocab));
+  }
+  return distance.relative();
+}
+
 TEST_F(IntegerKernelsTest, LeaveRowsThatAreNoWholeBlocksInFp16) {
   for (const char* family : {"llama", "qwen3_moe"}) {
     Architecture shape = TinyOf(family);
     EXPECT_THROW(InPrecision(SeededTensors(shape, 0), Precision::kQ4_0), Error) << "none would be";
     shape.width = 64;
-    // Otherwise a router's near tie adds an error that the gate removes only above its tolerance.
-    shape.active_experts = shape.experts;
     const auto weights = InPrecision(SeededTensors(shape, 0), Precision::kQ4_0);
     EXPECT_EQ(weights->EncodingOf({Part::kQuery}), Encoding::kQ4_0);
     EXPECT_EQ(weights->EncodingOf({Part::kDown}), Encoding::kF16);
-    RightLogits right(*weights);
-    EXPECT_LT(GateError(*weights, right, Precision::kQ4_0, {Phase::kForward, 20, 2}), 0.025)
-        << family;
+    const Formats formats(Precision::kQ4_0, KvType::kFp32);
+    const WithoutBlocks in_fp16(*weights);
+    RightLogits right(in_fp16);
+    EXPECT_LT(GateError(in_fp16, right, formats, {Phase::kForward, 20, 2}), 1e-5) << family;
+
+    // A group's largest activation is about 2.3 deviations and 127 steps, and rounding errs by a
+    // step over √12. That happens twice a layer and before the head, and adds in quadrature.
+    const double rounding = 2.3 / 127 / std::sqrt(12) * std::sqrt(2 * shape.layers + 1);
+    EXPECT_LT(ErrorBeyondTies(*weights, formats), rounding) << family;
   }
 }
 
