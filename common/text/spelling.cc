@@ -33,6 +33,27 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return cost[a.size()][b.size()];
 }
 
+// A word that is cut short or runs on a little, or has a slip in up to a quarter of its letters.
+bool IsNear(std::string_view word, std::string_view choice, size_t distance) {
+  if (word.size() >= 3 && choice.starts_with(word)) return true;
+  if (word.starts_with(choice) && distance <= 2) return true;
+  return distance <= std::clamp<size_t>((std::max(word.size(), choice.size()) + 1) / 4, 1, 3) &&
+         distance < word.size();
+}
+
+// Of a name that has a size or a version in it, as "llama-3.1-70b" has.
+std::string DigitsOf(std::string_view name) {
+  std::string digits;
+  std::ranges::copy_if(name, std::back_inserter(digits), absl::ascii_isdigit);
+  std::ranges::sort(digits);
+  return digits;
+}
+
+// Other numbers name another thing, however alike the spelling is.
+bool HasOtherNumbers(std::string_view word, std::string_view choice) {
+  return !choice.starts_with(word) && !DigitsOf(word).empty() && DigitsOf(word) != DigitsOf(choice);
+}
+
 std::optional<std::string_view> NearestSpelling(std::string_view word,
                                                 std::span<const std::string_view> choices) {
   const std::string lower = absl::AsciiStrToLower(word.substr(0, 64));
@@ -40,8 +61,7 @@ std::optional<std::string_view> NearestSpelling(std::string_view word,
   size_t least = 0;
   for (const std::string_view choice : choices) {
     const size_t distance = EditDistance(lower, choice);
-    const bool close = 2 * distance <= std::max(lower.size(), choice.size()) ||
-                       (lower.size() >= 3 && choice.starts_with(lower.substr(0, 3)));
+    const bool close = IsNear(lower, choice, distance) && !HasOtherNumbers(lower, choice);
     if (close && (!nearest || distance < least)) {
       nearest = choice;
       least = distance;
@@ -63,9 +83,10 @@ std::string SuggestSpelling(std::string_view word, std::span<const std::string_v
     const std::vector<std::string_view> parts = absl::StrSplit(choice, absl::ByAnyChar("-_"));
     return std::ranges::count(parts, absl::AsciiStrToLower(word)) > 0;
   });
-  if (const auto nearest = NearestSpelling(word, choices);
-      nearest && (meant.empty() || meant.size() > 3))
-    meant = {*nearest};
+  if (meant.empty() || meant.size() > 3) {
+    const auto nearest = NearestSpelling(word, choices);
+    meant.assign(nearest ? 1 : 0, nearest.value_or(""));
+  }
   return absl::StrCat(
       meant.empty() ? "the" : "did you mean '" + absl::StrJoin(meant, "' or '") + "'? The",
       " choices are ", absl::StrJoin(choices, ", "));

@@ -219,7 +219,8 @@ absl::StatusOr<Architecture> StoredArchitecture(const std::string& model,
   for (const NamedModel& named : NamedModels()) names.push_back(named.name);
   return absl::InvalidArgumentError(
       "--model '" + model + "' has no known shape; " + SuggestSpelling(model, names) +
-      ", any model that a sweep has run, the path of a config.json, or a shape");
+      ". For another model, give the path of its config.json or GGUF file, or a shape such as "
+      "'{layers: 24, width: 2048, heads: 16}', or run one case of it in a sweep first");
 }
 
 Table PredictForDescribed(const PredictOptions& options, const Architecture& shape,
