@@ -1,5 +1,6 @@
 #include "storage/result_query.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -8,6 +9,7 @@
 #include <algorithm>
 #include <map>
 
+#include "measure/keys.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline::storage {
@@ -28,12 +30,25 @@ void RequireAny(Selection& selection, const std::vector<std::string>& tests) {
                   tests.empty() ? "0" : absl::StrJoin(tests, " OR "), ")");
 }
 
+// Whether it is how a sweep turns the column's key off, which is stored as NULL.
+bool MeansOff(const Column& column, const std::string& value) {
+  const Key* const key = FindKey(column.name);
+  if (key == nullptr) return false;
+  if (absl::EqualsIgnoreCase(value, kNone))
+    return key->fallback == kNone || key->is_optional || (column.numeric && !key->fallback.empty());
+  double number = 0;
+  return column.numeric && absl::SimpleAtod(value, &number) && number == 0;
+}
+
 absl::Status AddColumnFilter(const Column& column, const v1::ColumnFilter& filter,
                              Selection& selection) {
   const std::string name = StoredName(column.name);
   std::vector<std::string> tests;
   for (const std::string& value : filter.values()) {
-    if (column.numeric) {
+    if (MeansOff(column, value)) {
+      tests.push_back(
+          absl::StrCat(name, " IS NULL OR ", name, column.numeric ? " = 0" : " = 'none'"));
+    } else if (column.numeric) {
       double number = 0;
       if (!absl::SimpleAtod(value, &number))
         return absl::InvalidArgumentError(
