@@ -118,8 +118,6 @@ absl::StatusOr<v1::ResultFilter> BuildFilter(const FilterFlags& flags, absl::Tim
   filter.mutable_labels()->insert(flags.labels.begin(), flags.labels.end());
   for (const auto& [key, value] : flags.tags)
     (*filter.mutable_tags())[ValidUtf8(key)] = ValidUtf8(value);
-  // A coordinator that knows no tags would drop those, but refuses this.
-  if (!flags.tags.empty()) RequireOneOf(filter, "tags", {"*"});
   if (!flags.since.empty()) {
     ASSIGN_OR_RETURN(*filter.mutable_since(), ParseMoment(flags.since, now, /*end_of_day=*/false));
   }
