@@ -1,6 +1,7 @@
 """Draws the figure on stdin, which figure.cc describes, to stdout. Usage: draw.py svg|pdf"""
 
 import json
+import re
 import statistics
 import sys
 import textwrap
@@ -29,7 +30,20 @@ SETTINGS: dict[Any, Any] = {
     "axes.spines.right": False,
 }
 
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
 Json = dict[str, Any]
+
+
+def drawable(value: Any) -> Any:
+    """In all text, a character that XML forbids becomes its escape, so unlike names stay unlike."""
+    if isinstance(value, str):
+        return NOT_IN_XML.sub(lambda found: f"\\u{ord(found[0]):04x}", value)
+    if isinstance(value, list):
+        return [drawable(item) for item in value]
+    if isinstance(value, dict):
+        return {key: drawable(item) for key, item in value.items()}
+    return value
 
 
 def draw_series(axes: Any, series: Json, index: int, joined: bool) -> Any:
@@ -124,6 +138,6 @@ if __name__ == "__main__":
     matplotlib.rcdefaults()
     matplotlib.rcParams.update(SETTINGS)
     undated = {"CreationDate" if sys.argv[1] == "pdf" else "Date": None}
-    draw(json.load(sys.stdin.buffer)).savefig(
+    draw(drawable(json.load(sys.stdin.buffer))).savefig(
         sys.stdout.buffer, format=sys.argv[1], metadata=undated
     )

@@ -46,6 +46,18 @@ def test_a_figure_names_its_series_and_never_joins_unlike_cases(ridgeline, measu
     assert not list(ridgeline.folder.glob("a.svg*"))
 
 
+def test_a_figure_is_xml_whatever_its_names_hold(ridgeline):
+    names = ["a\ufffe", "a\uffff", "b\x01\x1b", "]]>&#0;\U0001fffe"]
+    with (ridgeline.folder / "rows.csv").open("w") as file:
+        header = ["model", "device_name", "phase", "sequence_length", "batch_size", "latency_s"]
+        csv.writer(file).writerows([header, *([name, name, "forward", 8, 1, 1] for name in names)])
+    ridgeline.rows("import", "rows.csv")
+    for axes in (("--x", "model"), ("--x", "tokens", "--series", "device")):
+        done = ridgeline.run("coordinator", "plot", *axes, "--y", "latency_s", "--output", "-")
+        shown = " ".join(texts(done.stdout))
+        assert r"a\ufffe" in shown and r"a\uffff" in shown
+
+
 def test_the_main_columns_tell_the_rows_apart_and_latex_compiles(ridgeline, measured):
     def header(*arguments):
         return next(csv.reader(measured(*arguments, "--format", "csv").stdout.splitlines()))
