@@ -30,6 +30,16 @@ std::string ErrorOf(const ResultRow& row) {
   return Shown(row, "logit_error", [](double error) { return absl::StrFormat("%.1e", error); });
 }
 
+// What a narrower precision costs in quality. The logit error cannot tell: its reference has the
+// same quantized weights, so it shows only that the kernels are right.
+std::string QualityFinding(const ResultRow& row, const ResultRow& base) {
+  if (!row.Number("perplexity") || !base.Number("perplexity"))
+    return "Its quality was not measured; `quality: true` gives the perplexity of pretrained "
+           "weights.";
+  return StrCat("Its perplexity is ", Shown(row, "perplexity", ThreeDigits), " for ",
+                Shown(base, "perplexity", ThreeDigits), ".");
+}
+
 // Empty unless both rows have a profile from a CPU. Elsewhere a profile undoes the fusions.
 std::string LargestSaving(const ResultRow& plain, const ResultRow& tuned, const Details& details) {
   if (plain.Text("backend") != "cpu") return "";
@@ -104,6 +114,7 @@ Found Precisions(const Rows& rows, const Details& details) {
                           .value_unit = kSpeedup,
                           .example = setup.front()};
     std::map<std::pair<std::string, std::string>, std::vector<Outcome>> by_precisions;
+    std::map<std::pair<std::string, std::string>, std::string> qualities;
     for (Rows like : LikeWork(setup)) {
       if (like.front().Text("phase") == Name(Phase::kTrain))
         continue;  // It has its own experiment.
@@ -115,23 +126,24 @@ Found Precisions(const Rows& rows, const Details& details) {
                                        StrCat(WorkText(row), ", ", name),
                                        {},
                                        Speedup(row, base, details),
-                                       StrCat(MemoryOf(row), ", error ", ErrorOf(row),
+                                       StrCat(MemoryOf(row), ", kernel error ", ErrorOf(row),
                                               row.Number("perplexity") ? ", perplexity " : "",
                                               Shown(row, "perplexity", ThreeDigits))});
         if (&row == &base) continue;
         Outcome beside_base = precisions.outcomes.back();
         beside_base.note = StrCat(MemoryOf(row), " for ", MemoryOf(base));
-        by_precisions[{name, Printable(base.Text("precision"))}].push_back(std::move(beside_base));
+        const std::pair names(name, Printable(base.Text("precision")));
+        by_precisions[names].push_back(std::move(beside_base));
+        if (!qualities.contains(names) || (row.Number("perplexity") && base.Number("perplexity")))
+          qualities[names] = QualityFinding(row, base);
       }
     }
     for (const auto& [names, outcomes] : by_precisions) {
-      const Outcome& worst = *std::ranges::max_element(
-          outcomes, {}, [](const Outcome& one) { return one.row.Number("logit_error"); });
       precisions.findings.push_back(StrCat(
           "Beside ", names.second, ", ", names.first, " is ",
           SpeedupRange(outcomes,
                        [](const Outcome& one) { return StrCat(BoundOf(one), ", ", one.note); }),
-          ". Its logit error is up to ", ErrorOf(worst.row), "."));
+          ". ", qualities.at(names)));
     }
     if (!precisions.outcomes.empty()) found.push_back(std::move(precisions));
   }

@@ -98,6 +98,15 @@ TEST_F(ExperimentsTest, PrecisionsStandBesideTheWidest) {
   EXPECT_THAT(Findings("precision"), HasSubstr("Beside fp32, int8 is 3.00× as fast"));
 }
 
+TEST_F(ExperimentsTest, PricesAPrecisionByItsPerplexityAndNotItsKernelsError) {
+  Add(2, {{"precision", "q8_0"}, {"logit_error", 0.026}, {"perplexity", 25.0}});
+  Add(1, {{"precision", "q4_0"}, {"logit_error", 0.028}, {"perplexity", 28.3}});
+  Add(1, {{"precision", "q4_k_m"}, {"logit_error", 0.027}});
+  EXPECT_THAT(Findings("precision"),
+              AllOf(HasSubstr("Its perplexity is 28.3 for 25.0."),
+                    HasSubstr("Its quality was not measured"), ::testing::Not(HasSubstr("error"))));
+}
+
 TEST_F(ExperimentsTest, SaysWhereMoreCoresStopHelping) {
   Add(4, {{"threads", 1}});
   Add(2.1, {{"threads", 2}});
