@@ -17,8 +17,10 @@ add_layer(coordinator/analysis USES common storage SOURCES
   analysis/evidence.cc
   analysis/explanation.cc
   analysis/explanation_text.cc
+  analysis/failures.cc
   analysis/groups.cc
   analysis/history.cc
+  analysis/objections.cc
   analysis/observations.cc
   analysis/pins.cc
   analysis/prediction.cc
@@ -125,6 +127,7 @@ add_layer(coordinator/cli USES coordinator/import coordinator/plot coordinator/r
   cli/explain_command.cc
   cli/explanation_output.cc
   cli/filters.cc
+  cli/gate_outcome.cc
   cli/history_command.cc
   cli/local_agent.cc
   cli/main_columns.cc

@@ -63,21 +63,25 @@ class Levels {
   size_t size() const { return edges_.size() - 1; }
   double MeanOf(size_t level) const { return Mean(Values(level)); }
   double StepAt(size_t cut) const { return MeanOf(cut) - MeanOf(cut - 1); }
+  size_t StartOf(size_t level) const { return edges_[level]; }
   void Undo(size_t cut) { edges_.erase(edges_.begin() + cut); }
+  void CutInHalves() { edges_ = {0, values_.size() / 2, values_.size()}; }
 
-  // How far the step may be off, but for that chance.
-  double ReachAt(size_t cut, double chance) const {
-    const double weight = 1.0 / Values(cut - 1).size() + 1.0 / Values(cut).size();
-    return CriticalT(chance, FreedomAt(cut)) * std::sqrt(VarianceAt(cut) * weight);
+  // How far the distance between two levels may be off, but for that chance.
+  double ReachBetween(size_t a, size_t b, double chance) const {
+    const double weight = 1.0 / Values(a).size() + 1.0 / Values(b).size();
+    return CriticalT(chance, FreedomOf(a, b)) * std::sqrt(VarianceOf(a, b) * weight);
   }
+  double ReachAt(size_t cut, double chance) const { return ReachBetween(cut - 1, cut, chance); }
 
   // The place at which the chances of the cut's possible places add up to each of `shares`.
   std::vector<size_t> PlacesOf(size_t cut, const std::vector<double>& shares) const {
     const size_t start = edges_[cut - 1];
     const size_t end = edges_[cut + 1];
+    const double variance = VarianceOf(cut - 1, cut);
     std::vector<double> chances;
     for (size_t place = start + 1; place < end; ++place)
-      chances.push_back((Explained(start, place) + Explained(place, end)) / (2 * VarianceAt(cut)));
+      chances.push_back((Explained(start, place) + Explained(place, end)) / (2 * variance));
     const double most = std::ranges::max(chances);
     for (double& chance : chances) chance = std::exp(chance - most);
     std::partial_sum(chances.begin(), chances.end(), chances.begin());
@@ -97,10 +101,9 @@ class Levels {
   double Explained(size_t start, size_t end) const {
     return (sums_[end] - sums_[start]) * (sums_[end] - sums_[start]) / (end - start);
   }
-  int64_t FreedomAt(size_t cut) const { return edges_[cut + 1] - edges_[cut - 1] - 2; }
-  double VarianceAt(size_t cut) const {
-    const double squares = SumOfSquares(Values(cut - 1)) + SumOfSquares(Values(cut));
-    return std::max(squares / FreedomAt(cut), 1e-12);
+  int64_t FreedomOf(size_t a, size_t b) const { return Values(a).size() + Values(b).size() - 2; }
+  double VarianceOf(size_t a, size_t b) const {
+    return std::max((SumOfSquares(Values(a)) + SumOfSquares(Values(b))) / FreedomOf(a, b), 1e-12);
   }
 
   std::vector<double> values_;
@@ -127,18 +130,74 @@ void KeepSureCuts(Levels& levels, double chance, double margin) {
   }
 }
 
+// The best levels of the values in some places of a series, of which there are enough for two.
+Levels LevelsOf(const std::vector<double>& series, const std::vector<size_t>& kept, double noise) {
+  std::vector<double> values(kept.size());
+  std::ranges::transform(kept, values.begin(), [&](size_t place) { return series[place]; });
+  return {std::move(values), 2 * std::log(kept.size()) * noise * noise};
+}
+
+double ChanceOfEachCut(const std::vector<size_t>& kept) {
+  return kFalseAlarmChance / (kept.size() - 2 * kShortestLevel + 1);
+}
+
+// Adds the last level over each earlier one.
+void AddSlowdowns(const Levels& levels, const std::vector<size_t>& kept,
+                  std::vector<Slowdown>& slowdowns) {
+  const size_t last = levels.size() - 1;
+  for (size_t level = 0; level < last; ++level) {
+    const double rise = levels.MeanOf(last) - levels.MeanOf(level);
+    const double reach = levels.ReachBetween(level, last, 0.05);
+    slowdowns.push_back(
+        {.before = kept[levels.StartOf(level + 1) - 1],
+         .first = kept[levels.StartOf(last)],
+         .ratio = std::exp(rise),
+         .interval = {std::exp(rise - reach), std::exp(rise + reach)},
+         .beyond_chance = rise > levels.ReachBetween(level, last, ChanceOfEachCut(kept))});
+  }
+}
+
+// Adds what the values in `kept` show: by the levels that fit best, which follow a creep, and by
+// those that FindChanges keeps. Noise can hide every step, and then the halves are set side by
+// side.
+void AddSlowdownsAmong(const std::vector<double>& series, const std::vector<size_t>& kept,
+                       double margin, std::vector<Slowdown>& slowdowns) {
+  if (kept.size() < 2 * kShortestLevel) return;
+  Levels levels = LevelsOf(series, kept, NoiseOf(series));
+  if (levels.size() == 1) levels.CutInHalves();
+  AddSlowdowns(levels, kept, slowdowns);
+  KeepSureCuts(levels, ChanceOfEachCut(kept), margin);
+  AddSlowdowns(levels, kept, slowdowns);
+}
+
 }  // namespace
+
+std::optional<Slowdown> FindSlowdown(const std::vector<double>& series, double margin,
+                                     double limit) {
+  if (series.size() < 2 * kShortestLevel) return std::nullopt;
+  std::vector<size_t> kept = PlacesInCompany(series, NoiseOf(series));
+  std::vector<Slowdown> slowdowns;
+  AddSlowdownsAmong(series, kept, margin, slowdowns);
+  // A case that turned erratic, or keeps on slowing, ends in values that all stand alone.
+  if (kept.size() < kShortestLevel) kept.clear();
+  const size_t alone_from = kept.empty() ? 0 : kept.back() + 1;
+  if (series.size() - alone_from >= kShortestLevel) {
+    for (size_t place = alone_from; place < series.size(); ++place) kept.push_back(place);
+    AddSlowdownsAmong(series, kept, margin, slowdowns);
+  }
+  if (slowdowns.empty()) return std::nullopt;
+  return std::ranges::max(slowdowns, {}, [&](const Slowdown& one) {
+    return std::pair(one.SurelyOver(limit), one.ratio);
+  });
+}
 
 std::vector<Change> FindChanges(const std::vector<double>& series, double margin) {
   if (series.size() < 2 * kShortestLevel) return {};
   const double noise = NoiseOf(series);
   const std::vector<size_t> kept = PlacesInCompany(series, noise);
   if (kept.size() < 2 * kShortestLevel) return {};
-  std::vector<double> values(kept.size());
-  std::ranges::transform(kept, values.begin(), [&](size_t place) { return series[place]; });
-
-  Levels levels(std::move(values), 2 * std::log(kept.size()) * noise * noise);
-  KeepSureCuts(levels, kFalseAlarmChance / (kept.size() - 2 * kShortestLevel + 1), margin);
+  Levels levels = LevelsOf(series, kept, noise);
+  KeepSureCuts(levels, ChanceOfEachCut(kept), margin);
   std::vector<Change> changes;
   for (size_t cut = 1; cut < levels.size(); ++cut) {
     const std::vector<size_t> places = levels.PlacesOf(cut, {0.025, 0.5, 0.975});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "measure/statistics.h"
@@ -24,5 +25,22 @@ struct Change {
 // The lasting changes of more than `margin`, in a series of logarithms in time order. A value that
 // stands alone is ignored. Under 1% of series that are only noise have a change.
 std::vector<Change> FindChanges(const std::vector<double>& series, double margin);
+
+// A series' last level over an earlier one, however many steps lie between them.
+struct Slowdown {
+  size_t before = 0;  // The last value of the earlier level.
+  size_t first = 0;   // Of the last level.
+  double ratio = 0;
+  Interval interval;           // 95%.
+  bool beyond_chance = false;  // Even though the earlier level was picked for being low.
+
+  bool SurelyOver(double limit) const { return beyond_chance && interval.low > 1 + limit; }
+};
+
+// The strongest sign that the series ends more than `limit` above where it has been, whether or not
+// its steps are sure or pass `margin`. Its ratio may be under the limit. Nothing if it has too few
+// values that do not stand alone.
+std::optional<Slowdown> FindSlowdown(const std::vector<double>& series, double margin,
+                                     double limit);
 
 }  // namespace ridgeline

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "common/system/status.h"
+#include "coordinator/analysis/failures.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/same_case.h"
 #include "storage/columns.h"
@@ -98,6 +99,12 @@ std::string UnlikeIn(const ResultRow& first, const ResultRow& second) {
 struct SideOfCase {
   ResultRow shown;
   Repeats good;
+  std::optional<ResultRow> failure;  // The newest.
+
+  // Older results that are good do not make up for a failure.
+  const ResultRow& ShownOrNewerFailure() const {
+    return failure && failure->Text("measured_at") > shown.Text("measured_at") ? *failure : shown;
+  }
 };
 
 absl::StatusOr<std::map<PairKey, SideOfCase>> Index(
@@ -112,7 +119,11 @@ absl::StatusOr<std::map<PairKey, SideOfCase>> Index(
     if (const std::string column = is_new ? "" : UnlikeIn(known.shown, row); !column.empty())
       return Ambiguity(side, known.shown, row, column);
     if (rank(row) >= rank(known.shown)) known.shown = row;
-    if (row.ok()) known.good.push_back(row);
+    if (row.ok()) {
+      known.good.push_back(row);
+    } else if (!Breakage(row).empty() && (!known.failure || rank(row) >= rank(*known.failure))) {
+      known.failure = row;
+    }
   }
   return index;
 }
@@ -147,11 +158,38 @@ std::vector<std::string> KeyColumns(const Rows& a, const Rows& b,
   return columns;
 }
 
-std::string_view VerdictOf(const Pair& pair, double margin) {
-  if (pair.a && pair.a->ok() && !pair.ratio) {
-    const std::string status = pair.b ? pair.b->Text("status") : "";
-    return status == "failed" || status == "timeout" ? "broken" : "missing";
+// Gives a pair whose sides are both ok its ratio, or else its fault.
+absl::Status DivideSides(Pair& pair, const Pins* pins, Evidence& evidence) {
+  if (pins == nullptr) {
+    pair.ratio = RatioOf(pair.good_a, pair.good_b, evidence);
+  } else {
+    Repeats both = pair.good_a;
+    both.insert(both.end(), pair.good_b.begin(), pair.good_b.end());
+    ASSIGN_OR_RETURN(const std::string column, pins->UnlikeIn(both));
+    if (!column.empty()) {
+      pair.fault = "the pins differ in " + column;
+      return absl::OkStatus();
+    }
+    ASSIGN_OR_RETURN(pair.ratio, RatioByPins(pair.good_a, pair.good_b, *pins, evidence));
+    if (!pair.ratio) pair.fault = "a side took no turns with a pin";
   }
+  if (pair.ratio && !std::isfinite(std::log(pair.ratio->value))) {
+    pair.ratio.reset();
+    pair.fault = "a side has no latency";
+  }
+  return absl::OkStatus();
+}
+
+// What B lacks that A has. Empty if nothing.
+std::string FaultOfB(const Pair& pair) {
+  if (!pair.a || !pair.a->ok()) return "";
+  if (!pair.b) return "B does not have it";
+  if (const std::string breakage = Breakage(*pair.b); !breakage.empty()) return "B " + breakage;
+  return pair.b->ok() ? "" : "B was " + pair.b->Text("status");
+}
+
+std::string_view VerdictOf(const Pair& pair, double margin) {
+  if (!pair.fault.empty()) return pair.b && !Breakage(*pair.b).empty() ? "broken" : "missing";
   if (!pair.ratio || !pair.ratio->interval) return "unclear";
   const auto [low, high] = *pair.ratio->interval;
   if (low >= 1 - margin && high <= 1 + margin) return "same";
@@ -165,7 +203,7 @@ std::string_view VerdictOf(const Pair& pair, double margin) {
 std::string Disturbance(const Pair& pair) {
   if (!pair.ratio || pair.ratio->cancels_drift()) return "";
   const bool b_is_slower = pair.ratio->value > 1;
-  for (const char* flag : {"contended", "throttled"}) {
+  for (const char* flag : kDisturbanceFlags) {
     if (std::ranges::all_of(b_is_slower ? pair.good_b : pair.good_a,
                             [&](const ResultRow& row) { return row.HasFlag(flag); }))
       return absl::StrCat(b_is_slower ? "B" : "A", " was ", flag);
@@ -210,22 +248,20 @@ absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
     Pair& pair = pairs.emplace_back(Pair{.a = own.mapped().shown, .good_a = own.mapped().good});
     const auto partner = of_b.find(own.key());
     if (partner == of_b.end() || !alike(*pair.a, partner->second.shown)) continue;
-    pair.b = partner->second.shown;
+    pair.b = partner->second.ShownOrNewerFailure();
     pair.good_b = std::move(partner->second.good);
     of_b.erase(partner);
-    if (!pair.a->ok() || !pair.b->ok()) continue;
-    if (options.pins != nullptr) {
-      ASSIGN_OR_RETURN(pair.ratio, RatioByPins(pair.good_a, pair.good_b, *options.pins, evidence));
-    } else {
-      pair.ratio = RatioOf(pair.good_a, pair.good_b, evidence);
-    }
+    if (pair.a->ok() && pair.b->ok()) RETURN_IF_ERROR(DivideSides(pair, options.pins, evidence));
   }
   RETURN_IF_ERROR(evidence.status());
   for (const ResultRow& row : b) {
     if (const auto own = of_b.extract(key_of(row)))
       pairs.push_back({.b = own.mapped().shown, .good_b = own.mapped().good});
   }
-  for (Pair& pair : pairs) pair.verdict = VerdictOf(pair, options.margin);
+  for (Pair& pair : pairs) {
+    if (std::string fault = FaultOfB(pair); !fault.empty()) pair.fault = std::move(fault);
+    pair.verdict = VerdictOf(pair, options.margin);
+  }
   return pairs;
 }
 
@@ -245,12 +281,6 @@ std::optional<Ratio> GeometricMean(const std::vector<Pair>& pairs) {
   if (count == 0) return std::nullopt;
   if (ends) ends = {std::exp(ends->low / count), std::exp(ends->high / count)};
   return Ratio{std::exp(sum / count), ends};
-}
-
-bool FailsLimit(const Pair& pair, double limit) {
-  if (!pair.ratio) return pair.verdict == "broken" || pair.verdict == "missing";
-  return pair.ratio->value > 1 + limit && Disturbance(pair).empty() &&
-         (!pair.ratio->interval || pair.ratio->interval->low > 1);
 }
 
 }  // namespace ridgeline

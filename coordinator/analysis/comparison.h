@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <set>
@@ -17,7 +18,8 @@ namespace ridgeline {
 
 // One case on both sides, or on one if it has no partner.
 struct Pair {
-  // Of a side's repeats, the newest good one, or else the newest.
+  // Of a side's repeats, the newest good one, or else the newest. A failure of B's that is newer
+  // than all of those stands instead.
   std::optional<ResultRow> a;
   std::optional<ResultRow> b;
   Repeats good_a;  // Either may be empty.
@@ -25,9 +27,13 @@ struct Pair {
   std::optional<Ratio> ratio;  // If both are ok, and have any pin that they need.
   // "same", "faster", "slower", "broken", "missing" or "unclear".
   std::string_view verdict;
+  std::string fault;  // Why it is broken or missing, as in "B timed out".
 
   const ResultRow& either() const { return a ? *a : *b; }
 };
+
+// They slow a result for reasons of the machine's own.
+inline constexpr std::array kDisturbanceFlags = {"contended", "throttled"};
 
 // Why the machine, and not what was changed, may have made one side the slower, as in "B was
 // contended". Empty if nothing suggests so.
@@ -53,9 +59,5 @@ absl::StatusOr<std::vector<Pair>> PairRows(const std::vector<ResultRow>& a,
 // Of the pairs that have a ratio. Its interval is the mean of theirs, since cases that were
 // measured together err together.
 std::optional<Ratio> GeometricMean(const std::vector<Pair>& pairs);
-
-// Whether the pair is broken or missing, or slower by more than `limit` beyond the noise. With no
-// interval or disturbance to excuse it, the ratio alone decides.
-bool FailsLimit(const Pair& pair, double limit);
 
 }  // namespace ridgeline

@@ -206,6 +206,32 @@ std::string ArithmeticFinding(const Point& point, const Ceilings& ceilings) {
   return text;
 }
 
+// Empty for a flag whose meaning is not known here.
+std::string_view CauseOfFlag(std::string_view flag) {
+  static const std::map<std::string_view, std::string_view> causes = {
+      {"noisy", "the runs varied, so the median is less sure than ±10%"},
+      {"contended", "other processes used the machine, which can look like slow software"},
+      {"throttled", "heat or a quota held the device back, which can look like slow software"},
+      {"power-capped", "the card's power limit lowered its clock, as is usual under full load"},
+      {"parallel-gpus", "other cards of the machine may have been working"},
+      {"apart", "it took no turns with some set-ups, so drift does not cancel between them"},
+      {"mig", "the device is a part of a card, whose whole power is reported"},
+      {"on-battery", "the machine ran on its battery, which often lowers its clocks"},
+      {"above-roof", "it ran faster than the measured ceilings allow"},
+      {"ceilings-contended",
+       "the ceilings were measured beside other load, so the share of the roof is too high"},
+      {kUnsteadyFlag, "the machine's own speed varied while the ceilings were measured"},
+      {"unchecked", "the engine gave no logits to check against the reference"},
+      {"several-gpus", "the engine spanned several cards"},
+      {"missing-instructions",
+       "that build of the engine lacks vector instructions which the CPU has; rebuild it for this "
+       "CPU"},
+      {"no-tokenizer", "the prompts were seeded token ids"},
+      {"shape-only", "the family's usual arithmetic ran in place of the config's own"}};
+  const auto found = causes.find(flag);
+  return found != causes.end() ? found->second : "";
+}
+
 std::string FlagsFinding(const Explanation& explanation) {
   std::map<std::string, int64_t> counts;
   for (const Point* point : explanation.points()) {
@@ -215,13 +241,11 @@ std::string FlagsFinding(const Explanation& explanation) {
     }
   }
   if (counts.empty()) return "";
-  return StrCat(
-      "Flagged cases: ",
-      absl::StrJoin(counts, ", ",
-                    [](std::string* text, const auto& entry) {
-                      StrAppend(text, entry.second, " ", entry.first);
-                    }),
-      ". A disturbed machine lowers the share of the roof, which can look like slow software.");
+  const auto add_flag = [](std::string* text, const auto& entry) {
+    const std::string_view cause = CauseOfFlag(entry.first);
+    StrAppend(text, entry.second, " ", entry.first, cause.empty() ? "" : StrCat(" (", cause, ")"));
+  };
+  return StrCat("Flagged cases: ", absl::StrJoin(counts, ", ", add_flag), ".");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <tuple>
 
 #include "common/system/status.h"
@@ -55,14 +56,34 @@ const Columns& Histories::columns() {
   return columns;
 }
 
-void Histories::Add(const ResultRow& row) {
+bool Histories::Add(const ResultRow& row) {
   const auto basis = row.HasFlag("mean-only") ? Ratio::Basis::kMeans : Ratio::Basis::kMedians;
-  Add(row, std::log(LatencyOf({row}, basis)));
+  const bool disturbed =
+      std::ranges::any_of(kDisturbanceFlags, [&](const char* flag) { return row.HasFlag(flag); });
+  return AddEntry(SeriesOf(row), row, std::log(LatencyOf({row}, basis)), disturbed);
 }
 
-void Histories::Add(const ResultRow& row, double logarithm) {
-  if (!std::isfinite(logarithm)) return;
-  series_[SeriesOf(row)].push_back({row.Text("measured_at"), row.Count("result_id"), logarithm});
+bool Histories::Add(const ResultRow& row, const ResultRow& pin, double logarithm) {
+  std::vector<Cell> key = SeriesOf(row);
+  for (const std::string& column : Pins::LastingColumns()) key.push_back(pin.At(column));
+  return AddEntry(std::move(key), row, logarithm, /*disturbed=*/false);
+}
+
+bool Histories::AddEntry(std::vector<Cell> key, const ResultRow& row, double logarithm,
+                         bool disturbed) {
+  if (!std::isfinite(logarithm)) return false;
+  series_[std::move(key)].push_back(
+      {row.Text("measured_at"), row.Count("result_id"), logarithm, disturbed});
+  return true;
+}
+
+std::vector<double> Histories::Arrange(std::vector<Entry>& entries) {
+  std::ranges::sort(
+      entries, {}, [](const Entry& entry) { return std::tie(entry.measured_at, entry.result_id); });
+  entries.erase(entries.begin(), entries.end() - std::min(entries.size(), kLongestSeries));
+  std::vector<double> logarithms(entries.size());
+  std::ranges::transform(entries, logarithms.begin(), &Entry::logarithm);
+  return logarithms;
 }
 
 int64_t Histories::CountShort() const {
@@ -70,18 +91,22 @@ int64_t Histories::CountShort() const {
       series_, [](const auto& series) { return series.second.size() < 2 * kShortestLevel; });
 }
 
+int64_t Histories::CountEndingSlow(double limit) {
+  int64_t count = 0;
+  for (auto& [key, entries] : series_) {
+    const std::vector<double> all = Arrange(entries);
+    const std::vector<double> last(all.end() - std::min(all.size(), 2 * kShortestLevel), all.end());
+    if (all.back() - Median(last) > std::log1p(limit)) ++count;
+  }
+  return count;
+}
+
 absl::StatusOr<std::vector<LastingChange>> Histories::Changes(double margin,
                                                               const ResultSource& source,
                                                               const ProvenanceSource& provenance) {
   std::vector<LastingChange> all;
   for (auto& [key, entries] : series_) {
-    std::ranges::sort(entries, {}, [](const Entry& entry) {
-      return std::tie(entry.measured_at, entry.result_id);
-    });
-    entries.erase(entries.begin(), entries.end() - std::min(entries.size(), kLongestSeries));
-    std::vector<double> logarithms(entries.size());
-    std::ranges::transform(entries, logarithms.begin(), &Entry::logarithm);
-    for (const Change& change : FindChanges(logarithms, margin)) {
+    for (const Change& change : FindChanges(Arrange(entries), margin)) {
       ASSIGN_OR_RETURN(const ResultRow first, RowWithId(source, entries[change.first].result_id));
       ASSIGN_OR_RETURN(const ResultRow before,
                        RowWithId(source, entries[change.surely_before].result_id));
@@ -97,8 +122,23 @@ absl::StatusOr<std::vector<LastingChange>> Histories::Changes(double margin,
   return all;
 }
 
-bool FailsLimit(const LastingChange& lasting, double limit) {
-  return std::min(lasting.change.ratio, lasting.change.ratio_now) > 1 + limit;
+absl::StatusOr<std::vector<LastingSlowdown>> Histories::Slowdowns(double margin, double limit,
+                                                                  const ResultSource& source) {
+  std::vector<LastingSlowdown> all;
+  for (auto& [key, entries] : series_) {
+    const std::optional<Slowdown> slowdown = FindSlowdown(Arrange(entries), margin, limit);
+    if (!slowdown || slowdown->ratio <= 1 + limit) continue;
+    ASSIGN_OR_RETURN(const ResultRow newest, RowWithId(source, entries.back().result_id));
+    ASSIGN_OR_RETURN(const ResultRow before,
+                     RowWithId(source, entries[slowdown->before].result_id));
+    all.push_back(
+        {newest, before, *slowdown,
+         std::ranges::all_of(std::span(entries).subspan(slowdown->first), &Entry::disturbed)});
+  }
+  std::ranges::sort(all, {}, [](const LastingSlowdown& lasting) {
+    return std::pair(-lasting.slowdown.ratio, lasting.newest.Count("result_id"));
+  });
+  return all;
 }
 
 }  // namespace ridgeline

@@ -22,6 +22,13 @@ struct LastingChange {
   std::vector<std::string> also_changed;  // As OtherDifferences words them.
 };
 
+struct LastingSlowdown {
+  ResultRow newest;
+  ResultRow before;  // The last of the faster level.
+  Slowdown slowdown;
+  bool disturbed = false;  // Each result of the slower level was, with no pin to cancel that.
+};
+
 // Gathers good results into a series for each case on each device, and finds where those change.
 class Histories {
  public:
@@ -31,29 +38,38 @@ class Histories {
   // What Add reads of a row.
   static const Columns& columns();
 
-  void Add(const ResultRow& row);
-  // With another figure than its latency.
-  void Add(const ResultRow& row, double logarithm);
+  // Each returns false for a row that it leaves out, since that has no figure.
+  bool Add(const ResultRow& row);
+  // With the logarithm of its latency over its pin's. Another pin starts another series.
+  bool Add(const ResultRow& row, const ResultRow& pin, double logarithm);
 
   int64_t size() const { return std::ssize(series_); }
   // How many series are too short to show a change.
   int64_t CountShort() const;
+  // How many end in a value that is over `limit` above those just before it, lasting or not.
+  int64_t CountEndingSlow(double limit);
 
   // The oldest first. It reads the rows around each change from `source`.
   absl::StatusOr<std::vector<LastingChange>> Changes(double margin, const ResultSource& source,
                                                      const ProvenanceSource& provenance);
+
+  // Of the series that end more than `limit` above an earlier level, the worst first.
+  absl::StatusOr<std::vector<LastingSlowdown>> Slowdowns(double margin, double limit,
+                                                         const ResultSource& source);
 
  private:
   struct Entry {
     std::string measured_at;
     int64_t result_id = 0;
     double logarithm = 0;
+    bool disturbed = false;
   };
+
+  bool AddEntry(std::vector<Cell> key, const ResultRow& row, double logarithm, bool disturbed);
+  // Puts the entries in time order, drops the oldest of too many, and gives the others' logarithms.
+  static std::vector<double> Arrange(std::vector<Entry>& entries);
 
   absl::flat_hash_map<std::vector<Cell>, std::vector<Entry>> series_;
 };
-
-// Whether the case became slower by more than `limit`, and still is.
-bool FailsLimit(const LastingChange& lasting, double limit);
 
 }  // namespace ridgeline

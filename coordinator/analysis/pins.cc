@@ -50,4 +50,23 @@ absl::StatusOr<const ResultRow*> Pins::For(const ResultRow& row) const {
   return &best;
 }
 
+const Columns& Pins::LastingColumns() {
+  // It tells how the engine computed, and not what was asked of it.
+  static const Columns columns = Without(SetupColumns(), {"quantization"});
+  return columns;
+}
+
+absl::StatusOr<std::string> Pins::UnlikeIn(const std::vector<ResultRow>& rows) const {
+  const ResultRow* first = nullptr;
+  for (const ResultRow& row : rows) {
+    ASSIGN_OR_RETURN(const ResultRow* const pin, For(row));
+    if (pin == nullptr) continue;
+    if (first == nullptr) first = pin;
+    for (const std::string& column : LastingColumns()) {
+      if (pin->At(column) != first->At(column)) return column;
+    }
+  }
+  return "";
+}
+
 }  // namespace ridgeline

@@ -23,6 +23,13 @@ class Pins {
   // there is none. InvalidArgument: two are equally like it.
   absl::StatusOr<const ResultRow*> For(const ResultRow& row) const;
 
+  // A column in which the pins of some of these rows differ, so that dividing by them would cancel
+  // more than drift. Empty if there is none.
+  absl::StatusOr<std::string> UnlikeIn(const std::vector<ResultRow>& rows) const;
+
+  // Those that a pin must keep from sweep to sweep.
+  static const Columns& LastingColumns();
+
  private:
   absl::flat_hash_map<std::string, std::vector<ResultRow>> by_turn_group_;
 };

@@ -12,6 +12,7 @@
 #include "coordinator/cli/comparison_output.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/filters.h"
+#include "coordinator/cli/gate_outcome.h"
 #include "coordinator/cli/result_table.h"
 
 namespace ridgeline {
@@ -45,6 +46,24 @@ absl::Status PrintPairs(const std::vector<Pair>& pairs, const CompareOptions& op
                     format);
 }
 
+absl::Status GatePairs(const std::vector<Pair>& pairs, double limit) {
+  std::vector<Objection> objections;
+  int64_t unchecked = 0;
+  for (const Pair& pair : pairs) {
+    if (std::optional<Objection> objection = ObjectionTo(pair, limit)) {
+      objections.push_back(*std::move(objection));
+    } else if (!pair.ratio) {
+      ++unchecked;
+    }
+  }
+  if (unchecked == std::ssize(pairs))
+    return absl::AbortedError("no case was measured on both sides, so nothing was checked");
+  if (unchecked > 0)
+    std::cerr << "Not checked, for want of a good result in A: " << Counted(unchecked, "case")
+              << ".\n";
+  return GateOutcome(std::move(objections), limit);
+}
+
 }  // namespace
 
 absl::Status Compare(const Endpoint& endpoint, const FilterFlags& filters,
@@ -73,16 +92,7 @@ absl::Status Compare(const Endpoint& endpoint, const FilterFlags& filters,
   (format == Format::kTable ? std::cout : std::cerr) << summary;
 
   const std::optional<double> limit = options.ratios.fail_if_slower;
-  if (!limit) return absl::OkStatus();
-  const int64_t failures =
-      std::ranges::count_if(pairs, [&](const Pair& pair) { return FailsLimit(pair, *limit); });
-  if (failures > 0) {
-    return absl::AbortedError(absl::StrCat("broken, missing or over ", 100 * *limit,
-                                           "% slower: ", Counted(failures, "case")));
-  }
-  return GeometricMean(pairs)
-             ? absl::OkStatus()
-             : absl::AbortedError("no case was measured on both sides, so nothing was checked");
+  return limit ? GatePairs(pairs, *limit) : absl::OkStatus();
 }
 
 }  // namespace ridgeline

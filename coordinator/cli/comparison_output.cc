@@ -61,7 +61,8 @@ std::string SideText(const Pair& pair, const Side& side, const Repeats& good) {
 
 // What a reader needs to know of a pair's ratio. Empty for most.
 std::string Caveat(const Pair& pair) {
-  if (!pair.ratio) return pair.good_a.empty() || pair.good_b.empty() ? "" : "no turns with a pin";
+  if (pair.b && pair.b->ok() && !pair.fault.empty()) return pair.fault;
+  if (!pair.ratio) return "";
   if (pair.verdict == "unclear" && !Disturbance(pair).empty()) return Disturbance(pair);
   if (pair.ratio->basis == Ratio::Basis::kPins) return "relative to the pins";
   return pair.ratio->basis == Ratio::Basis::kMeans ? "both are means" : "";

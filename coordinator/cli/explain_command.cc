@@ -2,11 +2,27 @@
 
 #include "common/system/clock.h"
 #include "common/system/status.h"
+#include "coordinator/analysis/failures.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/explanation_output.h"
 #include "coordinator/cli/filters.h"
 
 namespace ridgeline {
+namespace {
+
+// Of the cases whose newest result fell short. Empty if there are none.
+absl::StatusOr<std::string> TextOfFailures(Connection& connection, const v1::ResultFilter& filter) {
+  v1::QueryResultsRequest request = QueryOf(filter);
+  request.set_latest(true);
+  std::vector<ResultRow> rows;
+  RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {
+    if (FellShort(row)) rows.push_back(row);
+    return absl::OkStatus();
+  }));
+  return rows.empty() ? "" : TextOfFailed(rows);
+}
+
+}  // namespace
 
 absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
                      const ExplainOptions& options, Format format) {
@@ -28,8 +44,10 @@ absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
     ASSIGN_OR_RETURN(experiments, FetchExperiments(rows, filter, connection->Results(),
                                                    connection->Provenance()));
   }
+  ASSIGN_OR_RETURN(const std::string failures, TextOfFailures(*connection, filter));
+  (format == Format::kTable ? std::cout : std::cerr) << failures;
   if (format == Format::kTable) {
-    const char* gap = "";
+    const char* gap = failures.empty() ? "" : "\n";
     for (const Explanation& explanation : explanations)
       std::cout << std::exchange(gap, "\n") << TextOf(explanation);
     for (const ServingExplanation& server : servers)

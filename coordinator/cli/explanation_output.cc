@@ -7,6 +7,7 @@
 
 #include "common/text/text.h"
 #include "coordinator/analysis/explanation_text.h"
+#include "coordinator/analysis/failures.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/cli/result_table.h"
 
@@ -109,6 +110,13 @@ Cell ScalingCell(const Doubling& doubling) {
 }
 
 }  // namespace
+
+std::string TextOfFailed(const std::vector<ResultRow>& rows) {
+  return Bullets(
+      absl::StrCat("Failed or unfinished: ", Counted(std::ssize(rows), "case"),
+                   ". `coordinator query --columns main,status,error` has each in full."),
+      FailureFindings(rows));
+}
 
 std::string TextOf(const ScalingStudy& study) { return Bullets(study.Heading(), study.findings); }
 

@@ -16,6 +16,8 @@ std::string TextOf(const Explanation& explanation);
 std::string TextOf(const ScalingStudy& study);
 std::string TextOf(const ServingExplanation& server);
 std::string TextOf(const Experiment& experiment);
+// The same for rows that fell short.
+std::string TextOfFailed(const std::vector<ResultRow>& rows);
 
 // Prints a row for each case, with what is known of its series.
 void PrintExplainedCases(const std::vector<Explanation>& explanations,

@@ -1,3 +1,4 @@
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
@@ -14,6 +15,7 @@
 #include "coordinator/cli/commands.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/filters.h"
+#include "coordinator/cli/gate_outcome.h"
 #include "coordinator/cli/result_table.h"
 
 namespace ridgeline {
@@ -87,27 +89,76 @@ std::string HistorySummary(const Histories& histories, const LastingChanges& cha
   return Wrapped(text);
 }
 
-absl::Status AddRelativeToPins(Connection& connection, const v1::ResultFilter& filter,
-                               const Pins& pins, Histories& histories) {
+struct Gathered {
+  Histories histories;
+  absl::flat_hash_set<int64_t> left_out;  // Good results that are in no series, by id.
+};
+
+absl::StatusOr<Gathered> GatherLatencies(Connection& connection, const v1::ResultFilter& filter) {
+  v1::QueryResultsRequest request = GoodResultsOf(filter, Histories::columns());
+  request.add_sort()->set_column("result_id");
+  Gathered gathered;
+  RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {
+    if (!gathered.histories.Add(row)) gathered.left_out.insert(row.Count("result_id"));
+    return absl::OkStatus();
+  }));
+  return gathered;
+}
+
+absl::StatusOr<Gathered> GatherRelativeToPins(Connection& connection,
+                                              const v1::ResultFilter& filter, const Pins& pins) {
   ASSIGN_OR_RETURN(const std::vector<ResultRow> rows,
                    AllRows(connection.Results(),
                            GoodResultsOf(filter, LedBy(Histories::columns(), {"turn_group"}))));
   Evidence evidence(connection.Provenance());
-  int64_t without_pin = 0;
+  Gathered gathered;
   for (const ResultRow& row : rows) {
     if (pins.Contains(row)) continue;
+    ASSIGN_OR_RETURN(const ResultRow* const pin, pins.For(row));
     ASSIGN_OR_RETURN(const std::vector<double> rounds, LogRatiosToPin(row, pins, evidence));
-    if (rounds.empty()) {
-      ++without_pin;
-    } else {
-      histories.Add(row, Median(rounds));
-    }
+    if (rounds.empty() || !gathered.histories.Add(row, *pin, Median(rounds)))
+      gathered.left_out.insert(row.Count("result_id"));
   }
   RETURN_IF_ERROR(evidence.status());
-  if (without_pin > 0)
-    std::cerr << "Left out for taking no turns with a pin: " << Counted(without_pin, "result")
-              << ".\n";
-  return absl::OkStatus();
+  if (!gathered.left_out.empty())
+    std::cerr << "Left out for taking no turns with a pin: "
+              << Counted(std::ssize(gathered.left_out), "result") << ".\n";
+  return gathered;
+}
+
+absl::StatusOr<std::vector<ResultRow>> NewestRows(Connection& connection,
+                                                  v1::QueryResultsRequest request) {
+  request.set_latest(true);
+  return AllRows(connection.Results(), request);
+}
+
+absl::Status GateHistories(Connection& connection, const v1::ResultFilter& filter,
+                           Gathered& gathered, const RatioOptions& options) {
+  const double limit = *options.fail_if_slower;
+  ASSIGN_OR_RETURN(const auto newest, NewestRows(connection, QueryOf(filter)));
+  ASSIGN_OR_RETURN(const auto newest_good, NewestRows(connection, GoodResultsOf(filter)));
+  std::vector<Objection> objections = ObjectionsToNewest(newest, newest_good);
+  ASSIGN_OR_RETURN(const std::vector<LastingSlowdown> slowdowns,
+                   gathered.histories.Slowdowns(options.margin, limit, connection.Results()));
+  for (const LastingSlowdown& lasting : slowdowns) {
+    if (std::optional<Objection> objection = ObjectionTo(lasting, limit))
+      objections.push_back(*std::move(objection));
+  }
+  for (const ResultRow& row : newest) {
+    if (!gathered.left_out.contains(row.Count("result_id"))) continue;
+    objections.push_back({row,
+                          options.relative_to.empty()
+                              ? "its newest result has no latency"
+                              : "its newest result took no turns with a pin",
+                          "measure it again, or leave it out with a filter"});
+  }
+  if (const int64_t count = objections.empty() ? gathered.histories.CountEndingSlow(limit) : 0) {
+    std::cerr << Wrapped(
+        absl::StrCat("The newest result of ", Counted(count, "case"),
+                     " is over the limit, but there are too few such results to "
+                     "call that lasting; `coordinator compare` judges one sweep."));
+  }
+  return GateOutcome(std::move(objections), limit);
 }
 
 }  // namespace
@@ -119,17 +170,9 @@ absl::Status ShowHistory(const Endpoint& endpoint, const FilterFlags& filters,
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   ASSIGN_OR_RETURN(const std::optional<Pins> pins,
                    FetchPins(connection->Results(), options.relative_to));
-  Histories histories;
-  if (pins) {
-    RETURN_IF_ERROR(AddRelativeToPins(*connection, filter, *pins, histories));
-  } else {
-    v1::QueryResultsRequest request = GoodResultsOf(filter, Histories::columns());
-    request.add_sort()->set_column("result_id");
-    RETURN_IF_ERROR(connection->QueryResults(request, [&](const ResultRow& row) {
-      histories.Add(row);
-      return absl::OkStatus();
-    }));
-  }
+  ASSIGN_OR_RETURN(Gathered gathered, pins ? GatherRelativeToPins(*connection, filter, *pins)
+                                           : GatherLatencies(*connection, filter));
+  Histories& histories = gathered.histories;
   if (histories.size() == 0)
     return absl::FailedPreconditionError(
         "no good results match; `coordinator query` shows what there is");
@@ -145,14 +188,8 @@ absl::Status ShowHistory(const Endpoint& endpoint, const FilterFlags& filters,
   (format == Format::kTable ? std::cout : std::cerr)
       << HistorySummary(histories, changes, options.margin);
 
-  if (!options.fail_if_slower) return absl::OkStatus();
-  const int64_t failures = std::ranges::count_if(changes, [&](const LastingChange& lasting) {
-    return FailsLimit(lasting, *options.fail_if_slower);
-  });
-  if (failures == 0) return absl::OkStatus();
-  return absl::AbortedError(
-      absl::StrCat("over ", 100 * *options.fail_if_slower,
-                   "% slower, and not yet mended: ", Counted(failures, "change")));
+  return options.fail_if_slower ? GateHistories(*connection, filter, gathered, options)
+                                : absl::OkStatus();
 }
 
 }  // namespace ridgeline

@@ -5,6 +5,7 @@
 
 #include "coordinator/analysis/history.h"
 #include "coordinator/cli/command_set.h"
+#include "coordinator/cli/gate_outcome.h"
 #include "storage/columns.h"
 
 namespace ridgeline {
@@ -45,7 +46,8 @@ void AddRatioOptions(CLI::App& command, RatioOptions& options, const std::string
   command
       .add_option("--relative-to", options.relative_to,
                   "Divide each result by this set-up's, which took turns with it")
-      ->type_name("COLUMN=VALUE");
+      ->type_name("COLUMN=VALUE")
+      ->take_last();
   AddListOption(command, "--columns", options.columns, kColumnsHelp);
 }
 
@@ -228,9 +230,10 @@ class ResultFlags {
   }
 
   void AddCompare() {
-    CLI::App& command =
-        set_.AddClient("compare", "Set two sweeps or selections side by side, case by case",
-                       [this] { return Compare(set_.endpoint, filters_, compare_, set_.format); });
+    CLI::App& command = set_.AddClient(
+        "compare", "Set two sweeps or selections side by side, case by case", [this] {
+          return ExitIfUndecided(Compare(set_.endpoint, filters_, compare_, set_.format));
+        });
     command.add_option("A", compare_.a, "The baseline: a sweep, or column=value[,column=value…]")
         ->type_name("")
         ->required();
@@ -240,16 +243,17 @@ class ResultFlags {
     AddListOption(command, "--group-by", compare_.group_by,
                   "Print geometric means by these columns");
     AddRatioOptions(command, compare_.ratios,
-                    "Exit with 1 if a case is this much slower, broken or missing");
+                    "Exit with 1 if a case is this much slower, broken or missing; 3 if unsure");
     AddFilters(command);
   }
 
   void AddHistory() {
     CLI::App& command = set_.AddClient(
-        "history", "Find the lasting changes in each case's speed, and when they came",
-        [this] { return ShowHistory(set_.endpoint, filters_, history_, set_.format); });
+        "history", "Find the lasting changes in each case's speed, and when they came", [this] {
+          return ExitIfUndecided(ShowHistory(set_.endpoint, filters_, history_, set_.format));
+        });
     AddRatioOptions(command, history_,
-                    "Exit with 1 if a case became this much slower, and still is");
+                    "Exit with 1 if a case is now this much slower, or broken; 3 if unsure");
     AddFilters(command);
   }
 

@@ -2,8 +2,11 @@
 #include <gmock/gmock.h>
 
 #include "common/rpc/conversions.h"
+#include "common/text/spelling.h"
 #include "coordinator/analysis/differences.h"
 #include "coordinator/analysis/explanation_text.h"
+#include "coordinator/analysis/failures.h"
+#include "coordinator/analysis/objections.h"
 #include "coordinator/analysis/typical_ceilings.h"
 #include "model/families/family.h"
 #include "tests/support/rows.h"
@@ -40,6 +43,11 @@ std::vector<std::string_view> Verdicts(const std::vector<ResultRow>& a,
   std::vector<std::string_view> verdicts;
   for (const Pair& pair : pairs.value()) verdicts.push_back(pair.verdict);
   return verdicts;
+}
+
+std::string_view AgainstLimit(const Pair& pair, double limit) {
+  const std::optional<Objection> objection = ObjectionTo(pair, limit);
+  return !objection ? "passes" : objection->sure() ? "fails" : "open";
 }
 
 TEST(ComparisonTest, JudgesByIntervalAndMargin) {
@@ -110,11 +118,37 @@ TEST(ComparisonTest, TakesGeometricMeansAndFailsALimit) {
   const auto pair = [](const ResultRow& b) { return PairRows({Timed(1, 0)}, {b})->at(0); };
   const Pair broken = pair(RowOf({{"status", "failed"}}));
   EXPECT_DOUBLE_EQ(GeometricMean({pair(Timed(8, 0)), pair(Timed(0.5, 0)), broken})->value, 2);
-  EXPECT_TRUE(FailsLimit(broken, 0.1));
-  EXPECT_TRUE(FailsLimit(pair(Timed(1.11, 0.01)), 0.1));
-  EXPECT_FALSE(FailsLimit(pair(Timed(1.09, 0.01)), 0.1));
-  EXPECT_FALSE(FailsLimit(pair(Timed(1.11, 0.2)), 0.1));
-  EXPECT_TRUE(FailsLimit(pair(RowOf({{"latency_s", 1.11}})), 0.1));
+  EXPECT_EQ(AgainstLimit(broken, 0.1), "fails");
+  EXPECT_EQ(AgainstLimit(pair(Timed(1.12, 0.01)), 0.1), "fails");
+  EXPECT_EQ(AgainstLimit(pair(Timed(1.1, 0.01)), 0.1), "passes");
+  EXPECT_EQ(AgainstLimit(pair(Timed(1.11, 0.02)), 0.1), "open");
+  EXPECT_EQ(AgainstLimit(pair(Timed(1.11, 0.2)), 0.1), "open");
+  EXPECT_EQ(AgainstLimit(pair(RowOf({{"latency_s", 1.11}})), 0.1), "open") << "too few runs";
+  EXPECT_EQ(AgainstLimit(pair(RowOf({})), 0.1), "fails") << "it has no figure";
+}
+
+TEST(ComparisonTest, CallsACaseBrokenByItsFailedRequestsOrItsNewestResult) {
+  const ResultRow good = Timed(1, 0.01, {{"measured_at", "2"}});
+  const auto failed = [](const char* time) {
+    return RowOf({{"status", "failed"}, {"measured_at", time}});
+  };
+  EXPECT_THAT(Verdicts({good}, {Timed(0.5, 0.01, {{"failed_requests", 1}})}),
+              ElementsAre("broken"));
+  EXPECT_THAT(Verdicts({good}, {failed("3"), good, failed("1")}), ElementsAre("broken"));
+  EXPECT_THAT(Verdicts({good, failed("3")}, {good, failed("1")}), ElementsAre("same"));
+}
+
+TEST(HistoryTest, ObjectsToACaseThatWasGoodAndWhoseNewestResultIsNot) {
+  const ResultRow good = Timed(1, 0, {{"measured_at", "2"}, {"precision", Cell()}});
+  const auto objections = [&](const char* status, const char* time, const char* model = "m") {
+    const ResultRow newest = RowOf(
+        {{"status", status}, {"measured_at", time}, {"model", model}, {"model_digest", Cell()}});
+    return ObjectionsToNewest({good, newest}, {good});
+  };
+  EXPECT_TRUE(objections("timeout", "3").at(0).sure());
+  EXPECT_FALSE(objections("cancelled", "3").at(0).sure());
+  EXPECT_TRUE(objections("failed", "1").empty());
+  EXPECT_TRUE(objections("skipped", "3", "never good").empty());
 }
 
 TEST(ComparisonTest, BlamesNoChangeForASideThatWasDisturbed) {
@@ -123,7 +157,7 @@ TEST(ComparisonTest, BlamesNoChangeForASideThatWasDisturbed) {
   };
   EXPECT_EQ(pair(2).verdict, "unclear");
   EXPECT_EQ(Disturbance(pair(2)), "B was contended");
-  EXPECT_FALSE(FailsLimit(pair(2), 0.05));
+  EXPECT_EQ(AgainstLimit(pair(2), 0.05), "open");
   EXPECT_EQ(pair(0.5).verdict, "faster") << "in spite of it";
 }
 
@@ -145,7 +179,7 @@ TEST(ComparisonTest, ShowsWhatElseChanged) {
 
 // The findings for decode on a device of 400 GFLOP/s and 50 GB/s, where a batch takes `slowdown`
 // times its floors.
-std::string ExplainDecode(const std::function<double(int64_t)>& slowdown) {
+std::string ExplainDecode(const std::function<double(int64_t)>& slowdown, const char* flags = "") {
   const Architecture shape = FindNamedModel("gpt2")->shape;
   const Ceilings ceilings{400e9, 1e-7, {{"main", 0, 0, 50e9}}};
   std::vector<ResultRow> rows;
@@ -154,6 +188,7 @@ std::string ExplainDecode(const std::function<double(int64_t)>& slowdown) {
     const double latency_s = FloorsOf(cost, RoofsFor(ceilings, cost)).sum() * slowdown(batch);
     const Verdict verdict = Judge(cost, RoofsFor(ceilings, cost), latency_s);
     rows.push_back(RowOf({{"phase", "decode"},
+                          {"flags", flags},
                           {"sequence_length", 1},
                           {"new_tokens", 1},
                           {"batch_size", batch},
@@ -206,6 +241,44 @@ TEST(ExplanationTest, BlamesTheCeilingForACaseThatBeatsItsRoof) {
   EXPECT_THAT(
       ExplainDecode([](int64_t) { return 0.5; }),
       AllOf(HasSubstr("A ceiling is wrong"), ::testing::Not(HasSubstr("cannot take less"))));
+}
+
+TEST(ExplanationTest, GivesEachFlagItsOwnCause) {
+  const auto flagged = [](const char* flags) {
+    return ExplainDecode([](int64_t) { return 4; }, flags);
+  };
+  EXPECT_THAT(flagged("missing-instructions"),
+              AllOf(HasSubstr("8 missing-instructions (that build of the engine lacks"),
+                    ::testing::Not(HasSubstr("other processes"))));
+  EXPECT_THAT(flagged("contended,new"),
+              AllOf(HasSubstr("8 contended (other processes"), ::testing::EndsWith(", 8 new.")));
+}
+
+TEST(ExplanationTest, NamesEachCauseOfFailureOnce) {
+  const auto ended = [](const char* status, const char* error) {
+    return RowOf({{"status", status}, {"error", error}});
+  };
+  EXPECT_THAT(
+      FailureFindings({ended("skipped", "no tf32"), Timed(1, 0), ended("failed", "fire\nlog"),
+                       ended("failed", "fire\nmore"), ended("timeout", "\x1b")}),
+      ElementsAre(::testing::EndsWith("failed, like 1 more: fire"),
+                  ::testing::EndsWith("timed out: \\x1b"),
+                  ::testing::EndsWith("was skipped: no tf32")));
+}
+
+TEST(SpellingTest, SuggestsOnlyWhatIsNear) {
+  std::vector<std::string_view> names = {"batch_sizes", "decode", "serve", "fp32", "json"};
+  for (const NamedModel& named : NamedModels()) names.push_back(named.name);
+  for (const char* word : {"gpt-oss-20b", "gpt-j", "llama-3.1-70b", "qwen3-8b", "gemma-2b", "fp8",
+                           "fp64", "decimal", "session", "x", ""})
+    EXPECT_THAT(SuggestSpelling(word, names), ::testing::StartsWith("the choices are")) << word;
+  for (const auto& [word, meant] : {std::pair("gpt2-smal", "gpt2-small"),
+                                    {"Llama3.1-8B", "llama-3.1-8b"},
+                                    {"batchsize", "batch_sizes"},
+                                    {"fp23", "fp32"},
+                                    {"jsno", "json"},
+                                    {"dec", "decode"}})
+    EXPECT_THAT(SuggestSpelling(word, names), HasSubstr("mean '" + std::string(meant) + "'?"));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 #include "common/rpc/conversions.h"
 #include "coordinator/analysis/changes.h"
-#include "coordinator/analysis/comparison.h"
+#include "coordinator/analysis/objections.h"
 #include "tests/support/rows.h"
 
 namespace ridgeline {
@@ -64,7 +64,7 @@ TEST_F(RatiosTest, ArePairedOnlyWithinOneGroupOfTurns) {
   EXPECT_EQ(paired.ratio->basis, Ratio::Basis::kTurns);
   EXPECT_NEAR(paired.ratio->value, 1.05, 0.005);
   EXPECT_EQ(paired.verdict, "slower");
-  EXPECT_TRUE(FailsLimit(paired, 0.03));
+  EXPECT_TRUE(ObjectionTo(paired, 0.03).value().sure());
   EXPECT_EQ(Compare({a}, {Measured(1, {{"turn_group", "x"}})})[0].verdict, "same");
 
   for (const ResultRow& b : {Measured(1.05, {{"turn_group", "y"}}), Measured(1.05, {}),
@@ -126,6 +126,17 @@ TEST_F(RatiosTest, CancelANightsSpeedByPins) {
   EXPECT_TRUE(absl::IsFailedPrecondition(PinsOf({}).status()));
 }
 
+TEST_F(RatiosTest, AreNotTakenByPinsThatDiffer) {
+  const auto pin = [&](double latency_s, const char* group, const char* digest) {
+    return Measured(latency_s, {{"turn_group", group}, {"model", "pin"}, {"model_digest", digest}});
+  };
+  const Pins pins = *PinsOf({pin(1, "x", "small"), pin(2, "y", "large")});
+  const Pair pair =
+      Compare({Measured(1, {{"turn_group", "x"}})}, {Measured(2, {{"turn_group", "y"}})}, &pins)[0];
+  EXPECT_EQ(ObjectionTo(pair, 0.1).value().reason,
+            "missing, since the pins differ in model_digest");
+}
+
 // 60 nights with 2% noise, of which one in twenty is an outlier of 10 to 60%.
 std::vector<double> Nights(std::mt19937& random, const std::map<size_t, double>& steps) {
   std::normal_distribution<double> noise(0, 0.02);
@@ -164,6 +175,27 @@ TEST(ChangesTest, TellAChangeThatWasMended) {
   EXPECT_THAT(found[0].ratio, DoubleNear(1.3, 0.04));
   EXPECT_THAT(found[0].ratio_now, DoubleNear(1, 0.02));
   EXPECT_EQ(found[1].first, 27);
+}
+
+TEST(ChangesTest, AddUpToASlowdownWhichNoiseSeldomDoes) {
+  std::mt19937 random(3);
+  int sure = 0;
+  int open_alarms = 0;
+  int sure_alarms = 0;
+  for (int i = 0; i < 500; ++i) {
+    const Slowdown creep =
+        FindSlowdown(Nights(random, {{10, 1.03}, {20, 1.03}, {30, 1.03}, {40, 1.03}, {50, 1.03}}),
+                     0.02, 0.05)
+            .value();
+    EXPECT_GT(creep.ratio, 1.05);
+    sure += creep.SurelyOver(0.05) ? 1 : 0;
+    const Slowdown flat = FindSlowdown(Nights(random, {}), 0.02, 0.05).value();
+    open_alarms += flat.ratio > 1.05 ? 1 : 0;
+    sure_alarms += flat.SurelyOver(0.05) ? 1 : 0;
+  }
+  EXPECT_GE(sure, 490);
+  EXPECT_LT(open_alarms, 10);
+  EXPECT_LT(sure_alarms, 3);
 }
 
 TEST(ChangesTest, NeedThreeResultsAndMoreThanTheMargin) {

@@ -120,7 +120,7 @@ def test_history_names_the_night_and_fails_until_it_is_mended(ridgeline):
     assert change["ratio"] == pytest.approx(1.1, abs=0.002)
     assert "engine_version" in change["changed"] and "new" in change["changed"]
     assert "2026-03-07" in ridgeline.run("coordinator", "history").stdout
-    assert ridgeline.rows("history", "--margin", 15, "--fail-if-slower", 5) == []
+    assert ridgeline.rows("history", "--margin", 15, "--fail-if-slower", 5, status=1) == []
 
     import_nights(ridgeline, slowness + [1] * 3)
     changes = ridgeline.rows("history", "--fail-if-slower", 5, "--columns", "verdict")
