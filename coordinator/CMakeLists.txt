@@ -19,6 +19,7 @@ add_layer(coordinator/analysis USES common storage SOURCES
   analysis/explanation_text.cc
   analysis/failures.cc
   analysis/groups.cc
+  analysis/hardware.cc
   analysis/history.cc
   analysis/objections.cc
   analysis/observations.cc
@@ -30,10 +31,12 @@ add_layer(coordinator/analysis USES common storage SOURCES
   analysis/result_cells.cc
   analysis/result_check.cc
   analysis/result_source.cc
+  analysis/row_flags.cc
   analysis/row_text.cc
   analysis/same_case.cc
   analysis/scaling.cc
   analysis/serving.cc
+  analysis/setbacks.cc
   analysis/sweep_time.cc
   analysis/table.cc
   analysis/typical_ceilings.cc)
@@ -51,12 +54,16 @@ compile_by_folder(ridgeline_experiments)
 
 add_layer(coordinator/import USES coordinator/analysis SOURCES
   import/batched_bench.cc
+  import/bench_serving.cc
   import/export_file.cc
   import/foreign_file.cc
+  import/guidellm.cc
   import/identity.cc
+  import/json_objects.cc
   import/llama_bench.cc
+  import/llama_benchy.cc
   import/llama_test.cc
-  import/load_testers.cc
+  import/load_test.cc
   import/optimum_benchmark.cc
   import/price_table.cc
   import/results_table.cc

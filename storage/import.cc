@@ -123,14 +123,42 @@ absl::StatusOr<std::vector<Cell>> Importer::CellsOf(const v1::Row& row) const {
   return cells;
 }
 
-bool Importer::Corrects(int64_t stored_id, const std::vector<Cell>& cells, RowLinks& links) {
-  std::vector<Cell> stored(cells.size());
+std::vector<Cell> Importer::StoredCells(int64_t result_id) const {
+  std::vector<Cell> stored(ResultColumns().size());
   db_.Visit(
       absl::StrCat("SELECT ", SelectList(ColumnNames()), kResultsTable, " WHERE result_id = ?"),
-      {stored_id}, [&](const Row& row) {
+      {result_id}, [&](const Row& row) {
         for (int i = 0; i < row.size(); ++i) stored[i] = row.Value(i);
         return false;
       });
+  return stored;
+}
+
+bool Importer::Revises(int64_t stored_id, const std::vector<Cell>& cells, RowLinks& links) {
+  const std::vector<Cell> stored = StoredCells(stored_id);
+  const int64_t stored_sweep = IntegerAt(stored, "sweep_id");
+  const bool stays = db_.Integer("SELECT source = ? FROM sweeps WHERE id = ?",
+                                 {stored[IndexOfColumn("source")], links.sweep_id}) == 1;
+  const auto is_alike = [&](const Column& column) {
+    const size_t i = IndexOfColumn(column.name);
+    return column.of == Column::Of::kSweep || column.name == "sweep_id" ||
+           column.name == "result_id" || stored[i] == cells[i];
+  };
+  if (stays && std::ranges::all_of(ResultColumns(), is_alike)) {
+    db_.Execute("UPDATE result_rows SET import_key = ? WHERE result_id = ?",
+                {links.import_key, stored_id});
+    return false;
+  }
+  DeleteResult(db_, stored_id);
+  links.result_id = stored_id;
+  if (stays) links.sweep_id = stored_sweep;
+  if (!stays) shrunk_.insert(stored_sweep);
+  outcome_.set_replaced(outcome_.replaced() + 1);
+  return true;
+}
+
+bool Importer::Corrects(int64_t stored_id, const std::vector<Cell>& cells, RowLinks& links) {
+  const std::vector<Cell> stored = StoredCells(stored_id);
   // The fingerprint covers the figures, so only words and gaps can be wrong.
   const bool differs = std::ranges::any_of(ResultColumns(), [&](const Column& column) {
     const size_t i = IndexOfColumn(column.name);
@@ -158,6 +186,8 @@ bool Importer::MakeRoom(const std::vector<Cell>& cells, RowLinks& links) {
       {key, cells[IndexOfColumn("status")], cells[IndexOfColumn("measured_at")]},
       [](const Row& row) { return std::pair(row.Integer(0), row.Integer(1) != 0); });
   if (!stored) {
+    if (HasRevision(db_, key)) return false;
+    if (const auto earlier = FindUnrevised(db_, key)) return Revises(*earlier, cells, links);
     if (const auto first = FindFirstReading(db_, key)) return Corrects(*first, cells, links);
     outcome_.set_added(outcome_.added() + 1);
   } else if (stored->second) {
@@ -231,6 +261,9 @@ absl::StatusOr<v1::ImportResultsResponse> Importer::Finish() {
   // Another file may have brought all of their results.
   for (const auto& [id, sweep] : sweeps_) {
     if (sweep.is_new && !grown_.contains(sweep.id)) DeleteSweep(db_, sweep.id);
+  }
+  for (const int64_t id : shrunk_) {
+    if (!db_.Integer("SELECT 1 FROM result_rows WHERE sweep_id = ?", {id})) DeleteSweep(db_, id);
   }
   outcome_.set_known(results_ - outcome_.added() - outcome_.replaced());
   outcome_.mutable_sweep_ids()->Assign(grown_.begin(), grown_.end());

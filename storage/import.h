@@ -38,6 +38,8 @@ class Importer {
   // of one that it corrects.
   bool MakeRoom(const std::vector<Cell>& cells, RowLinks& links);
   bool Corrects(int64_t stored_id, const std::vector<Cell>& cells, RowLinks& links);
+  bool Revises(int64_t stored_id, const std::vector<Cell>& cells, RowLinks& links);
+  std::vector<Cell> StoredCells(int64_t result_id) const;
 
   Database& db_;
   std::string now_;
@@ -47,6 +49,7 @@ class Importer {
   std::map<int64_t, Sweep> sweeps_;
   std::map<std::pair<v1::Snapshot::KindCase, int64_t>, int64_t> snapshots_;
   std::set<int64_t> grown_;
+  std::set<int64_t> shrunk_;  // Sweeps that lost a row to one of another source.
   int64_t results_ = 0;
   int64_t last_result_id_ = 0;
   bool ended_ = false;

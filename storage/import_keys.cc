@@ -25,6 +25,22 @@ std::string KeyPrefix(const std::string& fingerprint, const std::string& kernels
   return absl::StrCat(fingerprint, "\n", kernels, "\n", quantization, "\n", engine_version, "\n");
 }
 
+std::string RevisedKey(const std::string& key, const std::string& hash) { return key + "+" + hash; }
+
+std::optional<int64_t> FindUnrevised(Database& db, const std::string& key) {
+  const size_t last = key.find_last_of("+\n");
+  if (key.find('\n') == std::string::npos || key[last] != '+') return std::nullopt;
+  const auto second =
+      db.Integer("SELECT result_id FROM result_rows WHERE import_key = ?", {key.substr(0, last)});
+  return second ? second : FindFirstReading(db, key);
+}
+
+bool HasRevision(Database& db, const std::string& key) {
+  static const std::string sql =
+      absl::StrCat("SELECT 1 FROM result_rows WHERE", KeyStartsWith("?1 || '+'"));
+  return key.find('\n') != std::string::npos && db.Integer(sql, {key}).has_value();
+}
+
 std::optional<int64_t> FindFirstReading(Database& db, const std::string& key) {
   if (key.find('\n') == std::string::npos) return std::nullopt;
   const std::string prefix = key.substr(0, key.rfind('\n') + 1);

@@ -11,10 +11,19 @@
 // The first release's are "FINGERPRINT/N", with N counting repeats in a file, and so are alike for
 // some rows that differ. Later ones are KeyPrefix, a hash of all that the file says, and "/N". The
 // prefix holds what the first release stored for that row, by which it is found again.
+// A row that the second release read otherwise has the key that it had then, "+" and a hash.
 namespace ridgeline::storage {
 
 std::string KeyPrefix(const std::string& fingerprint, const std::string& kernels,
                       const std::string& quantization, const std::string& engine_version);
+
+std::string RevisedKey(const std::string& key, const std::string& hash);
+
+// The stored row that is an earlier reading of the row with this revised key.
+std::optional<int64_t> FindUnrevised(Database& db, const std::string& key);
+
+// Whether a later reading of the row with this key is stored.
+bool HasRevision(Database& db, const std::string& key);
 
 // The stored row that is the first release's reading of the row with this later key.
 std::optional<int64_t> FindFirstReading(Database& db, const std::string& key);

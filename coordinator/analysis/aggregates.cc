@@ -3,8 +3,10 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 
 #include <cmath>
+#include <functional>
 
 #include "common/text/text.h"
 #include "coordinator/analysis/groups.h"
@@ -18,11 +20,10 @@ const Names kFigures = {"results",          "devices",        "shared_cases", "s
                         "latency_s",        "tokens_per_sec", "of_best",      "spread",
                         "joules_per_token", "power_scope"};
 
-std::vector<const Group*> AllOf(const Grouping& grouping) {
-  std::vector<const Group*> groups(grouping.groups.size());
-  std::ranges::transform(grouping.groups, groups.begin(),
-                         [](const Group& group) { return &group; });
-  return groups;
+std::vector<const Group*> AllOf(const std::vector<Group>& groups) {
+  std::vector<const Group*> all(groups.size());
+  std::ranges::transform(groups, all.begin(), [](const Group& group) { return &group; });
+  return all;
 }
 
 // One group's figures in its league.
@@ -35,12 +36,27 @@ class Standing {
       for (const Observation* result : group.cases.at(number)) {
         by_hardware_[observations.At(*result, "hardware")].cases[number].push_back(result);
         scopes_.insert(observations.At(*result, "power_scope"));
+        caveats_.insert(observations.At(*result, "caveats"));
       }
     }
+    for (const Observation* result : group.fallen)
+      caveats_.insert(observations.At(*result, "caveats"));
   }
 
   const Group& group() const { return *group_; }
   double rate() const { return rate_; }
+
+  const League& league() const { return *league_; }
+
+  // Of the results behind its figures, and of those that were left out since they do not stand.
+  Cell Flags() const {
+    std::set<std::string> flags;
+    for (const Cell& caveats : caveats_) {
+      const std::set<std::string> own = absl::StrSplit(ExactText(caveats), ',', absl::SkipEmpty());
+      flags.insert(own.begin(), own.end());
+    }
+    return TextOrNull(absl::StrJoin(flags, ","));
+  }
 
   // For kFigures.
   std::vector<Cell> Cells(double best_rate) const {
@@ -82,15 +98,18 @@ class Standing {
   double rate_;
   std::map<Cell, Group> by_hardware_;
   std::set<Cell> scopes_;
+  std::set<Cell> caveats_;
 };
 
-// `lead` gives the cells before the figures, for a group and its rank. `order` sorts a league.
+// `lead` gives the cells before the figures, for a standing and its rank. `order` sorts a league.
 template <typename Lead, typename Order>
 Table TableOf(const Observations& observations, const std::vector<League>& leagues,
               const Names& leading, const Lead& lead, const Order& order) {
   Table table{.columns = {"league"}, .detail = {"statistic"}};
   table.columns.insert(table.columns.end(), leading.begin(), leading.end());
   table.columns.insert(table.columns.end(), kFigures.begin(), kFigures.end());
+  const bool adds_flags = std::ranges::count(leading, "flags") == 0;
+  if (adds_flags) table.columns.emplace_back("flags");
   bool any_means = false;
   for (const League& league : leagues) {
     const bool medians = HaveMedians(league);
@@ -102,49 +121,108 @@ Table TableOf(const Observations& observations, const std::vector<League>& leagu
     std::ranges::stable_sort(standings, order);
     int64_t rank = 0;
     for (const Standing& standing : standings) {
-      std::vector<Cell>& row = table.rows.emplace_back(lead(standing.group(), ++rank));
+      std::vector<Cell>& row = table.rows.emplace_back(lead(standing, ++rank));
       row.emplace(row.begin(), &league - leagues.data() + 1);
       for (const Cell& cell : standing.Cells(best)) row.push_back(cell);
+      if (adds_flags) row.push_back(standing.Flags());
     }
   }
-  table.notes.emplace_back(leagues.size() == 1 ? "Figures are geometric means over the " +
-                                                     Counted(std::ssize(leagues[0].cases), "case") +
-                                                     " that all rows share."
-                                               : "Figures are geometric means over the cases that "
-                                                 "a league shares. Do not compare across leagues.");
+  if (leagues.size() != 1) {
+    table.notes.emplace_back(
+        "Figures are geometric means over the cases that a league shares. Do not compare across "
+        "leagues.");
+  } else if (!leagues[0].cases.empty()) {
+    table.notes.push_back("Figures are geometric means over the " +
+                          Counted(std::ssize(leagues[0].cases), "case") + " that all rows share.");
+  }
   if (any_means)
     table.notes.emplace_back(
         "Imported rates are of mean latencies, so their league uses means throughout.");
+  if (std::ranges::any_of(observations.all(), std::not_fn(&Observation::ok)))
+    table.notes.emplace_back(
+        "A result is left out if its case has failed since, or if over 1% of its requests failed.");
   if (leagues.size() == 1) table.detail.emplace_back("league");
   return table;
 }
 
-// Of two setups that share no case, the one that was measured more.
-bool Beats(const Group& challenger, const Group& holder) {
-  const std::vector<League> leagues = FormLeagues({&challenger, &holder});
-  if (leagues.size() > 1) return challenger.cases.size() > holder.cases.size();
-  const auto rate = RateFor(HaveMedians(leagues[0]));
-  return GeometricMeanOf(challenger, leagues[0].cases, rate) >
-         GeometricMeanOf(holder, leagues[0].cases, rate);
+// Of those that share no case, the ones that were measured more count.
+Group Fastest(const std::vector<Group>& rivals) {
+  const League league = FormLeagues(AllOf(rivals)).front();
+  const auto rate = RateFor(HaveMedians(league));
+  return *std::ranges::max(league.groups, {}, [&](const Group* group) {
+    return GeometricMeanOf(*group, league.cases, rate);
+  });
 }
 
-std::vector<const Group*> BestOfEachHardware(const Observations& observations,
-                                             const Grouping& grouping) {
-  std::map<Cell, const Group*> best;
-  for (const Group& group : grouping.groups) {
-    const Group*& holder = best[observations.At(*group.example, "hardware")];
-    if (holder == nullptr || Beats(group, *holder)) holder = &group;
+// The keys in which each model may be run its own way.
+const Names kChoices = {"precision",    "kv_type",  "draft",
+                        "draft_tokens", "sparsity", "power_limit_w"};
+
+// One group of a device's groups, which differ in those: each model is from its fastest.
+Group WithBestChoices(const Observations& observations, const std::vector<const Group*>& choices) {
+  Group merged{.example = choices.front()->example};
+  std::map<std::vector<Cell>, std::vector<Group>> by_model;
+  for (const Group* choice : choices) {
+    merged.fallen.insert(merged.fallen.end(), choice->fallen.begin(), choice->fallen.end());
+    std::map<std::vector<Cell>, Group> parts;
+    for (const auto& [number, results] : choice->cases)
+      parts[observations.SelectCase(*results.front(), {"model", "variant"})].cases[number] =
+          results;
+    for (auto& [model, part] : parts) by_model[model].push_back(std::move(part));
   }
-  std::vector<const Group*> groups(best.size());
-  std::ranges::transform(best, groups.begin(), [](const auto& entry) { return entry.second; });
-  return groups;
+  for (const auto& [model, parts] : by_model) merged.cases.merge(Fastest(parts).cases);
+  merged.results = std::ssize(merged.fallen);
+  for (const auto& [number, results] : merged.cases) merged.results += std::ssize(results);
+  return merged;
+}
+
+// A piece's devices are ranked as all devices are, so that the two rankings agree.
+std::vector<Group> BestOfEachHardware(const Observations& observations) {
+  const Grouping grouping = GroupObservations(observations, LedBy({"device"}, kChoices));
+  const Names of_device = Without(grouping.columns, kChoices);
+  std::map<Cell, std::vector<Group>> by_hardware;
+  for (const auto& choices : GroupBy(AllOf(grouping.groups), [&](const Group* group) {
+         return observations.Select(*group->example, of_device);
+       })) {
+    by_hardware[observations.At(*choices.front()->example, "hardware")].push_back(
+        WithBestChoices(observations, choices));
+  }
+  std::vector<Group> best(by_hardware.size());
+  std::ranges::transform(by_hardware, best.begin(),
+                         [](const auto& entry) { return Fastest(entry.second); });
+  return best;
+}
+
+// The values that the results behind a standing's figures have in a column.
+std::set<Cell> ValuesBehind(const Observations& observations, const Standing& standing,
+                            const std::string& column) {
+  std::set<Cell> values;
+  for (const int number : standing.league().cases)
+    values.insert(observations.At(*standing.group().cases.at(number).front(), column));
+  if (values.empty()) values.insert(observations.At(*standing.group().example, column));
+  return values;
+}
+
+// "none,fp16", or "4 precisions"
+Cell AsOneCell(const std::set<Cell>& values, const std::string& column) {
+  if (values.size() == 1) return *values.begin();
+  constexpr size_t kMostListed = 3;
+  if (values.size() > kMostListed) return Counted(std::ssize(values), column);
+  return absl::StrJoin(values, ",", [](std::string* text, const Cell& value) {
+    *text += value.index() == 0 ? kNone : ExactText(value);
+  });
 }
 
 // "lab/cpu:cpu, 2 threads"
 std::string Heading(const Observations& observations, const Grouping& grouping,
                     const Group& group) {
   const std::string id = ExactText(observations.At(*group.example, "device_id"));
-  std::string heading = id.empty() ? ExactText(group.key[0]) : id;
+  const bool id_tells =
+      !id.empty() && std::ranges::all_of(grouping.groups, [&](const Group& other) {
+        return other.key[0] == group.key[0] ||
+               observations.At(*other.example, "device_id") != Cell(id);
+      });
+  std::string heading = id_tells ? id : ExactText(group.key[0]);
   for (size_t i = 1; i < group.key.size(); ++i) {
     if (group.key[i].index() != 0)
       absl::StrAppend(&heading, ", ",
@@ -175,8 +253,8 @@ absl::StatusOr<size_t> FindBaseline(const Grouping& grouping, const Names& headi
 Table Aggregate(const Observations& observations, const Names& columns) {
   const Grouping grouping = GroupObservations(observations, columns);
   Table table = TableOf(
-      observations, FormLeagues(AllOf(grouping)), grouping.columns,
-      [](const Group& group, int64_t) { return group.key; },
+      observations, FormLeagues(AllOf(grouping.groups)), grouping.columns,
+      [](const Standing& standing, int64_t) { return standing.group().key; },
       [](const Standing& a, const Standing& b) { return a.group().key < b.group().key; });
   if (grouping.columns.size() > columns.size()) {
     table.notes.push_back("Also grouped by " +
@@ -189,27 +267,32 @@ Table Aggregate(const Observations& observations, const Names& columns) {
 
 Table Rank(const Observations& observations, Contender contender) {
   const bool best = contender == Contender::kBestOfHardware;
-  const Grouping grouping =
-      GroupObservations(observations, best ? Names{"device", "precision"} : Names{"device"});
-  const Names described = {"device",      "device_name", "device_id",   "hardware_id",
-                           "device_kind", "backend",     "threads",     "kernels",
-                           "engine",      "precision",   "quantization"};
-  const Names shown(described.begin(), described.end() - (best ? 0 : 2));
-  Names leading = shown;
-  leading.insert(leading.begin(), "rank");
-  const auto lead = [&](const Group& group, int64_t rank) {
-    std::vector<Cell> cells = observations.Select(*group.example, shown);
-    cells.emplace(cells.begin(), rank);
+  const std::vector<Group> groups =
+      best ? BestOfEachHardware(observations) : GroupObservations(observations, {"device"}).groups;
+  const Names of_device = {"device",      "device_name", "device_id",
+                           "hardware_id", "device_kind", "backend"};
+  const Names of_setup =
+      LedBy({"threads", "kernels", "engine"}, Without(SetupColumns(), {"model"}));
+  const auto lead = [&](const Standing& standing, int64_t rank) {
+    std::vector<Cell> cells = observations.Select(*standing.group().example, of_device);
+    cells.insert(cells.begin(), standing.league().cases.empty() ? Cell() : Cell(rank));
+    for (const std::string& column : of_setup)
+      cells.push_back(AsOneCell(ValuesBehind(observations, standing, column), column));
     return cells;
   };
-  Table table = TableOf(
-      observations,
-      FormLeagues(best ? BestOfEachHardware(observations, grouping) : AllOf(grouping)), leading,
-      lead, [](const Standing& a, const Standing& b) { return a.rate() > b.rate(); });
+  Table table =
+      TableOf(observations, FormLeagues(AllOf(groups)), LedBy(LedBy({"rank"}, of_device), of_setup),
+              lead, [](const Standing& a, const Standing& b) { return a.rate() > b.rate(); });
   table.detail.insert(table.detail.end(), {"results", "devices", "latency_s"});
-  std::ranges::copy_if(shown, std::back_inserter(table.detail), [&](const std::string& name) {
-    return std::ranges::count(grouping.columns, name) == 0;
-  });
+  table.detail.insert(table.detail.end(), of_device.begin() + 1, of_device.end());
+  for (const std::string& column : of_setup) {
+    // These follow from the precision, unless they vary within one.
+    const bool follows = column == "quantization" || column == "kv_type";
+    const bool tells = follows
+                           ? Varies(observations, column, {"precision", "source"})
+                           : Varies(observations, column, {}) || (best && column == "precision");
+    if (!tells) table.detail.push_back(column);
+  }
   return table;
 }
 
@@ -253,6 +336,13 @@ absl::StatusOr<Table> Pivot(const Observations& observations, const std::string&
     }
   }
   std::ranges::sort(table.rows);
+  for (size_t i = 0; i < headings.size(); ++i) {
+    League own{.groups = {&grouping.groups[i]}};
+    for (const auto& [number, results] : grouping.groups[i].cases) own.cases.push_back(number);
+    const Cell flags = Standing(observations, grouping.groups[i], own, false).Flags();
+    if (flags.index() != 0)
+      table.notes.push_back(headings[i] + " has results flagged " + ExactText(flags) + ".");
+  }
   table.notes.push_back("Tokens a second, and the speed-up over " + headings[*base] + ".");
   if (any_means)
     table.notes.emplace_back(

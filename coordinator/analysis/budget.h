@@ -19,9 +19,10 @@ using Budget = std::vector<TimeLimit>;
 // Reads "100ms", or "ttft_p99=500ms,tpot_p99=50ms".
 absl::StatusOr<Budget> ParseBudget(const std::string& text);
 
-// For each set of good results that differ only in their load, the largest that is known to keep
-// every limit. The load is the batch or, with random arrivals, their rate. Where a statistic is
-// NULL, a load is unknown, and never taken to keep it.
+// For each set of results that differ only in their load, the largest whose newest result is known
+// to keep every limit. The load is the batch or, with random arrivals, their rate. Where a
+// statistic is NULL or in doubt, a load is unknown, and never taken to keep it. `rows` should
+// include the failures.
 Table LargestLoads(std::vector<ResultRow> rows, const Budget& budget);
 
 }  // namespace ridgeline

@@ -15,15 +15,6 @@ bool HasAny(const Names& columns, std::initializer_list<const char*> names) {
       names, [&](const char* name) { return std::ranges::count(columns, name) > 0; });
 }
 
-// Whether two good results that agree in `within` differ in `column`.
-bool Varies(const Observations& observations, const std::string& column, const Names& within) {
-  absl::flat_hash_map<std::vector<Cell>, Cell> seen;
-  return std::ranges::any_of(observations.all(), [&](const Observation& one) {
-    const Cell value = observations.At(one, column);
-    return one.ok && seen.emplace(observations.Select(one, within), value).first->second != value;
-  });
-}
-
 Names ColumnsOfACase(const Names& grouped, bool by_device) {
   // `variant` stands for the weights and their digest.
   Names columns = LedBy({"variant"}, Without(CaseColumns(), {"weights", "model_digest"}));
@@ -36,6 +27,14 @@ Names ColumnsOfACase(const Names& grouped, bool by_device) {
 
 }  // namespace
 
+bool Varies(const Observations& observations, const std::string& column, const Names& within) {
+  absl::flat_hash_map<std::vector<Cell>, Cell> seen;
+  return std::ranges::any_of(observations.all(), [&](const Observation& one) {
+    const Cell value = observations.At(one, column);
+    return one.ok && seen.emplace(observations.Select(one, within), value).first->second != value;
+  });
+}
+
 Grouping GroupObservations(const Observations& observations, Names columns) {
   const bool by_device =
       HasAny(columns, {"device", "agent", "labels", "hardware_id", "device_id", "device_name",
@@ -45,6 +44,11 @@ Grouping GroupObservations(const Observations& observations, Names columns) {
       columns.emplace_back(column);
   };
   if (by_device) {
+    // Unlike machines may have had one host name.
+    for (const char* id : {"device_id", "hardware_id"}) {
+      if (HasAny(columns, {id}) && Varies(observations, "hardware", {id}))
+        add_if_it_varies("device_name", {id});
+    }
     // Unlike devices may have unlike thread counts, but like ones must be used alike.
     for (const char* column : {"backend", "threads"}) {
       Names within = columns;
@@ -66,6 +70,7 @@ Grouping GroupObservations(const Observations& observations, Names columns) {
     Group& group = groups[observations.Select(one, columns)];
     group.example = &one;
     ++group.results;
+    if (!one.ok) group.fallen.push_back(&one);
     if (one.ok)
       group
           .cases[numbers.emplace(observations.SelectCase(one, case_columns), numbers.size())

@@ -13,7 +13,8 @@ struct Group {
   std::vector<Cell> key;
   const Observation* example = nullptr;
   int64_t results = 0;
-  std::map<int, std::vector<const Observation*>> cases;  // The "ok" results, by case number.
+  std::map<int, std::vector<const Observation*>> cases;  // The results that stand, by case number.
+  std::vector<const Observation*> fallen;                // The others.
 };
 
 struct Grouping {
@@ -24,6 +25,10 @@ struct Grouping {
 
 // A case is what `columns` leave open. It includes the device, unless they choose among devices.
 Grouping GroupObservations(const Observations& observations, std::vector<std::string> columns);
+
+// Whether two results that stand and agree in `within` differ in `column`.
+bool Varies(const Observations& observations, const std::string& column,
+            const std::vector<std::string>& within);
 
 // Groups that have cases in common, and those cases.
 struct League {

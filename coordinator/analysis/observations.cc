@@ -1,10 +1,12 @@
 #include "coordinator/analysis/observations.h"
 
+#include <absl/strings/str_join.h>
+
 #include <cmath>
 
 #include "coordinator/analysis/ratios.h"
+#include "coordinator/analysis/row_flags.h"
 #include "coordinator/analysis/row_text.h"
-#include "coordinator/analysis/same_case.h"
 #include "storage/columns.h"
 
 namespace ridgeline {
@@ -16,7 +18,8 @@ Observations::Observations(const std::vector<std::string>& extra) {
                    {}};
   part_columns_[0].emplace_back("published_model");
   std::set<std::string> wanted = {"sweep_id",  "status",         "tokens_per_sec",
-                                  "latency_s", "latency_mean_s", "joules_per_token"};
+                                  "latency_s", "latency_mean_s", "joules_per_token",
+                                  "flags",     "samples",        "failed_requests"};
   for (size_t part = 0; part < part_columns_.size(); ++part) {
     if (part == 2)
       std::ranges::copy_if(extra, std::back_inserter(part_columns_[2]),
@@ -26,7 +29,7 @@ Observations::Observations(const std::vector<std::string>& extra) {
     wanted.insert(part_columns_[part].begin(), part_columns_[part].end());
   }
   positions_["device"] = {1, part_columns_[1].size()};
-  positions_["hardware"] = {1, part_columns_[1].size() + 1};
+  positions_["caveats"] = {1, part_columns_[1].size() + 1};
   wanted_.assign(wanted.begin(), wanted.end());
 }
 
@@ -34,7 +37,7 @@ void Observations::Add(const ResultRow& row) {
   if (IsMatmul(row)) return;
   const auto figure = [&](const char* column) { return row.Number(column).value_or(NAN); };
   Observation& added =
-      all_.emplace_back(Observation{.ok = row.ok(),
+      all_.emplace_back(Observation{.ok = Stands(row),
                                     .has_median = row.own(),
                                     .tokens_per_sec = figure("tokens_per_sec"),
                                     .mean_tokens_per_sec = MeanRate(row),
@@ -43,16 +46,13 @@ void Observations::Add(const ResultRow& row) {
                                     .joules_per_token = figure("joules_per_token")});
   for (size_t part = 0; part < part_columns_.size(); ++part) {
     std::vector<Cell> cells = row.Select(part_columns_[part]);
-    if (part == 1) {
-      const std::string device = DeviceText(row);
-      const std::string hardware =
-          row.Text(row.Text("hardware_id").empty() ? "device_name" : "hardware_id");
-      cells.insert(cells.end(), {device, hardware.empty() ? device : hardware});
-    }
+    if (part == 1) cells.insert(cells.end(), {DeviceText(row), absl::StrJoin(CaveatsOf(row), ",")});
     const auto [kept, is_new] = parts_.insert(std::move(cells));
     added.parts[part] = &*kept;
+    if (part == 1 && is_new)
+      hardware_.Add(row.Text("hardware_id"), row.Text("device_id"), row.Text("device_name"));
     if (part == 0) {
-      if (is_new) same_cases_[&*kept] = CaseCells(row, part_columns_[0]);
+      if (is_new) same_cases_[&*kept] = CaseCells(lengths_.Snapped(row), part_columns_[0]);
       added.same_case = &same_cases_[&*kept];
     }
     if (part == 0 && is_new && !row.Text("model_digest").empty())
@@ -62,6 +62,11 @@ void Observations::Add(const ResultRow& row) {
 }
 
 Cell Observations::At(const Observation& observation, const std::string& column) const {
+  if (column == "hardware") {
+    const std::string key = hardware_.KeyOf(ExactText(At(observation, "hardware_id")),
+                                            ExactText(At(observation, "device_name")));
+    return key.empty() ? At(observation, "device") : Cell(key);
+  }
   if (column != "variant") {
     const auto [part, index] = positions_.at(column);
     return (*observation.parts[part])[index];

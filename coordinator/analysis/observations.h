@@ -9,7 +9,9 @@
 
 #include <absl/container/node_hash_map.h>
 #include <absl/container/node_hash_set.h>
+#include "coordinator/analysis/hardware.h"
 #include "coordinator/analysis/result_row.h"
+#include "coordinator/analysis/same_case.h"
 
 namespace ridgeline {
 
@@ -18,8 +20,8 @@ namespace ridgeline {
 struct Observation {
   std::array<const std::vector<Cell>*, 3> parts;
   const std::vector<Cell>* same_case = nullptr;  // The first part, as CaseCells gives it.
-  bool ok = false;
-  bool has_median = false;  // Other tools' rates are of means.
+  bool ok = false;                               // Whether it stands.
+  bool has_median = false;                       // Other tools' rates are of means.
   double tokens_per_sec = 0;
   double mean_tokens_per_sec = 0;
   double latency_s = 0;
@@ -29,7 +31,8 @@ struct Observation {
 
 // Results to aggregate. Beside the view's columns of case and place, they have:
 //   device    the device in words
-//   hardware  `hardware_id`, or else what stands for it in an imported row
+//   hardware  text that is equal for the devices of one piece of hardware
+//   caveats   the flags that a reader must see, with commas between
 //   variant   a number that tells the unlike models of its name apart
 class Observations {
  public:
@@ -57,6 +60,8 @@ class Observations {
   absl::node_hash_set<std::vector<Cell>> parts_;
   absl::node_hash_map<const std::vector<Cell>*, std::vector<Cell>> same_cases_;
   std::map<std::vector<Cell>, std::set<Cell>> digests_;  // By model and weights.
+  HardwareIndex hardware_;
+  NearLengths lengths_;
   std::deque<Observation> all_;
 };
 

@@ -13,7 +13,7 @@ struct Price {
   std::string device_name;  // Or a shell's pattern for it.
   double hourly = 0;        // The rent, or the purchase spread over its years.
   double kwh_price = 0;
-  std::optional<double> watts;  // For where the power was not measured.
+  std::optional<double> watts;  // Of all that the purchase bought.
 };
 using Prices = std::vector<Price>;
 
@@ -21,10 +21,13 @@ inline constexpr const char* kCostColumn = "cost_per_million_tokens";
 
 struct Costing {
   Cell cost;  // Of a million output tokens, at full use.
-  Cell note;  // Why that is NULL.
+  Cell note;  // Why that is NULL, or what it leaves out.
 };
 
-// From the row's `device_name`, `tokens_per_sec`, `joules_per_token` and, if it has one, `phase`.
+// Those whose rate is of output tokens.
+std::vector<std::string> PricedPhases();
+
+// For a result, or a derived row with its `device_name`, `tokens_per_sec`, `flags` and energy.
 Costing CostingOf(const ResultRow& row, const Prices& prices);
 
 // Adds both as columns, and a note that names the devices with no price.

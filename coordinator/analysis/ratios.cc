@@ -84,8 +84,8 @@ Estimate OfRepeats(const Repeats& repeats, Ratio::Basis basis, Evidence& evidenc
 
 double MeanRate(const ResultRow& row) {
   const double rate = row.Number("tokens_per_sec").value_or(NAN);
-  // Other tools give that rate themselves.
-  if (!row.own()) return rate;
+  // Other tools give that rate themselves, and a server's is counted and comes from no latency.
+  if (!row.own() || IsServing(row)) return rate;
   return rate * row.Number("latency_s").value_or(NAN) / row.Number("latency_mean_s").value_or(NAN);
 }
 

@@ -75,6 +75,13 @@ class ResultRow {
 
   const std::vector<Cell>& cells() const { return *cells_; }
 
+  // A copy with another value in a column that it has.
+  ResultRow With(std::string_view column, Cell cell) const {
+    std::vector<Cell> cells = *cells_;
+    cells.at(columns_.Of(column)) = std::move(cell);
+    return {columns_, std::move(cells)};
+  }
+
   bool HasFlag(std::string_view flag) const {
     return ("," + Text("flags") + ",").find("," + std::string(flag) + ",") != std::string::npos;
   }

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "coordinator/analysis/row_flags.h"
+
 namespace ridgeline {
 namespace {
 
@@ -29,6 +31,21 @@ std::vector<Cell> CaseCells(const ResultRow& row, const std::vector<std::string>
     if (column == "sequence_length" && cell == Cell(int64_t{0})) cell = int64_t{1};
   }
   return cells;
+}
+
+ResultRow NearLengths::Snapped(const ResultRow& row) {
+  if (!IsServing(row)) return row;
+  const Lengths own{row.Count("sequence_length"), row.Count("new_tokens"),
+                    row.HasFlag(kMeanLengthsFlag)};
+  const auto near = [](int64_t a, int64_t b) { return 20 * std::abs(a - b) <= std::max(a, b); };
+  for (const Lengths& first : seen_) {
+    if (first.prompt == own.prompt && first.answer == own.answer) return row;
+    if ((first.are_means || own.are_means) && near(first.prompt, own.prompt) &&
+        near(first.answer, own.answer))
+      return row.With("sequence_length", first.prompt).With("new_tokens", first.answer);
+  }
+  seen_.push_back(own);
+  return row;
 }
 
 }  // namespace ridgeline

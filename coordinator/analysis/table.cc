@@ -35,6 +35,7 @@ absl::Status SortTable(Table& table, std::vector<v1::SortKey> keys) {
     });
   }
   for (size_t i = 0; table.columns.at(1) == "rank" && i < table.rows.size(); ++i) {
+    if (table.rows[i][1].index() == 0) continue;  // Its league has no figures.
     const bool leads = i == 0 || table.rows[i][0] != table.rows[i - 1][0];
     table.rows[i][1] = leads ? 1 : std::get<int64_t>(table.rows[i - 1][1]) + 1;
   }

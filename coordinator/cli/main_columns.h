@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "coordinator/analysis/result_row.h"
 
 // `--columns main`: the few columns that a reader wants.
@@ -18,6 +20,8 @@ class MainColumns {
       : candidates_(std::move(candidates)), varies_(candidates_.size()) {}
 
   static MainColumns OfResults();
+  // The same with fewer figures, for a terminal.
+  static MainColumns OfListing();
 
   void Add(const ResultRow& row);
   // `asked`, with those columns in place of the word.
@@ -29,6 +33,8 @@ class MainColumns {
   Columns candidates_;
   std::vector<Cell> first_;
   std::vector<bool> varies_;
+  // For each key that follows another, its first value beside each value of that one.
+  std::map<std::vector<Cell>, Cell> followers_;
 };
 
 }  // namespace ridgeline

@@ -7,6 +7,7 @@
 #include "common/text/text.h"
 #include "coordinator/analysis/aggregates.h"
 #include "coordinator/analysis/budget.h"
+#include "coordinator/analysis/setbacks.h"
 #include "coordinator/cli/filters.h"
 #include "coordinator/cli/main_columns.h"
 #include "coordinator/cli/result_table.h"
@@ -127,35 +128,45 @@ bool SplitsHistory(const std::string& column) {
 absl::StatusOr<Table> AsTable(Connection& connection, const v1::ResultFilter& filter, bool latest) {
   v1::QueryResultsRequest request = QueryOf(filter);
   request.set_latest(latest);
+  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection.Results(), request));
+  const Setbacks setbacks(rows);
   Table table{.columns = storage::ColumnNames()};
-  table.detail = Without(table.columns, {"device_name", "model", "phase", "precision", "engine",
-                                         "sequence_length", "batch_size", "tokens_per_sec"});
-  RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {
+  MainColumns brief = MainColumns::OfListing();
+  for (const ResultRow& stored : rows) {
+    const ResultRow row = setbacks.Marked(stored);
+    brief.Add(row);
     table.rows.push_back(row.Select(table.columns));
-    return absl::OkStatus();
-  }));
+  }
+  table.detail = table.columns;
+  for (const std::string& column : brief.Expand({})) std::erase(table.detail, column);
+  table.detail.emplace_back("latency_s");
   return table;
 }
 
 absl::StatusOr<Table> Derive(Connection& connection, const v1::ResultFilter& filter,
                              const QueryOptions& options) {
+  ASSIGN_OR_RETURN(const std::vector<ResultRow> failures,
+                   NewestFailures(connection.Results(), filter));
   if (!options.budget.empty()) {
     ASSIGN_OR_RETURN(const Budget budget, ParseBudget(options.budget));
     v1::QueryResultsRequest request = GoodResultsOf(filter);
     request.set_latest(true);
     ASSIGN_OR_RETURN(std::vector<ResultRow> rows, AllRows(connection.Results(), request));
+    rows.insert(rows.end(), failures.begin(), failures.end());
     return LargestLoads(std::move(rows), budget);
   }
   for (const std::string& column : options.group_by) RETURN_IF_ERROR(CheckColumn(column));
   Observations observations(options.group_by);
-  v1::QueryResultsRequest request = GoodResultsOf(filter, observations.columns());
+  v1::QueryResultsRequest request =
+      GoodResultsOf(filter, LedBy(observations.columns(), Setbacks::columns()));
   const bool history = std::ranges::any_of(options.group_by, SplitsHistory);
   // Failures are counted too, unless one could stand in for the newest good result.
   if (history && !options.latest) *request.mutable_filter() = filter;
   request.set_latest(options.latest || !history);
   request.add_sort()->set_column("result_id");
+  const Setbacks setbacks(failures);
   RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {
-    observations.Add(row);
+    observations.Add(history ? row : setbacks.Marked(row));
     return absl::OkStatus();
   }));
   ASSIGN_OR_RETURN(Table table, options.pivot ? Pivot(observations, options.baseline)
@@ -163,9 +174,8 @@ absl::StatusOr<Table> Derive(Connection& connection, const v1::ResultFilter& fil
                                     ? Aggregate(observations, options.group_by)
                                     : Rank(observations, options.best ? Contender::kBestOfHardware
                                                                       : Contender::kDevice));
-  table.notes.emplace_back(request.latest()
-                               ? "Each device counts with its newest good result of a case."
-                               : "Repeats of a case count with their median.");
+  table.notes.emplace_back(request.latest() ? "Each device counts with its newest result of a case."
+                                            : "Repeats of a case count with their median.");
   return table;
 }
 
@@ -179,8 +189,7 @@ absl::Status Query(const Endpoint& endpoint, const FilterFlags& filters,
     return absl::InvalidArgumentError("--prices goes with plain rows, --rank, --best or --budget");
   ASSIGN_OR_RETURN(const Prices prices, priced ? ReadPrices(options.prices) : Prices());
   // A mean over phases would count prompts as output.
-  if (priced && (options.rank || options.best))
-    RequireOneOf(filter, "phase", {"decode", "generate", "serve"});
+  if (priced && (options.rank || options.best)) RequireOneOf(filter, "phase", PricedPhases());
   if (options.sql && filter.ByteSizeLong() > 0)
     return absl::InvalidArgumentError("--sql takes no filters; write them in its WHERE clause");
   ASSIGN_OR_RETURN(const auto connection,
@@ -194,6 +203,9 @@ absl::Status Query(const Endpoint& endpoint, const FilterFlags& filters,
   ASSIGN_OR_RETURN(Table table, derives ? Derive(*connection, filter, options)
                                         : AsTable(*connection, filter, options.latest));
   if (priced) AddCosts(prices, table);
+  // Among rows with no cost, "yes" comes before "unknown" and "no".
+  if (priced && !options.budget.empty())
+    RETURN_IF_ERROR(SortTable(table, SortKeys({"within_budget:desc"})));
   RETURN_IF_ERROR(SortTable(
       table,
       SortKeys(priced && derives && options.sort.empty() ? Columns{kCostColumn} : options.sort)));

@@ -25,24 +25,30 @@ std::string Uncertainty(const ResultRow& row) {
 }
 
 std::string Section(const std::vector<ResultRow>& rows) {
-  std::vector<std::string> errors;
+  // Errors, and notes that are too long for the table.
+  std::vector<std::string> footnotes;
+  const auto refer_to = [&](const std::string& text) {
+    auto found = std::ranges::find(footnotes, text);
+    if (found == footnotes.end()) found = footnotes.insert(found, text);
+    return absl::StrCat("[", found - footnotes.begin() + 1, "]");
+  };
   std::vector<std::vector<std::string>> lines;
   for (const ResultRow& row : rows) {
     std::string note = row.Text("flags");
     if (row.Number("acceptance")) note.insert(0, Shown(row, "acceptance", Percent) + " accepted ");
     if (!row.ok()) {
-      auto error = std::ranges::find(errors, row.Text("error"));
-      if (error == errors.end()) error = errors.insert(error, row.Text("error"));
-      note = absl::StrCat(row.Text("status"), " [", error - errors.begin() + 1, "]");
+      note = absl::StrCat(row.Text("status"), " ", refer_to(row.Text("error")));
+    } else if (constexpr size_t kWidestNote = 23; note.size() > kWidestNote) {
+      note = "flagged " + refer_to(note);
     }
     const bool matmul = IsMatmul(row);
     std::vector<std::string>& line =
         lines.emplace_back(1, matmul ? WorkText(row) : row.Text("phase"));
     for (const Key* key : CountKeys()) line.push_back(row.Text(key->column));
-    line.insert(line.end(), {Shown(row, "latency_s", HumanLatency), Uncertainty(row),
-                             Shown(row, matmul ? "gflops_per_sec" : "tokens_per_sec", ThreeDigits),
-                             row.Text("bound"), Shown(row, "roof_fraction", Percent),
-                             Shortened(Printable(note), 23)});
+    line.insert(line.end(),
+                {Shown(row, "latency_s", HumanLatency), Uncertainty(row),
+                 Shown(row, matmul ? "gflops_per_sec" : "tokens_per_sec", ThreeDigits),
+                 row.Text("bound"), Shown(row, "roof_fraction", Percent), Printable(note)});
   }
   const bool matmul = IsMatmul(rows.front());
   std::string text;
@@ -53,8 +59,8 @@ std::string Section(const std::vector<ResultRow>& rows) {
   text += AlignedTable(headings, lines, "  ");
   if (const auto perplexity = rows.front().Number("perplexity"))
     text += absl::StrFormat("  Perplexity: %.2f\n", *perplexity);
-  for (size_t i = 0; i < errors.size(); ++i) {
-    text += Wrapped(absl::StrCat("[", i + 1, "] ", Printable(errors[i])), "  ");
+  for (size_t i = 0; i < footnotes.size(); ++i) {
+    text += Wrapped(absl::StrCat("[", i + 1, "] ", Printable(footnotes[i])), "  ");
   }
   return text;
 }
@@ -91,6 +97,7 @@ std::string HeadingOf(const std::string& column) {
                                                               {"tpot_p99_s", "TPOT p99"},
                                                               {"itl_p99_s", "ITL p99"},
                                                               {"cost_per_million_tokens", "cost/M"},
+                                                              {"budget_note", "why"},
                                                               {"price_note", "price"}};
   if (column.ends_with(" speedup")) return "speedup";
   return headings.contains(column) ? headings.at(column) : Printable(column);
@@ -109,7 +116,7 @@ void PrintBriefly(const Table& table) {
     const storage::Column* stored = storage::FindColumn(column);
     if (constant &&
         (column == "device" || (stored != nullptr && stored->of == storage::Column::Of::kCase &&
-                                column != "batch_size"))) {
+                                column != "batch_size" && column != "request_rate"))) {
       shared.push_back(first.index() == 1 ? absl::StrCat(column, " ", ExactText(first))
                                           : ExactText(first));
       continue;
@@ -123,9 +130,9 @@ void PrintBriefly(const Table& table) {
 }
 
 // It reads the rows a first time, so that none need be held.
-absl::Status ExpandMainColumns(Connection& connection, v1::QueryResultsRequest& request) {
+absl::Status ExpandMainColumns(Connection& connection, MainColumns main,
+                               v1::QueryResultsRequest& request) {
   const Columns asked(request.columns().begin(), request.columns().end());
-  MainColumns main = MainColumns::OfResults();
   request.clear_columns();
   RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {
     main.Add(row);
@@ -145,9 +152,17 @@ std::string ResultTable(const std::vector<ResultRow>& rows) {
         Wrapped(absl::StrCat("Sweep ", first.Text("sweep_id"), " (",
                              Printable(first.Text("sweep_name")), ") on ", DeviceText(first)));
     // A case that failed before it had its model has no digest.
-    const Columns setup = Without(SetupColumns(), {"model_digest"});
+    Columns setup = Without(SetupColumns(), {"model_digest"});
+    // Another tool's file may hold several builds.
+    const Columns build = {"engine_version", "driver"};
+    const bool builds_differ = !first.own() && GroupRows(device_rows, build).size() > 1;
+    if (builds_differ) setup = LedBy(setup, build);
     for (std::vector<ResultRow>& section : GroupRows(device_rows, setup)) {
-      block += "\n" + Wrapped(SetupText(section.front()), "  ");
+      std::string heading = SetupText(section.front());
+      for (const Cell& cell : section.front().Select(builds_differ ? build : Columns())) {
+        if (cell.index() != 0) heading += ", " + Printable(ExactText(cell));
+      }
+      block += "\n" + Wrapped(heading, "  ");
       const auto tail = std::ranges::stable_partition(
           section, [](const ResultRow& row) { return !row.ok() || !IsServing(row); });
       if (tail.begin() != section.begin()) block += Section({section.begin(), tail.begin()});
@@ -192,7 +207,7 @@ std::string ServingTable(const std::vector<ResultRow>& rows) {
 absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsRequest request,
                                      Format format) {
   if (AsksForMain({request.columns().begin(), request.columns().end()}, format))
-    RETURN_IF_ERROR(ExpandMainColumns(connection, request));
+    RETURN_IF_ERROR(ExpandMainColumns(connection, MainColumns::OfResults(), request));
   if (request.columns().empty() && format == Format::kTable && request.sort().empty()) {
     // Rows come sweep by sweep, so only one need be held.
     std::vector<ResultRow> sweep;
@@ -207,9 +222,7 @@ absl::StatusOr<int64_t> PrintResults(Connection& connection, v1::QueryResultsReq
     return count;
   }
   if (request.columns().empty() && format == Format::kTable) {
-    for (const char* column : {"sweep_id", "device_name", "model", "phase", "precision",
-                               "sequence_length", "batch_size", "latency_s", "tokens_per_sec"})
-      request.add_columns(column);
+    RETURN_IF_ERROR(ExpandMainColumns(connection, MainColumns::OfListing(), request));
     for (const v1::SortKey& key : request.sort()) {
       if (std::ranges::count(request.columns(), key.column()) == 0)
         request.add_columns(key.column());

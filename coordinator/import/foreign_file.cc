@@ -26,77 +26,12 @@
 namespace ridgeline {
 namespace {
 
-// The length of the object that `text` starts with, or 0 if it never ends.
-size_t ObjectLength(std::string_view text, int64_t line) {
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (quoted && text[i] == '\\') {
-      ++i;
-    } else if (text[i] == '"') {
-      quoted = !quoted;
-    } else if (!quoted && (text[i] == '{' || text[i] == '[') && ++depth > 64) {
-      throw LineError(line, "the JSON is nested too deeply to be a benchmark's");
-    } else if (!quoted && (text[i] == '}' || text[i] == ']') && --depth == 0) {
-      return i + 1;
-    }
-  }
-  return 0;
-}
-
-nlohmann::json ParseObject(std::string_view text, int64_t line) {
-  try {
-    return nlohmann::json::parse(text);
-  } catch (const nlohmann::json::parse_error& error) {
-    const std::string_view before = text.substr(0, error.byte);
-    throw LineError(line + std::ranges::count(before, '\n'), "this is not JSON, at the end of '",
-                    ValidUtf8(before.substr(before.size() - std::min<size_t>(before.size(), 40))),
-                    "'; mend it");
-  } catch (const nlohmann::json::exception&) {
-    throw LineError(line, "the JSON object that starts here has too large a number; mend it");
-  }
-}
-
-// The objects of a JSON file, array or JSON lines, among any log lines. llama-bench leaves its
-// array open when it fails, and what it had finished is good.
-JsonObjects FindObjects(std::string_view text, std::vector<std::string>& notes) {
-  JsonObjects objects;
-  int64_t line = 1;
-  int64_t skipped = 0;
-  bool in_array = false;
-  for (size_t length = 0; !text.empty();
-       line += std::ranges::count(text.substr(0, length), '\n'), text.remove_prefix(length)) {
-    length = std::min(text.find_first_not_of(" \t\n[],"), text.size());
-    in_array = in_array || text.substr(0, length).find('[') != std::string_view::npos;
-    if (length > 0) continue;
-    if (text[0] != '{') {
-      length = std::min(text.find('\n'), text.size());
-      if (text.substr(0, length).find("\"avg_ts\"") != std::string_view::npos)
-        throw LineError(line, "a test is mixed up with other output; mend the line, or remove it");
-      ++skipped;
-      continue;
-    }
-    length = ObjectLength(text, line);
-    if (length == 0 && in_array && !objects.empty() &&
-        text.find('{', 1) == std::string_view::npos) {
-      notes.push_back(
-          absl::StrCat("the test from line ", line, " on is cut short, and was left out"));
-      break;
-    }
-    if (length == 0)
-      throw LineError(line, "the JSON object that starts here is cut short; mend it, or remove it");
-    objects.emplace_back(line, ParseObject(text.substr(0, length), line));
-  }
-  if (skipped > 0) notes.push_back("skipped " + Counted(skipped, "log line"));
-  return objects;
-}
-
 std::optional<ForeignFile> ReadTables(std::string_view text, const ImportHints& hints) {
   std::optional<ForeignFile> first;
   std::set<int64_t> read;
   std::set<int64_t> unread;
-  for (const auto reader :
-       {ReadStudyTable, ReadLlamaBenchTable, ReadResultsTable, ReadBatchedBenchTable}) {
+  for (const auto reader : {ReadStudyTable, ReadLlamaBenchTable, ReadResultsTable,
+                            ReadBatchedBenchTable, ReadBenchyTable}) {
     std::optional<ForeignFile> file = reader(text);
     if (!file) continue;
     read.merge(file->tables);
@@ -123,28 +58,49 @@ std::optional<ForeignFile> ReadTables(std::string_view text, const ImportHints& 
   return first;
 }
 
+// Each is told by keys that only its objects have.
+auto ReaderOf(const nlohmann::json& object) -> ForeignFile (*)(const JsonObjects&) {
+  if (object.contains("avg_ts")) return ReadLlamaBenchJson;
+  if (object.contains("speed_tg") && object.contains("pl")) return ReadBatchedBenchJson;
+  if (IsVllmRun(object)) return ReadVllmBench;
+  if (IsSglangRun(object)) return ReadSglangBench;
+  if (IsGuideLlmReport(object)) return ReadGuideLlm;
+  if (object.contains("report") || object.contains("forward") || object.contains("prefill"))
+    return ReadOptimumBenchmark;
+  return nullptr;
+}
+
+// Says which it is, if it comes from a tool or has a look that the last message would claim.
+[[noreturn]] void RefuseFormat(std::string_view text) {
+  for (const auto& [mark, format] :
+       {std::pair("t/s (total)", "llama-benchy's table for several users"),
+        {"\"pp_throughput\"", "llama-benchy's JSON"},
+        {"t_s_req_mean", "llama-benchy's CSV"},
+        {"S_TG t/s", "a table of llama-sweep-bench"},
+        {"\"speed_tg\"", "llama-sweep-bench's JSON"}}) {
+    if (const size_t at = text.find(mark); at != std::string_view::npos)
+      throw LineError(1 + std::ranges::count(text.substr(0, at), '\n'), "this looks like ", format,
+                      ", which cannot be imported; put its figures in a table with the headings "
+                      "phase, sequence_length, batch_size and tokens_per_sec");
+  }
+  if (text.find("ggml_") != std::string_view::npos)
+    throw LineError(1, "this is a log of llama.cpp with no table of results; did the run finish?");
+  throw LineError(1,
+                  "this is no export of Ridgeline's, output of llama-bench, llama-batched-bench, "
+                  "llama-benchy, optimum-benchmark, vllm bench serve, SGLang's bench_serving or "
+                  "GuideLLM, or table with the headings sequence_length, batch_size and latency_s");
+}
+
 ForeignFile ReadAnyFormat(std::string_view text, const ImportHints& hints) {
   if (auto file = ReadTables(text, hints)) return *std::move(file);
   if (auto file = ReadLlamaBenchSql(text)) return *std::move(file);
   std::vector<std::string> notes;
   const JsonObjects objects = FindObjects(text, notes);
-  // By a key that only its objects have.
-  for (const auto& [key, reader] : {std::pair("avg_ts", ReadLlamaBenchJson),
-                                    {"speed_tg", ReadBatchedBenchJson},
-                                    {"output_throughput", ReadVllmBench},
-                                    {"benchmarks", ReadGuideLlm},
-                                    {"report", ReadOptimumBenchmark},
-                                    {"forward", ReadOptimumBenchmark},
-                                    {"prefill", ReadOptimumBenchmark}}) {
-    if (objects.empty() || !objects.front().second.contains(key)) continue;
-    ForeignFile file = reader(objects);
-    file.notes.insert(file.notes.begin(), notes.begin(), notes.end());
-    return file;
-  }
-  throw LineError(1,
-                  "this is no export of Ridgeline's, output of llama-bench, llama-batched-bench, "
-                  "optimum-benchmark, vllm bench serve or GuideLLM, or table with the headings "
-                  "sequence_length, batch_size and latency_s");
+  const auto reader = objects.empty() ? nullptr : ReaderOf(objects.front().second);
+  if (reader == nullptr) RefuseFormat(text);
+  ForeignFile file = reader(objects);
+  file.notes.insert(file.notes.begin(), notes.begin(), notes.end());
+  return file;
 }
 
 // llama-bench's five samples are too few for ranks, so under six are taken as log-normal.
@@ -301,8 +257,8 @@ absl::StatusOr<ForeignFile> ReadForeignFile(std::string_view bytes, const std::s
   try {
     ForeignFile file = ReadAnyFormat(text, hints);
     if (file.rows.empty())
-      return absl::InvalidArgumentError(
-          name + " holds no result of a forward pass, prefill or decode; did the run finish?");
+      return absl::InvalidArgumentError(name +
+                                        " holds no result that succeeded; did the run finish?");
     Complete(file, hints);
     for (ForeignFile& part : file.further) Complete(part, hints);
     return file;

@@ -23,8 +23,11 @@ struct ForeignRow {
   std::map<std::string, std::string> settings;
   // What else tells it from another measurement with the same rate.
   std::string evidence;
-  // The cells that the first release read otherwise, as it read them.
+  // The cells that an earlier release read otherwise, as it read them.
   std::map<std::string, Cell> first_reading;
+  // Set if the second release stored the row otherwise: under that source, with those settings.
+  std::string stored_source;
+  std::map<std::string, std::string> stored_settings;
 };
 
 struct ForeignFile {

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include "coordinator/import/foreign_file.h"
+#include "coordinator/import/json_objects.h"
 #include "coordinator/import/text_table.h"
 
 // A reader for each tool. They throw LineError. A row has its tool's own `tokens_per_sec`, and any
@@ -14,14 +13,22 @@ std::optional<ForeignFile> ReadStudyTable(std::string_view text);
 std::optional<ForeignFile> ReadLlamaBenchTable(std::string_view text);
 std::optional<ForeignFile> ReadLlamaBenchSql(std::string_view text);
 std::optional<ForeignFile> ReadBatchedBenchTable(std::string_view text);
+std::optional<ForeignFile> ReadBenchyTable(std::string_view text);
 std::optional<ForeignFile> ReadResultsTable(std::string_view text);
 
-// A JSON object, by the line that it starts on.
-using JsonObjects = std::vector<std::pair<int64_t, nlohmann::json>>;
+// llama-benchy's tables have llama-bench's headings too. `names_the_tool` is NamesBenchy of the
+// text.
+bool HeadsBenchyTable(const Headings& headings, bool names_the_tool);
+bool NamesBenchy(std::string_view text);
+
+bool IsVllmRun(const nlohmann::json& run);
+bool IsSglangRun(const nlohmann::json& run);
+bool IsGuideLlmReport(const nlohmann::json& report);
 
 ForeignFile ReadLlamaBenchJson(const JsonObjects& tests);
 ForeignFile ReadBatchedBenchJson(const JsonObjects& tests);
 ForeignFile ReadVllmBench(const JsonObjects& runs);
+ForeignFile ReadSglangBench(const JsonObjects& runs);
 ForeignFile ReadGuideLlm(const JsonObjects& reports);
 ForeignFile ReadOptimumBenchmark(const JsonObjects& benchmarks);
 

@@ -7,9 +7,11 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include <array>
 #include <set>
 
 #include "common/system/checksum.h"
+#include "measure/keys.h"
 #include "storage/columns.h"
 #include "storage/import_keys.h"
 
@@ -38,14 +40,18 @@ std::string FirstText(const ForeignRow& row, const char* column) {
 
 std::string ShortHash(const std::string& text) { return Sha256(text).substr(0, 32); }
 
-// Stored keys rest on it, so it must not change.
+// Stored keys rest on these and on Fingerprint, so neither may change.
+constexpr std::array kFingerprinted = {
+    "model", "precision",       "device_name", "backend",    "threads",       "measured_at",
+    "phase", "sequence_length", "batch_size",  "new_tokens", "cached_tokens", "tokens_per_sec"};
+
+std::string SettingsText(const std::map<std::string, std::string>& settings) {
+  return absl::StrJoin(settings, "\n", absl::PairFormatter("="));
+}
+
 std::string Fingerprint(const std::string& source, const ForeignRow& row) {
   std::string text = source;
-  for (const char* column :
-       {"model", "precision", "device_name", "backend", "threads", "measured_at", "phase",
-        "sequence_length", "batch_size", "new_tokens", "cached_tokens", "tokens_per_sec"}) {
-    absl::StrAppend(&text, "\n", FirstText(row, column));
-  }
+  for (const char* column : kFingerprinted) absl::StrAppend(&text, "\n", FirstText(row, column));
   return ShortHash(text);
 }
 
@@ -68,16 +74,28 @@ void NameSetting(ForeignRow& row, const std::string& name, const std::string& va
   row.cells["kernels"] = absl::StrCat(named, named.empty() ? "" : " ", name, "=", value);
 }
 
+void KeepStoredReading(ForeignRow& row, const std::string& source) {
+  for (const char* column : kFingerprinted) row.first_reading.emplace(column, row.cells[column]);
+  for (const char* column : {"kernels", "quantization", "engine_version"})
+    row.first_reading.emplace(column, row.cells[column]);
+  row.stored_source = source;
+  row.stored_settings = row.settings;
+}
+
 void TellApart(std::vector<ForeignRow>& rows) {
   const std::vector<std::string> of_setup = {"model",   "precision",   "quantization", "kernels",
                                              "threads", "device_name", "backend"};
   std::vector<std::string> of_case = storage::ColumnNames(storage::Column::Of::kCase);
   of_case.insert(of_case.end(), {"device_name", "backend"});
+  // Runs of one server at other loads are to be told from another's too, and mean lengths vary.
+  const std::vector<std::string> of_server = Without(of_case, ShapeColumns());
   std::map<std::vector<Cell>, const ForeignRow*> first_of_case;
   // By set-up, so that its other shapes are named alike.
   std::map<std::vector<Cell>, std::set<std::string>> varying;
   for (const ForeignRow& row : rows) {
-    const ForeignRow& first = *first_of_case.emplace(CellsAt(row, of_case), &row).first->second;
+    const bool serves = CellAt(row.cells, "phase") == Cell("serve") && !row.stored_source.empty();
+    const ForeignRow& first =
+        *first_of_case.emplace(CellsAt(row, serves ? of_server : of_case), &row).first->second;
     std::vector<std::pair<std::string, std::string>> unlike;
     std::ranges::set_symmetric_difference(first.settings, row.settings, std::back_inserter(unlike));
     for (const auto& [name, value] : unlike) varying[CellsAt(row, of_setup)].insert(name);
@@ -96,14 +114,19 @@ FileIdentity IdentityOf(const ForeignFile& file) {
   std::map<std::string, int> repeats;
   std::set<std::string> first_keys;
   for (const ForeignRow& row : file.rows) {
-    const std::string fingerprint = Fingerprint(file.source, row);
-    first_keys.insert(absl::StrCat(fingerprint, "/", ++repeats[fingerprint]));
-    const std::string settings = absl::StrJoin(row.settings, "\n", absl::PairFormatter("="));
+    const bool revised = !row.stored_source.empty();
+    const std::string fingerprint = Fingerprint(revised ? row.stored_source : file.source, row);
+    // A sweep has one source, so rows that had another must not find their first one.
+    first_keys.insert(absl::StrCat(fingerprint, "/", ++repeats[fingerprint],
+                                   revised && row.stored_source != file.source ? file.source : ""));
+    const std::string settings = SettingsText(revised ? row.stored_settings : row.settings);
     const std::string stem =
         storage::KeyPrefix(fingerprint, FirstText(row, "kernels"), FirstText(row, "quantization"),
                            FirstText(row, "engine_version")) +
         ShortHash(absl::StrCat(settings, "\n", row.evidence));
-    identity.keys.push_back(absl::StrCat(stem, "/", ++repeats[stem]));
+    const std::string key = absl::StrCat(stem, "/", ++repeats[stem]);
+    identity.keys.push_back(
+        revised ? storage::RevisedKey(key, ShortHash(SettingsText(row.settings))) : key);
   }
   identity.uid =
       ShortHash(absl::StrJoin(std::set(identity.keys.begin(), identity.keys.end()), " "));

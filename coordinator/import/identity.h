@@ -14,6 +14,10 @@ std::string PlainSetting(const std::string& value);
 // Adds "name=value" to the row's `kernels`, unless that names the setting already.
 void NameSetting(ForeignRow& row, const std::string& name, const std::string& value);
 
+// Says that the second release stored the row as it stands now, under `source`. Whatever changes
+// afterwards, importing it finds that stored row and corrects it.
+void KeepStoredReading(ForeignRow& row, const std::string& source);
+
 // Names every setting in which rows of one case on one device differ.
 void TellApart(std::vector<ForeignRow>& rows);
 

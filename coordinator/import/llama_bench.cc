@@ -9,6 +9,7 @@
 #include <regex>
 
 #include "common/text/line_error.h"
+#include "coordinator/analysis/hardware.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/llama_test.h"
 
@@ -23,7 +24,7 @@ ForeignFile FileOf(const std::vector<LlamaTest>& tests) {
 
 // Gives each row the GPUs that the log before its table lists, and the build that follows it.
 void AddWhatSurrounds(std::string_view text, std::vector<LlamaTest>& tests) {
-  static const std::regex cuda(R"(\s*Device (\d+): ([^,]+),.*)");
+  static const std::regex cuda(R"(\s*Device (\d+): ([^,]+),(?: (gfx[0-9a-f]+))?.*)");
   static const std::regex vulkan(
       R"((?:ggml_vulkan: (\d+) =|Vulkan(\d+):) (.*?)(?: \([^()]*\))? \| uma.*)");
   static const std::regex build(R"(\s*build: (\w+) \((\d+)\)\s*)");
@@ -41,9 +42,12 @@ void AddWhatSurrounds(std::string_view text, std::vector<LlamaTest>& tests) {
       const bool on_vulkan = absl::StrContainsIgnoreCase(next->fields.Text("backends"), "vulkan");
       if (const std::string& names = gpus[on_vulkan ? "vulkan" : "cuda"]; !names.empty())
         next->around.values["gpu_info"] = names;
+      if (!on_vulkan) next->gpus_with_chips = gpus["chips"];
       ++next;
     } else if (std::regex_match(line, parts, cuda)) {
       list("cuda", parts[1], parts[2]);
+      const bool needs_chip = parts[3].matched && ChipNameOf(parts[2]).is_generic();
+      list("chips", parts[1], parts[2].str() + (needs_chip ? " (" + parts[3].str() + ")" : ""));
     } else if (std::regex_match(line, parts, vulkan)) {
       list("vulkan", parts[1].str() + parts[2].str(), parts[3]);
     } else if (std::regex_match(line, parts, build)) {
@@ -96,16 +100,24 @@ Fields FromMarkdown(Fields row) {
 
 }  // namespace
 
+ForeignRow RowOfLlamaMarkdown(const Fields& row) { return RowOfLlamaTest({FromMarkdown(row)}); }
+
 std::optional<ForeignFile> ReadLlamaBenchTable(std::string_view text) {
   auto table = FindTable(text, {"n_prompt", "n_gen", "avg_ts"});
   const bool markdown = !table;
-  if (markdown) table = FindTable(text, {"model", "test", "t/s"});
+  if (markdown) {
+    table = FindTable(text, [named = NamesBenchy(text)](const Headings& headings) {
+      const auto has = [&](const char* name) { return std::ranges::count(headings, name) > 0; };
+      return has("model") && has("test") && has("t/s") && !HeadsBenchyTable(headings, named);
+    });
+  }
   if (!table) return std::nullopt;
   std::vector<LlamaTest> tests;
   int64_t skipped = 0;
   for (const Fields& row : table->rows) {
     // A log line has few commas, and so fills only the first cells.
-    if (!markdown && !row.Has("n_prompt") && !row.Has("avg_ts") && row.values.size() < 5) {
+    if (markdown ? row.values.size() == 1 || (!row.Has("test") && !row.Has("t/s"))
+                 : !row.Has("n_prompt") && !row.Has("avg_ts") && row.values.size() < 5) {
       ++skipped;
     } else {
       tests.push_back({markdown ? FromMarkdown(row) : row});

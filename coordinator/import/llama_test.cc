@@ -16,6 +16,7 @@
 #include "common/system/clock.h"
 #include "common/text/line_error.h"
 #include "common/text/spelling.h"
+#include "coordinator/analysis/row_flags.h"
 #include "coordinator/import/identity.h"
 #include "model/families/family.h"
 
@@ -236,7 +237,7 @@ void AddDevice(const LlamaTest& whole, ForeignRow& row) {
                                                                 absl::SkipEmpty())),
                                devices)},
        {"device_name", TextOrNull(test.Text("gpu_info"))}});
-  if (absl::StrContains(gpus, ',')) row.flags.emplace_back("several-gpus");
+  if (absl::StrContains(gpus, ',')) row.flags.emplace_back(kSeveralGpusFlag);
   // The file does not say how many layers the model has, and 99 is the usual way to ask for all.
   if (layers > 0 && layers < 99) row.flags.emplace_back("maybe-partly-on-cpu");
 }
@@ -285,6 +286,16 @@ void AddWhen(const LlamaTest& whole, ForeignRow& row) {
   if (test.Has("test_time")) row.cells["measured_at"] = test.Time("test_time");
 }
 
+// ROCm calls many unlike GPUs "AMD Radeon Graphics".
+void NameChips(const LlamaTest& test, ForeignRow& row) {
+  const std::string listed = test.around.Text("gpu_info");
+  if (test.gpus_with_chips.empty() || test.gpus_with_chips == listed ||
+      row.cells["device_name"] != Cell(GpusThatRan(test.fields, listed)))
+    return;
+  KeepStoredReading(row, "llama-bench");
+  row.cells["device_name"] = GpusThatRan(test.fields, test.gpus_with_chips);
+}
+
 }  // namespace
 
 ForeignRow RowOfLlamaTest(const LlamaTest& test) {
@@ -294,6 +305,7 @@ ForeignRow RowOfLlamaTest(const LlamaTest& test) {
   AddDevice(test, row);
   AddWhen(test, row);
   AddSettings(test, row);
+  NameChips(test, row);
   return row;
 }
 

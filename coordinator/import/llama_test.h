@@ -12,10 +12,13 @@ struct LlamaTest {
   Fields fields;
   std::vector<double> samples_ns;
   Fields around;  // What the lines around a Markdown table add: the GPUs and the build.
+  // The same GPUs, with the chip of each whose name does not say which it is.
+  std::string gpus_with_chips;
   bool flash_attn_is_a_mode = false;  // And so 0 is not the default, which is -1.
 };
 
-// Throws LineError.
+// These throw LineError.
 ForeignRow RowOfLlamaTest(const LlamaTest& test);
+ForeignRow RowOfLlamaMarkdown(const Fields& row);
 
 }  // namespace ridgeline

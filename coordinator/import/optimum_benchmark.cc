@@ -12,6 +12,7 @@
 
 #include "common/text/line_error.h"
 #include "common/text/spelling.h"
+#include "coordinator/analysis/row_flags.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/identity.h"
 
@@ -205,7 +206,7 @@ class Benchmark {
       row.cells.insert({{"backend", rocm ? "rocm" : device},
                         {"device_name", TextOrNull(all_named ? absl::StrJoin(gpus, ", ") : "")}});
       if (gpus.size() > 1) {
-        row.flags.emplace_back("several-gpus");
+        row.flags.emplace_back(kSeveralGpusFlag);
         row.first_reading["device_name"] = {};
       }
     }

@@ -45,6 +45,7 @@ Cell CellIn(const Fields& fields, const storage::Column& column) {
   if (name == "precision" || name == "kv_type") return CanonicalPrecision(fields.Text(name));
   if (!column.numeric) return fields.Text(name);
   if (name == "sequence_length") return fields.Whole(name, 0);
+  if (name == "request_rate") return fields.Positive(name);
   if (FindKey(name) != nullptr || counts.contains(name))
     return CountOrNull(fields.Whole(name, name == "batch_size" ? 1 : 0));
   if (name == "failed_requests") return fields.Whole(name, 0);

@@ -20,7 +20,7 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-Cells Headings(Cells cells) {
+Cells AsHeadings(Cells cells) {
   for (std::string& cell : cells)
     cell = absl::StrReplaceAll(absl::AsciiStrToLower(cell),
                                {{" ", "_"}, {"-", "_"}, {"(", ""}, {")", ""}});
@@ -49,13 +49,21 @@ char MarkShownBy(std::string_view cell) {
   return std::ranges::count(number, number[last]) == 1 ? number[last] : '\0';
 }
 
-void SettleDecimalMark(std::vector<Fields>& rows) {
+void SettleDecimalMark(std::vector<Fields>& rows, char separator) {
   std::set<char> marks;
+  bool favours_point = separator == ',';
   for (const Fields& row : rows) {
-    for (const auto& [name, text] : row.values) marks.insert(MarkShownBy(text));
+    for (const auto& [name, text] : row.values) {
+      marks.insert(MarkShownBy(text));
+      const std::string number = WithoutSpacing(text);
+      if (IsAmbiguous(number) && number.find(',') != std::string::npos) favours_point = false;
+    }
   }
   marks.erase(0);
-  for (Fields& row : rows) row.decimal_mark = marks.size() == 1 ? *marks.begin() : '\0';
+  for (Fields& row : rows) {
+    row.decimal_mark = marks.size() == 1 ? *marks.begin() : '\0';
+    row.favours_point = favours_point && marks.empty();
+  }
 }
 
 // A mark that is not the decimal one must stand between groups of three digits.
@@ -77,7 +85,7 @@ double NumberIn(const Fields& fields, const std::string& name, bool whole) {
   const std::string number = WithoutSpacing(fields.Text(name));
   char mark = MarkShownBy(number);
   if (mark == 0 && IsAmbiguous(number) && (fields.decimal_mark != 0 || !whole)) {
-    mark = fields.decimal_mark;
+    mark = fields.favours_point ? '.' : fields.decimal_mark;
     if (mark == 0)
       throw LineError(fields.line, absl::StrCat(name, " '", number,
                                                 "' could be a fraction or thousands; save the file "
@@ -123,7 +131,7 @@ bool HeadsPlainTable(const Cells& headings, std::string_view line_before, char s
 
 TextTable RowsUnder(const std::vector<std::string_view>& lines, size_t header, char separator,
                     const std::function<bool(const Cells&)>& is_wanted) {
-  Cells headings = Headings(*SplitCells(lines[header], separator));
+  Cells headings = AsHeadings(*SplitCells(lines[header], separator));
   const std::string first_heading =
       *std::ranges::find_if(headings, [](const std::string& heading) { return !heading.empty(); });
   TextTable table{.headers = {static_cast<int64_t>(header) + 1}};
@@ -143,9 +151,9 @@ TextTable RowsUnder(const std::vector<std::string_view>& lines, size_t header, c
     // Another run's table may follow, with other columns.
     const bool heads_table = separator == '|'
                                  ? i + 1 < lines.size() && HeadsMarkdown(*cells, lines[i + 1])
-                                 : HeadsPlainTable(Headings(*cells), lines[i - 1], separator);
-    if (heads_table || std::ranges::count(Headings(*cells), first_heading) > 0) {
-      headings = Headings(*cells);
+                                 : HeadsPlainTable(AsHeadings(*cells), lines[i - 1], separator);
+    if (heads_table || std::ranges::count(AsHeadings(*cells), first_heading) > 0) {
+      headings = AsHeadings(*cells);
       wanted = !heads_table || is_wanted(headings);
       (wanted ? table.headers : table.passed_over).insert(row.line);
       continue;
@@ -165,7 +173,7 @@ TextTable RowsUnder(const std::vector<std::string_view>& lines, size_t header, c
     }
     table.rows.push_back(std::move(row));
   }
-  SettleDecimalMark(table.rows);
+  SettleDecimalMark(table.rows, separator);
   return table;
 }
 
@@ -207,14 +215,18 @@ std::string Fields::Time(const std::string& name) const {
 
 std::optional<TextTable> FindTable(std::string_view text, const std::vector<std::string>& required,
                                    const std::string& unless) {
-  const auto is_wanted = [&](const Cells& headings) {
+  return FindTable(text, [&](const Headings& headings) {
     return HasAll(headings, required) && (unless.empty() || !HasAll(headings, {unless}));
-  };
+  });
+}
+
+std::optional<TextTable> FindTable(std::string_view text,
+                                   const std::function<bool(const Headings&)>& is_wanted) {
   constexpr size_t kLongestPreamble = 2000;
   const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
   for (size_t i = 0; i < std::min(lines.size(), kLongestPreamble); ++i) {
     for (const char separator : {',', ';', '\t', '|'}) {
-      const Cells headings = Headings(SplitCells(lines[i], separator).value_or(Cells()));
+      const Cells headings = AsHeadings(SplitCells(lines[i], separator).value_or(Cells()));
       if (is_wanted(headings)) return RowsUnder(lines, i, separator, is_wanted);
     }
   }

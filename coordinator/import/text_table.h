@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -15,6 +16,7 @@ struct Fields {
   int64_t line = 0;
   std::map<std::string, std::string> values;  // Trimmed, and never empty.
   char decimal_mark = '.';                    // 0 if the file leaves it open.
+  bool favours_point = false;  // It does, but has commas between its cells and none in a number.
 
   bool Has(const std::string& name) const { return values.contains(name); }
   // Empty if it is absent.
@@ -40,5 +42,11 @@ struct TextTable {
 // the heading `unless`.
 std::optional<TextTable> FindTable(std::string_view text, const std::vector<std::string>& required,
                                    const std::string& unless = "");
+
+using Headings = std::vector<std::string>;
+
+// The same, for the tables whose headings pass a test.
+std::optional<TextTable> FindTable(std::string_view text,
+                                   const std::function<bool(const Headings&)>& is_wanted);
 
 }  // namespace ridgeline

@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 
 #include <cmath>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "common/system/clock.h"
@@ -14,9 +15,11 @@
 #include "coordinator/analysis/explanation_text.h"
 #include "coordinator/analysis/history.h"
 #include "coordinator/analysis/result_check.h"
+#include "coordinator/analysis/row_flags.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/scaling.h"
 #include "coordinator/analysis/serving.h"
+#include "coordinator/analysis/setbacks.h"
 #include "coordinator/experiments/experiments.h"
 #include "coordinator/report/report_text.h"
 #include "storage/columns.h"
@@ -59,6 +62,7 @@ absl::StatusOr<Rows> Newest(const ResultSource& source, v1::QueryResultsRequest 
 void DropWhatHasSucceeded(Rows& rows) {
   Names key = storage::ColumnNames(storage::Column::Of::kCase);
   std::ranges::replace(key, "model_digest", "device_id");
+  key.emplace_back("device_name");
   for (const char* found_later : {"workload", "quantization"}) std::erase(key, found_later);
   std::set<std::vector<Cell>> succeeded;
   Rows failed;
@@ -84,6 +88,20 @@ absl::StatusOr<Rows> Failures(const ResultSource& source, const v1::ResultFilter
   ASSIGN_OR_RETURN(rows, Newest(source, QueryOf(filter)));
   DropWhatHasSucceeded(rows);
   return rows;
+}
+
+// Takes out the rows that do not stand. One with too many failed requests is itself a failure.
+void KeepWhatStands(Rows& good, Rows& failed) {
+  const Setbacks setbacks(failed);
+  std::erase_if(
+      good, [&](const ResultRow& row) { return setbacks.Marked(row).HasFlag(kFailedSinceFlag); });
+  for (const ResultRow& row : good) {
+    if (Stands(row)) continue;
+    failed.push_back(row.With("status", "failed")
+                         .With("error", Counted(row.Count("failed_requests"), "request") +
+                                            " failed, and `query --raw-samples` says why"));
+  }
+  std::erase_if(good, std::not_fn(Stands));
 }
 
 // Ranks each set of rows once. A filter on a column with one value leaves the set as it was.
@@ -270,9 +288,10 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   ASSIGN_OR_RETURN(const std::vector<Experiment> experiments,
                    FetchExperiments(good, filter, source, provenance));
   Rows all = good;
+  ASSIGN_OR_RETURN(Rows failed, Failures(source, filter));
+  KeepWhatStands(good, failed);
   // These have no tokens, and show only in their experiment.
   std::erase_if(good, [](const ResultRow& row) { return IsMatmul(row); });
-  ASSIGN_OR_RETURN(const Rows failed, Failures(source, filter));
   const std::vector<ScalingStudy> studies = StudyScaling(good);
   Ranker ranker;
 
@@ -295,6 +314,7 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   for (const ResultRow& row : good) {
     Json& entry = data["cases"].emplace_back(JsonOf(row, of_a_case));
     entry["tokens"] = TokensInPass(row);
+    entry["caveats"] = Printable(absl::StrJoin(CaveatsOf(row), ", "));
     if (IsServing(row)) entry.update(JsonOf(row, {"ttft_s", "tpot_s", "failed_requests"}));
     if (prices.empty()) continue;
     const auto [cost, note] = CostingOf(row, prices);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/text/text.h"
+#include "coordinator/analysis/row_flags.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/typical_ceilings.h"
 
@@ -150,6 +151,11 @@ std::string Caveats(const Rows& rows, int64_t failures) {
     sentences.push_back(StrCat("Noisy, contended or throttled: ", disturbed, " of ",
                                Counted(std::ssize(rows), "case"), ". Trust those less."));
   }
+  for (const char* flag : {kOverloadedFlag, "buffered", kServerSpeculatesFlag, kSeveralGpusFlag}) {
+    if (const int64_t count =
+            std::ranges::count_if(rows, [&](const ResultRow& row) { return row.HasFlag(flag); }))
+      sentences.push_back(StrCat("Flagged ", flag, ": ", Counted(count, "case"), "."));
+  }
   if (failures > 0)
     sentences.push_back(StrCat("Without a result: ", Counted(failures, "case"),
                                ", listed below with the reasons."));
@@ -225,7 +231,7 @@ std::string MethodText(const Rows& rows) {
                                "and they have no measured ceilings."));
   if (!rows.empty())
     sentences.emplace_back(
-        "Each device counts with its newest good result of a case, and rankings are geometric "
+        "Each device counts with its newest result of a case, and rankings are geometric "
         "means over the cases that the devices share.");
   return absl::StrJoin(sentences, " ");
 }

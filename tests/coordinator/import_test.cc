@@ -111,6 +111,8 @@ TEST(ImportTest, ReadsVllmsServingBenchmark) {
   EXPECT_THAT(
       Read(run.dump(), kServed),
       ElementsAre("org/otter|serve|3311|662||2.5|400|0.7|0.05||0.018|0|mean-lengths,with-ramps"));
+  run["request_rate"] = "2.5";
+  EXPECT_THAT(Read(run.dump(), ""), ElementsAre(HasSubstr("f:1: request_rate is no number")));
   run["output_throughput"] = "fast";
   EXPECT_THAT(Read(run.dump(), ""),
               ElementsAre(HasSubstr("f:1: output_throughput is no possible figure")));
@@ -133,6 +135,89 @@ TEST(ImportTest, TakesGuideLlmsItlForTpot) {
         {"mean", value}, {"median", value}, {"percentiles", {{"p99", value}}}};
   EXPECT_THAT(Read(Json{{"benchmarks", Json::array({run})}}.dump(), kServed),
               ElementsAre("otter|serve|64|16|4||200|0.3|0.15||0.01|1|"));
+  run["config"]["strategy"] = {{"type_", "throughput"}, {"max_concurrency", 512}};
+  EXPECT_THAT(Read(Json{{"benchmarks", Json::array({run})}}.dump(), "batch_size"),
+              ElementsAre("55"));
+}
+
+TEST(ImportTest, TellsAnOverloadFromASlowRampAndFromChance) {
+  const auto flags = [](double rate, double seconds, double ttft_s, double latency_s) {
+    const Json run = {{"model_id", "otter"},
+                      {"num_prompts", 200},
+                      {"completed", 200},
+                      {"total_input_tokens", 200 * 100},
+                      {"total_output_tokens", 200 * 101},
+                      {"request_rate", rate},
+                      {"output_throughput", 200 * 101 / seconds},
+                      {"median_ttft_ms", 1000 * ttft_s},
+                      {"median_tpot_ms", 10 * (latency_s - ttft_s)}};
+    return Read(run.dump(), "flags")[0];
+  };
+  EXPECT_EQ(flags(4, 55, 0.1, 1), "with-ramps");
+  EXPECT_EQ(flags(4, 90, 0.1, 40), "with-ramps");
+  EXPECT_EQ(flags(4, 90, 19, 20), "overloaded,with-ramps");
+  EXPECT_EQ(flags(40, 45, 0.1, 40), "too-short,with-ramps");
+}
+
+TEST(ImportTest, NamesVllmsMetadataButNoSecretAndNoLoad) {
+  const Json run = {{"completed", 2},
+                    {"total_input_tokens", 20},
+                    {"total_output_tokens", 20},
+                    {"output_throughput", 9.0},
+                    {"request_rate", "inf"},
+                    {"tp", "2"},
+                    {"api_key", "hush"},
+                    {"qps", "4"},
+                    {"spec_decode_draft_tokens", 10},
+                    {"spec_decode_acceptance_rate", 60.0}};
+  EXPECT_THAT(Read(run.dump(), "kernels acceptance flags"),
+              ElementsAre("tp=2|0.6|speculative,with-ramps"));
+}
+
+TEST(ImportTest, ReadsSglangsServerAndPythonsNumbers) {
+  const auto run = [](const std::string& server) {
+    return R"({"tag": "NaN", "request_rate": Infinity, "max_concurrency": null, "completed": 3,)"
+           R"( "total_input_tokens": 30, "total_output_tokens": 12, "output_throughput": 6.0,)"
+           R"( "median_tpot_ms": NaN, "errors": ["", "", "lost", ""], "server_info": {)" +
+           server + R"(, "model_path": "otter", "tp_size": 2, "dtype": "bfloat16"}})" + "\n";
+  };
+  EXPECT_THAT(Read(run(R"("page_size": 1, "random_seed": 1, "api_key": "a")") +
+                       run(R"("page_size": 8, "random_seed": 2, "api_key": "b")"),
+                   "model precision batch_size failed_requests tpot_s kernels flags"),
+              ElementsAre("otter|bf16|4|1||tag=NaN tp_size=2 page_size=1|several-gpus,with-ramps",
+                          "otter|bf16|4|1||tag=NaN tp_size=2 page_size=8|several-gpus,with-ramps"));
+}
+
+TEST(ImportTest, TakesLlamaBenchysDepthAsCachedOnlyAfterItWasLoaded) {
+  const std::string head = "| model | test | t/s | est_ppt (ms) |\n|--|--|--|--|\n";
+  const std::string context =
+      "| m | ctx_pp @ d400 | 800.00 ± 1.00 | 500.00 ± 1.00 |\n| m | ctx_tg @ d400 | 25.00 ± 1.00 | "
+      "|\n";
+  const std::string request =
+      "| m | pp100 @ d400 | 500.00 ± 1.00 | 200.00 ± 1.00 |\n| m | tg8 @ d400 | 20.00 ± 1.00 | |\n";
+  const std::string columns = "phase sequence_length cached_tokens new_tokens latency_s";
+  EXPECT_THAT(Read(head + context + request, columns),
+              ElementsAre("prefill|400|||0.5", "decode|400||8|0.04", "prefill|100|400||0.2",
+                          "decode|500||8|0.05"));
+  EXPECT_EQ(Read(head + request, columns)[0], "prefill|100|400||0.2");
+}
+
+TEST(ImportTest, PassesOverARowThatHoldsOnlyALogLine) {
+  EXPECT_THAT(
+      Read("| model | backend | test | t/s |\n|--|--|--|--|\n| Repacked 12 tensors | | | |\n"
+           "| otter 1B F16 | CPU | tg16 | 41.25 ± 0.20 |\n",
+           "phase tokens_per_sec"),
+      ElementsAre("decode|41.25"));
+}
+
+TEST(ImportTest, RefusesFormatsThatOnlyLookLikeKnownOnes) {
+  for (const auto& [text, words] : std::map<std::string, std::string>{
+           {R"({"benchmarks": [{"pp_throughput": {"mean": 5}}]})", "llama-benchy's JSON"},
+           {"| model | test | t/s (total) |\n|--|--|--|\n| m | tg8 (c4) | 9 |", "several users"},
+           {R"({"pp": 8, "tg": 2, "n_kv": 0, "speed_pp": 5, "speed_tg": 4})", "llama-sweep-bench"},
+           {R"({"successful_requests": 9, "output_throughput": 5})", "this is no export"}}) {
+    EXPECT_THAT(Read(text, kShape), ElementsAre(HasSubstr(words))) << text;
+  }
 }
 
 TEST(ImportTest, ReadsTheSameRowsAfterASpreadsheet) {
@@ -165,7 +250,7 @@ TEST(ImportTest, NamesTheLineAndCauseOfWhatItCannotRead) {
            {"precision,sequence_length,batch_size,latency_s\nfp16,16,2,0.1",
             "add the column phase"},
            {"PK\3\4", "save the sheet as CSV"},
-           {"{\"report\": {\n\"mean\": NaN}}", "f:2: this is not JSON"},
+           {"{\"report\": {\n\"mean\": none}}", "f:2: this is not JSON"},
            {"hello", "this is no export"},
            {R"({"forward": {"latency": {"mean": 1}}})", "import the benchmark.json"}}) {
     EXPECT_THAT(Read(text, kShape), ElementsAre(HasSubstr(words))) << text;

@@ -7,7 +7,9 @@
 #include "coordinator/analysis/budget.h"
 #include "coordinator/analysis/comparison.h"
 #include "coordinator/analysis/prediction.h"
+#include "coordinator/analysis/prices.h"
 #include "coordinator/analysis/scaling.h"
+#include "coordinator/analysis/setbacks.h"
 #include "coordinator/import/foreign_file.h"
 #include "tests/support/rows.h"
 
@@ -192,6 +194,92 @@ TEST_F(QuestionsTest, KeepsABudgetOnlyWithEveryLimitNoFailureAndASteadyQueue) {
                    *ParseBudget("ttft_p99=500ms, tpot_p99=50ms"));
   EXPECT_THAT(Lines(table, "within_budget,request_rate"),
               ElementsAre("yes 1", "yes 4", "no -", "no -"));
+}
+
+ResultRow Served(int64_t sweep, int64_t users, NamedCells more = {}) {
+  more.insert({{"phase", "serve"},
+               {"sweep_id", sweep},
+               {"result_id", 100 * sweep + users},
+               {"samples", int64_t{200}},
+               {"flags", {}},
+               {"ttft_s", 0.1}});
+  return Measured("a", users, 100, more);
+}
+
+const NamedCells kFailure = {{"status", "failed"}, {"model_digest", {}}, {"precision", {}}};
+
+TEST_F(QuestionsTest, AnswersABudgetByTheNewestResults) {
+  const auto answer = [](const std::vector<ResultRow>& rows) {
+    return Lines(LargestLoads(rows, *ParseBudget("ttft=1s")),
+                 "within_budget,batch_size,budget_note");
+  };
+  EXPECT_THAT(answer({Served(1, 8), Served(2, 8, kFailure)}), ElementsAre("no - failed"));
+  EXPECT_THAT(answer({Served(2, 8), Served(1, 8, kFailure)}), ElementsAre("yes 8 -"));
+  EXPECT_THAT(answer({Served(1, 8), Served(1, 16, kFailure)}), ElementsAre("yes 8 -"));
+  EXPECT_THAT(answer({Served(1, 16), Served(2, 8, {{"ttft_s", 3.0}})}),
+              ElementsAre("no - too slow"));
+  EXPECT_THAT(answer({Served(1, 8, kFailure)}), ElementsAre("no - failed"));
+  EXPECT_THAT(answer({Served(1, 8, {{"ttft_s", {}}, {"flags", "buffered"}})}),
+              ElementsAre("unknown - buffered"));
+  EXPECT_THAT(answer({Served(1, 8, {{"flags", "too-short"}})}),
+              ElementsAre("unknown - too short a run"));
+  EXPECT_THAT(
+      answer({Served(
+          1, 8, {{"flags", "queue-untimed"}, {"request_rate", 7.0}, {"latency_mean_s", 1.0}})}),
+      ElementsAre("unknown - untimed queue"));
+}
+
+TEST_F(QuestionsTest, RanksNoResultThatFailedSinceOrLostItsRequests) {
+  const Setbacks setbacks({Served(2, 8, kFailure)});
+  Add({setbacks.Marked(Served(1, 8)),
+       Served(1, 8, {{"device_name", "b"}, {"failed_requests", int64_t{200}}}),
+       setbacks.Marked(Served(1, 8, {{"device_name", "c"}, {"flags", "speculative"}}))});
+  EXPECT_THAT(
+      Lines(Rank(all_, Contender::kBestOfHardware), "rank,device_name,tokens_per_sec,flags"),
+      ElementsAre("1 c 100 speculative", "- a - failed-since", "- b - failed-requests"));
+}
+
+TEST_F(QuestionsTest, NeverScalesAServersThroughputByItsLatencies) {
+  Add({Served(1, 8), Served(1, 8,
+                            {{"source", "vllm-bench"},
+                             {"device_name", "i"},
+                             {"device_id", {}},
+                             {"hardware_id", {}},
+                             {"model_digest", {}}})});
+  EXPECT_THAT(Lines(Rank(all_, Contender::kDevice), "statistic,tokens_per_sec"),
+              ElementsAre("mean 100", "mean 100"));
+}
+
+TEST_F(QuestionsTest, TakesEachModelAtItsBestAndSaysWhichThatIs) {
+  Add({Measured("a", 1, 10), Measured("a", 1, 40, {{"draft", "small"}}),
+       Measured("a", 1, 90, {{"model", "n"}, {"precision", "int8"}}),
+       Measured("a", 1, 20, {{"model", "n"}})});
+  EXPECT_THAT(Lines(Rank(all_, Contender::kBestOfHardware), "precision,draft,tokens_per_sec"),
+              ElementsAre("fp32,int8 none,small 60"));
+}
+
+TEST(PricesTest, CountsEveryCardAndTheWiderScopeOfPowerAndOnlyOutput) {
+  const Prices prices = {{"*90*", 0.36}, {"box", 0, 1, 360}, {"bare", 0, 1}};
+  const auto cost = [&](NamedCells cells) {
+    const auto [figure, note] =
+        CostingOf(RowWith(std::move(cells),
+                          {{"status", "ok"}, {"phase", "decode"}, {"tokens_per_sec", 10.0}}),
+                  prices);
+    return (figure.index() == 0 ? "-" : absl::StrCat(std::get<double>(figure))) + " " +
+           ExactText(note);
+  };
+  EXPECT_EQ(cost({{"device_name", "Card 90, Card 90"}, {"flags", "several-gpus"}}), "20 ");
+  EXPECT_EQ(cost({{"device_name", "Card 90, Card 10"}, {"flags", "several-gpus"}}), "- no price");
+  EXPECT_EQ(cost({{"device_name", "Card 90"}, {"flags", "several-gpus"}}), "- several GPUs");
+  EXPECT_EQ(cost({{"device_name", "Card 90"}, {"phase", "train"}}), "- no output tokens");
+  EXPECT_EQ(cost({{"device_name", "Card 90"}, {"failed_requests", int64_t{5}}}),
+            "- failed requests");
+  const auto measured = [&](const char* name) {
+    return cost(
+        {{"device_name", name}, {"joules_per_token", 18.0}, {"power_scope", "cpu-package"}});
+  };
+  EXPECT_EQ(measured("box"), "10 ");
+  EXPECT_EQ(measured("bare"), "5 power of the cpu-package only");
 }
 
 // The study's grid on a made-up device, whose timings are off by up to 4%.

@@ -1,5 +1,7 @@
 """Other tools' files, as people really have them: no row is lost, merged or misread."""
 
+from functools import partial
+
 import pytest
 from conftest import DATA
 
@@ -11,12 +13,24 @@ FIRST = [
     *("optimum-int4.json", "optimum-int8.json", "windows-path.jsonl"),
     *("two-gpus.md", "optimum-two-gpus.json"),
 ]
+# And the second, with --model example/tern-8b, when it wrote second-release.export.
+SECOND = [
+    *("benchy-one-user.md", "guidellm-cut-requests.json", "guidellm-overloaded.json"),
+    *("sglang-set-rate.jsonl", "vllm-mean-lengths.json", "vllm-metadata.json"),
+    *("vllm-overloaded.json", "one-radeon.md"),
+]
 CARDS = "Example Card 10, Example Card 10"
 
 
 def bring(ridgeline, *names, options=()):
     rows = ridgeline.rows("import", *(FILES / name for name in names), *options)
     return [sum(row[count] for row in rows) for count in ("added", "replaced", "known")]
+
+
+def contents_of(ridgeline, *options):
+    local = ("result_id", "sweep_id")
+    rows = ridgeline.rows("query", *options)
+    return sorted(str({k: v for k, v in row.items() if k not in local}) for row in rows)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +68,31 @@ def bring(ridgeline, *names, options=()):
         ),
         ("other-table-after.md", "phase,sequence_length", [(100, "prefill", 512)]),
         ("llama-bench.sql", "phase,new_tokens", [(50, "decode", 100)]),
+        ("guidellm-cut-requests.json", "batch_size,flags", [(500, 10, None)]),
+        (
+            "vllm-metadata.json",
+            "kernels",
+            [(640, "gpu=Card A server=alpha"), (320, "gpu=Card B server=beta")],
+        ),
+        (
+            "benchy-one-user.md",
+            "source,phase,sequence_length,cached_tokens,kernels",
+            [
+                (5000, "llama-benchy", "prefill", 1000, None, None),
+                (40, "llama-benchy", "decode", 1000, None, None),
+                (4000, "llama-benchy", "prefill", 8000, None, None),
+                (36, "llama-benchy", "decode", 8000, None, None),
+            ],
+        ),
+        (
+            "sglang-set-rate.jsonl",
+            "model,latency_s,kernels",
+            [
+                (256, "example/tern-8b", 2, "tag=plain"),
+                (256, "example/tern-8b", 0.876, "tag=draft"),
+            ],
+        ),
+        ("sglang-default-rate.jsonl", "batch_size,request_rate,latency_s", [(256, 8, None, 2)]),
     ],
 )
 def test_each_row_is_a_case_of_its_own(ridgeline, names, columns, expected):
@@ -81,10 +120,7 @@ def test_optimum_benchmark_gives_gpus_memory_and_energy(ridgeline):
 
 
 def test_what_the_first_release_misread_is_corrected_in_place(ridgeline):
-    def contents(*options):
-        local = ("result_id", "sweep_id")
-        rows = ridgeline.rows("query", *options)
-        return sorted(str({k: v for k, v in row.items() if k not in local}) for row in rows)
+    contents = partial(contents_of, ridgeline)
 
     def places():
         return ridgeline.rows(
@@ -102,6 +138,16 @@ def test_what_the_first_release_misread_is_corrected_in_place(ridgeline):
     assert contents() == contents("--db", "fresh.db")
     assert bring(ridgeline, *FIRST, "first-release.export") == [0, 0, 41]
     assert contents() == contents("--db", "fresh.db")
+
+
+def test_what_the_second_release_misread_is_corrected_and_stays_so(ridgeline):
+    model = ["--model", "example/tern-8b"]
+    assert bring(ridgeline, "second-release.export") == [31, 0, 0]
+    assert bring(ridgeline, *SECOND, options=model) == [0, 18, 13]
+    assert len(ridgeline.rows("status")) == len(SECOND)
+    assert bring(ridgeline, *SECOND, "second-release.export", options=model) == [0, 0, 62]
+    bring(ridgeline, *SECOND, options=[*model, "--db", "fresh.db"])
+    assert contents_of(ridgeline) == contents_of(ridgeline, "--db", "fresh.db")
 
 
 def test_a_comparison_with_a_mean_shows_the_times_that_it_divides(ridgeline):

@@ -5,7 +5,8 @@ function matrixCell(row, fastest) {
   const cost = row.cost_per_million_tokens;
   const cell = element("div", { className: "cell" }, element("b", {}, `${digits(row.tokens_per_sec)} tokens/s`),
     row.bound && element("span", {}, `${percent(row.roof_fraction)} of the roof, ${row.bound}`),
-    cost == null ? null : element("span", {}, `${digits(cost)} a million tokens`));
+    cost == null ? null : element("span", {}, `${digits(cost)} a million tokens`),
+    row.caveats ? element("span", {}, row.caveats) : null);
   cell.style.setProperty("--share", percent(row.tokens_per_sec / fastest));
   return cell;
 }

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "coordinator/analysis/result_source.h"
+
+// Failures that came after a case's good results, which then no longer say what the device does.
+namespace ridgeline {
+
+// The newest failure, timeout or skip of each case on each device.
+absl::StatusOr<std::vector<ResultRow>> NewestFailures(const ResultSource& source,
+                                                      const v1::ResultFilter& filter);
+
+// The keys that a case may learn only by running, and so may lack if it failed.
+const Columns& KeysFoundByRunning();
+// Whether the rows agree in those of them that both have.
+bool AgreeWhereKnown(const ResultRow& a, const ResultRow& b);
+
+bool IsNewer(const ResultRow& a, const ResultRow& b);
+
+class Setbacks {
+ public:
+  // It keeps those of the rows that are `ok` and do not stand, or that failed.
+  explicit Setbacks(const std::vector<ResultRow>& rows);
+
+  // What a row needs to be marked.
+  static Columns columns();
+
+  // The row, flagged `failed-since` if it is `ok` and one of those is newer.
+  ResultRow Marked(const ResultRow& row) const;
+
+ private:
+  absl::flat_hash_map<std::vector<Cell>, std::vector<ResultRow>> by_case_;
+};
+
+}  // namespace ridgeline
