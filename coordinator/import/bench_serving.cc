@@ -97,11 +97,12 @@ void JudgeArrivals(LoadTest& test, double good, double sent) {
   const double usual_s = timed_s > 0 ? timed_s : ttft_s + gaps * seconds("/median_tpot_ms");
   // vLLM leaves whole requests' times out by default. Of answers of unlike lengths, the longest
   // are some four times the mean.
-  const double longest = std::ranges::count(row.flags, kMeanLengthsFlag) > 0 ? 4 : 1;
+  const double longest = gaps == std::round(gaps) ? 1 : 4;
+  const double long_gap_s = std::max(seconds("/p99_tpot_ms"), seconds("/median_tpot_ms"));
   const double long_s =
       seconds(LatencyKey(test, "p99")) > 0
           ? LongRequestSeconds(ttft_s, seconds("/p99_ttft_ms"), seconds(LatencyKey(test, "p99")))
-          : std::max(usual_s, ttft_s + longest * gaps * seconds("/p99_tpot_ms"));
+          : std::max(usual_s, ttft_s + longest * gaps * long_gap_s);
   const double duration = test.Figure("/total_output_tokens") / test.Required("/output_throughput");
   // By Little's law, the rate needs this many at once.
   const double limit = test.Figure("/max_concurrency");
