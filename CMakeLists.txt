@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(ridgeline VERSION 0.2.0 LANGUAGES CXX)
+project(ridgeline VERSION 0.3.0 LANGUAGES CXX)
 
 include(cmake/Settings.cmake)
 option(BUILD_TESTING "Build the tests" ON)

@@ -7,7 +7,8 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from statistics import median
+from itertools import combinations
+from statistics import geometric_mean, median
 
 from harness.programs import Database, Row, describe, scratch_database, this_cpu
 
@@ -82,6 +83,27 @@ def pinned(database: Database, arguments: argparse.Namespace) -> None:
     print_verdicts("two sweeps with a pin, the same", pairs["same"])
 
 
+def identical(database: Database, arguments: argparse.Namespace) -> None:
+    """Six engines that are the same program, of which none may seem faster."""
+    names = [f"e{index}" for index in range(6)]
+    engines = database.folder / "engines.yaml"
+    engines.write_text(json.dumps({name: {"kind": "ridgeline"} for name in names}))
+    keys: Row = {"models": [model("m", 17) | {"width": 192}], "engines": names}
+    keys |= {"sequence_lengths": 40, "batch_sizes": 1}
+    pairs: list[Row] = []
+    of_first: list[float] = []
+    for _ in range(10):
+        rows = database.submit(
+            "--engines", str(engines), measure={"max_seconds": arguments.max_seconds}, **keys
+        )
+        for a, b in combinations(names, 2):
+            sides = f"engine={a}", f"engine={b}", "--sweep", str(rows[0]["sweep_id"])
+            pairs += database.rows("compare", *sides, "--margin", "2")
+            of_first += [1 / pairs[-1]["ratio"]] if a == names[0] else []
+    print_verdicts("pairs of six identical engines in ten sweeps, with --margin 2", pairs)
+    print(f"  the first takes {geometric_mean(of_first):.3f} times as long as the others")
+
+
 def history(database: Database, arguments: argparse.Namespace) -> None:
     """Seeded nights with 2% noise, of which one in twenty is an outlier of 10 to 60%."""
     chance = random.Random(arguments.seed)
@@ -137,7 +159,7 @@ def roof(database: Database, _: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (small, default, pinned, history, roof)}
+    parts = {part.__name__: part for part in (small, default, pinned, identical, history, roof)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--max-seconds", type=float, default=2, help="of each side of a trial")

@@ -78,11 +78,15 @@ class LlamaServer : public Guest {
     if (room_.sequences == 0) MakeRoom(room_for_batches_);
     return logit_error_ = TopTokensError(reference, [&](std::span<const Token> prompt) {
              // After the first, each is one step on the cache of the last.
-             const json reply = Complete({{"prompt", prompt},
-                                          {"n_predict", 1},
-                                          {"n_probs", 20},
-                                          {"id_slot", 0},
-                                          {"cache_prompt", true}});
+             json request = {{"prompt", prompt},
+                             {"n_predict", 1},
+                             {"n_probs", 20},
+                             {"id_slot", 0},
+                             {"cache_prompt", true}};
+             // It gives no odds with a token that is part of a character. A bias leaves them alone.
+             if (!load_.model.has_placeholder_tokens)
+               request["logit_bias"] = json::array({json::array({"a", 1000})});
+             const json reply = Complete(request);
              return ReadingReplies([&] {
                return ReadTopTokens(reply.at("completion_probabilities").at(0).at("top_logprobs"));
              });

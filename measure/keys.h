@@ -59,6 +59,9 @@ inline constexpr const char* kPrecisionUnknownFlag = "precision-unknown";
 // Of one whose engine may keep weights off the GPU, whose roof then says nothing.
 inline constexpr const char* kPartlyOnCpuFlag = "maybe-partly-on-cpu";
 
+// Of one whose engine spans cards.
+inline constexpr const char* kSeveralGpusFlag = "several-gpus";
+
 // Of one whose requests arrived faster than they were served.
 inline constexpr const char* kOverloadedFlag = "overloaded";
 

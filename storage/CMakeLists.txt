@@ -17,6 +17,7 @@ add_layer(storage USES common SOURCES
   snapshots.cc
   sqlite.cc
   store.cc
+  stored_secrets.cc
   sweeps.cc
   tokens.cc
   user_sql.cc)

@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "storage/stored_secrets.h"
+
 namespace ridgeline::storage {
 namespace {
 
@@ -388,7 +390,7 @@ CREATE VIEW results AS SELECT
   ttft_s, ttft_p99_s, tpot_s, tpot_p99_s, itl_p99_s, percentile_needs_s, counters_error,
   draft, draft_tokens, acceptance, sparsity, power_limit_w
 FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
-)sql"};
+)sql", "-- No table changes, but engines' keys are masked."};
 
 int64_t SchemaVersion(Database& db) {
   const auto [application, version, objects] = *db.First(
@@ -413,12 +415,16 @@ int64_t SchemaVersion(Database& db) {
 
 bool IsCurrent(Database& db) { return SchemaVersion(db) == std::ssize(kMigrations); }
 
-void Migrate(Database& db, std::optional<size_t> version) {
+bool Migrate(Database& db, std::optional<size_t> version) {
+  constexpr size_t kLastWithKeys = 7;
+  bool held_keys = false;
   for (size_t next = SchemaVersion(db); next < version.value_or(kMigrations.size()); ++next) {
     db.ExecuteScript(kMigrations.at(next));
+    if (next == kLastWithKeys) held_keys = MaskStoredSecrets(db);
     db.ExecuteScript(
         absl::StrCat("PRAGMA application_id=", kApplicationId, "; PRAGMA user_version=", next + 1));
   }
+  return held_keys;
 }
 
 }  // namespace ridgeline::storage

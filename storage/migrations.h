@@ -10,6 +10,7 @@ bool IsCurrent(Database& db);
 
 // Applies the migrations that the file lacks, up to `version` or else all. Call it in a write
 // transaction.
-void Migrate(Database& db, std::optional<size_t> version = std::nullopt);
+// Returns whether it has masked secrets, of which the file's free pages may still hold copies.
+bool Migrate(Database& db, std::optional<size_t> version = std::nullopt);
 
 }  // namespace ridgeline::storage

@@ -115,20 +115,24 @@ absl::StatusOr<std::map<Of, Selection>> TestsOf(Database& db, const v1::ResultFi
 }
 
 // The inner grouping reads one index in its own order. The outer joins a device's places, which
-// differ in driver or labels.
+// differ in driver or labels. Unlike machines may share an id, so the name counts too.
 std::string LatestOf(const std::string& condition) {
   return absl::StrCat(
       "result_id IN (SELECT result_id FROM (SELECT result_id, max(newest) FROM"
       " (SELECT result_id, case_id, place_id, max(recency) AS newest FROM result_rows WHERE ",
       condition,
       " GROUP BY case_id, place_id) CROSS JOIN places ON places.id = place_id GROUP BY case_id, "
-      "device_key))");
+      "device_key, device_name))");
 }
 
 absl::StatusOr<std::string> OrderOf(const v1::QueryResultsRequest& request) {
   if (request.sort().empty()) {
-    return "sweep_id, device_id, model, weights, precision, threads, kernels, kv_type, engine, "
-           "phase, new_tokens, cached_tokens, sequence_length, batch_size, request_rate, result_id";
+    // A failed case has no digest or quantization, and stays among its like.
+    static const Columns setup =
+        LedBy({"sweep_id", "device_id", "device_name", "backend", "model", "weights", "precision",
+               "iif(agent IS NULL, quantization, NULL)", "threads", "kernels"},
+              Without(SetupColumns(), {"model_digest", "quantization"}));
+    return absl::StrJoin(LedBy(LedBy(setup, ShapeColumns()), {"result_id"}), ", ");
   }
   std::string order;
   for (const v1::SortKey& key : request.sort()) {

@@ -8,6 +8,7 @@
 #include "storage/ceilings.h"
 #include "storage/columns.h"
 #include "storage/snapshots.h"
+#include "storage/stored_secrets.h"
 
 namespace ridgeline::storage {
 namespace {
@@ -164,8 +165,9 @@ std::vector<std::string> OwnColumns() {
 
 }  // namespace
 
-void InsertRow(Database& db, const RowLinks& links, const std::vector<Cell>& cells,
+void InsertRow(Database& db, const RowLinks& links, std::vector<Cell> cells,
                const v1::Result& details) {
+  const std::optional<v1::Result> masked = MaskSecretsOfRow(cells, details);
   static const ColumnSet of_case({}, ColumnNames(Column::Of::kCase));
   static const ColumnSet of_place({"device_key"}, ColumnNames(Column::Of::kPlace));
   static const ColumnSet of_row(
@@ -187,7 +189,7 @@ void InsertRow(Database& db, const RowLinks& links, const std::vector<Cell>& cel
                                   of_place.Bind({DeviceKey(cells, links.sweep_id)}, cells)),
                            recency},
                           cells));
-  InsertDetails(db, id, details);
+  InsertDetails(db, id, masked ? *masked : details);
 }
 
 void InsertResult(Database& db, const Job& job, const ResultCells& cells, const v1::Result& result,

@@ -26,7 +26,7 @@ struct RowLinks {
 };
 
 // Takes a cell for each column of the view, of which the links replace the sweep's and `result_id`.
-void InsertRow(Database& db, const RowLinks& links, const std::vector<Cell>& cells,
+void InsertRow(Database& db, const RowLinks& links, std::vector<Cell> cells,
                const v1::Result& details);
 
 // Adds a row's samples, conditions and operators.

@@ -51,10 +51,13 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path, Purp
         " PRAGMA cache_size=-32000; PRAGMA journal_size_limit=64000000; PRAGMA "
         "wal_autocheckpoint=2500");
     if (current) return absl::OkStatus();
-    return store->Write([](Database& locked) {
-      Migrate(locked);
+    bool held_keys = false;
+    absl::Status migrated = store->Write([&](Database& locked) {
+      held_keys = Migrate(locked);
       return absl::OkStatus();
     });
+    if (migrated.ok() && held_keys) db.ExecuteScript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
+    return migrated;
   });
   if (!opened.ok()) return opened;
   return store;

@@ -32,6 +32,7 @@ if(RIDGELINE_TORCH)
     runner/gpu_operators_test.cc runner/quantized_test.cc)
   add_integer_kernels(torch_tests emulated -O1 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c
     -DRIDGELINE_VNNI -DRIDGELINE_AMX "-iquote${CMAKE_CURRENT_SOURCE_DIR}/support/emulated")
+  include(runner/prefetch_tests.cmake)
   # The kernels for older CPUs. The first of these needs AVX2.
   foreach(capability avx2 default)
     add_test(NAME torch_tests.${capability} COMMAND torch_tests
@@ -80,9 +81,9 @@ target_compile_definitions(agent_tests PRIVATE
 
 add_subdirectory(fuzz)
 
-foreach(name any_model secrets streams chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gguf gpu_check gpu_counters
-    imports layers manual mishaps operations overload plots power_limits published recovery remedies report schema services serving
-    stored_formats task_pages tiny_checkpoint turns verdicts vulkan)
+foreach(name any_model buying chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gates gguf gpu_check gpu_counters
+    imports layers manual mishaps operations overload plots power_limits published recovery remedies report schema secrets services serving
+    stored_formats streams task_pages tiny_checkpoint turns verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
   # If pytest skips a whole file, ctest shows that too.
   set_tests_properties(e2e.${name} PROPERTIES

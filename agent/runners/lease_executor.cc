@@ -153,7 +153,7 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, Side& side) 
     if (side.knows_model())
       *side.base.mutable_shape()->mutable_draft() = ToProto(draft->source.shape);
   }
-  if (SpansGpus(side)) side.base.add_flags("several-gpus");
+  if (SpansGpus(side)) side.base.add_flags(kSeveralGpusFlag);
 
   const std::optional<Gpu>& gpu = execution.device.gpu;
   if (use_ == HostUse::kBesideOtherGpus) side.base.add_flags("parallel-gpus");

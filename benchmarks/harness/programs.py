@@ -140,10 +140,10 @@ class Database:
             raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}{done.stdout}")
         return list(json.loads(done.stdout))
 
-    def submit(self, **sweep: Any) -> list[Row]:
+    def submit(self, *flags: str, **sweep: Any) -> list[Row]:
         file = self.folder / "sweep.yaml"
         file.write_text(json.dumps(sweep))
-        return self.rows("submit", os.fspath(file))
+        return self.rows("submit", os.fspath(file), *flags)
 
 
 @contextmanager

@@ -11,6 +11,14 @@
 
 namespace ridgeline {
 
+static constexpr const char* kUndecidedMark = "ridgeline/undecided";
+
+absl::Status UndecidedError(std::string_view message) {
+  absl::Status status = absl::AbortedError(message);
+  status.SetPayload(kUndecidedMark, absl::Cord());
+  return status;
+}
+
 int ExitWith(const absl::Status& status) {
   if (status.ok()) return 0;
   const bool interrupted = absl::IsCancelled(status);
@@ -22,6 +30,7 @@ int ExitWith(const absl::Status& status) {
       std::cerr << Printable(line) << '\n';
   }
   if (interrupted) return kExitInterrupted;
+  if (status.GetPayload(kUndecidedMark)) return kExitUndecided;
   return absl::IsInvalidArgument(status) || absl::IsNotFound(status) ? kExitBadInput : kExitFailure;
 }
 

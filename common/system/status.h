@@ -31,10 +31,14 @@ namespace ridgeline {
 // The exit statuses of both programs.
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitBadInput = 2;
+inline constexpr int kExitUndecided = 3;
 inline constexpr int kExitInterrupted = 130;
 
 // Prints an error, if there is one, and gives the exit status for it.
 int ExitWith(const absl::Status& status);
+
+// An error for a check that neither passed nor surely failed.
+absl::Status UndecidedError(std::string_view message);
 
 // Puts "`context`: " before an error's message.
 absl::Status WithContext(const absl::Status& status, std::string_view context);

@@ -42,7 +42,7 @@ bool MayHaveQueuedUntimed(const ResultRow& row) {
 
 // Why a row's figure in this column cannot show that a limit is kept. Empty if it can.
 std::string DoubtOf(const ResultRow& row, const std::string& column) {
-  if (row.HasFlag("buffered") && !column.starts_with("latency")) return "buffered";
+  if (row.HasFlag(kBufferedFlag) && !column.starts_with("latency")) return "buffered";
   if (!row.Number(column)) {
     const bool needs_many = absl::StrContains(column, "_p9") || column == "latency_high_s";
     return needs_many && row.Number("samples") < kSamplesForP99 ? kTooFewSamples : "not measured";

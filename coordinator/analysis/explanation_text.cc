@@ -222,10 +222,14 @@ std::string_view CauseOfFlag(std::string_view flag) {
        "the ceilings were measured beside other load, so the share of the roof is too high"},
       {kUnsteadyFlag, "the machine's own speed varied while the ceilings were measured"},
       {"unchecked", "the engine gave no logits to check against the reference"},
-      {"several-gpus", "the engine spanned several cards"},
+      {kSeveralGpusFlag, "the engine spanned several cards"},
       {"missing-instructions",
        "that build of the engine lacks vector instructions which the CPU has; rebuild it for this "
        "CPU"},
+      {kSpeculativeFlag, "the server proposed tokens ahead, so its steps were no plain ones"},
+      {kQueuedFlag, "the server took the batch's requests after one another"},
+      {kBufferedFlag, "the streams came in bursts, which hide when each token was made"},
+      {kPartlyOnCpuFlag, "the engine may have kept some weights on the CPU"},
       {"no-tokenizer", "the prompts were seeded token ids"},
       {"shape-only", "the family's usual arithmetic ran in place of the config's own"}};
   const auto found = causes.find(flag);

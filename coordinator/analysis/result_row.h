@@ -36,8 +36,8 @@ class ColumnIndex {
   std::shared_ptr<const absl::flat_hash_map<std::string, size_t>> places_;
 };
 
-// A row of the `results` view, read by column name. A column that the row lacks, as it may if an
-// older coordinator sent it, is NULL. Copies share their cells.
+// A row of the `results` view, read by column name. A column that the row lacks is NULL.
+// Copies share their cells.
 class ResultRow {
  public:
   ResultRow(ColumnIndex columns, std::vector<Cell> cells)

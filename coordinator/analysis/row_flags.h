@@ -14,8 +14,6 @@ inline constexpr const char* kMeanLengthsFlag = "mean-lengths";
 inline constexpr const char* kQueueUntimedFlag = "queue-untimed";
 // The run ended before its load had built up, or before most of its requests had.
 inline constexpr const char* kTooShortFlag = "too-short";
-inline constexpr const char* kSeveralGpusFlag = "several-gpus";
-inline constexpr const char* kServerSpeculatesFlag = "speculative";
 // These are never stored. The first says that a newer result of its case on its device failed.
 inline constexpr const char* kFailedSinceFlag = "failed-since";
 inline constexpr const char* kFailedRequestsFlag = "failed-requests";

@@ -80,7 +80,7 @@ std::string Notes(const Pair& pair) {
   if (!repeats.empty()) return repeats;
   const std::set<std::string> flags =
       absl::StrSplit(pair.a->Text("flags") + "," + pair.b->Text("flags"), ',', absl::SkipEmpty());
-  return Shortened(Printable(absl::StrJoin(flags, ",")), 24);
+  return Printable(absl::StrJoin(flags, ","));
 }
 
 std::string Heading(const ResultRow& row) { return SetupText(row) + " on " + DeviceText(row); }

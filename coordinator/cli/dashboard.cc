@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/rpc/engine_offers.h"
 #include "common/system/checksum.h"
 #include "common/system/clock.h"
 #include "common/system/status.h"
@@ -46,12 +47,13 @@ Body LiveData(Connection& connection) {
   }
   for (const v1::AgentStatus& agent : fleet.agents()) {
     for (const v1::Device& device : agent.devices()) {
-      live["fleet"].push_back({{"agent", Printable(agent.host().agent())},
-                               {"device", Printable(device.name())},
-                               {"backend", Printable(device.backend())},
-                               {"state", StateOfDevice(agent, device)},
-                               {"last_contact", agent.last_contact()},
-                               {"note", Printable(device.unusable())}});
+      live["fleet"].push_back(
+          {{"agent", Printable(agent.host().agent())},
+           {"device", Printable(device.name())},
+           {"backend", Printable(device.backend())},
+           {"state", StateOfDevice(agent, device)},
+           {"last_contact", agent.last_contact()},
+           {"note", UsableEngines(device).empty() ? Printable(device.unusable()) : ""}});
     }
   }
   return live.dump();

@@ -1,11 +1,9 @@
 #include "coordinator/cli/gate_outcome.h"
 
-#include <absl/strings/cord.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <span>
 
 #include "common/system/status.h"
@@ -14,8 +12,6 @@
 
 namespace ridgeline {
 namespace {
-
-constexpr const char* kUndecidedMark = "ridgeline/undecided";
 
 void AddObjections(std::string_view heading, std::span<const Objection> objections,
                    std::vector<std::string>& lines) {
@@ -40,15 +36,8 @@ absl::Status GateOutcome(std::vector<Objection> objections, double limit) {
   std::vector<std::string> lines;
   AddObjections("broken, missing or " + slower, {objections.begin(), open.begin()}, lines);
   AddObjections("undecided, and perhaps " + slower, open, lines);
-  absl::Status outcome = absl::AbortedError(absl::StrJoin(lines, "\n"));
-  if (!objections.front().sure()) outcome.SetPayload(kUndecidedMark, absl::Cord());
-  return outcome;
-}
-
-absl::Status ExitIfUndecided(absl::Status status) {
-  if (!status.GetPayload(kUndecidedMark)) return status;
-  ExitWith(status);
-  std::exit(kExitUndecided);
+  const std::string message = absl::StrJoin(lines, "\n");
+  return objections.front().sure() ? absl::AbortedError(message) : UndecidedError(message);
 }
 
 }  // namespace ridgeline

@@ -5,7 +5,6 @@
 
 #include "coordinator/analysis/history.h"
 #include "coordinator/cli/command_set.h"
-#include "coordinator/cli/gate_outcome.h"
 #include "storage/columns.h"
 
 namespace ridgeline {
@@ -230,10 +229,9 @@ class ResultFlags {
   }
 
   void AddCompare() {
-    CLI::App& command = set_.AddClient(
-        "compare", "Set two sweeps or selections side by side, case by case", [this] {
-          return ExitIfUndecided(Compare(set_.endpoint, filters_, compare_, set_.format));
-        });
+    CLI::App& command =
+        set_.AddClient("compare", "Set two sweeps or selections side by side, case by case",
+                       [this] { return Compare(set_.endpoint, filters_, compare_, set_.format); });
     command.add_option("A", compare_.a, "The baseline: a sweep, or column=value[,column=value…]")
         ->type_name("")
         ->required();
@@ -249,9 +247,8 @@ class ResultFlags {
 
   void AddHistory() {
     CLI::App& command = set_.AddClient(
-        "history", "Find the lasting changes in each case's speed, and when they came", [this] {
-          return ExitIfUndecided(ShowHistory(set_.endpoint, filters_, history_, set_.format));
-        });
+        "history", "Find the lasting changes in each case's speed, and when they came",
+        [this] { return ShowHistory(set_.endpoint, filters_, history_, set_.format); });
     AddRatioOptions(command, history_,
                     "Exit with 1 if a case is now this much slower, or broken; 3 if unsure");
     AddFilters(command);

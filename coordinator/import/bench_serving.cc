@@ -160,7 +160,7 @@ std::optional<ForeignRow> RowOfVllm(LoadTest test) {
   AddVllmMetadata(test);
   if (test.Figure("/spec_decode_draft_tokens") > 0) {
     row.cells["acceptance"] = test.Figure("/spec_decode_acceptance_rate") / 100;
-    row.flags.emplace_back(kServerSpeculatesFlag);
+    row.flags.emplace_back(kSpeculativeFlag);
   }
   JudgeArrivals(test, good, good + std::get<int64_t>(row.cells["failed_requests"]));
   return row;
@@ -191,7 +191,7 @@ void AddSglangServer(const LoadTest& server, ForeignRow& row) {
     if (!always_named.contains(name) || always_named.at(name) == text) continue;
     NameSetting(row, name, text);
     if (name.ends_with("_size")) row.flags.emplace_back(kSeveralGpusFlag);
-    if (name == "speculative_algorithm") row.flags.emplace_back(kServerSpeculatesFlag);
+    if (name == "speculative_algorithm") row.flags.emplace_back(kSpeculativeFlag);
   }
 }
 
@@ -211,7 +211,7 @@ std::optional<ForeignRow> RowOfSglang(LoadTest test) {
     if (!test.Text({"/" + name}).empty()) row.settings[name] = test.Text({"/" + name});
   }
   if (row.settings.contains("tag")) NameSetting(row, "tag", row.settings["tag"]);
-  if (test.Figure("/accept_length") > 0) row.flags.emplace_back(kServerSpeculatesFlag);
+  if (test.Figure("/accept_length") > 0) row.flags.emplace_back(kSpeculativeFlag);
   // A router in front of separate prefill and decode servers lists each one's.
   const nlohmann::json server = test.At({"/server_info/decode/0", "/server_info"});
   if (server.is_object()) AddSglangServer({row.line, server}, row);

@@ -81,7 +81,7 @@ class BenchyReader {
     }
     if (fields.Has("sar")) {
       row.cells["acceptance"] = MeanIn(fields, "sar") / 100;
-      row.flags.emplace_back(kServerSpeculatesFlag);
+      row.flags.emplace_back(kSpeculativeFlag);
     }
     for (const auto& [name, text] : fields.values) {
       if (!kBenchyFigures.contains(name) && name != "test" && name != "t/s")

@@ -151,7 +151,7 @@ std::string Caveats(const Rows& rows, int64_t failures) {
     sentences.push_back(StrCat("Noisy, contended or throttled: ", disturbed, " of ",
                                Counted(std::ssize(rows), "case"), ". Trust those less."));
   }
-  for (const char* flag : {kOverloadedFlag, "buffered", kServerSpeculatesFlag, kSeveralGpusFlag}) {
+  for (const char* flag : {kOverloadedFlag, kBufferedFlag, kSpeculativeFlag, kSeveralGpusFlag}) {
     if (const int64_t count =
             std::ranges::count_if(rows, [&](const ResultRow& row) { return row.HasFlag(flag); }))
       sentences.push_back(StrCat("Flagged ", flag, ": ", Counted(count, "case"), "."));

@@ -3,7 +3,7 @@
 # agent keeps its own libraries under opt/, and the package takes an environment to itself.
 package:
   name: ridgeline-agent-cuda
-  version: 0.2.0
+  version: 0.3.0
 
 about:
   summary: Ridgeline's agent, with its runner for NVIDIA cards

@@ -1,7 +1,7 @@
 # One build, split so that the coordinator and a Vulkan-only agent install without libtorch.
 # Versions are those of environment.yml. `scripts/package conda` builds it.
 context:
-  version: 0.2.0
+  version: 0.3.0
 
 recipe:
   name: ridgeline

@@ -36,8 +36,8 @@ TEST_F(RecoveryTest, RequeuesWhenALeaseExpiresAndRefusesItsResults) {
   EXPECT_TRUE(absl::IsFailedPrecondition(Report(stale, 1)));
 
   const v1::Lease fresh = Acquire("a");
-  ASSERT_EQ(fresh.attempts_size(), 1);
-  EXPECT_NE(fresh.attempts(0).token(), stale.attempts(1).token());
+  ASSERT_EQ(fresh.sides(0).attempts_size(), 1);
+  EXPECT_NE(fresh.sides(0).attempts(0).token(), stale.sides(0).attempts(1).token());
   EXPECT_TRUE(Report(fresh, 0).ok());
 }
 

@@ -43,8 +43,8 @@ TEST_F(SchedulingTest, SizesLeasesToAMinuteAtTheMeasuredPace) {
   for (int i = 2; i <= 30; ++i) lengths += ", " + std::to_string(i);
   ASSERT_TRUE(Submit("models: gpt2\nbatch_sizes: 1\nsequence_lengths: [" + lengths + "]").ok());
   const v1::Lease first = Acquire("a");
-  EXPECT_NEAR(first.attempts_size(), 12, 1) << "at about five seconds each";
-  for (int i = 0; i < first.attempts_size(); ++i) ASSERT_TRUE(Report(first, i).ok());
+  EXPECT_NEAR(first.sides(0).attempts_size(), 12, 1) << "at about five seconds each";
+  for (int i = 0; i < first.sides(0).attempts_size(); ++i) ASSERT_TRUE(Report(first, i).ok());
   EXPECT_EQ(CasesOf(Acquire("a")), 2) << "at thirty seconds each";
 }
 

@@ -2,6 +2,7 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
 
+#include "common/rpc/channel.h"
 #include "common/system/log.h"
 #include "coordinator/security/authenticator.h"
 #include "coordinator/security/x509.h"

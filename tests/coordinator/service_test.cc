@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "common/rpc/channel.h"
 #include "common/system/log.h"
 #include "coordinator/service/server.h"
 #include "ridgeline/v1/agent.grpc.pb.h"

@@ -21,13 +21,17 @@ MLP = matrices(ffn_gate=WIDTH, ffn_up=WIDTH, ffn_down=WIDTH)
 def gemma3():
     layer = ATTENTION | HEAD_NORMS | MLP
     layer |= norms("attn_norm post_attention_norm ffn_norm post_ffw_norm")
-    return {"attention.sliding_window": 8}, [layer]
+    return {"attention.sliding_window": 8}, [layer] * 6  # The sixth has no window.
 
 
 def gpt_oss():
     layer = ATTENTION | norms("attn_norm post_attention_norm") | matrices(ffn_gate_inp=4)
     layer |= {"attn_sinks.weight": [4], "attn_output.bias": [WIDTH], "ffn_gate_inp.bias": [4]}
-    for name, (rows, columns) in {"gate": (32, WIDTH), "up": (32, WIDTH), "down": (WIDTH, 32)}.items():
+    for name, (rows, columns) in {
+        "gate": (32, WIDTH),
+        "up": (32, WIDTH),
+        "down": (WIDTH, 32),
+    }.items():
         layer |= {f"ffn_{name}_exps.weight": [4, rows, columns], f"ffn_{name}_exps.bias": [4, rows]}
     keys = {"expert_count": 4, "expert_used_count": 2, "expert_feed_forward_length": 32}
     return keys | {"attention.sliding_window": 8}, [layer, layer]

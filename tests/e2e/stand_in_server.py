@@ -48,7 +48,9 @@ def reply(writer, body, status=200):
 
 
 def send(writer, *events):
-    text = "".join(f"data: {e if isinstance(e, str) else json.dumps(e)}\n\n" for e in events).encode()
+    text = "".join(
+        f"data: {e if isinstance(e, str) else json.dumps(e)}\n\n" for e in events
+    ).encode()
     writer.write(b"%x\r\n%s\r\n" % (len(text), text))
 
 

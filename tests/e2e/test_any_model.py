@@ -42,7 +42,9 @@ def running_llama(ridgeline, file, *flags, **keys):
 
     def is_ready():
         with suppress(OSError):
-            return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url + "/models")
+            return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                url + "/models"
+            )
 
     wait_until(is_ready)
     usual = {"kind": "openai", "url": url, "device_name": "Desk", "model": "mine"}
@@ -80,7 +82,11 @@ def test_a_file_runs_in_the_precision_that_it_holds_if_that_is_named(ridgeline, 
 
 def test_windows_and_recurrences_run_in_every_phase(ridgeline, files):
     keys = {"phases": ["prefill", "decode", "generate"], "new_tokens": 24, "batch_sizes": [1, 2]}
-    keys |= {"sequence_lengths": [1, 300], "cached_tokens": [0, 20], "measure": FEW_RUNS | {"runs": 2}}
+    keys |= {
+        "sequence_lengths": [1, 300],
+        "cached_tokens": [0, 20],
+        "measure": FEW_RUNS | {"runs": 2},
+    }
     rows = ridgeline.submit_with(
         {"llama": LLAMA}, models=[str(files[name]) for name in FAMILIES], **STEPS | keys
     )
@@ -110,7 +116,7 @@ def test_transformers_reads_a_prompt_again_where_it_cannot_cut_its_cache(ridgeli
 
 
 def test_a_runner_gets_random_weights_as_a_checkpoint(ridgeline):
-    shapes = [TINY | {"name": family, "family": family} for family in ("gpt2", "llama")]
+    shapes = [TINY | {"name": f"a {family}", "family": family} for family in ("gpt2", "llama")]
     shapes.append(TINY | {"name": "mixture", "family": "granitemoe"})
     rows = ridgeline.submit_with(
         {"torch": TORCH}, models=shapes, batch_sizes=1, threads=1, measure=FEW_RUNS
@@ -165,8 +171,9 @@ def test_a_running_server_must_hold_what_is_declared(ridgeline, files):
         keys = STEPS | {"phases": "prefill", "models": model, "precisions": precision}
         return ridgeline.submit_with(declared, status, **keys)[0]
 
-    assert "million parameters, and the one that is declared has 8030" in (
-        row_of("llama-3.1-8b", "q8_0", 1)["error"]
+    assert (
+        "million parameters, and the one that is declared has 8030"
+        in (row_of("llama-3.1-8b", "q8_0", 1)["error"])
     )
     for model in (file, "mine"):
         assert "bits each, and in q4_k_m" in row_of(model, "q4_k_m", 1)["error"]
@@ -186,12 +193,13 @@ def test_placement_is_read_from_the_servers_buffers(ridgeline, files):
     assert "maybe-partly-on-cpu" not in (whole["flags"] or "") and whole["bound"]
 
 
-def test_a_crash_is_told_by_its_cause(ridgeline, files):
-    declared = {"llama": LLAMA | {"args": ["--flash-attn", "off"]}}
-    keys = STEPS | {"phases": "decode", "kv_types": "q8_0"}
-    (row,) = ridgeline.submit_with(declared, status=1, models=str(files["gemma3"]), **keys)
+def test_a_servers_end_is_told_by_its_cause(ridgeline):
+    keys, tensors = contents_of_hybrid("gemma3")
+    del tensors["blk.3.ffn_up.weight"]
+    file = str(write_gguf(ridgeline.folder / "torn.gguf", keys, tensors))
+    (row,) = ridgeline.submit_with({"llama": LLAMA}, 1, models=file, **STEPS | {"phases": "decode"})
     first, *others = row["error"].split("after printing: ")[1].split(" | ")
-    assert "V cache quantization requires flash_attn" in first and len(others) <= 2
+    assert "missing tensor 'blk.3.ffn_up.weight'" in first and len(others) <= 2
 
 
 def test_written_files_are_bounded_and_the_least_recently_used_goes(ridgeline):

@@ -115,7 +115,9 @@ def test_a_runner_of_another_protocol_is_refused(ridgeline):
     folder = ridgeline.folder / "old"
     folder.mkdir()
     described = {"type": "described", "backends": [{"name": "cpu", "devices": [{}]}]}
-    script = f"#!/bin/sh\nread request; echo '{json.dumps(described)}'; echo '{{\"type\": \"done\"}}'"
+    script = (
+        f"#!/bin/sh\nread request; echo '{json.dumps(described)}'; echo '{{\"type\": \"done\"}}'"
+    )
     (folder / "runner-torch").write_text(script)
     (folder / "runner-torch").chmod(0o755)
     flags = ridgeline.declare(old={"kind": "ridgeline", "path": str(folder)})

@@ -40,9 +40,10 @@ def test_only_a_declared_key_is_sent_and_none_is_stored(ridgeline):
     assert sent == {"keyless": {None}, "keyed": {"Bearer MADEUP-in-env"}}
 
     record = ridgeline.folder / "record.json"
-    started = {"a": stand_in("--record", record, "--api-key", "MADEUP-in-command")}
+    flags = ("--record", record, "--threads", "{threads}", "--api-key", "MADEUP-in-command")
+    started = {"a": stand_in(*flags)}
     started["b"] = LLAMA | {"args": ["--api-key", "MADEUP-in-args", "--hf-token", "MADEUP-too"]}
-    rows = ridgeline.submit_with(started, threads=1, **GENERATE)
+    rows = ridgeline.submit_with(started, models=str(DATA / "tiny-gpt2"), threads=1, **GENERATE)
     assert json.loads(rows[1]["engine_declaration"])["args"][:2] == ["--api-key", "[hidden]"]
     assert "OPENAI_API_KEY" not in json.loads(record.read_text())["variables"]
     assert b"MADEUP" not in all_that_is_shown(ridgeline)
@@ -77,7 +78,9 @@ def test_another_user_of_the_machine_needs_a_token(ridgeline):
         return subprocess.run(other, env=ridgeline.env | variables, capture_output=True, text=True)
 
     for host in ("localhost", "127.0.0.1"):
-        refused = as_stranger(BIN / "coordinator", "delete", 1, "--yes", "--server", f"{host}:{port}")
+        refused = as_stranger(
+            BIN / "coordinator", "delete", 1, "--yes", "--server", f"{host}:{port}"
+        )
         assert refused.returncode != 0 and "needs a token" in refused.stderr
     assert len(ridgeline.rows("query")) == 1
     assert "tiny" in as_stranger(BIN / "coordinator", "query", RIDGELINE_TOKEN=token).stdout

@@ -1,4 +1,4 @@
-"""Servers whose streams mislead. Each makes a first token after 100 ms, and one more every 20 ms."""
+"""Servers whose streams mislead. A first token takes 100 ms, and each further one 20 ms."""
 
 import json
 

@@ -3,8 +3,8 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 namespace: ridgeline
 images:
-  - {name: ridgeline, newName: registry.example.com/ridgeline, newTag: 0.2.0}
-  - {name: ridgeline-cuda, newName: registry.example.com/ridgeline, newTag: 0.2.0-cuda}
+  - {name: ridgeline, newName: registry.example.com/ridgeline, newTag: 0.3.0}
+  - {name: ridgeline-cuda, newName: registry.example.com/ridgeline, newTag: 0.3.0-cuda}
 patches:
   - target: {kind: StatefulSet|DaemonSet|Job}
     patch: |-
