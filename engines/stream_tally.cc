@@ -30,8 +30,8 @@ int64_t StreamTally::MostAtOnce() const {
 }
 
 void StreamTally::Conclude(std::optional<int64_t> slots, protocol::Served& served) const {
-  // A few come together by chance, when this process is late to read.
-  const auto is_common = [&](int64_t count) { return 4 * count > streams_; };
+  // A proxy buffers them all. Some come together by chance, as after a stall, which must show.
+  const auto is_common = [&](int64_t count) { return 2 * count > streams_; };
   if (is_common(untimed_)) {
     served.flags.emplace_back(kBufferedFlag);
     for (ServedRequest& request : served.requests) request.ttft_s = 0;

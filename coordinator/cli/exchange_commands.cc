@@ -83,9 +83,9 @@ class FileImporter {
 
 absl::Status Export(const Endpoint& endpoint, const FilterFlags& filters, const std::string& file) {
   ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
-  ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
   int64_t results = 0;
   const auto produce = [&](const RecordSink& sink) -> absl::Status {
+    ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
     RETURN_IF_ERROR(connection->ExportResults(filter, [&](const v1::Record& record) {
       results = record.end().results();
       return WithContext(sink(record), file);

@@ -43,8 +43,9 @@ class GpuDiscoveryTest : public ::testing::Test, public GpuMachine {
   void AddRunner(const std::string& backend, const std::vector<EngineDevice>& devices,
                  const std::string& on_check = kPasses) {
     const fs::path answer = root.Write(
-        "/answers/" + backend,
-        protocol::Encode(protocol::Described{{{backend, "engine 1", devices, "it finds no GPU"}}}));
+        "/answers/" + backend, protocol::Encode(protocol::Described{
+                                   .backends = {{backend, "engine 1", devices, "it finds no GPU"}},
+                                   .own_version = protocol::kVersion}));
     const fs::path program = root.Write(
         "/bin/runner-" + backend,
         absl::StrCat("#!/bin/sh\nwhile read -r line; do case $line in\n*describe*) cat '",

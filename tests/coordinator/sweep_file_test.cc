@@ -75,8 +75,7 @@ TEST(SweepFileTest, ReadsAFileAsPeopleSaveIt) {
            With("[16, 32]", "\n  - 16  # short\n  - 32"),
            With("[1]", "1"),
            With("[gpt2-small]", "[GPT2, openai-community/gpt2, gpt2-small]"),
-           kClean +
-               "precisions: [FP32, float32]\nphases: Forward\nthreads: ALL\nnew_tokens: [1, 2]\n",
+           kClean + "precisions: [FP32, float32]\nphases: Forward\nthreads: ALL\n",
            kClean + "measure:\n  # runs: 3\n",
            kClean + "measure: {target_error: 2 %, max_seconds: '5'}\n",
        }) {
@@ -86,6 +85,9 @@ TEST(SweepFileTest, ReadsAFileAsPeopleSaveIt) {
 }
 
 TEST(SweepFileTest, MultipliesOnlyByKeysThatApply) {
+  const v1::Plan idle = Parsed(kClean + "new_tokens: [1, 2]");
+  EXPECT_EQ(idle.cases_size(), 2);
+  EXPECT_THAT(idle.warnings(), ::testing::ElementsAre(::testing::HasSubstr("applies to no case")));
   EXPECT_EQ(Parsed(kClean + "phases: [prefill, decode]\nnew_tokens: [1, 2, 3]").cases_size(),
             2 + 6);
   const v1::Plan plan =

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import sqlite3
+from contextlib import suppress
 from statistics import median
 
 import pytest
@@ -195,11 +196,14 @@ def test_a_killed_agent_ends_in_a_row_that_says_so(ridgeline):
 
 def test_a_runner_that_keeps_dying_ends_in_a_row_that_says_so(ridgeline):
     submit = start_endless_sweep(ridgeline)
-    killed = set()
-    for _ in range(3):
-        (runner,) = wait_until(lambda: set(ridgeline.processes("runner-torch")) - killed)
-        os.kill(runner, signal.SIGKILL)
-        killed.add(runner)
-    assert submit.wait(30) == 1
+
+    def has_given_up():
+        for runner in ridgeline.processes("runner-torch"):
+            with suppress(ProcessLookupError):
+                os.kill(runner, signal.SIGKILL)
+        return submit.poll() is not None
+
+    wait_until(has_given_up)
+    assert submit.returncode == 1
     (row,) = ridgeline.rows("query", "--model", "tiny")
     assert row["status"] == "failed" and "was killed by SIGKILL" in row["error"]

@@ -58,7 +58,8 @@ def test_both_know_the_same_keys_words_and_limits(ridgeline, section):
 def test_every_word_in_the_schema_is_the_parsers(ridgeline):
     lists = {"weights": "weights", "phases": "phase", "precisions": "precision"}
     sweep = GPT2 | {key: SCHEMA["definitions"][name]["enum"] for key, name in lists.items()}
-    sweep["devices"] = {key: SCHEMA["definitions"][key]["enum"] for key in ("kind", "backend")}
+    sweep["devices"] = {"kind": SCHEMA["definitions"]["kind"]["enum"]}
+    sweep["devices"]["backend"] = SCHEMA["definitions"]["backend"]["examples"]
     assert parser_error(ridgeline, sweep) == ""
 
 

@@ -69,7 +69,7 @@ def test_random_arrivals_wait_from_their_planned_time(ridgeline):
 
 
 def test_too_much_load_is_flagged_and_too_little_time_is_named(ridgeline):
-    declared = {"slow": stand_in("--first", 0.2, "--step", 0)}
+    declared = {"slow": stand_in("--first", 0.16, "--step", 0.005)}
     keys = SERVE | {"batch_sizes": 2, "timeout_seconds": 12, "measure": {"max_seconds": 1}}
     closed = ridgeline.submit_with(declared, **keys)[0]
     assert closed["ttft_p99_s"] is None and closed["percentile_needs_s"] == pytest.approx(23, abs=4)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -33,11 +34,14 @@ def start_two_sides(ridgeline, runs):
     """Returns the command and both runners, once they take turns."""
     sweep = ridgeline.sweep(models=[DEEP, TINY], batch_sizes=1, threads=1, measure={"runs": runs})
     submit = ridgeline.start("coordinator", "submit", sweep, "--format", "json")
-    wait_until(lambda: len(ridgeline.processes("runner-torch")) >= 2)
-    runners = sorted(ridgeline.processes("runner-torch"), key=started_at)[:2]
-    wait_until(lambda: state_of(runners[1]) == "T")
-    loaded = waits_of(runners[1])
-    wait_until(lambda: waits_of(runners[1]) > loaded + 20)
+
+    def have_had_turns():
+        with suppress(OSError):  # A prober comes and goes.
+            found = sorted(ridgeline.processes("runner-torch"), key=started_at)[:2]
+            if len(found) == 2 and all(waits_of(pid) > 60 for pid in found):
+                return found if "T" in map(state_of, found) else None
+
+    runners = wait_until(have_had_turns)
     return submit, runners
 
 
