@@ -2,6 +2,9 @@
 
 #include <absl/strings/str_replace.h>
 
+#include <unistd.h>
+
+#include <cstdlib>
 #include <filesystem>
 
 #include "storage/migrations.h"
@@ -37,11 +40,13 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path, Purp
   std::error_code ignored;  // Opening the file reports it.
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
   std::unique_ptr<Store> store;
-  absl::Status opened = Caught([&] {
+  absl::Status opened = Caught([&]() -> absl::Status {
     store.reset(new Store(path));
     Database& db = store->db_;
     // These two only read, and come first because even choosing a journal mode writes.
     const bool current = IsCurrent(db);
+    if (!current && purpose == Purpose::kRead && access(path.c_str(), W_OK) != 0)
+      return OpenCopy(path, store);
     if (purpose == Purpose::kWrite || !current) {
       CheckForDamage(db);
       db.ExecuteScript("PRAGMA journal_mode=WAL");
@@ -61,6 +66,24 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path, Purp
   });
   if (!opened.ok()) return opened;
   return store;
+}
+
+absl::Status Store::OpenCopy(const std::string& path, std::unique_ptr<Store>& store) {
+  std::string folder = std::filesystem::temp_directory_path() / "ridgeline-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr)
+    return absl::UnavailableError(path + " is read-only and of an earlier release, and " + folder +
+                                  " cannot be made for its upgraded copy; set TMPDIR");
+  const std::shared_ptr<void> remover(nullptr, [folder](void*) {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder, ignored);
+  });
+  const std::string copy = folder + "/results.db";
+  if (absl::Status copied = CopyDatabase(path, copy); !copied.ok()) return copied;
+  absl::StatusOr<std::unique_ptr<Store>> upgraded = Open(copy);
+  if (!upgraded.ok()) return upgraded.status();
+  store = *std::move(upgraded);
+  store->copy_remover_ = remover;
+  return absl::OkStatus();
 }
 
 absl::Status Store::WriteWith(const Step& step) {

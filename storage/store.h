@@ -28,7 +28,7 @@ class Store {
   };
 
   // Creates or upgrades the file. Another program's file, a later release's and one that is found
-  // damaged are left untouched.
+  // damaged are left untouched. An older one that cannot be written is read through a copy.
   static absl::StatusOr<std::unique_ptr<Store>> Open(const std::string& path,
                                                      Purpose purpose = Purpose::kWrite);
 
@@ -64,10 +64,12 @@ class Store {
     return status;
   }
 
+  static absl::Status OpenCopy(const std::string& path, std::unique_ptr<Store>& store);
   absl::Status WriteWith(const Step& step);
   absl::Status WritePart(const Step& step);
   absl::Status ReadWith(const Step& step);
 
+  std::shared_ptr<void> copy_remover_;
   std::recursive_mutex mutex_;
   Database db_;
   bool writing_ = false;

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import BIN, wait_until
+from conftest import BIN, DATA, wait_until
 
 SLOW = {"warmup": 1, "runs": 6, "cooldown_seconds": 0.25}
 
@@ -79,7 +79,7 @@ def test_a_copy_of_a_live_agents_state_is_refused(ridgeline):
     assert len(ridgeline.submit()) == 2 and live.poll() is None
 
 
-@pytest.mark.parametrize("left_by", ["a clean end", "a crash"])
+@pytest.mark.parametrize("left_by", ["a clean end", "a crash", "an earlier release"])
 def test_a_database_on_a_read_only_file_system_can_be_read(ridgeline, left_by):
     if subprocess.call(["unshare", "--map-root-user", "--mount", "true"]) != 0:
         pytest.skip("this needs user namespaces")
@@ -88,14 +88,18 @@ def test_a_database_on_a_read_only_file_system_can_be_read(ridgeline, left_by):
     server.send_signal(signal.SIGKILL if left_by == "a crash" else signal.SIGTERM)
     server.wait()
     del ridgeline.env["RIDGELINE_SERVER"]
+    count = 1
+    if left_by == "an earlier release":
+        shutil.copy(DATA / "formats/7/results.db", ridgeline.database)
+        ((count,),) = ridgeline.sql("SELECT count(*) FROM results")
     mount = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'
     unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount]
     ridgeline.prefixes["coordinator"] = [*unshare, ridgeline.database.parent]
-    assert len(ridgeline.rows("query")) == 1
-    assert ridgeline.rows("query", "--sql", "SELECT count(*) AS n FROM results") == [{"n": 1}]
+    assert len(ridgeline.rows("query")) == count
+    assert ridgeline.rows("query", "--sql", "SELECT count(*) AS n FROM results") == [{"n": count}]
     ridgeline.run("coordinator", "export", "--output", "all")
     ridgeline.run("coordinator", "backup", "copy.db")
-    assert ridgeline.rows("import", "all", "--db", "copy.db")[0]["known"] == 1
+    assert ridgeline.rows("import", "all", "--db", "copy.db")[0]["known"] == count
     ridgeline.run("coordinator", "delete", 1, "--yes", status=1)
 
 
