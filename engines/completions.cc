@@ -40,9 +40,11 @@ void KeepThoseOfTokens(std::vector<Chunk>& chunks, int64_t tokens) {
   // No prompt is read in half the time of a step.
   const double step =
       (chunks.back().seconds - chunks.front().seconds) / std::max<int64_t>(tokens - 1, 1);
-  if (is_blank(chunks.front()) &&
-      (std::ssize(chunks) != tokens || chunks.front().seconds < step / 2))
-    chunks.erase(chunks.begin());
+  auto first = chunks.begin();
+  while (first + 1 != chunks.end() && first->text_bytes == 0 &&
+         (chunks.end() - first != tokens || (first == chunks.begin() && first->seconds < step / 2)))
+    ++first;
+  chunks.erase(chunks.begin(), first);
   while (std::ssize(chunks) > tokens && is_blank(chunks.back())) chunks.pop_back();
 }
 
@@ -54,8 +56,13 @@ bool StartsWithBurst(const std::vector<Chunk>& chunks, int64_t tokens) {
   if (chunks[1].seconds - chunks[0].seconds < quickest_step) return true;
   double bytes = 0;
   for (const Chunk& chunk : chunks) bytes += chunk.text_bytes;
-  return std::ssize(chunks) < 0.75 * tokens &&
-         chunks[0].text_bytes >= 2 * std::max(bytes / tokens, 1.0);
+  const int64_t missing = tokens - std::ssize(chunks);
+  const bool lacks_many = 4 * missing > tokens;
+  if (lacks_many && bytes < tokens) return true;  // Nothing shows when the others were made.
+  const double tokens_in_first = chunks[0].text_bytes / std::max(bytes / tokens, 1.0);
+  // A long word or a split character explains one chunk less.
+  return lacks_many ? tokens_in_first >= 2
+                    : missing >= 2 && tokens_in_first >= 0.75 * (missing + 1);
 }
 
 }  // namespace
@@ -98,10 +105,15 @@ TimedStream ReadStream(const HttpReply& reply, int64_t prompt_tokens, int64_t ne
     if (const std::string_view error = AfterKey(event, "\"error\":");
         !error.empty() && !error.starts_with("null"))
       throw Error(Fault::kInternal, "the server gave up: ", WholeWords(error, 900));
+    const std::string_view reason = AfterKey(event, "\"finish_reason\":");
+    for (const char* cut_short : {"\"abort", "\"error", "\"cancel", "\"content_filter"}) {
+      if (reason.starts_with(cut_short))
+        throw Error(Fault::kInternal, "the server ended the stream early, with ",
+                    reason.substr(0, std::min<size_t>(StringLength(reason) + 2, 40)));
+    }
     if (AfterKey(event, "\"usage\":").starts_with('{')) with_usage = event;
     if (const std::string_view text = AfterKey(event, "\"text\":"); text.starts_with('"'))
-      chunks.push_back({arrival->second, StringLength(text),
-                        AfterKey(event, "\"finish_reason\":").starts_with('"')});
+      chunks.push_back({arrival->second, StringLength(text), reason.starts_with('"')});
   }
   if (with_usage.empty() || chunks.empty())
     throw Error(Fault::kInternal, "the stream ended without its text or its usage");

@@ -141,13 +141,24 @@ void ServerFacts::ConfirmModel(const protocol::Load& request) const {
     throw Error(Fault::kInvalid, "the server holds a model of ", millions(*parameters),
                 " parameters, and the one that is declared has ", millions(expected->first),
                 "; correct `model` in the engines file");
-  if (!weight_bytes || request.as_stored) return;
+  if (!weight_bytes) return;
+  if (IsGguf(request.model.folder) && request.as_stored) {
+    double declared = 0;
+    for (const auto& [name, tensor] : ReadGguf(request.model.folder).tensors)
+      declared += static_cast<double>(tensor.bytes);
+    const double share = *weight_bytes / declared;  // It may leave out some that it has no use for.
+    if (share < 0.9 || share > 1.1)
+      throw Error(Fault::kInvalid, "the server's weights take ", HumanBytes(*weight_bytes),
+                  ", and those of the file that is declared ", HumanBytes(declared),
+                  "; correct `model` in the engines file");
+  }
+  if (request.as_stored) return;
   const double bits = 8.0 * *weight_bytes / *parameters;
   if (const auto [least, most] = BitsOf(request); bits < least || bits > most)
     throw Error(Fault::kInvalid, "the server's weights take ", ThreeDigits(bits),
                 " bits each, and in ", Name(request.setup.precision), " they would take ",
                 ThreeDigits(least), " to ", ThreeDigits(most),
-                "; correct `precision` in the engines file");
+                "; correct `model` or `precision` in the engines file");
 }
 
 json ServerFacts::Keys() const {

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <regex>
 #include <set>
 
 namespace ridgeline {
@@ -30,21 +31,30 @@ std::string_view PasswordInUrl(std::string_view piece) {
   return rest.substr(0, at == std::string_view::npos ? 0 : at);
 }
 
+// A placeholder, a shell's variable or command, the start of an object, or the mask itself.
+bool StandsForOne(std::string_view value) {
+  static const std::regex forms(R"(\{[a-z_]*\}?,?|\$\{?[A-Z_][A-Z0-9_]*\}?|\$\(.*)");
+  return value == kMask ||
+         (value.size() < 1000 && std::regex_match(value.begin(), value.end(), forms));
+}
+
 // Reads a command piece by piece, since a flag's value may be in the next word.
 class SecretFinder {
  public:
   // Each is a part of `word`, and they are in order.
   std::vector<std::string_view> In(std::string_view word) {
     const bool is_quoted_value = next_ == Next::kValue && !word.starts_with('-');
+    static const std::regex setting(R"([\w.-]+=\S*)");
+    const bool is_one_setting = word.size() < 1000 &&
+                                std::regex_match(word.begin(), word.end(), setting) &&
+                                NamesASecret(word.substr(0, word.find('=')));
     std::vector<std::string_view> pieces = {word};
-    if (!is_quoted_value) pieces = absl::StrSplit(word, absl::ByAnyChar(" \t\r\n\"';&"));
+    if (!is_quoted_value && !is_one_setting)
+      pieces = absl::StrSplit(word, absl::ByAnyChar(" \t\r\n\"';&"));
     std::vector<std::string_view> found;
     for (const std::string_view piece : pieces) {
       const std::string_view secret = piece.empty() ? piece : InPiece(piece);
-      // A placeholder or a variable only stands for one.
-      if (!secret.empty() && !secret.starts_with('{') && !secret.starts_with('$') &&
-          secret != kMask)
-        found.push_back(secret);
+      if (!secret.empty() && !StandsForOne(secret)) found.push_back(secret);
     }
     if (pieces.size() > 1 && next_ == Next::kFurtherKeys) next_ = Next::kAnything;
     return found;
@@ -56,11 +66,17 @@ class SecretFinder {
   std::string_view InPiece(std::string_view piece) {
     const Next expected = std::exchange(next_, Next::kAnything);
     const std::string_view before = std::exchange(last_, piece);
-    if (absl::EqualsIgnoreCase(piece, "bearer") || (piece == ":" && IsJoinedName(before))) {
+    const bool is_scheme =
+        absl::EqualsIgnoreCase(piece, "bearer") ||
+        (expected == Next::kValue && (piece == "Basic" || piece == "Token" || piece == "Digest"));
+    if (is_scheme || (piece == ":" && NamesASecret(before))) {
       next_ = Next::kValue;
       return {};
     }
-    if (expected != Next::kAnything && !piece.starts_with('-')) {
+    constexpr size_t kLongestShortFlag = 7;
+    const bool is_flag =
+        piece.starts_with("--") || (piece.starts_with('-') && piece.size() <= kLongestShortFlag);
+    if (expected != Next::kAnything && !is_flag) {
       if (takes_several_) next_ = Next::kFurtherKeys;
       return piece;
     }
@@ -81,7 +97,8 @@ class SecretFinder {
 
   // As in a header or in JSON. In a sentence, a plain "key:" is no such name.
   static bool IsJoinedName(std::string_view name) {
-    return name.find_first_of("-_") != std::string_view::npos && NamesASecret(name);
+    return absl::EqualsIgnoreCase(name, "authorization") ||
+           (name.find_first_of("-_") != std::string_view::npos && NamesASecret(name));
   }
 
   Next next_ = Next::kAnything;
@@ -92,13 +109,18 @@ class SecretFinder {
 }  // namespace
 
 bool NamesASecret(std::string_view name) {
-  static const std::set<std::string> secret = {"key",  "apikey",     "keys",     "token",
-                                               "hft",  "secret",     "password", "passwd",
-                                               "auth", "credentials"};
+  static const std::set<std::string> secret = {"key",  "apikey",      "keys",         "token",
+                                               "hft",  "secret",      "password",     "passwd",
+                                               "auth", "credentials", "authorization"};
   static const std::set<std::string> of_a_model = {"bos",  "eos",  "pad", "unk",
                                                    "stop", "mask", "per"};
-  const std::vector<std::string> parts =
-      absl::StrSplit(absl::AsciiStrToLower(name), absl::ByAnyChar("-_."));
+  std::string spaced;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (i > 0 && absl::ascii_isupper(name[i]) && absl::ascii_islower(name[i - 1])) spaced += '_';
+    spaced += absl::ascii_tolower(name[i]);
+  }
+  if (spaced.ends_with("password") || spaced.ends_with("secret")) return true;  // As PGPASSWORD.
+  const std::vector<std::string> parts = absl::StrSplit(spaced, absl::ByAnyChar("-_."));
   return secret.contains(parts.back()) &&
          (parts.size() < 2 || !of_a_model.contains(parts[parts.size() - 2]));
 }
@@ -122,7 +144,11 @@ std::string WithoutSecrets(std::string text, std::vector<std::string> secrets) {
   constexpr size_t kShortestSecret = 4;
   std::ranges::sort(secrets, std::greater(), &std::string::size);  // One may be a part of another.
   for (const std::string& secret : secrets) {
-    if (secret.size() >= kShortestSecret) absl::StrReplaceAll({{secret, kMask}}, &text);
+    if (secret.size() < kShortestSecret) continue;
+    // A server may quote it in JSON, with or without escaped slashes.
+    const std::string quoted = absl::StrReplaceAll(secret, {{"\\", "\\\\"}, {"\"", "\\\""}});
+    const std::string slashed = absl::StrReplaceAll(quoted, {{"/", "\\/"}});
+    absl::StrReplaceAll({{secret, kMask}, {quoted, kMask}, {slashed, kMask}}, &text);
   }
   return text;
 }

@@ -181,8 +181,14 @@ std::optional<Slowdown> FindSlowdown(const std::vector<double>& series, double m
   // A case that turned erratic, or keeps on slowing, ends in values that all stand alone.
   if (kept.size() < kShortestLevel) kept.clear();
   const size_t alone_from = kept.empty() ? 0 : kept.back() + 1;
-  if (series.size() - alone_from >= kShortestLevel) {
-    for (size_t place = alone_from; place < series.size(); ++place) kept.push_back(place);
+  const auto newest = series.end() - kShortestLevel;
+  const bool all_are_slow = *std::min_element(newest, series.end()) >
+                            Median({series.begin(), newest}) + std::log1p(limit);
+  if (series.size() - alone_from >= kShortestLevel ||
+      (all_are_slow && alone_from < series.size())) {
+    const size_t from = std::min(alone_from, series.size() - kShortestLevel);
+    std::erase_if(kept, [&](size_t place) { return place >= from; });
+    for (size_t place = from; place < series.size(); ++place) kept.push_back(place);
     AddSlowdownsAmong(series, kept, margin, slowdowns);
   }
   if (slowdowns.empty()) return std::nullopt;

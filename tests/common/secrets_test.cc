@@ -24,6 +24,12 @@ TEST(SecretsTest, AreMaskedHoweverACommandGivesThem) {
       {{"--config", R"({"api_key": "abc"})"}, R"(--config {"api_key": "[hidden]"})"},
       {{"--proxy", "http://me:abc@host/x"}, "--proxy http://[hidden]@host/x"},
       {{"--url=http://host/x?token=abc"}, "--url=http://host/x?token=[hidden]"},
+      {{"-H", "Authorization: Basic abc"}, "-H Authorization: Basic [hidden]"},
+      {{"--authorization", "a", "--accessToken", "b"},
+       "--authorization [hidden] --accessToken [hidden]"},
+      {{"PGPASSWORD=a&b", "--api-key=x;y"}, "PGPASSWORD=[hidden] --api-key=[hidden]"},
+      {{R"({"apiKey": "a", "password":"b"})"}, R"({"apiKey": "[hidden]", "password":"[hidden]"})"},
+      {{"--token", "-Abcdefghi", "--secret", "$2b$abc"}, "--token [hidden] --secret [hidden]"},
       {{"run", "sk-0123456789abcdef"}, "run [hidden]"}};
   for (const auto& [words, masked] : commands) EXPECT_EQ(Masked(words), masked);
 }
@@ -49,6 +55,7 @@ TEST(SecretsTest, AreNotSeenInOtherSettings) {
 }
 
 TEST(SecretsTest, AreNeverCutInTwo) {
+  EXPECT_EQ(WithoutSecrets(R"("ab\/cd")", {"ab/cd"}), R"("[hidden]")");
   EXPECT_EQ(WholeWords("wrong key sk-abcdef", 15), "wrong key");
   EXPECT_EQ(WithoutSecrets("abcd abcdef abc", {"abcd", "abcdef", "abc"}), "[hidden] [hidden] abc");
 }

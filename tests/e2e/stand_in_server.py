@@ -69,8 +69,9 @@ async def stream(request, writer):
         print("RuntimeError: the kernel is on fire\nbye\nfor\ngood", flush=True)
         os._exit(3)
     writer.write(b"HTTP/1.1 200 X\r\nTransfer-Encoding: chunked\r\n\r\n")
-    if fault == "empty-first":
+    for _ in range({"empty-first": 1, "heartbeats": 3}.get(fault, 0)):
         send(writer, chunk(""))
+        await asyncio.sleep(options.first / 5)
     while fault == "endless":
         send(writer, chunk("a"))
         await writer.drain()
@@ -81,8 +82,13 @@ async def stream(request, writer):
         is_blank = fault == "blank-all" or (fault == "blank-start" and index < count // 2)
         held.append(chunk("" if is_blank else "a"))
         at_once = {"clumped": 4, "joined": 4, "buffered": count}.get(fault, 1)
+        if fault == "joined-first" and index < 3:
+            at_once = 3
+        if fault == "abort" and index == count // 2:
+            send(writer, {"choices": [{"text": "", "finish_reason": "abort"}]})
+            break
         if len(held) == at_once or index == count - 1:
-            send(writer, *([chunk("a" * len(held))] if fault == "joined" else held))
+            send(writer, *([chunk("a" * len(held))] if "joined" in fault else held))
             held = []
         if fault == "cut" and number % 10 == 0:
             return writer.close()

@@ -175,6 +175,10 @@ def test_a_running_server_must_hold_what_is_declared(ridgeline, files):
         "million parameters, and the one that is declared has 8030"
         in (row_of("llama-3.1-8b", "q8_0", 1)["error"])
     )
+    other = quantized(files["llama"], "Q5_K_M")
+    keys = STEPS | {"phases": "prefill", "models": other}
+    (row,) = ridgeline.submit_with({"desk": desk | {"model": other}}, 1, **keys)
+    assert "those of the file that is declared" in row["error"]
     for model in (file, "mine"):
         assert "bits each, and in q4_k_m" in row_of(model, "q4_k_m", 1)["error"]
         assert row_of(model, "q8_0", 0)["precision"] == "q8_0"

@@ -108,6 +108,7 @@ def add_nights(ridgeline, slowness, noise=0.003, flagged_from=99):
         ([1] * 10 + [1.04] * 10, {}, 0, "1 lasting change"),
         ([1] * 10 + [1.3] * 10 + [1] * 3, {}, 0, "2 lasting changes"),
         ([1, 1, 1, 2, 2], {}, 0, "too few of 1 case"),
+        ([1, 1, 1, 1.3, 2, 4], {}, 3, "undecided"),
         ([1] * 20 + [2, 2], {}, 0, "over the limit, but there are too few such results"),
     ],
 )

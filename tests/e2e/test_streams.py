@@ -18,6 +18,7 @@ def rows_of(ridgeline, faults, *flags, status=0, **keys):
 
 def test_blank_tokens_and_late_endings_change_no_figure(ridgeline):
     faults = ["empty-first", "blank-start", "blank-all", "late-usage", "late-close", "never-close"]
+    faults.append("heartbeats")
     rows = rows_of(ridgeline, faults, phases=["serve", "decode"])
     for fault in faults:
         served = rows[fault, "serve"]
@@ -29,7 +30,7 @@ def test_blank_tokens_and_late_endings_change_no_figure(ridgeline):
 
 
 def test_a_stream_in_bursts_gives_no_time_of_a_token(ridgeline):
-    faults = ["clumped", "joined", "buffered"]
+    faults = ["clumped", "joined", "joined-first", "buffered"]
     rows = rows_of(ridgeline, faults, phases=["serve", "decode"])
     for fault in faults:
         served = rows[fault, "serve"]
@@ -45,6 +46,11 @@ def test_a_user_who_is_turned_away_is_counted_while_the_others_are_served(ridgel
     (row,) = rows_of(ridgeline, ["busy"], "--slots", 2, **keys).values()
     assert row["status"] == "ok" and 4 <= row["failed_requests"] <= 20
     assert row["tokens_per_sec"] == pytest.approx(2 * 8 / 0.24, rel=0.3)
+
+
+def test_an_aborted_stream_is_no_success_whatever_its_usage_says(ridgeline):
+    for row in rows_of(ridgeline, ["abort"], status=1, phases=["serve", "decode"]).values():
+        assert row["status"] == "failed" and 'early, with "abort"' in row["error"]
 
 
 def test_an_endless_stream_is_ended(ridgeline):
