@@ -36,6 +36,7 @@ add_layer(agent USES common SOURCES
   power/power_settings.cc
   process/last_words.cc
   process/runner_process.cc
+  runners/arithmetics.cc
   runners/ceiling_keeper.cc
   runners/ceiling_turns.cc
   runners/ending.cc
@@ -48,6 +49,7 @@ add_layer(agent USES common SOURCES
   runners/live_runner.cc
   runners/load_request.cc
   runners/memory_levels.cc
+  runners/probers.cc
   runners/roof_checker.cc
   runners/turn_taking.cc
   service/agent_loop.cc

@@ -34,6 +34,9 @@ class Guest {
   // The request's `model.folder` is the file or folder to open.
   virtual void Load(const protocol::Load& request) = 0;
 
+  // Once it is loaded: whether it launches passes as recorded graphs, if it tells.
+  virtual std::optional<bool> replays() const { return std::nullopt; }
+
   // Throws Fault::kUnsupported for work that it cannot do or time.
   virtual void Admit(const Work&) const {}
 

@@ -64,7 +64,9 @@ class Host {
     load.model = weights_->source();
     if (!engine_.is_server()) ProvideFiles();  // A server starts only when it has cases.
     guest_->Load(load);
-    pipe_.Emit(weights_->Findings());
+    protocol::Loaded found = weights_->Findings();
+    if (const auto replays = guest_->replays()) found.conditions[kReplayedCondition] = *replays;
+    pipe_.Emit(found);
   }
 
   void ProvideFiles() {

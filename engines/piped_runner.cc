@@ -46,6 +46,7 @@ class PipedRunner : public Guest {
   void Load(const protocol::Load& request) override {
     const auto loaded = Ask<protocol::Loaded>(request, absl::Seconds(engine_.start_seconds));
     const Setup& setup = request.setup;
+    replays_ = loaded.replayed;
     if (loaded.backend == setup.backend &&
         (request.as_stored || loaded.precision == Name(setup.precision)))
       return;
@@ -53,6 +54,8 @@ class PipedRunner : public Guest {
                 loaded.precision, "', and the case is for ", setup.backend, " in ",
                 Name(setup.precision), "; check its installation");
   }
+
+  std::optional<bool> replays() const override { return replays_; }
 
   std::optional<double> LogitError(const Work& c, const RightLogits& reference) override {
     const int64_t length = reference.length();
@@ -147,6 +150,7 @@ class PipedRunner : public Guest {
 
   const EngineDeclaration& engine_;
   std::filesystem::path logits_file_;
+  std::optional<bool> replays_;
   std::unique_ptr<RunnerProcess> process_;
 };
 

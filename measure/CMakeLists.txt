@@ -4,6 +4,7 @@ add_layer(measure USES model SOURCES
   formats.cc
   keys.cc
   matmul.cc
+  memory_needed.cc
   profile.cc
   protocol.cc
   roofline.cc

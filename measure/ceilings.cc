@@ -22,9 +22,29 @@ std::map<std::string, double> OtherCompute(const std::vector<ProbeSample>& sampl
   return best;
 }
 
-Ceilings ForKernels(Ceilings ceilings, Kernels kernels) {
-  if (kernels == Kernels::kPlain)
+static double RateIn(std::string_view arithmetic, const Ceilings& ceilings) {
+  const auto found = ceilings.other_compute.find(Concat(kComputeIn, arithmetic));
+  return found != ceilings.other_compute.end() ? found->second : 0;
+}
+
+std::string FastestOf(std::span<const std::string> arithmetics, const Ceilings& ceilings) {
+  if (arithmetics.empty()) return "";
+  return std::ranges::max(arithmetics, {}, [&](const std::string& name) {
+    return name == arithmetics.front() ? ceilings.flops_per_second : RateIn(name, ceilings);
+  });
+}
+
+Ceilings AsRun(Ceilings ceilings, Kernels kernels, std::optional<bool> replayed,
+               std::string_view arithmetic) {
+  if (!replayed.value_or(kernels != Kernels::kPlain))
     ceilings.launch_seconds = std::max(ceilings.launch_seconds, ceilings.eager_launch_seconds);
+  const double rate = RateIn(arithmetic, ceilings);
+  if (rate <= ceilings.flops_per_second) return ceilings;
+  if (arithmetic == kInt8Arithmetic)
+    ceilings.other_compute[kFloatCompute] =
+        std::max(ceilings.flops_per_second, RateIn(kFp16SumsArithmetic, ceilings));
+  ceilings.flops_per_second = rate;
+  ceilings.compute = Concat(kComputeIn, arithmetic);
   return ceilings;
 }
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -32,8 +34,17 @@ inline constexpr const char* kEagerLaunch = "eager-launch";
 
 // Where kCompute is that of integers, the FLOP/s of attention and routers, which stay in fp32.
 inline constexpr const char* kFloatCompute = "float-compute";
-// Before a precision's name: the FLOP/s of its products, for a set-up that has other ones.
+// Before the name of a precision or an arithmetic: the FLOP/s of its products, for a set-up that
+// has other ones.
 inline constexpr std::string_view kComputeIn = "compute in ";
+
+// How a GPU may multiply, besides in a precision's own floats with sums in fp32.
+inline constexpr std::string_view kTf32Arithmetic = "tf32";
+inline constexpr std::string_view kFp16SumsArithmetic = "fp16-sums";
+inline constexpr std::string_view kInt8Arithmetic = "int8";
+
+// Among a result's conditions: whether its passes were launched as recorded graphs.
+inline constexpr const char* kReplayedCondition = "replayed";
 
 // The most that a device was seen to do, at one precision and thread count.
 struct Ceilings {
@@ -47,6 +58,7 @@ struct Ceilings {
   // 0.
   double eager_launch_seconds = 0;
   std::map<std::string, double> other_compute;  // By the two kinds of name above.
+  std::string compute = kCompute;               // Whose samples are behind `flops_per_second`.
 };
 
 // A kernel that shows one ceiling, with its buffers.
@@ -63,8 +75,13 @@ void RaiseToLevelsBehind(std::vector<MemoryLevel>& levels);
 // Ceilings::other_compute, which is stored only as samples.
 std::map<std::string, double> OtherCompute(const std::vector<ProbeSample>& samples);
 
-// The ceilings that apply to these kernels: `plain` ones are launched one by one.
-Ceilings ForKernels(Ceilings ceilings, Kernels kernels);
+// The first of `arithmetics` is that of kCompute. Empty if there are none.
+std::string FastestOf(std::span<const std::string> arithmetics, const Ceilings& ceilings);
+
+// The ceilings that apply to a run. Where it is unknown whether that was replayed, only `plain`
+// kernels count as launched one by one.
+Ceilings AsRun(Ceilings ceilings, Kernels kernels, std::optional<bool> replayed,
+               std::string_view arithmetic);
 
 // Takes each ceiling as the best of its samples: noise only ever slows a probe down.
 Ceilings BestOf(std::vector<MemoryLevel> levels, std::vector<ProbeSample> samples);

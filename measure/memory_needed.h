@@ -6,16 +6,24 @@
 
 namespace ridgeline {
 
-// MemoryNeeded, for the way that one back end holds a model.
-//
-// On Vulkan only the matrices are ever narrow, and attention always keeps its scores. This must
-// not guess low: a Radeon spills the excess to the host, and only runs slowly.
-inline double MemoryNeededOn(std::string_view backend, const Architecture& shape,
-                             const Formats& formats, Kernels kernels, const Work& c) {
-  if (backend != "vulkan" || c.phase == Phase::kTrain)
-    return MemoryNeeded(shape, formats, kernels, c);
-  const double saved = 4 * MatrixWeights(shape) - MatrixBytes(shape, formats);
-  return MemoryNeeded(shape, Precision::kFp32, Kernels::kPlain, c) - saved;
-}
+// What holds a model, as far as that decides its memory.
+enum class Holder {
+  kLibtorchOnCpu,
+  kLibtorchOnGpu,
+  kGgml,
+  kServer,  // llama.cpp, or another that takes a prompt in parts.
+};
+
+Holder OwnHolderOn(std::string_view backend);
+
+struct Holding {
+  Holder holder = Holder::kLibtorchOnCpu;
+  double file_bytes = 0;  // Of all tensors, where a server holds a file as it is.
+};
+
+// About the most of a device's memory that a model and its work take, in the types that they are
+// stored in. Loading counts only on the CPU, since it happens on the host.
+double MemoryNeeded(const Architecture& model, const Formats& formats, Kernels kernels,
+                    const Work& work, const Holding& holding = {});
 
 }  // namespace ridgeline

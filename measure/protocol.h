@@ -141,6 +141,8 @@ struct Calibrate {
   Setup setup;
   std::vector<MemoryLevel> levels;
   int64_t passes = 1;
+  std::string
+      arithmetic;  // If there is one, only its products are probed, where the device has it.
 };
 
 // Runs a case once with each operator in a range of its name, for a vendor's profiler.
@@ -229,6 +231,7 @@ struct Loaded {
   // Where and how another runner really holds the model.
   std::string backend;
   std::string precision;
+  std::optional<bool> replayed;  // Whether it launches passes as recorded graphs.
 };
 
 // What a server showed once it was started for the cases.

@@ -38,30 +38,6 @@ std::vector<CountedPass> PassesOf(const Work& work, const RoutedExperts& routed)
   return step.steps > 0 ? std::vector{prompt, step} : std::vector{prompt};
 }
 
-// Of activations, logits and the KV cache.
-double BytesHeld(const Architecture& model, const BytesPerNumber& sizes, const Work& work) {
-  const double batch = work.batch_size;
-  const double rows = batch * (work.phase == Phase::kDecode ? 1 : work.sequence_length);
-  const double expanded = (model.expert_layers() < model.layers ? model.mlp_width : 0) +
-                          model.active_experts * (model.width + model.expert_width);
-  const double activations =
-      rows * (2 * model.width + model.qkv_width() + model.attention_width() + expanded);
-  // Every layer's stay for the way back. Logits come with their softmax and its gradient, in fp32.
-  if (work.phase == Phase::kTrain)
-    return model.layers *
-               (activations + rows * (2 * model.width + (2 * model.up_products() - 1) * expanded)) *
-               sizes.activation +
-           12 * rows * model.vocab;
-  if (work.phase == Phase::kForward) return (activations + rows * model.vocab) * sizes.activation;
-  return (activations + batch * model.vocab) * sizes.activation +
-         2 * batch * model.layers * model.kv_width() * work.positions() * sizes.kv_cache;
-}
-
-// A weight, its gradient and AdamW's two moments, all in fp32, and any narrow copy of the weight.
-double TrainingStateBytes(const Architecture& model, const BytesPerNumber& sizes) {
-  return Parameters(model) * (sizes.matrix_weight < 4 ? 18.0 : 16.0);
-}
-
 void AddUpdate(const Architecture& model, const BytesPerNumber& sizes, const Work& work,
                Cost& cost) {
   // AdamW reads those four and writes three. Mixed precision also casts each weight and gradient.
@@ -131,44 +107,26 @@ int64_t PromptPositionsAtOnce(const Work& work) {
                                       : work.sequence_length;
 }
 
-double MemoryNeeded(const Architecture& model, const Formats& formats, Kernels kernels,
-                    const Work& work) {
-  constexpr double kEngineBytes = 200e6;
-  const BytesPerNumber sizes = SizesOf(model, formats);
-  if (work.phase == Phase::kTrain) {
-    const double scores = kernels == Kernels::kPlain
-                              ? 2.0 * model.layers * model.heads * work.batch_size *
-                                    work.sequence_length * work.sequence_length
-                              : 0;
-    // A tied head has a gradient of its own until it is added to the embedding's.
-    return kEngineBytes + TrainingStateBytes(model, sizes) + 8.0 * model.vocab * model.width +
-           BytesHeld(model, sizes, work) + scores * sizes.activation;
-  }
-  // The token embedding stands beside the head's packed copy.
-  const int64_t positions = model.rotates() ? 0 : model.context;
-  const double tables = model.width * (model.vocab * sizes.OfWeightIn(Operator::kEmbed) +
-                                       positions * sizes.activation);
-  // Loading holds one matrix at a time: in fp32, or in its blocks.
-  const int64_t expanded = model.up_products() * model.mlp_width;
-  const double loading = (RecipeOf(formats.precision) ? sizes.OfWeightIn(Operator::kHead) : 4) *
-                         model.width *
-                         std::max({model.vocab, positions, expanded, model.qkv_width()});
+double BytesHeld(const Architecture& model, const BytesPerNumber& sizes, const Work& work) {
+  const double batch = work.batch_size;
+  const double rows = batch * (work.phase == Phase::kDecode ? 1 : work.sequence_length);
+  const double expanded = (model.expert_layers() < model.layers ? model.mlp_width : 0) +
+                          model.active_experts * (model.width + model.expert_width);
+  const double activations =
+      rows * (2 * model.width + model.qkv_width() + model.attention_width() + expanded);
+  // Every layer's stay for the way back. Logits come with their softmax and its gradient, in fp32.
+  if (work.phase == Phase::kTrain)
+    return model.layers *
+               (activations + rows * (2 * model.width + (2 * model.up_products() - 1) * expanded)) *
+               sizes.activation +
+           12 * rows * model.vocab;
+  if (work.phase == Phase::kForward) return (activations + rows * model.vocab) * sizes.activation;
+  return (activations + batch * model.vocab) * sizes.activation +
+         2 * batch * model.layers * model.kv_width() * work.positions() * sizes.kv_cache;
+}
 
-  // The gate runs a short case at its own length, and decode needs the last part of its prefill.
-  Work largest = work;
-  largest.cached_tokens += work.sequence_length - PromptPositionsAtOnce(work);
-  largest.sequence_length =
-      std::max(PromptPositionsAtOnce(work), std::min(kGateLength, model.context));
-  if (work.phase == Phase::kDecode) largest.phase = Phase::kGenerate;
-  double running = BytesHeld(model, sizes, largest);
-  if (kernels == Kernels::kPlain) {
-    // Two copies of the attention scores, and of the MLP's activations.
-    const double queries = std::min(largest.prompt_end(), kMostQueriesAtOnce);
-    running += sizes.activation * work.batch_size *
-               (2.0 * model.heads * queries * largest.prompt_end() +
-                1.0 * largest.sequence_length * model.up_products() * expanded);
-  }
-  return kEngineBytes + MatrixBytes(model, formats) + tables + std::max(loading, running);
+double TrainingStateBytes(const Architecture& model, const BytesPerNumber& sizes) {
+  return Parameters(model) * (sizes.matrix_weight < 4 ? 18.0 : 16.0);
 }
 
 }  // namespace ridgeline

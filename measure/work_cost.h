@@ -52,8 +52,10 @@ inline constexpr int64_t kMostQueriesAtOnce = 1024;
 // `sequence_length`. A decode's prefill is not timed, so a long one goes in parts.
 int64_t PromptPositionsAtOnce(const Work& work);
 
-// About the most memory that a runner holds while it loads the model and runs the work.
-double MemoryNeeded(const Architecture& model, const Formats& formats, Kernels kernels,
-                    const Work& work);
+// Of activations, logits and the KV cache.
+double BytesHeld(const Architecture& model, const BytesPerNumber& sizes, const Work& work);
+
+// A weight, its gradient and AdamW's two moments, all in fp32, and any narrow copy of the weight.
+double TrainingStateBytes(const Architecture& model, const BytesPerNumber& sizes);
 
 }  // namespace ridgeline

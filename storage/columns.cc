@@ -39,7 +39,8 @@ constexpr Column kColumns[] = {
     Number("itl_p99_s"), Number("percentile_needs_s"),
     Text("counters_error"),
     Text("draft", Of::kCase), Number("draft_tokens", Of::kCase), Number("acceptance"),
-    Text("sparsity", Of::kCase), Number("power_limit_w", Of::kCase)};
+    Text("sparsity", Of::kCase), Number("power_limit_w", Of::kCase),
+    Text("arithmetic"), Number("replayed")};
 // clang-format on
 
 }  // namespace

@@ -390,7 +390,32 @@ CREATE VIEW results AS SELECT
   ttft_s, ttft_p99_s, tpot_s, tpot_p99_s, itl_p99_s, percentile_needs_s, counters_error,
   draft, draft_tokens, acceptance, sparsity, power_limit_w
 FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
-)sql", "-- No table changes, but engines' keys are masked."};
+)sql", R"sql(
+-- Engines' keys are masked too, which SQL cannot do.
+ALTER TABLE result_rows ADD COLUMN arithmetic TEXT;
+ALTER TABLE result_rows ADD COLUMN replayed INTEGER;
+
+DROP VIEW results;
+CREATE VIEW results AS SELECT
+  sweep_id, sweeps.name AS sweep_name, source, measured_at, ridgeline_version,
+  agent, labels, hardware_id, device_id, device_name, device_kind, vendor, backend, driver,
+  engine_version,
+  workload, model, model_digest, weights, phase, precision, quantization, kernels, threads,
+  sequence_length, batch_size, new_tokens,
+  status, error, flags, logit_error,
+  samples, latency_s, latency_mean_s, latency_p90_s, latency_p99_s, latency_low_s, latency_high_s,
+  tokens_per_sec,
+  flops, bytes, intensity, gflops_per_sec, gbytes_per_sec, peak_gflops_per_sec,
+  peak_gbytes_per_sec, roof, roof_fraction, bound,
+  peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
+  result_id, cached_tokens, warps, cycles, instructions, cache_misses,
+  kv_type, perplexity, published_model, tags, each_class, turn_group, ceiling_share,
+  engine, engine_declaration, request_rate, requests_per_sec, failed_requests,
+  ttft_s, ttft_p99_s, tpot_s, tpot_p99_s, itl_p99_s, percentile_needs_s, counters_error,
+  draft, draft_tokens, acceptance, sparsity, power_limit_w,
+  arithmetic, replayed
+FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
+)sql"};
 
 int64_t SchemaVersion(Database& db) {
   const auto [application, version, objects] = *db.First(

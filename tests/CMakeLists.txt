@@ -29,7 +29,11 @@ add_test_program(runner_tests ridgeline_sdk
   runner/turn_rule_test.cc)
 if(RIDGELINE_TORCH)
   add_test_program(torch_tests ridgeline_torch runner/cpu_kernels_test.cc runner/graph_test.cc
-    runner/gpu_operators_test.cc runner/quantized_test.cc)
+    runner/full_size_test.cc runner/gpu_operators_test.cc runner/quantized_test.cc
+    support/meta_device.cc)
+  add_executable(stand_in_cuda support/stand_in_cuda.cc)
+  set_target_properties(stand_in_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  target_link_libraries(stand_in_cuda PRIVATE ridgeline_torch)
   add_integer_kernels(torch_tests emulated -O1 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c
     -DRIDGELINE_VNNI -DRIDGELINE_AMX "-iquote${CMAKE_CURRENT_SOURCE_DIR}/support/emulated")
   include(runner/prefetch_tests.cmake)
@@ -81,7 +85,7 @@ target_compile_definitions(agent_tests PRIVATE
 
 add_subdirectory(fuzz)
 
-foreach(name any_model buying chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gates gguf gpu_check gpu_counters
+foreach(name any_model buying chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gates gguf gpu_cards gpu_check gpu_counters
     imports layers manual mishaps operations overload plots power_limits published recovery remedies report schema secrets services serving
     stored_formats streams task_pages tiny_checkpoint turns verdicts vulkan)
   add_test(NAME e2e.${name} COMMAND pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")

@@ -61,7 +61,6 @@ v1::Lease LeaseFor(const v1::Setup& setup, int64_t batch_size, bool trains) {
   method.set_warmup(0);
   method.set_runs(2);
   method.set_timeout_seconds(600);
-  method.set_profile(true);
   for (const std::string_view phase : kPhaseNames) {
     if (phase == Name(Phase::kServe) || (phase == Name(Phase::kTrain) && !trains)) continue;
     v1::Attempt& attempt = *side.add_attempts();
@@ -70,6 +69,11 @@ v1::Lease LeaseFor(const v1::Setup& setup, int64_t batch_size, bool trains) {
         ToProto(Work{ParsePhase(phase), 32, batch_size, ProducesTokens(ParsePhase(phase)) ? 4 : 0});
   }
   return lease;
+}
+
+bool HasBlocks(const v1::Setup& setup) {
+  const Precision precision = ParsePrecision(setup.precision());
+  return precision == Precision::kInt8 || RecipeOf(precision);
 }
 
 bool FitsBlocks(const Architecture& shape) {
@@ -94,7 +98,8 @@ class DeviceTest {
       setup.set_precision(precision);
       std::optional<v1::Ceilings> ceilings;
       for (const std::string_view kernels : kKernelsNames) {
-        if (!RunsOwnCode(through_) && kernels != Name(Kernels::kTuned)) continue;
+        const bool has_plain = RunsOwnCode(through_) && (OnVulkan() || !HasBlocks(setup));
+        if (!has_plain && kernels != Name(Kernels::kTuned)) continue;
         setup.set_kernels(kernels);
         RunSetup(setup, ceilings);
       }
@@ -120,19 +125,19 @@ class DeviceTest {
   int64_t failures() const { return std::ssize(failures_); }
 
  private:
+  bool OnVulkan() const { return local_.device.backend() == "vulkan"; }
+
   void RunSetup(const v1::Setup& setup, std::optional<v1::Ceilings>& ceilings) {
     // A server may take only one request at a time.
     v1::Lease lease =
         LeaseFor(setup, through_.engine && through_.engine->kind == kOpenAiKind ? 1 : 2,
-                 /*trains=*/!through_.engine && local_.gpu && local_.device.backend() != "vulkan");
-    // Energy takes seconds a case, and one set-up shows whether the sensors work.
-    lease.mutable_method()->set_skip_energy(!cases_.empty());
+                 /*trains=*/!through_.engine && local_.gpu && !OnVulkan() && !HasBlocks(setup));
     Collector collector(absl::StrCat(local_.device.device_id(), ", ", setup.precision()));
     // A crash ends one case, and leaves the others for another try.
     v1::Side& side = *lease.mutable_sides(0);
     while (!side.attempts().empty() && !stop_.stop_requested()) {
       if (ceilings) *side.mutable_ceilings() = *ceilings;
-      executor_.Execute(lease, local_, collector, stop_);
+      executor_.Execute(NextLease(lease), local_, collector, stop_);
       for (const v1::Attempt& attempt : std::exchange(*side.mutable_attempts(), {})) {
         const auto result = collector.results.find(attempt.token());
         if (result == collector.results.end()) {
@@ -143,6 +148,15 @@ class DeviceTest {
         CheckCase(setup, attempt.work(), result->second);
       }
     }
+  }
+
+  // Energy takes seconds, and a vendor's profiler far longer. One case shows whether both work.
+  v1::Lease NextLease(v1::Lease lease) const {
+    auto& attempts = *lease.mutable_sides(0)->mutable_attempts();
+    if (cases_.empty()) attempts.DeleteSubrange(1, attempts.size() - 1);
+    lease.mutable_method()->set_profile(cases_.empty());
+    lease.mutable_method()->set_skip_energy(!cases_.empty());
+    return lease;
   }
 
   void CheckCase(const v1::Setup& setup, const v1::Work& work, const v1::Result& result) {
@@ -158,11 +172,10 @@ class DeviceTest {
         return;
       }
       // Blocks do not suit every shape, and on the CPU some precisions have only tuned kernels.
-      const Precision precision = ParsePrecision(setup.precision());
-      const bool has_blocks = precision == Precision::kInt8 || RecipeOf(precision);
-      const bool expected =
-          result.status() == "skipped" && precision != Precision::kFp32 &&
-          ((has_blocks && !FitsBlocks(FromProto(result.shape()))) || local_.device.kind() == "cpu");
+      const bool expected = result.status() == "skipped" &&
+                            setup.precision() != Name(Precision::kFp32) &&
+                            ((HasBlocks(setup) && !FitsBlocks(FromProto(result.shape()))) ||
+                             local_.device.kind() == "cpu");
       if (!expected) failures_.push_back(name + ": " + result.error());
       return;
     }
@@ -172,6 +185,7 @@ class DeviceTest {
                                                  FromProto(result.ceilings()))
                                 : 0;
     ++passed_;
+    if (!result.counters_error().empty()) notes_.insert("No counters: " + result.counters_error());
     if (!result.has_logit_error()) notes_.insert("It gave no logits that could be checked.");
     row.insert(row.end(),
                {HumanLatency(latency_s), fraction > 0 ? Percent(fraction) : "",

@@ -65,10 +65,15 @@ class Counting {
     ASSIGN_OR_RETURN(program_, FindProgram());
     const absl::Cleanup remove = [this] { RemoveFolder(); };
     absl::Status status;
+    bool lacks_bytes = false;
     for (const auto& [work, weight] : WeightedParts(case_.work)) {
-      for (const std::vector<std::string>& arguments : profiler_.runs(folder_))
-        status.Update(RunOnce(arguments, work, weight));
+      for (size_t run = 0; const std::vector<std::string>& arguments : profiler_.runs(folder_)) {
+        const absl::Status ran = RunOnce(arguments, work, weight);
+        if (run++ < profiler_.runs_for_bytes && !ran.ok()) lacks_bytes = true;
+        status.Update(ran);
+      }
     }
+    has_all_bytes_ = !lacks_bytes;
     return status;
   }
 
@@ -76,7 +81,8 @@ class Counting {
     const auto found = counts_.find(ParseOperator(op.name()));
     if (found == counts_.end()) return;
     const auto& [bytes, hits, occupancy, stalls] = found->second;
-    if (bytes > 0) op.set_dram_bytes(bytes);
+    // A sum that lacks a part would look right.
+    if (bytes > 0 && has_all_bytes_) op.set_dram_bytes(bytes);
     if (hits.whole > 0) op.set_l2_hit_rate(hits.part / hits.whole);
     if (occupancy.whole > 0) op.set_occupancy(occupancy.part / occupancy.whole);
     const auto worst =
@@ -145,6 +151,7 @@ class Counting {
   fs::path program_;
   fs::path folder_ = CacheHome() / "ridgeline/counters" / RandomId();
   std::map<Operator, OperatorCounts> counts_;
+  bool has_all_bytes_ = false;
 };
 
 }  // namespace
@@ -153,10 +160,7 @@ void AddGpuCounters(const Profiler& profiler, const CountedCase& counted, v1::Re
   Counting counting(profiler, counted);
   const absl::Status status = Capture([&] { return counting.Run(); });
   result.set_counters_error(status.message());
-  for (v1::OperatorProfile& op : *result.mutable_operators()) {
-    counting.Describe(op);
-    if (!status.ok()) op.clear_dram_bytes();  // A sum that lacks a part would look right.
-  }
+  for (v1::OperatorProfile& op : *result.mutable_operators()) counting.Describe(op);
 }
 
 }  // namespace ridgeline

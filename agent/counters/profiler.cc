@@ -125,9 +125,9 @@ std::string RocprofRemedy(const std::string&) {
 
 const Profiler* ProfilerFor(const std::string& backend) {
   static constexpr Profiler kNcu{
-      "ncu", "/usr/local/cuda/bin", "Nsight Compute", NcuRuns, AddNcuRow, NcuRemedy};
-  static constexpr Profiler kRocprof{"rocprofv3", "/opt/rocm/bin", "rocprofiler-sdk",
-                                     RocprofRuns, AddRocprofRow,   RocprofRemedy};
+      "ncu", "/usr/local/cuda/bin", "Nsight Compute", NcuRuns, 1, AddNcuRow, NcuRemedy};
+  static constexpr Profiler kRocprof{"rocprofv3", "/opt/rocm/bin", "rocprofiler-sdk", RocprofRuns,
+                                     2,           AddRocprofRow,   RocprofRemedy};
   return backend == "cuda" ? &kNcu : backend == "rocm" ? &kRocprof : nullptr;
 }
 

@@ -30,6 +30,7 @@ struct Profiler {
   const char* package;
   // Each is one run: the arguments before the command, for files in `folder`.
   std::vector<std::vector<std::string>> (*runs)(const std::filesystem::path& folder);
+  size_t runs_for_bytes;  // That many of the first.
   // Adds a row, by its headings, `weight` times.
   using Row = std::map<std::string, std::string>;
   void (*add)(const Row& row, double weight, std::map<Operator, OperatorCounts>& counts);

@@ -30,6 +30,7 @@ std::string KfdNode(const SystemFiles& files, const std::string& pci_address) {
 void ReadKfd(const SystemFiles& files, Gpu& gpu) {
   const std::string node = KfdNode(files, gpu.pci_address);
   if (node.empty()) return;
+  gpu.kfd_node = LeadingInteger(node.substr(node.rfind('/') + 1)).value_or(0);
   const std::string properties = node + "/properties";
   if (const auto target = files.IntegerField(properties, "gfx_target_version"); target > 0) {
     gpu.facts["architecture"] =

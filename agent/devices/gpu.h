@@ -21,6 +21,7 @@ struct Gpu {
   std::string problem;       // Why that driver cannot be used, and the remedy.
   std::string sysfs_folder;
   std::string render_node;
+  int64_t kfd_node = 0;  // By which ROCm orders cards.
   int64_t memory_bytes = 0;
   int64_t cache_bytes = 0;
   std::map<std::string, std::string> facts;

@@ -90,4 +90,15 @@ absl::StatusOr<std::vector<Gpu>> ListNvidiaGpus(const std::string& library,
       .value_or(absl::DeadlineExceededError("the NVIDIA driver hangs; see `dmesg`, and reboot"));
 }
 
+bool TakesOneProcess(const Gpu& gpu, const std::string& library) {
+  static constexpr int kExclusiveProcess = 3;
+  const auto ask = [library, uuid = gpu.uuid] {
+    const auto nvml = Nvml::Open(library);
+    if (!nvml.ok()) return false;
+    const auto handle = (*nvml)->Get<Nvml::Device>("nvmlDeviceGetHandleByUUID", uuid.c_str());
+    return handle && (*nvml)->Get<int>("nvmlDeviceGetComputeMode", *handle) == kExclusiveProcess;
+  };
+  return WithinDeadline(absl::Seconds(5), ask).value_or(false);
+}
+
 }  // namespace ridgeline

@@ -14,4 +14,7 @@ namespace ridgeline {
 // NotFound: `library` is not installed. Any other error gives the cause and the remedy.
 absl::StatusOr<std::vector<Gpu>> ListNvidiaGpus(const std::string& library, absl::Duration timeout);
 
+// Whether the card is now in exclusive-process mode, in which only one process may use CUDA.
+bool TakesOneProcess(const Gpu& gpu, const std::string& library);
+
 }  // namespace ridgeline

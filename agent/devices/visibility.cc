@@ -54,6 +54,8 @@ bool IsVisible(const SystemFiles& files, const Gpu& gpu, const std::vector<Gpu>&
   // If none opens, all stay, so that the cause can be shown.
   const auto is_closed = [&](const Gpu& card) { return files.OpenError(card.render_node) != 0; };
   if (gpu.vendor == "amd" && !std::ranges::all_of(left, is_closed)) std::erase_if(left, is_closed);
+  std::ranges::stable_sort(
+      left, {}, [](const Gpu& card) { return std::pair(card.kfd_node == 0, card.kfd_node); });
   for (const char* name : VariablesFor(gpu)) {
     if (const char* list = std::getenv(name)) left = Filter(left, list);
   }

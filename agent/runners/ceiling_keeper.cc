@@ -47,9 +47,9 @@ absl::StatusOr<int64_t> ProbePassesOfEnvironment() {
                                     "'; set it to a whole number from 1 to 30");
 }
 
-absl::StatusOr<Ceilings> CeilingKeeper::Measure(int64_t passes,
+absl::StatusOr<Ceilings> CeilingKeeper::Measure(const RunProbes& run_probes, int64_t passes,
                                                 const std::optional<Ceilings>& earlier) const {
-  ASSIGN_OR_RETURN(const ProbeRun run, run_probes_(passes));
+  ASSIGN_OR_RETURN(const ProbeRun run, run_probes(passes));
   std::vector<ProbeSample> samples =
       earlier ? Thinned(earlier->samples) : std::vector<ProbeSample>();
   samples.insert(samples.end(), run.samples.begin(), run.samples.end());
@@ -67,19 +67,41 @@ absl::Status CeilingKeeper::Establish(std::optional<Ceilings> stored, bool check
                          &MemoryLevel::capacity_bytes);
   std::optional<Ceilings> brief;
   if (reusable && check) {
-    ASSIGN_OR_RETURN(brief, Measure((passes_ + 2) / 3, std::nullopt));
+    ASSIGN_OR_RETURN(brief, Measure(run_probes_, (passes_ + 2) / 3, std::nullopt));
   }
   if (reusable && (!brief || Confirms(*brief, *stored))) {
     ceilings_ = *std::move(stored);
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(ceilings_, Measure(passes_, brief));
+  ASSIGN_OR_RETURN(ceilings_, Measure(run_probes_, passes_, brief));
   are_new_ = true;
   return absl::OkStatus();
 }
 
+absl::Status CeilingKeeper::Add(Arithmetic& arithmetic) {
+  const auto noting = [&](int64_t passes) {
+    absl::StatusOr<ProbeRun> run = arithmetic.run_probes(passes);
+    arithmetic.had_quiet_run = arithmetic.had_quiet_run || (run.ok() && !run->contended);
+    return run;
+  };
+  const bool was_contended = ceilings_.contended;
+  ASSIGN_OR_RETURN(ceilings_, Measure(noting, passes_, ceilings_));
+  ceilings_.contended = was_contended || !arithmetic.had_quiet_run;
+  return absl::OkStatus();
+}
+
+absl::Status CeilingKeeper::Include(const std::string& arithmetic, const RunProbes& run_probes) {
+  const bool is_stored = ceilings_.other_compute.contains(Concat(kComputeIn, arithmetic));
+  const auto [entry, is_new] = included_.emplace(arithmetic, Arithmetic{run_probes, is_stored});
+  return is_new && !is_stored ? Add(entry->second) : absl::OkStatus();
+}
+
 absl::Status CeilingKeeper::Raise() {
-  ASSIGN_OR_RETURN(ceilings_, Measure(passes_, ceilings_));
+  ASSIGN_OR_RETURN(ceilings_, Measure(run_probes_, passes_, ceilings_));
+  for (auto& [name, arithmetic] : included_) {
+    const bool is_absent = !ceilings_.other_compute.contains(Concat(kComputeIn, name));
+    if (!is_absent || !arithmetic.had_quiet_run) RETURN_IF_ERROR(Add(arithmetic));
+  }
   return absl::OkStatus();
 }
 

@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -33,6 +34,10 @@ class CeilingKeeper {
   // Whether Establish had to measure them.
   bool are_new() const { return are_new_; }
 
+  // After Establish. Adds the FLOP/s in another arithmetic, unless they are among the stored ones
+  // or its probes give no sample.
+  absl::Status Include(const std::string& arithmetic, const RunProbes& run_probes);
+
   // Measures again, and keeps the best of old and new.
   absl::Status Raise();
 
@@ -42,11 +47,19 @@ class CeilingKeeper {
   const std::vector<MemoryLevel>& levels() const { return levels_; }
 
  private:
-  absl::StatusOr<Ceilings> Measure(int64_t passes, const std::optional<Ceilings>& earlier) const;
+  struct Arithmetic {
+    RunProbes run_probes;
+    bool had_quiet_run = false;
+  };
+
+  absl::StatusOr<Ceilings> Measure(const RunProbes& run_probes, int64_t passes,
+                                   const std::optional<Ceilings>& earlier) const;
+  absl::Status Add(Arithmetic& arithmetic);
 
   std::vector<MemoryLevel> levels_;
   int64_t passes_;
   RunProbes run_probes_;
+  std::map<std::string, Arithmetic> included_;
   Ceilings ceilings_;
   bool are_new_ = false;
 };

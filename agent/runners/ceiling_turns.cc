@@ -87,13 +87,14 @@ std::optional<double> CeilingTurns::RateOf(const protocol::ProbeTurn& request) {
 }
 
 std::optional<v1::Moment> CeilingTurns::Now(const CeilingKeeper& keeper, const Setup& setup,
-                                            const Cost& cost) {
+                                            const Cost& cost, std::string_view arithmetic) {
   if (failed_ || clock_.Monotonic() - started_at_ < kFirstProbeAfter) return std::nullopt;
-  const Ceilings& ceilings = keeper.ceilings();
+  const Ceilings ceilings = AsRun(keeper.ceilings(), setup.kernels, std::nullopt, arithmetic);
   const Floors floors = FloorsOf(cost, RoofsFor(ceilings, cost));
   v1::Moment moment;
   if (floors.compute >= floors.sum() / 10) {
-    const std::optional<double> rate = BestRateOf(BestProbes(ceilings.samples, {kCompute}, setup));
+    const std::optional<double> rate =
+        BestRateOf(BestProbes(ceilings.samples, {ceilings.compute}, setup));
     if (!rate) return std::nullopt;
     moment.set_flops_per_second(*rate);
   }

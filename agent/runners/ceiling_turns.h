@@ -30,7 +30,8 @@ class CeilingTurns {
 
   // Of the ceilings that set a tenth or more of that cost's floor. Nothing if there are none, or
   // they cannot be probed.
-  std::optional<v1::Moment> Now(const CeilingKeeper& keeper, const Setup& setup, const Cost& cost);
+  std::optional<v1::Moment> Now(const CeilingKeeper& keeper, const Setup& setup, const Cost& cost,
+                                std::string_view arithmetic = "");
 
  private:
   struct Kept {

@@ -15,4 +15,20 @@ void Execution::Try(Side& side, const std::function<absl::Status()>& step) const
   }
 }
 
+absl::Status Execution::Start(std::unique_ptr<LiveRunner>& runner,
+                              const LocalDevice& through) const {
+  if (!runner) {
+    ASSIGN_OR_RETURN(auto process, RunnerProcess::Start(through.runner));
+    runner = std::make_unique<LiveRunner>(std::move(process), SystemClock());
+  }
+  // A hang outside any case ends about as soon as one inside would.
+  const double seconds = std::max(lease.method().timeout_seconds(), 10.0);
+  if (IsLive(runner)) runner->channel()->set_stall_limit(absl::Seconds(seconds));
+  return absl::OkStatus();
+}
+
+Vigil Execution::Patient() const {
+  return {std::max(absl::Seconds(lease.method().timeout_seconds()), absl::Minutes(10)), task.stop};
+}
+
 }  // namespace ridgeline

@@ -38,10 +38,21 @@ struct Execution {
   Task task;
   int64_t probe_passes = 0;
   PowerOptions power;
+  bool is_exclusive = false;  // The device takes one process at a time.
 
   // Does nothing for a side with no cases left. An error ends the side's runner and becomes the
   // result of all its cases, unless the lease was stopped.
   void Try(Side& side, const std::function<absl::Status()>& step) const;
+
+  // Leaves a runner that there is already.
+  absl::Status Start(std::unique_ptr<LiveRunner>& runner, const LocalDevice& through) const;
+
+  // Loading and probing are no case's own time, so a short timeout does not apply to them.
+  Vigil Patient() const;
 };
+
+inline bool IsLive(const std::unique_ptr<LiveRunner>& runner) {
+  return runner && runner->channel() != nullptr;
+}
 
 }  // namespace ridgeline

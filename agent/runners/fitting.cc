@@ -6,10 +6,13 @@
 #include <cmath>
 
 #include "agent/devices/memory_budget.h"
+#include "agent/engines/engine_model.h"
 #include "agent/runners/ending.h"
 #include "common/rpc/conversions.h"
 #include "common/text/text.h"
 #include "measure/memory_needed.h"
+#include "model/checkpoint.h"
+#include "model/formats/gguf.h"
 
 namespace ridgeline {
 namespace {
@@ -38,24 +41,46 @@ bool RunsApart(const Side& side) {
          side.through->engine->kind == kOpenAiKind && side.through->device.backend() != "cpu";
 }
 
-double NeededBytes(const Side& side, const v1::Attempt& attempt) {
-  if (!side.knows_model() || IsRemote(side)) return 0;
-  const Setup& setup = side.load.setup;
-  const auto needed_by = [&](const protocol::ModelSource& model) {
-    return MemoryNeededOn(setup.backend, model.shape, setup.formats(), setup.kernels,
-                          FromProto(attempt.work()));
+// Its owner's flags may put layers on the host or on other cards, and only it knows.
+bool PlacesItself(const Side& side) {
+  const LocalDevice& through = *side.through;
+  return through.engine && through.device.backend() != "cpu" &&
+         (!through.engine->args.empty() || !through.further_gpus.empty() ||
+          through.engine->kind == kOpenAiKind);
+}
+
+Holding HoldingOf(const Side& side, const protocol::ModelSource& model) {
+  if (!IsServer(*side.through)) return {OwnHolderOn(side.load.setup.backend)};
+  Holding holding{Holder::kServer};
+  if (!IsGguf(model.folder)) return holding;
+  for (const auto& [name, tensor] : ReadGguf(model.folder).tensors)
+    holding.file_bytes += static_cast<double>(tensor.bytes);
+  return holding;
+}
+
+// Gives the bytes that each of a side's cases needs.
+std::function<double(const v1::Attempt&)> NeedsOf(const Side& side) {
+  if (!side.knows_model() || IsRemote(side)) return [](const v1::Attempt&) { return 0; };
+  const protocol::Load& load = side.load;
+  std::vector<std::pair<Architecture, Holding>> models = {
+      {load.model.shape, HoldingOf(side, load.model)}};
+  if (load.draft_tokens > 0) models.emplace_back(load.draft.shape, HoldingOf(side, load.draft));
+  return [models, &setup = load.setup](const v1::Attempt& attempt) {
+    double bytes = 0;
+    for (const auto& [shape, holding] : models)
+      bytes +=
+          MemoryNeeded(shape, setup.formats(), setup.kernels, FromProto(attempt.work()), holding);
+    return bytes;
   };
-  return needed_by(side.load.model) + (side.load.draft_tokens > 0 ? needed_by(side.load.draft) : 0);
 }
 
 // Returns whether it is skipped.
 bool SkipIfTooLarge(const Execution& execution, Side& side, const v1::Attempt& attempt,
-                    std::optional<double> available) {
+                    double needed, std::optional<double> available) {
   // A case that passes the context is wrong on any machine, and the runner says so.
   if (IsMatmul(side.setup) || ContextOverflow(FromProto(attempt.work()), side.load.model.shape))
     return false;
-  const double needed = NeededBytes(side, attempt);
-  if (!available || needed <= *available) {
+  if (!available || needed <= *available || PlacesItself(side)) {
     side.needed_bytes = std::max(side.needed_bytes, needed);
     return false;
   }
@@ -73,13 +98,15 @@ std::optional<double> SkipWhatCannotFit(const Execution& execution, std::span<Si
   std::optional<double> available = AvailableBytes(execution, sides);
   for (Side& side : sides) {
     execution.Try(side, [&] {
+      const auto needed_by = NeedsOf(side);
       std::erase_if(side.pending, [&](const v1::Attempt& attempt) {
+        const double needed = needed_by(attempt);
         // What a runner holds on an integrated GPU shows only once it has ended.
-        if (available && !IsMatmul(side.setup) && NeededBytes(side, attempt) > *available) {
+        if (available && needed > *available) {
           for (Side& any : sides) any.runner.reset();
           available = AvailableBytes(execution, sides);
         }
-        return SkipIfTooLarge(execution, side, attempt, available);
+        return SkipIfTooLarge(execution, side, attempt, needed, available);
       });
       return absl::OkStatus();
     });
@@ -87,12 +114,13 @@ std::optional<double> SkipWhatCannotFit(const Execution& execution, std::span<Si
   return available;
 }
 
-std::vector<SideGroup> GroupsThatFit(std::span<Side> sides, std::optional<double> available_bytes) {
+std::vector<SideGroup> GroupsThatFit(std::span<Side> sides, std::optional<double> available_bytes,
+                                     bool is_exclusive) {
   std::vector<SideGroup> groups;
   std::vector<SideGroup> apart;
   for (Side& side : sides) {
     if (side.pending.empty()) continue;
-    if (RunsApart(side)) {
+    if (is_exclusive || RunsApart(side)) {
       apart.push_back({.sides = {&side}});
       continue;
     }

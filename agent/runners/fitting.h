@@ -8,7 +8,7 @@
 
 namespace ridgeline {
 
-// For rows whose lease had set-ups that did not fit in memory beside theirs.
+// For rows whose lease had set-ups that could not be on the device beside theirs.
 inline constexpr const char* kApartFlag = "apart";
 
 // Skips the cases that cannot fit even alone, and notes what each side needs. Returns the bytes
@@ -22,6 +22,7 @@ struct SideGroup {
 };
 
 // Puts each side that has cases in the first group with room. A stopped runner keeps its memory.
-std::vector<SideGroup> GroupsThatFit(std::span<Side> sides, std::optional<double> available_bytes);
+std::vector<SideGroup> GroupsThatFit(std::span<Side> sides, std::optional<double> available_bytes,
+                                     bool is_exclusive = false);
 
 }  // namespace ridgeline

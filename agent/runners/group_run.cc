@@ -4,14 +4,16 @@
 
 #include <list>
 #include <map>
+#include <ranges>
 
 #include "agent/counters/gpu_counters.h"
-#include "agent/devices/memory_budget.h"
+#include "agent/engines/engine_model.h"
 #include "agent/engines/local_server.h"
+#include "agent/runners/arithmetics.h"
 #include "agent/runners/ceiling_turns.h"
 #include "agent/runners/held_profiles.h"
 #include "agent/runners/load_request.h"
-#include "agent/runners/memory_levels.h"
+#include "agent/runners/probers.h"
 #include "agent/runners/roof_checker.h"
 #include "agent/runners/turn_taking.h"
 #include "agent/telemetry/device_telemetry.h"
@@ -19,15 +21,12 @@
 #include "common/system/log.h"
 #include "common/system/status.h"
 #include "measure/keys.h"
+#include "measure/pace.h"
 #include "measure/quantization.h"
 #include "measure/roofline.h"
 
 namespace ridgeline {
 namespace {
-
-bool IsLive(const std::unique_ptr<LiveRunner>& runner) {
-  return runner && runner->channel() != nullptr;
-}
 
 class GroupRun {
  public:
@@ -41,6 +40,7 @@ class GroupRun {
     }
     // Before loading, while there is the most memory to probe with.
     ForEachSide(&GroupRun::EstablishCeilings);
+    if (execution_.is_exclusive) ForEachSide(&GroupRun::LookAgain);
     ForEachSide(&GroupRun::Load);
     ForEachSide(&GroupRun::LookAgain);
     ForEachSide(&GroupRun::Prepare);
@@ -73,52 +73,25 @@ class GroupRun {
     for (const Side* side : group_.sides) {
       if (IsLive(side->runner)) pids.insert(side->runner->channel()->pid());
     }
-    if (IsLive(prober_)) pids.insert(prober_->channel()->pid());
+    pids.merge(probers_.pids());
     return pids;
   }
 
-  // Ridgeline's own runner for the hardware, by whose probes every engine is judged.
-  const LocalDevice* Prober() const {
-    const LocalDevice& local = execution_.device;
-    return local.device.unusable().empty() ? &local : local.prober.get();
-  }
-
-  Setup ForProber(Setup setup) const {
-    setup.backend = Prober()->device.backend();
-    setup.device = Prober()->key;
-    setup.sparsity.clear();
-    return setup;
-  }
-
-  // The ceilings are those at the device's own power limit.
+  // The ceilings are those at the device's own power limit. A running server leaves the probes no
+  // turn on an exclusive card.
   bool IsJudged(const Side& side) const {
+    const LocalDevice* const prober = probers_.device();
+    const bool is_remote = side.through->engine && side.through->engine->is_remote();
     return side.knows_model() && side.setup.power_limit_w() == 0 && !side.load.as_stored &&
-           side.through->further_gpus.empty() &&
-           std::ranges::count(side.base.flags(), kPartlyOnCpuFlag) == 0 && Prober() != nullptr &&
-           std::ranges::count(Prober()->device.precisions(), side.setup.precision()) > 0;
-  }
-
-  absl::Status Start(std::unique_ptr<LiveRunner>& runner, const LocalDevice& through) const {
-    if (!runner) {
-      ASSIGN_OR_RETURN(auto process, RunnerProcess::Start(through.runner));
-      runner = std::make_unique<LiveRunner>(std::move(process), SystemClock());
-    }
-    // A hang outside any case ends about as soon as one inside would.
-    if (IsLive(runner))
-      runner->channel()->set_stall_limit(absl::Seconds(std::max(method_.timeout_seconds(), 10.0)));
-    return absl::OkStatus();
-  }
-
-  // Loading and probing are no case's own time, so a short timeout does not apply to them.
-  Vigil Patient() const {
-    return {std::max(absl::Seconds(method_.timeout_seconds()), absl::Minutes(10)),
-            execution_.task.stop};
+           side.through->further_gpus.empty() && !(execution_.is_exclusive && is_remote) &&
+           std::ranges::count(side.base.flags(), kPartlyOnCpuFlag) == 0 && prober != nullptr &&
+           std::ranges::count(prober->device.precisions(), side.setup.precision()) > 0;
   }
 
   // For reading all of a model's weights, on one slow core. A runner that hangs is found long
   // before, by its idleness.
   Vigil Narrated(const Side& side) const {
-    Vigil vigil = Patient();
+    Vigil vigil = execution_.Patient();
     vigil.patience += absl::Seconds(MatrixWeights(side.load.model.shape) / 5e6);
     if (side.through->engine) vigil.patience += absl::Seconds(side.through->engine->start_seconds);
     vigil.hear = [this, &side](const protocol::Event& event) {
@@ -128,53 +101,48 @@ class GroupRun {
     return vigil;
   }
 
-  std::vector<MemoryLevel> LevelsFor(int threads) const {
-    const LocalDevice& local = execution_.device;
-    const std::optional<int64_t> spare = MemoryBudget(execution_.files, local);
-    return threads > 0 ? LevelsToProbe(CacheLevels(execution_.files, AllowedCpus()), threads, spare)
-                       : GpuLevelsToProbe(local.gpu ? local.gpu->cache_bytes : 0, spare);
-  }
-
-  absl::StatusOr<CeilingKeeper::ProbeRun> Calibrate(CeilingsKey key, int64_t passes) {
-    const auto found = std::ranges::find_if(
-        group_.sides, [&](const Side* one) { return IsLive(one->runner) && KeyOf(*one) == key; });
-    if (found == group_.sides.end()) return absl::AbortedError("the runner has ended");
-    const Side& side = **found;
-    prober_.reset();  // It may have been taking turns, and hold those probes' buffers.
-    RETURN_IF_ERROR(Start(prober_, *Prober()));
-    execution_.task.set_activity("measuring the device's ceilings");
-    protocol::Calibrate request{ForProber(side.load.setup), LevelsFor(key.second), passes};
-    // The models may have left no room to probe main memory again.
-    const std::optional<int64_t> spare = MemoryBudget(execution_.files, execution_.device);
-    if (spare && request.levels.back().probe_bytes > *spare) request.levels.pop_back();
-    Telemetry telemetry = TelemetryFor(execution_.device, execution_.files, LiveRunners());
-    auto probed = prober_->Probe(request, Patient());
-    const bool contended = telemetry.WasContended();
-    prober_.reset();  // What it holds of a GPU would be missing to a server that starts next.
-    // On a GPU that shows only now. The samples from before loading then stand alone.
-    if (absl::IsResourceExhausted(probed.status()) && side.runner->loaded())
-      return CeilingKeeper::ProbeRun{.contended = true};
-    RETURN_IF_ERROR(probed.status());
-    return CeilingKeeper::ProbeRun{std::move(probed->samples), contended};
+  CeilingKeeper::RunProbes ProbesOf(const Side& side, const std::string& arithmetic = "") {
+    return [this, &side, arithmetic](int64_t passes) -> absl::StatusOr<CeilingKeeper::ProbeRun> {
+      auto run = probers_.Calibrate(side.load.setup, arithmetic, passes, LiveRunners());
+      // A GPU shows only now that the models have left no room. Earlier samples then stand alone.
+      const auto is_loaded = [](const Side* any) { return any->runner && any->runner->loaded(); };
+      if (absl::IsResourceExhausted(run.status()) && std::ranges::any_of(group_.sides, is_loaded))
+        return CeilingKeeper::ProbeRun{.contended = true};
+      return run;
+    };
   }
 
   absl::Status EstablishCeilings(Side& side) {
-    RETURN_IF_ERROR(Start(side.runner, *side.through));
+    if (!IsJudged(side)) return absl::OkStatus();
     const CeilingsKey key = KeyOf(side);
-    if (!IsJudged(side) || keepers_.contains(key)) return absl::OkStatus();
-    CeilingKeeper keeper(LevelsFor(key.second), execution_.probe_passes,
-                         [this, key](int64_t passes) { return Calibrate(key, passes); });
-    const v1::Side& leased = side.leased;
-    const auto stored =
-        leased.has_ceilings() ? std::optional(FromProto(leased.ceilings())) : std::nullopt;
-    RETURN_IF_ERROR(WithContext(keeper.Establish(stored, leased.check_ceilings()),
-                                "cannot measure the ceilings"));
-    if (keeper.are_new()) seen_once_.insert(key);
-    keepers_.emplace(key, std::move(keeper));
+    if (!keepers_.contains(key)) {
+      CeilingKeeper keeper(probers_.LevelsFor(key.second), execution_.probe_passes, ProbesOf(side));
+      const v1::Side& leased = side.leased;
+      const auto stored =
+          leased.has_ceilings() ? std::optional(FromProto(leased.ceilings())) : std::nullopt;
+      RETURN_IF_ERROR(WithContext(keeper.Establish(stored, leased.check_ceilings()),
+                                  "cannot measure the ceilings"));
+      if (keeper.are_new()) seen_once_.insert(key);
+      keepers_.emplace(key, std::move(keeper));
+    }
+    const std::vector<std::string> names =
+        ArithmeticsOf(*side.through, side.load, probers_.device()->device.backend());
+    side.base.mutable_arithmetics()->Assign(names.begin(), names.end());
+    for (const std::string& name : names | std::views::drop(1))
+      RETURN_IF_ERROR(WithContext(keepers_.at(key).Include(name, ProbesOf(side, name)),
+                                  "cannot measure the ceiling in " + name));
     return absl::OkStatus();
   }
 
   absl::Status Load(Side& side) {
+    LocalDevice through = *side.through;
+    // From the ceilings, so that all sides cut their passes alike.
+    const auto keeper = keepers_.find(KeyOf(side));
+    const double flops = keeper != keepers_.end() ? keeper->second.ceilings().flops_per_second
+                                                  : side.leased.ceilings().flops_per_second();
+    if (flops > 0 && RunsOwnCode(through) && through.device.backend() == "vulkan")
+      through.runner.environment[kDeviceFlopsVariable] = absl::StrCat(flops);
+    RETURN_IF_ERROR(execution_.Start(side.runner, through));
     execution_.task.set_activity("loading " + SubjectOf(side.setup));
     const absl::StatusOr<protocol::Loaded> found = side.runner->Load(side.load, Narrated(side));
     if (!found.ok()) return WithContext(found.status(), "cannot load " + SubjectOf(side.setup));
@@ -210,14 +178,6 @@ class GroupRun {
     if (!found.engine_version.empty()) side.base.set_engine_version(found.engine_version);
     for (const std::string& flag : found.flags) side.base.add_flags(flag);
     return absl::OkStatus();
-  }
-
-  absl::StatusOr<double> RunProbe(protocol::ProbeTurn request) {
-    request.setup = ForProber(request.setup);
-    RETURN_IF_ERROR(Start(prober_, *Prober()));
-    ASSIGN_OR_RETURN(const protocol::Probed probed, prober_->Probe(request, Patient()));
-    if (probed.samples.empty()) return absl::InternalError("the probe gave no sample");
-    return probed.samples.front().per_second;
   }
 
   LeaseListener& ListenerOf(const Side& side) {
@@ -264,7 +224,8 @@ class GroupRun {
       contender.set_power_limit = [&] { return limiter_->Set(side.setup.power_limit_w()); };
     } else if (judged && !(method_.has_runs() && method_.runs() < kFewestMoments)) {
       contender.probe_ceilings = [&, keeper](const v1::Work& work, const v1::Result& result) {
-        return ceiling_turns.Now(*keeper, setup, CostOf(work, setup, result));
+        return ceiling_turns.Now(*keeper, setup, CostOf(work, setup, result),
+                                 ArithmeticOf(side.base, keeper->ceilings()));
       };
     }
     return contender;
@@ -280,7 +241,7 @@ class GroupRun {
                                      : absl::StrCat("measuring ", SubjectOf(first), ", ",
                                                     first.precision(), ", ", first.kernels()));
     CeilingTurns ceiling_turns(SystemClock(), group_.spare_bytes,
-                               [this](const auto& request) { return RunProbe(request); });
+                               [this](const auto& request) { return probers_.TakeTurn(request); });
     if (std::ranges::any_of(sides,
                             [](const Side* side) { return side->setup.power_limit_w() > 0; }))
       limiter_.emplace(execution_.power, execution_.device);
@@ -290,10 +251,11 @@ class GroupRun {
     TakeTurns(contenders,
               {method_, SystemClock(), execution_.task.stop, [this] { return LiveRunners(); },
                [this] {
-                 if (!limiter_) ReleaseHeldResults();
+                 if (!limiter_ && !execution_.is_exclusive) ReleaseHeldResults();
                }});
     limiter_.reset();
-    prober_.reset();
+    probers_.EndAll();
+    if (execution_.is_exclusive) sides.front()->runner.reset();
     for (size_t i = 0; i < sides.size(); ++i) crowded_out_[sides[i]] = contenders[i].crowded_out;
     ReleaseHeldResults();
   }
@@ -322,7 +284,7 @@ class GroupRun {
   std::map<const Side*, RoofChecker> checkers_;
   std::list<Telemetry> telemetries_;
   std::optional<PowerLimiter> limiter_;
-  std::unique_ptr<LiveRunner> prober_;
+  Probers probers_{execution_};
   std::map<Side*, std::vector<v1::Attempt>> crowded_out_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "agent/devices/gpu_inventory.h"
+#include "agent/devices/nvidia.h"
 #include "agent/engines/engine_discovery.h"
 #include "agent/engines/engine_model.h"
 #include "agent/runners/ending.h"
@@ -66,7 +68,8 @@ void MeasureSides(const Execution& execution, std::vector<Side>& sides) {
       execution.Try(side,
                     [&] { return PowerLimiter::Check(execution.power, *side.through, watts); });
   }
-  const std::vector<SideGroup> groups = GroupsThatFit(sides, SkipWhatCannotFit(execution, sides));
+  const std::vector<SideGroup> groups =
+      GroupsThatFit(sides, SkipWhatCannotFit(execution, sides), execution.is_exclusive);
   for (const SideGroup& group : groups) {
     for (Side* side : group.sides) {
       if (groups.size() > 1) side->base.add_flags(kApartFlag);
@@ -93,7 +96,10 @@ void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
       .listener = listener,
       .task = {stop, [&](const std::string& activity) { listener.SetActivity(activity); }},
       .probe_passes = probe_passes_,
-      .power = power_};
+      .power = power_,
+      .is_exclusive = device.gpu && device.device.backend() == "cuda" &&
+                      TakesOneProcess(*device.gpu, LocateNvml(files_, kNvmlLibrary))};
+  if (execution.is_exclusive) ReleaseRunners();
   std::vector<Side> sides;
   for (const v1::Side& leased : lease.sides()) {
     Side& side = sides.emplace_back(Side{.leased = leased});
@@ -114,7 +120,8 @@ void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
   });
   for (Side& side : sides) {
     execution.Try(side, [&]() -> const absl::Status& { return status; });
-    if (side.runner && !stop.stop_requested()) kept_.push_back(std::move(side.runner));
+    if (side.runner && !stop.stop_requested() && !execution.is_exclusive)
+      kept_.push_back(std::move(side.runner));
   }
 }
 

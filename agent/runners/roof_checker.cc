@@ -13,7 +13,7 @@ Cost CostOf(const v1::Work& work, const Setup& setup, const v1::Result& result) 
 double RoofFractionOf(const v1::Work& work, const Setup& setup, const v1::Result& result,
                       const Ceilings& ceilings) {
   const Cost cost = CostOf(work, setup, result);
-  const Roofs roofs = RoofsFor(ForKernels(ceilings, setup.kernels), cost);
+  const Roofs roofs = RoofsFor(CeilingsAsRun(ceilings, setup.kernels, result), cost);
   return Judge(cost, roofs, Summarize(SamplesOf(result)).median).roof_fraction;
 }
 

@@ -23,13 +23,16 @@ class AmdgpuSensor : public GpuSensor {
     const auto hwmon = [&](const char* name) { return ReadHwmon(files_, folder, name); };
     const auto averaged = hwmon("power1_average");
     const auto hertz = hwmon("freq1_input");
+    const auto microwatts = averaged ? averaged : hwmon("power1_input");
+    const int64_t limit = hwmon("power1_cap").value_or(0);
     return {.utilization = Scaled(files_.Integer(folder + "/gpu_busy_percent"), 100),
             .memory_utilization = Scaled(files_.Integer(folder + "/mem_busy_percent"), 100),
             .clock_mhz = hertz ? Scaled(hertz, 1e6) : CurrentLevel("/pp_dpm_sclk"),
             .memory_clock_mhz = CurrentLevel("/pp_dpm_mclk"),
             .temperature_c = Scaled(hwmon("temp1_input"), 1e3),
-            .power_w = Scaled(averaged ? averaged : hwmon("power1_input"), 1e6),
-            .other_processes = OtherProcesses(runners)};
+            .power_w = Scaled(microwatts, 1e6),
+            .other_processes = OtherProcesses(runners),
+            .power_limit_share = limit > 0 ? Scaled(microwatts, limit) : std::nullopt};
   }
 
  private:

@@ -28,6 +28,7 @@ struct GpuReading {
   std::optional<double> other_processes;
   // Of "power_cap", "thermal", "slowdown" and "power_brake".
   std::optional<std::set<std::string>> throttle_reasons;
+  std::optional<double> power_limit_share;  // The power over its limit, where there are no reasons.
 };
 
 class GpuSensor {

@@ -1,6 +1,7 @@
 #include "agent/telemetry/gpu_watch.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace ridgeline {
 namespace {
@@ -32,6 +33,13 @@ std::map<std::string, double> ThrottleShares(const std::vector<GpuReading>& read
     }
   }
   return shares;
+}
+
+// An APU does not tell its limit. If it slows down while it is cool, that is the cause.
+bool IsAtPowerLimit(const std::vector<GpuReading>& readings, bool is_slow) {
+  constexpr double kCoolCelsius = 80;
+  if (const auto share = Mean(readings, &GpuReading::power_limit_share)) return *share >= 0.95;
+  return is_slow && Highest(readings, &GpuReading::temperature_c).value_or(INFINITY) < kCoolCelsius;
 }
 
 }  // namespace
@@ -92,7 +100,10 @@ void GpuWatch::Conclude(size_t index, v1::Result& result) {
   }
   // With no reasons to go by, a low clock counts only while the card is busy.
   const bool has_reasons = !all.empty() && all.back().throttle_reasons;
-  if (!has_reasons && clock && utilization > 0.9 && *clock < 0.8 * best_clock_mhz_) {
+  const bool is_slow = clock && utilization > 0.9 && *clock < 0.8 * best_clock_mhz_;
+  if (!has_reasons && IsAtPowerLimit(settled, is_slow)) {
+    result.add_flags("power-capped");
+  } else if (!has_reasons && is_slow) {
     result.add_flags("throttled");
   }
   best_clock_mhz_ = std::max(best_clock_mhz_, clock.value_or(0));

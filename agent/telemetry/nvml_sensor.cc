@@ -1,4 +1,7 @@
+#include <absl/time/clock.h>
+
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "agent/devices/nvml.h"
@@ -16,6 +19,12 @@ struct Process {
   unsigned pid;
   unsigned long long memory;
   unsigned gpu_instance, compute_instance;
+};
+
+struct ProcessSample {
+  unsigned pid;
+  unsigned long long microseconds;
+  unsigned compute_percent, memory_percent, encoder_percent, decoder_percent;
 };
 
 // Owns all that it uses, so that a reading can be abandoned.
@@ -80,25 +89,59 @@ class NvmlCard {
     return reasons;
   }
 
-  std::optional<double> OtherProcesses(const Runners& runners) const {
-    std::vector<Process> processes;
-    unsigned count = 0;
-    int code = Nvml::kInsufficientSize;
-    for (size_t room = 16; code == Nvml::kInsufficientSize && room <= 4096; room *= 16) {
-      processes.resize(count = room);
-      code = nvml_->Call("nvmlDeviceGetComputeRunningProcesses_v3", own_, &count, processes.data());
+  // For a function that takes the room for its entries, and gives their count. `call` gets both.
+  template <typename Entry, typename Call>
+  static std::optional<std::vector<Entry>> Entries(const Call& call) {
+    constexpr int kNotFound = 6;
+    for (unsigned room = 16; room <= 4096; room *= 16) {
+      std::vector<Entry> entries(room);
+      unsigned count = room;
+      const int code = call(entries.data(), &count);
+      if (code == Nvml::kInsufficientSize) continue;
+      if (code != Nvml::kSuccess && code != kNotFound) break;
+      entries.resize(code == kNotFound ? 0 : std::min(count, room));
+      return entries;
     }
-    if (code != Nvml::kSuccess) return std::nullopt;
-    processes.resize(count);
-    const double listed = std::ranges::count_if(processes, [&](const Process& process) {
+    return std::nullopt;
+  }
+
+  // Those that kept the card busy for over 5% of a moment since the last reading. Nothing where the
+  // driver cannot tell, as for a MIG instance.
+  std::optional<std::set<unsigned>> BusyProcesses() {
+    const absl::Time now = absl::Now();
+    const unsigned long long since =
+        absl::ToUnixMicros(std::min(std::exchange(read_at_, now), now - absl::Seconds(1)));
+    const auto samples = Entries<ProcessSample>([&](ProcessSample* into, unsigned* count) {
+      return nvml_->Call("nvmlDeviceGetProcessUtilization", own_, into, count, since);
+    });
+    if (!samples) return std::nullopt;
+    std::set<unsigned> busy;
+    for (const ProcessSample& sample : *samples) {
+      if (sample.compute_percent > 5) busy.insert(sample.pid);
+    }
+    return busy;
+  }
+
+  // A desktop may hold an idle context for days.
+  std::optional<double> OtherProcesses(const Runners& runners) {
+    auto processes = Entries<Process>([&](Process* into, unsigned* count) {
+      return nvml_->Call("nvmlDeviceGetComputeRunningProcesses_v3", own_, count, into);
+    });
+    if (!processes) return std::nullopt;
+    const size_t own = std::erase_if(*processes, [&](const Process& process) {
       return IsOwn(runners, static_cast<pid_t>(process.pid));
     });
-    return std::max(
-        0.0, count - std::max<double>(options_.runners_compute ? runners.size() : 0, listed));
+    const int64_t listed = std::ssize(*processes);
+    if (const auto busy = BusyProcesses())
+      std::erase_if(*processes, [&](const Process& one) { return !busy->contains(one.pid); });
+    if (own > 0 || !options_.runners_compute) return processes->size();
+    // In a container, the runners are among them under the host's pids, and one is at work.
+    return std::max<int64_t>(std::min(listed - std::ssize(runners), std::ssize(*processes) - 1), 0);
   }
 
   Gpu gpu_;
   NvmlSensorOptions options_;
+  absl::Time read_at_ = absl::InfiniteFuture();
   std::shared_ptr<const Nvml> nvml_;
   Nvml::Device own_ = nullptr;
   Nvml::Device board_ = nullptr;  // For a MIG instance, its card.

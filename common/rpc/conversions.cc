@@ -149,6 +149,20 @@ Ceilings FromProto(const v1::Ceilings& ceilings) {
   return plain;
 }
 
+std::optional<bool> WasReplayed(const ResultConditions& conditions) {
+  const auto found = conditions.find(kReplayedCondition);
+  return found != conditions.end() ? std::optional(found->second != 0) : std::nullopt;
+}
+
+std::string ArithmeticOf(const v1::Result& result, const Ceilings& ceilings) {
+  return FastestOf(
+      std::vector<std::string>(result.arithmetics().begin(), result.arithmetics().end()), ceilings);
+}
+
+Ceilings CeilingsAsRun(const Ceilings& ceilings, Kernels kernels, const v1::Result& result) {
+  return AsRun(ceilings, kernels, WasReplayed(result.conditions()), ArithmeticOf(result, ceilings));
+}
+
 void AddProfile(const Profile& profile, v1::Result& result) {
   const auto& [cycles, instructions, cache_misses] = profile.counters;
   if (cycles) result.mutable_counters()->set_cycles(*cycles);

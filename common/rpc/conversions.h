@@ -35,6 +35,11 @@ std::vector<Sample> SamplesOf(const v1::Result& result);
 v1::Ceilings ToProto(const Ceilings& ceilings);
 Ceilings FromProto(const v1::Ceilings& ceilings);
 
+// What a result says of how it ran, and the ceilings that then apply.
+std::optional<bool> WasReplayed(const ResultConditions& conditions);
+std::string ArithmeticOf(const v1::Result& result, const Ceilings& ceilings);
+Ceilings CeilingsAsRun(const Ceilings& ceilings, Kernels kernels, const v1::Result& result);
+
 void AddProfile(const Profile& profile, v1::Result& result);
 
 Sampling SamplingOf(const v1::Method& method);

@@ -42,6 +42,7 @@ struct Subject {
   const Ceilings& ceilings;
   const ProvenanceSource& provenance;
   std::optional<Drafting> drafting;
+  Ceilings measured;  // Whatever the run.
 
   Floors FloorsAt(const Work& work) const {
     const Cost cost = CostOf(shape, formats, work, EvenRouting(shape, work), drafting);
@@ -57,7 +58,7 @@ Point PointOf(const ResultRow& row, const Subject& subject) {
     if (!result.ok()) throw Error(Fault::kInternal, result.status().message());
     point.cost = CostAsRun(result->shape(), subject.formats, work, result->conditions());
   }
-  point.roofs = RoofsFor(subject.ceilings, point.cost);
+  point.roofs = RoofsFor(CeilingsOf(row, subject.measured), point.cost);
   point.roofs.flops_per_second = *row.Number("peak_gflops_per_sec") * 1e9;
   point.roofs.bytes_per_second = *row.Number("peak_gbytes_per_sec") * 1e9;
   return point;
@@ -88,13 +89,15 @@ Series SeriesOf(Rows rows, const Subject& subject) {
 }
 
 absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSource& provenance) {
-  ASSIGN_OR_RETURN(const v1::GetResultResponse newest,
-                   provenance(std::ranges::max(group, {}, kByTime)));
-  Explanation explanation{.ceilings = ForKernels(FromProto(newest.ceilings()),
-                                                 ParseKernels(group.front().Text("kernels")))};
-  const Subject subject{
-      FromProto(newest.shape()), AsStored(FormatsOf(group.front()), newest.conditions()),
-      explanation.ceilings, provenance, DraftingIn(newest.shape(), newest.conditions())};
+  const ResultRow newest_row = std::ranges::max(group, {}, kByTime);
+  ASSIGN_OR_RETURN(const v1::GetResultResponse newest, provenance(newest_row));
+  Explanation explanation{.ceilings = CeilingsOf(newest_row, FromProto(newest.ceilings()))};
+  const Subject subject{FromProto(newest.shape()),
+                        AsStored(FormatsOf(group.front()), newest.conditions()),
+                        explanation.ceilings,
+                        provenance,
+                        DraftingIn(newest.shape(), newest.conditions()),
+                        FromProto(newest.ceilings())};
   for (const Rows& rows : GroupRows(group, Without(ShapeColumns(), {"batch_size"}))) {
     explanation.series.push_back(SeriesOf(rows, subject));
   }

@@ -36,8 +36,11 @@ std::string CeilingsFinding(const Ceilings& ceilings) {
       floats == ceilings.other_compute.end()
           ? ""
           : StrCat(" GOP/s in integers, and for attention ", ThreeDigits(floats->second / 1e9)),
-      " GFLOP/s; GB/s: ", Printable(levels), "; ", HumanLatency(ceilings.launch_seconds),
-      " a launch.");
+      " GFLOP/s",
+      floats == ceilings.other_compute.end() && ceilings.compute != kCompute
+          ? " in " + Printable(ceilings.compute.substr(kComputeIn.size()))
+          : "",
+      "; GB/s: ", Printable(levels), "; ", HumanLatency(ceilings.launch_seconds), " a launch.");
 }
 
 std::string LimitFinding(const Explanation& explanation) {
@@ -198,7 +201,7 @@ std::string ArithmeticFinding(const Point& point, const Ceilings& ceilings) {
     faster.float_share *= point.roofs.flops_per_second / rate;
     const double gain =
         FloorsOf(point.cost, point.roofs).sum() / FloorsOf(point.cost, faster).sum();
-    StrAppend(&text, text.empty() ? "This CPU has faster arithmetic than these cases used." : "",
+    StrAppend(&text, text.empty() ? "This device has faster arithmetic than these cases used." : "",
               " In ", Printable(name.substr(kComputeIn.size())), " it multiplies at ",
               ThreeDigits(rate / 1e9), " GOP/s, which alone would give ", WorkText(point.row),
               gain < 1.05 ? " nothing." : StrCat(" up to ", RoughlyTimes(gain), "."));

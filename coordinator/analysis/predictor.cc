@@ -71,6 +71,11 @@ MeasuredCase MeasuredCaseOf(const ResultRow& row, const Architecture& shape) {
               latency_s};
 }
 
+// A declared engine's kind is not at hand, and the smaller need refuses nothing that would fit.
+Holder HolderOf(std::string_view backend, std::string_view engine) {
+  return engine == kOwnEngine ? OwnHolderOn(backend) : Holder::kServer;
+}
+
 class Predictor {
  public:
   Predictor(const PredictOptions& options, const Architecture& shape)
@@ -123,7 +128,7 @@ class Predictor {
     ASSIGN_OR_RETURN(const DeviceRecord record, RecordOf(std::move(rows), provenance));
     cells.insert({{"basis", "measured"}, {"evidence_cases", std::ssize(record.cases)}});
     AddRow(std::move(cells), PredictFromCases(target_, record.ceilings, record.cases),
-           record.device.memory_bytes(), record.device.backend());
+           record.device.memory_bytes(), HolderOf(record.device.backend(), engine));
 
     return absl::OkStatus();
   }
@@ -135,11 +140,11 @@ class Predictor {
 
   // `memory_bytes` is 0 if it is unknown.
   void AddRow(Cells cells, const std::optional<Prediction>& prediction, double memory_bytes,
-              std::string_view backend = "") {
+              Holder holder = Holder::kLibtorchOnCpu) {
     const Work& c = target_.work;
     const NamedModel* named = FindNamedModel(options_.model);
     const double needed =
-        std::round(MemoryNeededOn(backend, target_.shape, target_.formats, kernels_, c));
+        std::round(MemoryNeeded(target_.shape, target_.formats, kernels_, c, {holder}));
     cells.insert({{"model", named != nullptr ? std::string(named->name) : options_.model},
                   {"phase", std::string(Name(c.phase))},
                   {"precision", std::string(Name(target_.formats.precision))},
@@ -188,8 +193,7 @@ absl::StatusOr<DeviceRecord> RecordOf(Rows rows, const ProvenanceSource& provena
   std::erase_if(rows, [&](const ResultRow& row) {
     return row.Select(kSoftware) != newest.Select(kSoftware);
   });
-  DeviceRecord record{found.device(), ForKernels(FromProto(found.ceilings()),
-                                                 ParseKernels(newest.Text("kernels")))};
+  DeviceRecord record{found.device(), CeilingsOf(newest, FromProto(found.ceilings()))};
   for (const Rows& model : GroupRows(rows, std::array{"model", "model_digest"})) {
     ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(model.front()));
     for (const ResultRow& row : model)

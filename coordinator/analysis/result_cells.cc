@@ -95,7 +95,7 @@ Cost CostOfJob(const storage::Job& job, const v1::Result& result) {
 }
 
 Ceilings CeilingsOfJob(const storage::Job& job, const v1::Result& result) {
-  return ForKernels(FromProto(result.ceilings()), ParseKernels(job.setup.kernels()));
+  return CeilingsAsRun(FromProto(result.ceilings()), ParseKernels(job.setup.kernels()), result);
 }
 
 // The median share of the roof that the device had at each moment.
@@ -135,6 +135,7 @@ ResultCells RooflineCells(const storage::Job& job, const v1::Result& result, dou
   }
   cells.insert({{"peak_gflops_per_sec", roofs.flops_per_second / 1e9},
                 {"peak_gbytes_per_sec", roofs.bytes_per_second / 1e9},
+                {"arithmetic", TextOrNull(ArithmeticOf(result, FromProto(result.ceilings())))},
                 {"roof", std::string(verdict.roof)},
                 {"roof_fraction", verdict.roof_fraction},
                 {"bound", std::string(verdict.bound)}});
@@ -184,6 +185,8 @@ ResultCells CostCells(const v1::Result& result) {
   if (result.has_utilization()) cells["utilization"] = result.utilization();
   if (result.conditions().contains(kAcceptance))
     cells["acceptance"] = result.conditions().at(kAcceptance);
+  if (const auto replayed = WasReplayed(result.conditions()))
+    cells["replayed"] = int64_t{*replayed};
   cells["counters_error"] = TextOrNull(result.counters_error());
   const v1::Counters& counters = result.counters();
   if (counters.has_cycles()) cells["cycles"] = counters.cycles();

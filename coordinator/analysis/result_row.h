@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/text/row_writer.h"
+#include "measure/ceilings.h"
 #include "measure/formats.h"
 #include "measure/keys.h"
 #include "measure/work.h"
@@ -109,6 +110,13 @@ inline int64_t TokensInPass(const ResultRow& row) {
 // Throws Error for a row with no known phase.
 inline Formats FormatsOf(const ResultRow& row) {
   return ParseFormats(row.Text("precision"), row.Text("kv_type"));
+}
+
+// Of the `measured` ones of its device, those that a row was judged by.
+inline Ceilings CeilingsOf(const ResultRow& row, Ceilings measured) {
+  const std::optional<double> replayed = row.Number("replayed");
+  return AsRun(std::move(measured), ParseKernels(row.Text("kernels")),
+               replayed ? std::optional(*replayed != 0) : std::nullopt, row.Text("arithmetic"));
 }
 
 inline Work WorkOf(const ResultRow& row) {

@@ -23,7 +23,8 @@ std::vector<double> RatesBehind(const Ceilings& ceilings, const std::string& cei
 }  // namespace
 
 Ceilings TypicalCeilings(Ceilings ceilings) {
-  ceilings.flops_per_second = Median(RatesBehind(ceilings, kCompute, ceilings.flops_per_second));
+  ceilings.flops_per_second =
+      Median(RatesBehind(ceilings, ceilings.compute, ceilings.flops_per_second));
   for (MemoryLevel& level : ceilings.levels) {
     level.bytes_per_second = Median(RatesBehind(ceilings, level.name, level.bytes_per_second));
   }
@@ -35,7 +36,7 @@ double Unsteadiness(const Ceilings& ceilings, std::string_view roof) {
   const MemoryLevel& main = ceilings.levels.back();
   const std::vector<double> rates =
       roof == "memory" ? RatesBehind(ceilings, main.name, main.bytes_per_second)
-                       : RatesBehind(ceilings, kCompute, ceilings.flops_per_second);
+                       : RatesBehind(ceilings, ceilings.compute, ceilings.flops_per_second);
   return std::log(Quantile(rates, 1) / Median(rates));
 }
 

@@ -54,7 +54,7 @@ std::optional<double> PredictedSpeedup(const ResultRow& row, int64_t batch_size,
   const auto floor_s = [&](const std::optional<Drafting>& drafting) {
     const Cost cost = CostOf(shape, AsStored(FormatsOf(row), found.conditions()), work,
                              EvenRouting(shape, work), drafting);
-    return FloorsOf(cost, RoofsFor(FromProto(found.ceilings()), cost)).sum();
+    return FloorsOf(cost, RoofsFor(CeilingsOf(row, FromProto(found.ceilings())), cost)).sum();
   };
   return floor_s(std::nullopt) / floor_s(DraftingIn(found.shape(), found.conditions()));
 }

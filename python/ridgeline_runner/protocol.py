@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ridgeline_runner.phases import Trial, Work
-from ridgeline_runner.runner import Runner, Setup, Unsupported
+from ridgeline_runner.runner import Placement, Runner, Setup, Unsupported
 
 VERSION = 1
 Message = dict[str, Any]
@@ -30,14 +30,15 @@ class _Session:
                     key: request["setup"][key]
                     for key in ("backend", "device", "precision", "threads")
                 }
-                backend, precision = self.runner.load(
-                    Setup(Path(request["model"]["folder"]), **named)
-                )
-                return [{"type": "loaded", "backend": backend, "precision": precision}]
+                placement = self.runner.load(Setup(Path(request["model"]["folder"]), **named))
+                return [{"type": "loaded"} | Placement(*placement)._asdict()]
             case "start":
                 self.trial = self._trial(request)
-                if self.trial.work.phase == "train":
-                    self.trial.run()  # The first step makes the optimizer's state.
+                self.runner.release_memory()
+                on_gpu = self.runner.take_peak_memory() is not None
+                # The first run fills a GPU's allocator, and makes an optimizer's state.
+                if on_gpu or self.trial.work.phase == "train":
+                    self.trial.run()
                 return []
             case "score":
                 scores = self._trial(request).score()

@@ -39,6 +39,7 @@ class Placement(NamedTuple):
 
     backend: str
     precision: str
+    replayed: bool | None = None  # Whether passes are launched as CUDA graphs.
 
 
 class Runner(ABC):
@@ -86,6 +87,9 @@ class Runner(ABC):
 
     def synchronize(self) -> None:  # noqa: B027
         """Returns once the device has finished."""
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Gives a GPU back what a case's untimed part has left cached."""
 
     def take_peak_memory(self) -> int | None:
         """The most bytes held on a GPU since the last call."""

@@ -62,7 +62,8 @@ class TransformersRunner(Runner):
         loaded = self._read(self.dtype)
         found = next(name for name, dtype in DTYPES.items() if dtype == loaded)
         rounds = found == "fp32" and torch.get_float32_matmul_precision() != "highest"
-        return Placement(BACKENDS[self.device.type], "tf32" if rounds else found)
+        replayed = False if self.device.type == "cuda" else None
+        return Placement(BACKENDS[self.device.type], "tf32" if rounds else found, replayed)
 
     def _read(self, dtype: Any) -> Any:
         """Gives the type that the weights then have."""
@@ -148,11 +149,15 @@ class TransformersRunner(Runner):
         elif self.device.type != "cpu" and self.logits is not None:
             self.logits[0, 0, 0].item()  # DirectML has no other way to wait.
 
+    def release_memory(self) -> None:
+        if self.device.type in ("cuda", "xpu"):
+            getattr(torch, self.device.type).empty_cache()
+
     def take_peak_memory(self) -> int | None:
         if self.device.type not in ("cuda", "xpu"):
             return None
         runtime = getattr(torch, self.device.type)
-        peak = int(runtime.max_memory_allocated(self.device))
+        peak = int(runtime.max_memory_reserved(self.device))  # As Ridgeline's own engine counts.
         runtime.reset_peak_memory_stats(self.device)
         return peak
 

@@ -1,5 +1,8 @@
 #include "runner/ggml/ggml_engine.h"
 
+#include <cstdlib>
+
+#include "measure/pace.h"
 #include "model/error.h"
 #include "runner/ggml/ggml_model.h"
 #include "runner/ggml/ggml_probes.h"
@@ -17,13 +20,21 @@ class GgmlEngine : public Engine {
     if (!setup.sparsity.empty())
       throw Error(Fault::kUnsupported,
                   "Vulkan has no sparse products; choose `devices: {backend: [cpu, cuda]}`");
-    return NewGgmlModel(Enter(setup), weights, setup.formats(), setup.kernels);
+    VulkanDevice& device = Enter(setup);
+    const char* const flops = std::getenv(kDeviceFlopsVariable);
+    device.set_max_submit_flops(SubmitFlopsFor(flops != nullptr ? std::strtod(flops, nullptr) : 0,
+                                               DeviceFor(ListVulkan().backend, setup).vendor));
+    return NewGgmlModel(device, weights, setup.formats(), setup.kernels);
   }
 
   std::optional<int64_t> PeakDeviceMemoryBytes() override { return GgmlBytesHeld(); }
 
   std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) override {
     return GgmlProbes(Enter(setup), setup.precision, levels);
+  }
+
+  std::vector<Probe> ProbesIn(std::string_view arithmetic, const Setup& setup) override {
+    return GgmlProbesIn(arithmetic, Enter(setup, arithmetic));
   }
 
   std::unique_ptr<Multiplier> NewMultiplier(const Setup& setup, const Operands& operands) override {
@@ -36,21 +47,25 @@ class GgmlEngine : public Engine {
     return listing.places.at(DeviceFor(listing.backend, setup).key);
   }
 
-  VulkanDevice& Enter(const Setup& setup) {
+  VulkanDevice& Enter(const Setup& setup, std::string_view arithmetic = "") {
     if (!device_) {
       device_ = std::make_unique<VulkanDevice>(
           PlaceOf(setup),
-          VulkanDevice::Options{.round_to_fp16 = setup.precision != Precision::kFp32,
-                                .fuse = setup.kernels == Kernels::kTuned});
+          VulkanDevice::Options{
+              .round_to_fp16 = setup.precision != Precision::kFp32 || !arithmetic.empty(),
+              .fuse = setup.kernels == Kernels::kTuned,
+              .multiplies_integers = arithmetic == kInt8Arithmetic});
       setup_ = setup;
+      arithmetic_ = arithmetic;
     }
-    if (setup != setup_) {
+    if (setup != setup_ || arithmetic != arithmetic_) {
       throw Error(Fault::kInvalid, "ggml fixes its settings once; start a runner for each setup");
     }
     return *device_;
   }
 
   Setup setup_;
+  std::string arithmetic_;
   std::unique_ptr<VulkanDevice> device_;
 };
 

@@ -93,6 +93,10 @@ class GgmlModel : public Model, public Holder {
     return std::make_unique<GgmlBatch>(device_, weights_, kernels_, c);
   }
 
+  std::map<std::string, double> Conditions() const override {
+    return {{"max_submit_flops", device_.max_submit_flops()}};
+  }
+
   int64_t bytes() const override { return weights_.bytes(); }
 
  private:

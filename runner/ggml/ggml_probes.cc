@@ -37,7 +37,8 @@ Probe Finished(Probe probe, const std::shared_ptr<TensorStore>& operands,
   return probe;
 }
 
-Probe ProductProbe(const VulkanDevice& device, ggml_type type, int64_t size) {
+Probe ProductProbe(const VulkanDevice& device, ggml_type type, std::string_view arithmetic,
+                   int64_t size) {
   // Enough on a fast device that submitting them does not count.
   const int64_t launches = size >= 2048 ? 4 : 1;
   const auto operands = std::make_shared<TensorStore>(2);
@@ -46,10 +47,13 @@ Probe ProductProbe(const VulkanDevice& device, ggml_type type, int64_t size) {
   operands->Allocate(device);
   FillRandomly({matrix, x});
   const auto program = std::make_shared<Program>(device, launches + 2);
-  for (int64_t i = 0; i < launches; ++i) program->Append(program->Product(matrix, x));
-  return Finished({kCompute, Concat("mul_mat ", size, "x", size, "x", size),
-                   2.0 * launches * size * size * size},
-                  operands, program);
+  for (int64_t i = 0; i < launches; ++i)
+    program->Append(arithmetic == kFp16SumsArithmetic ? ggml_mul_mat(program->context(), matrix, x)
+                                                      : program->Product(matrix, x));
+  return Finished(
+      {arithmetic.empty() ? kCompute : Concat(kComputeIn, arithmetic),
+       Concat("mul_mat ", size, "x", size, "x", size), 2.0 * launches * size * size * size},
+      operands, program);
 }
 
 // Each waits for the one before, as a model's operators do.
@@ -95,13 +99,25 @@ Probe ReadProbe(const VulkanDevice& device, ggml_type type, const MemoryLevel& l
   return GrowingProbes(repeated, 1, 256, ProcessMeter()).back();
 }
 
+std::vector<Probe> ProductProbes(const VulkanDevice& device, ggml_type type,
+                                 std::string_view arithmetic = "") {
+  return GrowingProbes([&](int64_t size) { return ProductProbe(device, type, arithmetic, size); },
+                       256, 4096, ProcessMeter());
+}
+
 }  // namespace
+
+std::vector<Probe> GgmlProbesIn(std::string_view arithmetic, const VulkanDevice& device) {
+  if (arithmetic == kFp16SumsArithmetic && device.has_fp16())
+    return ProductProbes(device, GGML_TYPE_F16, arithmetic);
+  if (arithmetic != kInt8Arithmetic || !device.multiplies_integers()) return {};
+  return ProductProbes(device, GGML_TYPE_Q4_0, arithmetic);
+}
 
 std::vector<Probe> GgmlProbes(const VulkanDevice& device, Precision precision,
                               std::span<const MemoryLevel> levels) {
   const ggml_type type = MatrixType(precision);
-  std::vector<Probe> probes = GrowingProbes(
-      [&](int64_t size) { return ProductProbe(device, type, size); }, 256, 4096, ProcessMeter());
+  std::vector<Probe> probes = ProductProbes(device, type);
   probes.push_back(LaunchProbe(device));
   for (const MemoryLevel& level : levels) probes.push_back(ReadProbe(device, type, level));
   return probes;

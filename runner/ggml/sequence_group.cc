@@ -14,8 +14,9 @@ Cuts CutsFor(const GgmlWeights& weights, const Work& work, const VulkanDevice& d
   const int64_t of_a_position = std::max(
       {shape.width * std::max<int64_t>(shape.active_experts, 1), shape.qkv_width(), expanded,
        shape.heads * keys, work.phase == Phase::kForward ? weights.head.front()->ne[1] : 0});
+  // One product runs at the full rate, and so may be as large as eight submissions.
   const double in_time =
-      device.max_submit_flops() / 2 / static_cast<double>(std::max(shape.width, shape.head_width));
+      4 * device.max_submit_flops() / static_cast<double>(std::max(shape.width, shape.head_width));
   const int64_t most = std::min(device.max_tensor_bytes() / 4, static_cast<int64_t>(in_time));
   const int64_t positions = std::clamp<int64_t>(most / of_a_position, 1, kMostQueriesAtOnce);
   const int64_t of_a_sequence = std::max({std::min(positions, work.prompt_end()) * of_a_position,

@@ -3,8 +3,10 @@
 #include <ggml-vulkan.h>
 #include <vulkan/vulkan.h>
 
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string>
 #include <system_error>
 
@@ -16,8 +18,15 @@ namespace {
 // Any value turns one of ggml's switches on.
 void Switch(const char* name, bool on) { on ? setenv(name, "1", 1) : unsetenv(name); }
 
-void LogProblems(ggml_log_level level, const char* text, void*) {
+// ggml tells only in its log what it will use of a device.
+std::string& Abilities() {
+  static std::string line;
+  return line;
+}
+
+void HearLog(ggml_log_level level, const char* text, void*) {
   if (level == GGML_LOG_LEVEL_WARN || level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);
+  if (std::strstr(text, "| int dot: ") != nullptr) Abilities() = text;
 }
 
 }  // namespace
@@ -25,17 +34,15 @@ void LogProblems(ggml_log_level level, const char* text, void*) {
 VulkanDevice::VulkanDevice(const VulkanPlace& place, const Options& options)
     : rounds_to_fp16_(options.round_to_fp16),
       tick_seconds_(place.tick_seconds),
-      max_tensor_bytes_(place.max_tensor_bytes),
-      max_submit_flops_(options.max_submit_flops) {
-  ggml_log_set(LogProblems, nullptr);
+      max_tensor_bytes_(place.max_tensor_bytes) {
+  ggml_log_set(HearLog, nullptr);
   setenv("GGML_VK_VISIBLE_DEVICES", std::to_string(place.index).c_str(), 1);
   Switch("GGML_VK_DISABLE_F16", !options.round_to_fp16);
-  // These kernels take fp16 inputs whatever that switch says.
+  // These kernels take fp16 inputs whatever that switch says, and come before those for integers.
   for (const char* name : {"GGML_VK_DISABLE_COOPMAT", "GGML_VK_DISABLE_COOPMAT2"}) {
-    Switch(name, !options.round_to_fp16 || !place.has_matrix_cores);
+    Switch(name, !options.round_to_fp16 || !place.has_matrix_cores || options.multiplies_integers);
   }
-  // On some devices and for some shapes, these would round int8's activations to 8 bits as well.
-  Switch("GGML_VK_DISABLE_INTEGER_DOT_PRODUCT", true);
+  Switch("GGML_VK_DISABLE_INTEGER_DOT_PRODUCT", !options.multiplies_integers);
   Switch("GGML_VK_DISABLE_FUSION", !options.fuse);
   // With either, a row would claim device memory that it did not run from.
   Switch("GGML_VK_ALLOW_SYSMEM_FALLBACK", false);
@@ -45,6 +52,15 @@ VulkanDevice::VulkanDevice(const VulkanPlace& place, const Options& options)
     throw Error(Fault::kInternal, "ggml cannot open this Vulkan device; update its driver");
   }
   backend_.reset(ggml_backend_vk_init(0));
+  has_fp16_ = Abilities().find("| fp16: 1") != std::string::npos;
+  multiplies_integers_ = Abilities().find("| int dot: 1") != std::string::npos;
+}
+
+double SubmitFlopsFor(double flops_per_second, std::string_view vendor) {
+  if (!(flops_per_second > 0)) return 0x1p34;  // As for a Radeon 780M.
+  // amdgpu resets after 2 s, and a small Radeon runs deep attention far below its products' rate.
+  const double seconds = vendor != "amd" ? 0.05 : flops_per_second < 10e12 ? 0.005 : 0.02;
+  return std::exp2(std::floor(std::log2(flops_per_second * seconds)));
 }
 
 void VulkanDevice::Submit(ggml_cgraph* graph) const {

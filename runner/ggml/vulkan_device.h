@@ -21,8 +21,7 @@ class VulkanDevice {
     // ggml's default, under which even fp32 products round their inputs.
     bool round_to_fp16 = false;
     bool fuse = true;
-    // amdgpu resets a GPU that spends 2 s on one submission, and ggml sizes them by weights alone.
-    double max_submit_flops = 2e11;
+    bool multiplies_integers = false;  // Quantized products then round their inputs to 8 bits.
   };
 
   VulkanDevice(const VulkanPlace& place, const Options& options);
@@ -35,15 +34,27 @@ class VulkanDevice {
   bool rounds_to_fp16() const { return rounds_to_fp16_; }
   double tick_seconds() const { return tick_seconds_; }
   int64_t max_tensor_bytes() const { return max_tensor_bytes_; }
+  // Of the options, what ggml found the device able to do.
+  bool has_fp16() const { return has_fp16_; }
+  bool multiplies_integers() const { return multiplies_integers_; }
+
+  // A driver resets a GPU that spends seconds on one submission, and ggml sizes them by weights.
   double max_submit_flops() const { return max_submit_flops_; }
+  void set_max_submit_flops(double flops) { max_submit_flops_ = flops; }
 
  private:
   mutable ggml_backend_ptr backend_;
   bool rounds_to_fp16_;
   double tick_seconds_;
   int64_t max_tensor_bytes_;
-  double max_submit_flops_;
+  double max_submit_flops_ = 1e15;
+  bool has_fp16_ = false;
+  bool multiplies_integers_ = false;
 };
+
+// For set_max_submit_flops, from the device's FLOP/s, or 0 if that is unknown. It is a power of
+// two, so that noise seldom changes where passes are cut.
+double SubmitFlopsFor(double flops_per_second, std::string_view vendor);
 
 // Room for the descriptions of this many tensors, and no data.
 ggml_context_ptr NewContext(size_t tensors, size_t extra_bytes = 0);

@@ -45,6 +45,18 @@ std::vector<Probe> GrowingProbes(const std::function<Probe(int64_t size)>& make,
   return kept;
 }
 
+const Probe* FindProbe(std::span<const Probe> probes, std::string_view ceiling,
+                       std::string_view name) {
+  const auto kernel_of = [](std::string_view text) { return text.substr(0, text.find(' ')); };
+  const Probe* found = nullptr;
+  for (const Probe& probe : probes) {
+    if (probe.ceiling != ceiling || kernel_of(probe.name) != kernel_of(name)) continue;
+    found = &probe;
+    if (probe.name == name) break;
+  }
+  return found;
+}
+
 std::vector<ProbeSample> RunProbes(std::span<const Probe> probes, int64_t passes, Meter& meter) {
   std::vector<ProbeSample> samples;
   for (int64_t pass = 0; pass < passes; ++pass) {

@@ -73,6 +73,8 @@ class Model {
 
   // How it holds the weights, where the set-up does not tell: as AsStored reads them.
   virtual std::map<std::string, double> Conditions() const { return {}; }
+  // Whether any timed pass of the work is launched as a recorded graph.
+  virtual bool Replays(const Work&) const { return false; }
 };
 
 // Weights in fp32, with their gradients and the state of AdamW.
@@ -105,6 +107,10 @@ class Engine {
   // The fastest kernels that the engine has for compute, for a launch and for reading each level,
   // whichever kernels the setup names.
   virtual std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) = 0;
+  // Products in one of the arithmetics of measure/ceilings.h. None if the device lacks it.
+  virtual std::vector<Probe> ProbesIn(std::string_view /*arithmetic*/, const Setup&) { return {}; }
+  // Whether a launch can cost less within a graph, so that results are to say how theirs were made.
+  virtual bool HasGraphs() const { return false; }
   // In fp16 and bf16, it trains in mixed precision. An engine need not have it.
   virtual std::unique_ptr<Trainer> NewTrainer(const TensorSource& weights, const Setup& setup);
   // The most device memory held since the reset. Nothing on the CPU, where the process's counts.

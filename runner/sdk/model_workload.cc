@@ -61,6 +61,9 @@ class ModelWorkload : public Workload {
         c.phase == Phase::kTrain ? TrainersError(c) : held_.LogitErrorOf(c, prompts);
     if (std::isfinite(error)) evidence.logit_error = error;
     CheckLogitError(error, held_.setup().formats());
+    if (engine_.HasGraphs())
+      evidence.conditions[kReplayedCondition] =
+          c.phase != Phase::kTrain && held_.model().Replays(c);
     if (Speculates(c)) CheckSpeculation(c, prompts, evidence);
     if (shape.expert_layers() == 0) return;
     const Work routed_work =

@@ -124,20 +124,24 @@ class Runner {
 
   void Handle(const protocol::Calibrate& request) {
     RequireNoModel();
-    const std::vector<Probe> probes = engine_.Probes(request.setup, request.levels);
+    const std::vector<Probe> probes = request.arithmetic.empty()
+                                          ? engine_.Probes(request.setup, request.levels)
+                                          : engine_.ProbesIn(request.arithmetic, request.setup);
     Emit(protocol::Probed{RunProbes(probes, request.passes, ProcessMeter())});
   }
 
   void Handle(const protocol::ProbeTurn& request) {
     RequireNoModel();
-    std::vector<Probe>& probes =
-        kept_probes_[protocol::Encode(protocol::ProbeTurn{request.setup, request.levels})];
-    if (probes.empty()) probes = engine_.Probes(request.setup, request.levels);
-    const auto probe = std::ranges::find_if(probes, [&](const Probe& one) {
-      return one.ceiling == request.ceiling && one.name == request.probe;
-    });
-    if (probe == probes.end()) throw Error(Fault::kInvalid, "there is no probe ", request.probe);
-    Emit(protocol::Probed{RunProbes({&*probe, 1}, 1, ProcessMeter())});
+    const std::string arithmetic =
+        request.ceiling.starts_with(kComputeIn) ? request.ceiling.substr(kComputeIn.size()) : "";
+    std::vector<Probe>& probes = kept_probes_[protocol::Encode(
+        protocol::ProbeTurn{request.setup, request.levels, arithmetic})];
+    if (probes.empty())
+      probes = arithmetic.empty() ? engine_.Probes(request.setup, request.levels)
+                                  : engine_.ProbesIn(arithmetic, request.setup);
+    const Probe* const probe = FindProbe(probes, request.ceiling, request.probe);
+    if (probe == nullptr) throw Error(Fault::kInvalid, "there is no probe ", request.probe);
+    Emit(protocol::Probed{RunProbes({probe, 1}, 1, ProcessMeter())});
   }
 
   void Handle(const protocol::Generate& request) {
@@ -206,7 +210,7 @@ class Runner {
   protocol::Load loaded_;
   std::unique_ptr<Workload> workload_;
   std::optional<PreparedCases> prepared_;
-  std::map<std::string, std::vector<Probe>> kept_probes_;  // By set-up and levels.
+  std::map<std::string, std::vector<Probe>> kept_probes_;  // By set-up, levels and arithmetic.
 };
 
 }  // namespace

@@ -2,12 +2,14 @@ find_package(Torch REQUIRED)
 
 add_layer(runner/torch USES runner/sdk SOURCES
   aten_attention.cc
+  aten_gpu.cc
   aten_operators.cc
   aten_probes.cc
   cpu_engine.cc
   gpu_engine.cc
   graph.cc
   host_processor.cc
+  nibble_products.cc
   packed_integers.cc
   sparse_matrices.cc
   torch_model.cc

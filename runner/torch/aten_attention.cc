@@ -1,5 +1,7 @@
 #include "runner/torch/aten_attention.h"
 
+#include <ATen/ops/_scaled_dot_product_efficient_attention.h>
+#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <ATen/ops/addcmul.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
@@ -80,7 +82,54 @@ at::Tensor InBlocks(const Heads& heads, int64_t window, const Attend& attend) {
   return JoinHeads(blocks.size() == 1 ? blocks.front() : at::cat(blocks, 2));
 }
 
+// Gives also the logarithm of each query's sum of exponentials, [batch, heads, queries or more].
+std::pair<at::Tensor, at::Tensor> AttendWithSums(const Heads& heads, const at::Tensor& mask,
+                                                 double scale) {
+  const auto first_two = [](const auto& all) {
+    return std::pair(std::get<0>(all), std::get<1>(all));
+  };
+  const auto& [queries, keys, values] = heads;
+  if (queries.is_cpu())
+    return first_two(at::_scaled_dot_product_flash_attention_for_cpu(queries, keys, values, 0,
+                                                                     /*is_causal=*/false, mask,
+                                                                     scale));
+  return first_two(at::_scaled_dot_product_efficient_attention(
+      queries, keys, values, mask, /*compute_log_sumexp=*/true, 0, /*is_causal=*/false, scale));
+}
+
+// Each part of the keys gives a mean of its values, and those are weighed by the parts' sums.
+at::Tensor AttendToParts(const Heads& heads, const Positions& positions, double scale) {
+  const int64_t parts = positions.key_parts;
+  const auto split = [&](const at::Tensor& cached) {
+    return cached.flatten(0, 1).unflatten(1, {parts, -1});
+  };
+  const Heads each{heads.QueriesByKvHead().flatten(0, 1).unsqueeze(1).expand({-1, parts, -1, -1}),
+                   split(heads.keys), split(heads.values)};
+  const at::Tensor mask = positions.mask.unflatten(1, {parts, -1})
+                              .transpose(0, 1)
+                              .expand({each.keys.size(0), parts, each.count(), each.seen()});
+  const auto [means, sums] = AttendWithSums(each, mask, scale);
+  const at::Tensor shares = means.new_empty({means.size(0), each.count(), parts});
+  shares.copy_(at::softmax(sums, 1).narrow(2, 0, each.count()).transpose(1, 2));
+  return at::matmul(shares.unsqueeze(2), means.transpose(1, 2));
+}
+
 }  // namespace
+
+KeyLayout LayOutKeys(const Architecture& shape, int64_t batch, int64_t positions,
+                     int64_t multiprocessors) {
+  constexpr int64_t kAlignment = 16;  // ATen would pad a mask of any other width, in each layer.
+  constexpr int64_t kFewestKeysToSplit = 256;  // Joining the parts takes three more launches.
+  constexpr int64_t kShortestPart = 64;
+  const auto over = [](int64_t some, int64_t unit) { return (some + unit - 1) / unit; };
+  const int64_t blocks = batch * shape.kv_heads();
+  // For any other width of a head, ATen has no fused kernel.
+  if (blocks >= multiprocessors || positions <= kFewestKeysToSplit || shape.head_width % 8 != 0)
+    return {over(positions, kAlignment) * kAlignment};
+  const int64_t even = over(positions, over(2 * multiprocessors, blocks));
+  const int64_t keys = std::max(over(even, kAlignment) * kAlignment, kShortestPart);
+  return {over(positions, keys) * keys, over(positions, keys)};
+}
 
 at::Tensor AtenAngles(const at::Tensor& table, const at::TensorOptions& options) {
   const std::vector<at::Tensor> halves = table.chunk(2, 1);
@@ -122,9 +171,10 @@ at::Tensor AttentionMask(const at::Tensor& index, const LayerCache& cache,
   // Several queries come once for each head that shares their keys.
   const at::Tensor queries = index.numel() > 1 ? index.repeat(shape.heads_per_kv_head) : index;
   const at::Tensor age = queries.unsqueeze(1).sub(at::arange(cache.keys.size(2), index.options()));
+  // Finite, also in fp16. ATen reports the sum of a part in which all is minus infinity as 1.
+  constexpr double kHidden = -30'000;
   return at::zeros(age.sizes(), cache.keys.options())
-      .masked_fill_(window > 0 ? age.lt(0).logical_or(age.ge(window)) : age.lt(0),
-                    -std::numeric_limits<double>::infinity());
+      .masked_fill_(window > 0 ? age.lt(0).logical_or(age.ge(window)) : age.lt(0), kHidden);
 }
 
 at::Tensor AttendInSteps(const at::Tensor& qkv, const Architecture& shape,
@@ -154,8 +204,11 @@ at::Tensor AttendFused(const at::Tensor& qkv, const Architecture& shape, const P
   };
   Heads heads = SplitHeads(qkv, shape, positions, cache);
   if (positions.index.defined()) {
-    return JoinHeads(fused(heads.QueriesByKvHead(), heads, positions.mask, /*is_causal=*/false)
-                         .reshape(heads.queries.sizes()));
+    const at::Tensor mixed =
+        positions.key_parts > 1
+            ? AttendToParts(heads, positions, shape.ScoreScale())
+            : fused(heads.QueriesByKvHead(), heads, positions.mask, /*is_causal=*/false);
+    return JoinHeads(mixed.reshape(heads.queries.sizes()));
   }
   heads = heads.Block(0, positions.count, positions.window);
   const bool shares = shape.heads_per_kv_head > 1;

@@ -1,5 +1,6 @@
 #include "runner/torch/aten_probes.h"
 
+#include <ATen/ops/_int_mm.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/mm.h>
 #include <ATen/ops/sum.h>
@@ -17,14 +18,9 @@ class ProbeMaker {
   ProbeMaker(const at::TensorOptions& options, Processor& processor)
       : options_(options), processor_(processor) {}
 
-  Probe Product(int64_t size) const {
-    const at::Tensor x = Random({size, size});
-    const at::Tensor weight = Random({size, size}).t();
-    const double flops = 2.0 * size * size * size;
-    return Repeated(
-        {kCompute, Concat("mm ", size, "x", size, "x", size), flops},
-        options_.device().is_cpu() ? 1 : 4,
-        [x, weight, into = Random({size, size})]() mutable { at::mm_out(into, x, weight); });
+  std::vector<Probe> Products(const std::string& ceiling) const {
+    return GrowingProbes([&](int64_t size) { return Product(ceiling, size); }, 256, 8192,
+                         ProcessMeter());
   }
 
   void AddLaunches(std::vector<Probe>& probes) const {
@@ -53,9 +49,24 @@ class ProbeMaker {
   }
 
  private:
+  bool InIntegers() const { return options_.dtype() == at::kChar; }
+
+  Probe Product(const std::string& ceiling, int64_t size) const {
+    const at::Tensor x = Random({size, size});
+    const at::Tensor weight = Random({size, size}).t();
+    at::Tensor into = at::empty({size, size}, InIntegers() ? options_.dtype(at::kInt) : options_);
+    const double flops = 2.0 * size * size * size;
+    return Repeated({ceiling, Concat("mm ", size, "x", size, "x", size), flops},
+                    options_.device().is_cpu() ? 1 : 4,
+                    [x, weight, into, integers = InIntegers()]() mutable {
+                      integers ? at::_int_mm_out(into, x, weight) : at::mm_out(into, x, weight);
+                    });
+  }
+
   // Not zeros, on which a device draws less power and may clock higher.
   at::Tensor Random(at::IntArrayRef sizes) const {
-    return at::empty(sizes, options_).uniform_(-1, 1);
+    const at::Tensor numbers = at::empty(sizes, options_);
+    return InIntegers() ? numbers.random_(-127, 128) : numbers.uniform_(-1, 1);
   }
 
   // A run is `launches` of the kernel and one wait, replayed as a graph where the device can,
@@ -84,13 +95,27 @@ class ProbeMaker {
 
 }  // namespace
 
+std::vector<Probe> AtenProductProbes(const at::TensorOptions& options, Processor& processor,
+                                     const std::string& ceiling) {
+  try {
+    return CallTorch([&] { return ProbeMaker(options, processor).Products(ceiling); });
+  } catch (const Error& error) {
+    // Which cards multiply integers is up to the BLAS library, which tells only when it is asked
+    // to.
+    const std::string_view text = error.what();
+    if (text.find("NOT_SUPPORTED") == std::string_view::npos &&
+        text.find("not supported") == std::string_view::npos)
+      throw;
+    return {};
+  }
+}
+
 std::vector<Probe> AtenProbes(const at::TensorOptions& options, Processor& processor,
                               std::span<const MemoryLevel> levels) {
   return CallTorch([&] {
     processor.ReleaseMemory();
     const ProbeMaker maker(options, processor);
-    std::vector<Probe> probes =
-        GrowingProbes([&](int64_t size) { return maker.Product(size); }, 256, 8192, ProcessMeter());
+    std::vector<Probe> probes = maker.Products(kCompute);
     maker.AddLaunches(probes);
     for (const MemoryLevel& level : levels) maker.AddReads(level, probes);
     return probes;

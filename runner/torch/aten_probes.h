@@ -14,4 +14,8 @@ namespace ridgeline {
 std::vector<Probe> AtenProbes(const at::TensorOptions& options, Processor& processor,
                               std::span<const MemoryLevel> levels);
 
+// Products alone, of floats or of 8-bit integers. None if the device cannot multiply those.
+std::vector<Probe> AtenProductProbes(const at::TensorOptions& options, Processor& processor,
+                                     const std::string& ceiling);
+
 }  // namespace ridgeline

@@ -10,6 +10,17 @@
 
 namespace ridgeline {
 
+// One card, which the process has made its own.
+class Gpu : public Processor {
+ public:
+  virtual c10::Device device() const = 0;
+  virtual void ResetPeakMemory() = 0;
+  virtual int64_t PeakMemoryBytes() = 0;
+};
+
+using RecorderMaker = std::unique_ptr<Recorder> (*)();
+std::unique_ptr<Gpu> OpenAtenGpu(int index, RecorderMaker new_recorder);
+
 // The little that needs the CUDA or HIP headers. Only a build for a GPU defines these.
 
 // The visible devices, in libtorch's order.
@@ -20,7 +31,7 @@ std::unique_ptr<Multiplier> NewCudaMultiplier(c10::Device device, const Operands
 
 struct GpuDriver {
   decltype(&DescribeGpus) describe;
-  decltype(&NewGraphRecorder) new_recorder;
+  std::unique_ptr<Gpu> (*open)(int index);
   decltype(&NewCudaMultiplier) new_multiplier = nullptr;  // ROCm has none.
 };
 

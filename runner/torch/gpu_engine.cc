@@ -1,13 +1,6 @@
-// Everything here goes through libtorch's device-neutral API, so it compiles in every build.
-
 #include <ATen/Context.h>
-#include <ATen/DeviceAccelerator.h>
-#include <c10/core/Event.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
-#include <torch/csrc/profiler/stubs/base.h>
 
-#include <deque>
-
+#include "measure/sparsity.h"
 #include "runner/torch/aten_probes.h"
 #include "runner/torch/gpu_driver.h"
 #include "runner/torch/packed_integers.h"
@@ -20,83 +13,18 @@
 namespace ridgeline {
 namespace {
 
-// Takes the device's own time, and marks each operator as a range for Nsight and rocprof.
-class EventTracer : public Tracer {
- public:
-  EventTracer(at::Device device, std::vector<Span>& spans) : device_(device), spans_(spans) {}
-
-  void Begin(Operator op) override {
-    if (ranges_.enabled()) ranges_.rangePush(std::string(Name(op)).c_str());
-    operators_.push_back(op);
-    Record();
-  }
-
-  void End() override {
-    Record();
-    if (ranges_.enabled()) ranges_.rangePop();
-  }
-
-  void Flush() override {
-    for (; flushed_ < operators_.size(); ++flushed_) {
-      const c10::Event& start = events_[2 * flushed_];
-      spans_.push_back({operators_[flushed_], events_.front().elapsedTime(start) / 1e3,
-                        start.elapsedTime(events_[2 * flushed_ + 1]) / 1e3});
-    }
-  }
-
- private:
-  void Record() {
-    // The default flag turns timing off.
-    events_.emplace_back(device_.type(), c10::EventFlag::BACKEND_DEFAULT)
-        .record(at::accelerator::getCurrentStream(device_.index()));
-  }
-
-  const torch::profiler::impl::ProfilerStubs& ranges_ = *torch::profiler::impl::cudaStubs();
-  at::Device device_;
-  std::vector<Span>& spans_;
-  std::vector<Operator> operators_;
-  std::deque<c10::Event> events_;  // Two for each operator.
-  size_t flushed_ = 0;
-};
-
-class Gpu : public Processor {
- public:
-  Gpu(const GpuDriver& driver, at::Device device) : driver_(driver), device_(device) {
-    at::globalContext().lazyInitDevice(device.type());
-    at::accelerator::setDeviceIndex(device.index());
-    // One stream for everything, since the default one cannot be captured.
-    at::accelerator::setCurrentStream(
-        c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device));
-  }
-
-  void Synchronize() override { at::accelerator::synchronizeDevice(device_.index()); }
-
-  std::unique_ptr<Tracer> NewTracer(std::vector<Span>& spans) override {
-    return std::make_unique<EventTracer>(device_, spans);
-  }
-
-  std::unique_ptr<Recorder> NewRecorder() override { return driver_.new_recorder(); }
-  void ReleaseMemory() override { at::accelerator::emptyCache(); }
-
-  void ResetPeakMemory() { at::accelerator::resetPeakStats(device_.index()); }
-
-  // Reserved and not allocated, which would miss the temporaries of a replayed graph.
-  int64_t PeakMemoryBytes() {
-    return at::accelerator::getDeviceStats(device_.index()).reserved_bytes[0].peak;
-  }
-
-  at::Device device() const { return device_; }
-
- private:
-  GpuDriver driver_;
-  at::Device device_;
-};
+// 0 on ROCm, whose attention gives the sums that join the parts in a base that varies by version.
+int64_t MultiprocessorsToFill(const Backend& backend, const Setup& setup) {
+  return backend.name == "cuda" ? std::stoll(DeviceFor(backend, setup).facts.at("multiprocessors"))
+                                : 0;
+}
 
 void ChoosePrecision(Precision precision) {
   const bool tf32 = precision == Precision::kTf32;
   at::Context& context = at::globalContext();
   context.setAllowTF32CuBLAS(tf32);
   context.setAllowTF32CuDNN(tf32);
+  context.setAllowFP16AccumulationCuBLAS(false);
   if (context.allowTF32CuBLAS() != tf32) {
     throw Error(Fault::kUnsupported, "libtorch will not compute in ", Name(precision),
                 "; unset TORCH_ALLOW_TF32_CUBLAS_OVERRIDE for the agent");
@@ -130,9 +58,12 @@ class GpuEngine : public Engine {
       throw Error(Fault::kUnsupported, setup.backend, " has no q8_0 KV cache; use fp16");
     // The epilogue may use the hardware's 11-bit tanh, which is no fp32.
     const Fusions fusions{.gelu = setup.precision != Precision::kFp32, .cache_type = cache_type};
-    return NewTorchModel(
-        weights, FusedOperators(options, fusions),
-        {.processor = &*gpu_, .replays = setup.sparsity.empty(), .packer = packer});
+    // libtorch plans each 2:4 product anew on the host, which only a replay leaves out.
+    return NewTorchModel(weights, FusedOperators(options, fusions),
+                         {.processor = &*gpu_,
+                          .replays = setup.sparsity.empty() || setup.sparsity == kTwoOfFour,
+                          .packer = packer,
+                          .multiprocessors = MultiprocessorsToFill(driver_.describe(), setup)});
   }
 
   std::unique_ptr<Trainer> NewTrainer(const TensorSource& weights, const Setup& setup) override {
@@ -141,10 +72,10 @@ class GpuEngine : public Engine {
   }
 
   void ResetPeakDeviceMemory() override {
-    CallTorch([&] { gpu_.value().ResetPeakMemory(); });
+    CallTorch([&] { gpu().ResetPeakMemory(); });
   }
   std::optional<int64_t> PeakDeviceMemoryBytes() override {
-    return CallTorch([&] { return gpu_.value().PeakMemoryBytes(); });
+    return CallTorch([&] { return gpu().PeakMemoryBytes(); });
   }
 
   std::unique_ptr<Multiplier> NewMultiplier(const Setup& setup, const Operands& operands) override {
@@ -157,27 +88,48 @@ class GpuEngine : public Engine {
     return AtenProbes(options, *gpu_, levels);
   }
 
+  std::vector<Probe> ProbesIn(std::string_view arithmetic, const Setup& setup) override {
+    const Backend backend = driver_.describe();
+    Setup probed = setup;
+    probed.precision = arithmetic == kTf32Arithmetic ? Precision::kTf32 : Precision::kFp16;
+    const bool sums_narrowly = arithmetic == kFp16SumsArithmetic;
+    if (std::ranges::count(DeviceFor(backend, setup).precisions, probed.precision) == 0 ||
+        (sums_narrowly && backend.name != "cuda"))
+      return {};
+    const at::TensorOptions options = Enter(probed);
+    at::globalContext().setAllowFP16AccumulationCuBLAS(sums_narrowly);
+    return AtenProductProbes(arithmetic == kInt8Arithmetic ? options.dtype(at::kChar) : options,
+                             *gpu_, Concat(kComputeIn, arithmetic));
+  }
+
+  bool HasGraphs() const override { return true; }
+
  private:
+  Gpu& gpu() const {
+    if (!gpu_) throw Error(Fault::kInvalid, "no model is loaded");
+    return *gpu_;
+  }
+
   // Sets the process up to run `setup`.
   at::TensorOptions Enter(const Setup& setup) {
     const Backend backend = driver_.describe();
     const std::string key = DeviceFor(backend, setup).key;
-    const auto index = std::ranges::find(backend.devices, key, &EngineDevice::key);
-    const at::Device device(at::kCUDA,
-                            static_cast<c10::DeviceIndex>(index - backend.devices.begin()));
-    if (gpu_ && gpu_->device() != device) {
+    const auto found = std::ranges::find(backend.devices, key, &EngineDevice::key);
+    if (gpu_ && key != key_) {
       throw Error(Fault::kInvalid, "a runner keeps to the first device that it used");
     }
     CallTorch([&] {
-      if (!gpu_) gpu_.emplace(driver_, device);
+      if (!gpu_) gpu_ = driver_.open(static_cast<int>(found - backend.devices.begin()));
+      key_ = key;
       ChoosePrecision(setup.precision);
     });
-    return at::TensorOptions(device).dtype(
-        RecipeOf(setup.precision) ? at::kBFloat16 : ActivationType(setup.precision));
+    return at::TensorOptions(gpu_->device())
+        .dtype(RecipeOf(setup.precision) ? at::kBFloat16 : ActivationType(setup.precision));
   }
 
   GpuDriver driver_;
-  std::optional<Gpu> gpu_;
+  std::unique_ptr<Gpu> gpu_;
+  std::string key_;
 };
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "runner/torch/graph.h"
 
-#include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>
 
 #include "model/rotary.h"
@@ -9,22 +8,19 @@
 namespace ridgeline {
 namespace {
 
-template <typename T>
-at::Tensor OnHost(std::vector<T> values, at::IntArrayRef sizes) {
-  const auto owned = std::make_shared<std::vector<T>>(std::move(values));
-  return at::from_blob(
-      owned->data(), sizes, [owned](void*) {}, sizeof(T) == 1 ? at::kByte : at::kFloat);
-}
-
 // Hands tensors to the operators, as LoadBlocks asks for them.
 class WeightLoader {
  public:
-  WeightLoader(const TensorSource& source, Operators& operators, const Packer& packer)
-      : source_(source), shape_(source.architecture()), operators_(operators), packer_(packer) {}
+  WeightLoader(const HostWeights& weights, Operators& operators, const Packer& packer)
+      : weights_(weights),
+        source_(weights.source()),
+        shape_(source_.architecture()),
+        operators_(operators),
+        packer_(packer) {}
 
   at::Tensor Matrix(const TensorId& id) const {
     const TensorSize size = SizeOf(shape_, id);
-    return OnHost(ReadFloats(source_, {id}), {size.rows, size.columns});
+    return weights_.Floats({id}, {size.rows, size.columns});
   }
 
   Table LoadTable(const TensorId& id) const {
@@ -88,16 +84,16 @@ class WeightLoader {
       for (const TensorId& id : projection.matrices)
         Append(source_.Read(id, 0, SizeOf(shape_, id).rows), host.encoded);
     } else {
-      host.weight =
-          OnHost(ReadFloats(source_, projection.matrices), {projection.out, projection.in}).t();
+      host.weight = weights_.Floats(projection.matrices, {projection.out, projection.in}).t();
       if (shape_.transposed_matrices && host.epilogue != Epilogue::kLogits)
         host.weight = host.weight.contiguous();
     }
     if (!projection.biases.empty())
-      host.bias = OnHost(ReadFloats(source_, projection.biases), {projection.out});
+      host.bias = weights_.Floats(projection.biases, {projection.out});
     return host;
   }
 
+  const HostWeights& weights_;
   const TensorSource& source_;
   const Architecture& shape_;
   Operators& operators_;
@@ -106,9 +102,10 @@ class WeightLoader {
 
 }  // namespace
 
-Graph::Graph(const TensorSource& weights, std::unique_ptr<Operators> operators,
-             const Packer& packer)
-    : shape_(weights.architecture()), operators_(std::move(operators)), is_packed_(packer.pack) {
+Graph::Graph(const HostWeights& weights, std::unique_ptr<Operators> operators, const Packer& packer)
+    : shape_(weights.source().architecture()),
+      operators_(std::move(operators)),
+      is_packed_(packer.pack) {
   const WeightLoader loader(weights, *operators_, packer);
   // The largest first, while there is the most room for their copies.
   head_ = loader.LoadLinear(ProjectionOf(shape_, {HeadOf(shape_)}));
@@ -240,7 +237,7 @@ at::Tensor Graph::RunBlock(int64_t layer, at::Tensor hidden, const Positions& po
 
 at::Tensor Graph::Run(const at::Tensor& tokens, int64_t start, const Memory& memory, Logits wanted,
                       const Workspace& workspace, const at::Tensor& index) const {
-  Positions positions{tokens.size(0), start, tokens.size(1), 0, index};
+  Positions positions{tokens.size(0), start, tokens.size(1), 0, index, {}, memory.key_parts};
   const auto rows_of = [&](const at::Tensor& table) {
     if (!table.defined()) return table;
     return index.defined() ? table.index_select(0, index) : table.narrow(0, start, positions.count);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "model/block.h"
-#include "model/tensor_source.h"
+#include "runner/torch/host_weights.h"
 #include "runner/torch/operators.h"
 #include "runner/torch/processor.h"
 
@@ -30,6 +30,7 @@ struct Workspace {
 struct Memory {
   std::vector<LayerCache> cache;  // Empty if nothing is kept.
   at::Tensor angles;              // For rotary positions.
+  int64_t key_parts = 1;          // As in Positions.
 };
 
 enum class Logits { kAllPositions, kLastPosition };
@@ -37,7 +38,7 @@ enum class Logits { kAllPositions, kLastPosition };
 // A model's weights, and the order of its operators, on one set of kernels.
 class Graph {
  public:
-  Graph(const TensorSource& weights, std::unique_ptr<Operators> operators,
+  Graph(const HostWeights& weights, std::unique_ptr<Operators> operators,
         const Packer& packer = {});
 
   void Reserve(int64_t rows) const { operators_->Reserve(rows, shape_); }

@@ -143,6 +143,7 @@ struct Positions {
   // If the device keeps the place, these stand for `start`: [count], and AttentionMask's.
   at::Tensor index;
   at::Tensor mask;
+  int64_t key_parts = 1;  // With those, the equal parts of the cache that are read side by side.
 };
 
 // One set of kernels for the operators of the cost model.

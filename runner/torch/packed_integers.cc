@@ -1,30 +1,24 @@
 #include "runner/torch/packed_integers.h"
 
-#include <ATen/ops/_convert_weight_to_int4pack.h>
-#include <ATen/ops/_convert_weight_to_int4pack_for_cpu.h>
-#include <ATen/ops/_weight_int4pack_mm.h>
-#include <ATen/ops/_weight_int4pack_mm_for_cpu.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/zeros.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "model/parallel.h"
+#include "runner/torch/nibble_products.h"
 
 namespace ridgeline {
 namespace {
 
-// A weight is (its nibble − 8) × its group's scale + its group's offset.
+// Fills a NibbleMatrix on the host.
 class Nibbles {
  public:
-  Nibbles(int64_t rows, int64_t in)
-      : pairs_(
-            at::zeros({(rows + kRowsAtOnce - 1) / kRowsAtOnce * kRowsAtOnce, in / 2}, at::kByte)),
-        scales_(at::zeros({in / kGroupNumbers, pairs_.size(0), 2})),
-        pair_data_(pairs_.data_ptr<uint8_t>()),
-        scale_data_(scales_.data_ptr<float>()) {}
+  explicit Nibbles(const NibbleMatrix& matrix)
+      : pairs_(matrix.pairs),
+        pair_data_(matrix.pairs.data_ptr<uint8_t>()),
+        scale_data_(matrix.scales.data_ptr<float>()) {}
 
   using Group = std::array<uint8_t, kGroupNumbers>;
   void Set(int64_t row, int64_t group, const Group& nibbles, float scale, float offset) {
@@ -33,32 +27,8 @@ class Nibbles {
     std::ranges::copy(std::array{scale, offset}, scale_data_ + 2 * (group * pairs_.size(0) + row));
   }
 
-  // Its product has some more outputs than there are rows.
-  Linear On(at::Device device) const {
-    const int64_t in = 2 * pairs_.size(1);
-    const int64_t inner_tiles = in % 128 == 0 ? 8 : in % 64 == 0 ? 4 : 2;
-    const at::Tensor scales = scales_.to(device, at::kBFloat16);
-    const auto one_each = [&] {
-      const at::Tensor pairs = pairs_.to(at::kInt).unsqueeze(2);
-      return at::cat({pairs.div(16, "floor"), pairs.remainder(16)}, 2).flatten(1);
-    };
-    const at::Tensor packed = device.is_cpu()
-                                  ? at::_convert_weight_to_int4pack_for_cpu(one_each(), inner_tiles)
-                                  : at::_convert_weight_to_int4pack(pairs_.to(device), inner_tiles);
-    const auto multiply =
-        device.is_cpu() ? at::_weight_int4pack_mm_for_cpu : at::_weight_int4pack_mm;
-    return {.product =
-                [=](const at::Tensor& x) {
-                  return multiply(x.contiguous(), packed, kGroupNumbers, scales);
-                },
-            .packed_bytes = static_cast<int64_t>(packed.nbytes() + scales.nbytes())};
-  }
-
  private:
-  static constexpr int64_t kRowsAtOnce = 64;
-
-  at::Tensor pairs_;   // [rows, in / 2]
-  at::Tensor scales_;  // [groups, rows, 2]
+  at::Tensor pairs_;
   uint8_t* pair_data_;
   float* scale_data_;
 };
@@ -93,7 +63,7 @@ void SplitEightBits(std::span<const float> values, int64_t row, int64_t rows, Ni
   }
 }
 
-Linear PackRun(const EncodedRows& run, int64_t in, at::Device device) {
+Linear PackRun(const EncodedRows& run, int64_t in, at::Device device, NibbleProducts& products) {
   const BlockFormat& format = FormatOf(run.encoding);
   const int64_t row_bytes = EncodedBytes(run.encoding, in);
   const int64_t rows = std::ssize(run.bytes) / row_bytes;
@@ -106,38 +76,33 @@ Linear PackRun(const EncodedRows& run, int64_t in, at::Device device) {
             .packed_bytes = static_cast<int64_t>(weight.nbytes())};
   }
   const bool is_wide = format.bits > 4;
-  Nibbles nibbles(is_wide ? 2 * rows : rows, in);
+  const NibbleMatrix matrix(rows, in, is_wide);
+  Nibbles nibbles(matrix);
   InParallel(rows, 10.0 * rows * in, [&](int64_t begin, int64_t end) {
     std::vector<float> values(in);
     for (int64_t row = begin; row < end; ++row) {
       const auto blocks = std::span(run.bytes).subspan(row * row_bytes, row_bytes);
       if (is_wide) {
         Decode(run.encoding, blocks, values);
-        SplitEightBits(values, row, rows, nibbles);
+        SplitEightBits(values, row, matrix.padded_rows, nibbles);
       } else {
         KeepFourBits(format, blocks.data(), in, row, nibbles);
       }
     }
   });
-  Linear linear = nibbles.On(device);
-  linear.out = rows;
-  linear.product = [padded = linear.product, rows, is_wide](const at::Tensor& x) {
-    const at::Tensor all = padded(x);
-    const at::Tensor first = all.narrow(1, 0, rows);
-    return is_wide ? first.add(all.narrow(1, rows, rows)) : first.contiguous();
-  };
-  return linear;
+  return products.For(matrix);
 }
 
 }  // namespace
 
 Packer IntegerPacker(at::Device device) {
-  const auto pack = [device](const HostLinear& host) {
+  const auto pack = [device,
+                     on_device = std::make_shared<NibbleProducts>(device)](const HostLinear& host) {
     Linear linear{.in = host.in, .epilogue = host.epilogue};
     if (host.bias.defined()) linear.bias = host.bias.to(device, at::kBFloat16);
     std::vector<Linear> runs;
     for (const EncodedRows& run : host.encoded) {
-      linear.out += runs.emplace_back(PackRun(run, host.in, device)).out;
+      linear.out += runs.emplace_back(PackRun(run, host.in, device, *on_device)).out;
       linear.packed_bytes += runs.back().packed_bytes;
     }
     linear.product = [runs](const at::Tensor& x) {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "measure/work_cost.h"
+#include "runner/torch/aten_attention.h"
 #include "runner/torch/graph.h"
 #include "runner/torch/host_tensors.h"
 #include "runner/torch/torch_errors.h"
@@ -18,21 +19,23 @@ namespace {
 
 class TorchBatch : public Batch {
  public:
-  TorchBatch(Graph& graph, Processor& processor, bool replays, const Work& c)
-      : graph_(graph), processor_(processor), case_(c) {
-    processor.ReleaseMemory();
-    if (replays) recorder_ = processor.NewRecorder();
+  TorchBatch(Graph& graph, const TorchOptions& options, const Work& c)
+      : graph_(graph), processor_(*options.processor), case_(c) {
+    processor_.ReleaseMemory();
+    if (options.replays) recorder_ = processor_.NewRecorder();
     tokens_ = at::zeros({c.positions() + 1, c.batch_size},
                         at::TensorOptions(graph.device()).dtype(at::kLong));
     place_ = at::zeros({1}, tokens_.options());
-    // ATen would pad a mask of any other width, in each layer.
-    const int64_t unit = recorder_ && c.new_tokens > 0 ? 16 : 1;
-    memory_ = graph.NewMemory(c.batch_size, (c.positions() + unit - 1) / unit * unit,
-                              /*caches=*/c.phase != Phase::kForward);
+    const KeyLayout layout =
+        recorder_ && c.new_tokens > 0 && graph.CanBeRecorded(c.batch_size)
+            ? LayOutKeys(graph.architecture(), c.batch_size, c.positions(), options.multiprocessors)
+            : KeyLayout{c.positions()};
+    memory_ = graph.NewMemory(c.batch_size, layout.capacity, /*caches=*/c.phase != Phase::kForward);
+    memory_.key_parts = layout.parts;
     const int64_t at_once = PromptPositionsAtOnce(c);
     graph.Reserve(c.batch_size * at_once);
-    // Parts are not timed, and each would be recorded anew.
-    if (at_once == c.sequence_length) WorkspaceFor({at_once, wanted()}, /*keeps=*/true);
+    // A decode's prefill is not timed, and its recording would hold memory to the end.
+    if (c.phase != Phase::kDecode) WorkspaceFor({at_once, wanted()}, /*keeps=*/true);
     if (c.new_tokens > 0) WorkspaceFor({1, wanted()}, /*keeps=*/true);
   }
 
@@ -48,6 +51,9 @@ class TorchBatch : public Batch {
   void Extend(int64_t count) override {
     const int64_t part = count == case_.sequence_length ? PromptPositionsAtOnce(case_) : count;
     for (int64_t left = count; left > 0; left -= part) Advance({std::min(left, part), wanted()});
+    // What the untimed part has left cached would count as the timed one's.
+    if (length_ == (case_.phase == Phase::kDecode ? case_.prompt_end() : case_.prompt_start()))
+      CallTorch([&] { processor_.ReleaseMemory(); });
   }
   void Step() override { Advance({1, wanted(), /*chooses=*/true}); }
 
@@ -200,27 +206,29 @@ class TorchBatch : public Batch {
 
 class TorchModel : public Model {
  public:
-  TorchModel(const TensorSource& weights, std::unique_ptr<Operators> operators,
+  TorchModel(const HostWeights& weights, std::unique_ptr<Operators> operators,
              const TorchOptions& options)
-      : graph_(weights, std::move(operators), options.packer),
-        processor_(*options.processor),
-        replays_(options.replays) {}
+      : graph_(weights, std::move(operators), options.packer), options_(options) {}
 
   std::map<std::string, double> Conditions() const override { return graph_.Conditions(); }
 
+  bool Replays(const Work& c) const override {
+    const bool steps = c.new_tokens > (c.phase == Phase::kGenerate ? 1 : 0);
+    return options_.replays && graph_.CanBeRecorded(c.batch_size * (steps ? 1 : c.sequence_length));
+  }
+
   std::unique_ptr<Batch> NewBatch(const Work& c) override {
-    return CallTorch([&] { return std::make_unique<TorchBatch>(graph_, processor_, replays_, c); });
+    return CallTorch([&] { return std::make_unique<TorchBatch>(graph_, options_, c); });
   }
 
  private:
   Graph graph_;
-  Processor& processor_;
-  bool replays_;
+  TorchOptions options_;
 };
 
 }  // namespace
 
-std::unique_ptr<Model> NewTorchModel(const TensorSource& weights,
+std::unique_ptr<Model> NewTorchModel(const HostWeights& weights,
                                      std::unique_ptr<Operators> operators,
                                      const TorchOptions& options) {
   return CallTorch(

@@ -131,7 +131,7 @@ TEST_F(GpuDiscoveryTest, ListsAMixedMachineAndHonoursWhatIsHidden) {
   EXPECT_FALSE(found.at("lab/cpu:vulkan").gpu);
 
   setenv("CUDA_VISIBLE_DEVICES", "MIG-bbbb,7,0", 1);
-  setenv("ROCR_VISIBLE_DEVICES", "1,0", 1);
+  setenv("ROCR_VISIBLE_DEVICES", "0,1", 1);  // The APU has the later address, and the first node.
   setenv("HIP_VISIBLE_DEVICES", "0", 1);
   EXPECT_THAT(Usable(), ElementsAre("MIG-bbbb:cuda", "lab/0000:c4:00.0:vulkan", "lab/cpu:vulkan"));
   setenv("CUDA_VISIBLE_DEVICES", "0", 1);

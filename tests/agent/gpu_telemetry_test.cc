@@ -75,11 +75,31 @@ TEST_F(GpuTelemetryTest, ReadsA780mOnceItsAveragesHaveSettled) {
   root.Write(kApu + std::string("/hwmon/hwmon4/freq1_input"), "1100000000");
   const v1::Result slowed = Watch(telemetry);
   EXPECT_NEAR(slowed.energy().power_w(), 43.067, 1e-9);
-  EXPECT_THAT(slowed.flags(), ElementsAre("throttled"));
+  EXPECT_THAT(slowed.flags(), ElementsAre("power-capped")) << "since it is cool";
+  root.Write(kApu + std::string("/hwmon/hwmon4/temp1_input"), "96000");
+  EXPECT_THAT(Watch(telemetry).flags(), ElementsAre("throttled"));
 
   std::filesystem::remove_all(At(kApu));
   const v1::Result blind = Watch(telemetry);
   EXPECT_FALSE(blind.has_energy() || blind.has_utilization());
+}
+
+TEST_F(GpuTelemetryTest, ARadeonThatSlowsAtItsPowerLimitIsNotThrottled) {
+  AddRx7900();
+  Telemetry telemetry = WatchAmd();
+  EXPECT_THAT(Watch(telemetry).flags(), IsEmpty());
+  root.Write(kRadeon + std::string("/pp_dpm_sclk"), "1: 1700Mhz *");
+  EXPECT_THAT(Watch(telemetry).flags(), ElementsAre("throttled"));
+  root.Write(kRadeon + std::string("/hwmon/hwmon1/power1_average"), "325000000");
+  EXPECT_THAT(Watch(telemetry).flags(), ElementsAre("power-capped"));
+}
+
+TEST_F(GpuTelemetryTest, AnIdleContextIsNoContention) {
+  setenv("STAND_IN_NVML", "has a desktop", 1);
+  Telemetry telemetry = WatchNvidia(0);
+  EXPECT_THAT(Watch(telemetry).flags(), IsEmpty());
+  Telemetry on_mig = WatchNvidia(2);
+  EXPECT_THAT(Watch(on_mig).flags(), ElementsAre("contended")) << "where none is known to be idle";
 }
 
 TEST_F(GpuTelemetryTest, FlagsOnlyProcessesThatReallyUseARadeon) {

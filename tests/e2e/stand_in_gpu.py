@@ -1,4 +1,4 @@
-"""Passes the CPU's runner off as one for a GPU, and stands in for the vendors' profilers."""
+"""Passes a runner on the CPU off as one for a GPU, and stands in for the vendors' profilers."""
 
 import csv
 import json
@@ -11,27 +11,46 @@ UUID = "GPU-3060aaaa-0000-1111-2222-333344445555"  # The stand-in NVML's GeForce
 OPERATORS = ["embed", "norm", "qkv", "attention", "mlp_up", "head", "argmax"]
 
 
-def run_as_gpu(program, backend):
+def relay(program, change_setup, change_backend):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([program], **pipes) as runner:
         for request in map(json.loads, sys.stdin):
             if "setup" in request:
-                request["setup"] |= {"backend": "cpu", "device": "", "threads": 1}
+                request["setup"] |= change_setup
             for level in request.get("levels", []):
                 level["probe_bytes"] = 1 << 24
             print(json.dumps(request), file=runner.stdin, flush=True)
             for event in map(json.loads, runner.stdout):
                 for found in event.get("backends", []):
-                    found["name"] = backend
-                    found["devices"][0] |= {"kind": "discrete-gpu", "name": "Stand-in", "key": "0"}
-                    found["devices"][0] |= (
-                        {"vendor": "nvidia", "uuid": UUID}
-                        if backend == "cuda"
-                        else {"vendor": "amd", "pci_address": "0000:f3:00.0"}
-                    )
+                    change_backend(found)
+                # A card is faster than this CPU's noisy best, which no case then passes.
+                for sample in event["samples"] if event["type"] == "probed" else []:
+                    sample["per_second"] *= 20 if "compute" in sample["ceiling"] else 4
                 print(json.dumps(event), flush=True)
                 if event["type"] in ("done", "failed"):
                     break
+
+
+def run_as_gpu(program, backend):
+    def change(found):
+        found["name"] = backend
+        found["devices"][0] |= {"kind": "discrete-gpu", "name": "Stand-in", "key": "0"}
+        found["devices"][0] |= (
+            {"vendor": "nvidia", "uuid": UUID}
+            if backend == "cuda"
+            else {"vendor": "amd", "pci_address": "0000:f3:00.0"}
+        )
+
+    relay(program, {"backend": "cpu", "device": "", "threads": 1}, change)
+
+
+def run_as_780m(program):
+    def change(found):
+        card = {"kind": "integrated-gpu", "vendor": "amd", "pci_address": "0000:f3:00.0"}
+        card |= {"name": "AMD Radeon 780M Graphics (RADV PHOENIX)", "memory_bytes": 8 << 30}
+        found["devices"] = [one | card for one in found["devices"] if one["kind"] == "software"]
+
+    relay(program, {}, change)
 
 
 def run_command():
@@ -40,6 +59,8 @@ def run_command():
 
 
 def ncu():
+    with open(Path(sys.argv[0]).parent / "starts", "a") as starts:
+        print(file=starts)
     with open(sys.argv[sys.argv.index("--log-file") + 1], "w") as file:
         print("==PROF== Connected to process 1 (runner)", file=file)
         if os.environ.get("STAND_IN_DENIES"):
@@ -66,6 +87,8 @@ def rocprofv3():
     values |= {"MemUnitStalled": 7, "WriteUnitStalled": 3, "ALUStalledByLDS": 0}
     if os.environ.get("STAND_IN_DENIES"):
         values["FETCH_SIZE"] = 0
+    if os.environ.get("STAND_IN_HIDES_STALLS"):
+        values |= {"MemUnitStalled": 0, "WriteUnitStalled": 0}
     with open(folder / "12_counter_collection.csv", "w") as file:
         table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         table.writerow(
@@ -80,6 +103,10 @@ def install(ridgeline, runner, backend, profiler=None):
     folder = ridgeline.folder / "stand-ins"
     folder.mkdir()
     calls = {"runner-gpu": f"run_as_gpu({str(runner)!r}, {backend!r})", profiler: f"{profiler}()"}
+    if backend == "vulkan":
+        calls["runner-gpu"] = f"run_as_780m({str(runner)!r})"
+    elif backend is None:  # It stays what it is, with small probes.
+        calls["runner-gpu"] = f"relay({str(runner)!r}, {{}}, len)"
     for name in filter(None, calls):
         lines = [
             f"#!{sys.executable} -B",

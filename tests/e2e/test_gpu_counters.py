@@ -32,6 +32,12 @@ def test_rocprofv3_counts_in_several_runs(ridgeline):
     assert ridgeline.sql(COUNTS) == [(3072, 0.25, 0.5, "MemUnitStalled")]
 
 
+def test_hidden_stalls_cost_no_other_count(ridgeline):
+    ridgeline.env["STAND_IN_HIDES_STALLS"] = "1"
+    profile(ridgeline, "rocm", "rocprofv3")
+    assert ridgeline.sql(COUNTS) == [(3072, 0.25, 0.5, None)]
+
+
 @pytest.mark.parametrize(
     ("backend", "profiler", "remedy"),
     [

@@ -1,4 +1,4 @@
-#include "measure/work_cost.h"
+#include "measure/memory_needed.h"
 #include "model/families/family.h"
 
 #include <gtest/gtest.h>
@@ -93,6 +93,16 @@ TEST(CostModelTest, ADeepDecodeNeedsLittleBeyondItsWeightsAndCache) {
       MemoryNeeded(shape, Precision::kQ4KM, Kernels::kTuned, {Phase::kDecode, 65'536, 1, 32});
   EXPECT_GT(needed, 4.9e9 + cache_bytes);
   EXPECT_LT(needed, 14e9);
+}
+
+TEST(CostModelTest, AGpuNeedsWhatIsStoredAndNothingForLoading) {
+  const Architecture& shape = FindNamedModel("llama-3.1-8b")->shape;
+  const Work c{Phase::kDecode, 512, 1, 128};
+  for (const Holder holder : {Holder::kGgml, Holder::kServer})
+    EXPECT_NEAR(MemoryNeeded(shape, Precision::kQ4KM, Kernels::kTuned, c, {holder}), 5.2e9, 0.3e9);
+  EXPECT_NEAR(MemoryNeeded(shape, Precision::kFp16, Kernels::kTuned, c, {Holder::kServer, 5.7e9}),
+              6.1e9, 0.2e9)
+      << "a file in blocks that Ridgeline has no precision for";
 }
 
 TEST(CostModelTest, SumsAQuantizedModelTensorByTensor) {

@@ -86,8 +86,28 @@ TEST(RooflineTest, JudgesPlainKernelsByAnEagerLaunch) {
                                                 {kLaunch, "", 0, 1e6},
                                                 {kEagerLaunch, "", 0, 2e5},
                                                 {"main", "", 0, 1}});
-  EXPECT_DOUBLE_EQ(ForKernels(ceilings, Kernels::kTuned).launch_seconds, 1e-6);
-  EXPECT_DOUBLE_EQ(ForKernels(ceilings, Kernels::kPlain).launch_seconds, 5e-6);
+  EXPECT_DOUBLE_EQ(AsRun(ceilings, Kernels::kTuned, std::nullopt, "").launch_seconds, 1e-6);
+  EXPECT_DOUBLE_EQ(AsRun(ceilings, Kernels::kPlain, std::nullopt, "").launch_seconds, 5e-6);
+  EXPECT_DOUBLE_EQ(AsRun(ceilings, Kernels::kTuned, false, "").launch_seconds, 5e-6);
+}
+
+TEST(CeilingsTest, ARunIsJudgedByTheFastestArithmeticThatItMayHaveUsed) {
+  const Ceilings geforce = BestOf({{"main"}}, {{kCompute, "", 0, 44},
+                                               {"compute in fp16-sums", "", 0, 88},
+                                               {"compute in int8", "", 0, 176},
+                                               {kLaunch, "", 0, 1e9},
+                                               {"main", "", 0, 1e9}});
+  using Names = std::vector<std::string>;
+  EXPECT_EQ(FastestOf(Names{"bf16"}, geforce), "bf16");
+  EXPECT_EQ(FastestOf(Names{"fp32", "tf32"}, geforce), "fp32") << "that one was not measured";
+  EXPECT_EQ(FastestOf(Names{"bf16", "int8", "fp16-sums"}, geforce), "int8");
+  const Cost cost{{{Operator::kQkv, 1, 176}, {Operator::kAttention, 1, 88}}};
+  const auto seconds_in = [&](const char* arithmetic) {
+    return FloorsOf(cost, RoofsFor(AsRun(geforce, Kernels::kTuned, true, arithmetic), cost)).sum();
+  };
+  EXPECT_DOUBLE_EQ(seconds_in("bf16"), 4 + 2);
+  EXPECT_DOUBLE_EQ(seconds_in("fp16-sums"), 2 + 1);
+  EXPECT_DOUBLE_EQ(seconds_in("int8"), 1 + 1);
 }
 
 TEST(RooflineTest, JudgesAttentionInFloatsBesideProductsInIntegers) {

@@ -30,12 +30,13 @@ class VulkanTest : public ::testing::Test {
  protected:
   // ggml takes its settings once, so each test runs in a process of its own.
   void OnLavapipe(const VulkanDevice::Options& options, std::optional<int64_t> max_tensor_bytes,
-                  const std::function<void(const VulkanDevice&)>& test) {
+                  const std::function<void(VulkanDevice&)>& test) {
     GTEST_FLAG_SET(death_test_style, "threadsafe");
     const auto run = [&] {
       VulkanPlace place = ListVulkan().places.at("software");
       place.max_tensor_bytes = max_tensor_bytes.value_or(place.max_tensor_bytes);
-      test(VulkanDevice(place, options));
+      VulkanDevice device(place, options);
+      test(device);
       const ::testing::TestResult& result =
           *::testing::UnitTest::GetInstance()->current_test_info()->result();
       for (int i = 0; i < result.total_part_count(); ++i) std::cerr << result.GetTestPartResult(i);
@@ -211,7 +212,13 @@ TEST_F(VulkanTest, ADraftChangesNoToken) {
 }
 
 TEST_F(VulkanTest, CutsAPassIntoSubmissionsThatTheDriverWillWaitFor) {
-  OnLavapipe({.max_submit_flops = 5e4}, std::nullopt, [&](const VulkanDevice& device) {
+  EXPECT_THAT(SubmitFlopsFor(5e12, "amd"),
+              ::testing::AllOf(::testing::Gt(1e10), ::testing::Le(2.4e10)))
+      << "a 780M";
+  EXPECT_GT(SubmitFlopsFor(50e12, "amd"), 5e11);
+  EXPECT_GT(SubmitFlopsFor(150e12, "nvidia"), 4e12);
+  OnLavapipe({}, std::nullopt, [&](VulkanDevice& device) {
+    device.set_max_submit_flops(5e4);
     Program program(device, 20);
     const auto matrix = [&] {
       return ggml_new_tensor_2d(program.context(), GGML_TYPE_F32, 20, 20);

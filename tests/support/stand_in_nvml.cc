@@ -72,7 +72,7 @@ int nvmlDeviceGetUUID(Card* card, char* into, unsigned size) {
   return GiveText(card->uuid, into, size);
 }
 int nvmlDeviceGetMemoryInfo(Card* card, unsigned long long* total) {
-  return Give(card->memory, total);
+  return Give(Does("has 8 GB") ? 8ULL << 30 : card->memory, total);
 }
 
 int nvmlDeviceGetPciInfo_v3(Card* card, unsigned* words) {
@@ -107,6 +107,8 @@ int nvmlDeviceGetPowerManagementLimitConstraints(Card*, unsigned* least, unsigne
   *least = 100'000;
   return Give(212'000U, most);
 }
+int nvmlDeviceGetComputeMode(Card*, int* mode) { return Give(Does("is exclusive") ? 3 : 0, mode); }
+
 int nvmlDeviceGetMigMode(Card* card, unsigned* current, unsigned* pending) {
   *pending = 1;
   return Give(1U, current, card == &a100);
@@ -147,9 +149,23 @@ int nvmlDeviceGetUtilizationRates(Card* card, unsigned* percents) {
 // The runner, under the pid that the host knows it by, and perhaps more than fit a first buffer.
 int nvmlDeviceGetComputeRunningProcesses_v3(Card*, unsigned* count, unsigned* words) {
   const unsigned room = *count;
-  *count = Does("is shared") ? 21 : 1;
+  *count = Does("is shared") ? 21 : Does("has a desktop") ? 2 : 1;
   if (room < *count) return kTooSmall;
   for (unsigned i = 0; i < *count; ++i) words[6 * i] = 90'000 + i;
+  return kSuccess;
+}
+
+// A desktop's context, which is the second, does next to nothing.
+int nvmlDeviceGetProcessUtilization(Card* card, unsigned* words, unsigned* count,
+                                    unsigned long long) {
+  if (card != &geforce) return kNotSupported;
+  const unsigned room = *count;
+  *count = Does("is shared") ? 21 : 2;
+  if (room < *count) return kTooSmall;
+  for (unsigned i = 0; i < *count; ++i) {
+    words[8 * i] = 90'000 + i;
+    words[8 * i + 4] = i == 0 || Does("is shared") ? 40 : 1;
+  }
   return kSuccess;
 }
 }

@@ -1,0 +1,77 @@
+#include "agent/runners/probers.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "agent/devices/cpu.h"
+#include "agent/devices/memory_budget.h"
+#include "agent/runners/memory_levels.h"
+#include "agent/telemetry/device_telemetry.h"
+#include "common/system/status.h"
+
+namespace ridgeline {
+
+const LocalDevice* Probers::device() const {
+  const LocalDevice& local = execution_.device;
+  return local.device.unusable().empty() ? &local : local.prober.get();
+}
+
+std::vector<MemoryLevel> Probers::LevelsFor(int threads) const {
+  const LocalDevice& local = execution_.device;
+  const std::optional<int64_t> spare = MemoryBudget(execution_.files, local);
+  return threads > 0 ? LevelsToProbe(CacheLevels(execution_.files, AllowedCpus()), threads, spare)
+                     : GpuLevelsToProbe(local.gpu ? local.gpu->cache_bytes : 0, spare);
+}
+
+absl::StatusOr<CeilingKeeper::ProbeRun> Probers::Calibrate(const Setup& setup,
+                                                           const std::string& arithmetic,
+                                                           int64_t passes, Runners others) {
+  EndAll();  // They may have been taking turns, and hold those probes' buffers.
+  ASSIGN_OR_RETURN(LiveRunner* const runner, RunnerFor(""));
+  execution_.task.set_activity("measuring the device's ceilings");
+  protocol::Calibrate request{ForProber(setup), LevelsFor(setup.threads), passes, arithmetic};
+  // The models may have left no room to probe main memory again.
+  const std::optional<int64_t> spare = MemoryBudget(execution_.files, execution_.device);
+  if (spare && request.levels.back().probe_bytes > *spare) request.levels.pop_back();
+  others.merge(pids());
+  Telemetry telemetry = TelemetryFor(execution_.device, execution_.files, others);
+  auto probed = runner->Probe(request, execution_.Patient());
+  const bool contended = telemetry.WasContended();
+  EndAll();  // What it holds of a GPU would be missing to a server that starts next.
+  RETURN_IF_ERROR(probed.status());
+  return CeilingKeeper::ProbeRun{std::move(probed->samples), contended};
+}
+
+absl::StatusOr<double> Probers::TakeTurn(protocol::ProbeTurn request) {
+  request.setup = ForProber(request.setup);
+  // On a GPU, the arithmetic is a setting of the whole process.
+  const std::string arithmetic = request.ceiling.starts_with(kComputeIn) ? request.ceiling : "";
+  const bool on_cpu = request.setup.backend == "cpu";
+  ASSIGN_OR_RETURN(
+      LiveRunner* const runner,
+      RunnerFor(on_cpu ? "" : absl::StrCat(Name(request.setup.precision), arithmetic)));
+  ASSIGN_OR_RETURN(const protocol::Probed probed, runner->Probe(request, execution_.Patient()));
+  if (probed.samples.empty()) return absl::InternalError("the probe gave no sample");
+  return probed.samples.front().per_second;
+}
+
+Runners Probers::pids() const {
+  Runners pids;
+  for (const auto& [key, runner] : runners_) {
+    if (IsLive(runner)) pids.insert(runner->channel()->pid());
+  }
+  return pids;
+}
+
+absl::StatusOr<LiveRunner*> Probers::RunnerFor(const std::string& key) {
+  RETURN_IF_ERROR(execution_.Start(runners_[key], *device()));
+  return runners_[key].get();
+}
+
+Setup Probers::ForProber(const Setup& setup) const {
+  return {.backend = device()->device.backend(),
+          .precision = setup.precision,
+          .threads = setup.threads,
+          .device = device()->key};
+}
+
+}  // namespace ridgeline

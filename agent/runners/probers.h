@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "agent/runners/ceiling_keeper.h"
+#include "agent/runners/execution.h"
+#include "agent/telemetry/host_reading.h"
+
+namespace ridgeline {
+
+// The processes that probe a device's ceilings, none of which is ever timed.
+class Probers {
+ public:
+  // `execution` must outlive it.
+  explicit Probers(const Execution& execution) : execution_(execution) {}
+
+  // Ridgeline's own runner for the hardware, by whose probes every engine is judged. May be null.
+  const LocalDevice* device() const;
+
+  std::vector<MemoryLevel> LevelsFor(int threads) const;
+
+  // In a process that ends with it. With an `arithmetic`, it probes only that.
+  absl::StatusOr<CeilingKeeper::ProbeRun> Calibrate(const Setup& setup,
+                                                    const std::string& arithmetic, int64_t passes,
+                                                    Runners others);
+
+  // Gives the probe's rate. Its process stays for the next turn.
+  absl::StatusOr<double> TakeTurn(protocol::ProbeTurn request);
+
+  Runners pids() const;
+  void EndAll() { runners_.clear(); }
+
+ private:
+  absl::StatusOr<LiveRunner*> RunnerFor(const std::string& key);
+  Setup ForProber(const Setup& setup) const;
+
+  const Execution& execution_;
+  std::map<std::string, std::unique_ptr<LiveRunner>> runners_;
+};
+
+}  // namespace ridgeline
