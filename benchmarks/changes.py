@@ -28,6 +28,10 @@ def batches(trials: int, size: int = 10) -> list[int]:
     return [min(size, trials - done) for done in range(0, trials, size)]
 
 
+def some(trials: int, arguments: argparse.Namespace) -> int:
+    return int(min(trials, arguments.most_trials))
+
+
 def print_verdicts(title: str, pairs: Iterable[Row]) -> None:
     pairs = list(pairs)
     counts = Counter(pair["verdict"] for pair in pairs).most_common()
@@ -58,17 +62,24 @@ def in_one_sweep(
 def small(database: Database, arguments: argparse.Namespace) -> None:
     print(f"In one sweep, with --margin 2 and {arguments.max_seconds} s a side:")
     measure = {"max_seconds": arguments.max_seconds}
-    in_one_sweep(database, {21: 40, 20: 100}, arguments.seed, measure, "--margin", "2")
+    in_one_sweep(
+        database,
+        {21: some(40, arguments), 20: some(100, arguments)},
+        arguments.seed,
+        measure,
+        "--margin",
+        "2",
+    )
 
 
 def default(database: Database, arguments: argparse.Namespace) -> None:
     print("In one sweep, with default sampling:")
-    in_one_sweep(database, {26: 20, 20: 20}, arguments.seed, {})
+    in_one_sweep(database, dict.fromkeys((26, 20), some(20, arguments)), arguments.seed, {})
 
 
 def pinned(database: Database, arguments: argparse.Namespace) -> None:
     pairs: dict[str, list[Row]] = {"heavier": [], "same": []}
-    for index, count in enumerate(batches(50)):
+    for index, count in enumerate(batches(some(50, arguments))):
         keys = shapes(count, arguments.seed + index) | {
             "measure": {"max_seconds": arguments.max_seconds}
         }
@@ -163,6 +174,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--max-seconds", type=float, default=2, help="of each side of a trial")
+    parser.add_argument("--most-trials", type=int, default=100, help="for each line of a part")
     parser.add_argument("--seed", type=int, default=0, help="of the shapes and the histories")
     arguments = parser.parse_args()
     print(describe(this_cpu()))

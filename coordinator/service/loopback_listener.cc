@@ -77,6 +77,7 @@ void LoopbackListener::Run(const Take& take, const std::stop_token& stop) {
   std::deque<Descriptor> silent;  // Only a caller's first byte shows whether it speaks TLS.
   while (!stop.stop_requested()) {
     std::vector<pollfd> watched;
+    watched.reserve(silent.size() + sockets_.size() + 1);
     for (const Descriptor& caller : silent) watched.push_back({caller.get(), POLLIN});
     for (const Descriptor& socket : sockets_) watched.push_back({socket.get(), POLLIN});
     watched.push_back({stopped.get(), POLLIN});

@@ -183,7 +183,7 @@ class Simulation {
         [=, this, woken = Chance(20)] {
           return woken ? coordinator_->LookAgain(request) : coordinator_->Acquire(request);
         },
-        [this, &agent](const Answer& answer) {
+        [this](const Answer& answer) {
           EXPECT_FALSE(absl::IsInternal(answer.status())) << answer.status();
           if (!answer.ok() || !answer->has_lease()) return;
           referee_.Granted(answer->lease(), shared_.at(answer->lease().sweep_id()), awake_);

@@ -57,14 +57,6 @@ def test_selftest_fails_with_a_wrong_kernel(ridgeline, geforce):
     assert "FAILED bf16, tuned, forward" in text
 
 
-def test_selftest_passes_on_a_780m(ridgeline, shaders):
-    stand_in_gpu.install(ridgeline, BIN / "runner-ggml", "vulkan")
-    devices = ridgeline.rows("devices", program="agent")
-    (card,) = [row for row in devices if row["device_kind"] == "integrated-gpu"]
-    cases, text = selftest(ridgeline, card["device_id"])
-    assert "integrated-gpu" in text and [case[3] for case in cases] == ["ok"] * (6 * 2 * 4)
-
-
 def test_an_exclusive_card_runs_one_set_up_at_a_time(ridgeline, exclusive):
     other = {"kind": "ridgeline", "path": str(ridgeline.folder / "stand-ins")}
     keys = CARD | {"precisions": ["bf16", "fp32"], "engines": ["ridgeline", "other"]}

@@ -4,7 +4,8 @@ import json
 from collections import Counter
 
 import pytest
-from conftest import DATA, ROOT
+import stand_in_gpu
+from conftest import BIN, DATA, ROOT
 from transformers_reference import assert_same_greedy_tokens, load_request, logit_errors, reference
 
 FOLDER = DATA / "tiny-gpt2"
@@ -83,9 +84,13 @@ def test_selftest_skips_without_a_gpu(ridgeline):
     assert "Skipped: this machine has no GPU" in ridgeline.run("agent", "selftest").stdout
 
 
-def test_selftest_tries_every_precision_kernel_and_phase(ridgeline, lavapipe):
-    test = ("selftest", "--device", lavapipe["device_id"], "--model", FOLDER)
-    lines = [line.split() for line in ridgeline.run("agent", *test).stdout.splitlines()]
+def test_selftest_passes_on_a_780m_in_every_precision_kernel_and_phase(ridgeline):
+    stand_in_gpu.install(ridgeline, BIN / "runner-ggml", "vulkan")
+    devices = [row["device_id"] for row in ridgeline.rows("devices", program="agent")]
+    (card,) = [name for name in devices if name.endswith("f3:00.0:vulkan")]
+    text = ridgeline.run("agent", "selftest", "--device", card, "--model", FOLDER).stdout
+    assert "Radeon 780M" in text and "integrated-gpu" in text
+    lines = [line.split() for line in text.splitlines()]
     assert len({tuple(words[:3]) for words in lines if words[3:4] == ["ok"]}) == 2 * 2 * 4
     skipped = [words[0] for words in lines if words[3:] == ["skipped"]]
     assert Counter(skipped) == dict.fromkeys(["int8", "q8_0", "q4_0", "q4_k_m"], 8), "a width of 38"

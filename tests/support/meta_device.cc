@@ -80,7 +80,8 @@ at::Tensor CopyTo(const at::Tensor& from, std::optional<at::ScalarType> type,
   return at::native::_to_copy(from, type, layout, device, pinned, later, format);
 }
 
-TORCH_LIBRARY_IMPL(aten, Meta, library) {
+torch::Library MetaKernels() {
+  torch::Library library(torch::Library::IMPL, "aten", c10::DispatchKey::Meta, __FILE__, __LINE__);
   library.impl("scaled_dot_product_attention", Attention);
   library.impl("_scaled_dot_product_efficient_attention", AttentionWithSums);
   library.impl("_convert_weight_to_int4pack", PackNibbles);
@@ -91,6 +92,7 @@ TORCH_LIBRARY_IMPL(aten, Meta, library) {
   });
   library.impl("logical_not", [](const at::Tensor& x) { return at::empty_like(x); });
   library.impl("_to_copy", CopyTo);
+  return library;
 }
 
 }  // namespace
@@ -98,6 +100,7 @@ TORCH_LIBRARY_IMPL(aten, Meta, library) {
 MetaTrace& Meta() {
   static MetaTrace trace;
   static MetaAllocator allocator;
+  static const torch::Library kernels = MetaKernels();
   if (c10::GetAllocator(at::kMeta) != &allocator) c10::SetAllocator(at::kMeta, &allocator, 1);
   return trace;
 }
