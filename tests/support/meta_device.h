@@ -5,8 +5,8 @@
 
 namespace ridgeline {
 
-// What has run on libtorch's meta device, whose tensors have sizes and no numbers. Linking this
-// adds the shapes of the GPU's kernels that libtorch knows only from Python.
+// What has run on libtorch's meta device, whose tensors have sizes and no numbers. The first call
+// of Meta adds the shapes of the kernels that libtorch knows only from Python.
 struct MetaTrace {
   int64_t live_bytes = 0;
   int64_t peak_bytes = 0;
