@@ -76,11 +76,12 @@ async def stream(request, writer):
         send(writer, chunk("a"))
         await writer.drain()
         await asyncio.sleep(0.001)
-    held = []
+    held, last = [], -1
     for index in sorted({*range(0, count, options.chunk), count - 1}):
         await until(start + options.first + index * options.step)
         is_blank = fault == "blank-all" or (fault == "blank-start" and index < count // 2)
-        held.append(chunk("" if is_blank else "a"))
+        held.append(chunk("" if is_blank else "a" * (index - last)))
+        last = index
         at_once = {"clumped": 4, "joined": 4, "buffered": count}.get(fault, 1)
         if fault == "joined-first" and index < 3:
             at_once = 3
