@@ -17,6 +17,7 @@ dependencies:
   - libprotobuf
   - libabseil
   - libsqlite>=3.51.3 # Earlier versions can corrupt a WAL that two connections write.
+  - libhwloc=2
   - yaml-cpp=0.8
   - cli11=2.7
   - nlohmann_json=3.12

@@ -56,7 +56,7 @@ v1::RegisterRequest RegistrationOf(const std::string& name) {
   agent.set_name(name);
   agent.set_instance_id(RandomId());
   agent.set_run_id(RandomId());
-  agent.set_protocol_version(protocol::kVersion);
+  agent.set_protocol_version(kProtocolVersion);
   request.mutable_host()->set_agent(name);
   request.mutable_host()->set_ridgeline_version(Version());
   request.mutable_host()->mutable_facts()->insert({{"kernel", "6.12"}, {"os", "simulated"}});

@@ -25,7 +25,11 @@ def runner_alone(batches: list[int]) -> float:
     runner = Runner(MODEL, threads=1)
     start = time.monotonic()
     for first in range(0, len(cases), 64):
-        runner.ask(type="measure", cases=cases[first : first + 64], sampling=SAMPLING)
+        leased = cases[first : first + 64]
+        runner.ask(type="prepare", cases=leased, sampling=SAMPLING)
+        for index in range(len(leased)):
+            runner.ask(type="turn", index=index, runs=SAMPLING["runs"])
+            runner.ask(type="conclude", index=index)
     return time.monotonic() - start
 
 

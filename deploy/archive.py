@@ -17,10 +17,10 @@ CUDA_RUNNER = Path("bin/cuda/runner-torch")
 
 # CMake's components, by archive.
 ARCHIVES = {
-    "ridgeline": ["coordinator", "agent", "engine-host", "runner-torch", "runner-ggml"],
+    "ridgeline": ["coordinator", "agent", "engine-host", "probe", "runner-torch", "runner-ggml"],
     "ridgeline-coordinator": ["coordinator"],
-    "ridgeline-agent-vulkan": ["agent", "engine-host", "runner-ggml"],
-    CUDA_ARCHIVE: ["agent", "engine-host"],
+    "ridgeline-agent-vulkan": ["agent", "engine-host", "probe", "runner-ggml"],
+    CUDA_ARCHIVE: ["agent", "engine-host", "probe"],
 }
 # Packages that are compiled into a program, and so have no library to find them by.
 BUILT_IN = ["cli11", "libboost-headers", "nlohmann_json", "plotly"]

@@ -38,6 +38,11 @@ inline constexpr const char* kFloatCompute = "float-compute";
 // has other ones.
 inline constexpr std::string_view kComputeIn = "compute in ";
 
+// What follows that in a ceiling's name. Empty for any other ceiling.
+inline std::string_view ArithmeticIn(std::string_view ceiling) {
+  return ceiling.starts_with(kComputeIn) ? ceiling.substr(kComputeIn.size()) : "";
+}
+
 // How a GPU may multiply, besides in a precision's own floats with sums in fp32.
 inline constexpr std::string_view kTf32Arithmetic = "tf32";
 inline constexpr std::string_view kFp16SumsArithmetic = "fp16-sums";

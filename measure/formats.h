@@ -25,6 +25,10 @@ std::string_view OwnKvType(std::string_view precision);
 // Only GGUF's precisions have one.
 std::optional<Recipe> RecipeOf(Precision precision);
 
+inline bool IsQuantized(Precision precision) {
+  return precision == Precision::kInt8 || RecipeOf(precision);
+}
+
 // How a set-up stores its numbers.
 struct Formats {
   Formats(Precision precision = Precision::kFp32,  // NOLINT(google-explicit-constructor)

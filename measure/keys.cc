@@ -40,7 +40,7 @@ constexpr Key kKeys[] = {
     {.column = "phase", .sweep_key = "phases", .words = kPhaseNames, .fallback = "forward"},
     {.column = "new_tokens", .sweep_key = "new_tokens", .heading = "new", .follows = "phase",
      .most = kLargestShape.context, .fallback = "32", .count = &Work::new_tokens,
-     .adds_positions = true, .applies = ProducesTokens},
+     .adds_positions = true, .applies = [](Phase phase) { return TraitsOf(phase).makes_tokens; }},
     {.column = "cached_tokens", .sweep_key = "cached_tokens", .heading = "cached", .least = 0,
      .most = kLargestShape.context, .fallback = "0", .count = &Work::cached_tokens,
      .adds_positions = true, .applies = [](Phase phase) { return phase == Phase::kPrefill; }},
@@ -50,7 +50,7 @@ constexpr Key kKeys[] = {
      .count = &Work::batch_size},
     {.column = "request_rate", .sweep_key = "request_rates", .follows = "phase", .most = 100'000,
      .is_optional = true, .rate = &Work::request_rate,
-     .applies = [](Phase phase) { return phase == Phase::kServe; }},
+     .applies = [](Phase phase) { return TraitsOf(phase).needs_server; }},
     {.column = "warps", .sweep_key = "warps", .most = kMostWarps, .takes_all = true,
      .workloads = kMatmul},
 };
@@ -93,9 +93,9 @@ bool IsPlainName(std::string_view name) {
              name, [&](char c) { return is_plain(c) || c == '.' || c == '-' || c == '_'; });
 }
 
-Columns CaseColumns() { return LedBy(SetupColumns(), ShapeColumns()); }
+Columns CaseColumns() { return Union(SetupColumns(), WorkColumns()); }
 Columns SetupColumns() { return ColumnsOfModels(kSetup); }
-Columns ShapeColumns() { return ColumnsOfModels(kShape); }
+Columns WorkColumns() { return ColumnsOfModels(kWork); }
 
 Columns Without(Columns columns, const Columns& dropped) {
   std::erase_if(columns, [&](const std::string& column) {
@@ -107,7 +107,7 @@ Columns Without(Columns columns, const Columns& dropped) {
   return columns;
 }
 
-Columns LedBy(Columns first, const Columns& rest) {
+Columns Union(Columns first, const Columns& rest) {
   for (const std::string& column : rest) {
     if (std::ranges::count(first, column) == 0) first.push_back(column);
   }

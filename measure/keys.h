@@ -13,13 +13,13 @@
 namespace ridgeline {
 
 struct Key {
-  // A set-up is what one runner process holds. A case is a set-up and a shape.
-  enum class Part { kSetup, kShape };
+  // A set-up is what one runner process holds. A case is a set-up and its work.
+  enum class Part { kSetup, kWork };
   enum class Workloads { kAll, kModels, kMatmul };
 
   // In `results`. The field of the wire's Setup or Work has this name too, if there is one.
   std::string_view column;
-  Part part = Part::kShape;
+  Part part = Part::kWork;
   std::string_view sweep_key;  // Empty if no sweep sets it.
   std::string_view heading;    // Of a count of Work, in a narrow table.
   // The key that it may differ with, if only because that one does.
@@ -59,6 +59,8 @@ inline constexpr const char* kPrecisionUnknownFlag = "precision-unknown";
 // Of one whose engine may keep weights off the GPU, whose roof then says nothing.
 inline constexpr const char* kPartlyOnCpuFlag = "maybe-partly-on-cpu";
 
+// Of one whose card has no runner for its own back end, so that Vulkan gave its ceilings.
+inline constexpr const char* kVulkanCeilingsFlag = "vulkan-ceilings";
 // Of one whose engine spans cards.
 inline constexpr const char* kSeveralGpusFlag = "several-gpus";
 
@@ -85,12 +87,13 @@ using Columns = std::vector<std::string>;
 // Of a model's cases: the last two leave out the workload, and what only matmul has.
 Columns CaseColumns();
 Columns SetupColumns();
-Columns ShapeColumns();
+Columns WorkColumns();
 
 // Drops these, and the keys that follow them.
 Columns Without(Columns columns, const Columns& dropped);
 
-// `first`, and then those of `rest` that it lacks: a released order stays when a key is added.
-Columns LedBy(Columns first, const Columns& rest);
+// In order: `first`, and then those of `rest` that it lacks: a released order stays when a key is
+// added.
+Columns Union(Columns first, const Columns& rest);
 
 }  // namespace ridgeline

@@ -27,10 +27,6 @@ namespace ridgeline::protocol {
 
 inline constexpr int64_t kPublicVersion = 1;
 
-// Of all else that Ridgeline's programs say to each other, through pipes and over gRPC. A reader
-// drops what it does not know, so this rises whenever a case can ask for something new.
-inline constexpr int kVersion = 2;
-
 // Answered by Described.
 struct Describe {
   static constexpr std::string_view kType = "describe";
@@ -57,8 +53,8 @@ struct Load {
   static constexpr std::string_view kType = "load";
   ModelSource model;
   Setup setup;
-  std::string reference_cache;           // A folder for the correctness gate. May be empty.
-  std::string workload = kGpt2Workload;  // The matmul workload has no model.
+  std::string reference_cache;            // A folder for the correctness gate. May be empty.
+  std::string workload = kModelWorkload;  // The matmul workload has no model.
 
   bool narrates = false;  // It is answered by Loaded, and Progressed may come until the next.
   bool quality = false;   // Loaded is to have a perplexity.
@@ -112,17 +108,6 @@ struct Serve {
   Sampling sampling;
   double limit_seconds = 0;
   bool reads_energy = false;
-};
-
-// Prepare, Turn and Conclude in one, for a runner that is driven by hand: it decides the turns
-// itself, and starts each with Began.
-struct Measure {
-  static constexpr std::string_view kType = "measure";
-  std::vector<Work> cases;
-  Sampling sampling;
-  bool profile = false;
-  double energy_window_seconds = 0;
-  std::vector<MatmulCase> matmuls;
 };
 
 // Takes one sample of one of Calibrate's probes, whose buffers stay for the next. It must have no
@@ -199,15 +184,14 @@ struct Run {
   static constexpr std::string_view kType = "run";
 };
 
-using Request =
-    std::variant<Describe, Check, Load, Measure, Calibrate, Generate, WriteLogits, Prepare, Turn,
-                 Conclude, ProbeTurn, Score, Start, Run, Serve, Mark, Train>;
+using Request = std::variant<Describe, Check, Load, Calibrate, Generate, WriteLogits, Prepare, Turn,
+                             Conclude, ProbeTurn, Score, Start, Run, Serve, Mark, Train>;
 
 struct Described {
   static constexpr std::string_view kType = "described";
   std::vector<Backend> backends;
   int64_t version = 0;  // Of the public protocol, if it speaks that.
-  int own_version = 1;  // kVersion, of one of Ridgeline's own programs.
+  int own_version = 1;  // kProtocolVersion, of one of Ridgeline's own programs.
 };
 
 // How far a long reading of the weights has come.
@@ -252,11 +236,6 @@ struct Ran {
   int64_t drafted_tokens = 0;
   int64_t accepted_tokens = 0;
   bool was_queued = false;  // A server took the sequences after one another.
-};
-
-struct Began {
-  static constexpr std::string_view kType = "began";
-  size_t index = 0;  // Into Measure::cases.
 };
 
 struct Sampled {
@@ -330,8 +309,8 @@ struct Done {
 };
 
 using Event =
-    std::variant<Described, Began, Sampled, WindowOpened, WindowClosed, Ended, Probed, Generated,
-                 Done, Failed, Progressed, Loaded, Prepared, Ran, Served, Trained, Printed>;
+    std::variant<Described, Sampled, WindowOpened, WindowClosed, Ended, Probed, Generated, Done,
+                 Failed, Progressed, Loaded, Prepared, Ran, Served, Trained, Printed>;
 
 // One line, with its newline. Bytes that are not UTF-8 become U+FFFD.
 std::string Encode(const Request& request);

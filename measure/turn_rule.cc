@@ -31,10 +31,10 @@ class LoneRule : public TurnRule {
 
 class PairedRule : public TurnRule {
  public:
-  PairedRule(const Sampling& sampling, size_t sides) : sampling_(sampling), sides_(sides) {}
+  PairedRule(const Sampling& sampling, size_t setups) : sampling_(sampling), setups_(setups) {}
 
-  int64_t RunsInNextTurn(size_t side, double run_seconds) const override {
-    const int64_t taken = std::ssize(sides_[side].samples);
+  int64_t RunsInNextTurn(size_t setup, double run_seconds) const override {
+    const int64_t taken = std::ssize(setups_[setup].samples);
     if (sampling_.runs) return (*sampling_.runs - taken) / (LeastRounds() - rounds_);
     if (rounds_ > 0) return taken / rounds_;
     // Every turn costs a cooldown, so they stay few.
@@ -43,44 +43,44 @@ class PairedRule : public TurnRule {
     return static_cast<int64_t>(std::clamp(kTurnSeconds / run_seconds, 2.0, 10.0));
   }
 
-  void AddTurn(size_t side, std::span<const Sample> samples, double seconds) override {
-    Side& own = sides_[side];
+  void AddTurn(size_t setup, std::span<const Sample> samples, double seconds) override {
+    Tally& own = setups_[setup];
     own.samples.insert(own.samples.end(), samples.begin(), samples.end());
     own.seconds += seconds;
     own.seconds_in_visit += seconds;
   }
 
-  void Drop(size_t side) override { sides_[side].done = true; }
+  void Drop(size_t setup) override { setups_[setup].done = true; }
 
   bool EndRound() override {
     ++rounds_;
     ++rounds_in_visit_;
-    const std::vector<Side*> before = Unfinished();
+    const std::vector<Tally*> before = Unfinished();
     if (rounds_ >= LeastRounds()) Finish(before);
     const bool goes_on =
         Unfinished() == before && !Cools() && rounds_in_visit_ < RoundsInVisit() &&
         std::ranges::all_of(
-            sides_,
-            [&](const Side& side) {
-              return side.seconds_in_visit < sampling_.max_seconds / kRoundsInBudget;
+            setups_,
+            [&](const Tally& setup) {
+              return setup.seconds_in_visit < sampling_.max_seconds / kRoundsInBudget;
             });
     if (goes_on) return false;
     ++visits_;
     rounds_in_visit_ = 0;
-    for (Side& side : sides_) side.seconds_in_visit = 0;
+    for (Tally& setup : setups_) setup.seconds_in_visit = 0;
     return true;
   }
 
-  bool IsDone(size_t side) const override { return sides_[side].done; }
+  bool IsDone(size_t setup) const override { return setups_[setup].done; }
 
-  double Progress(size_t side) const override {
+  double Progress(size_t setup) const override {
     const double of_rounds = std::min(1.0, static_cast<double>(rounds_) / LeastRounds());
-    if (sides_[side].done) return 1;
-    return sampling_.runs ? of_rounds : std::min(of_rounds, Spent(sides_[side]));
+    if (setups_[setup].done) return 1;
+    return sampling_.runs ? of_rounds : std::min(of_rounds, Spent(setups_[setup]));
   }
 
  private:
-  struct Side {
+  struct Tally {
     std::vector<Sample> samples;
     double seconds = 0;
     double seconds_in_visit = 0;
@@ -107,47 +107,47 @@ class PairedRule : public TurnRule {
     return sampling_.runs ? LeastRounds() / kFixedRounds : kMostRoundsInVisit;
   }
 
-  double Spent(const Side& side) const {
-    return std::max({side.seconds / sampling_.max_seconds,
-                     static_cast<double>(side.samples.size()) / (kMaxRounds * kMaxRunsPerRound),
+  double Spent(const Tally& setup) const {
+    return std::max({setup.seconds / sampling_.max_seconds,
+                     static_cast<double>(setup.samples.size()) / (kMaxRounds * kMaxRunsPerRound),
                      Cools() ? static_cast<double>(rounds_) / kMaxRounds : 0});
   }
 
-  std::vector<Side*> Unfinished() {
-    std::vector<Side*> unfinished;
-    for (Side& side : sides_) {
-      if (!side.done) unfinished.push_back(&side);
+  std::vector<Tally*> Unfinished() {
+    std::vector<Tally*> unfinished;
+    for (Tally& setup : setups_) {
+      if (!setup.done) unfinished.push_back(&setup);
     }
     return unfinished;
   }
 
-  void Finish(const std::vector<Side*>& sides) {
-    const auto lacks_samples = [&](const Side* side) {
-      return std::ssize(side->samples) < sampling_.least_samples;
+  void Finish(const std::vector<Tally*>& setups) {
+    const auto lacks_samples = [&](const Tally* setup) {
+      return std::ssize(setup->samples) < sampling_.least_samples;
     };
-    if (!sampling_.runs && std::ranges::any_of(sides, lacks_samples)) return;
-    const bool all = sampling_.runs || HaveBeenSure(sides);
-    for (Side* side : sides) side->done = all || Spent(*side) >= 1;
+    if (!sampling_.runs && std::ranges::any_of(setups, lacks_samples)) return;
+    const bool all = sampling_.runs || HaveBeenSure(setups);
+    for (Tally* setup : setups) setup->done = all || Spent(*setup) >= 1;
     // Alone it would add nothing to a ratio, and its median would be of other moments.
-    if (const std::vector<Side*> left = Unfinished(); left.size() == 1 && sides.size() > 1)
+    if (const std::vector<Tally*> left = Unfinished(); left.size() == 1 && setups.size() > 1)
       left.front()->done = true;
   }
 
   // Whoever looks after every round will at some time see a narrow interval by chance. So the looks
   // grow a quarter apart, two in a row must agree, and none asks where the ratio lies.
-  bool HaveBeenSure(const std::vector<Side*>& sides) {
+  bool HaveBeenSure(const std::vector<Tally*>& setups) {
     if (visits_ + 1 < sampling_.min_runs || rounds_ < next_look_) return false;
     next_look_ = rounds_ + (rounds_ + 3) / 4;
-    const bool sure = AreSure(sides);
+    const bool sure = AreSure(setups);
     return std::exchange(were_sure_, sure) && sure;
   }
 
-  bool AreSure(const std::vector<Side*>& sides) const {
+  bool AreSure(const std::vector<Tally*>& setups) const {
     std::vector<Rounds> earlier;
-    for (const Side* side : sides) {
-      if (RelativeError(Summarize(side->samples)).value_or(1) > sampling_.target_error)
+    for (const Tally* setup : setups) {
+      if (RelativeError(Summarize(setup->samples)).value_or(1) > sampling_.target_error)
         return false;
-      Rounds own = RoundMedians(side->samples);
+      Rounds own = RoundMedians(setup->samples);
       for (const Rounds& other : earlier) {
         const auto interval = MedianInterval(LogRatios(other, own), Confidence::k99);
         if (!interval || (interval->high - interval->low) / 2 > sampling_.target_error)
@@ -159,7 +159,7 @@ class PairedRule : public TurnRule {
   }
 
   Sampling sampling_;
-  std::vector<Side> sides_;
+  std::vector<Tally> setups_;
   int64_t rounds_ = 0;
   int64_t rounds_in_visit_ = 0;
   int64_t visits_ = 0;
@@ -169,9 +169,9 @@ class PairedRule : public TurnRule {
 
 }  // namespace
 
-std::unique_ptr<TurnRule> NewTurnRule(const Sampling& sampling, size_t sides) {
-  if (sides == 1) return std::make_unique<LoneRule>(sampling);
-  return std::make_unique<PairedRule>(sampling, sides);
+std::unique_ptr<TurnRule> NewTurnRule(const Sampling& sampling, size_t setups) {
+  if (setups == 1) return std::make_unique<LoneRule>(sampling);
+  return std::make_unique<PairedRule>(sampling, setups);
 }
 
 }  // namespace ridgeline

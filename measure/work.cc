@@ -7,7 +7,6 @@
 
 namespace ridgeline {
 
-std::string_view Name(Phase phase) { return kPhaseNames.at(static_cast<size_t>(phase)); }
 std::string_view Name(Kernels kernels) { return kKernelsNames.at(static_cast<size_t>(kernels)); }
 std::string_view Name(Precision precision) {
   return kPrecisionNames.at(static_cast<size_t>(precision));
@@ -15,7 +14,6 @@ std::string_view Name(Precision precision) {
 
 bool IsOwnPrecision(std::string_view name) { return std::ranges::count(kPrecisionNames, name) > 0; }
 
-Phase ParsePhase(std::string_view name) { return ParseName<Phase>(kPhaseNames, name, "phase"); }
 Precision ParsePrecision(std::string_view name) {
   return ParseName<Precision>(kPrecisionNames, name, "precision");
 }
@@ -23,36 +21,14 @@ Kernels ParseKernels(std::string_view name) {
   return ParseName<Kernels>(kKernelsNames, name, "kernels");
 }
 
-bool ProducesTokens(Phase phase) {
-  switch (phase) {
-    case Phase::kForward:
-    case Phase::kPrefill:
-    case Phase::kTrain:
-      return false;
-    case Phase::kDecode:
-    case Phase::kGenerate:
-    case Phase::kServe:
-      break;
-  }
-  return true;
-}
-
 int64_t TokensPerLatency(const Work& c) {
-  switch (c.phase) {
-    case Phase::kForward:
-    case Phase::kPrefill:
-    case Phase::kTrain:
-      return c.batch_size * c.sequence_length;
-    case Phase::kDecode:
-      return c.batch_size;
-    case Phase::kGenerate:
-    case Phase::kServe:
-      break;
-  }
-  return c.batch_size * c.new_tokens;
+  const PhaseTraits& phase = TraitsOf(c.phase);
+  return c.batch_size * (phase.times_steps    ? 1
+                         : phase.makes_tokens ? c.new_tokens
+                                              : c.sequence_length);
 }
 
-int64_t StepsPerRun(const Work& c) { return c.phase == Phase::kDecode ? c.new_tokens : 1; }
+int64_t StepsPerRun(const Work& c) { return TraitsOf(c.phase).times_steps ? c.new_tokens : 1; }
 
 std::optional<std::string> ContextOverflow(const Work& c, const Architecture& shape) {
   const int64_t excess = c.positions() - shape.context;

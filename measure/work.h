@@ -7,21 +7,23 @@
 #include <string>
 #include <string_view>
 
+#include "measure/phase.h"
 #include "model/architecture.h"
 
 namespace ridgeline {
 
+// Of all that Ridgeline's programs say to each other, through pipes and over gRPC. A reader drops
+// what it does not know, so this rises whenever a case can ask for something new.
+inline constexpr int kProtocolVersion = 2;
+
 // A model's workload is its family, except in requests, where this one stands for every model.
-inline constexpr const char* kGpt2Workload = "gpt2";
+inline constexpr const char* kModelWorkload = "gpt2";
 inline constexpr const char* kMatmulWorkload = "matmul";
 
-enum class Phase { kForward, kPrefill, kDecode, kGenerate, kServe, kTrain };
 enum class Precision { kFp32, kTf32, kFp16, kBf16, kInt8, kQ8_0, kQ4_0, kQ4KM };
 enum class Kernels { kTuned, kPlain };
 
 // The words that sweeps, the wire and results use, in the order of the enumerators.
-inline constexpr std::array<std::string_view, 6> kPhaseNames = {"forward",  "prefill", "decode",
-                                                                "generate", "serve",   "train"};
 inline constexpr std::array<std::string_view, 8> kPrecisionNames = {
     "fp32", "tf32", "fp16", "bf16", "int8", "q8_0", "q4_0", "q4_k_m"};
 inline constexpr std::array<std::string_view, 2> kKernelsNames = {"tuned", "plain"};
@@ -30,7 +32,6 @@ inline constexpr const char* kPretrained = "pretrained";
 inline constexpr const char* kRandom = "random";
 inline constexpr std::array<std::string_view, 2> kWeightsNames = {kPretrained, kRandom};
 
-std::string_view Name(Phase phase);
 std::string_view Name(Precision precision);
 std::string_view Name(Kernels kernels);
 
@@ -38,7 +39,6 @@ std::string_view Name(Kernels kernels);
 bool IsOwnPrecision(std::string_view name);
 
 // Each throws Error for a word that is not in its list above.
-Phase ParsePhase(std::string_view name);
 Precision ParsePrecision(std::string_view name);
 Kernels ParseKernels(std::string_view name);
 
@@ -62,10 +62,6 @@ struct Work {
 };
 
 inline constexpr int64_t kMostDraftTokens = 32;
-
-bool ProducesTokens(Phase phase);
-// Otherwise it takes whole sequences, and gives every position logits.
-inline bool UsesCache(Phase phase) { return phase != Phase::kForward && phase != Phase::kTrain; }
 
 // The tokens that one `latency_s` stands for.
 int64_t TokensPerLatency(const Work& c);

@@ -16,22 +16,13 @@ std::vector<CountedPass> PassesOf(const Work& work, const RoutedExperts& routed)
                    .steps = 1.0 * work.new_tokens,
                    .experts = routed.step,
                    .chooses = true};
-  switch (work.phase) {
-    case Phase::kTrain:
-      prompt.repeats = 3;  // Each product has two more on the way back.
-      [[fallthrough]];
-    case Phase::kForward:
-      prompt.logit_positions = prompt.positions;
-      prompt.fills_cache = false;
-      return {prompt};
-    case Phase::kPrefill:
-      return {prompt};
-    case Phase::kDecode:
-      return {step};
-    case Phase::kGenerate:
-    case Phase::kServe:
-      break;
-  }
+  const PhaseTraits& phase = TraitsOf(work.phase);
+  if (work.phase == Phase::kTrain)
+    prompt.repeats = 3;  // Each product has two more on the way back.
+  if (!phase.uses_cache) prompt.logit_positions = prompt.positions;
+  prompt.fills_cache = phase.uses_cache;
+  if (!phase.makes_tokens) return {prompt};
+  if (phase.times_steps) return {step};
   // The first new token comes from the prefill's logits.
   prompt.chooses = true;
   step.repeats = --step.steps;

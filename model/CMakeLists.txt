@@ -4,40 +4,7 @@ find_path(UTF8PROC_HEADERS utf8proc.h REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_package(Threads REQUIRED)
 
-add_layer(model SOURCES
-  architecture.cc
-  architecture_json.cc
-  checkpoint.cc
-  costs.cc
-  families/config_file.cc
-  families/decoder.cc
-  families/family.cc
-  families/gpt2.cc
-  families/granitemoe.cc
-  families/llama.cc
-  families/qwen2.cc
-  families/qwen3.cc
-  families/qwen3_moe.cc
-  formats/encodings.cc
-  formats/gguf.cc
-  formats/gguf_names.cc
-  formats/json_file.cc
-  formats/safetensors.cc
-  formats/stored_tensor.cc
-  gguf_config.cc
-  gguf_tensors.cc
-  model_label.cc
-  parallel.cc
-  recipes.cc
-  reference.cc
-  rotary.cc
-  seeded_tensors.cc
-  tensor_source.cc
-  tensors.cc
-  text/gguf_tokenizer.cc
-  text/prompts.cc
-  text/text_steps.cc
-  text/tokenizer.cc)
+add_layer(model)
 set_source_files_properties(reference.cc PROPERTIES COMPILE_OPTIONS -O3)
 compile_by_folder(ridgeline_model families formats text)
 target_include_directories(ridgeline_model SYSTEM PRIVATE "${PCRE2_HEADERS}" "${UTF8PROC_HEADERS}")

@@ -15,16 +15,13 @@ constexpr const char* kHasKey =
 Database::Arguments KeyAnd(const PlacedDevice& where, const v1::Setup& setup,
                            const Argument& eighth) {
   const v1::Device& device = where.device;
-  const auto build = device.facts().find("runner_build");
-  return {
-      device.device_id(),
-      device.name(),
-      device.driver(),
-      device.engine_version(),
-      where.host.ridgeline_version() + (build != device.facts().end() ? "+" + build->second : ""),
-      setup.precision(),
-      int64_t{setup.threads()},
-      eighth};
+  std::string release = where.host.ridgeline_version();
+  for (const char* build : {"runner_build", "probe_build"}) {
+    if (device.facts().contains(build)) release += "+" + device.facts().at(build);
+  }
+  return {device.device_id(),       device.name(), device.driver(),
+          device.engine_version(),  release,       setup.precision(),
+          int64_t{setup.threads()}, eighth};
 }
 
 }  // namespace

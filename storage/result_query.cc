@@ -129,10 +129,10 @@ absl::StatusOr<std::string> OrderOf(const v1::QueryResultsRequest& request) {
   if (request.sort().empty()) {
     // A failed case has no digest or quantization, and stays among its like.
     static const Columns setup =
-        LedBy({"sweep_id", "device_id", "device_name", "backend", "model", "weights", "precision",
+        Union({"sweep_id", "device_id", "device_name", "backend", "model", "weights", "precision",
                "iif(agent IS NULL, quantization, NULL)", "threads", "kernels"},
               Without(SetupColumns(), {"model_digest", "quantization"}));
-    return absl::StrJoin(LedBy(LedBy(setup, ShapeColumns()), {"result_id"}), ", ");
+    return absl::StrJoin(Union(Union(setup, WorkColumns()), {"result_id"}), ", ");
   }
   std::string order;
   for (const v1::SortKey& key : request.sort()) {

@@ -5,8 +5,10 @@ include(GoogleTest)
 add_compile_options(-O0)
 add_compile_definitions(RIDGELINE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+# Its arguments are patterns of files.
 function(add_test_program name library)
-  add_executable(${name} ${ARGN})
+  file(GLOB sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${ARGN})
+  add_executable(${name} ${sources})
   compile_by_folder(${name})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   target_link_libraries(${name} PRIVATE ${library} GTest::gmock GTest::gtest_main
@@ -23,7 +25,7 @@ add_test_program(runner_tests ridgeline_sdk
   runner/protocol_test.cc
   runner/reference_test.cc
   runner/roofline_test.cc
-  runner/rounds_test.cc
+  runner/prepared_cases_test.cc
   runner/statistics_test.cc
   runner/tokenizer_test.cc
   runner/turn_rule_test.cc)
@@ -48,35 +50,9 @@ endif()
 if(RIDGELINE_GGML)
   add_test_program(ggml_tests ridgeline_ggml runner/vulkan_test.cc)
 endif()
-add_test_program(coordinator_tests ridgeline_cli
-  common/output_test.cc
-  common/secrets_test.cc
-  coordinator/analysis_test.cc
-  coordinator/experiments_test.cc
-  coordinator/import_test.cc
-  coordinator/keys_test.cc
-  coordinator/lease_choice_test.cc
-  coordinator/long_calls_test.cc
-  coordinator/questions_test.cc
-  coordinator/ratios_test.cc
-  coordinator/recovery_test.cc
-  coordinator/scheduling_test.cc
-  coordinator/security_test.cc
-  coordinator/service_test.cc
-  coordinator/simulation_test.cc
-  coordinator/sweep_file_test.cc
-  storage/store_test.cc)
-add_test_program(agent_tests ridgeline_agent
-  agent/ceilings_test.cc
-  agent/courier_test.cc
-  agent/devices_test.cc
-  agent/engines_test.cc
-  agent/gpu_discovery_test.cc
-  agent/gpu_telemetry_test.cc
-  agent/last_words_test.cc
-  agent/power_test.cc
-  agent/telemetry_test.cc
-  agent/turns_test.cc)
+add_test_program(coordinator_tests ridgeline_cli common/*.cc coordinator/*.cc storage/*.cc)
+add_test_program(agent_tests ridgeline_agent agent/*.cc engines/*.cc)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS agent common coordinator e2e engines storage)
 
 add_library(stand_in_nvml MODULE support/stand_in_nvml.cc)
 add_dependencies(agent_tests stand_in_nvml)
@@ -85,10 +61,10 @@ target_compile_definitions(agent_tests PRIVATE
 
 add_subdirectory(fuzz)
 
-foreach(name any_model buying chaos checkpoints downloads embedded engines engine_faults exchange experiments families fleet gates gguf gpu_cards gpu_check gpu_counters
-    imports layers manual mishaps operations overload plots power_limits published recovery remedies report schema secrets services serving
-    stored_formats streams task_pages tiny_checkpoint turns verdicts vulkan)
-  add_test(NAME e2e.${name} COMMAND pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/e2e/test_${name}.py")
+file(GLOB files e2e/test_*.py)
+foreach(file IN LISTS files)
+  string(REGEX REPLACE ".*/test_(.*)\\.py$" "\\1" name "${file}")
+  add_test(NAME e2e.${name} COMMAND pytest -q "${file}")
   # If pytest skips a whole file, ctest shows that too.
   set_tests_properties(e2e.${name} PROPERTIES
     ENVIRONMENT "RIDGELINE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONDONTWRITEBYTECODE=1"

@@ -2,12 +2,12 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/device_text.h"
-#include "agent/devices/host.h"
-#include "agent/engines/engines_file.h"
 #include "common/rpc/device_rows.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
+#include "engines/kinds/engines_file.h"
+#include "platform/machine/host.h"
 
 namespace ridgeline {
 

@@ -6,19 +6,19 @@
 #include <iostream>
 
 #include "agent/cli/commands.h"
-#include "agent/devices/host.h"
 #include "agent/models/model_store.h"
-#include "agent/process/runner_process.h"
 #include "agent/runners/host_lock.h"
 #include "agent/runners/load_request.h"
 #include "common/cli/progress_line.h"
+#include "common/process/runner_process.h"
 #include "common/rpc/model_names.h"
-#include "common/system/interrupt.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
 #include "common/text/spelling.h"
 #include "common/text/text.h"
 #include "model/formats/gguf_names.h"
+#include "platform/machine/host.h"
+#include "platform/process/signals.h"
 
 namespace ridgeline {
 namespace {

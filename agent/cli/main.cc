@@ -1,10 +1,10 @@
-#include <csignal>
 
 #include "agent/cli/commands.h"
-#include "agent/devices/host.h"
 #include "common/cli/command_line.h"
 #include "common/rpc/channel.h"
 #include "measure/work.h"
+#include "platform/machine/host.h"
+#include "platform/process/signals.h"
 
 namespace ridgeline {
 namespace {
@@ -95,7 +95,7 @@ int Main(int argc, char** argv) {
   AddFormatOption(*devices, format);
   AddFormatOption(*AddGenerate(app, generate_options), format);
   const CLI::App* test = AddSelfTest(app, test_options);
-  std::signal(SIGPIPE, SIG_IGN);  // A runner may die while it is being written to.
+  IgnoreBrokenPipes();  // A runner may die while it is being written to.
   if (const std::optional<int> exit = ParseCommandLine(app, argc, argv, EngineLines)) return *exit;
 
   SilenceGrpc();

@@ -1,14 +1,10 @@
 #include <absl/strings/ascii.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "agent/cli/commands.h"
-#include "agent/devices/gpu_inventory.h"
-#include "agent/devices/host.h"
 #include "agent/devices/runner_checks.h"
-#include "agent/engines/engines_file.h"
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/service/agent_loop.h"
 #include "common/rpc/channel.h"
@@ -16,12 +12,15 @@
 #include "common/system/checksum.h"
 #include "common/system/durable_file.h"
 #include "common/system/file_lock.h"
-#include "common/system/interrupt.h"
 #include "common/system/log.h"
 #include "common/system/paths.h"
 #include "common/system/random_id.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
+#include "engines/kinds/engines_file.h"
+#include "platform/machine/gpu_inventory.h"
+#include "platform/machine/host.h"
+#include "platform/process/signals.h"
 
 namespace ridgeline {
 namespace {
@@ -59,14 +58,16 @@ absl::StatusOr<std::string> InstanceId(const fs::path& folder) {
       return absl::FailedPreconditionError(
           absl::StrCat(written.message(), "; choose another --state-dir"));
   }
-  return Sha256(absl::StrCat(files.Text(file).value_or(""), files.Stamp(file),
-                             files.Text("/proc/sys/kernel/random/boot_id").value_or("")));
+  return Sha256(absl::StrCat(files.Text(file).value_or(""), files.Stamp(file), BootId(files)));
 }
 
 // Changes when a driver or a runner does.
 std::string SoftwareStamp(const SystemFiles& files, const DiscoveryOptions& discovery) {
   std::string stamp = DriverStamp(files);
-  for (const fs::path& runner : FindRunners(discovery.runner_folders)) stamp += files.Stamp(runner);
+  for (const char* prefix : {"runner-", "probe"}) {
+    for (const fs::path& program : FindPrograms(discovery.runner_folders, prefix))
+      stamp += files.Stamp(program);
+  }
   return stamp;
 }
 
@@ -82,7 +83,7 @@ absl::Status Run(const RunOptions& options) {
   if (options.embedded) {
     SetLogThreshold(Severity::kWarning);
     unsetenv("NOTIFY_SOCKET");  // It would be that of some other service.
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    FollowParent(SIGTERM);
     if (getppid() != options.parent_pid)
       return absl::AbortedError("the command that started this agent is gone");
   }
@@ -127,7 +128,7 @@ absl::Status Run(const RunOptions& options) {
   agent.identity.set_name(options.name);
   agent.identity.set_instance_id(instance_id);
   agent.identity.set_run_id(RandomId());
-  agent.identity.set_protocol_version(protocol::kVersion);
+  agent.identity.set_protocol_version(kProtocolVersion);
   if (options.exit_when_idle) agent.exit_when_idle = absl::Seconds(options.idle_seconds);
   return RunAgent(agent, interrupted);
 }

@@ -7,10 +7,8 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/device_text.h"
 #include "agent/devices/datasheets.h"
-#include "agent/devices/host.h"
 #include "agent/engines/engine_discovery.h"
 #include "agent/engines/engine_model.h"
-#include "agent/engines/engines_file.h"
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/runners/lease_executor.h"
 #include "agent/runners/load_request.h"
@@ -19,13 +17,15 @@
 #include "common/rpc/conversions.h"
 #include "common/rpc/engine_offers.h"
 #include "common/rpc/model_names.h"
-#include "common/system/interrupt.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
+#include "engines/kinds/engines_file.h"
 #include "measure/formats.h"
 #include "measure/roofline.h"
 #include "measure/statistics.h"
+#include "platform/machine/host.h"
+#include "platform/process/signals.h"
 
 namespace ridgeline {
 namespace {
@@ -62,11 +62,11 @@ v1::Lease LeaseFor(const v1::Setup& setup, int64_t batch_size, bool trains) {
   method.set_runs(2);
   method.set_timeout_seconds(600);
   for (const std::string_view phase : kPhaseNames) {
-    if (phase == Name(Phase::kServe) || (phase == Name(Phase::kTrain) && !trains)) continue;
+    if (TraitsOfPhase(phase).needs_server || (phase == Name(Phase::kTrain) && !trains)) continue;
     v1::Attempt& attempt = *side.add_attempts();
     attempt.set_token(phase);
-    *attempt.mutable_work() =
-        ToProto(Work{ParsePhase(phase), 32, batch_size, ProducesTokens(ParsePhase(phase)) ? 4 : 0});
+    *attempt.mutable_work() = ToProto(
+        Work{ParsePhase(phase), 32, batch_size, TraitsOf(ParsePhase(phase)).makes_tokens ? 4 : 0});
   }
   return lease;
 }
@@ -98,7 +98,7 @@ class DeviceTest {
       setup.set_precision(precision);
       std::optional<v1::Ceilings> ceilings;
       for (const std::string_view kernels : kKernelsNames) {
-        const bool has_plain = RunsOwnCode(through_) && (OnVulkan() || !HasBlocks(setup));
+        const bool has_plain = !through_.traits().is_hosted && (OnVulkan() || !HasBlocks(setup));
         if (!has_plain && kernels != Name(Kernels::kTuned)) continue;
         setup.set_kernels(kernels);
         RunSetup(setup, ceilings);
@@ -130,7 +130,7 @@ class DeviceTest {
   void RunSetup(const v1::Setup& setup, std::optional<v1::Ceilings>& ceilings) {
     // A server may take only one request at a time.
     v1::Lease lease =
-        LeaseFor(setup, through_.engine && through_.engine->kind == kOpenAiKind ? 1 : 2,
+        LeaseFor(setup, through_.traits().decodes_batches ? 2 : 1,
                  /*trains=*/!through_.engine && local_.gpu && !OnVulkan() && !HasBlocks(setup));
     Collector collector(absl::StrCat(local_.device.device_id(), ", ", setup.precision()));
     // A crash ends one case, and leaves the others for another try.
@@ -167,7 +167,7 @@ class DeviceTest {
         result.has_logit_error() ? absl::StrFormat("%.1e", result.logit_error()) : ""});
     if (result.status() != "ok") {
       row.resize(9);
-      if (result.status() == "skipped" && !RunsOwnCode(through_)) {
+      if (result.status() == "skipped" && !!through_.traits().is_hosted) {
         notes_.insert("Skipped: " + result.error());
         return;
       }
@@ -234,7 +234,7 @@ absl::StatusOr<v1::Model> ModelToTest(const SelfTestOptions& options,
   if (!options.model.empty()) return ModelNamed(options.model);
   if (engine != engines.end() && engine->is_remote()) return ModelNamed(engine->model);
   ASSIGN_OR_RETURN(v1::Model model, ModelNamed("gpt2"));
-  if (engine == engines.end() || engine->kind == kRidgelineKind || engine->is_given_gguf())
+  if (engine == engines.end() || !engine->traits.is_hosted || engine->traits.takes_gguf)
     model.set_weights(kRandom);
   return model;
 }

@@ -8,7 +8,7 @@ namespace ridgeline {
 
 std::string EngineLines() {
   std::string lines;
-  for (const std::filesystem::path& runner : FindRunners(RunnerFolders())) {
+  for (const std::filesystem::path& runner : FindPrograms(RunnerFolders())) {
     const auto backends = DescribeRunner({runner}, absl::Minutes(1));
     if (!backends.ok()) {
       absl::StrAppend(&lines, "\n",

@@ -5,7 +5,7 @@
 #include <stop_token>
 
 #include "agent/counters/profiler.h"
-#include "agent/process/runner_process.h"
+#include "common/process/runner_process.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {

@@ -4,9 +4,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "agent/devices/cgroup.h"
-#include "agent/devices/cpu.h"
-#include "agent/devices/gpu_inventory.h"
 #include "agent/devices/remedies.h"
 #include "agent/devices/runner_checks.h"
 #include "agent/devices/visibility.h"
@@ -16,6 +13,9 @@
 #include "common/system/log.h"
 #include "common/system/paths.h"
 #include "common/text/text.h"
+#include "platform/machine/cgroup.h"
+#include "platform/machine/cpu.h"
+#include "platform/machine/gpu_inventory.h"
 
 namespace ridgeline {
 namespace {
@@ -26,8 +26,12 @@ namespace fs = std::filesystem;
 struct Served {
   RunnerCommand runner;
   Backend backend;
-  std::string build;  // The start of the program's checksum.
+  std::string build;
 };
+
+std::string BuildOf(const fs::path& program) {
+  return Sha256OfFile(program).value_or("").substr(0, 16);
+}
 
 std::string NativeBackend(const Gpu& gpu) {
   return gpu.vendor == "nvidia" ? "cuda" : gpu.vendor == "amd" ? "rocm" : "";
@@ -50,6 +54,7 @@ void FillGaps(Gpu& gpu, const EngineDevice& offered) {
 
 void Attach(const Served& served, const EngineDevice& offered, LocalDevice& local) {
   local.runner = served.runner;
+  local.prober = {served.runner, served.backend.name, offered.key, offered.precisions};
   local.key = offered.key;
   local.offered_name = offered.name;
   v1::Device& device = local.device;
@@ -71,6 +76,7 @@ class Discovery {
       if (served.backend.devices.empty()) options_.on_idle_backend(served.backend);
     }
     AddCpu();
+    AddCpuProber(devices_.front());
     std::vector<Gpu> gpus = ListGpus(files_, options_.nvml_library, options_.check_timeout);
     AddGpusThatOnlyRunnersSee(gpus);
     for (const Gpu& gpu : gpus) {
@@ -78,13 +84,14 @@ class Discovery {
           gpu.partitioned && std::ranges::count(gpus, gpu.uuid, &Gpu::parent_uuid) > 0;
       if (!has_instances && IsShown(gpu, gpus)) AddGpu(gpu);
     }
+    ShareProbers();
     AddSoftwareDevices();
     return std::move(devices_);
   }
 
  private:
   void AskRunners() {
-    for (const fs::path& program : FindRunners(options_.runner_folders)) {
+    for (const fs::path& program : FindPrograms(options_.runner_folders)) {
       const auto backends = DescribeRunner({program}, options_.check_timeout);
       if (!backends.ok()) {
         broken_runners_[program] = ValidUtf8(
@@ -92,7 +99,7 @@ class Discovery {
         LogWarning(broken_runners_[program]);
         continue;
       }
-      const std::string build = Sha256OfFile(program).value_or("").substr(0, 16);
+      const std::string build = BuildOf(program);
       for (const Backend& backend : *backends)
         served_.try_emplace(backend.name, Served{{program}, backend, build});
     }
@@ -128,6 +135,30 @@ class Discovery {
                             "; run scripts/build, and keep runner-torch beside the agent");
   }
 
+  void AddCpuProber(LocalDevice& cpu) const {
+    const std::vector<fs::path> found = FindPrograms(options_.runner_folders, "probe");
+    const auto program = std::ranges::find(found, "probe", &fs::path::filename);
+    const auto backends = program != found.end()
+                              ? DescribeRunner({*program}, options_.check_timeout)
+                              : absl::NotFoundError("it is not beside the agent");
+    if (backends.ok()) {
+      cpu.prober = {{*program}, "cpu", "", backends->at(0).devices.at(0).precisions};
+      (*cpu.device.mutable_facts())["probe_build"] = BuildOf(*program);
+    } else if (program != found.end() || (!cpu.prober && !options_.engines.empty())) {
+      LogWarning("the CPU's ceilings need the program `probe`: ", backends.status().message());
+    }
+  }
+
+  // A card whose own back end has no runner that works is probed through another.
+  void ShareProbers() {
+    for (LocalDevice& local : devices_) {
+      for (const LocalDevice& other : devices_) {
+        if (!local.prober && other.device.hardware_id() == local.device.hardware_id())
+          local.prober = other.prober;
+      }
+    }
+  }
+
   void AddSoftwareDevices() {
     for (const auto& [name, served] : served_) {
       for (const EngineDevice& offered : served.backend.devices) {
@@ -143,7 +174,7 @@ class Discovery {
     }
   }
 
-  // As in WSL2, or a container with no /sys.
+  // As in WSL2, or a container with no sysfs.
   void AddGpusThatOnlyRunnersSee(std::vector<Gpu>& gpus) const {
     for (const auto& [name, served] : served_) {
       for (const EngineDevice& offered : served.backend.devices) {
@@ -233,6 +264,7 @@ class Discovery {
         CheckDevice(local.runner, {.backend = device.backend(), .device = local.key},
                     options_.check_timeout, options_.marker_folder / marker, files_);
     if (status.ok()) return;
+    local.prober.reset();
     local.device.set_unusable(
         WhyCheckFailed(*local.gpu, device.backend(), ValidUtf8(status.message().substr(0, 1000))));
   }

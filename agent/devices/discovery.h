@@ -9,15 +9,23 @@
 #include <string>
 #include <vector>
 
-#include "agent/devices/gpu.h"
-#include "agent/devices/system_files.h"
-#include "agent/engines/declaration.h"
-#include "agent/process/runner_process.h"
+#include "common/process/runner_process.h"
+#include "engines/support/declaration.h"
+#include "platform/machine/gpu.h"
+#include "platform/machine/system_files.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {
 
 inline constexpr const char* kNvmlLibrary = "libnvidia-ml.so.1";
+
+// What measures the ceilings of some hardware, by which every engine there is judged.
+struct Prober {
+  RunnerCommand program;
+  std::string backend;
+  std::string key;  // By which it knows the device.
+  std::vector<Precision> precisions;
+};
 
 // A device of this machine, and how to run cases on it.
 struct LocalDevice {
@@ -33,8 +41,10 @@ struct LocalDevice {
   std::shared_ptr<const EngineDeclaration> engine;
   std::vector<Gpu> further_gpus;
 
-  // Ridgeline's own runner for this hardware, through this back end or else another. Null if none.
-  std::shared_ptr<const LocalDevice> prober;
+  std::optional<Prober> prober;
+
+  EngineTraits traits() const { return engine ? engine->traits : EngineTraits(); }
+  bool is_remote() const { return engine && engine->is_remote(); }
 };
 
 // By UUID or PCI address.

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "agent/devices/cgroup.h"
-#include "common/system/process_tree.h"
+#include "platform/machine/cgroup.h"
+#include "platform/process/processes.h"
 
 namespace ridgeline {
 
@@ -18,13 +18,11 @@ std::optional<int64_t> MemoryBudget(const SystemFiles& files, const LocalDevice&
   return std::min(local.gpu->memory_bytes, *on_host + reserved.value_or(0));
 }
 
-int64_t ResidentBytes(const SystemFiles& files, int pid) {
-  int64_t kibibytes = 0;
-  for (const pid_t member : WithDescendants({pid})) {
-    for (const char* kind : {"RssAnon", "RssShmem"})
-      kibibytes += files.IntegerField(absl::StrCat("/proc/", member, "/status"), kind).value_or(0);
-  }
-  return 1024 * kibibytes;
+int64_t ResidentBytes(int pid) {
+  int64_t bytes = 0;
+  for (const pid_t member : WithDescendants({pid}))
+    bytes += MemoryOf(member, "RssAnon").value_or(0) + MemoryOf(member, "RssShmem").value_or(0);
+  return bytes;
 }
 
 }  // namespace ridgeline

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "agent/devices/discovery.h"
-#include "agent/devices/system_files.h"
+#include "platform/machine/system_files.h"
 
 namespace ridgeline {
 
@@ -13,6 +13,6 @@ namespace ridgeline {
 std::optional<int64_t> MemoryBudget(const SystemFiles& files, const LocalDevice& local);
 
 // What a process would give up by ending.
-int64_t ResidentBytes(const SystemFiles& files, int pid);
+int64_t ResidentBytes(int pid);
 
 }  // namespace ridgeline

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "agent/devices/gpu.h"
-#include "agent/devices/system_files.h"
+#include "platform/machine/gpu.h"
+#include "platform/machine/system_files.h"
 
 namespace ridgeline {
 

@@ -11,6 +11,7 @@
 #include "common/system/paths.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
+#include "platform/machine/host.h"
 
 namespace ridgeline {
 namespace {
@@ -46,10 +47,10 @@ std::vector<fs::path> RunnerFolders() {
   return folders;
 }
 
-std::vector<fs::path> FindRunners(const std::vector<fs::path>& folders) {
+std::vector<fs::path> FindPrograms(const std::vector<fs::path>& folders, const char* prefix) {
   std::vector<fs::path> runners;
   for (const fs::path& folder : folders) {
-    for (const std::string& path : SystemFiles().List(folder, "runner-")) {
+    for (const std::string& path : SystemFiles().List(folder, prefix)) {
       std::error_code ignored;
       if (fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0) {
         runners.emplace_back(path);
@@ -72,7 +73,7 @@ absl::StatusOr<std::vector<Backend>> DescribeRunner(const RunnerCommand& runner,
 
 absl::Status CheckDevice(const RunnerCommand& runner, const Setup& setup, absl::Duration timeout,
                          const fs::path& marker, const SystemFiles& files) {
-  const std::string boot = files.Text("/proc/sys/kernel/random/boot_id").value_or("unknown");
+  const std::string boot = BootId(files);
   if (const auto earlier = SystemFiles().Text(marker); earlier && *earlier != boot) {
     return absl::AbortedError(absl::StrCat(
         "the machine went down during its last check; to try it again, delete ", marker.string()));

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/devices/system_files.h"
-#include "agent/process/runner_process.h"
+#include "common/process/runner_process.h"
+#include "platform/machine/system_files.h"
 
 // Asking runners what they can do. Each check is a child process with a deadline, so a driver that
 // crashes or hangs costs one device and not the agent.
@@ -16,8 +16,9 @@ namespace ridgeline {
 // The folders in RIDGELINE_RUNNER_PATH, then the agent's own, then cuda and rocm in that.
 std::vector<std::filesystem::path> RunnerFolders();
 
-// The programs named runner-* in these folders, in the folders' order.
-std::vector<std::filesystem::path> FindRunners(const std::vector<std::filesystem::path>& folders);
+// The programs in these folders whose names start so, in the folders' order.
+std::vector<std::filesystem::path> FindPrograms(const std::vector<std::filesystem::path>& folders,
+                                                const char* prefix = "runner-");
 
 absl::StatusOr<std::vector<Backend>> DescribeRunner(const RunnerCommand& runner,
                                                     absl::Duration timeout);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "agent/devices/gpu.h"
+#include "platform/machine/gpu.h"
 
 namespace ridgeline {
 

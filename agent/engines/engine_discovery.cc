@@ -37,7 +37,7 @@ class EngineSurvey {
         devices_(devices) {}
 
   void Run() {
-    if (engine_->kind != kRidgelineKind) AddDevicesThatOnlyItSees();
+    if (engine_->traits.is_hosted) AddDevicesThatOnlyItSees();
     for (LocalDevice& local : devices_) {
       const bool is_remote = local.device.backend() == kRemoteBackend;
       if (engine_->is_remote() ? is_remote && local.key == engine_->name : !is_remote) Offer(local);
@@ -58,7 +58,7 @@ class EngineSurvey {
   RunnerCommand CommandFor(const std::filesystem::path& program, const LocalDevice* local) const {
     EngineDeclaration held = *engine_;
     if (local != nullptr && IsHeldTo(*local)) held.env["CUDA_VISIBLE_DEVICES"] = local->gpu->uuid;
-    if (held.kind == kRidgelineKind) return {program, held.env, {}, engine_->Secrets()};
+    if (!held.traits.is_hosted) return {program, held.env, {}, engine_->Secrets()};
     return {.program = program,
             .environment = {{kDeclarationVariable, EncodeForHost(held)}},
             .secrets = engine_->Secrets(),
@@ -66,12 +66,12 @@ class EngineSurvey {
   }
 
   std::vector<std::filesystem::path> ProgramsFor(const LocalDevice& local) const {
-    if (engine_->kind != kRidgelineKind) return {HostProgram()};
+    if (engine_->traits.is_hosted) return {HostProgram()};
     if (engine_->path.empty())
       return local.device.unusable().empty() ? std::vector{local.runner.program}
                                              : std::vector<std::filesystem::path>();
     const std::filesystem::path folder = engine_->folder / ExpandHome(engine_->path);
-    return FindRunners({folder, folder / "cuda", folder / "rocm"});
+    return FindPrograms({folder, folder / "cuda", folder / "rocm"});
   }
 
   static std::filesystem::path HostProgram() { return ProgramDirectory() / "engine-host"; }
@@ -105,6 +105,7 @@ class EngineSurvey {
         devices_, [&](const LocalDevice& local) { return HasIdentity(local, offered); });
     if (same != devices_.end()) {
       added.gpu = same->gpu;
+      added.prober = same->prober;
       device.set_name(same->device.name());
       device.set_kind(same->device.kind());
       device.set_vendor(same->device.vendor());
@@ -176,7 +177,7 @@ class EngineSurvey {
     }
     absl::Status problem = absl::NotFoundError(absl::StrCat(
         "it has no ", name, " back end",
-        engine_->kind == kRidgelineKind && !engine_->path.empty() ? " in " + engine_->path : ""));
+        !engine_->traits.is_hosted && !engine_->path.empty() ? " in " + engine_->path : ""));
     for (const std::filesystem::path& program : ProgramsFor(local)) {
       through.runner = CommandFor(program, &local);
       const Backends& backends = Describe(through.runner);
@@ -193,7 +194,7 @@ class EngineSurvey {
       for (const Precision precision : offered.precisions)
         through.device.add_precisions(Name(precision));
       through.device.mutable_facts()->clear();
-      if (engine_->kind == kRidgelineKind)
+      if (!engine_->traits.is_hosted)
         through.device.mutable_facts()->insert(offered.facts.begin(), offered.facts.end());
       return absl::OkStatus();
     }
@@ -224,25 +225,11 @@ class EngineSurvey {
       described_;
 };
 
-const LocalDevice* ProberOf(const LocalDevice& local, const std::vector<LocalDevice>& devices) {
-  if (local.device.unusable().empty()) return &local;
-  const auto sibling = std::ranges::find_if(devices, [&](const LocalDevice& other) {
-    return other.gpu && other.device.unusable().empty() &&
-           other.device.hardware_id() == local.device.hardware_id();
-  });
-  return sibling == devices.end() ? nullptr : &*sibling;
-}
-
 }  // namespace
 
 void AddEngines(const DiscoveryOptions& options, std::vector<LocalDevice>& devices) {
   for (const EngineDeclaration& engine : options.engines)
     EngineSurvey(engine, options, devices).Run();
-  for (LocalDevice& local : devices) {
-    if (const LocalDevice* const own = ProberOf(local, devices)) {
-      local.prober = std::make_shared<LocalDevice>(LocalDevice{own->device, own->runner, own->key});
-    }
-  }
 }
 
 absl::StatusOr<const LocalDevice*> ThroughEngine(const LocalDevice& local,

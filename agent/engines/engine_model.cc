@@ -7,14 +7,8 @@
 
 namespace ridgeline {
 
-bool RunsOwnCode(const LocalDevice& through) {
-  return !through.engine || through.engine->kind == kRidgelineKind;
-}
-
-bool IsServer(const LocalDevice& through) { return through.engine && through.engine->is_server(); }
-
 absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& setup) {
-  if (RunsOwnCode(through)) return absl::OkStatus();
+  if (!through.traits().is_hosted) return absl::OkStatus();
   const EngineDeclaration& engine = *through.engine;
   const auto refuse = [&](const auto&... parts) {
     return absl::UnimplementedError(absl::StrCat("the engine ", engine.name, parts...));
@@ -22,11 +16,11 @@ absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& set
   if (setup.kernels() != Name(Kernels::kTuned))
     return refuse(" has no ", setup.kernels(), " kernels");
   if (!setup.sparsity().empty()) return refuse(" takes no sparse weights; only ridgeline does");
-  if (!setup.draft().empty() && engine.kind != kLlamaKind)
+  if (!setup.draft().empty() && !engine.traits.takes_draft)
     return refuse(" takes no draft; ridgeline and llama.cpp do");
-  if (!setup.kv_type().empty() && engine.kind != kLlamaKind)
+  if (!setup.kv_type().empty() && !engine.traits.takes_kv_type)
     return refuse(" takes no KV type; remove kv_types");
-  if (setup.model().weights() == kRandom && engine.kind == kOpenAiKind && !engine.is_given_gguf())
+  if (setup.model().weights() == kRandom && !engine.traits.takes_random_weights)
     return refuse(
         " needs a checkpoint, and has no random weights; name a model that is published or in a "
         "folder");
@@ -34,34 +28,29 @@ absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& set
       setup.model().name() != ModelNamed(engine.model).value_or(v1::Model()).name() &&
       setup.model().name() != engine.model)
     return refuse(" serves only ", engine.model);
-  if (engine.kind == kOpenAiKind && setup.threads() > 0 &&
-      setup.threads() != through.device.usable_cores() && !engine.Mentions("{threads}"))
+  if (!engine.traits.takes_threads && setup.threads() > 0 &&
+      setup.threads() != through.device.usable_cores())
     return refuse(" cannot be given a count of threads; its command needs \"{threads}\"");
   return absl::OkStatus();
 }
 
 absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Model& model,
                                         ModelStore& store, const Task& task) {
-  if (RunsOwnCode(through)) return store.Obtain(model, task);
+  if (!through.traits().is_hosted) return store.Obtain(model, task);
   absl::StatusOr<ObtainedModel> obtained = store.Obtain(model, task, ModelStore::Families::kAny);
   if (obtained.ok() || !through.engine->is_remote() || absl::IsCancelled(obtained.status()))
     return obtained;
   return ObtainedModel{.flags = {"no-tokenizer"}};
 }
 
-bool KeepsUnknownCache(const LocalDevice& through) {
-  return through.engine &&
-         (through.engine->kind == kOpenAiKind || through.engine->kind == kRunnerKind);
-}
-
 bool LeavesPrecisionOpen(const LocalDevice& through, const v1::Setup& setup,
                          const ObtainedModel& model) {
-  if (RunsOwnCode(through)) return false;
+  if (!through.traits().is_hosted) return false;
   if (setup.precision().empty()) return model.precision.empty();
   const EngineDeclaration& engine = *through.engine;
   const bool file_settles_it =
-      !engine.is_remote() && (engine.is_given_gguf() || !model.precision.empty());
-  return engine.kind == kOpenAiKind && engine.precision.empty() && !file_settles_it;
+      !engine.is_remote() && (engine.traits.takes_gguf || !model.precision.empty());
+  return engine.traits.chooses_precision && !file_settles_it;
 }
 
 }  // namespace ridgeline

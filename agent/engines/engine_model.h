@@ -7,11 +7,6 @@
 
 namespace ridgeline {
 
-// Whether Ridgeline's runner itself takes the requests, and not another engine behind its host.
-bool RunsOwnCode(const LocalDevice& through);
-
-bool IsServer(const LocalDevice& through);
-
 // Unimplemented if the declared engine cannot take the set-up as it is asked for.
 absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& setup);
 
@@ -19,9 +14,6 @@ absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& set
 // Ridgeline cannot get. The shape is then empty.
 absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Model& model,
                                         ModelStore& store, const Task& task);
-
-// Whether nothing tells in which type the engine keeps its KV cache.
-bool KeepsUnknownCache(const LocalDevice& through);
 
 // Whether the engine or the file settles the precision, to one that Ridgeline lacks or cannot tell.
 bool LeavesPrecisionOpen(const LocalDevice& through, const v1::Setup& setup,

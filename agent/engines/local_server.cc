@@ -1,7 +1,7 @@
 #include "agent/engines/local_server.h"
 
 #include "common/rpc/address.h"
-#include "common/system/local_sockets.h"
+#include "platform/process/local_sockets.h"
 
 namespace ridgeline {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "agent/telemetry/host_reading.h"
+#include "platform/machine/host_reading.h"
 
 namespace ridgeline {
 

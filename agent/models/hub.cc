@@ -7,7 +7,6 @@
 
 #include <fstream>
 
-#include "agent/devices/system_files.h"
 #include "agent/models/file_checksums.h"
 #include "common/system/disk_room.h"
 #include "common/system/durable_file.h"
@@ -15,6 +14,7 @@
 #include "common/system/log.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
+#include "platform/machine/system_files.h"
 
 namespace ridgeline {
 namespace {

@@ -8,17 +8,14 @@
 #include "common/system/durable_file.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
+#include "platform/machine/host.h"
 
 namespace ridgeline {
 namespace {
 
 constexpr int64_t kMicrowatts = 1'000'000;
 
-// A journal has this line, and then one for each setting.
-std::string BootOf(const PowerOptions& options) {
-  return options.drivers.files.Text("/proc/sys/kernel/random/boot_id").value_or("unknown");
-}
-
+// It has a line with the boot's id, and then one for each setting.
 std::filesystem::path JournalOf(const PowerOptions& options, const LocalDevice& device) {
   return options.journal_folder / Sha256(device.device.hardware_id()).substr(0, 16);
 }
@@ -27,7 +24,7 @@ absl::Status Replay(const PowerOptions& options, const std::filesystem::path& jo
   std::ifstream lines(journal);
   std::string boot;
   absl::Status status;
-  if (lines >> boot && boot == BootOf(options)) {  // A restart resets the limits.
+  if (lines >> boot && boot == BootId(options.drivers.files)) {  // A restart resets the limits.
     for (PowerSetting setting; lines >> setting.place >> setting.microwatts;)
       status.Update(options.drivers.Write(setting));
   }
@@ -67,7 +64,7 @@ absl::StatusOr<bool> PowerLimiter::Set(int64_t watts) {
   if (watts == watts_) return false;
   if (!own_) {
     ASSIGN_OR_RETURN(const PowerRange range, options_.drivers.Read(device_));
-    std::string text = BootOf(options_) + "\n";
+    std::string text = BootId(options_.drivers.files) + "\n";
     for (const auto& [place, microwatts] : range.settings)
       absl::StrAppend(&text, place, " ", microwatts, "\n");
     RETURN_IF_ERROR(WriteDurably(JournalOf(options_, device_), text));

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "agent/devices/nvml.h"
 #include "common/system/status.h"
+#include "platform/machine/nvml.h"
+#include "platform/machine/rapl.h"
 
 namespace ridgeline {
 namespace {
@@ -63,8 +64,7 @@ absl::StatusOr<PowerRange> ReadAmdRange(const SystemFiles& files, const Gpu& gpu
 // The long-term limit alone would take half a minute to bite, so the short-term one goes with it.
 absl::StatusOr<PowerRange> ReadCpuRange(const SystemFiles& files) {
   PowerRange range{.packages = 0, .most_microwatts = INT64_MAX};
-  for (const std::string& zone : files.List("/sys/class/powercap", "intel-rapl:")) {
-    if (!files.Text(zone + "/name").value_or("").starts_with("package-")) continue;
+  for (const std::string& zone : RaplPackages(files)) {
     const auto rated = files.Integer(zone + "/constraint_0_max_power_uw");
     if (files.Integer(zone + "/enabled") != 1 || !(rated > 0)) return NoLimit();
     ++range.packages;
@@ -94,7 +94,7 @@ absl::StatusOr<PowerRange> PowerDrivers::Read(const LocalDevice& device) const {
 absl::Status PowerDrivers::Write(const PowerSetting& setting) const {
   const auto& [place, microwatts] = setting;
   std::optional<int64_t> set;
-  if (place.starts_with("/sys/")) {
+  if (place.starts_with('/')) {
     if (const int error = files.Write(place, absl::StrCat(microwatts)); error != 0)
       return absl::UnimplementedError(
           absl::StrCat("cannot write ", place, " (", std::strerror(error), ")", kNeedsPrivileges));

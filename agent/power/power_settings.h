@@ -12,7 +12,7 @@ namespace ridgeline {
 
 // One number of a driver that limits a device's power.
 struct PowerSetting {
-  std::string place;  // A file under /sys, or an NVIDIA card's UUID.
+  std::string place;  // A file of sysfs, or an NVIDIA card's UUID.
   int64_t microwatts = 0;
 };
 

@@ -8,12 +8,12 @@ std::vector<std::string> ArithmeticsOf(const LocalDevice& through, const protoco
                                        std::string_view prober) {
   if (prober == "cpu") return {};
   const Precision precision = load.setup.precision;
-  const bool is_quantized = precision == Precision::kInt8 || RecipeOf(precision);
+  const bool is_quantized = IsQuantized(precision);
   const bool on_vulkan = load.setup.backend == "vulkan";
   const std::string_view widened = prober == "vulkan" ? "fp16" : "bf16";
   std::vector<std::string> names = {std::string(is_quantized ? widened : Name(precision))};
 
-  if (RunsOwnCode(through)) {
+  if (!through.traits().is_hosted) {
     // ggml cannot be told to sum experts' products in fp32.
     if (on_vulkan && precision != Precision::kFp32 && load.model.shape.experts > 0)
       names.emplace_back(kFp16SumsArithmetic);
@@ -21,7 +21,7 @@ std::vector<std::string> ArithmeticsOf(const LocalDevice& through, const protoco
   }
   if (is_quantized) names.emplace_back(kInt8Arithmetic);
   // A runner says how it computes. llama.cpp takes what is fastest, and any server may be that.
-  if (!IsServer(through)) return names;
+  if (!through.traits().is_server) return names;
   if (precision == Precision::kFp32 && !on_vulkan) {
     names.emplace_back(kTf32Arithmetic);
   } else if (precision != Precision::kBf16 && precision != Precision::kTf32) {

@@ -5,21 +5,21 @@
 
 namespace ridgeline {
 
-void Execution::Try(Side& side, const std::function<absl::Status()>& step) const {
-  if (side.pending.empty()) return;
+void Execution::Try(LeasedSetup& leased, const std::function<absl::Status()>& step) const {
+  if (leased.pending.empty()) return;
   const absl::Status status = Capture(step);
   if (status.ok()) return;
-  side.runner.reset();
-  for (const v1::Attempt& attempt : std::exchange(side.pending, {})) {
-    if (!task.stop.stop_requested()) listener.Report(attempt, EndedWith(side.base, status));
+  leased.runner.reset();
+  for (const v1::Attempt& attempt : std::exchange(leased.pending, {})) {
+    if (!task.stop.stop_requested()) listener.Report(attempt, EndedWith(leased.base, status));
   }
 }
 
 absl::Status Execution::Start(std::unique_ptr<LiveRunner>& runner,
-                              const LocalDevice& through) const {
+                              const RunnerCommand& command) const {
   if (!runner) {
-    ASSIGN_OR_RETURN(auto process, RunnerProcess::Start(through.runner));
-    runner = std::make_unique<LiveRunner>(std::move(process), SystemClock());
+    ASSIGN_OR_RETURN(auto process, start_runner(command));
+    runner = std::make_unique<LiveRunner>(std::move(process), clock);
   }
   // A hang outside any case ends about as soon as one inside would.
   const double seconds = std::max(lease.method().timeout_seconds(), 10.0);
@@ -27,7 +27,7 @@ absl::Status Execution::Start(std::unique_ptr<LiveRunner>& runner,
   return absl::OkStatus();
 }
 
-Vigil Execution::Patient() const {
+Waiting Execution::Patient() const {
   return {std::max(absl::Seconds(lease.method().timeout_seconds()), absl::Minutes(10)), task.stop};
 }
 

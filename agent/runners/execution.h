@@ -15,10 +15,10 @@
 namespace ridgeline {
 
 // One set-up of a lease under way.
-struct Side {
-  v1::Side leased;
-  v1::Setup setup = leased.setup();  // With any precision that it leaves to the file.
-  std::vector<v1::Attempt> pending = {leased.attempts().begin(), leased.attempts().end()};
+struct LeasedSetup {
+  v1::Side given;
+  v1::Setup setup = given.setup();  // With any precision that it leaves to the file.
+  std::vector<v1::Attempt> pending = {given.attempts().begin(), given.attempts().end()};
   v1::Result base;                       // What its results share.
   const LocalDevice* through = nullptr;  // The lease's device, as the set-up's engine has it.
   protocol::Load load;
@@ -28,6 +28,9 @@ struct Side {
 
   bool knows_model() const { return load.model.shape.layers > 0; }
 };
+
+using StartRunner =
+    std::function<absl::StatusOr<std::unique_ptr<RunnerChannel>>(const RunnerCommand&)>;
 
 // One lease under way.
 struct Execution {
@@ -39,16 +42,18 @@ struct Execution {
   int64_t probe_passes = 0;
   PowerOptions power;
   bool is_exclusive = false;  // The device takes one process at a time.
+  StartRunner start_runner = RunnerProcess::Start;
+  Clock& clock = SystemClock();
 
-  // Does nothing for a side with no cases left. An error ends the side's runner and becomes the
+  // Does nothing for a set-up with no cases left. An error ends the set-up's runner and becomes the
   // result of all its cases, unless the lease was stopped.
-  void Try(Side& side, const std::function<absl::Status()>& step) const;
+  void Try(LeasedSetup& leased, const std::function<absl::Status()>& step) const;
 
   // Leaves a runner that there is already.
-  absl::Status Start(std::unique_ptr<LiveRunner>& runner, const LocalDevice& through) const;
+  absl::Status Start(std::unique_ptr<LiveRunner>& runner, const RunnerCommand& command) const;
 
   // Loading and probing are no case's own time, so a short timeout does not apply to them.
-  Vigil Patient() const;
+  Waiting Patient() const;
 };
 
 inline bool IsLive(const std::unique_ptr<LiveRunner>& runner) {

@@ -22,35 +22,31 @@ constexpr double kRunnerBytes = 500e6;
 // Needs are estimates, and too little room would cost a case that runs well alone.
 constexpr double kSharedPart = 0.8;
 
-std::optional<double> AvailableBytes(const Execution& execution, std::span<const Side> sides) {
+std::optional<double> AvailableBytes(const Execution& execution,
+                                     std::span<const LeasedSetup> setups) {
   std::optional<double> bytes = MemoryBudget(execution.files, execution.device);
-  for (const Side& side : sides) {
-    if (bytes && side.runner && !execution.device.gpu)
-      *bytes += ResidentBytes(execution.files, side.runner->channel()->pid());
+  for (const LeasedSetup& leased : setups) {
+    if (bytes && leased.runner && !execution.device.gpu)
+      *bytes += ResidentBytes(leased.runner->channel()->pid());
   }
   return bytes;
 }
 
-bool IsRemote(const Side& side) {
-  return side.through->engine && side.through->engine->is_remote();
-}
-
 // Pausing does not reach a remote server, and one such as vLLM reserves its whole GPU.
-bool RunsApart(const Side& side) {
-  return side.through != nullptr && side.through->engine &&
-         side.through->engine->kind == kOpenAiKind && side.through->device.backend() != "cpu";
+bool RunsApart(const LeasedSetup& leased) {
+  return leased.through != nullptr && leased.through->traits().reserves_gpu &&
+         leased.through->device.backend() != "cpu";
 }
 
 // Its owner's flags may put layers on the host or on other cards, and only it knows.
-bool PlacesItself(const Side& side) {
-  const LocalDevice& through = *side.through;
-  return through.engine && through.device.backend() != "cpu" &&
-         (!through.engine->args.empty() || !through.further_gpus.empty() ||
-          through.engine->kind == kOpenAiKind);
+bool PlacesItself(const LeasedSetup& leased) {
+  const LocalDevice& through = *leased.through;
+  return through.device.backend() != "cpu" &&
+         (through.traits().places_itself || !through.further_gpus.empty());
 }
 
-Holding HoldingOf(const Side& side, const protocol::ModelSource& model) {
-  if (!IsServer(*side.through)) return {OwnHolderOn(side.load.setup.backend)};
+Holding HoldingOf(const LeasedSetup& leased, const protocol::ModelSource& model) {
+  if (!leased.through->traits().is_server) return {OwnHolderOn(leased.load.setup.backend)};
   Holding holding{Holder::kServer};
   if (!IsGguf(model.folder)) return holding;
   for (const auto& [name, tensor] : ReadGguf(model.folder).tensors)
@@ -58,13 +54,14 @@ Holding HoldingOf(const Side& side, const protocol::ModelSource& model) {
   return holding;
 }
 
-// Gives the bytes that each of a side's cases needs.
-std::function<double(const v1::Attempt&)> NeedsOf(const Side& side) {
-  if (!side.knows_model() || IsRemote(side)) return [](const v1::Attempt&) { return 0; };
-  const protocol::Load& load = side.load;
+// Gives the bytes that each of a set-up's cases needs.
+std::function<double(const v1::Attempt&)> NeedsOf(const LeasedSetup& leased) {
+  if (!leased.knows_model() || leased.through->is_remote())
+    return [](const v1::Attempt&) { return 0; };
+  const protocol::Load& load = leased.load;
   std::vector<std::pair<Architecture, Holding>> models = {
-      {load.model.shape, HoldingOf(side, load.model)}};
-  if (load.draft_tokens > 0) models.emplace_back(load.draft.shape, HoldingOf(side, load.draft));
+      {load.model.shape, HoldingOf(leased, load.model)}};
+  if (load.draft_tokens > 0) models.emplace_back(load.draft.shape, HoldingOf(leased, load.draft));
   return [models, &setup = load.setup](const v1::Attempt& attempt) {
     double bytes = 0;
     for (const auto& [shape, holding] : models)
@@ -75,38 +72,39 @@ std::function<double(const v1::Attempt&)> NeedsOf(const Side& side) {
 }
 
 // Returns whether it is skipped.
-bool SkipIfTooLarge(const Execution& execution, Side& side, const v1::Attempt& attempt,
+bool SkipIfTooLarge(const Execution& execution, LeasedSetup& leased, const v1::Attempt& attempt,
                     double needed, std::optional<double> available) {
   // A case that passes the context is wrong on any machine, and the runner says so.
-  if (IsMatmul(side.setup) || ContextOverflow(FromProto(attempt.work()), side.load.model.shape))
+  if (IsMatmul(leased.setup) || ContextOverflow(FromProto(attempt.work()), leased.load.model.shape))
     return false;
-  if (!available || needed <= *available || PlacesItself(side)) {
-    side.needed_bytes = std::max(side.needed_bytes, needed);
+  if (!available || needed <= *available || PlacesItself(leased)) {
+    leased.needed_bytes = std::max(leased.needed_bytes, needed);
     return false;
   }
   execution.listener.Report(
-      attempt, EndedWith(side.base, absl::UnimplementedError(absl::StrCat(
-                                        "the case needs about ", HumanBytes(needed),
-                                        " of memory, and ", HumanBytes(*available),
-                                        " is available; use a smaller batch, sequence or model"))));
+      attempt,
+      EndedWith(leased.base, absl::UnimplementedError(absl::StrCat(
+                                 "the case needs about ", HumanBytes(needed), " of memory, and ",
+                                 HumanBytes(*available),
+                                 " is available; use a smaller batch, sequence or model"))));
   return true;
 }
 
 }  // namespace
 
-std::optional<double> SkipWhatCannotFit(const Execution& execution, std::span<Side> sides) {
-  std::optional<double> available = AvailableBytes(execution, sides);
-  for (Side& side : sides) {
-    execution.Try(side, [&] {
-      const auto needed_by = NeedsOf(side);
-      std::erase_if(side.pending, [&](const v1::Attempt& attempt) {
+std::optional<double> SkipWhatCannotFit(const Execution& execution, std::span<LeasedSetup> setups) {
+  std::optional<double> available = AvailableBytes(execution, setups);
+  for (LeasedSetup& leased : setups) {
+    execution.Try(leased, [&] {
+      const auto needed_by = NeedsOf(leased);
+      std::erase_if(leased.pending, [&](const v1::Attempt& attempt) {
         const double needed = needed_by(attempt);
         // What a runner holds on an integrated GPU shows only once it has ended.
         if (available && needed > *available) {
-          for (Side& any : sides) any.runner.reset();
-          available = AvailableBytes(execution, sides);
+          for (LeasedSetup& any : setups) any.runner.reset();
+          available = AvailableBytes(execution, setups);
         }
-        return SkipIfTooLarge(execution, side, attempt, needed, available);
+        return SkipIfTooLarge(execution, leased, attempt, needed, available);
       });
       return absl::OkStatus();
     });
@@ -114,26 +112,26 @@ std::optional<double> SkipWhatCannotFit(const Execution& execution, std::span<Si
   return available;
 }
 
-std::vector<SideGroup> GroupsThatFit(std::span<Side> sides, std::optional<double> available_bytes,
-                                     bool is_exclusive) {
-  std::vector<SideGroup> groups;
-  std::vector<SideGroup> apart;
-  for (Side& side : sides) {
-    if (side.pending.empty()) continue;
-    if (is_exclusive || RunsApart(side)) {
-      apart.push_back({.sides = {&side}});
+std::vector<SetupGroup> GroupsThatFit(std::span<LeasedSetup> setups,
+                                      std::optional<double> available_bytes, bool is_exclusive) {
+  std::vector<SetupGroup> groups;
+  std::vector<SetupGroup> apart;
+  for (LeasedSetup& leased : setups) {
+    if (leased.pending.empty()) continue;
+    if (is_exclusive || RunsApart(leased)) {
+      apart.push_back({.setups = {&leased}});
       continue;
     }
-    const double bytes = side.needed_bytes + kRunnerBytes;
+    const double bytes = leased.needed_bytes + kRunnerBytes;
     auto group = std::ranges::find_if(
-        groups, [&](const SideGroup& one) { return bytes <= one.spare_bytes; });
+        groups, [&](const SetupGroup& one) { return bytes <= one.spare_bytes; });
     if (group == groups.end())
       group =
           groups.insert(group, {.spare_bytes = kSharedPart * available_bytes.value_or(INFINITY)});
-    group->sides.push_back(&side);
+    group->setups.push_back(&leased);
     group->spare_bytes -= bytes;
   }
-  for (SideGroup& group : groups) group.spare_bytes -= kRunnerBytes;
+  for (SetupGroup& group : groups) group.spare_bytes -= kRunnerBytes;
   groups.insert(groups.end(), apart.begin(), apart.end());
   return groups;
 }

@@ -26,8 +26,8 @@ class LeaseExecutor {
   void ReleaseRunners() { kept_.clear(); }
 
  private:
-  absl::Status ObtainModel(const Execution& execution, Side& side);
-  void HandOutRunners(const Execution& execution, std::vector<Side>& sides);
+  absl::Status ObtainModel(const Execution& execution, LeasedSetup& leased);
+  void HandOutRunners(const Execution& execution, std::vector<LeasedSetup>& setups);
 
   ModelStore& models_;
   int64_t probe_passes_;

@@ -35,11 +35,11 @@ auto LiveCase::InItsTurn(const Ask& ask) {
   telemetry.SetRunners(context_.runners());
   telemetry.BeginTurn();
   const absl::Duration start = context_.clock.Monotonic();
-  auto answer = ask(Vigil{.patience = absl::Seconds(timeout_seconds) - elapsed_,
-                          .stop = context_.stop,
-                          .hear = [this](const protocol::Event& event) { Hear(event); },
-                          .poll = [&] { telemetry.Poll(index_); },
-                          .poll_every = telemetry.PollEvery()});
+  auto answer = ask(Waiting{.patience = absl::Seconds(timeout_seconds) - elapsed_,
+                            .stop = context_.stop,
+                            .hear = [this](const protocol::Event& event) { Hear(event); },
+                            .poll = [&] { telemetry.Poll(index_); },
+                            .poll_every = telemetry.PollEvery()});
   elapsed_ += context_.clock.Monotonic() - start;
   if (absl::IsDeadlineExceeded(answer.status())) {
     End(absl::DeadlineExceededError(absl::StrCat(
@@ -58,8 +58,8 @@ std::optional<LiveCase::Taken> LiveCase::TakeTurn(int64_t round, int64_t runs, b
     const std::optional<double> settle_seconds = runs > 0 ? SetPowerLimit() : 0;
     if (!settle_seconds) break;
     const absl::Duration before = elapsed_;
-    auto outcome = InItsTurn([&](const Vigil& vigil) {
-      return contender_.runner.TakeTurn({index_, round, runs, renews, *settle_seconds}, vigil);
+    auto outcome = InItsTurn([&](const Waiting& waiting) {
+      return contender_.runner.TakeTurn({index_, round, runs, renews, *settle_seconds}, waiting);
     });
     if (!outcome.ok()) break;
     if (const auto* ended = std::get_if<protocol::Ended>(&*outcome)) {
@@ -126,9 +126,9 @@ void LiveCase::Serve() {
   if (method.percentile() == 0) method.set_percentile(99);
   // The runner then ends in good order, with what it has.
   const double limit_seconds = 0.9 * method.timeout_seconds();
-  const auto ended = InItsTurn([&](const Vigil& vigil) {
+  const auto ended = InItsTurn([&](const Waiting& waiting) {
     return contender_.runner.Serve(
-        {index_, SamplingOf(method), limit_seconds, contender_.energy_window_seconds > 0}, vigil);
+        {index_, SamplingOf(method), limit_seconds, contender_.energy_window_seconds > 0}, waiting);
   });
   if (ended.ok()) Complete(*ended);
 }
@@ -145,10 +145,10 @@ void LiveCase::ProbeCeilings() {
 void LiveCase::Conclude() {
   const std::optional<double> settle_seconds = CanGoOn() ? SetPowerLimit() : std::nullopt;
   if (!settle_seconds) return;
-  const auto ended = InItsTurn([&](const Vigil& vigil) {
+  const auto ended = InItsTurn([&](const Waiting& waiting) {
     return contender_.runner.Conclude(
         {index_, context_.method.profile(), contender_.energy_window_seconds, *settle_seconds},
-        vigil);
+        waiting);
   });
   if (ended.ok()) Complete(*ended);
 }

@@ -22,7 +22,7 @@ struct Contender {
   double energy_window_seconds = 0;
   // What the device gives just now, of the ceilings that matter to a case. Null for none.
   std::function<std::optional<v1::Moment>(const v1::Work&, const v1::Result&)> probe_ceilings;
-  // Comes before each turn, and gives whether it changed the limit. Null if no side has one.
+  // Comes before each turn, and gives whether it changed the limit. Null if no set-up has one.
   std::function<absl::StatusOr<bool>()> set_power_limit;
   // The cases that ran out of memory beside other runners. They get no result.
   std::vector<v1::Attempt> crowded_out;
@@ -70,7 +70,7 @@ class LiveCase {
  private:
   // Gives how long the device must then run before it is timed. Nothing if that ends the case.
   std::optional<double> SetPowerLimit();
-  // Calls `ask` with a Vigil, as one of the case's turns. An error ends the case.
+  // Calls `ask` with a Waiting, as one of the case's turns. An error ends the case.
   template <typename Ask>
   auto InItsTurn(const Ask& ask);
   void Hear(const protocol::Event& event);

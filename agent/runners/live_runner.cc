@@ -6,23 +6,23 @@
 
 namespace ridgeline {
 
-absl::StatusOr<protocol::Event> LiveRunner::Await(absl::Duration deadline, const Vigil& vigil) {
+absl::StatusOr<protocol::Event> LiveRunner::Await(absl::Duration deadline, const Waiting& waiting) {
   while (true) {
-    vigil.poll();
+    waiting.poll();
     const absl::Duration left = deadline - clock_.Monotonic();
     absl::StatusOr<protocol::Event> event =
-        channel_->Receive(std::min(left, vigil.poll_every), vigil.stop);
-    if (left <= vigil.poll_every || !absl::IsDeadlineExceeded(event.status())) return event;
+        channel_->Receive(std::min(left, waiting.poll_every), waiting.stop);
+    if (left <= waiting.poll_every || !absl::IsDeadlineExceeded(event.status())) return event;
   }
 }
 
 absl::StatusOr<protocol::Event> LiveRunner::Ask(const protocol::Request& request,
-                                                const Vigil& vigil) {
+                                                const Waiting& waiting) {
   if (!channel_) return absl::AbortedError("the runner has ended");
   channel_->Send(request);
   protocol::Event answer = protocol::Done{};
-  for (absl::Duration deadline = clock_.Monotonic() + vigil.patience;;) {
-    absl::StatusOr<protocol::Event> event = Await(deadline, vigil);
+  for (absl::Duration deadline = clock_.Monotonic() + waiting.patience;;) {
+    absl::StatusOr<protocol::Event> event = Await(deadline, waiting);
     const auto* const failure = event.ok() ? std::get_if<protocol::Failed>(&*event) : nullptr;
     if (!event.ok() || (failure != nullptr && failure->fault == Fault::kEngineLost)) {
       last_words_ = channel_->Printed();
@@ -37,9 +37,9 @@ absl::StatusOr<protocol::Event> LiveRunner::Ask(const protocol::Request& request
       if (failure != nullptr) return ToStatus(*failure);
       return answer;
     }
-    vigil.hear(*event);
+    waiting.hear(*event);
     if (std::holds_alternative<protocol::Progressed>(*event)) {
-      deadline = clock_.Monotonic() + vigil.patience;
+      deadline = clock_.Monotonic() + waiting.patience;
     } else {
       answer = *std::move(event);
     }
@@ -55,43 +55,43 @@ absl::StatusOr<Answer> LiveRunner::Expect(absl::StatusOr<protocol::Event> event)
 }
 
 absl::StatusOr<protocol::Loaded> LiveRunner::Load(const protocol::Load& request,
-                                                  const Vigil& vigil) {
+                                                  const Waiting& waiting) {
   if (loaded_ == request) return findings_;
   loaded_.reset();
-  ASSIGN_OR_RETURN(const protocol::Event answer, Ask(request, vigil));
+  ASSIGN_OR_RETURN(const protocol::Event answer, Ask(request, waiting));
   const auto* const found = std::get_if<protocol::Loaded>(&answer);
   loaded_ = request;
   return findings_ = found != nullptr ? *found : protocol::Loaded();
 }
 
 absl::StatusOr<protocol::Prepared> LiveRunner::Prepare(const protocol::Prepare& request,
-                                                       const Vigil& vigil) {
-  ASSIGN_OR_RETURN(const protocol::Event answer, Ask(request, vigil));
+                                                       const Waiting& waiting) {
+  ASSIGN_OR_RETURN(const protocol::Event answer, Ask(request, waiting));
   const auto* const found = std::get_if<protocol::Prepared>(&answer);
   return found != nullptr ? *found : protocol::Prepared();
 }
 
 absl::StatusOr<LiveRunner::TurnOutcome> LiveRunner::TakeTurn(const protocol::Turn& request,
-                                                             const Vigil& vigil) {
-  ASSIGN_OR_RETURN(protocol::Event answer, Ask(request, vigil));
+                                                             const Waiting& waiting) {
+  ASSIGN_OR_RETURN(protocol::Event answer, Ask(request, waiting));
   if (const auto* ended = std::get_if<protocol::Ended>(&answer); ended != nullptr && ended->failure)
     return *ended;
   return Expect<protocol::Sampled>(std::move(answer));
 }
 
 absl::StatusOr<protocol::Ended> LiveRunner::Conclude(const protocol::Conclude& request,
-                                                     const Vigil& vigil) {
-  return Expect<protocol::Ended>(Ask(request, vigil));
+                                                     const Waiting& waiting) {
+  return Expect<protocol::Ended>(Ask(request, waiting));
 }
 
 absl::StatusOr<protocol::Ended> LiveRunner::Serve(const protocol::Serve& request,
-                                                  const Vigil& vigil) {
-  return Expect<protocol::Ended>(Ask(request, vigil));
+                                                  const Waiting& waiting) {
+  return Expect<protocol::Ended>(Ask(request, waiting));
 }
 
 absl::StatusOr<protocol::Probed> LiveRunner::Probe(const protocol::Request& request,
-                                                   const Vigil& vigil) {
-  return Expect<protocol::Probed>(Ask(request, vigil));
+                                                   const Waiting& waiting) {
+  return Expect<protocol::Probed>(Ask(request, waiting));
 }
 
 }  // namespace ridgeline

@@ -8,13 +8,13 @@
 #include <stop_token>
 #include <variant>
 
-#include "agent/process/runner_process.h"
+#include "common/process/runner_process.h"
 #include "common/system/clock.h"
 
 namespace ridgeline {
 
 // How a request is waited for.
-struct Vigil {
+struct Waiting {
   // For the whole request. It starts again whenever the runner tells of progress.
   absl::Duration patience;
   std::stop_token stop;
@@ -33,15 +33,17 @@ class LiveRunner {
       : channel_(std::move(channel)), clock_(clock) {}
 
   // Does nothing if it has that load already.
-  absl::StatusOr<protocol::Loaded> Load(const protocol::Load& request, const Vigil& vigil);
-  absl::StatusOr<protocol::Prepared> Prepare(const protocol::Prepare& request, const Vigil& vigil);
+  absl::StatusOr<protocol::Loaded> Load(const protocol::Load& request, const Waiting& waiting);
+  absl::StatusOr<protocol::Prepared> Prepare(const protocol::Prepare& request,
+                                             const Waiting& waiting);
   using TurnOutcome = std::variant<protocol::Sampled, protocol::Ended>;
-  absl::StatusOr<TurnOutcome> TakeTurn(const protocol::Turn& request, const Vigil& vigil);
-  absl::StatusOr<protocol::Ended> Conclude(const protocol::Conclude& request, const Vigil& vigil);
-  absl::StatusOr<protocol::Ended> Serve(const protocol::Serve& request, const Vigil& vigil);
+  absl::StatusOr<TurnOutcome> TakeTurn(const protocol::Turn& request, const Waiting& waiting);
+  absl::StatusOr<protocol::Ended> Conclude(const protocol::Conclude& request,
+                                           const Waiting& waiting);
+  absl::StatusOr<protocol::Ended> Serve(const protocol::Serve& request, const Waiting& waiting);
 
   // For Calibrate or ProbeTurn.
-  absl::StatusOr<protocol::Probed> Probe(const protocol::Request& request, const Vigil& vigil);
+  absl::StatusOr<protocol::Probed> Probe(const protocol::Request& request, const Waiting& waiting);
 
   const std::optional<protocol::Load>& loaded() const { return loaded_; }
   // Null once it has been ended.
@@ -51,8 +53,8 @@ class LiveRunner {
 
  private:
   // Gives the last event before Done, or that if there is none.
-  absl::StatusOr<protocol::Event> Ask(const protocol::Request& request, const Vigil& vigil);
-  absl::StatusOr<protocol::Event> Await(absl::Duration deadline, const Vigil& vigil);
+  absl::StatusOr<protocol::Event> Ask(const protocol::Request& request, const Waiting& waiting);
+  absl::StatusOr<protocol::Event> Await(absl::Duration deadline, const Waiting& waiting);
   template <typename Answer>
   absl::StatusOr<Answer> Expect(absl::StatusOr<protocol::Event> event);
 

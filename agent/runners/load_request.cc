@@ -43,7 +43,7 @@ protocol::Load LoadRequest(const protocol::ModelSource& model, const v1::Setup& 
            .kv_type = ParseFormats(setup.precision(), setup.kv_type()).kv_type,
            .sparsity = setup.sparsity()},
           CacheHome() / "ridgeline/reference-logits",
-          IsMatmul(setup) ? kMatmulWorkload : kGpt2Workload,
+          IsMatmul(setup) ? kMatmulWorkload : kModelWorkload,
           /*narrates=*/true,
           setup.quality(),
           setup.engine()};

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "agent/devices/cpu.h"
 #include "measure/ceilings.h"
+#include "platform/machine/cpu.h"
 
 namespace ridgeline {
 

@@ -2,23 +2,18 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "agent/devices/cpu.h"
 #include "agent/devices/memory_budget.h"
 #include "agent/runners/memory_levels.h"
 #include "agent/telemetry/device_telemetry.h"
 #include "common/system/status.h"
+#include "platform/machine/cpu.h"
 
 namespace ridgeline {
-
-const LocalDevice* Probers::device() const {
-  const LocalDevice& local = execution_.device;
-  return local.device.unusable().empty() ? &local : local.prober.get();
-}
 
 std::vector<MemoryLevel> Probers::LevelsFor(int threads) const {
   const LocalDevice& local = execution_.device;
   const std::optional<int64_t> spare = MemoryBudget(execution_.files, local);
-  return threads > 0 ? LevelsToProbe(CacheLevels(execution_.files, AllowedCpus()), threads, spare)
+  return threads > 0 ? LevelsToProbe(TopologyOf(AllowedCpus()).caches, threads, spare)
                      : GpuLevelsToProbe(local.gpu ? local.gpu->cache_bytes : 0, spare);
 }
 
@@ -44,7 +39,7 @@ absl::StatusOr<CeilingKeeper::ProbeRun> Probers::Calibrate(const Setup& setup,
 absl::StatusOr<double> Probers::TakeTurn(protocol::ProbeTurn request) {
   request.setup = ForProber(request.setup);
   // On a GPU, the arithmetic is a setting of the whole process.
-  const std::string arithmetic = request.ceiling.starts_with(kComputeIn) ? request.ceiling : "";
+  const std::string_view arithmetic = ArithmeticIn(request.ceiling);
   const bool on_cpu = request.setup.backend == "cpu";
   ASSIGN_OR_RETURN(
       LiveRunner* const runner,
@@ -63,15 +58,15 @@ Runners Probers::pids() const {
 }
 
 absl::StatusOr<LiveRunner*> Probers::RunnerFor(const std::string& key) {
-  RETURN_IF_ERROR(execution_.Start(runners_[key], *device()));
+  RETURN_IF_ERROR(execution_.Start(runners_[key], execution_.device.prober->program));
   return runners_[key].get();
 }
 
 Setup Probers::ForProber(const Setup& setup) const {
-  return {.backend = device()->device.backend(),
+  return {.backend = execution_.device.prober->backend,
           .precision = setup.precision,
           .threads = setup.threads,
-          .device = device()->key};
+          .device = execution_.device.prober->key};
 }
 
 }  // namespace ridgeline

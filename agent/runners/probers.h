@@ -7,18 +7,15 @@
 
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/runners/execution.h"
-#include "agent/telemetry/host_reading.h"
+#include "platform/machine/host_reading.h"
 
 namespace ridgeline {
 
 // The processes that probe a device's ceilings, none of which is ever timed.
 class Probers {
  public:
-  // `execution` must outlive it.
+  // `execution` must outlive it. The calls that probe need its device to have a prober.
   explicit Probers(const Execution& execution) : execution_(execution) {}
-
-  // Ridgeline's own runner for the hardware, by whose probes every engine is judged. May be null.
-  const LocalDevice* device() const;
 
   std::vector<MemoryLevel> LevelsFor(int threads) const;
 

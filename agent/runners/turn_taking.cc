@@ -13,9 +13,9 @@ namespace ridgeline {
 namespace {
 
 // The cases that have one work.
-class Contest {
+class TurnGroup {
  public:
-  Contest(std::string work, const TurnContext& context)
+  TurnGroup(std::string work, const TurnContext& context)
       : work_(std::move(work)), context_(context) {}
 
   const std::string& work() const { return work_; }
@@ -29,46 +29,46 @@ class Contest {
       RunRound(random, std::exchange(renews, false));
     } while (AnyGoesOn() && !rule_->EndRound());
 
-    for (LiveCase* side : sides_) side->ProbeCeilings();
-    for (size_t side = 0; side < sides_.size(); ++side) {
-      if (sides_[side]->CanGoOn()) sides_[side]->SetProgress(rule_->Progress(side));
-      if (rule_->IsDone(side)) sides_[side]->Conclude();
+    for (LiveCase* member : members_) member->ProbeCeilings();
+    for (size_t member = 0; member < members_.size(); ++member) {
+      if (members_[member]->CanGoOn()) members_[member]->SetProgress(rule_->Progress(member));
+      if (rule_->IsDone(member)) members_[member]->Conclude();
     }
     return AnyGoesOn();
   }
 
  private:
-  bool AnyGoesOn() const { return std::ranges::any_of(sides_, &LiveCase::CanGoOn); }
+  bool AnyGoesOn() const { return std::ranges::any_of(members_, &LiveCase::CanGoOn); }
 
   void CoolDown() {
     const double seconds = context_.method.cooldown_seconds();
     if (seconds > 0) context_.clock.Sleep(absl::Seconds(seconds), context_.stop);
   }
 
-  // The sides are the cases that pass the gate and their warm-up.
+  // The members are the cases that pass the gate and their warm-up.
   void Begin() {
     for (LiveCase& next : cases_) {
-      if (next.TakeTurn(0, 0, /*renews=*/true)) sides_.push_back(&next);
+      if (next.TakeTurn(0, 0, /*renews=*/true)) members_.push_back(&next);
     }
-    rule_ = NewTurnRule(SamplingOf(context_.method), sides_.size());
-    if (sides_.size() < 2) return;
+    rule_ = NewTurnRule(SamplingOf(context_.method), members_.size());
+    if (members_.size() < 2) return;
     const std::string group = RandomId();
-    for (LiveCase* side : sides_) side->SetTurnGroup(group);
+    for (LiveCase* member : members_) member->SetTurnGroup(group);
   }
 
   void RunRound(std::mt19937& random, bool renews) {
-    std::vector<size_t> order(sides_.size());
+    std::vector<size_t> order(members_.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::shuffle(order, random);
-    for (const size_t side : order) {
-      LiveCase& next = *sides_[side];
+    for (const size_t member : order) {
+      LiveCase& next = *members_[member];
       if (next.CanGoOn()) CoolDown();
       const auto taken =
-          next.TakeTurn(round_, rule_->RunsInNextTurn(side, next.run_seconds()), renews);
+          next.TakeTurn(round_, rule_->RunsInNextTurn(member, next.run_seconds()), renews);
       if (taken) {
-        rule_->AddTurn(side, taken->samples, taken->seconds);
+        rule_->AddTurn(member, taken->samples, taken->seconds);
       } else {
-        rule_->Drop(side);
+        rule_->Drop(member);
       }
     }
     ++round_;
@@ -77,7 +77,7 @@ class Contest {
   std::string work_;
   const TurnContext& context_;
   std::list<LiveCase> cases_;
-  std::vector<LiveCase*> sides_;
+  std::vector<LiveCase*> members_;
   std::unique_ptr<TurnRule> rule_;
   int64_t round_ = 0;
 };
@@ -85,23 +85,23 @@ class Contest {
 }  // namespace
 
 void TakeTurns(std::span<Contender> contenders, const TurnContext& context) {
-  std::list<Contest> contests;
+  std::list<TurnGroup> groups;
   std::list<LiveCase> served;
   for (Contender& contender : contenders) {
     for (size_t index = 0; index < contender.attempts.size(); ++index) {
-      if (contender.attempts[index].work().phase() == Name(Phase::kServe)) {
+      if (!TraitsOfPhase(contender.attempts[index].work().phase()).takes_turns) {
         served.emplace_back(contender, index, context);
         continue;
       }
       const std::string work = contender.attempts[index].work().SerializeAsString();
-      auto contest = std::ranges::find(contests, work, &Contest::work);
-      if (contest == contests.end()) contest = contests.emplace(contest, work, context);
-      contest->Add(contender, index);
+      auto group = std::ranges::find(groups, work, &TurnGroup::work);
+      if (group == groups.end()) group = groups.emplace(group, work, context);
+      group->Add(contender, index);
     }
   }
   std::mt19937 random(std::random_device{}());
-  for (Contest& contest : contests) {
-    while (contest.Visit(random)) {
+  for (TurnGroup& group : groups) {
+    while (group.Visit(random)) {
     }
     context.after_each_work();
   }

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "agent/runners/load_request.h"
-#include "agent/service/lease_keeper.h"
+#include "agent/service/lease_renewer.h"
 #include "common/rpc/channel.h"
 #include "common/system/log.h"
 #include "common/system/random_id.h"
@@ -61,10 +61,10 @@ class Agent {
       : options_(options),
         stub_(channel),
         stop_(std::move(stop)),
-        courier_(Spool(options.spool_folder, options.identity.name()),
-                 [this](const v1::ReportResultRequest& report, std::stop_token sending) {
-                   return Report(report, std::move(sending));
-                 }) {}
+        sender_(Spool(options.spool_folder, options.identity.name()),
+                [this](const v1::ReportResultRequest& report, std::stop_token sending) {
+                  return Report(report, std::move(sending));
+                }) {}
 
   absl::Status Run() {
     while (!stop_.stop_requested() && !outcome_) {
@@ -119,7 +119,7 @@ class Agent {
 
   // Results go first, since the end of their lease would rule them out.
   absl::Status HandBack(Dealings& dealings, const CallOptions& call) {
-    RETURN_IF_ERROR(courier_.Flush(call.timeout, call.stop));
+    RETURN_IF_ERROR(sender_.Flush(call.timeout, call.stop));
     if (dealings.lease_to_release.empty()) return absl::OkStatus();
     v1::ReleaseLeaseRequest request;
     *request.mutable_agent() = options_.identity;
@@ -190,12 +190,12 @@ class Agent {
               Field{"model", SubjectOf(side.setup())}, " on ",
               Field{"device_id", lease.device_id()});
     }
-    LeaseKeeper keeper({stub_, courier_, options_.manager, options_.identity, device.device,
-                        options_.describe_host, stop_},
-                       lease);
+    LeaseRenewer renewer({stub_, sender_, options_.manager, options_.identity, device.device,
+                          options_.describe_host, stop_},
+                         lease);
     // Or the lease is handed back, so that no result carries the name of a replaced driver.
     if (options_.driver_stamp() == stamp_)
-      executor.Execute(lease, device, keeper, keeper.stop_work());
+      executor.Execute(lease, device, renewer, renewer.stop_work());
   }
 
   bool GoesOnAfter(const absl::Status& status) {
@@ -223,7 +223,7 @@ class Agent {
   Stub stub_;
   std::stop_token stop_;
   std::atomic<bool> was_admitted_ = false;
-  Courier courier_;
+  ResultSender sender_;
   Clock& clock_ = SystemClock();
   // These two change only while no lane runs.
   std::string stamp_;

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "agent/telemetry/host_reading.h"
+#include "platform/machine/host_reading.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {

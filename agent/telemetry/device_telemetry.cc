@@ -1,7 +1,7 @@
 #include "agent/telemetry/device_telemetry.h"
 
-#include "agent/devices/cpu.h"
-#include "agent/devices/gpu_inventory.h"
+#include "platform/machine/cpu.h"
+#include "platform/machine/gpu_inventory.h"
 
 namespace ridgeline {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "agent/telemetry/gpu_sensor.h"
+#include "platform/machine/gpu_sensor.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {

@@ -7,8 +7,8 @@
 
 #include "agent/telemetry/conditions.h"
 #include "agent/telemetry/gpu_watch.h"
-#include "agent/telemetry/rapl.h"
 #include "common/system/clock.h"
+#include "platform/machine/rapl.h"
 
 namespace ridgeline {
 

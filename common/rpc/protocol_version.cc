@@ -15,14 +15,14 @@ constexpr std::string_view kUserAgentMark = "ridgeline-protocol/";
 }  // namespace
 
 absl::Status CheckProtocol(std::string_view peer, int version, std::string_view self) {
-  if (version == protocol::kVersion) return absl::OkStatus();
+  if (version == kProtocolVersion) return absl::OkStatus();
   return absl::UnimplementedError(absl::StrCat("the ", peer, " speaks protocol version ", version,
                                                " and this ", self, ", Ridgeline ", Version(),
-                                               ", speaks ", protocol::kVersion, "; upgrade the ",
-                                               version < protocol::kVersion ? peer : self));
+                                               ", speaks ", kProtocolVersion, "; upgrade the ",
+                                               version < kProtocolVersion ? peer : self));
 }
 
-std::string OwnUserAgent() { return absl::StrCat(kUserAgentMark, protocol::kVersion); }
+std::string OwnUserAgent() { return absl::StrCat(kUserAgentMark, kProtocolVersion); }
 
 std::optional<int> ProtocolOfUserAgent(std::string_view user_agent) {
   if (user_agent.starts_with("grpc-c++/")) return 1;

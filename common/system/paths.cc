@@ -5,6 +5,8 @@
 
 #include <cstdlib>
 
+#include "platform/process/processes.h"
+
 namespace ridgeline {
 namespace {
 
@@ -35,9 +37,6 @@ std::filesystem::path ExpandHome(const std::string& path) {
   return path.starts_with("~/") ? HomeDirectory() / path.substr(2) : std::filesystem::path(path);
 }
 
-std::filesystem::path ProgramDirectory() {
-  std::error_code ignored;
-  return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
-}
+std::filesystem::path ProgramDirectory() { return ProgramFile().parent_path(); }
 
 }  // namespace ridgeline

@@ -178,7 +178,7 @@ Group WithBestChoices(const Observations& observations, const std::vector<const 
 
 // A piece's devices are ranked as all devices are, so that the two rankings agree.
 std::vector<Group> BestOfEachHardware(const Observations& observations) {
-  const Grouping grouping = GroupObservations(observations, LedBy({"device"}, kChoices));
+  const Grouping grouping = GroupObservations(observations, Union({"device"}, kChoices));
   const Names of_device = Without(grouping.columns, kChoices);
   std::map<Cell, std::vector<Group>> by_hardware;
   for (const auto& choices : GroupBy(AllOf(grouping.groups), [&](const Group* group) {
@@ -272,7 +272,7 @@ Table Rank(const Observations& observations, Contender contender) {
   const Names of_device = {"device",      "device_name", "device_id",
                            "hardware_id", "device_kind", "backend"};
   const Names of_setup =
-      LedBy({"threads", "kernels", "engine"}, Without(SetupColumns(), {"model"}));
+      Union({"threads", "kernels", "engine"}, Without(SetupColumns(), {"model"}));
   const auto lead = [&](const Standing& standing, int64_t rank) {
     std::vector<Cell> cells = observations.Select(*standing.group().example, of_device);
     cells.insert(cells.begin(), standing.league().cases.empty() ? Cell() : Cell(rank));
@@ -281,7 +281,7 @@ Table Rank(const Observations& observations, Contender contender) {
     return cells;
   };
   Table table =
-      TableOf(observations, FormLeagues(AllOf(groups)), LedBy(LedBy({"rank"}, of_device), of_setup),
+      TableOf(observations, FormLeagues(AllOf(groups)), Union(Union({"rank"}, of_device), of_setup),
               lead, [](const Standing& a, const Standing& b) { return a.rate() > b.rate(); });
   table.detail.insert(table.detail.end(), {"results", "devices", "latency_s"});
   table.detail.insert(table.detail.end(), of_device.begin() + 1, of_device.end());
@@ -299,7 +299,7 @@ Table Rank(const Observations& observations, Contender contender) {
 absl::StatusOr<Table> Pivot(const Observations& observations, const std::string& baseline) {
   const Grouping grouping = GroupObservations(observations, {"device"});
   const Names described =
-      LedBy(LedBy({"model", "weights", "phase", "precision", "quantization"}, ShapeColumns()),
+      Union(Union({"model", "weights", "phase", "precision", "quantization"}, WorkColumns()),
             Without(CaseColumns(), {"kernels", "threads", "engine"}));
   Table table{.columns = described, .detail = {"weights", "model_digest"}};
   if (grouping.groups.empty()) return table;

@@ -181,18 +181,18 @@ Table LargestLoads(std::vector<ResultRow> rows, const Budget& budget) {
   std::erase_if(
       rows, [&](const ResultRow& row) { return IsMatmul(row) || (of_serving && !IsServing(row)); });
   const Columns series =
-      LedBy({"device_id", "model", "model_digest", "weights", "phase", "precision", "quantization",
+      Union({"device_id", "model", "model_digest", "weights", "phase", "precision", "quantization",
              "kernels", "threads", "sequence_length"},
-            LedBy(Without(CaseColumns(), {"batch_size", "request_rate"}), {"device_name"}));
+            Union(Without(CaseColumns(), {"batch_size", "request_rate"}), {"device_name"}));
   Columns found = {"batch_size", "request_rate"};
   std::vector<std::string> limits;
   for (const auto& [column, seconds] : budget) {
-    found = LedBy(found, {column});
+    found = Union(found, {column});
     limits.push_back(column + " is within " + HumanLatency(seconds));
   }
-  found = LedBy(found, {"tokens_per_sec", "joules_per_token", "power_scope"});
-  Table table{.columns = LedBy(LedBy(LedBy({"device"}, series), {"within_budget"}),
-                               LedBy(found, {"unknown_batches", "budget_note", "flags"})),
+  found = Union(found, {"tokens_per_sec", "joules_per_token", "power_scope"});
+  Table table{.columns = Union(Union(Union({"device"}, series), {"within_budget"}),
+                               Union(found, {"unknown_batches", "budget_note", "flags"})),
               .detail = {"device_id", "model_digest", "device_name", "power_scope"}};
   bool lacks_samples = false;
   for (const LoadSeries& results : SeriesAmong(rows, series)) {

@@ -213,7 +213,7 @@ std::string Disturbance(const Pair& pair) {
 
 const std::vector<std::string>& PairingColumns() {
   static const Columns columns = [] {
-    Columns all = LedBy({"agent", "hardware_id", "backend"},
+    Columns all = Union({"agent", "hardware_id", "backend"},
                         storage::ColumnNames(storage::Column::Of::kCase));
     all.insert(std::ranges::find(all, "warps"), "device_name");
     return all;

@@ -98,11 +98,11 @@ absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSour
                         provenance,
                         DraftingIn(newest.shape(), newest.conditions()),
                         FromProto(newest.ceilings())};
-  for (const Rows& rows : GroupRows(group, Without(ShapeColumns(), {"batch_size"}))) {
+  for (const Rows& rows : GroupRows(group, Without(WorkColumns(), {"batch_size"}))) {
     explanation.series.push_back(SeriesOf(rows, subject));
   }
   std::ranges::sort(explanation.series, {}, [](const Series& series) {
-    return series.points.front().row.Select(ShapeColumns());
+    return series.points.front().row.Select(WorkColumns());
   });
 
   // A sweep has profiles for all of its cases or for none, and the newest need not be the one.
@@ -152,7 +152,7 @@ const Point& Explanation::largest() const { return *std::ranges::max(points(), {
 
 absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
                                                      const ProvenanceSource& provenance) {
-  const Columns subject = LedBy(
+  const Columns subject = Union(
       {"device_id", "driver", "engine_version", "ridgeline_version", "phase"}, SetupColumns());
   const Rows newest = NewestWithVerdicts(rows);
   std::vector<Explanation> explanations;

@@ -225,6 +225,7 @@ std::string_view CauseOfFlag(std::string_view flag) {
        "the ceilings were measured beside other load, so the share of the roof is too high"},
       {kUnsteadyFlag, "the machine's own speed varied while the ceilings were measured"},
       {"unchecked", "the engine gave no logits to check against the reference"},
+      {kVulkanCeilingsFlag, "Vulkan measured the ceilings, which the card's own back end may pass"},
       {kSeveralGpusFlag, "the engine spanned several cards"},
       {"missing-instructions",
        "that build of the engine lacks vector instructions which the CPU has; rebuild it for this "

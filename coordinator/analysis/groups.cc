@@ -17,9 +17,9 @@ bool HasAny(const Names& columns, std::initializer_list<const char*> names) {
 
 Names ColumnsOfACase(const Names& grouped, bool by_device) {
   // `variant` stands for the weights and their digest.
-  Names columns = LedBy({"variant"}, Without(CaseColumns(), {"weights", "model_digest"}));
+  Names columns = Union({"variant"}, Without(CaseColumns(), {"weights", "model_digest"}));
   columns =
-      by_device ? Without(columns, {"threads", "kernels", "engine"}) : LedBy({"device"}, columns);
+      by_device ? Without(columns, {"threads", "kernels", "engine"}) : Union({"device"}, columns);
   columns = Without(columns, grouped);
   if (HasAny(grouped, {"weights", "model_digest"})) std::erase(columns, "variant");
   return columns;

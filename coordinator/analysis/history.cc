@@ -50,7 +50,7 @@ absl::StatusOr<ResultRow> RowWithId(const ResultSource& source, int64_t id) {
 
 const Columns& Histories::columns() {
   static const Columns columns =
-      LedBy({"result_id", "sweep_id", "source", "each_class", "measured_at", "device_id",
+      Union({"result_id", "sweep_id", "source", "each_class", "measured_at", "device_id",
              "device_name", "backend", "flags", "latency_s", "latency_mean_s", "tokens_per_sec"},
             ColumnsOfACase());
   return columns;

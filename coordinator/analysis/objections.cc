@@ -30,7 +30,7 @@ constexpr std::array kLearntByRunning = {"workload", "model_digest", "quantizati
 
 std::vector<Cell> CaseAsSubmitted(const ResultRow& row) {
   static const Columns columns = [] {
-    Columns all = LedBy({"source"}, storage::ColumnNames(storage::Column::Of::kCase));
+    Columns all = Union({"source"}, storage::ColumnNames(storage::Column::Of::kCase));
     for (const char* column : kLearntByRunning) std::erase(all, column);
     return all;
   }();

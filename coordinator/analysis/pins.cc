@@ -11,7 +11,7 @@ namespace ridgeline {
 
 absl::StatusOr<Pins> Pins::Fetch(const ResultSource& source, const v1::ResultFilter& selection) {
   v1::QueryResultsRequest request =
-      GoodResultsOf(selection, LedBy({"result_id", "turn_group", "workload"}, SetupColumns()));
+      GoodResultsOf(selection, Union({"result_id", "turn_group", "workload"}, SetupColumns()));
   RequireOneOf(*request.mutable_filter(), "turn_group", {"*"});
   Pins pins;
   RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {

@@ -27,20 +27,9 @@ Cost CostOf(const ModelCase& model_case) {
 }
 
 double PlaceOf(Phase phase) {
-  switch (phase) {
-    case Phase::kTrain:
-      return -3;
-    case Phase::kForward:
-      return 0;
-    case Phase::kPrefill:
-      return 0.5;
-    case Phase::kGenerate:
-    case Phase::kServe:
-      return 1.5;
-    case Phase::kDecode:
-      break;
-  }
-  return 2;
+  const PhaseTraits& traits = TraitsOf(phase);
+  if (phase == Phase::kTrain) return -3;
+  return traits.times_steps ? 2 : traits.makes_tokens ? 1.5 : traits.uses_cache ? 0.5 : 0;
 }
 
 Location LocationOf(const ModelCase& model_case, const Ceilings& ceilings) {
@@ -52,7 +41,7 @@ Location LocationOf(const ModelCase& model_case, const Ceilings& ceilings) {
                 [](const OperatorCost& entry) { return entry.op != Operator::kAttention; });
   const Work& c = model_case.work;
   const double rows =
-      static_cast<double>(c.batch_size) * (ProducesTokens(c.phase) ? 1 : c.sequence_length);
+      static_cast<double>(c.batch_size) * (TraitsOf(c.phase).makes_tokens ? 1 : c.sequence_length);
   return {{std::log(rows), 0.5 * std::log(model_case.shape.width),
            8 * FloorsOf(attention, roofs).sum() / floors.sum(), 4 * floors.overhead / floors.sum(),
            PlaceOf(c.phase), model_case.shape.experts > 0 ? 2.0 : 0.0},

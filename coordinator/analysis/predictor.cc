@@ -20,7 +20,7 @@ namespace {
 using Rows = std::vector<ResultRow>;
 
 Columns PredictionColumns() {
-  return LedBy({"device",
+  return Union({"device",
                 "device_id",
                 "device_name",
                 "model",
@@ -42,13 +42,13 @@ Columns PredictionColumns() {
                 "fits_in_memory",
                 "evidence_cases",
                 "note"},
-               LedBy(ShapeColumns(), {"engine", "extrapolated"}));
+               Union(WorkColumns(), {"engine", "extrapolated"}));
 }
 
 ModelCase TargetOf(const PredictOptions& options, const Architecture& shape) {
   ModelCase target{shape, ParsePrecision(CanonicalPrecision(options.precision)), options.counts};
   target.work.phase = ParsePhase(absl::AsciiStrToLower(options.phase));
-  if (target.work.phase == Phase::kServe)
+  if (TraitsOf(target.work.phase).needs_server)
     throw Error(
         Fault::kInvalid,
         "a server's queue is not predicted; give --phase decode, with the users as --batch-size");

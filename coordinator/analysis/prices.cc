@@ -53,7 +53,7 @@ std::string WhyNoCost(const ResultRow& row) {
     if (row.ok() || row.HasFlag(kFailedRequestsFlag)) return "failed requests";
   }
   const std::string phase = row.Text("phase");
-  if (!phase.empty() && std::ranges::count(PricedPhases(), phase) == 0) return "no output tokens";
+  if (!phase.empty() && !TraitsOfPhase(phase).makes_tokens) return "no output tokens";
   if (row.HasFlag(kSeveralGpusFlag) && !absl::StrContains(row.Text("device_name"), ", "))
     return "several GPUs";
   return "";
@@ -61,7 +61,13 @@ std::string WhyNoCost(const ResultRow& row) {
 
 }  // namespace
 
-std::vector<std::string> PricedPhases() { return {"decode", "generate", "serve"}; }
+std::vector<std::string> PricedPhases() {
+  std::vector<std::string> names;
+  for (const PhaseTraits& phase : kPhases) {
+    if (phase.makes_tokens) names.emplace_back(phase.name);
+  }
+  return names;
+}
 
 Costing CostingOf(const ResultRow& row, const Prices& prices) {
   const std::string name = row.Text("device_name");

@@ -72,7 +72,7 @@ ResultCells WhatCells(const storage::Job& job, const v1::Result& result, const v
       !IsOwnPrecision(job.setup.precision()))
     cells["kv_type"] = std::string(Name(KvType::kFp16));
   if (is_unknown || (result.conditions().contains(kKvTypeUnknown) && !IsMatmul(job.setup) &&
-                     UsesCache(ParsePhase(job.work.phase()))))
+                     TraitsOf(ParsePhase(job.work.phase())).uses_cache))
     cells["kv_type"] = TextOrNull(job.setup.kv_type());
   return cells;
 }

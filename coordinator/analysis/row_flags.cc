@@ -15,7 +15,7 @@ std::set<std::string> CaveatsOf(const ResultRow& row) {
   // These are usual, or bear only on the verdict.
   static const std::set<std::string_view> minor = {
       "mean-only",    kMeanLengthsFlag, "with-ramps",         "power-capped", "apart",
-      "no-tokenizer", "unchecked",      "ceilings-contended", kUnsteadyFlag};
+      "no-tokenizer", "unchecked",      "ceilings-contended", kUnsteadyFlag,  kVulkanCeilingsFlag};
   std::set<std::string> flags = absl::StrSplit(row.Text("flags"), ',', absl::SkipEmpty());
   std::erase_if(flags, [](const std::string& flag) { return minor.contains(flag); });
   if (row.Count("failed_requests") > 0) flags.insert(kFailedRequestsFlag);

@@ -246,7 +246,7 @@ std::vector<ScalingStudy> StudyScaling(const Rows& rows) {
   });
   std::vector<ScalingStudy> studies;
   const Columns columns =
-      LedBy({"source", "device_name", "backend", "phase"}, Without(SetupColumns(), {"model"}));
+      Union({"source", "device_name", "backend", "phase"}, Without(SetupColumns(), {"model"}));
   const auto key_of = [&](const ResultRow& row) {
     std::vector<Cell> key = row.Select(columns);
     key.emplace_back(ContextOf(row));

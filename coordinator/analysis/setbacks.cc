@@ -7,7 +7,7 @@ namespace ridgeline {
 namespace {
 
 std::vector<Cell> CaseOnDevice(const ResultRow& row) {
-  static const Columns keys = LedBy(Without(CaseColumns(), KeysFoundByRunning()), {"warps"});
+  static const Columns keys = Union(Without(CaseColumns(), KeysFoundByRunning()), {"warps"});
   std::vector<Cell> cells = row.Select(keys);
   cells.emplace_back(DeviceText(row));
   return cells;
@@ -47,7 +47,7 @@ Setbacks::Setbacks(const std::vector<ResultRow>& rows) {
 }
 
 Columns Setbacks::columns() {
-  return LedBy(CaseColumns(), {"warps", "device_id", "device_name", "device_kind", "backend",
+  return Union(CaseColumns(), {"warps", "device_id", "device_name", "device_kind", "backend",
                                "sweep_id", "result_id", "measured_at", "status", "flags"});
 }
 

@@ -20,7 +20,7 @@ using Cases = std::vector<const v1::Case*>;
 bool IsPredictable(const v1::Case& c) {
   const v1::Setup& setup = c.setup();
   return !IsMatmul(setup) && !setup.precision().empty() && setup.draft().empty() &&
-         setup.sparsity().empty() && FromProto(c.work()).phase != Phase::kServe;
+         setup.sparsity().empty() && TraitsOfPhase(c.work().phase()).takes_turns;
 }
 
 // Those of one set-up.

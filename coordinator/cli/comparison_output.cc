@@ -156,13 +156,13 @@ absl::StatusOr<std::string> ComparisonSummary(const Pairs& pairs,
 }
 
 Table TableOfPairs(const Pairs& pairs, const std::vector<std::string>& wanted) {
-  const Columns shared = LedBy({"device_id"}, PairingColumns());
+  const Columns shared = Union({"device_id"}, PairingColumns());
   const Columns per_side = {"a_result_id", "b_result_id", "a_status",
                             "b_status",    "a_flags",     "b_flags"};
   const Columns derived = {"a_latency_s", "b_latency_s", "ratio",  "ratio_low", "ratio_high",
                            "verdict",     "note",        "paired", "a_results", "b_results"};
-  Table table{.columns = LedBy(LedBy(shared, per_side), derived),
-              .detail = LedBy(
+  Table table{.columns = Union(Union(shared, per_side), derived),
+              .detail = Union(
                   per_side, {"model_digest", "quantization", "paired", "a_results", "b_results"})};
   Columns added;
   for (const std::string& name : wanted) {

@@ -22,7 +22,7 @@ void PrintCases(const v1::Plan& plan, Format format) {
   const Columns usual = {"model",   "weights",         "phase",      "precision", "kernels",
                          "threads", "sequence_length", "batch_size", "new_tokens"};
   Columns columns =
-      matmul ? Columns{"workload", "kernels", "threads", "warps"} : LedBy(usual, CaseColumns());
+      matmul ? Columns{"workload", "kernels", "threads", "warps"} : Union(usual, CaseColumns());
   if (!matmul)
     std::erase_if(columns,
                   [](const std::string& column) { return FindKey(column)->sweep_key.empty(); });

@@ -45,7 +45,7 @@ std::string SeriesTable(const Explanation& explanation) {
   Columns headings;
   for (const Key* key : keys) headings.emplace_back(key->heading);
   return AlignedTable(
-      LedBy(headings, {"batch", "bound", "of roof", "compute from", "level from", "best tokens/s"}),
+      Union(headings, {"batch", "bound", "of roof", "compute from", "level from", "best tokens/s"}),
       rows, "  ");
 }
 
@@ -178,7 +178,7 @@ void PrintExplainedCases(const std::vector<Explanation>& explanations,
                          const std::vector<ScalingStudy>& studies,
                          const std::vector<ServingExplanation>& servers, Format format) {
   const Columns kept =
-      LedBy({"result_id", "device_id", "device_name", "model", "weights", "phase", "precision",
+      Union({"result_id", "device_id", "device_name", "model", "weights", "phase", "precision",
              "kernels", "threads", "sequence_length", "batch_size", "new_tokens", "latency_s",
              "tokens_per_sec", "roof", "roof_fraction", "bound", "flags"},
             CaseColumns());

@@ -24,10 +24,10 @@ namespace {
 using LastingChanges = std::vector<LastingChange>;
 
 Table TableOfChanges(const LastingChanges& changes) {
-  const Columns of_first = LedBy(LedBy({"device_id"}, PairingColumns()),
+  const Columns of_first = Union(Union({"device_id"}, PairingColumns()),
                                  {"source", "sweep_id", "sweep_name", "result_id", "measured_at"});
   Table table{
-      .columns = LedBy(of_first, {"ratio", "ratio_low", "ratio_high", "ratio_now", "verdict",
+      .columns = Union(of_first, {"ratio", "ratio_low", "ratio_high", "ratio_now", "verdict",
                                   "before_result_id", "after_result_id", "changed"}),
       .detail = {"model_digest", "quantization", "result_id", "before_result_id", "after_result_id",
                  "changed"}};
@@ -64,7 +64,7 @@ std::string ChangeTables(const LastingChanges& changes) {
           time.empty() ? "sweep " + lasting.first.Text("sweep_id") : time.substr(0, 10);
       for (const std::string& difference : lasting.also_changed)
         causes =
-            LedBy(std::move(causes), {absl::StrCat("also changed by ", when, ", ", difference)});
+            Union(std::move(causes), {absl::StrCat("also changed by ", when, ", ", difference)});
     }
     text += Wrapped(heading(group.front())) +
             AlignedTable(
@@ -109,7 +109,7 @@ absl::StatusOr<Gathered> GatherRelativeToPins(Connection& connection,
                                               const v1::ResultFilter& filter, const Pins& pins) {
   ASSIGN_OR_RETURN(const std::vector<ResultRow> rows,
                    AllRows(connection.Results(),
-                           GoodResultsOf(filter, LedBy(Histories::columns(), {"turn_group"}))));
+                           GoodResultsOf(filter, Union(Histories::columns(), {"turn_group"}))));
   Evidence evidence(connection.Provenance());
   Gathered gathered;
   for (const ResultRow& row : rows) {

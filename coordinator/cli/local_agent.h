@@ -6,7 +6,7 @@
 #include <memory>
 #include <stop_token>
 
-#include "common/system/subprocess.h"
+#include "common/process/subprocess.h"
 #include "coordinator/service/server.h"
 
 namespace ridgeline {

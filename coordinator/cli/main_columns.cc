@@ -10,8 +10,8 @@ const std::map<std::string, Columns> kImpliedBy = {{"model_digest", {"model", "w
                                                    {"quantization", {"precision", "engine"}}};
 
 Columns DescribingColumns() {
-  return LedBy(
-      LedBy({"sweep_id", "device_name", "device_id", "backend", "model", "phase"}, CaseColumns()),
+  return Union(
+      Union({"sweep_id", "device_name", "device_id", "backend", "model", "phase"}, CaseColumns()),
       {"warps", "status"});
 }
 
@@ -23,14 +23,14 @@ bool AsksForMain(const Columns& asked, Format format) {
 
 MainColumns MainColumns::OfResults() {
   return MainColumns(
-      LedBy(DescribingColumns(),
+      Union(DescribingColumns(),
             {"latency_s", "latency_low_s", "latency_high_s", "tokens_per_sec", "ttft_s", "tpot_s",
              "failed_requests", "bound", "roof_fraction", "flags"}));
 }
 
 MainColumns MainColumns::OfListing() {
   return MainColumns(
-      LedBy(DescribingColumns(), {"latency_s", "tokens_per_sec", "failed_requests", "flags"}));
+      Union(DescribingColumns(), {"latency_s", "tokens_per_sec", "failed_requests", "flags"}));
 }
 
 void MainColumns::Add(const ResultRow& row) {
@@ -69,7 +69,7 @@ Columns MainColumns::Expand(const Columns& asked) const {
   if (asked.empty()) return main;
   Columns columns;
   for (const std::string& name : asked)
-    columns = LedBy(std::move(columns), name == kMainColumns ? main : Columns{name});
+    columns = Union(std::move(columns), name == kMainColumns ? main : Columns{name});
   return columns;
 }
 

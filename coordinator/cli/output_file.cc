@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <atomic>
-#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -11,59 +9,21 @@
 #include "common/system/durable_file.h"
 #include "common/system/random_id.h"
 #include "common/system/status.h"
+#include "platform/process/processes.h"
+#include "platform/process/signals.h"
 
 namespace ridgeline {
 namespace {
 
-// Removes a file when it goes, and also when a signal ends the program. One may live at a time.
-class TemporaryName {
- public:
-  explicit TemporaryName(std::string path) : path_(std::move(path)), journal_(path_ + "-journal") {
-    live_ = this;
-    for (size_t i = 0; i < kSignals.size(); ++i) {
-      earlier_[i] = std::signal(kSignals[i], RemoveAndDie);
-      if (earlier_[i] == SIG_IGN) std::signal(kSignals[i], SIG_IGN);
-    }
-  }
-  TemporaryName(const TemporaryName&) = delete;
-
-  ~TemporaryName() {
-    Remove();
-    for (size_t i = 0; i < kSignals.size(); ++i) std::signal(kSignals[i], earlier_[i]);
-  }
-
-  const std::string& path() const { return path_; }
-
- private:
-  static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ};
-
-  void Remove() const {
-    unlink(path_.c_str());
-    unlink(journal_.c_str());
-  }
-
-  // NOLINTNEXTLINE(bugprone-signal-handler): it calls only unlink, signal and raise.
-  static void RemoveAndDie(int signal) {
-    live_.load()->Remove();
-    std::signal(signal, SIG_DFL);
-    std::raise(signal);
-  }
-
-  static inline std::atomic<const TemporaryName*> live_;
-  std::string path_;
-  std::string journal_;  // SQLite's, while it writes a backup.
-  std::array<sighandler_t, kSignals.size()> earlier_{};
-};
-
-// Where the links from `file` lead, whether or not anything is there. It stops at one of /proc's,
-// which stands for an open descriptor.
+// Where the links from `file` lead, whether or not anything is there. It stops at one
+// that stands for an open descriptor.
 std::filesystem::path TargetOf(std::filesystem::path file) {
   constexpr int kMostLinks = 40;
   std::error_code error;
   for (int links = 0; links < kMostLinks && std::filesystem::is_symlink(file, error); ++links) {
     const std::filesystem::path folder =
         std::filesystem::canonical(std::filesystem::absolute(file).parent_path(), error);
-    if (folder.string().starts_with("/proc/")) break;
+    if (HoldsDescriptors(folder)) break;
     file = folder / std::filesystem::read_symlink(file, error);
   }
   return file;

@@ -4,15 +4,16 @@
 #include <fstream>
 #include <iostream>
 
+#include "common/process/subprocess.h"
 #include "common/system/clock.h"
 #include "common/system/descriptor.h"
 #include "common/system/paths.h"
 #include "common/system/status.h"
-#include "common/system/subprocess.h"
 #include "common/text/text.h"
 #include "coordinator/cli/connection.h"
 #include "coordinator/cli/filters.h"
 #include "coordinator/cli/output_file.h"
+#include "platform/process/processes.h"
 
 namespace ridgeline {
 namespace {
@@ -46,7 +47,7 @@ absl::Status DrawFigure(const Figure& figure, const std::string& format, std::os
         "Python " + ending +
         "; `plot` needs Matplotlib 3.7 or later in python3, or in the Python that "
         "RIDGELINE_PYTHON names");
-  out << std::ifstream("/proc/self/fd/" + std::to_string(image.get()), std::ios::binary).rdbuf();
+  out << std::ifstream(PathOfDescriptor(image.get()), std::ios::binary).rdbuf();
   return absl::OkStatus();
 }
 

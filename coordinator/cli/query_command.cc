@@ -39,7 +39,7 @@ absl::StatusOr<int64_t> PrintSamples(Connection& connection, v1::QueryResultsReq
                                      Format format) {
   std::vector<std::string> columns(request.columns().begin(), request.columns().end());
   if (std::erase(columns, kMainColumns) > 0 || columns.empty())
-    columns = LedBy({"result_id", "phase", "sequence_length", "batch_size"}, columns);
+    columns = Union({"result_id", "phase", "sequence_length", "batch_size"}, columns);
   const bool names_none = std::ranges::none_of(columns, IsOfSample);
   request.clear_columns();
   request.add_columns("result_id");
@@ -158,7 +158,7 @@ absl::StatusOr<Table> Derive(Connection& connection, const v1::ResultFilter& fil
   for (const std::string& column : options.group_by) RETURN_IF_ERROR(CheckColumn(column));
   Observations observations(options.group_by);
   v1::QueryResultsRequest request =
-      GoodResultsOf(filter, LedBy(observations.columns(), Setbacks::columns()));
+      GoodResultsOf(filter, Union(observations.columns(), Setbacks::columns()));
   const bool history = std::ranges::any_of(options.group_by, SplitsHistory);
   // Failures are counted too, unless one could stand in for the newest good result.
   if (history && !options.latest) *request.mutable_filter() = filter;

@@ -156,7 +156,7 @@ std::string ResultTable(const std::vector<ResultRow>& rows) {
     // Another tool's file may hold several builds.
     const Columns build = {"engine_version", "driver"};
     const bool builds_differ = !first.own() && GroupRows(device_rows, build).size() > 1;
-    if (builds_differ) setup = LedBy(setup, build);
+    if (builds_differ) setup = Union(setup, build);
     for (std::vector<ResultRow>& section : GroupRows(device_rows, setup)) {
       std::string heading = SetupText(section.front());
       for (const Cell& cell : section.front().Select(builds_differ ? build : Columns())) {

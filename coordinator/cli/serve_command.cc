@@ -1,15 +1,13 @@
 #include <sys/resource.h>
 
-#include <csignal>
-
 #include "common/rpc/address.h"
 #include "common/system/clock.h"
-#include "common/system/interrupt.h"
 #include "common/system/log.h"
 #include "common/system/service_manager.h"
 #include "common/system/status.h"
 #include "coordinator/cli/commands.h"
 #include "coordinator/cli/dashboard.h"
+#include "platform/process/signals.h"
 
 namespace ridgeline {
 namespace {
@@ -34,7 +32,7 @@ absl::Status Serve(Server::Options options) {
   options.on_tick = [manager] { manager.StillAlive(); };
   RETURN_IF_ERROR(ParseHostPort(options.listen).status());
   const std::stop_token interrupted = CatchInterrupts();
-  std::signal(SIGPIPE, SIG_IGN);
+  IgnoreBrokenPipes();
   AllowManyConnections();
   ASSIGN_OR_RETURN(const auto server, Server::Start(options));
   if (server->requires_token())

@@ -1,13 +1,11 @@
 #include <absl/strings/str_cat.h>
 
-#include <csignal>
 #include <filesystem>
 #include <iostream>
 
 #include "common/cli/progress_line.h"
 #include "common/rpc/conversions.h"
 #include "common/system/clock.h"
-#include "common/system/interrupt.h"
 #include "common/system/log.h"
 #include "common/system/random_id.h"
 #include "common/system/status.h"
@@ -18,6 +16,7 @@
 #include "coordinator/cli/result_table.h"
 #include "coordinator/cli/status_table.h"
 #include "coordinator/sweep/sweep_file.h"
+#include "platform/process/signals.h"
 
 namespace ridgeline {
 namespace {
@@ -119,7 +118,7 @@ absl::Status RunSweep(const Endpoint& endpoint, const FollowOptions& run,
   std::unique_ptr<Connection> connection;
   ProgressLine line;
   if (endpoint.server.empty()) {
-    std::signal(SIGPIPE, SIG_IGN);  // The sweep would end with this command, and stay "running".
+    IgnoreBrokenPipes();  // The sweep would end with this command, and stay "running".
     std::error_code ignored;
     const std::filesystem::path folder = std::filesystem::path(sweep_file).parent_path();
     ASSIGN_OR_RETURN(

@@ -7,9 +7,9 @@
 
 #include <array>
 
+#include "common/process/subprocess.h"
 #include "common/system/descriptor.h"
 #include "common/system/paths.h"
-#include "common/system/subprocess.h"
 #include "storage/sqlite.h"
 
 namespace ridgeline {

@@ -11,7 +11,7 @@ namespace ridgeline::experiments {
 namespace {
 
 Columns SetupColumnsBut(std::string_view varied) {
-  return LedBy({"workload"}, Without(SetupColumns(), {std::string(varied)}));
+  return Union({"workload"}, Without(SetupColumns(), {std::string(varied)}));
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ std::vector<Rows> SetupsVarying(const Rows& rows, std::string_view varied) {
 }
 
 std::vector<Rows> LikeWork(const Rows& rows) {
-  std::vector<Rows> groups = GroupRows(rows, ShapeColumns());
+  std::vector<Rows> groups = GroupRows(rows, WorkColumns());
   std::erase_if(groups, [](const Rows& group) { return group.size() < 2; });
   return groups;
 }

@@ -40,7 +40,7 @@ std::vector<std::vector<Remedied>> WithAndWithout(const Rows& rows, const char* 
 }
 
 std::vector<std::vector<Remedied>> ByWork(const std::vector<Remedied>& pairs) {
-  return GroupBy(pairs, [](const Remedied& pair) { return pair.row.Select(ShapeColumns()); });
+  return GroupBy(pairs, [](const Remedied& pair) { return pair.row.Select(WorkColumns()); });
 }
 
 // By the floors of both models' passes, with the row's own acceptance. Nothing without ceilings.
@@ -101,8 +101,7 @@ Found Speculation(const Rows& rows, const Details& details) {
                           .example = base};
     std::ranges::stable_sort(pairs, {},
                              [](const Remedied& pair) { return pair.row.Count("batch_size"); });
-    const Columns series =
-        LedBy({"draft", "draft_tokens"}, Without(ShapeColumns(), {"batch_size"}));
+    const Columns series = Union({"draft", "draft_tokens"}, Without(WorkColumns(), {"batch_size"}));
     for (const auto& line :
          GroupBy(pairs, [&](const Remedied& pair) { return pair.row.Select(series); })) {
       std::vector<Outcome> outcomes;

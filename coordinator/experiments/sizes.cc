@@ -66,7 +66,7 @@ Found Batching(const Rows& rows, const Details& details) {
       return row.Text("phase") != "decode" || !row.Number("bytes");
     });
     std::ranges::sort(setup, {}, WorkOf);
-    std::vector<Rows> contexts = GroupRows(setup, Without(ShapeColumns(), {"batch_size"}));
+    std::vector<Rows> contexts = GroupRows(setup, Without(WorkColumns(), {"batch_size"}));
     std::erase_if(contexts, [](const Rows& context) { return context.size() < 2; });
     if (contexts.empty() || !details(setup.front()).has_shape()) continue;
     const Architecture shape = FromProto(details(setup.front()).shape());

@@ -189,7 +189,7 @@ void Complete(ForeignFile& file, const ImportHints& hints) {
     row.first_reading.try_emplace("kernels", row.cells["kernels"]);
     if (const NamedModel* named = FindPublishedGpt2(row.cells["model"])) {
       row.cells["model"] = std::string(named->name);
-      row.cells["workload"] = kGpt2Workload;
+      row.cells["workload"] = kGpt2Family;
       AddCost(named->shape, file.source, row);
     }
     std::ranges::sort(row.flags);

@@ -88,7 +88,7 @@ void TellApart(std::vector<ForeignRow>& rows) {
   std::vector<std::string> of_case = storage::ColumnNames(storage::Column::Of::kCase);
   of_case.insert(of_case.end(), {"device_name", "backend"});
   // Runs of one server at other loads are to be told from another's too, and mean lengths vary.
-  const std::vector<std::string> of_server = Without(of_case, ShapeColumns());
+  const std::vector<std::string> of_server = Without(of_case, WorkColumns());
   std::map<std::vector<Cell>, const ForeignRow*> first_of_case;
   // By set-up, so that its other shapes are named alike.
   std::map<std::vector<Cell>, std::set<std::string>> varying;

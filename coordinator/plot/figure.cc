@@ -55,8 +55,8 @@ absl::Status CheckOptions(const PlotOptions& options) {
   if (options.x.empty() || options.y.empty())
     return absl::InvalidArgumentError(
         "give both axes, as in --x tokens --y tokens_per_sec, or else --roofline");
-  const Table known{.columns = LedBy(storage::ColumnNames(), {"tokens", "device"})};
-  for (const std::string& column : LedBy({options.x, options.y}, options.series))
+  const Table known{.columns = Union(storage::ColumnNames(), {"tokens", "device"})};
+  for (const std::string& column : Union({options.x, options.y}, options.series))
     RETURN_IF_ERROR(CheckColumnOf(known, column));
   if (!HoldsNumbers(options.y))
     return absl::InvalidArgumentError(
@@ -68,7 +68,7 @@ absl::Status CheckOptions(const PlotOptions& options) {
 
 // What must be equal within a series. Along a measured quantity, the sizes trace the curve.
 Columns MustBeAlike(const PlotOptions& options) {
-  Columns alike = LedBy({"device"}, options.roofline ? SetupColumns() : CaseColumns());
+  Columns alike = Union({"device"}, options.roofline ? SetupColumns() : CaseColumns());
   const storage::Column* stored = storage::FindColumn(options.x);
   if (options.x == "device" || (stored != nullptr && stored->of == storage::Column::Of::kPlace))
     std::erase(alike, "device");
@@ -76,7 +76,7 @@ Columns MustBeAlike(const PlotOptions& options) {
   if (HoldsNumbers(options.x) && !IsChosenBySweep(options.x) && !TellsRepeatsApart(options.x))
     return Without(alike, {"sequence_length", "batch_size", "request_rate"});
   if (options.x == "precision") std::erase(alike, "kv_type");
-  return Without(LedBy(alike, {"warps"}), {options.x});
+  return Without(Union(alike, {"warps"}), {options.x});
 }
 
 std::vector<Rows> SeriesOf(const Rows& rows, const Columns& columns) {
@@ -94,7 +94,7 @@ Columns SetUnlikeApart(const Rows& rows, PlotOptions& options) {
   Columns added;
   size_t count = SeriesOf(rows, options.series).size();
   for (const std::string& column : MustBeAlike(options)) {
-    const size_t finer = SeriesOf(rows, LedBy(options.series, {column})).size();
+    const size_t finer = SeriesOf(rows, Union(options.series, {column})).size();
     // Two devices that ran different models must not be named by their devices alone.
     const bool must_be_named = !FollowsFromOthers(column) &&
                                std::ranges::count(options.series, column) == 0 &&
@@ -199,7 +199,7 @@ std::string AxisJson(const std::string& column, bool logarithmic) {
 absl::StatusOr<Rows> RowsToDraw(const PlotOptions& options, const v1::ResultFilter& filter,
                                 const ResultSource& source, std::vector<std::string>& notes) {
   v1::QueryResultsRequest request = GoodResultsOf(filter);
-  request.set_latest(std::ranges::none_of(LedBy({options.x}, options.series), TellsRepeatsApart));
+  request.set_latest(std::ranges::none_of(Union({options.x}, options.series), TellsRepeatsApart));
   request.set_limit(kMostPoints + 1);
   ASSIGN_OR_RETURN(Rows rows, AllRows(source, request));
   if (rows.empty())

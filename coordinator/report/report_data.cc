@@ -156,7 +156,7 @@ Json JsonOfOccasion(const ResultRow& row) {
 // point that last had one of its cases. And the lasting changes among those results.
 absl::Status AddHistory(const v1::ResultFilter& filter, const ResultSource& source,
                         const ProvenanceSource& provenance, const Rows& newest, Json& data) {
-  const Names key = LedBy(storage::ColumnNames(storage::Column::Of::kCase),
+  const Names key = Union(storage::ColumnNames(storage::Column::Of::kCase),
                           {"device_id", "device_name", "backend"});
   struct Course {
     double newest_rate = 0;
@@ -171,7 +171,7 @@ absl::Status AddHistory(const v1::ResultFilter& filter, const ResultSource& sour
 
   v1::QueryResultsRequest request = GoodResultsOf(
       filter,
-      LedBy(Histories::columns(), {"sweep_name", "driver", "engine_version", "device_kind"}));
+      Union(Histories::columns(), {"sweep_name", "driver", "engine_version", "device_kind"}));
   request.add_sort()->set_column("result_id");
   std::map<std::vector<Cell>, Json> points;
   Histories histories;
@@ -308,7 +308,7 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
     data["made"] = absl::StrCat(data["made"].get<std::string>(), ". Only the newest ", kMostCases,
                                 " cases are shown; `coordinator report` takes filters");
   const Names of_a_case =
-      LedBy(CaseColumns(), {"flags", "latency_s", "latency_low_s", "latency_high_s",
+      Union(CaseColumns(), {"flags", "latency_s", "latency_low_s", "latency_high_s",
                             "tokens_per_sec", "intensity", "gflops_per_sec", "peak_gflops_per_sec",
                             "peak_gbytes_per_sec", "roof_fraction", "bound"});
   for (const ResultRow& row : good) {

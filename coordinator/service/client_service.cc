@@ -43,7 +43,7 @@ class ClientService
 
   grpc::Status GetProtocol(ServerContext*, const v1::GetProtocolRequest*,
                            v1::GetProtocolResponse* response) override {
-    response->set_version(protocol::kVersion);
+    response->set_version(kProtocolVersion);
     return grpc::Status::OK;
   }
 

@@ -20,8 +20,8 @@
 #include <thread>
 
 #include "common/system/clock.h"
-#include "common/system/local_sockets.h"
 #include "common/system/status.h"
+#include "platform/process/local_sockets.h"
 
 namespace ridgeline {
 namespace {

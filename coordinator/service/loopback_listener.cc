@@ -9,7 +9,7 @@
 #include <set>
 
 #include "common/system/clock.h"
-#include "common/system/local_sockets.h"
+#include "platform/process/local_sockets.h"
 
 namespace ridgeline {
 namespace {

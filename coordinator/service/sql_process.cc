@@ -17,10 +17,10 @@
 #include <array>
 #include <iostream>
 
+#include "common/process/subprocess.h"
 #include "common/system/descriptor.h"
 #include "common/system/paths.h"
 #include "common/system/status.h"
-#include "common/system/subprocess.h"
 #include "coordinator/service/batcher.h"
 #include "storage/user_sql.h"
 

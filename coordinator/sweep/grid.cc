@@ -108,7 +108,8 @@ void DropIdleChoices(v1::Plan& plan) {
     const Phase phase = ParsePhase(next.work().phase());
     if (phase != Phase::kGenerate) next.mutable_setup()->clear_draft();
     if (next.setup().draft().empty()) next.mutable_setup()->clear_draft_tokens();
-    if (!UsesCache(phase) || next.setup().kv_type() == OwnKvType(next.setup().precision()))
+    if (!TraitsOf(phase).uses_cache ||
+        next.setup().kv_type() == OwnKvType(next.setup().precision()))
       next.mutable_setup()->clear_kv_type();
     if (seen.insert(next.SerializeAsString()).second) *kept.Add() = std::move(next);
   }
@@ -215,7 +216,7 @@ void ExpandMatmulCases(const Value& file, const Section& sweep, v1::Plan& plan) 
 }  // namespace
 
 void ExpandGrid(const Value& file, const Section& sweep, v1::Plan& plan) {
-  constexpr std::array<std::string_view, 2> kWorkloads = {kGpt2Workload, kMatmulWorkload};
+  constexpr std::array<std::string_view, 2> kWorkloads = {kModelWorkload, kMatmulWorkload};
   const std::optional<Value> workload = sweep.Find("workload");
   const bool matmul = workload && workload->Choice(kWorkloads) == kMatmulWorkload;
   (matmul ? ExpandMatmulCases : ExpandModelCases)(file, sweep, plan);

@@ -25,7 +25,7 @@ std::string WhyNoPhase(const v1::Plan& plan, bool (*applies)(Phase)) {
 std::map<std::string_view, std::string> IdleKeys(const v1::Plan& plan) {
   std::map<std::string_view, std::string> idle;
   for (const Key& key : Keys()) idle[key.sweep_key] = WhyNoPhase(plan, key.applies);
-  idle["kv_types"] = WhyNoPhase(plan, UsesCache);
+  idle["kv_types"] = WhyNoPhase(plan, [](Phase phase) { return TraitsOf(phase).uses_cache; });
   const auto no_setup = [&](const auto& test) {
     return std::ranges::none_of(plan.cases(), test, &v1::Case::setup);
   };

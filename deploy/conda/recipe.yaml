@@ -31,6 +31,7 @@ outputs:
         - libprotobuf
         - libabseil
         - libsqlite >=3.51.3
+        - libhwloc 2.*
         - yaml-cpp 0.8.*
         - cli11 2.7.*
         - nlohmann_json 3.12.*
@@ -80,10 +81,11 @@ outputs:
   - package: {name: ridgeline-agent}
     inherit: everything
     build:
-      files: [bin/agent, bin/engine-host, share/bash-completion/completions/agent]
+      files: [bin/agent, bin/engine-host, bin/probe, share/bash-completion/completions/agent]
     requirements:
       run:
         - llama.cpp ==9222 cpu* # Its ggml writes GGUF files.
+        - onednn 3.13.* omp* # For probe.
         - ${{ pin_subpackage('ridgeline-shared', exact=True) }}
 
   - package: {name: ridgeline-agent-cpu}

@@ -11,7 +11,8 @@ from archive import ENVIRONMENT, ROOT, install, owned_by_root
 from gpu_check.run import BUNDLE, FOLDER
 
 MOST_BYTES = 55_000_000
-SOURCES = ["cmake", "deploy/gpu_check", "measure", "model", "runner", "scripts/gpu-check"]
+SOURCES = ["cmake", "deploy/gpu_check", "measure", "model", "platform/process", "runner"]
+SOURCES += ["scripts/gpu-check"]
 # What runner/ needs, in a folder of its own so that the runner loads no other library from it.
 SDK = [
     "include/ggml.h",

@@ -12,21 +12,7 @@ foreach(kernel naive tiled)
 endforeach()
 add_custom_target(ridgeline_shaders DEPENDS matmul_naive.inc matmul_tiled.inc)
 
-add_layer(runner/ggml USES runner/sdk SOURCES
-  compute_queue.cc
-  ggml_engine.cc
-  ggml_model.cc
-  ggml_probes.cc
-  ggml_weights.cc
-  pass.cc
-  program.cc
-  sequence_group.cc
-  sequence_memory.cc
-  timestamps.cc
-  vulkan_device.cc
-  vulkan_instance.cc
-  vulkan_listing.cc
-  vulkan_multiplier.cc)
+add_layer(runner/ggml USES runner/sdk)
 add_dependencies(ridgeline_ggml ridgeline_shaders)
 target_include_directories(ridgeline_ggml PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 compile_by_folder(ridgeline_ggml)

@@ -29,12 +29,11 @@ class GgmlEngine : public Engine {
 
   std::optional<int64_t> PeakDeviceMemoryBytes() override { return GgmlBytesHeld(); }
 
-  std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) override {
-    return GgmlProbes(Enter(setup), setup.precision, levels);
-  }
-
-  std::vector<Probe> ProbesIn(std::string_view arithmetic, const Setup& setup) override {
-    return GgmlProbesIn(arithmetic, Enter(setup, arithmetic));
+  std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels,
+                            std::string_view arithmetic) override {
+    const VulkanDevice& device = Enter(setup, arithmetic);
+    return arithmetic.empty() ? GgmlProbes(device, setup.precision, levels)
+                              : GgmlProbesIn(arithmetic, device);
   }
 
   std::unique_ptr<Multiplier> NewMultiplier(const Setup& setup, const Operands& operands) override {

@@ -12,7 +12,7 @@ namespace ridgeline {
 std::vector<Probe> GgmlProbes(const VulkanDevice& device, Precision precision,
                               std::span<const MemoryLevel> levels);
 
-// As Engine::ProbesIn, on a device that was opened for that arithmetic.
+// Products alone, on a device that was opened for that arithmetic.
 std::vector<Probe> GgmlProbesIn(std::string_view arithmetic, const VulkanDevice& device);
 
 }  // namespace ridgeline

@@ -62,7 +62,7 @@ Pass& SequenceGroup::PassFor(const Kind& kind, std::map<Kind, Pass>& passes) {
       .cache = cache_ ? &*cache_ : nullptr,
       .keys = kind.keys,
       .all_logits = kind.chooses_all || shared_.work.phase == Phase::kForward,
-      .chooses = ProducesTokens(shared_.work.phase),
+      .chooses = TraitsOf(shared_.work.phase).makes_tokens,
       .angles = shared_.angles,
       .kernels = shared_.kernels};
   return passes.try_emplace(kind, shared_.device, shared_.weights, options).first->second;

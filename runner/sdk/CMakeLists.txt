@@ -1,24 +1,4 @@
-add_layer(runner/sdk USES measure SOURCES
-  cache_folder.cc
-  calibration.cc
-  counters.cc
-  engine.cc
-  gate.cc
-  held_model.cc
-  late_gate.cc
-  matmul_workload.cc
-  model_workload.cc
-  perplexity.cc
-  phases.cc
-  pipe.cc
-  process_meter.cc
-  pruning.cc
-  quantizer.cc
-  right_logits.cc
-  rounds.cc
-  speculation.cc
-  turns.cc
-  runner.cc)
+add_layer(runner/sdk USES measure platform/process)
 compile_by_folder(ridgeline_sdk)
 
 # Without ggml, a runner takes GGUF's precisions only from files that hold them.

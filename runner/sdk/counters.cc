@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <list>
 
-#include "runner/sdk/process_meter.h"
+#include "platform/process/processes.h"
 
 namespace ridgeline {
 namespace {

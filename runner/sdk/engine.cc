@@ -32,6 +32,11 @@ void RequireOwnKvType(const Setup& setup) {
               " keep the KV cache of ", Name(setup.precision), " only in ", Name(own));
 }
 
+std::vector<Probe> Engine::Probes(const Setup&, std::span<const MemoryLevel>, std::string_view) {
+  throw Error(Fault::kInvalid,
+              "the program `probe` is missing; install it beside the agent, or run scripts/build");
+}
+
 std::unique_ptr<Trainer> Engine::NewTrainer(const TensorSource&, const Setup& setup) {
   throw Error(Fault::kUnsupported, setup.backend,
               " cannot train; choose `devices: {backend: [cpu, cuda, rocm]}`");

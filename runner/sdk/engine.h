@@ -106,9 +106,11 @@ class Engine {
   virtual std::unique_ptr<Model> Load(const TensorSource& weights, const Setup& setup) = 0;
   // The fastest kernels that the engine has for compute, for a launch and for reading each level,
   // whichever kernels the setup names.
-  virtual std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) = 0;
-  // Products in one of the arithmetics of measure/ceilings.h. None if the device lacks it.
-  virtual std::vector<Probe> ProbesIn(std::string_view /*arithmetic*/, const Setup&) { return {}; }
+  // With an `arithmetic` of measure/ceilings.h, only products in that, or none if the device lacks
+  // it. On the CPU, the program `probe` has them.
+  virtual std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels,
+                                    std::string_view arithmetic);
+
   // Whether a launch can cost less within a graph, so that results are to say how theirs were made.
   virtual bool HasGraphs() const { return false; }
   // In fp16 and bf16, it trains in mixed precision. An engine need not have it.

@@ -52,7 +52,7 @@ class Comparison {
     const int64_t cached =
         longer ? std::max<int64_t>(reference_.length() - steps, 1) : work_.prompt_end();
     if (!longer) Keep(0, cached - 1);
-    if (ProducesTokens(work_.phase)) {
+    if (TraitsOf(work_.phase).makes_tokens) {
       batch_->ChooseTokens();
       CheckChoices(work_.prompt_end());
       batch_->Step();  // An engine may choose with another kernel after a step.
@@ -63,7 +63,7 @@ class Comparison {
       std::vector<Token> next(work_.batch_size);
       for (size_t i = 0; i < rows_.size(); ++i) next[rows_[i]] = Sequence(i)[at];
       batch_->SetTokens(at, next);
-      ProducesTokens(work_.phase) ? batch_->Step() : batch_->Extend(1);
+      TraitsOf(work_.phase).makes_tokens ? batch_->Step() : batch_->Extend(1);
       Keep(0, at);
     }
   }
@@ -197,7 +197,7 @@ double LogitError(Model& model, RightLogits& reference, const Work& c,
   const auto compare = [&](Work work) {
     const bool forward = work.phase == Phase::kForward;
     const bool longer = work.prompt_end() > reference.length();
-    const int64_t steps = ProducesTokens(work.phase) ? kSteps : longer && !forward ? 1 : 0;
+    const int64_t steps = TraitsOf(work.phase).makes_tokens ? kSteps : longer && !forward ? 1 : 0;
     work.new_tokens = std::max(work.new_tokens, steps);
     Comparison comparison(model, reference, work, prompts);
     forward ? comparison.Forward() : comparison.PrefillAndStep(steps);
@@ -206,7 +206,7 @@ double LogitError(Model& model, RightLogits& reference, const Work& c,
   };
   compare(WithShortPrompt(c));
   const int64_t within =
-      std::max<int64_t>(reference.length() - (ProducesTokens(c.phase) ? kSteps : 0), 1);
+      std::max<int64_t>(reference.length() - (TraitsOf(c.phase).makes_tokens ? kSteps : 0), 1);
   if (c.phase == Phase::kForward ? c.prompt_end() < within : c.prompt_end() != within)
     compare(EndingAt(c, within));
   return total.relative();

@@ -12,10 +12,6 @@
 namespace ridgeline {
 namespace {
 
-bool IsQuantized(Precision precision) {
-  return precision == Precision::kInt8 || RecipeOf(precision);
-}
-
 void CheckFormats(const Architecture& shape, const Setup& setup) {
   if (setup.kv_type == KvType::kQ8_0 && shape.head_width % kGroupNumbers != 0) {
     throw Error(Fault::kUnsupported, "a q8_0 KV cache needs a head width that is a multiple of ",

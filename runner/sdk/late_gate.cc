@@ -64,7 +64,7 @@ class LateComparison {
     Compare(*batch, 0, work.prompt_end() - 1);
     for (int64_t at = work.prompt_end(); at < shape_.context; ++at) {
       batch->SetTokens(at, TokensOfRows(at, 1));
-      ProducesTokens(work.phase) ? batch->Step() : batch->Extend(1);
+      TraitsOf(work.phase).makes_tokens ? batch->Step() : batch->Extend(1);
       Compare(*batch, 0, at);
     }
   }

@@ -1,19 +1,19 @@
 #include "runner/sdk/pipe.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
 
+#include "platform/process/signals.h"
 #include "runner/sdk/turns.h"
 
 namespace ridgeline {
 
 AgentPipe::AgentPipe() : events_(fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w")) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  FollowParent(SIGKILL);
   if (events_ == nullptr || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) std::_Exit(EXIT_FAILURE);
 }
 

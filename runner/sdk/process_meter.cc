@@ -1,13 +1,14 @@
 #include "runner/sdk/process_meter.h"
 
 #include <malloc.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <ctime>
-#include <filesystem>
-#include <fstream>
 #include <string>
 #include <thread>
+
+#include "platform/process/processes.h"
 
 namespace ridgeline {
 namespace {
@@ -49,18 +50,10 @@ class LinuxMeter : public Meter {
 
   void ReleaseMemory() override { malloc_trim(0); }
 
-  void ResetPeakMemory() override {
-    constexpr char kResetHighWaterMark = '5';
-    peak_was_reset_ =
-        std::ofstream("/proc/self/clear_refs").put(kResetHighWaterMark).flush().good();
-  }
+  void ResetPeakMemory() override { peak_was_reset_ = ResetPeakMemoryOf(getpid()); }
 
   std::optional<int64_t> PeakMemoryBytes() override {
-    std::ifstream status("/proc/self/status");
-    for (std::string line; peak_was_reset_ && std::getline(status, line);) {
-      if (line.starts_with("VmHWM:")) return std::stoll(line.substr(6)) * 1024;
-    }
-    return std::nullopt;
+    return peak_was_reset_ ? MemoryOf(getpid(), "VmHWM") : std::nullopt;
   }
 
  private:
@@ -69,15 +62,6 @@ class LinuxMeter : public Meter {
 };
 
 }  // namespace
-
-std::vector<int> ThreadIds() {
-  std::vector<int> threads;
-  std::error_code ignored;
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
-    threads.push_back(std::stoi(task.path().filename()));
-  }
-  return threads;
-}
 
 Meter& ProcessMeter() {
   static LinuxMeter meter;

@@ -29,7 +29,4 @@ class Meter {
 
 Meter& ProcessMeter();
 
-// Of this process.
-std::vector<int> ThreadIds();
-
 }  // namespace ridgeline

@@ -18,7 +18,6 @@
 #include "runner/sdk/phases.h"
 #include "runner/sdk/pipe.h"
 #include "runner/sdk/quantizer.h"
-#include "runner/sdk/rounds.h"
 
 namespace ridgeline {
 namespace {
@@ -45,7 +44,7 @@ class Runner {
   }
 
   void Handle(const protocol::Describe&) {
-    Emit(protocol::Described{.backends = engine_.Backends(), .own_version = protocol::kVersion});
+    Emit(protocol::Described{.backends = engine_.Backends(), .own_version = kProtocolVersion});
   }
 
   void Handle(const protocol::Check& request) {
@@ -86,17 +85,6 @@ class Runner {
     if (request.narrates) Emit(held_->Findings());
   }
 
-  Bench BenchFor(const std::vector<Work>& cases, const std::vector<MatmulCase>& matmuls) {
-    prepared_.reset();
-    workload_ = multiplier_ ? NewMatmulWorkload(*multiplier_, operands_, matmuls, ProcessMeter())
-                            : NewModelWorkload(engine_, held(),
-                                               {draft_.get(), loaded_.draft_tokens}, cases);
-    return {.workload = *workload_,
-            .meter = ProcessMeter(),
-            .emit = [this](const protocol::Event& event) { Emit(event); },
-            .count = loaded_.setup.backend == "cpu" ? CountHardwareEvents : nullptr};
-  }
-
   PreparedCases& prepared() {
     if (!prepared_)
       throw Error(Fault::kInvalid, "there are no cases; send a prepare request first");
@@ -104,7 +92,17 @@ class Runner {
   }
 
   void Handle(const protocol::Prepare& request) {
-    prepared_.emplace(request.sampling, BenchFor(request.cases, request.matmuls));
+    prepared_.reset();
+    workload_ = multiplier_
+                    ? NewMatmulWorkload(*multiplier_, operands_, request.matmuls, ProcessMeter())
+                    : NewModelWorkload(engine_, held(), {draft_.get(), loaded_.draft_tokens},
+                                       request.cases);
+    prepared_.emplace(
+        request.sampling,
+        Bench{.workload = *workload_,
+              .meter = ProcessMeter(),
+              .emit = [this](const protocol::Event& event) { Emit(event); },
+              .count = loaded_.setup.backend == "cpu" ? CountHardwareEvents : nullptr});
   }
 
   void Handle(const protocol::Turn& request) {
@@ -113,10 +111,6 @@ class Runner {
 
   void Handle(const protocol::Conclude& request) { prepared().Conclude(request); }
 
-  void Handle(const protocol::Measure& request) {
-    MeasureInRounds(request, BenchFor(request.cases, request.matmuls));
-  }
-
   // Probes shift the heap, which would set this process's timings apart from others'.
   void RequireNoModel() const {
     if (held_) throw Error(Fault::kInvalid, "a runner with a model runs no probes");
@@ -124,21 +118,17 @@ class Runner {
 
   void Handle(const protocol::Calibrate& request) {
     RequireNoModel();
-    const std::vector<Probe> probes = request.arithmetic.empty()
-                                          ? engine_.Probes(request.setup, request.levels)
-                                          : engine_.ProbesIn(request.arithmetic, request.setup);
-    Emit(protocol::Probed{RunProbes(probes, request.passes, ProcessMeter())});
+    Emit(protocol::Probed{
+        RunProbes(engine_.Probes(request.setup, request.levels, request.arithmetic), request.passes,
+                  ProcessMeter())});
   }
 
   void Handle(const protocol::ProbeTurn& request) {
     RequireNoModel();
-    const std::string arithmetic =
-        request.ceiling.starts_with(kComputeIn) ? request.ceiling.substr(kComputeIn.size()) : "";
+    const std::string arithmetic(ArithmeticIn(request.ceiling));
     std::vector<Probe>& probes = kept_probes_[protocol::Encode(
         protocol::ProbeTurn{request.setup, request.levels, arithmetic})];
-    if (probes.empty())
-      probes = arithmetic.empty() ? engine_.Probes(request.setup, request.levels)
-                                  : engine_.ProbesIn(arithmetic, request.setup);
+    if (probes.empty()) probes = engine_.Probes(request.setup, request.levels, arithmetic);
     const Probe* const probe = FindProbe(probes, request.ceiling, request.probe);
     if (probe == nullptr) throw Error(Fault::kInvalid, "there is no probe ", request.probe);
     Emit(protocol::Probed{RunProbes({probe, 1}, 1, ProcessMeter())});

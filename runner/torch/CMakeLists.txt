@@ -1,68 +1,17 @@
 find_package(Torch REQUIRED)
 
-add_layer(runner/torch USES runner/sdk SOURCES
-  aten_attention.cc
-  aten_gpu.cc
-  aten_operators.cc
-  aten_probes.cc
-  cpu_engine.cc
-  gpu_engine.cc
-  graph.cc
-  host_processor.cc
-  nibble_products.cc
-  packed_integers.cc
-  sparse_matrices.cc
-  torch_model.cc
-  torch_trainer.cc)
+set(on_gpus "cuda_multiplier|gpu_devices|graph_recorder")
+if(RIDGELINE_ONEDNN)
+  add_layer(runner/torch USES runner/cpu EXCEPT "${on_gpus}")
+  set_source_files_properties(cpu_engine.cc PROPERTIES COMPILE_DEFINITIONS RIDGELINE_ONEDNN)
+else()
+  # The headers are named only in what this build leaves out.
+  add_library(ridgeline_cpu INTERFACE)
+  set_target_properties(ridgeline_cpu PROPERTIES RIDGELINE_FOLDERS runner/cpu)
+  add_layer(runner/torch USES runner/sdk runner/cpu EXCEPT "${on_gpus}|cpu/.*")
+endif()
 # These come with --no-as-needed, which keeps the libraries that only register a back end.
 target_link_libraries(ridgeline_torch PUBLIC ${TORCH_LIBRARIES})
-
-# One build of the kernels for each instruction set; cpu/kernels.cc chooses at run time.
-function(add_simd_kernels isa)
-  add_library(ridgeline_simd_${isa} OBJECT cpu/simd_attention.cc cpu/simd_product.cc cpu/simd_rows.cc)
-  target_compile_definitions(ridgeline_simd_${isa} PRIVATE RIDGELINE_ISA=${isa})
-  target_compile_options(ridgeline_simd_${isa} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
-  target_sources(ridgeline_torch PRIVATE $<TARGET_OBJECTS:ridgeline_simd_${isa}>)
-endfunction()
-
-set(avx2_options -mavx2 -mfma -mf16c)
-set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-
-# The same for the integer kernels, which have more of them. Adds the objects to `target`.
-function(add_integer_kernels target isa)
-  add_library(ridgeline_integer_${isa} OBJECT "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cpu/simd_integer.cc")
-  target_compile_definitions(ridgeline_integer_${isa} PRIVATE RIDGELINE_ISA=${isa} RIDGELINE_ISA_NAME="${isa}")
-  target_compile_options(ridgeline_integer_${isa} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
-  target_sources(${target} PRIVATE $<TARGET_OBJECTS:ridgeline_integer_${isa}>)
-endfunction()
-
-if(RIDGELINE_ONEDNN)
-  find_package(dnnl CONFIG REQUIRED)
-  find_package(OpenMP REQUIRED)
-  target_sources(ridgeline_torch PRIVATE
-    cpu/cpu_linears.cc
-    cpu/experts.cc
-    cpu/huge_pages.cc
-    cpu/integer_packing.cc
-    cpu/integer_products.cc
-    cpu/kernels.cc
-    cpu/multiplier.cc
-    cpu/onednn_products.cc
-    cpu/packing.cc
-    cpu/probes.cc
-    cpu/tuned_operators.cc)
-  set_source_files_properties(cpu/multiplier.cc PROPERTIES COMPILE_OPTIONS -funroll-loops)
-  set_source_files_properties(cpu_engine.cc PROPERTIES COMPILE_DEFINITIONS RIDGELINE_ONEDNN)
-  target_link_libraries(ridgeline_torch PRIVATE DNNL::dnnl OpenMP::OpenMP_CXX)
-  add_simd_kernels(baseline)
-  add_simd_kernels(avx2 ${avx2_options})
-  add_simd_kernels(avx512 ${avx512_options})
-  add_integer_kernels(ridgeline_torch avx2 ${avx2_options})
-  add_integer_kernels(ridgeline_torch avx512 ${avx512_options})
-  add_integer_kernels(ridgeline_torch vnni ${avx512_options} -mavx512vnni -DRIDGELINE_VNNI)
-  add_integer_kernels(ridgeline_torch amx ${avx512_options} -mavx512vnni -DRIDGELINE_VNNI -DRIDGELINE_AMX)
-endif()
-
 compile_by_folder(ridgeline_torch)
 
 add_executable(runner-torch main.cc)

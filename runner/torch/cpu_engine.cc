@@ -3,19 +3,17 @@
 #include <torch/version.h>
 
 #ifdef RIDGELINE_ONEDNN
-#include <omp.h>
-#include <oneapi/dnnl/dnnl.h>
 #endif
 
 #include "measure/quantization.h"
 #include "model/error.h"
+#include "runner/cpu/integer_products.h"
+#include "runner/cpu/multiplier.h"
 #include "runner/torch/aten_probes.h"
-#include "runner/torch/cpu/integer_products.h"
-#include "runner/torch/cpu/multiplier.h"
-#include "runner/torch/cpu/probes.h"
 #include "runner/torch/cpu/tuned_operators.h"
 #include "runner/torch/sparse_matrices.h"
 #include "runner/torch/torch_engine.h"
+#include "runner/torch/torch_errors.h"
 #include "runner/torch/torch_model.h"
 #include "runner/torch/torch_trainer.h"
 
@@ -24,35 +22,20 @@ namespace {
 
 #ifdef RIDGELINE_ONEDNN
 
-std::string KernelsVersion() {
-  const dnnl_version_t& onednn = *dnnl_version();
-  return Concat("oneDNN ", onednn.major, ".", onednn.minor, ".", onednn.patch);
-}
+std::string KernelsVersion() { return cpu::OneDnnVersion(); }
 
 EngineDevice Cpu() {
-  return {.precisions = TunedCpuPrecisions(),
+  return {.precisions = cpu::Precisions(),
           .kind = "cpu",
           .facts = {{kQuantizationFact, QuantizationText(Precision::kFp32)},
                     {kBlockProductsFact,
                      Concat("activations=int8 dot=", cpu::FastestIntegerKernels().name)}}};
 }
 
-bool HasStockKernels(Precision precision) { return OneDnnMultiplies(precision); }
-
-int StartThreads() {
-  omp_set_dynamic(0);
-  int started = 0;
-#pragma omp parallel reduction(+ : started)
-  ++started;
-  return started;
-}
+bool HasStockKernels(Precision precision) { return cpu::OneDnnMultiplies(precision); }
 
 std::unique_ptr<Operators> TunedOperators(const Setup& setup) {
   return TunedCpuOperators(setup.formats());
-}
-
-std::vector<Probe> ProbesFor(Precision precision, std::span<const MemoryLevel> levels) {
-  return CpuProbes(precision, levels);
 }
 
 #else
@@ -60,15 +43,9 @@ std::vector<Probe> ProbesFor(Precision precision, std::span<const MemoryLevel> l
 std::string KernelsVersion() { return "ATen kernels only"; }
 EngineDevice Cpu() { return {.precisions = {Precision::kFp32}, .kind = "cpu"}; }
 bool HasStockKernels(Precision) { return true; }
-int StartThreads() { return at::get_num_threads(); }
-
 std::unique_ptr<Operators> TunedOperators(const Setup& setup) {
   RequireOwnKvType(setup);
   return FusedOperators(ActivationType(setup.precision));
-}
-
-std::vector<Probe> ProbesFor(Precision precision, std::span<const MemoryLevel> levels) {
-  return AtenProbes(ActivationType(precision), HostProcessor(), levels);
 }
 
 #endif
@@ -80,20 +57,13 @@ Backend CpuBackend() {
       {Cpu()}};
 }
 
-// OMP_DYNAMIC or OMP_THREAD_LIMIT could otherwise give a case fewer threads than its row says.
-void UseThreads(int wanted) {
-  if (wanted < 1) throw Error(Fault::kInvalid, "threads must be at least 1");
-  at::set_num_threads(wanted);
-  if (const int started = StartThreads(); started != wanted) {
-    throw Error(Fault::kUnsupported, "OpenMP started ", started, " of ", wanted,
-                " threads; unset OMP_THREAD_LIMIT for the agent, or lower `threads`");
-  }
-}
-
 // Sets the process up to run `setup`.
 void Enter(const Setup& setup) {
   DeviceFor(CpuBackend(), setup);
-  UseThreads(setup.threads);
+#ifdef RIDGELINE_ONEDNN
+  cpu::UseThreads(setup.threads);
+#endif
+  CallTorch([&] { at::set_num_threads(setup.threads); });
 }
 
 class CpuEngine : public Engine {
@@ -122,23 +92,26 @@ class CpuEngine : public Engine {
     return NewTorchTrainer(weights, setup, at::kCPU, HostProcessor());
   }
 
-  std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) override {
-    Enter(setup);
-    std::vector<Probe> probes = ProbesFor(setup.precision, levels);
-    for (Probe& probe : probes) {
-      // They may outlast the entering of another set-up.
-      probe.run = [run = std::move(probe.run), threads = setup.threads] {
-        if (at::get_num_threads() != threads) UseThreads(threads);
-        run();
-      };
-    }
-    return probes;
-  }
-
 #ifdef RIDGELINE_ONEDNN
   std::unique_ptr<Multiplier> NewMultiplier(const Setup& setup, const Operands& operands) override {
     Enter(setup);
     return NewCpuMultiplier(operands);
+  }
+#else
+  // `probe` needs oneDNN too, so a build without that has its own.
+  std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels,
+                            std::string_view) override {
+    Enter(setup);
+    std::vector<Probe> probes =
+        AtenProbes(ActivationType(setup.precision), HostProcessor(), levels);
+    for (Probe& probe : probes) {
+      // They may outlast the entering of another set-up.
+      probe.run = [run = std::move(probe.run), setup] {
+        if (at::get_num_threads() != setup.threads) Enter(setup);
+        run();
+      };
+    }
+    return probes;
   }
 #endif
 };

@@ -83,12 +83,12 @@ class GpuEngine : public Engine {
     return driver_.new_multiplier(Enter(setup).device(), operands);
   }
 
-  std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels) override {
-    const at::TensorOptions options = Enter(setup);
-    return AtenProbes(options, *gpu_, levels);
-  }
-
-  std::vector<Probe> ProbesIn(std::string_view arithmetic, const Setup& setup) override {
+  std::vector<Probe> Probes(const Setup& setup, std::span<const MemoryLevel> levels,
+                            std::string_view arithmetic) override {
+    if (arithmetic.empty()) {
+      const at::TensorOptions options = Enter(setup);
+      return AtenProbes(options, *gpu_, levels);
+    }
     const Backend backend = driver_.describe();
     Setup probed = setup;
     probed.precision = arithmetic == kTf32Arithmetic ? Precision::kTf32 : Precision::kFp16;

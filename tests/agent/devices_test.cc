@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "agent/devices/cgroup.h"
-#include "agent/devices/cpu.h"
 #include "agent/devices/discovery.h"
+#include "platform/machine/cgroup.h"
+#include "platform/machine/cpu.h"
 #include "tests/support/files.h"
 
 namespace ridgeline {
@@ -16,23 +16,11 @@ class DevicesTest : public ::testing::Test {
                 "vendor_id\t: AuthenticAMD\nmodel\t\t: 116\nmodel name\t: Acme 7840U\n"
                 "flags\t\t: fpu avx2 fma avx512fake\n");
     root_.Write("/proc/meminfo", "MemTotal:  8000 kB\nMemAvailable:  6000 kB\n");
-    for (const int cpu : cpus_) {
-      const std::string core = cpu < 2 ? "0-1" : "2-3";
-      root_.Write(CpuFolder(cpu) + "/topology/thread_siblings_list", core);
-      AddCache(cpu, "index0", "1", "Data", "32K", core);
-      AddCache(cpu, "index1", "1", "Instruction", "64K", core);
-      AddCache(cpu, "index2", "3", "Unified", "16384K", "0-3");
-    }
+    setenv("HWLOC_SYNTHETIC", "l3:1(size=16MiB) l1d:2(size=32KiB) l1i:1(size=64KiB) core:1 pu:2",
+           1);
   }
 
-  void AddCache(int cpu, const std::string& index, const char* level, const char* type,
-                const char* size, const std::string& sharers) {
-    const std::string folder = CpuFolder(cpu) + "/cache/" + index;
-    root_.Write(folder + "/level", level);
-    root_.Write(folder + "/type", type);
-    root_.Write(folder + "/size", size);
-    root_.Write(folder + "/shared_cpu_list", sharers);
-  }
+  ~DevicesTest() override { unsetenv("HWLOC_SYNTHETIC"); }
 
   TempFolder root_;
   SystemFiles files_{root_.path()};
@@ -50,6 +38,7 @@ TEST_F(DevicesTest, DescribesTheCpu) {
   EXPECT_EQ(cpu.facts().at("instruction_sets"), "avx2 fma");
   EXPECT_EQ(cpu.facts().at("caches"), "L1 2 × 32 KiB, L3 1 × 16384 KiB");
   EXPECT_EQ(DescribeCpu(files_, {2}).usable_cores(), 1);
+  EXPECT_EQ(DescribeCpu(files_, {2, 3}).facts().at("caches"), "L1 1 × 32 KiB, L3 1 × 16384 KiB");
 }
 
 TEST_F(DevicesTest, KeepsTheTightestLimitOfCgroupV2) {
@@ -87,6 +76,7 @@ TEST_F(DevicesTest, ReadsCgroupV1AndKeepsOneCore) {
 }
 
 TEST_F(DevicesTest, LeavesOutWhatItCannotRead) {
+  setenv("HWLOC_SYNTHETIC", "pu:4", 1);
   const v1::Device cpu = DescribeCpu(SystemFiles(root_.path() / "nowhere"), cpus_);
   EXPECT_FALSE(cpu.has_memory_bytes());
   EXPECT_FALSE(cpu.facts().contains("caches"));

@@ -4,9 +4,9 @@
 #include <fstream>
 
 #include "agent/engines/engine_discovery.h"
-#include "agent/engines/engines_file.h"
-#include "agent/telemetry/gpu_sensor.h"
 #include "common/system/random_id.h"
+#include "engines/kinds/engines_file.h"
+#include "platform/machine/gpu_sensor.h"
 
 namespace ridgeline {
 namespace {
@@ -44,24 +44,6 @@ TEST(EnginesFileTest, ReadsTheExample) {
   ASSERT_TRUE(engines.ok()) << engines.status();
   EXPECT_EQ(DeclarationText(engines->back()),
             R"({"env":{"OMP_WAIT_POLICY":"passive"},"kind":"ridgeline"})");
-}
-
-LocalDevice Card(const std::string& uuid, const std::string& backend, const std::string& unusable) {
-  LocalDevice local{.gpu = Gpu{.uuid = uuid}};
-  local.device.set_hardware_id(uuid);
-  local.device.set_device_id(uuid + ":" + backend);
-  local.device.set_backend(backend);
-  local.device.set_unusable(unusable);
-  return local;
-}
-
-TEST(EngineDiscoveryTest, ProbesThroughAnotherBackEndOfTheSameCard) {
-  std::vector devices = {Card("GPU-1", "cuda", "no runner"), Card("GPU-1", "vulkan", ""),
-                         Card("GPU-2", "cuda", "no runner")};
-  AddEngines({}, devices);
-  ASSERT_NE(devices[0].prober, nullptr);
-  EXPECT_EQ(devices[0].prober->device.device_id(), "GPU-1:vulkan");
-  EXPECT_EQ(devices[2].prober, nullptr);
 }
 
 class SteadySensor : public GpuSensor {

@@ -4,8 +4,8 @@
 #include <csignal>
 
 #include "agent/devices/discovery.h"
-#include "agent/devices/gpu_inventory.h"
-#include "agent/devices/host.h"
+#include "platform/machine/gpu_inventory.h"
+#include "platform/machine/host.h"
 #include "tests/support/gpu_machine.h"
 
 namespace ridgeline {
@@ -45,7 +45,7 @@ class GpuDiscoveryTest : public ::testing::Test, public GpuMachine {
     const fs::path answer = root.Write(
         "/answers/" + backend, protocol::Encode(protocol::Described{
                                    .backends = {{backend, "engine 1", devices, "it finds no GPU"}},
-                                   .own_version = protocol::kVersion}));
+                                   .own_version = kProtocolVersion}));
     const fs::path program = root.Write(
         "/bin/runner-" + backend,
         absl::StrCat("#!/bin/sh\nwhile read -r line; do case $line in\n*describe*) cat '",

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
-#include "agent/devices/amdgpu.h"
-#include "agent/devices/nvidia.h"
 #include "agent/runners/host_lock.h"
 #include "agent/telemetry/telemetry.h"
+#include "platform/machine/amdgpu.h"
+#include "platform/machine/nvidia.h"
 #include "tests/support/fake_clock.h"
 #include "tests/support/gpu_machine.h"
 

@@ -1,4 +1,4 @@
-#include "agent/process/last_words.h"
+#include "common/process/last_words.h"
 
 #include <gmock/gmock.h>
 

@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <gmock/gmock.h>
 
-#include "agent/devices/host.h"
+#include "platform/machine/host.h"
 #include "tests/support/fake_clock.h"
 #include "tests/support/files.h"
 

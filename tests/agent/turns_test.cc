@@ -234,15 +234,15 @@ TEST_F(TurnsTest, ChargeNobodyWhenStopped) {
 }
 
 TEST(FittingTest, PutsEachSideInTheFirstGroupWithRoom) {
-  std::vector<Side> sides(4);
-  for (size_t i = 0; i < sides.size(); ++i) {
-    sides[i].pending.resize(1);
-    sides[i].needed_bytes = std::array{4e9, 4e9, 2e9, 9e9}[i];
+  std::vector<LeasedSetup> setups(4);
+  for (size_t i = 0; i < setups.size(); ++i) {
+    setups[i].pending.resize(1);
+    setups[i].needed_bytes = std::array{4e9, 4e9, 2e9, 9e9}[i];
   }
-  const std::vector<SideGroup> groups = GroupsThatFit(sides, 10e9);
+  const std::vector<SetupGroup> groups = GroupsThatFit(setups, 10e9);
   ASSERT_EQ(groups.size(), 3);
-  EXPECT_THAT(groups[0].sides, ElementsAre(sides.data(), &sides[2]));
-  EXPECT_EQ(GroupsThatFit(sides, std::nullopt).size(), 1);
+  EXPECT_THAT(groups[0].setups, ElementsAre(setups.data(), &setups[2]));
+  EXPECT_EQ(GroupsThatFit(setups, std::nullopt).size(), 1);
 }
 
 TEST(CeilingTurnsTest, ProbeOnlyWhatLimitsACaseAndGiveUpAfterAFailure) {

@@ -118,10 +118,10 @@ std::string WhatACaseCanAsk() {
 }
 
 TEST(ProtocolVersionTest, RisesWhenACaseCanAskForSomethingNew) {
-  const std::string file = Concat("tests/data/protocols/", protocol::kVersion, ".txt");
+  const std::string file = Concat("tests/data/protocols/", kProtocolVersion, ".txt");
   EXPECT_EQ(WhatACaseCanAsk(), ReadBytes(RIDGELINE_SOURCE_DIR "/" + file))
       << "An older agent would drop what is new, and time another case. Leave " << file
-      << " as it is, raise protocol::kVersion, and save this list under the new number.";
+      << " as it is, raise kProtocolVersion, and save this list under the new number.";
 }
 
 }  // namespace

@@ -323,7 +323,7 @@ TEST(PredictionTest, FollowsTheNearestCasesAndIsLessSureFarFromThem) {
   const auto model_case = [](const char* model, Phase phase, int64_t batch) {
     return ModelCase{FindNamedModel(model)->shape,
                      Precision::kFp32,
-                     {phase, 32, batch, ProducesTokens(phase) ? 8 : 0}};
+                     {phase, 32, batch, TraitsOf(phase).makes_tokens ? 8 : 0}};
   };
   // Its software reaches half of the roof at small batches, and most of it at large ones.
   const auto truth = [&](const ModelCase& one) {

@@ -215,9 +215,9 @@ TEST_F(RecoveryTest, GivesANameToOneLiveAgentAndLetsARestartedOneIn) {
 
 TEST_F(RecoveryTest, TellsAnAgentOfAnotherVersionWhatToUpgrade) {
   v1::RegisterRequest request = Registration("a");
-  request.mutable_agent()->set_protocol_version(protocol::kVersion + 1);
+  request.mutable_agent()->set_protocol_version(kProtocolVersion + 1);
   EXPECT_THAT(coordinator_->Register(request).message(), HasSubstr("upgrade the coordinator"));
-  request.mutable_agent()->set_protocol_version(protocol::kVersion - 1);
+  request.mutable_agent()->set_protocol_version(kProtocolVersion - 1);
   EXPECT_THAT(coordinator_->Register(request).message(), HasSubstr("upgrade the agent"));
 }
 

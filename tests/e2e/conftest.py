@@ -62,6 +62,7 @@ class Ridgeline:
         # On a machine with GPUs, the tests still count on the CPU alone.
         self.env |= {"CUDA_VISIBLE_DEVICES": "", "ROCR_VISIBLE_DEVICES": ""}
         self.children = []
+        self.programs = BIN
         self.prefixes = {}  # By program: a command to run it under.
 
     def start(self, program, *arguments):
@@ -69,7 +70,7 @@ class Ridgeline:
         log = self.folder / f"{len(self.children)}.log"
         with log.open("w") as stderr:
             child = subprocess.Popen(
-                [*self.prefixes.get(program, []), BIN / program, *map(str, arguments)],
+                [*self.prefixes.get(program, []), self.programs / program, *map(str, arguments)],
                 env=self.env,
                 cwd=self.folder,
                 stdin=subprocess.PIPE,

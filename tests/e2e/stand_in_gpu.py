@@ -5,16 +5,23 @@ import json
 import os
 import subprocess
 import sys
+from itertools import chain
 from pathlib import Path
 
 UUID = "GPU-3060aaaa-0000-1111-2222-333344445555"  # The stand-in NVML's GeForce.
+PROBING = ("calibrate", "probe_turn")
+RADEON = {"kind": "integrated-gpu", "vendor": "amd", "pci_address": "0000:f3:00.0"}
+RADEON |= {"name": "AMD Radeon 780M Graphics (RADV PHOENIX)", "memory_bytes": 8 << 30}
 OPERATORS = ["embed", "norm", "qkv", "attention", "mlp_up", "head", "argmax"]
 
 
 def relay(program, change_setup, change_backend):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    first = sys.stdin.readline()
+    if program.endswith("runner-torch") and json.loads(first)["type"] in PROBING:
+        program = Path(program).with_name("probe")
     with subprocess.Popen([program], **pipes) as runner:
-        for request in map(json.loads, sys.stdin):
+        for request in map(json.loads, chain([first], sys.stdin)):
             if "setup" in request:
                 request["setup"] |= change_setup
             for level in request.get("levels", []):
@@ -44,10 +51,8 @@ def run_as_gpu(program, backend):
     relay(program, {"backend": "cpu", "device": "", "threads": 1}, change)
 
 
-def run_as_780m(program):
+def run_on_vulkan(program, card):
     def change(found):
-        card = {"kind": "integrated-gpu", "vendor": "amd", "pci_address": "0000:f3:00.0"}
-        card |= {"name": "AMD Radeon 780M Graphics (RADV PHOENIX)", "memory_bytes": 8 << 30}
         found["devices"] = [one | card for one in found["devices"] if one["kind"] == "software"]
 
     relay(program, {}, change)
@@ -99,12 +104,12 @@ def rocprofv3():
                 table.writerow([name, counter, values[counter], 1000, 1500])
 
 
-def install(ridgeline, runner, backend, profiler=None):
+def install(ridgeline, runner, backend, profiler=None, card=RADEON):
     folder = ridgeline.folder / "stand-ins"
     folder.mkdir()
     calls = {"runner-gpu": f"run_as_gpu({str(runner)!r}, {backend!r})", profiler: f"{profiler}()"}
     if backend == "vulkan":
-        calls["runner-gpu"] = f"run_as_780m({str(runner)!r})"
+        calls["runner-gpu"] = f"run_on_vulkan({str(runner)!r}, {card!r})"
     elif backend is None:  # It stays what it is, with small probes.
         calls["runner-gpu"] = f"relay({str(runner)!r}, {{}}, len)"
     for name in filter(None, calls):

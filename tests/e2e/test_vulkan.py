@@ -98,8 +98,8 @@ def test_selftest_passes_on_a_780m_in_every_precision_kernel_and_phase(ridgeline
 
 
 def test_the_profilers_example_is_a_case_that_runs(ridgeline):
-    load, measure = map(json.loads, (ROOT / "examples" / "one-case.jsonl").read_text().splitlines())
+    load, *rest = map(json.loads, (ROOT / "examples" / "one-case.jsonl").read_text().splitlines())
     load["setup"] |= {"backend": "cpu", "precision": "fp32", "threads": 2}
     load["model"]["shape"] |= {"layers": 1, "vocab": 64}
-    (ended,) = [event for event in ridgeline.ask_runner(load, measure) if event["type"] == "ended"]
+    (ended,) = [event for event in ridgeline.ask_runner(load, *rest) if event["type"] == "ended"]
     assert ended["profile"]["spans"]

@@ -4,8 +4,8 @@
 #include <span>
 
 #include "model/split_mix.h"
-#include "runner/torch/cpu/kernels.h"
-#include "runner/torch/cpu/multiplier.h"
+#include "runner/cpu/kernels.h"
+#include "runner/cpu/multiplier.h"
 #include "runner/torch/cpu/tuned_operators.h"
 
 namespace ridgeline {
@@ -56,7 +56,7 @@ TEST(CpuKernelsTest, ProductsMatchTheStockOneAtEveryRowCountAndEpilogue) {
   const auto plain = PlainOperators(at::kFloat);
   const at::Tensor weight = CoarseWeights(random);
   const at::Tensor bias = Coarse(random, {kOutputs});
-  for (const Precision precision : TunedCpuPrecisions()) {
+  for (const Precision precision : cpu::Precisions()) {
     if (RecipeOf(precision)) continue;
     const at::ScalarType type = ActivationType(precision);
     const auto tuned = TunedCpuOperators(precision, CpuProducts::kPanels);
@@ -83,7 +83,7 @@ TEST(CpuKernelsTest, ProductsMatchTheStockOneAtEveryRowCountAndEpilogue) {
 TEST(CpuKernelsTest, ProductsOfAnyNumbersRoundNoMoreThanTheirTypesMust) {
   SplitMix random(2);
   const at::Tensor weight = Random(random, {kInputs, 10 * kOutputs});
-  for (const Precision precision : TunedCpuPrecisions()) {
+  for (const Precision precision : cpu::Precisions()) {
     if (RecipeOf(precision)) continue;
     const at::ScalarType type = ActivationType(precision);
     const auto tuned = TunedCpuOperators(precision, CpuProducts::kPanels);

@@ -120,7 +120,7 @@ TEST_P(GraphTest, BothKernelsPassTheGate) {
 }
 
 TEST_P(GraphTest, EachNarrowPrecisionPassesItsOwnGateAndNotFp32s) {
-  for (const Precision precision : TunedCpuPrecisions()) {
+  for (const Precision precision : cpu::Precisions()) {
     if (precision == Precision::kFp32 || RecipeOf(precision)) continue;
     const auto model = NewTorchModel(*weights_, TunedCpuOperators(precision));
     for (const Work& c : kCases) {
@@ -161,7 +161,7 @@ TEST_P(GraphTest, ATimedRunOfTunedKernelsAllocatesNoTensor) {
   };
   for (const Work& c : kCases) {
     EXPECT_GT(bytes_in_run(PlainOperators(at::kFloat), c), 0);
-    for (const Precision precision : TunedCpuPrecisions()) {
+    for (const Precision precision : cpu::Precisions()) {
       EXPECT_EQ(bytes_in_run(TunedCpuOperators(precision), c), 0)
           << Name(precision) << " " << Name(c.phase);
     }
@@ -329,7 +329,7 @@ std::string LateVerdict(const Architecture& shape, const Work& c, Precision prec
 }
 
 TEST_P(GraphTest, AKernelThatIsWrongAtOneLatePositionFailsTheGate) {
-  for (const Precision precision : TunedCpuPrecisions()) {
+  for (const Precision precision : cpu::Precisions()) {
     // The other models differ only in their attention, which every precision shares.
     if (precision != Precision::kFp32 && shape_.family != "llama") continue;
     for (const auto& [c, at] : {std::pair(Work{Phase::kForward, 100, 3}, 17),
@@ -351,7 +351,7 @@ TEST_P(GraphTest, AWrongArgmaxFailsTheGate) {
       NewTorchModel(*weights_, std::make_unique<FaultyOperators>(Precision::kFp32, nullptr, true));
   for (const Work& c : kCases) {
     EXPECT_EQ(::testing::Value(GateVerdict(*model, c), ::testing::HasSubstr("its largest logit")),
-              ProducesTokens(c.phase));
+              TraitsOf(c.phase).makes_tokens);
   }
 }
 
@@ -376,9 +376,6 @@ class FaultyEngine : public Engine {
   std::unique_ptr<Model> Load(const TensorSource& weights, const ridgeline::Setup& setup) override {
     return NewTorchModel(weights, std::make_unique<FaultyOperators>(setup.precision, spoil_));
   }
-  std::vector<Probe> Probes(const ridgeline::Setup&, std::span<const MemoryLevel>) override {
-    return {};
-  }
 
  private:
   AfterAttention spoil_;
@@ -386,10 +383,12 @@ class FaultyEngine : public Engine {
 
 // Measures a short case and a long one in a whole runner, whose events go to stderr.
 [[noreturn]] void ServeTwoCases(const AfterAttention& spoil) {
-  std::istringstream requests(
-      protocol::Encode(protocol::Load{.model = {.shape = kShape}}) +
-      protocol::Encode(protocol::Measure{{{Phase::kForward, 16, 1}, {Phase::kForward, 40, 1}},
-                                         {.warmup = 0, .runs = 1}}));
+  std::istringstream requests(protocol::Encode(protocol::Load{.model = {.shape = kShape}}) +
+                              protocol::Encode(protocol::Prepare{
+                                  .cases = {{Phase::kForward, 16, 1}, {Phase::kForward, 40, 1}},
+                                  .sampling = {.warmup = 0}}) +
+                              protocol::Encode(protocol::Turn{.index = 0, .runs = 1}) +
+                              protocol::Encode(protocol::Turn{.index = 1, .runs = 1}));
   std::cin.rdbuf(requests.rdbuf());
   dup2(STDERR_FILENO, STDOUT_FILENO);
   FaultyEngine engine(spoil);

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "runner/torch/cpu/integer_products.h"
-#include "runner/torch/cpu/simd_kernels.h"
+#include "runner/cpu/integer_products.h"
+#include "runner/cpu/simd_kernels.h"
 
 namespace ridgeline::cpu {
 

@@ -3,7 +3,7 @@ add_test_program(prefetch_tests ridgeline_sdk "${CMAKE_CURRENT_LIST_DIR}/prefetc
 
 function(add_watched_kernels isa)
   set(sources simd_attention.cc simd_integer.cc simd_product.cc simd_rows.cc)
-  list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/runner/torch/cpu/")
+  list(TRANSFORM sources PREPEND "${PROJECT_SOURCE_DIR}/runner/cpu/")
   add_library(watched_${isa} OBJECT ${sources})
   target_compile_definitions(watched_${isa} PRIVATE RIDGELINE_ISA=${isa} RIDGELINE_ISA_NAME="${isa}")
   target_compile_options(watched_${isa} PRIVATE -Og -mavx2 -mfma -mf16c ${ARGN}

@@ -32,7 +32,7 @@ TEST(ProtocolTest, RefusesWhatItDoesNotKnow) {
   };
   EXPECT_THAT(problem(R"({"type": "dance"})"), HasSubstr("unknown type 'dance'"));
   EXPECT_THAT(problem(R"({"type": "load", "setup": {"precision": "fp8"}})"), HasSubstr("'fp8'"));
-  EXPECT_THAT(problem(R"({"type": "measure", "cases": 3})"), HasSubstr("malformed"));
+  EXPECT_THAT(problem(R"({"type": "prepare", "cases": 3})"), HasSubstr("malformed"));
   for (const std::string count : {"8e110", "1.5", "18446744073709551615", "true"}) {
     EXPECT_THAT(problem(R"({"type": "calibrate", "passes": )" + count + "}"), HasSubstr("count"));
   }

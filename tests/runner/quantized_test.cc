@@ -7,11 +7,11 @@
 #include <numeric>
 #include "model/split_mix.h"
 #include "model/text/prompts.h"
+#include "runner/cpu/integer_packing.h"
 #include "runner/sdk/gate.h"
 #include "runner/sdk/late_gate.h"
 #include "runner/sdk/phases.h"
 #include "runner/sdk/quantizer.h"
-#include "runner/torch/cpu/integer_packing.h"
 #include "runner/torch/cpu/tuned_operators.h"
 #include "runner/torch/torch_model.h"
 #include "tests/support/architectures.h"

@@ -14,7 +14,7 @@ inline v1::RegisterRequest Registration(const std::string& name, const std::stri
   request.mutable_agent()->set_name(name);
   request.mutable_agent()->set_instance_id(name + "-1");
   request.mutable_agent()->set_run_id("first");
-  request.mutable_agent()->set_protocol_version(protocol::kVersion);
+  request.mutable_agent()->set_protocol_version(kProtocolVersion);
   request.mutable_host()->set_agent(name);
   (*request.mutable_host()->mutable_labels())["rack"] = name;
   v1::Device& device = *request.add_devices();

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "agent/devices/system_files.h"
+#include "platform/machine/system_files.h"
 #include "tests/support/files.h"
 
 namespace ridgeline {

@@ -4,8 +4,8 @@
 #include <ATen/ops/empty.h>
 
 #include "model/error.h"
+#include "runner/cpu/integer_packing.h"
 #include "runner/torch/cpu/huge_pages.h"
-#include "runner/torch/cpu/integer_packing.h"
 #include "runner/torch/cpu/packing.h"
 
 namespace ridgeline::cpu {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runner/torch/cpu/kernels.h"
+#include "runner/cpu/kernels.h"
 #include "runner/torch/operators.h"
 
 // Between the graph's matrices and cpu::Multiply's.

@@ -4,8 +4,7 @@
 
 namespace ridgeline {
 
-// A zeroed CPU tensor whose pages are already mapped, so that no timed run pays for page faults.
-// A large one asks for transparent huge pages, which spare the TLB. Throws std::bad_alloc.
+// A zeroed CPU tensor. A large one lies in cpu::AllocatePages.
 at::Tensor AllocateResident(at::IntArrayRef sizes, at::ScalarType type);
 
 }  // namespace ridgeline

@@ -1,7 +1,7 @@
 #include "runner/torch/cpu/onednn_products.h"
 
+#include "runner/cpu/kernels.h"
 #include "runner/torch/cpu/huge_pages.h"
-#include "runner/torch/cpu/kernels.h"
 
 namespace ridgeline {
 namespace {
@@ -11,25 +11,6 @@ using Tag = dnnl::memory::format_tag;
 using Type = dnnl::memory::data_type;
 
 }  // namespace
-
-OneDnnProducts::OneDnnProducts(at::ScalarType type)
-    : type_(type == at::kBFloat16 ? Type::bf16
-            : type == at::kHalf   ? Type::f16
-                                  : Type::f32) {}
-
-bool OneDnnProducts::IsAvailable() const {
-  try {
-    return !PackedLayout(64, 64).is_zero();
-  } catch (const dnnl::error&) {
-    return false;
-  }
-}
-
-bool OneDnnProducts::IsEmulated() const {
-  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
-  return type_ == Type::bf16 &&
-         (isa == dnnl::cpu_isa::avx512_core || isa == dnnl::cpu_isa::avx512_core_vnni);
-}
 
 Description OneDnnProducts::Rows(int64_t rows, int64_t width) const {
   return {{rows, width}, type_, Tag::ab};
@@ -104,35 +85,6 @@ void OneDnnProducts::Multiply(const at::Tensor& x, const Linear& linear, const a
   if (linear.bias.defined()) bind(DNNL_ARG_BIAS, linear.bias);
   kernel.primitive.execute(stream_, kernel.arguments);
   stream_.wait();
-}
-
-std::function<void()> OneDnnIntegerProduct(int64_t rows, int64_t in, int64_t out) {
-  if (!OneDnnHas(dnnl::cpu_isa::avx512_core_vnni) && !OneDnnHas(dnnl::cpu_isa::avx2_vnni))
-    return nullptr;
-  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-  const dnnl::matmul::primitive_desc plan(engine, {{rows, in}, Type::u8, Tag::ab},
-                                          {{in, out}, Type::s8, Tag::any},
-                                          {{rows, out}, Type::s32, Tag::ab});
-  std::unordered_map<int, dnnl::memory> arguments;
-  std::vector<at::Tensor> buffers;
-  for (const auto& [argument, layout] : {std::pair(DNNL_ARG_SRC, plan.src_desc()),
-                                         {DNNL_ARG_WEIGHTS, plan.weights_desc()},
-                                         {DNNL_ARG_DST, plan.dst_desc()}}) {
-    buffers.push_back(
-        AllocateResident({static_cast<int64_t>(layout.get_size())}, at::kByte).random_());
-    arguments[argument] = dnnl::memory(layout, engine, buffers.back().data_ptr());
-  }
-  return
-      [product = dnnl::matmul(plan), stream = dnnl::stream(engine), arguments, buffers]() mutable {
-        product.execute(stream, arguments);
-        stream.wait();
-      };
-}
-
-// Its values are masks, of which a later instruction set's holds each earlier one's.
-bool OneDnnHas(dnnl::cpu_isa wanted) {
-  const auto mask = static_cast<unsigned>(wanted);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & mask) == mask;
 }
 
 }  // namespace ridgeline

@@ -2,7 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "runner/torch/cpu/kernels.h"
+#include "runner/cpu/kernels.h"
 
 namespace ridgeline::cpu {
 

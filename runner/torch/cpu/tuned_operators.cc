@@ -2,10 +2,10 @@
 
 #include <ATen/ops/from_blob.h>
 #include <cstring>
+#include "runner/cpu/kernels.h"
 #include "runner/torch/cpu/cpu_linears.h"
 #include "runner/torch/cpu/experts.h"
 #include "runner/torch/cpu/huge_pages.h"
-#include "runner/torch/cpu/kernels.h"
 #include "runner/torch/cpu/onednn_products.h"
 
 namespace ridgeline {
@@ -15,7 +15,7 @@ namespace {
 std::optional<cpu::Packing> OwnPacking(Precision precision, CpuProducts products) {
   if (precision == Precision::kInt8) return cpu::Packing::kInt8;
   if (RecipeOf(precision)) return cpu::Packing::kFp32;  // For a matrix that comes with no encoding.
-  if (precision != Precision::kFp32 && !OneDnnMultipliesNatively(precision))
+  if (precision != Precision::kFp32 && !cpu::OneDnnMultipliesNatively(precision))
     return precision == Precision::kFp16 ? cpu::Packing::kFp16 : cpu::Packing::kBf16Pairs;
   const bool in_panels =
       products == CpuProducts::kPanels || (products == CpuProducts::kFastest && cpu::HasAvx2());
@@ -42,7 +42,7 @@ class TunedCpu : public Operators {
         type_(ActivationType(formats.precision)),
         cache_type_(CacheTypeOf(formats.kv_type)),
         number_(cpu::NumberOf(type_)),
-        onednn_(type_),
+        onednn_(cpu::OneDnnTypeOf(formats.precision)),
         packing_(OwnPacking(formats.precision, products)),
         keeps_encodings_(RecipeOf(formats.precision).has_value()) {}
 
@@ -260,25 +260,6 @@ class TunedCpu : public Operators {
 
 std::unique_ptr<Operators> TunedCpuOperators(const Formats& formats, CpuProducts products) {
   return std::make_unique<TunedCpu>(formats, products);
-}
-
-bool OneDnnMultiplies(Precision precision) {
-  return precision != Precision::kInt8 && !RecipeOf(precision) &&
-         OneDnnProducts(ActivationType(precision)).IsAvailable();
-}
-
-bool OneDnnMultipliesNatively(Precision precision) {
-  return OneDnnMultiplies(precision) && !OneDnnProducts(ActivationType(precision)).IsEmulated();
-}
-
-std::vector<Precision> TunedCpuPrecisions() {
-  std::vector<Precision> precisions = {Precision::kFp32};
-  if (cpu::HasAvx2()) precisions.push_back(Precision::kFp16);
-  if (OneDnnMultiplies(Precision::kBf16)) precisions.push_back(Precision::kBf16);
-  precisions.push_back(Precision::kInt8);
-  if (cpu::HasAvx2())
-    precisions.insert(precisions.end(), {Precision::kQ8_0, Precision::kQ4_0, Precision::kQ4KM});
-  return precisions;
 }
 
 }  // namespace ridgeline

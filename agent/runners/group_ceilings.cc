@@ -1,0 +1,105 @@
+#include "agent/runners/group_ceilings.h"
+
+#include <ranges>
+
+#include "agent/runners/arithmetics.h"
+#include "common/rpc/conversions.h"
+#include "common/system/log.h"
+#include "common/system/status.h"
+#include "measure/keys.h"
+
+namespace ridgeline {
+
+// The ceilings are those at the device's own power limit. A running server leaves the probes no
+// turn on an exclusive card.
+bool GroupCeilings::IsJudged(const LeasedSetup& leased) const {
+  const std::optional<Prober>& prober = execution_.device.prober;
+  return leased.knows_model() && leased.setup.power_limit_w() == 0 && !leased.load.as_stored &&
+         leased.through->further_gpus.empty() &&
+         !(execution_.is_exclusive && leased.through->is_remote()) &&
+         std::ranges::count(leased.base.flags(), kPartlyOnCpuFlag) == 0 && prober &&
+         std::ranges::count(prober->precisions, leased.load.setup.precision) > 0;
+}
+
+CeilingKeeper::RunProbes GroupCeilings::ProbesOf(const LeasedSetup& leased,
+                                                 const std::string& arithmetic) {
+  return [this, &leased, arithmetic](int64_t passes) -> absl::StatusOr<CeilingKeeper::ProbeRun> {
+    auto run = probers_.Calibrate(leased.load.setup, arithmetic, passes, others_());
+    // A GPU shows only now that the models have left no room. Earlier samples then stand alone.
+    const auto is_loaded = [](const LeasedSetup* any) {
+      return any->runner && any->runner->loaded();
+    };
+    if (absl::IsResourceExhausted(run.status()) && std::ranges::any_of(group_.setups, is_loaded))
+      return CeilingKeeper::ProbeRun{.contended = true};
+    return run;
+  };
+}
+
+absl::Status GroupCeilings::Establish(LeasedSetup& leased) {
+  if (!IsJudged(leased)) return absl::OkStatus();
+  const Key key = KeyOf(leased);
+  if (!keepers_.contains(key)) {
+    CeilingKeeper keeper(probers_.LevelsFor(key.second), execution_.probe_passes, ProbesOf(leased));
+    const v1::Side& given = leased.given;
+    const auto stored =
+        given.has_ceilings() ? std::optional(FromProto(given.ceilings())) : std::nullopt;
+    RETURN_IF_ERROR(WithContext(keeper.Establish(stored, given.check_ceilings()),
+                                "cannot measure the ceilings"));
+    if (keeper.are_new()) seen_once_.insert(key);
+    keepers_.emplace(key, std::move(keeper));
+  }
+  const std::string& prober = execution_.device.prober->backend;
+  if (prober == "vulkan" && leased.load.setup.backend != prober)
+    leased.base.add_flags(kVulkanCeilingsFlag);
+  const std::vector<std::string> names = ArithmeticsOf(*leased.through, leased.load, prober);
+  leased.base.mutable_arithmetics()->Assign(names.begin(), names.end());
+  for (const std::string& name : names | std::views::drop(1))
+    RETURN_IF_ERROR(WithContext(keepers_.at(key).Include(name, ProbesOf(leased, name)),
+                                "cannot measure the ceiling in " + name));
+  return absl::OkStatus();
+}
+
+absl::Status GroupCeilings::LookAgain(LeasedSetup& leased) {
+  if (seen_once_.erase(KeyOf(leased)) == 0) return absl::OkStatus();
+  return WithContext(keepers_.at(KeyOf(leased)).Raise(), "cannot measure the ceilings");
+}
+
+double GroupCeilings::FlopsPerSecond(const LeasedSetup& leased) const {
+  const auto keeper = keepers_.find(KeyOf(leased));
+  return keeper != keepers_.end() ? keeper->second.ceilings().flops_per_second
+                                  : leased.given.ceilings().flops_per_second();
+}
+
+LeaseListener& GroupCeilings::Judging(const LeasedSetup& leased, LeaseListener& next) {
+  if (!IsJudged(leased)) return next;
+  return checkers_.try_emplace(&leased, keepers_.at(KeyOf(leased)), leased.load.setup, next)
+      .first->second;
+}
+
+decltype(Contender::probe_ceilings) GroupCeilings::TurnsBeside(const LeasedSetup& leased) {
+  const v1::Method& method = execution_.lease.method();
+  if (!IsJudged(leased) || (method.has_runs() && method.runs() < kFewestMoments)) return nullptr;
+  if (!turns_)
+    turns_.emplace(execution_.clock, group_.spare_bytes,
+                   [this](const auto& request) { return probers_.TakeTurn(request); });
+  return [this, &leased, &keeper = keepers_.at(KeyOf(leased))](const v1::Work& work,
+                                                               const v1::Result& result) {
+    return turns_->Now(keeper, leased.load.setup, CostOf(work, leased.load.setup, result),
+                       ArithmeticOf(leased.base, keeper.ceilings()));
+  };
+}
+
+void GroupCeilings::ReleaseHeldResults() {
+  std::set<Key> beaten;
+  for (const auto& [leased, checker] : checkers_) {
+    if (checker.holds_results()) beaten.insert(KeyOf(*leased));
+  }
+  for (const Key& key : beaten) {
+    if (execution_.task.stop.stop_requested() || !raised_.insert(key).second) continue;
+    const absl::Status raised = keepers_.at(key).Raise();
+    if (!raised.ok()) LogInfo("cannot measure the ceilings again: ", raised.message());
+  }
+  for (auto& [leased, checker] : checkers_) checker.Release();
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,103 @@
+#include "engines/host/hosted_workload.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/system/status.h"
+#include "engines/host/load_generator.h"
+#include "measure/keys.h"
+#include "runner/sdk/turns.h"
+
+namespace ridgeline {
+
+void HostedWorkload::Admit(const Work& work) const {
+  if (const Architecture& shape = weights_.source().shape; shape.layers > 0) {
+    if (const auto overflow = ContextOverflow(work, shape)) throw Error(Fault::kInvalid, *overflow);
+  }
+  hosted_.Admit(work);
+}
+
+protocol::Prepared HostedWorkload::MakeRoom(const std::function<void()>& provide_files) {
+  int64_t sequences = 0;
+  int64_t positions = 0;
+  for (const Work& work : cases_) {
+    const absl::Status admitted = Capture([&] {
+      Admit(work);
+      return absl::OkStatus();
+    });
+    if (!admitted.ok()) continue;  // Its turn says why.
+    sequences = std::max(sequences, work.batch_size);
+    positions = std::max(positions, work.positions());
+  }
+  if (sequences == 0) return {};
+  provide_files();
+  if (const RightLogits* reference = weights_.Reference())
+    positions = std::max(positions, reference->length());
+  protocol::Prepared found = hosted_.Prepare(sequences, positions);
+  if (hosted_.facts() != nullptr) facts_ = *hosted_.facts();
+  if (const Architecture& shape = weights_.source().shape; shape.layers > 0)
+    facts_.vocabulary.size = shape.vocab;
+  prompts_.emplace(weights_.tokenizer(), facts_.vocabulary);
+  return found;
+}
+
+void HostedWorkload::Check(size_t index, Evidence& evidence) {
+  const Work& work = cases_[index];
+  Admit(work);
+  facts_.Admit(work);
+  audits_.erase(index);
+  audits_.try_emplace(index, work, has_draft_, evidence);
+  if (facts_.speculates && !has_draft_ && TraitsOf(work.phase).makes_tokens)
+    evidence.flags.insert(kSpeculativeFlag);
+
+  const RightLogits* const reference = weights_.Reference();
+  const std::optional<double> error =
+      reference != nullptr ? hosted_.LogitError(work, *reference) : std::nullopt;
+  if (error && std::isfinite(*error)) evidence.logit_error = error;
+  if (!error || *error <= weights_.Tolerance()) return;
+  throw Error(Fault::kInternal,
+              "the correctness gate failed, so nothing was timed: logit_error is ", *error,
+              ", and this set-up allows ", weights_.Tolerance(),
+              "; check that the engine runs this model in this precision");
+}
+
+std::unique_ptr<Runnable> HostedWorkload::Start(size_t index) {
+  const Work& work = cases_[index];
+  return NewAuditedRuns(work, hosted_.Start(work, *prompts_), audits_.at(index), peak_bytes_);
+}
+
+void HostedWorkload::Serve(const protocol::Serve& request, Meter& meter,
+                           const std::function<void(const protocol::Event&)>& emit) {
+  const double start = meter.Seconds();
+  const Work& work = cases_.at(request.index);
+  Evidence evidence;
+  protocol::Ended ended{.index = request.index};
+  protocol::Sampled use{.index = request.index};
+  const auto opened = [&] {
+    meter.ResetPeakMemory();
+    use.cpu_seconds = -meter.CpuSeconds();
+    if (request.reads_energy) emit(protocol::WindowOpened{});
+  };
+  const auto closed = [&](double seconds, int64_t requests) {
+    use.cpu_seconds += meter.CpuSeconds();
+    use.wall_seconds = seconds;
+    use.peak_memory_bytes = meter.PeakMemoryBytes();
+    if (request.reads_energy) emit(protocol::WindowClosed{seconds, requests * work.new_tokens});
+  };
+  try {
+    Check(request.index, evidence);
+    const ServingTarget target = hosted_.Serve(work);
+    emit(GenerateLoad(target,
+                      {work, request.sampling, request.limit_seconds - (meter.Seconds() - start),
+                       *prompts_, facts_.slots, opened, closed}));
+    emit(use);
+  } catch (const std::exception&) {
+    ended.failure = CurrentFailure();
+    if (ended.failure->fault == Fault::kEngineLost) throw;
+  }
+  ended.logit_error = evidence.logit_error;
+  ended.flags = evidence.flags;
+  emit(ended);
+}
+
+}  // namespace ridgeline

@@ -1,0 +1,122 @@
+#include "engines/kinds/engines_file.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "common/system/status.h"
+#include "common/text/small_file.h"
+#include "common/yaml/values.h"
+#include "engines/kinds/kinds.h"
+#include "measure/keys.h"
+
+namespace ridgeline {
+namespace {
+
+using Choices = std::vector<std::string_view>;
+
+constexpr size_t kMostEngines = 64;
+
+// Exactly as written. It is never shown, since it may be a secret.
+std::string Verbatim(const Value& value) {
+  const YamlNode& node = value.node();
+  if (node.kind == YamlNode::Kind::kMap)
+    value.Refuse("this must be one word; put quotes around a placeholder, as in \"{model}\"");
+  if (node.kind != YamlNode::Kind::kScalar || absl::StrContains(node.text, '\0'))
+    value.Refuse("this must be one word; put it in quotes");
+  return node.text;
+}
+
+void ReadVariables(const Section& entry, EngineDeclaration& engine) {
+  if (const auto variables = entry.Find("env")) {
+    if (variables->node().kind != YamlNode::Kind::kMap) variables->Refuse("give {NAME: value, …}");
+    for (const YamlNode& node : variables->node().children) {
+      const auto is_plain = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+      if (node.key.empty() || !std::ranges::all_of(node.key, is_plain))
+        throw LineError(node.key_line,
+                        "env: a name has other than letters, digits and _; give {NAME: value, …}");
+      engine.env[node.key] = Verbatim(Value(node, node.key));
+    }
+  }
+  if (const auto recorded = entry.Find("record")) {
+    engine.record = ReadWords(*recorded);
+    for (const std::string& variable : engine.record) {
+      if (!engine.env.contains(variable))
+        recorded->Refuse(variable, " is not under env; set it there");
+    }
+  }
+}
+
+EngineDeclaration ReadEngine(const YamlNode& node) {
+  if (!IsPlainName(node.key) || node.key == kOwnEngine) {
+    throw LineError(node.key_line, "'", node.key.substr(0, 60),
+                    "' cannot name an engine; use up to 40 letters, "
+                    "digits, dots, dashes and underscores, but not 'ridgeline'");
+  }
+  const auto kind = std::ranges::find(node.children, "kind", &YamlNode::key);
+  if (kind == node.children.end())
+    throw LineError(node.key_line, node.key, ": it has no kind; write as in `", node.key,
+                    ": {kind: llama.cpp}`");
+  EngineDeclaration engine{.name = node.key};
+  Choices kinds;
+  for (const EngineKind* known : kEngineKinds) kinds.push_back(known->name);
+  engine.kind = Value(*kind, "kind").Choice(kinds);
+  KindOf(engine).read(Value(node, node.key), engine);
+  return engine;
+}
+
+}  // namespace
+
+std::vector<std::string> ReadWords(const Value& list) {
+  if (list.node().kind == YamlNode::Kind::kScalar && absl::StrContains(list.node().text, ' '))
+    list.Refuse("no shell splits this; give a list of words, as in [a, --flag, b]");
+  std::vector<std::string> words;
+  for (const Value& item : list.Items()) words.push_back(Verbatim(item));
+  return words;
+}
+
+Section ReadSharedKeys(const Value& entry, Choices keys, EngineDeclaration& engine) {
+  keys.insert(keys.begin(), {"kind", "env", "record"});
+  Section section(entry, keys);
+  ReadVariables(section, engine);
+  if (const auto value = section.Find("path")) engine.path = value->Text();
+  if (const auto value = section.Find("devices")) engine.devices = value->Distinct(&Value::Text);
+  if (const auto value = section.Find("gpus")) engine.gpus = value->Choice(Choices{"one", "all"});
+  if (const auto value = section.Find("precision"))
+    engine.precision = value->Choice(kPrecisionNames);
+  if (const auto value = section.Find("start_seconds")) engine.start_seconds = value->Real(1, 3600);
+  return section;
+}
+
+// Ridgeline's own runners, of another build or with other variables.
+const EngineKind kRidgelineKind = {"ridgeline", [](const Value& entry, EngineDeclaration& engine) {
+                                     ReadSharedKeys(entry, {"path", "devices"}, engine);
+                                   }};
+
+absl::StatusOr<std::vector<EngineDeclaration>> ReadEnginesFile(const std::string& path) {
+  std::vector<EngineDeclaration> engines;
+  if (path.empty()) return engines;
+  ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(path, "an engines file"));
+  try {
+    const YamlNode file = ParseYaml(text);
+    if (file.kind != YamlNode::Kind::kMap && file.kind != YamlNode::Kind::kNull)
+      throw LineError(file.line, "give each engine a name, as in `llama: {kind: llama.cpp}`");
+    for (const YamlNode& node : file.children) {
+      if (engines.size() == kMostEngines)
+        throw LineError(node.key_line, "a file may declare ", kMostEngines,
+                        " engines; remove some");
+      engines.push_back(ReadEngine(node));
+      engines.back().folder = std::filesystem::absolute(path).parent_path();
+    }
+  } catch (const LineError& error) {
+    return absl::InvalidArgumentError(path + ":" + error.what());
+  }
+  return engines;
+}
+
+}  // namespace ridgeline

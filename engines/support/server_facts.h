@@ -1,0 +1,42 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+
+#include "engines/support/http_client.h"
+#include "engines/support/prompt_writer.h"
+#include "measure/protocol.h"
+
+namespace ridgeline {
+
+// What a server says of itself beside OpenAI's API, as llama-server and vLLM do.
+struct ServerFacts {
+  std::string version;
+  bool is_llama_server = false;
+  bool speculates = false;
+  std::optional<int64_t> slots;
+  std::optional<int64_t> context;  // Of one request.
+  std::optional<int64_t> parameters;
+  std::optional<int64_t> weight_bytes;
+  KnownVocabulary vocabulary;
+
+  // Throws Fault::kUnsupported if the server would queue a part of the batch, or make room in a
+  // context by dropping a part of it. Its counts of tokens would show neither.
+  void Admit(const Work& work) const;
+
+  // Throws Error if it holds another model or precision than the request is for.
+  void ConfirmModel(const protocol::Load& request) const;
+
+  // To add to each request.
+  nlohmann::json Keys() const;
+};
+
+// The client's paths start at /v1, and `model` is an entry of its /v1/models.
+ServerFacts AskServer(HttpClient& client, const nlohmann::json& model,
+                      const protocol::Load& request);
+
+// The tokens that a server is asked for. A decode's steps come after the first.
+int64_t TokensToAskFor(const Work& work);
+
+}  // namespace ridgeline

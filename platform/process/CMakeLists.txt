@@ -1,0 +1,2 @@
+add_layer(platform/process USES model)
+compile_by_folder(ridgeline_process)
