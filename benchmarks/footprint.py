@@ -1,19 +1,51 @@
-"""Measures a runner's peak memory at 256×8, and how long `coordinator query` takes."""
+"""Measures a runner's peak memory at 256×8, and the time and memory of reading results."""
 
+import os
 import resource
 import subprocess
+import time
+from functools import partial
 from statistics import median
 
+from harness.copies import measured_fillers
 from harness.programs import BIN, SPECK, describe, scratch_database, this_cpu
-from harness.turns import seconds_of
+from harness.turns import seconds_of, take_turns
+
+RESULTS = 20_000
 
 
 def seconds_to_run(command: list[str]) -> float:
     return seconds_of(lambda: subprocess.run(command, stdout=subprocess.DEVNULL, check=True))
 
 
-def main() -> None:
-    print(describe(this_cpu()))
+def seconds_and_megabytes(command: list[str]) -> tuple[float, float]:
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise RuntimeError(f"{' '.join(command)} failed")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+
+
+def read_many() -> None:
+    with scratch_database() as real:
+        for kind, fill in measured_fillers(real).items():
+            with scratch_database() as database:
+                fill(database, RESULTS)
+                commands = {
+                    "explain": database.command("explain"),
+                    "report": database.command("report", "--output", "-"),
+                }
+                turns = {name: partial(seconds_and_megabytes, c) for name, c in commands.items()}
+                for name, runs in take_turns(turns, 5).items():
+                    seconds, megabytes = zip(*runs, strict=True)
+                    print(
+                        f"{name} of {RESULTS} results, {kind}: "
+                        f"{median(seconds):.2f} s, {max(megabytes):.0f} MB"
+                    )
+
+
+def run_and_query() -> None:
     with scratch_database() as database:
         for row in database.submit(
             models="gpt2-small",
@@ -38,6 +70,12 @@ def main() -> None:
             f"{1000 * median(whole for whole, _ in pairs):.0f} ms, "
             f"{median(whole / start for whole, start in pairs):.1f} times the program's start alone"
         )
+
+
+def main() -> None:
+    print(describe(this_cpu()))
+    run_and_query()
+    read_many()
 
 
 if __name__ == "__main__":

@@ -14,13 +14,16 @@ add_layer(coordinator/import USES coordinator/analysis)
 compile_by_folder(ridgeline_import)
 target_link_libraries(ridgeline_import PRIVATE nlohmann_json::nlohmann_json)
 
-add_layer(coordinator/report USES coordinator/experiments)
+add_layer(coordinator/present USES coordinator/experiments)
+compile_by_folder(ridgeline_present)
+
+add_layer(coordinator/report USES coordinator/present)
 include(report/Assets.cmake)
 target_sources(ridgeline_report PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/assets.cc")
 compile_by_folder(ridgeline_report)
 target_link_libraries(ridgeline_report PRIVATE nlohmann_json::nlohmann_json)
 
-add_layer(coordinator/plot USES coordinator/analysis)
+add_layer(coordinator/plot USES coordinator/present)
 configure_file(plot/draw.py "${PROJECT_BINARY_DIR}/share/ridgeline/draw.py" COPYONLY)
 
 add_layer(coordinator/scheduling USES coordinator/analysis coordinator/sweep)
@@ -37,15 +40,16 @@ compile_by_folder(ridgeline_service)
 target_link_libraries(ridgeline_service
   PRIVATE gRPC::grpc++_reflection OpenSSL::SSL prometheus-cpp::core)
 
-add_layer(coordinator/cli USES coordinator/import coordinator/plot coordinator/report
-  coordinator/service EXCEPT "fleet_flags|result_flags")
-compile_by_folder(ridgeline_cli)
-target_link_libraries(ridgeline_cli PRIVATE nlohmann_json::nlohmann_json)
+add_layer(coordinator/commands USES coordinator/import coordinator/plot coordinator/report
+  coordinator/service)
+compile_by_folder(ridgeline_commands)
 
-add_executable(coordinator cli/fleet_flags.cc cli/main.cc cli/result_flags.cc)
-compile_by_folder(coordinator)
-target_compile_options(coordinator PRIVATE -O1)
-target_link_libraries(coordinator PRIVATE ridgeline_cli CLI11::CLI11)
+add_layer(coordinator/cli USES coordinator/commands)
+add_executable(coordinator cli/main.cc)
+compile_by_folder(ridgeline_cli)
+target_compile_options(ridgeline_cli PUBLIC -O1)
+target_link_libraries(ridgeline_cli PUBLIC CLI11::CLI11)
+target_link_libraries(coordinator PRIVATE ridgeline_cli)
 
 # With glibc's allocator, a fifth of a busy coordinator's time goes to it. Sanitizers bring their own.
 add_library(ridgeline_allocator INTERFACE)

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "measure/columns.h"
 #include "measure/work.h"
 
 // The table of keys: all that tells one case from another. The sweep parser, leases, the pipe
@@ -21,7 +22,6 @@ struct Key {
   std::string_view column;
   Part part = Part::kWork;
   std::string_view sweep_key;  // Empty if no sweep sets it.
-  std::string_view heading;    // Of a count of Work, in a narrow table.
   // The key that it may differ with, if only because that one does.
   std::string_view follows;
 
@@ -81,8 +81,6 @@ inline constexpr const char* kMostAtOnce = "most_requests_at_once";
 
 // The key of a sweep, and the field of a Setup, that asks for a perplexity.
 inline constexpr const char* kMeasuresQuality = "quality";
-
-using Columns = std::vector<std::string>;
 
 // Of a model's cases: the last two leave out the workload, and what only matmul has.
 Columns CaseColumns();

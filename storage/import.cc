@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "common/text/key_values.h"
+#include "measure/columns.h"
 #include "storage/ceilings.h"
-#include "storage/columns.h"
 #include "storage/import_keys.h"
 #include "storage/result_query.h"
 #include "storage/snapshots.h"
@@ -22,8 +22,8 @@ absl::Status Broken(std::string_view what) {
   return absl::InvalidArgumentError(absl::StrCat(what, "; export it again"));
 }
 
-int64_t IntegerAt(const std::vector<Cell>& cells, const char* column) {
-  const auto* integer = std::get_if<int64_t>(&cells[IndexOfColumn(column)]);
+int64_t IntegerAt(const std::vector<Cell>& cells, const Column& column) {
+  const auto* integer = std::get_if<int64_t>(&cells[column.index]);
   return integer != nullptr ? *integer : 0;
 }
 
@@ -33,7 +33,7 @@ absl::Status CheckOwnResult(Database& db, int64_t sweep_id, const std::string& k
                             const std::vector<Cell>& cells) {
   if (db.Integer("SELECT 1 FROM result_rows WHERE job_id = CAST(? AS INTEGER) AND sweep_id = ? AND "
                  "(status = 'ok' OR ? != 'ok')",
-                 {key.substr(key.rfind('/') + 1), sweep_id, cells[IndexOfColumn("status")]})) {
+                 {key.substr(key.rfind('/') + 1), sweep_id, cells[col::kStatus.index]})) {
     return absl::OkStatus();
   }
   return absl::FailedPreconditionError(absl::StrCat(
@@ -54,7 +54,7 @@ absl::Status Importer::Start(const v1::SeriesStart& start) {
     if (FindColumn(column) == nullptr)
       return absl::InvalidArgumentError("it has the column '" + column +
                                         "' of a later release; upgrade the coordinator");
-    columns_.push_back(IndexOfColumn(column));
+    columns_.push_back(FindColumn(column)->index);
   }
   return absl::OkStatus();
 }
@@ -90,35 +90,35 @@ absl::StatusOr<std::vector<Cell>> Importer::CellsOf(const v1::Row& row) const {
   std::vector<Cell> cells(ResultColumns().size());
   for (int i = 0; i < row.values_size(); ++i) {
     const v1::Value& value = row.values(i);
-    const Column& column = ResultColumns()[columns_[i]];
+    const Column& column = *ResultColumns()[columns_[i]];
     // No column holds a negative number.
-    const bool fits = value.has_text() ? !column.numeric
+    const bool fits = value.has_text() ? !column.is_numeric()
                       : value.has_real()
-                          ? column.numeric && std::isfinite(value.real()) && value.real() >= 0
-                          : !value.has_integer() || (column.numeric && value.integer() >= 0);
+                          ? column.is_numeric() && std::isfinite(value.real()) && value.real() >= 0
+                          : !value.has_integer() || (column.is_numeric() && value.integer() >= 0);
     if (!fits) return Broken(absl::StrCat("a row has an impossible ", column.name));
     cells[columns_[i]] = CellOf(value);
   }
-  const auto has = [&](const char* column) { return cells[IndexOfColumn(column)].index() != 0; };
+  const auto has = [&](const Column& column) { return cells[column.index].index() != 0; };
   // An export of the first release has none. Its rows get what the migration would give them.
-  if (std::ranges::count(columns_, IndexOfColumn("kv_type")) == 0 && has("agent") && has("model")) {
-    const Cell& precision = cells[IndexOfColumn("precision")];
+  if (std::ranges::count(columns_, col::kKvType.index) == 0 && has(col::kAgent) &&
+      has(col::kModel)) {
+    const Cell& precision = cells[col::kPrecision.index];
     const bool in_halves = precision == Cell("fp16") || precision == Cell("bf16");
-    cells[IndexOfColumn("kv_type")] = in_halves ? precision : Cell("fp32");
+    cells[col::kKvType.index] = in_halves ? precision : Cell("fp32");
   }
-  if (std::ranges::count(columns_, IndexOfColumn("engine")) == 0 && has("agent"))
-    cells[IndexOfColumn("engine")] = "ridgeline";
-  const bool is_matmul = cells[IndexOfColumn("workload")] == Cell("matmul");
+  if (std::ranges::count(columns_, col::kEngine.index) == 0 && has(col::kAgent))
+    cells[col::kEngine.index] = "ridgeline";
+  const bool is_matmul = cells[col::kWorkload.index] == Cell("matmul");
   const bool sound =
-      has("status") &&
-      (cells[IndexOfColumn("status")] != Cell("ok") ||
-       has(is_matmul ? "gflops_per_sec" : "tokens_per_sec")) &&
-      has("latency_low_s") == has("latency_high_s") &&
-      (!has("latency_low_s") || has("latency_s")) &&
-      (!has("roof_fraction") || (has("latency_s") && has("tokens_per_sec") &&
-                                 has("peak_gflops_per_sec") && has("peak_gbytes_per_sec"))) &&
-      (!has("labels") ||
-       db_.Integer("SELECT json_valid(?)", {cells[IndexOfColumn("labels")]}) == 1);
+      has(col::kStatus) &&
+      (cells[col::kStatus.index] != Cell("ok") ||
+       has(is_matmul ? col::kGflopsPerSec : col::kTokensPerSec)) &&
+      has(col::kLatencyLowS) == has(col::kLatencyHighS) &&
+      (!has(col::kLatencyLowS) || has(col::kLatencyS)) &&
+      (!has(col::kRoofFraction) || (has(col::kLatencyS) && has(col::kTokensPerSec) &&
+                                    has(col::kPeakGflopsPerSec) && has(col::kPeakGbytesPerSec))) &&
+      (!has(col::kLabels) || db_.Integer("SELECT json_valid(?)", {cells[col::kLabels.index]}) == 1);
   if (!sound) return Broken("a row's figures do not belong together");
   return cells;
 }
@@ -136,13 +136,12 @@ std::vector<Cell> Importer::StoredCells(int64_t result_id) const {
 
 bool Importer::Revises(int64_t stored_id, const std::vector<Cell>& cells, RowLinks& links) {
   const std::vector<Cell> stored = StoredCells(stored_id);
-  const int64_t stored_sweep = IntegerAt(stored, "sweep_id");
+  const int64_t stored_sweep = IntegerAt(stored, col::kSweepId);
   const bool stays = db_.Integer("SELECT source = ? FROM sweeps WHERE id = ?",
-                                 {stored[IndexOfColumn("source")], links.sweep_id}) == 1;
-  const auto is_alike = [&](const Column& column) {
-    const size_t i = IndexOfColumn(column.name);
-    return column.of == Column::Of::kSweep || column.name == "sweep_id" ||
-           column.name == "result_id" || stored[i] == cells[i];
+                                 {stored[col::kSource.index], links.sweep_id}) == 1;
+  const auto is_alike = [&](const Column* column) {
+    return column->of == Of::kSweep || column == &col::kSweepId || column == &col::kResultId ||
+           stored[column->index] == cells[column->index];
   };
   if (stays && std::ranges::all_of(ResultColumns(), is_alike)) {
     db_.Execute("UPDATE result_rows SET import_key = ? WHERE result_id = ?",
@@ -160,19 +159,19 @@ bool Importer::Revises(int64_t stored_id, const std::vector<Cell>& cells, RowLin
 bool Importer::Corrects(int64_t stored_id, const std::vector<Cell>& cells, RowLinks& links) {
   const std::vector<Cell> stored = StoredCells(stored_id);
   // The fingerprint covers the figures, so only words and gaps can be wrong.
-  const bool differs = std::ranges::any_of(ResultColumns(), [&](const Column& column) {
-    const size_t i = IndexOfColumn(column.name);
-    return column.of != Column::Of::kSweep && stored[i] != cells[i] &&
-           (!column.numeric || stored[i].index() == 0);
+  const bool differs = std::ranges::any_of(ResultColumns(), [&](const Column* column) {
+    const size_t i = column->index;
+    return column->of != Of::kSweep && stored[i] != cells[i] &&
+           (!column->is_numeric() || stored[i].index() == 0);
   });
   // A copy in a format without samples must not take the place of one that has them.
-  if (!differs || IntegerAt(cells, "samples") < IntegerAt(stored, "samples")) {
+  if (!differs || IntegerAt(cells, col::kSamples) < IntegerAt(stored, col::kSamples)) {
     db_.Execute("UPDATE result_rows SET import_key = ? WHERE result_id = ?",
                 {links.import_key, stored_id});
     return false;
   }
   DeleteResult(db_, stored_id);
-  links.sweep_id = IntegerAt(stored, "sweep_id");
+  links.sweep_id = IntegerAt(stored, col::kSweepId);
   links.result_id = stored_id;
   outcome_.set_replaced(outcome_.replaced() + 1);
   return true;
@@ -183,7 +182,7 @@ bool Importer::MakeRoom(const std::vector<Cell>& cells, RowLinks& links) {
   const auto stored = db_.First(
       "SELECT result_id, status != 'ok' AND (?2 = 'ok' OR ?3 > measured_at) FROM result_rows WHERE "
       "import_key = ?1",
-      {key, cells[IndexOfColumn("status")], cells[IndexOfColumn("measured_at")]},
+      {key, cells[col::kStatus.index], cells[col::kMeasuredAt.index]},
       [](const Row& row) { return std::pair(row.Integer(0), row.Integer(1) != 0); });
   if (!stored) {
     if (HasRevision(db_, key)) return false;
@@ -200,8 +199,8 @@ bool Importer::MakeRoom(const std::vector<Cell>& cells, RowLinks& links) {
 absl::Status Importer::AddResult(const v1::ExportedResult& result) {
   const absl::StatusOr<std::vector<Cell>> cells = CellsOf(result.row());
   if (!cells.ok()) return cells.status();
-  const auto sweep = sweeps_.find(IntegerAt(*cells, "sweep_id"));
-  const int64_t id = IntegerAt(*cells, "result_id");
+  const auto sweep = sweeps_.find(IntegerAt(*cells, col::kSweepId));
+  const int64_t id = IntegerAt(*cells, col::kResultId);
   if (sweep == sweeps_.end() || result.key().empty() || id <= std::exchange(last_result_id_, id) ||
       id > kLargestId)
     return Broken("a result is out of place");

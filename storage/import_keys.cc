@@ -3,7 +3,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
-#include "storage/columns.h"
+#include "measure/columns.h"
 
 namespace ridgeline::storage {
 namespace {
@@ -52,18 +52,18 @@ std::optional<int64_t> FindFirstReading(Database& db, const std::string& key) {
 }
 
 std::string SettleKey(Database& db, const std::string& key, const std::vector<Cell>& cells) {
-  const auto text = [&](const char* column) {
-    const auto* value = std::get_if<std::string>(&cells[IndexOfColumn(column)]);
+  const auto text = [&](const Column& column) {
+    const auto* value = std::get_if<std::string>(&cells[column.index]);
     return value != nullptr ? *value : "";
   };
   const size_t slash = key.find('/');
   int64_t repeat = 0;
-  if (!text("agent").empty() || key.find('\n') != std::string::npos || slash == std::string::npos ||
-      !absl::SimpleAtoi(key.substr(slash + 1), &repeat))
+  if (!text(col::kAgent).empty() || key.find('\n') != std::string::npos ||
+      slash == std::string::npos || !absl::SimpleAtoi(key.substr(slash + 1), &repeat))
     return key;
   const std::string fingerprint = key.substr(0, slash);
-  const std::string prefix =
-      KeyPrefix(fingerprint, text("kernels"), text("quantization"), text("engine_version"));
+  const std::string prefix = KeyPrefix(fingerprint, text(col::kKernels), text(col::kQuantization),
+                                       text(col::kEngineVersion));
   const std::optional<int64_t> alike = db.Integer(
       absl::StrCat("SELECT ", kPrefixOfStored, " = ?2 FROM result_rows WHERE import_key = ?3"),
       {fingerprint, prefix, key});

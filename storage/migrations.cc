@@ -1,9 +1,13 @@
 #include "storage/migrations.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include <array>
+#include <map>
+#include <utility>
 
+#include "measure/columns.h"
 #include "storage/stored_secrets.h"
 
 namespace ridgeline::storage {
@@ -11,9 +15,9 @@ namespace {
 
 constexpr int64_t kApplicationId = 0x52444745;  // "RDGE"
 
-// Entry N takes `user_version` from N to N + 1. A released entry never changes. The SQL keeps to
-// what old sqlite3 shells can read. Times are RFC 3339 text in UTC, and blobs are ridgeline.v1
-// messages.
+// Entry N takes `user_version` from N to N + 1. A released entry never changes. The view, and each
+// column of results from version 8 on, come from measure/columns.h instead. The SQL keeps to what
+// old sqlite3 shells can read. Times are RFC 3339 text in UTC, and blobs are ridgeline.v1 messages.
 constexpr std::array kMigrations = {R"sql(
 CREATE TABLE sweeps (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -130,21 +134,6 @@ CREATE TABLE samples (
   latency_s REAL NOT NULL,
   PRIMARY KEY (result_id, position)
 ) WITHOUT ROWID;
-
-CREATE VIEW results AS SELECT
-  sweep_id, sweeps.name AS sweep_name, source, measured_at, ridgeline_version,
-  agent, labels, hardware_id, device_id, device_name, device_kind, vendor, backend, driver,
-  engine_version,
-  workload, model, model_digest, weights, phase, precision, quantization, kernels, threads,
-  sequence_length, batch_size, new_tokens,
-  status, error, flags, logit_error,
-  samples, latency_s, latency_mean_s, latency_p90_s, latency_p99_s, latency_low_s, latency_high_s,
-  tokens_per_sec,
-  flops, bytes, intensity, gflops_per_sec, gbytes_per_sec, peak_gflops_per_sec,
-  peak_gbytes_per_sec, roof, roof_fraction, bound,
-  peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
-  result_id
-FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
 )sql",
                                     R"sql(
 -- A device's ceilings hold while every column before `snapshot` stays the same.
@@ -280,22 +269,6 @@ CREATE TABLE ceilings_used (
   PRIMARY KEY (sweep_id, ceilings_id)
 ) WITHOUT ROWID;
 DROP INDEX results_by_ceilings;
-
-DROP VIEW results;
-CREATE VIEW results AS SELECT
-  sweep_id, sweeps.name AS sweep_name, source, measured_at, ridgeline_version,
-  agent, labels, hardware_id, device_id, device_name, device_kind, vendor, backend, driver,
-  engine_version,
-  workload, model, model_digest, weights, phase, precision, quantization, kernels, threads,
-  sequence_length, batch_size, new_tokens,
-  status, error, flags, logit_error,
-  samples, latency_s, latency_mean_s, latency_p90_s, latency_p99_s, latency_low_s, latency_high_s,
-  tokens_per_sec,
-  flops, bytes, intensity, gflops_per_sec, gbytes_per_sec, peak_gflops_per_sec,
-  peak_gbytes_per_sec, roof, roof_fraction, bound,
-  peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
-  result_id, cached_tokens
-FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
 )sql",
                                     R"sql(
 ALTER TABLE cases ADD COLUMN warps INTEGER;
@@ -303,22 +276,6 @@ ALTER TABLE result_rows ADD COLUMN warps INTEGER;
 ALTER TABLE result_rows ADD COLUMN cycles REAL;
 ALTER TABLE result_rows ADD COLUMN instructions REAL;
 ALTER TABLE result_rows ADD COLUMN cache_misses REAL;
-
-DROP VIEW results;
-CREATE VIEW results AS SELECT
-  sweep_id, sweeps.name AS sweep_name, source, measured_at, ridgeline_version,
-  agent, labels, hardware_id, device_id, device_name, device_kind, vendor, backend, driver,
-  engine_version,
-  workload, model, model_digest, weights, phase, precision, quantization, kernels, threads,
-  sequence_length, batch_size, new_tokens,
-  status, error, flags, logit_error,
-  samples, latency_s, latency_mean_s, latency_p90_s, latency_p99_s, latency_low_s, latency_high_s,
-  tokens_per_sec,
-  flops, bytes, intensity, gflops_per_sec, gbytes_per_sec, peak_gflops_per_sec,
-  peak_gbytes_per_sec, roof, roof_fraction, bound,
-  peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
-  result_id, cached_tokens, warps, cycles, instructions, cache_misses
-FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
 )sql",
                                     R"sql(
 ALTER TABLE cases ADD COLUMN kv_type TEXT;
@@ -370,52 +327,40 @@ UPDATE result_rows SET kv_type = CASE WHEN precision IN ('fp16', 'bf16') THEN pr
 UPDATE result_rows SET engine = 'ridgeline' WHERE agent IS NOT NULL;
 UPDATE cases SET (kv_type, engine) =
   (SELECT kv_type, engine FROM result_rows WHERE case_id = cases.id LIMIT 1);
-
-DROP VIEW results;
-CREATE VIEW results AS SELECT
-  sweep_id, sweeps.name AS sweep_name, source, measured_at, ridgeline_version,
-  agent, labels, hardware_id, device_id, device_name, device_kind, vendor, backend, driver,
-  engine_version,
-  workload, model, model_digest, weights, phase, precision, quantization, kernels, threads,
-  sequence_length, batch_size, new_tokens,
-  status, error, flags, logit_error,
-  samples, latency_s, latency_mean_s, latency_p90_s, latency_p99_s, latency_low_s, latency_high_s,
-  tokens_per_sec,
-  flops, bytes, intensity, gflops_per_sec, gbytes_per_sec, peak_gflops_per_sec,
-  peak_gbytes_per_sec, roof, roof_fraction, bound,
-  peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
-  result_id, cached_tokens, warps, cycles, instructions, cache_misses,
-  kv_type, perplexity, published_model, tags, each_class, turn_group, ceiling_share,
-  engine, engine_declaration, request_rate, requests_per_sec, failed_requests,
-  ttft_s, ttft_p99_s, tpot_s, tpot_p99_s, itl_p99_s, percentile_needs_s, counters_error,
-  draft, draft_tokens, acceptance, sparsity, power_limit_w
-FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
-)sql", R"sql(
--- Engines' keys are masked too, which SQL cannot do.
-ALTER TABLE result_rows ADD COLUMN arithmetic TEXT;
-ALTER TABLE result_rows ADD COLUMN replayed INTEGER;
-
-DROP VIEW results;
-CREATE VIEW results AS SELECT
-  sweep_id, sweeps.name AS sweep_name, source, measured_at, ridgeline_version,
-  agent, labels, hardware_id, device_id, device_name, device_kind, vendor, backend, driver,
-  engine_version,
-  workload, model, model_digest, weights, phase, precision, quantization, kernels, threads,
-  sequence_length, batch_size, new_tokens,
-  status, error, flags, logit_error,
-  samples, latency_s, latency_mean_s, latency_p90_s, latency_p99_s, latency_low_s, latency_high_s,
-  tokens_per_sec,
-  flops, bytes, intensity, gflops_per_sec, gbytes_per_sec, peak_gflops_per_sec,
-  peak_gbytes_per_sec, roof, roof_fraction, bound,
-  peak_memory_bytes, utilization, power_w, power_scope, joules_per_token,
-  result_id, cached_tokens, warps, cycles, instructions, cache_misses,
-  kv_type, perplexity, published_model, tags, each_class, turn_group, ceiling_share,
-  engine, engine_declaration, request_rate, requests_per_sec, failed_requests,
-  ttft_s, ttft_p99_s, tpot_s, tpot_p99_s, itl_p99_s, percentile_needs_s, counters_error,
-  draft, draft_tokens, acceptance, sparsity, power_limit_w,
-  arithmetic, replayed
-FROM result_rows JOIN sweeps ON sweeps.id = sweep_id;
 )sql"};
+
+// The last version whose columns are added in the SQL above.
+constexpr size_t kLastSpelledOut = 7;
+
+size_t NewestVersion() { return std::max(kMigrations.size(), ResultColumns().back()->since); }
+
+void AddColumns(Database& db, size_t version) {
+  static const std::map<Of, Columns> tables = {{Of::kSweep, {"sweeps"}},
+                                               {Of::kPlace, {"result_rows", "places"}},
+                                               {Of::kCase, {"result_rows", "cases"}},
+                                               {Of::kResult, {"result_rows"}}};
+  constexpr std::array kTypes = {" TEXT", " INTEGER", " REAL"};
+  for (const Column* column : ResultColumns()) {
+    if (column->since != version) continue;
+    for (const std::string& table : tables.at(column->of))
+      db.ExecuteScript(absl::StrCat("ALTER TABLE ", table, " ADD COLUMN ", *column,
+                                    kTypes.at(static_cast<size_t>(column->type))));
+  }
+}
+
+// With each column's meaning, which `.schema results` then shows.
+void MakeView(Database& db, size_t version) {
+  std::vector<std::string> lines;
+  for (const Column* column : ResultColumns()) {
+    if (column->since > version) continue;
+    lines.push_back(absl::StrCat(
+        "  -- ", column->meaning, column->unit.empty() ? "" : absl::StrCat(" (", column->unit, ")"),
+        "\n  ", column == &col::kSweepName ? "sweeps.name AS " : "", *column));
+  }
+  db.ExecuteScript(absl::StrCat("DROP VIEW IF EXISTS results; CREATE VIEW results AS SELECT\n",
+                                absl::StrJoin(lines, ",\n"),
+                                "\nFROM result_rows JOIN sweeps ON sweeps.id = sweep_id"));
+}
 
 int64_t SchemaVersion(Database& db) {
   const auto [application, version, objects] = *db.First(
@@ -428,23 +373,25 @@ int64_t SchemaVersion(Database& db) {
     throw Failure(absl::FailedPreconditionError(
         db.path() + " is another program's database and was left untouched; give --db a new file"));
   }
-  if (version > std::ssize(kMigrations)) {
+  if (std::cmp_greater(version, NewestVersion())) {
     throw Failure(absl::FailedPreconditionError(
         absl::StrCat(db.path(), " has schema version ", version, ", and this release reads up to ",
-                     kMigrations.size(), "; it was left untouched, so upgrade Ridgeline")));
+                     NewestVersion(), "; it was left untouched, so upgrade Ridgeline")));
   }
   return version;
 }
 
 }  // namespace
 
-bool IsCurrent(Database& db) { return SchemaVersion(db) == std::ssize(kMigrations); }
+bool IsCurrent(Database& db) { return std::cmp_equal(SchemaVersion(db), NewestVersion()); }
 
 bool Migrate(Database& db, std::optional<size_t> version) {
   constexpr size_t kLastWithKeys = 7;
   bool held_keys = false;
-  for (size_t next = SchemaVersion(db); next < version.value_or(kMigrations.size()); ++next) {
-    db.ExecuteScript(kMigrations.at(next));
+  for (size_t next = SchemaVersion(db); next < version.value_or(NewestVersion()); ++next) {
+    if (next >= kLastSpelledOut) AddColumns(db, next + 1);
+    if (next < kMigrations.size()) db.ExecuteScript(kMigrations.at(next));
+    MakeView(db, next + 1);
     if (next == kLastWithKeys) held_keys = MaskStoredSecrets(db);
     db.ExecuteScript(
         absl::StrCat("PRAGMA application_id=", kApplicationId, "; PRAGMA user_version=", next + 1));

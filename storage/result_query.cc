@@ -9,20 +9,19 @@
 #include <algorithm>
 #include <map>
 
+#include "measure/columns.h"
 #include "measure/keys.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline::storage {
 namespace {
 
-using Of = Column::Of;
-
 absl::Status NoColumn(const std::string& name) {
   return absl::InvalidArgumentError("the results have no column '" + name + "'");
 }
 
 std::string StoredName(std::string_view column) {
-  return column == "sweep_name" ? "name" : std::string(column);
+  return column == col::kSweepName ? "name" : std::string(column);
 }
 
 void RequireAny(Selection& selection, const std::vector<std::string>& tests) {
@@ -35,9 +34,10 @@ bool MeansOff(const Column& column, const std::string& value) {
   const Key* const key = FindKey(column.name);
   if (key == nullptr) return false;
   if (absl::EqualsIgnoreCase(value, kNone))
-    return key->fallback == kNone || key->is_optional || (column.numeric && !key->fallback.empty());
+    return key->fallback == kNone || key->is_optional ||
+           (column.is_numeric() && !key->fallback.empty());
   double number = 0;
-  return column.numeric && absl::SimpleAtod(value, &number) && number == 0;
+  return column.is_numeric() && absl::SimpleAtod(value, &number) && number == 0;
 }
 
 absl::Status AddColumnFilter(const Column& column, const v1::ColumnFilter& filter,
@@ -47,15 +47,15 @@ absl::Status AddColumnFilter(const Column& column, const v1::ColumnFilter& filte
   for (const std::string& value : filter.values()) {
     if (MeansOff(column, value)) {
       tests.push_back(
-          absl::StrCat(name, " IS NULL OR ", name, column.numeric ? " = 0" : " = 'none'"));
-    } else if (column.numeric) {
+          absl::StrCat(name, " IS NULL OR ", name, column.is_numeric() ? " = 0" : " = 'none'"));
+    } else if (column.is_numeric()) {
       double number = 0;
       if (!absl::SimpleAtod(value, &number))
         return absl::InvalidArgumentError(
             absl::StrCat(name, " holds numbers, and '", value, "' is not one"));
       tests.push_back(name + " = ?");
       selection.arguments.emplace_back(number);
-    } else if (name == "flags") {
+    } else if (name == col::kFlags) {
       tests.emplace_back("instr(',' || flags || ',', ?)");
       selection.arguments.emplace_back("," + value + ",");
     } else if (value.find('*') != std::string::npos) {
@@ -72,7 +72,7 @@ absl::Status AddColumnFilter(const Column& column, const v1::ColumnFilter& filte
     return value == "ok" || value.find('*') != std::string::npos;
   };
   // Only these very words let SQLite use the index of such rows.
-  if (name == "status" && std::ranges::none_of(filter.values(), may_be_ok))
+  if (name == col::kStatus && std::ranges::none_of(filter.values(), may_be_ok))
     RequireAny(selection, {"status != 'ok'"});
   return absl::OkStatus();
 }
@@ -94,10 +94,10 @@ absl::StatusOr<std::map<Of, Selection>> TestsOf(Database& db, const v1::ResultFi
   if (!filter.sweeps().empty())
     RequireAny(tests[Of::kResult], std::vector<std::string>(filter.sweeps_size(), "sweep_id = ?"));
   for (const auto& [column, pairs] :
-       {std::pair("labels", &filter.labels()), std::pair("tags", &filter.tags())}) {
+       {std::pair(&col::kLabels, &filter.labels()), std::pair(&col::kTags, &filter.tags())}) {
     for (const auto& [key, value] : *pairs) {
-      Selection& test = tests[FindColumn(column)->of];
-      RequireAny(test, {absl::StrCat("EXISTS (SELECT 1 FROM json_each(", column,
+      Selection& test = tests[column->of];
+      RequireAny(test, {absl::StrCat("EXISTS (SELECT 1 FROM json_each(", *column,
                                      ") WHERE key = ? AND value = ?)")});
       test.arguments.insert(test.arguments.end(), {key, value});
     }
@@ -128,20 +128,20 @@ std::string LatestOf(const std::string& condition) {
 absl::StatusOr<std::string> OrderOf(const v1::QueryResultsRequest& request) {
   if (request.sort().empty()) {
     // A failed case has no digest or quantization, and stays among its like.
-    static const Columns setup =
-        Union({"sweep_id", "device_id", "device_name", "backend", "model", "weights", "precision",
-               "iif(agent IS NULL, quantization, NULL)", "threads", "kernels"},
-              Without(SetupColumns(), {"model_digest", "quantization"}));
-    return absl::StrJoin(Union(Union(setup, WorkColumns()), {"result_id"}), ", ");
+    static const Columns setup = Union(
+        {col::kSweepId, col::kDeviceId, col::kDeviceName, col::kBackend, col::kModel, col::kWeights,
+         col::kPrecision, "iif(agent IS NULL, quantization, NULL)", col::kThreads, col::kKernels},
+        Without(SetupColumns(), {col::kModelDigest, col::kQuantization}));
+    return absl::StrJoin(Union(Union(setup, WorkColumns()), {col::kResultId}), ", ");
   }
   std::string order;
   for (const v1::SortKey& key : request.sort()) {
     if (FindColumn(key.column()) == nullptr) return NoColumn(key.column());
     absl::StrAppend(&order, StoredName(key.column()), key.descending() ? " DESC" : "");
-    if (key.column() == "result_id") return order;
+    if (key.column() == col::kResultId) return order;
     order += " NULLS LAST, ";
   }
-  return order + "result_id";
+  return order + col::kResultId.name;
 }
 
 }  // namespace

@@ -5,8 +5,8 @@
 #include <functional>
 #include <vector>
 
+#include "measure/columns.h"
 #include "ridgeline/v1/client.pb.h"
-#include "storage/columns.h"
 #include "storage/sqlite.h"
 
 // InvalidArgument or NotFound: the request is at fault.

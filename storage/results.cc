@@ -5,8 +5,9 @@
 
 #include <cmath>
 
+#include "measure/columns.h"
+#include "measure/statistics.h"
 #include "storage/ceilings.h"
-#include "storage/columns.h"
 #include "storage/snapshots.h"
 #include "storage/stored_secrets.h"
 
@@ -58,7 +59,7 @@ void InsertDetails(Database& db, int64_t id, const v1::Result& result) {
   if (result.has_trace()) db.Execute("INSERT INTO traces VALUES (?, ?)", {id, result.trace()});
 }
 
-void DeleteResultsWith(Database& db, const char* column, int64_t value) {
+void DeleteResultsWith(Database& db, const std::string& column, int64_t value) {
   for (const char* table : {"samples", "conditions", "operators", "traces", "result_rows"}) {
     db.Execute(absl::StrCat("DELETE FROM ", table,
                             " WHERE result_id IN"
@@ -114,7 +115,7 @@ class ColumnSet {
   // `extras` are bound first.
   ColumnSet(std::vector<std::string> extras, const std::vector<std::string>& columns) {
     for (const std::string& column : columns) {
-      indices_.push_back(IndexOfColumn(column));
+      indices_.push_back(FindColumn(column)->index);
       extras.push_back(column);
     }
     names = "(" + absl::StrJoin(extras, ", ") + ")";
@@ -145,20 +146,20 @@ int64_t Intern(Database& db, const char* table, const ColumnSet& set,
 
 // Another tool's device has only a name. One with no name is known to be the same only in its file.
 std::string DeviceKey(const std::vector<Cell>& cells, int64_t sweep_id) {
-  const auto text = [&](const char* column) {
-    const auto* value = std::get_if<std::string>(&cells[IndexOfColumn(column)]);
+  const auto text = [&](const Column& column) {
+    const auto* value = std::get_if<std::string>(&cells[column.index]);
     return value != nullptr ? *value : "";
   };
-  if (!text("device_id").empty()) return text("device_id");
+  if (!text(col::kDeviceId).empty()) return text(col::kDeviceId);
   return absl::StrCat(
-      text("device_name").empty() ? absl::StrCat("\n", sweep_id) : text("device_name"), "\n",
-      text("backend"));
+      text(col::kDeviceName).empty() ? absl::StrCat("\n", sweep_id) : text(col::kDeviceName), "\n",
+      text(col::kBackend));
 }
 
 std::vector<std::string> OwnColumns() {
   std::vector<std::string> columns = ColumnNames();
   std::erase_if(columns, [](const std::string& name) {
-    return FindColumn(name)->of == Column::Of::kSweep || name == "sweep_id" || name == "result_id";
+    return FindColumn(name)->of == Of::kSweep || name == col::kSweepId || name == col::kResultId;
   });
   return columns;
 }
@@ -168,10 +169,10 @@ std::vector<std::string> OwnColumns() {
 void InsertRow(Database& db, const RowLinks& links, std::vector<Cell> cells,
                const v1::Result& details) {
   const std::optional<v1::Result> masked = MaskSecretsOfRow(cells, details);
-  static const ColumnSet of_case({}, ColumnNames(Column::Of::kCase));
-  static const ColumnSet of_place({"device_key"}, ColumnNames(Column::Of::kPlace));
+  static const ColumnSet of_case({}, ColumnNames(Of::kCase));
+  static const ColumnSet of_place({"device_key"}, ColumnNames(Of::kPlace));
   static const ColumnSet of_row(
-      {"sweep_id", "result_id", "job_id", "import_key", "device_snapshot", "host_snapshot",
+      {col::kSweepId, col::kResultId, "job_id", "import_key", "device_snapshot", "host_snapshot",
        "ceilings_id", "shape", "case_id", "place_id", "recency"},
       OwnColumns());
   static const std::string insert =
@@ -179,7 +180,7 @@ void InsertRow(Database& db, const RowLinks& links, std::vector<Cell> cells,
   const auto recency = db.Integer(
       "SELECT round(1000 * coalesce(unixepoch(?, 'subsec'), unixepoch(submitted_at, 'subsec'))) "
       "FROM sweeps WHERE id = ?",
-      {cells[IndexOfColumn("measured_at")], links.sweep_id});
+      {cells[col::kMeasuredAt.index], links.sweep_id});
   const int64_t id = db.Insert(
       insert, of_row.Bind({links.sweep_id, links.result_id, links.job_id, links.import_key,
                            links.device_snapshot, links.host_snapshot, links.ceilings_id,
@@ -197,7 +198,7 @@ void InsertResult(Database& db, const Job& job, const ResultCells& cells, const 
   std::vector<Cell> row(ResultColumns().size());
   for (const auto& [name, cell] : cells) {
     if (FindColumn(name) == nullptr) throw Failure(absl::InternalError("no column " + name));
-    row[IndexOfColumn(name)] = cell;
+    row[FindColumn(name)->index] = cell;
   }
   RowLinks links{.sweep_id = job.sweep_id,
                  .job_id = job.id,
@@ -248,7 +249,7 @@ void ReadDetails(Database& db, int64_t result_id, v1::Result& details) {
 }
 
 void DeleteResult(Database& db, int64_t result_id) {
-  DeleteResultsWith(db, "result_id", result_id);
+  DeleteResultsWith(db, col::kResultId, result_id);
 }
 
 bool WasCancelled(Database& db, int64_t job_id) {
@@ -262,7 +263,21 @@ int64_t CountResultsEverStored(Database& db) {
 void DeleteResultOfJob(Database& db, int64_t job_id) { DeleteResultsWith(db, "job_id", job_id); }
 
 void DeleteResultsOfSweep(Database& db, int64_t sweep_id) {
-  DeleteResultsWith(db, "sweep_id", sweep_id);
+  DeleteResultsWith(db, col::kSweepId, sweep_id);
+}
+
+v1::RoundMedians GetRounds(Database& db, int64_t result_id) {
+  const std::vector<Sample> samples = db.All(
+      "SELECT round, latency_s FROM samples WHERE result_id = ? AND error IS NULL ORDER BY "
+      "position",
+      {result_id}, [](const Row& row) { return Sample{row.Integer(0), 0, row.Real(1)}; });
+  v1::RoundMedians medians;
+  medians.set_result_id(result_id);
+  for (const auto& [round, latency_s] : RoundMedians(samples)) {
+    medians.add_rounds(round);
+    medians.add_latencies_s(latency_s);
+  }
+  return medians;
 }
 
 absl::StatusOr<v1::GetResultResponse> GetResult(Database& db, const v1::GetResultRequest& request) {

@@ -48,6 +48,8 @@ void DeleteResult(Database& db, int64_t result_id);
 void DeleteResultOfJob(Database& db, int64_t job_id);
 void DeleteResultsOfSweep(Database& db, int64_t sweep_id);
 
+v1::RoundMedians GetRounds(Database& db, int64_t result_id);
+
 // NotFound if no row has that `result_id`.
 absl::StatusOr<v1::GetResultResponse> GetResult(Database& db, const v1::GetResultRequest& request);
 

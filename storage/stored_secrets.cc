@@ -3,13 +3,13 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/text/secrets.h"
-#include "storage/columns.h"
+#include "measure/columns.h"
 
 namespace ridgeline::storage {
 namespace {
 
 // Rewrites each distinct text of a column with `mask`, and returns how many rows that changed.
-int64_t MaskColumn(Database& db, const char* table, const char* column,
+int64_t MaskColumn(Database& db, const char* table, const std::string& column,
                    const std::function<std::string(std::string)>& mask) {
   int64_t changed = 0;
   for (const std::string& text : db.All(
@@ -27,10 +27,10 @@ int64_t MaskColumn(Database& db, const char* table, const char* column,
 }  // namespace
 
 std::optional<v1::Result> MaskSecretsOfRow(std::vector<Cell>& cells, const v1::Result& details) {
-  auto* const declaration = std::get_if<std::string>(&cells[IndexOfColumn("engine_declaration")]);
+  auto* const declaration = std::get_if<std::string>(&cells[col::kEngineDeclaration.index]);
   if (declaration == nullptr) return std::nullopt;
   const std::vector<std::string> secrets = MaskDeclaration(*declaration);
-  if (auto* const error = std::get_if<std::string>(&cells[IndexOfColumn("error")]))
+  if (auto* const error = std::get_if<std::string>(&cells[col::kError.index]))
     *error = MaskedError(*error, secrets);
   v1::Result masked = details;
   for (v1::Sample& sample : *masked.mutable_samples())
@@ -45,10 +45,10 @@ bool MaskStoredSecrets(Database& db) {
     return declaration;
   };
   const auto of_error = [&](std::string error) { return MaskedError(std::move(error), secrets); };
-  int64_t changed = MaskColumn(db, "places", "engine_declaration", of_declaration);
-  changed += MaskColumn(db, "result_rows", "engine_declaration", of_declaration);
-  changed += MaskColumn(db, "result_rows", "error", of_error);
-  changed += MaskColumn(db, "samples", "error", of_error);
+  int64_t changed = MaskColumn(db, "places", col::kEngineDeclaration, of_declaration);
+  changed += MaskColumn(db, "result_rows", col::kEngineDeclaration, of_declaration);
+  changed += MaskColumn(db, "result_rows", col::kError, of_error);
+  changed += MaskColumn(db, "samples", col::kError, of_error);
   changed += MaskColumn(db, "crashes", "last_error", of_error);
   return changed > 0;
 }

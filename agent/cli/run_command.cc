@@ -18,6 +18,7 @@
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "engines/kinds/engines_file.h"
+#include "measure/columns.h"
 #include "platform/machine/gpu_inventory.h"
 #include "platform/machine/host.h"
 #include "platform/process/signals.h"
@@ -108,7 +109,7 @@ absl::Status Run(const RunOptions& options) {
     for (const LocalDevice& local : devices) {
       const v1::Device& device = local.device;
       if (UsableEngines(device).empty())
-        LogInfo(Field{"device_id", device.device_id()}, " is unusable: ", device.unusable());
+        LogInfo(Field{col::kDeviceId, device.device_id()}, " is unusable: ", device.unusable());
     }
     return devices;
   };

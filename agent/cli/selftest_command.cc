@@ -21,6 +21,7 @@
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "engines/kinds/engines_file.h"
+#include "measure/columns.h"
 #include "measure/formats.h"
 #include "measure/roofline.h"
 #include "measure/statistics.h"
@@ -110,11 +111,11 @@ class DeviceTest {
 
   std::string Text() const {
     std::string text =
-        AlignedTable({"precision", "kernels", "phase", "status", "logit_error", "latency",
-                      "of roof", "memory", "power"},
+        AlignedTable({col::kPrecision, col::kKernels, col::kPhase, col::kStatus, col::kLogitError,
+                      "latency", "of roof", "memory", "power"},
                      cases_, "  ") +
         "\n" +
-        AlignedTable({"precision", "GFLOP/s", "of datasheet", "GB/s", "of datasheet", "launch"},
+        AlignedTable({col::kPrecision, "GFLOP/s", "of datasheet", "GB/s", "of datasheet", "launch"},
                      ceilings_, "  ");
     for (const std::string& note : notes_) text += Wrapped(Printable(note), "  ");
     for (const std::string& failure : failures_)

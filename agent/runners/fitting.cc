@@ -75,7 +75,8 @@ std::function<double(const v1::Attempt&)> NeedsOf(const LeasedSetup& leased) {
 bool SkipIfTooLarge(const Execution& execution, LeasedSetup& leased, const v1::Attempt& attempt,
                     double needed, std::optional<double> available) {
   // A case that passes the context is wrong on any machine, and the runner says so.
-  if (IsMatmul(leased.setup) || ContextOverflow(FromProto(attempt.work()), leased.load.model.shape))
+  if (!HasModel(leased.setup) ||
+      ContextOverflow(FromProto(attempt.work()), leased.load.model.shape))
     return false;
   if (!available || needed <= *available || PlacesItself(leased)) {
     leased.needed_bytes = std::max(leased.needed_bytes, needed);

@@ -88,7 +88,7 @@ class GroupRun {
 
   Contender ContenderOf(LeasedSetup& leased) {
     // Of a device of no known kind, no counter is known to be its own.
-    const bool metered = !IsMatmul(leased.setup) && !method_.skip_energy() &&
+    const bool metered = HasModel(leased.setup) && !method_.skip_energy() &&
                          !execution_.device.device.kind().empty();
     Telemetry& telemetry =
         telemetries_.emplace_back(TelemetryFor(*leased.through, execution_.files, LiveRunners()));

@@ -142,7 +142,7 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, LeasedSetup&
   if (leased.pending.empty()) return absl::OkStatus();
   bool as_stored = false;
   protocol::ModelSource model;
-  if (!IsMatmul(setup)) {
+  if (HasModel(setup)) {
     ASSIGN_OR_RETURN(const ObtainedModel obtained,
                      ObtainFor(through, setup.model(), models_, execution.task));
     model = obtained.source;

@@ -11,7 +11,7 @@
 namespace ridgeline {
 
 std::string SubjectOf(const v1::Setup& setup) {
-  if (IsMatmul(setup)) return setup.workload();
+  if (!HasModel(setup)) return setup.workload();
   return setup.model().name() + (setup.engine().empty() ? "" : " in " + setup.engine());
 }
 
@@ -37,13 +37,13 @@ protocol::Load LoadRequest(const protocol::ModelSource& model, const v1::Setup& 
   return {model,
           {.backend = local.device.backend(),
            .precision = ParsePrecision(setup.precision()),
-           .kernels = IsMatmul(setup) ? Kernels::kTuned : ParseKernels(setup.kernels()),
+           .kernels = !HasModel(setup) ? Kernels::kTuned : ParseKernels(setup.kernels()),
            .threads = setup.threads(),
            .device = local.key,
            .kv_type = ParseFormats(setup.precision(), setup.kv_type()).kv_type,
            .sparsity = setup.sparsity()},
           CacheHome() / "ridgeline/reference-logits",
-          IsMatmul(setup) ? kMatmulWorkload : kModelWorkload,
+          !HasModel(setup) ? kMatmulWorkload : kModelWorkload,
           /*narrates=*/true,
           setup.quality(),
           setup.engine()};

@@ -45,7 +45,7 @@ absl::Status LoadSetup(const Execution& execution, LeasedSetup& leased, double d
 absl::Status PrepareCases(const Execution& execution, LeasedSetup& leased) {
   protocol::Prepare request{.sampling = SamplingOf(execution.lease.method())};
   for (const v1::Attempt& attempt : leased.pending) {
-    if (IsMatmul(leased.setup)) {
+    if (!HasModel(leased.setup)) {
       request.matmuls.push_back(
           {ParseMatmulKernel(leased.setup.kernels()), attempt.work().warps()});
     } else {

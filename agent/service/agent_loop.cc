@@ -12,6 +12,7 @@
 #include "common/system/random_id.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
+#include "measure/columns.h"
 
 namespace ridgeline {
 namespace {
@@ -150,7 +151,7 @@ class Agent {
     *request.mutable_host() = options_.describe_host();
     for (const LocalDevice& local : devices_) *request.add_devices() = local.device;
     RETURN_IF_ERROR(Call(stub_, &Stub::Register, request, {.stop = stop_}).status());
-    LogInfo("registered as ", Field{"agent", options_.identity.name()}, " with ",
+    LogInfo("registered as ", Field{col::kAgent, options_.identity.name()}, " with ",
             Field{"server", options_.server});
     options_.manager.Status("registered with " + options_.server);
     was_admitted_ = registered_ = true;
@@ -185,10 +186,10 @@ class Agent {
       if (local.device.device_id() == lease.device_id()) device = local;
     }
     for (const v1::Side& side : lease.sides()) {
-      LogInfo("sweep ", Field{"sweep_id", lease.sweep_id()}, ": ",
+      LogInfo("sweep ", Field{col::kSweepId, lease.sweep_id()}, ": ",
               Counted(side.attempts_size(), "case"), " of ",
-              Field{"model", SubjectOf(side.setup())}, " on ",
-              Field{"device_id", lease.device_id()});
+              Field{col::kModel, SubjectOf(side.setup())}, " on ",
+              Field{col::kDeviceId, lease.device_id()});
     }
     LeaseRenewer renewer({stub_, sender_, options_.manager, options_.identity, device.device,
                           options_.describe_host, stop_},

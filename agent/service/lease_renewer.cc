@@ -5,6 +5,7 @@
 #include "common/system/log.h"
 #include "common/system/random_id.h"
 #include "common/text/text.h"
+#include "measure/columns.h"
 
 namespace ridgeline {
 
@@ -31,7 +32,7 @@ void LeaseRenewer::SetProgress(const v1::Attempt& attempt, double progress) {
 
 void LeaseRenewer::Report(const v1::Attempt& attempt, v1::Result result) {
   if (result.status() != "ok")
-    LogInfo("a case ended as ", Field{"status", result.status()}, ": ", result.error());
+    LogInfo("a case ended as ", Field{col::kStatus, result.status()}, ": ", result.error());
   v1::ReportResultRequest report;
   report.set_attempt_token(attempt.token());
   report.set_idempotency_key(RandomId());

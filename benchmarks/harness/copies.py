@@ -1,6 +1,16 @@
 """Makes a large database out of copies of one real sweep."""
 
+import os
 import sqlite3
+import subprocess
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from harness.programs import SPECK, Database
+
+Filler = Callable[[Database, int], None]  # Gives an empty database that many distinct cases.
+REAL_CASES = 200
 
 # The columns that put a row on the device numbered `d`.
 PLACE = {
@@ -41,3 +51,35 @@ def copy_samples(connection: sqlite3.Connection) -> None:
         "result_rows copy CROSS JOIN samples original ON original.result_id = 1 "
         "WHERE copy.job_id IS NULL",
     )
+
+
+def copy_sweep(real: Database, changes: dict[str, str], database: Database, rows: int) -> None:
+    subprocess.run(
+        real.command("backup", os.fspath(database.path)), check=True, capture_output=True
+    )
+    with closing(sqlite3.connect(database.path)) as connection, connection:
+        add_devices(connection, rows // REAL_CASES - 1)
+        changes = changes | {"result_id": "NULL", "job_id": "NULL"}
+        source = "ds CROSS JOIN (SELECT * FROM result_rows WHERE job_id) original"
+        copy_rows(connection, "result_rows", changes, source)
+        copy_samples(connection)
+    found = len(database.rows("query", "--latest", "--columns", "result_id"))
+    if found != rows:
+        raise RuntimeError(f"{found} distinct cases instead of {rows}")
+
+
+def measured_fillers(real: Database) -> dict[str, Filler]:
+    """Measures an experiment into `real`, which must be empty, for the fillers to copy."""
+    real.submit(
+        models=[SPECK],
+        sequence_lengths=list(range(1, 11)),
+        batch_sizes=list(range(1, 6)),
+        phases=["forward", "prefill"],
+        kernels=["tuned", "plain"],
+        measure={"warmup": 1, "runs": 6},
+    )
+    batches = {"batch_size": "batch_size + 5 * (d + 1)", "case_id": "case_id + 1000 * (d + 1)"}
+    return {
+        "measured, 200 a device": partial(copy_sweep, real, PLACE | {"place_id": "d + 2"}),
+        "measured, on one device": partial(copy_sweep, real, batches),
+    }

@@ -1,5 +1,7 @@
 #include "common/rpc/case_fields.h"
 
+#include "measure/columns.h"
+
 namespace ridgeline {
 namespace {
 
@@ -33,8 +35,8 @@ int64_t CountIn(const Message& part, const Key& key) {
 }
 
 Cell CellOf(const Key& key, const v1::Setup& setup, const v1::Work& work) {
-  if (key.column == "model") return TextOrNull(setup.model().name());
-  if (key.column == "weights") return TextOrNull(setup.model().weights());
+  if (key.column == col::kModel) return TextOrNull(setup.model().name());
+  if (key.column == col::kWeights) return TextOrNull(setup.model().weights());
   const Message& part = key.part == Key::Part::kSetup ? static_cast<const Message&>(setup) : work;
   const FieldDescriptor* const field = FieldOf(part, key);
   if (field == nullptr) return {};

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include "common/rpc/engine_offers.h"
 #include "common/text/key_values.h"
+#include "measure/columns.h"
 #include "measure/keys.h"
 
 namespace ridgeline {
@@ -29,9 +30,9 @@ Cell Fact(const google::protobuf::Map<std::string, std::string>& facts, const ch
 
 std::vector<std::string> DeviceColumns() {
   std::vector<std::string> columns = {
-      "agent",       "labels",       "hardware_id",  "device_id", "device_name",
-      "device_kind", "vendor",       "backend",      "driver",    "engine_version",
-      "precisions",  "memory_bytes", "usable_cores", "unusable",  "ridgeline_version"};
+      col::kAgent,      col::kLabels,   col::kHardwareId, col::kDeviceId, col::kDeviceName,
+      col::kDeviceKind, col::kVendor,   col::kBackend,    col::kDriver,   col::kEngineVersion,
+      "precisions",     "memory_bytes", "usable_cores",   "unusable",     col::kRidgelineVersion};
   columns.insert(columns.end(), kDeviceFacts.begin(), kDeviceFacts.end());
   columns.insert(columns.end(), kHostFacts.begin(), kHostFacts.end());
   columns.insert(columns.end(), {"engines", "unusable_engines"});

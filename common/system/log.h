@@ -20,7 +20,7 @@ LogFormat CurrentLogFormat();
 
 // A part of a message that a JSON line also has under a key of its own.
 struct Field {
-  const char* key;
+  std::string_view key;
   std::variant<int64_t, std::string> value;
 };
 

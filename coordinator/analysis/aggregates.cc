@@ -16,9 +16,9 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-const Names kFigures = {"results",          "devices",        "shared_cases", "statistic",
-                        "latency_s",        "tokens_per_sec", "of_best",      "spread",
-                        "joules_per_token", "power_scope"};
+const Names kFigures = {
+    "results",          "devices", "shared_cases", "statistic",          col::kLatencyS,
+    col::kTokensPerSec, "of_best", "spread",       col::kJoulesPerToken, col::kPowerScope};
 
 std::vector<const Group*> AllOf(const std::vector<Group>& groups) {
   std::vector<const Group*> all(groups.size());
@@ -35,7 +35,7 @@ class Standing {
     for (const int number : league.cases) {
       for (const Observation* result : group.cases.at(number)) {
         by_hardware_[observations.At(*result, "hardware")].cases[number].push_back(result);
-        scopes_.insert(observations.At(*result, "power_scope"));
+        scopes_.insert(observations.At(*result, col::kPowerScope));
         caveats_.insert(observations.At(*result, "caveats"));
       }
     }
@@ -108,8 +108,8 @@ Table TableOf(const Observations& observations, const std::vector<League>& leagu
   Table table{.columns = {"league"}, .detail = {"statistic"}};
   table.columns.insert(table.columns.end(), leading.begin(), leading.end());
   table.columns.insert(table.columns.end(), kFigures.begin(), kFigures.end());
-  const bool adds_flags = std::ranges::count(leading, "flags") == 0;
-  if (adds_flags) table.columns.emplace_back("flags");
+  const bool adds_flags = std::ranges::count(leading, col::kFlags.name) == 0;
+  if (adds_flags) table.columns.emplace_back(col::kFlags);
   bool any_means = false;
   for (const League& league : leagues) {
     const bool medians = HaveMedians(league);
@@ -155,8 +155,8 @@ Group Fastest(const std::vector<Group>& rivals) {
 }
 
 // The keys in which each model may be run its own way.
-const Names kChoices = {"precision",    "kv_type",  "draft",
-                        "draft_tokens", "sparsity", "power_limit_w"};
+const Names kChoices = {col::kPrecision,   col::kKvType,   col::kDraft,
+                        col::kDraftTokens, col::kSparsity, col::kPowerLimitW};
 
 // One group of a device's groups, which differ in those: each model is from its fastest.
 Group WithBestChoices(const Observations& observations, const std::vector<const Group*>& choices) {
@@ -166,7 +166,7 @@ Group WithBestChoices(const Observations& observations, const std::vector<const 
     merged.fallen.insert(merged.fallen.end(), choice->fallen.begin(), choice->fallen.end());
     std::map<std::vector<Cell>, Group> parts;
     for (const auto& [number, results] : choice->cases)
-      parts[observations.SelectCase(*results.front(), {"model", "variant"})].cases[number] =
+      parts[observations.SelectCase(*results.front(), {col::kModel, "variant"})].cases[number] =
           results;
     for (auto& [model, part] : parts) by_model[model].push_back(std::move(part));
   }
@@ -216,17 +216,17 @@ Cell AsOneCell(const std::set<Cell>& values, const std::string& column) {
 // "lab/cpu:cpu, 2 threads"
 std::string Heading(const Observations& observations, const Grouping& grouping,
                     const Group& group) {
-  const std::string id = ExactText(observations.At(*group.example, "device_id"));
+  const std::string id = ExactText(observations.At(*group.example, col::kDeviceId));
   const bool id_tells =
       !id.empty() && std::ranges::all_of(grouping.groups, [&](const Group& other) {
         return other.key[0] == group.key[0] ||
-               observations.At(*other.example, "device_id") != Cell(id);
+               observations.At(*other.example, col::kDeviceId) != Cell(id);
       });
   std::string heading = id_tells ? id : ExactText(group.key[0]);
   for (size_t i = 1; i < group.key.size(); ++i) {
     if (group.key[i].index() != 0)
       absl::StrAppend(&heading, ", ",
-                      grouping.columns[i] == "threads"
+                      grouping.columns[i] == col::kThreads
                           ? Counted(std::get<int64_t>(group.key[i]), "thread")
                           : ExactText(group.key[i]));
   }
@@ -269,10 +269,10 @@ Table Rank(const Observations& observations, Contender contender) {
   const bool best = contender == Contender::kBestOfHardware;
   const std::vector<Group> groups =
       best ? BestOfEachHardware(observations) : GroupObservations(observations, {"device"}).groups;
-  const Names of_device = {"device",      "device_name", "device_id",
-                           "hardware_id", "device_kind", "backend"};
+  const Names of_device = {"device",         col::kDeviceName, col::kDeviceId,
+                           col::kHardwareId, col::kDeviceKind, col::kBackend};
   const Names of_setup =
-      Union({"threads", "kernels", "engine"}, Without(SetupColumns(), {"model"}));
+      Union({col::kThreads, col::kKernels, col::kEngine}, Without(SetupColumns(), {col::kModel}));
   const auto lead = [&](const Standing& standing, int64_t rank) {
     std::vector<Cell> cells = observations.Select(*standing.group().example, of_device);
     cells.insert(cells.begin(), standing.league().cases.empty() ? Cell() : Cell(rank));
@@ -283,14 +283,14 @@ Table Rank(const Observations& observations, Contender contender) {
   Table table =
       TableOf(observations, FormLeagues(AllOf(groups)), Union(Union({"rank"}, of_device), of_setup),
               lead, [](const Standing& a, const Standing& b) { return a.rate() > b.rate(); });
-  table.detail.insert(table.detail.end(), {"results", "devices", "latency_s"});
+  table.detail.insert(table.detail.end(), {"results", "devices", col::kLatencyS});
   table.detail.insert(table.detail.end(), of_device.begin() + 1, of_device.end());
   for (const std::string& column : of_setup) {
     // These follow from the precision, unless they vary within one.
-    const bool follows = column == "quantization" || column == "kv_type";
-    const bool tells = follows
-                           ? Varies(observations, column, {"precision", "source"})
-                           : Varies(observations, column, {}) || (best && column == "precision");
+    const bool follows = column == col::kQuantization || column == col::kKvType;
+    const bool tells =
+        follows ? Varies(observations, column, {col::kPrecision, col::kSource})
+                : Varies(observations, column, {}) || (best && column == col::kPrecision);
     if (!tells) table.detail.push_back(column);
   }
   return table;
@@ -299,9 +299,10 @@ Table Rank(const Observations& observations, Contender contender) {
 absl::StatusOr<Table> Pivot(const Observations& observations, const std::string& baseline) {
   const Grouping grouping = GroupObservations(observations, {"device"});
   const Names described =
-      Union(Union({"model", "weights", "phase", "precision", "quantization"}, WorkColumns()),
-            Without(CaseColumns(), {"kernels", "threads", "engine"}));
-  Table table{.columns = described, .detail = {"weights", "model_digest"}};
+      Union(Union({col::kModel, col::kWeights, col::kPhase, col::kPrecision, col::kQuantization},
+                  WorkColumns()),
+            Without(CaseColumns(), {col::kKernels, col::kThreads, col::kEngine}));
+  Table table{.columns = described, .detail = {col::kWeights, col::kModelDigest}};
   if (grouping.groups.empty()) return table;
   Names headings;
   std::map<int, const Observation*> cases;

@@ -33,29 +33,30 @@ struct LoadOutcome {
 bool MayHaveQueuedUntimed(const ResultRow& row) {
   if (!row.HasFlag(kQueueUntimedFlag)) return false;
   const double latency_s =
-      row.Number("latency_mean_s")
-          .value_or(row.Number("ttft_s").value_or(0) +
-                    row.Number("tpot_s").value_or(0) * row.Count("new_tokens"));
-  const double in_flight = row.Number("request_rate").value_or(0) * latency_s;
-  return in_flight + 2 * std::sqrt(in_flight) > row.Count("batch_size");
+      row.Number(col::kLatencyMeanS)
+          .value_or(row.Number(col::kTtftS).value_or(0) +
+                    row.Number(col::kTpotS).value_or(0) * row.Count(col::kNewTokens));
+  const double in_flight = row.Number(col::kRequestRate).value_or(0) * latency_s;
+  return in_flight + 2 * std::sqrt(in_flight) > row.Count(col::kBatchSize);
 }
 
 // Why a row's figure in this column cannot show that a limit is kept. Empty if it can.
 std::string DoubtOf(const ResultRow& row, const std::string& column) {
   if (row.HasFlag(kBufferedFlag) && !column.starts_with("latency")) return "buffered";
   if (!row.Number(column)) {
-    const bool needs_many = absl::StrContains(column, "_p9") || column == "latency_high_s";
-    return needs_many && row.Number("samples") < kSamplesForP99 ? kTooFewSamples : "not measured";
+    const bool needs_many = absl::StrContains(column, "_p9") || column == col::kLatencyHighS;
+    return needs_many && row.Number(col::kSamples) < kSamplesForP99 ? kTooFewSamples
+                                                                    : "not measured";
   }
   if (row.HasFlag(kTooShortFlag)) return "too short a run";
   const bool counts_waiting = column.starts_with("ttft") || column.starts_with("latency");
   if (counts_waiting && MayHaveQueuedUntimed(row)) return "untimed queue";
-  return row.Number("batch_size") || row.Number("request_rate") ? "" : "no steady load";
+  return row.Number(col::kBatchSize) || row.Number(col::kRequestRate) ? "" : "no steady load";
 }
 
 LoadOutcome OutcomeOf(const ResultRow& row, const Budget& budget) {
-  if (!row.ok()) return {false, row.Text("status")};
-  if (row.Count("failed_requests") > 0) return {false, "failed requests"};
+  if (!row.ok()) return {false, row.Text(col::kStatus)};
+  if (row.Count(col::kFailedRequests) > 0) return {false, "failed requests"};
   if (row.HasFlag(kOverloadedFlag)) return {false, kOverloadedFlag};
   LoadOutcome outcome{true};
   for (const auto& [column, seconds] : budget) {
@@ -68,20 +69,18 @@ LoadOutcome OutcomeOf(const ResultRow& row, const Budget& budget) {
 
 using LoadSeries = std::vector<ResultRow>;
 
-const char* LoadColumnOf(const ResultRow& row) {
-  return row.Number("request_rate") ? "request_rate" : "batch_size";
+const std::string& LoadColumnOf(const ResultRow& row) {
+  return row.Number(col::kRequestRate) ? col::kRequestRate.name : col::kBatchSize.name;
 }
 
 // Rows that differ only in their load. A failure joins each series that it may belong to. A case
 // that was only ever skipped makes none.
 std::vector<LoadSeries> SeriesAmong(const std::vector<ResultRow>& rows, const Columns& keys) {
-  const Columns always_known = Without(keys, KeysFoundByRunning());
+  const Columns always_known = Union(Without(keys, KeysFoundByRunning()), {col::kThreads});
   NearLengths lengths;
   const auto key_of = [&](const ResultRow& row) {
-    std::vector<Cell> key = lengths.Snapped(row).Select(always_known);
-    key.emplace_back(DeviceText(row));
-    key.emplace_back(row.Number("request_rate") ? row.Count("batch_size") : -1);
-    return key;
+    return std::tuple(lengths.Snapped(row).Select(always_known), DeviceOf(row),
+                      row.Number(col::kRequestRate) ? row.Count(col::kBatchSize) : -1);
   };
   std::vector<LoadSeries> all;
   for (LoadSeries& alike : GroupBy(rows, key_of)) {
@@ -94,7 +93,7 @@ std::vector<LoadSeries> SeriesAmong(const std::vector<ResultRow>& rows, const Co
         series.push_back(failure);
         joined = true;
       }
-      if (!joined && failure.Text("status") != "skipped") found.push_back({failure});
+      if (!joined && failure.Text(col::kStatus) != "skipped") found.push_back({failure});
     }
     all.insert(all.end(), found.begin(), found.end());
   }
@@ -102,7 +101,7 @@ std::vector<LoadSeries> SeriesAmong(const std::vector<ResultRow>& rows, const Co
 }
 
 bool IsOfLaterSweep(const ResultRow& a, const ResultRow& b) {
-  return a.At("sweep_id") != b.At("sweep_id") && IsNewer(a, b);
+  return a.At(col::kSweepId) != b.At(col::kSweepId) && IsNewer(a, b);
 }
 
 // The newest row of each load, from the smallest. A sweep runs a case once, so a failure does not
@@ -149,10 +148,10 @@ BudgetAnswer AnswerFor(const LoadSeries& loads, const Budget& budget) {
 
 absl::StatusOr<Budget> ParseBudget(const std::string& text) {
   static const std::map<std::string_view, std::string> columns = {
-      {"median", "latency_s"},    {"p50", "latency_s"},       {"mean", "latency_mean_s"},
-      {"p90", "latency_p90_s"},   {"p99", "latency_p99_s"},   {"high", "latency_high_s"},
-      {"ttft", "ttft_s"},         {"ttft_p99", "ttft_p99_s"}, {"tpot", "tpot_s"},
-      {"tpot_p99", "tpot_p99_s"}, {"itl_p99", "itl_p99_s"}};
+      {"median", col::kLatencyS},   {"p50", col::kLatencyS},      {"mean", col::kLatencyMeanS},
+      {"p90", col::kLatencyP90S},   {"p99", col::kLatencyP99S},   {"high", col::kLatencyHighS},
+      {"ttft", col::kTtftS},        {"ttft_p99", col::kTtftP99S}, {"tpot", col::kTpotS},
+      {"tpot_p99", col::kTpotP99S}, {"itl_p99", col::kItlP99S}};
   Budget budget;
   for (std::string_view part : absl::StrSplit(text, ',')) {
     part = absl::StripAsciiWhitespace(part);
@@ -178,22 +177,23 @@ absl::StatusOr<Budget> ParseBudget(const std::string& text) {
 Table LargestLoads(std::vector<ResultRow> rows, const Budget& budget) {
   const bool of_serving = std::ranges::any_of(
       budget, [](const TimeLimit& limit) { return !limit.column.starts_with("latency"); });
-  std::erase_if(
-      rows, [&](const ResultRow& row) { return IsMatmul(row) || (of_serving && !IsServing(row)); });
-  const Columns series =
-      Union({"device_id", "model", "model_digest", "weights", "phase", "precision", "quantization",
-             "kernels", "threads", "sequence_length"},
-            Union(Without(CaseColumns(), {"batch_size", "request_rate"}), {"device_name"}));
-  Columns found = {"batch_size", "request_rate"};
+  std::erase_if(rows, [&](const ResultRow& row) {
+    return !row.has_model() || (of_serving && !row.phase().needs_server);
+  });
+  const Columns series = Union(
+      {col::kDeviceId, col::kModel, col::kModelDigest, col::kWeights, col::kPhase, col::kPrecision,
+       col::kQuantization, col::kKernels, col::kThreads, col::kSequenceLength},
+      Union(Without(CaseColumns(), {col::kBatchSize, col::kRequestRate}), {col::kDeviceName}));
+  Columns found = {col::kBatchSize, col::kRequestRate};
   std::vector<std::string> limits;
   for (const auto& [column, seconds] : budget) {
     found = Union(found, {column});
     limits.push_back(column + " is within " + HumanLatency(seconds));
   }
-  found = Union(found, {"tokens_per_sec", "joules_per_token", "power_scope"});
+  found = Union(found, {col::kTokensPerSec, col::kJoulesPerToken, col::kPowerScope});
   Table table{.columns = Union(Union(Union({"device"}, series), {"within_budget"}),
-                               Union(found, {"unknown_batches", "budget_note", "flags"})),
-              .detail = {"device_id", "model_digest", "device_name", "power_scope"}};
+                               Union(found, {"unknown_batches", "budget_note", col::kFlags})),
+              .detail = {col::kDeviceId, col::kModelDigest, col::kDeviceName, col::kPowerScope}};
   bool lacks_samples = false;
   for (const LoadSeries& results : SeriesAmong(rows, series)) {
     const LoadSeries loads = NewestOfEachLoad(results);

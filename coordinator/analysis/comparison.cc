@@ -10,7 +10,7 @@
 #include "coordinator/analysis/failures.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/same_case.h"
-#include "storage/columns.h"
+#include "measure/columns.h"
 
 namespace ridgeline {
 namespace {
@@ -20,22 +20,22 @@ using PairKey = std::vector<Cell>;
 
 // The columns that may differ between the sides just because `selected` does.
 std::vector<std::string> Followers(const std::string& selected) {
-  static const std::set<std::string> of_device = {"agent",       "labels", "hardware_id",
-                                                  "device_id",   "vendor", "device_name",
-                                                  "device_kind", "backend"};
+  static const std::set<std::string> of_device = {col::kAgent,      col::kLabels, col::kHardwareId,
+                                                  col::kDeviceId,   col::kVendor, col::kDeviceName,
+                                                  col::kDeviceKind, col::kBackend};
   if (of_device.contains(selected))
-    return {"agent", "hardware_id", "device_name", "backend", "threads"};
-  if (selected == "source")
-    return {"agent",   "hardware_id", "device_name", "backend",
-            "threads", "kernels",     "weights",     "engine"};
+    return {col::kAgent, col::kHardwareId, col::kDeviceName, col::kBackend, col::kThreads};
+  if (selected == col::kSource)
+    return {col::kAgent,   col::kHardwareId, col::kDeviceName, col::kBackend,
+            col::kThreads, col::kKernels,    col::kWeights,    col::kEngine};
   // A remote server is a device of its own, and may keep its precision to itself.
-  if (selected == "engine")
-    return {"hardware_id", "device_name", "backend", "threads", "precision"};
-  if (selected == "engine_version") return {"engine"};
-  if (selected == "model" || selected == "weights" || selected == "model_digest") {
-    return {"model", "weights"};
+  if (selected == col::kEngine)
+    return {col::kHardwareId, col::kDeviceName, col::kBackend, col::kThreads, col::kPrecision};
+  if (selected == col::kEngineVersion) return {col::kEngine};
+  if (selected == col::kModel || selected == col::kWeights || selected == col::kModelDigest) {
+    return {col::kModel, col::kWeights};
   }
-  if (selected == "quantization") return {"precision"};
+  if (selected == col::kQuantization) return {col::kPrecision};
   std::vector<std::string> followers;
   for (const Key& key : Keys()) {
     if (key.follows == selected) followers.emplace_back(key.column);
@@ -54,26 +54,26 @@ bool ShareAValue(const Rows& a, const Rows& b, const std::string& column) {
 // have both back ends.
 std::set<std::string> IgnoredColumns(const Rows& a, const Rows& b, std::set<std::string> selected) {
   // Another tool's file beside a sweep differs in its source, however the sides were chosen.
-  if (!ShareAValue(a, b, "source") && !a.empty() && !b.empty() &&
+  if (!ShareAValue(a, b, col::kSource) && !a.empty() && !b.empty() &&
       a.front().own() != b.front().own())
-    selected.insert("source");
+    selected.insert(col::kSource);
   for (const std::string& column : std::set(selected)) {
     for (const std::string& follower : Followers(column)) {
       if (!ShareAValue(a, b, follower)) selected.insert(follower);
     }
   }
   // The model says it, and a row that never had its checkpoint lacks it.
-  selected.insert("workload");
+  selected.insert(col::kWorkload);
   // In Ridgeline's own rows it follows from the precision and the back end.
   if (std::ranges::all_of(a, &ResultRow::own) && std::ranges::all_of(b, &ResultRow::own))
-    selected.insert("quantization");
+    selected.insert(col::kQuantization);
   return selected;
 }
 
 absl::Status Ambiguity(const char* side, const ResultRow& first, const ResultRow& second,
                        const std::string& column) {
   return absl::InvalidArgumentError(absl::StrCat(
-      "the pairing is ambiguous: ", side, " has ", WorkText(first), " of ", first.Text("model"),
+      "the pairing is ambiguous: ", side, " has ", WorkText(first), " of ", first.Text(col::kModel),
       " with both ", column, "=", first.Text(column), " and ", column, "=", second.Text(column),
       "; keep one, with --", absl::StrReplaceAll(column, {{"_", "-"}}), " or by adding it to ",
       side, " after a comma"));
@@ -82,14 +82,15 @@ absl::Status Ambiguity(const char* side, const ResultRow& first, const ResultRow
 // The column in which two rows of one key are no repeats of a case. Empty if they are.
 std::string UnlikeIn(const ResultRow& first, const ResultRow& second) {
   // Identical devices share a sweep's cases, so in one sweep they are not identical.
-  const bool of_one_class = first.Count("each_class") == 1 && second.Count("each_class") == 1 &&
-                            first.At("sweep_id") != second.At("sweep_id");
+  const bool of_one_class = first.Count(col::kEachClass) == 1 &&
+                            second.Count(col::kEachClass) == 1 &&
+                            first.At(col::kSweepId) != second.At(col::kSweepId);
   for (const std::string& column : PairingColumns()) {
-    if (of_one_class && (column == "agent" || column == "hardware_id")) continue;
+    if (of_one_class && (column == col::kAgent || column == col::kHardwareId)) continue;
     // A row that failed may never have learnt these.
-    const bool unknown = (column == "model_digest" || column == "workload") &&
+    const bool unknown = (column == col::kModelDigest || column == col::kWorkload) &&
                          (first.Text(column).empty() || second.Text(column).empty());
-    const bool follows = column == "quantization" && first.own() && second.own();
+    const bool follows = column == col::kQuantization && first.own() && second.own();
     if (!unknown && !follows && first.At(column) != second.At(column)) return column;
   }
   return "";
@@ -103,14 +104,15 @@ struct SideOfCase {
 
   // Older results that are good do not make up for a failure.
   const ResultRow& ShownOrNewerFailure() const {
-    return failure && failure->Text("measured_at") > shown.Text("measured_at") ? *failure : shown;
+    return failure && failure->Text(col::kMeasuredAt) > shown.Text(col::kMeasuredAt) ? *failure
+                                                                                     : shown;
   }
 };
 
 absl::StatusOr<std::map<PairKey, SideOfCase>> Index(
     const char* side, const Rows& rows, const std::function<PairKey(const ResultRow&)>& key_of) {
   const auto rank = [](const ResultRow& row) {
-    return std::pair(row.ok(), row.Text("measured_at"));
+    return std::pair(row.ok(), row.Text(col::kMeasuredAt));
   };
   std::map<PairKey, SideOfCase> index;
   for (const ResultRow& row : rows) {
@@ -134,27 +136,29 @@ std::vector<std::string> KeyColumns(const Rows& a, const Rows& b,
   std::set<std::string> ignored = IgnoredColumns(a, b, selected);
   // An imported side cannot be told apart by what its file does not say, and a known device is the
   // same under any name.
-  const auto never_says = [](const Rows& rows, const char* column) {
+  const auto never_says = [](const Rows& rows, const std::string& column) {
     return !rows.empty() && std::ranges::all_of(rows, [&](const ResultRow& row) {
       return !row.own() && row.Text(column).empty();
     });
   };
-  for (const char* column : {"agent", "hardware_id", "device_name", "backend", "threads", "kernels",
-                             "weights", "engine"}) {
+  for (const std::string& column :
+       Columns{col::kAgent, col::kHardwareId, col::kDeviceName, col::kBackend, col::kThreads,
+               col::kKernels, col::kWeights, col::kEngine}) {
     if (never_says(a, column) || never_says(b, column)) ignored.insert(column);
   }
   // Ridgeline's kernels and another tool's settings are what such a comparison is of.
-  if (never_says(a, "agent") != never_says(b, "agent")) ignored.insert("kernels");
-  const auto is_of_class = [](const ResultRow& row) { return row.Count("each_class") == 1; };
+  if (never_says(a, col::kAgent) != never_says(b, col::kAgent)) ignored.insert(col::kKernels);
+  const auto is_of_class = [](const ResultRow& row) { return row.Count(col::kEachClass) == 1; };
   if (std::ranges::all_of(a, is_of_class) && std::ranges::all_of(b, is_of_class)) {
-    ignored.insert({"agent", "hardware_id"});
-  } else if (!never_says(a, "hardware_id") || !never_says(b, "hardware_id")) {
-    ignored.insert("device_name");
+    ignored.insert({col::kAgent, col::kHardwareId});
+  } else if (!never_says(a, col::kHardwareId) || !never_says(b, col::kHardwareId)) {
+    ignored.insert(col::kDeviceName);
   }
   std::vector<std::string> columns = PairingColumns();
   // A case that failed before it had its model has no digest, and still is its partner's.
-  std::erase_if(columns,
-                [&](const auto& name) { return ignored.contains(name) || name == "model_digest"; });
+  std::erase_if(columns, [&](const auto& name) {
+    return ignored.contains(name) || name == col::kModelDigest;
+  });
   return columns;
 }
 
@@ -185,7 +189,7 @@ std::string FaultOfB(const Pair& pair) {
   if (!pair.a || !pair.a->ok()) return "";
   if (!pair.b) return "B does not have it";
   if (const std::string breakage = Breakage(*pair.b); !breakage.empty()) return "B " + breakage;
-  return pair.b->ok() ? "" : "B was " + pair.b->Text("status");
+  return pair.b->ok() ? "" : "B was " + pair.b->Text(col::kStatus);
 }
 
 std::string_view VerdictOf(const Pair& pair, double margin) {
@@ -213,9 +217,8 @@ std::string Disturbance(const Pair& pair) {
 
 const std::vector<std::string>& PairingColumns() {
   static const Columns columns = [] {
-    Columns all = Union({"agent", "hardware_id", "backend"},
-                        storage::ColumnNames(storage::Column::Of::kCase));
-    all.insert(std::ranges::find(all, "warps"), "device_name");
+    Columns all = Union({col::kAgent, col::kHardwareId, col::kBackend}, ColumnNames(Of::kCase));
+    all.insert(std::ranges::find(all, col::kWarps.name), col::kDeviceName);
     return all;
   }();
   return columns;
@@ -225,10 +228,11 @@ absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
                                            const PairingOptions& options) {
   const std::vector<std::string> columns = KeyColumns(a, b, options.selected);
   const auto alike = [&](const ResultRow& x, const ResultRow& y) {
-    const std::string first = x.Text("model_digest");
-    const std::string second = y.Text("model_digest");
-    const bool two_models = x.At("model") != y.At("model") || x.At("weights") != y.At("weights");
-    return options.selected.contains("model_digest") || two_models || first.empty() ||
+    const std::string first = x.Text(col::kModelDigest);
+    const std::string second = y.Text(col::kModelDigest);
+    const bool two_models =
+        x.At(col::kModel) != y.At(col::kModel) || x.At(col::kWeights) != y.At(col::kWeights);
+    return options.selected.contains(col::kModelDigest) || two_models || first.empty() ||
            second.empty() || first == second;
   };
   // Among another tool's rows alone, its own spelling tells more apart.
@@ -241,6 +245,10 @@ absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
   ASSIGN_OR_RETURN(auto of_b, Index("B", b, key_of));
 
   Evidence evidence(options.provenance);
+  for (const Rows* side : {&a, &b}) {
+    evidence.Expect(*side);
+    if (options.pins != nullptr) evidence.Expect(options.pins->Beside(*side));
+  }
   std::vector<Pair> pairs;
   for (const ResultRow& row : a) {
     const auto own = of_a.extract(key_of(row));

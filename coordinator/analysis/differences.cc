@@ -13,7 +13,7 @@ namespace ridgeline {
 namespace {
 
 KeyValues TagsOf(const ResultRow& row) {
-  return KeyValuesIn(row.Text("tags")).value_or(KeyValues());
+  return KeyValuesIn(row.Text(col::kTags)).value_or(KeyValues());
 }
 
 class Differences {
@@ -33,16 +33,17 @@ class Differences {
   }
 
   void NoteColumns(const ResultRow& a, const ResultRow& b) {
-    if (a.At("tags") != b.At("tags")) NoteEach(TagsOf(a), TagsOf(b), "tag ");
-    for (const char* column :
-         {"device_name", "driver", "engine_version", "engine_declaration", "ridgeline_version",
-          "labels", "threads", "weights", "model_digest"}) {
+    if (a.At(col::kTags) != b.At(col::kTags)) NoteEach(TagsOf(a), TagsOf(b), "tag ");
+    for (const std::string& column :
+         Columns{col::kDeviceName, col::kDriver, col::kEngineVersion, col::kEngineDeclaration,
+                 col::kRidgelineVersion, col::kLabels, col::kThreads, col::kWeights,
+                 col::kModelDigest}) {
       // What another tool did not record has not changed.
       const bool unrecorded =
           (!a.own() && a.Text(column).empty()) || (!b.own() && b.Text(column).empty());
       if (a.ok() && b.ok() && !unrecorded) Note(column, a.Text(column), b.Text(column));
     }
-    for (const char* column : {"peak_gflops_per_sec", "peak_gbytes_per_sec"}) {
+    for (const std::string& column : Columns{col::kPeakGflopsPerSec, col::kPeakGbytesPerSec}) {
       const auto before = a.Number(column);
       const auto after = b.Number(column);
       if (before && after && std::abs(*after / *before - 1) > 0.05) {
@@ -61,7 +62,7 @@ class Differences {
 
 absl::StatusOr<std::vector<std::string>> OtherDifferences(const std::vector<Pair>& pairs,
                                                           const ProvenanceSource& provenance) {
-  constexpr std::array kOccasion = {"sweep_id", "device_id"};
+  static const Columns kOccasion = {col::kSweepId, col::kDeviceId};
   Differences differences;
   std::set<std::pair<std::vector<Cell>, std::vector<Cell>>> seen;
   for (const Pair& pair : pairs) {

@@ -9,33 +9,59 @@
 namespace ridgeline {
 
 bool TookTurns(const ResultRow& a, const ResultRow& b) {
-  return !a.Text("turn_group").empty() && a.At("turn_group") == b.At("turn_group") &&
-         a.At("result_id") != b.At("result_id");
+  return !a.Text(col::kTurnGroup).empty() && a.At(col::kTurnGroup) == b.At(col::kTurnGroup) &&
+         a.At(col::kResultId) != b.At(col::kResultId);
 }
 
-v1::GetResultResponse Evidence::Fetch(const ResultRow& row) {
-  if (!provenance_ || !status_.ok()) return {};
-  absl::StatusOr<v1::GetResultResponse> response = provenance_(row);
-  status_ = response.status();
-  return std::move(response).value_or(v1::GetResultResponse());
+void Evidence::Expect(const std::vector<ResultRow>& rows) {
+  for (const ResultRow& row : rows) {
+    if (!row.Text(col::kTurnGroup).empty()) expected_.push_back(row.Count(col::kResultId));
+  }
+}
+
+const v1::GetResultResponse& Evidence::operator()(const ResultRow& row) {
+  const auto [entry, is_new] = details_.try_emplace(row.Count(col::kResultId));
+  if (is_new && provenance_.of_row && status_.ok()) {
+    absl::StatusOr<v1::GetResultResponse> response = provenance_(row);
+    status_ = response.status();
+    if (response.ok()) entry->second = *std::move(response);
+  }
+  return entry->second;
+}
+
+Rounds Evidence::RoundsOf(const ResultRow& row) {
+  constexpr ptrdiff_t kMostAtOnce = 20'000;
+  const int64_t id = row.Count(col::kResultId);
+  if (!rounds_.contains(id) && provenance_.rounds && status_.ok()) {
+    v1::GetRoundsRequest request;
+    const auto last = expected_.begin() + std::min(std::ssize(expected_), kMostAtOnce);
+    request.mutable_result_ids()->Assign(expected_.begin(), last);
+    request.add_result_ids(id);
+    expected_.erase(expected_.begin(), last);
+    absl::StatusOr<v1::GetRoundsResponse> response = provenance_.rounds(request);
+    status_ = response.status();
+    if (!response.ok()) return {};
+    for (v1::RoundMedians& one : *response->mutable_results()) rounds_[one.result_id()].Swap(&one);
+  }
+  const v1::RoundMedians& medians = rounds_[id];
+  Rounds rounds;
+  for (int i = 0; i < std::min(medians.rounds_size(), medians.latencies_s_size()); ++i)
+    rounds[medians.rounds(i)] = medians.latencies_s(i);
+  return rounds;
 }
 
 double Evidence::DriftOf(const ResultRow& row) {
   // Rows that agree in these have the same ceilings.
-  constexpr std::array kKey = {"device_id", "peak_gflops_per_sec", "peak_gbytes_per_sec", "roof"};
+  static const Columns kKey = {col::kDeviceId, col::kPeakGflopsPerSec, col::kPeakGbytesPerSec,
+                               col::kRoof};
   const auto [drift, is_new] = drifts_.try_emplace(row.Select(kKey));
-  if (is_new) drift->second = Unsteadiness(FromProto(Fetch(row).ceilings()), row.Text("roof"));
+  if (is_new)
+    drift->second = Unsteadiness(FromProto((*this)(row).ceilings()), row.Text(col::kRoof));
   return drift->second;
 }
 
 std::vector<double> Evidence::LogRatiosOf(const ResultRow& a, const ResultRow& b) {
-  if (!TookTurns(a, b)) return {};
-  const auto rounds = [this](const ResultRow& row) {
-    v1::Result result;
-    result.mutable_samples()->Swap(Fetch(row).mutable_samples());
-    return RoundMedians(SamplesOf(result));
-  };
-  return LogRatios(rounds(a), rounds(b));
+  return TookTurns(a, b) ? LogRatios(RoundsOf(a), RoundsOf(b)) : std::vector<double>();
 }
 
 }  // namespace ridgeline

@@ -8,7 +8,7 @@
 #include "common/rpc/conversions.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
-#include "coordinator/analysis/row_text.h"
+#include "coordinator/analysis/same_case.h"
 #include "model/error.h"
 
 namespace ridgeline {
@@ -16,21 +16,19 @@ namespace {
 
 using Rows = std::vector<ResultRow>;
 
-const auto kByTime = [](const ResultRow& row) {
-  return std::pair(row.Text("measured_at"), row.Count("result_id"));
-};
 const auto kByFlops = [](const Point* point) { return point->cost.flops(); };
 
 Rows NewestWithVerdicts(const Rows& rows) {
   Rows judged;
   std::ranges::copy_if(rows, std::back_inserter(judged), [](const ResultRow& row) {
-    return row.Number("roof_fraction").has_value() && !IsServing(row);
+    return row.Number(col::kRoofFraction).has_value() && !row.phase().needs_server;
   });
   Rows newest;
-  std::vector<std::string> columns = PairingColumns();
-  std::erase(columns, "device_name");
-  for (const Rows& repeats : GroupRows(judged, columns)) {
-    newest.push_back(std::ranges::max(repeats, {}, kByTime));
+  const auto key_of = [](const ResultRow& row) {
+    return std::tuple(CaseOf(row), row.At(col::kAgent), row.At(col::kDeviceId));
+  };
+  for (const Rows& repeats : GroupBy(judged, key_of)) {
+    newest.push_back(std::ranges::min(repeats, IsNewer));
   }
   return newest;
 }
@@ -59,13 +57,13 @@ Point PointOf(const ResultRow& row, const Subject& subject) {
     point.cost = CostAsRun(result->shape(), subject.formats, work, result->conditions());
   }
   point.roofs = RoofsFor(CeilingsOf(row, subject.measured), point.cost);
-  point.roofs.flops_per_second = *row.Number("peak_gflops_per_sec") * 1e9;
-  point.roofs.bytes_per_second = *row.Number("peak_gbytes_per_sec") * 1e9;
+  point.roofs.flops_per_second = *row.Number(col::kPeakGflopsPerSec) * 1e9;
+  point.roofs.bytes_per_second = *row.Number(col::kPeakGbytesPerSec) * 1e9;
   return point;
 }
 
 Series SeriesOf(Rows rows, const Subject& subject) {
-  std::ranges::sort(rows, {}, [](const ResultRow& row) { return row.Count("batch_size"); });
+  std::ranges::sort(rows, {}, [](const ResultRow& row) { return row.Count(col::kBatchSize); });
   Series series;
   for (const ResultRow& row : rows) series.points.push_back(PointOf(row, subject));
   const std::vector<Point>& points = series.points;
@@ -83,13 +81,14 @@ Series SeriesOf(Rows rows, const Subject& subject) {
     series.doublings.push_back(
         {larger.work.batch_size, larger.latency_s() / smaller.latency_s(),
          subject.FloorsAt(larger.work).sum() / subject.FloorsAt(smaller.work).sum(),
-         larger.row.Text("bound") != "software" && smaller.row.Text("bound") != "software"});
+         larger.row.Text(col::kBound) != "software" &&
+             smaller.row.Text(col::kBound) != "software"});
   }
   return series;
 }
 
 absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSource& provenance) {
-  const ResultRow newest_row = std::ranges::max(group, {}, kByTime);
+  const ResultRow newest_row = std::ranges::min(group, IsNewer);
   ASSIGN_OR_RETURN(const v1::GetResultResponse newest, provenance(newest_row));
   Explanation explanation{.ceilings = CeilingsOf(newest_row, FromProto(newest.ceilings()))};
   const Subject subject{FromProto(newest.shape()),
@@ -98,7 +97,7 @@ absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSour
                         provenance,
                         DraftingIn(newest.shape(), newest.conditions()),
                         FromProto(newest.ceilings())};
-  for (const Rows& rows : GroupRows(group, Without(WorkColumns(), {"batch_size"}))) {
+  for (const Rows& rows : GroupRows(group, Without(WorkColumns(), {col::kBatchSize}))) {
     explanation.series.push_back(SeriesOf(rows, subject));
   }
   std::ranges::sort(explanation.series, {}, [](const Series& series) {
@@ -113,11 +112,11 @@ absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSour
     std::ranges::reverse(points);
     for (; !points.empty() && std::ssize(explanation.profiles) <= end; points.pop_back()) {
       const ResultRow& row = points.back()->row;
-      if (unprofiled.contains(row.Count("sweep_id"))) continue;
+      if (unprofiled.contains(row.Count(col::kSweepId))) continue;
       ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(row));
       const auto& operators = result.operators();
       if (operators.empty()) {
-        unprofiled.insert(row.Count("sweep_id"));
+        unprofiled.insert(row.Count(col::kSweepId));
       } else {
         explanation.profiles.push_back({row, {operators.begin(), operators.end()}});
       }
@@ -134,11 +133,6 @@ const Point& Series::fastest() const {
   return *std::ranges::max_element(points, {}, &Point::tokens_per_sec);
 }
 
-std::string Explanation::Heading() const {
-  const ResultRow& row = series.front().points.front().row;
-  return DeviceText(row) + ": " + Printable(row.Text("phase")) + " of " + SetupText(row);
-}
-
 std::vector<const Point*> Explanation::points() const {
   std::vector<const Point*> all;
   for (const Series& one : series) {
@@ -153,7 +147,8 @@ const Point& Explanation::largest() const { return *std::ranges::max(points(), {
 absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
                                                      const ProvenanceSource& provenance) {
   const Columns subject = Union(
-      {"device_id", "driver", "engine_version", "ridgeline_version", "phase"}, SetupColumns());
+      {col::kDeviceId, col::kDriver, col::kEngineVersion, col::kRidgelineVersion, col::kPhase},
+      SetupColumns());
   const Rows newest = NewestWithVerdicts(rows);
   std::vector<Explanation> explanations;
   for (const Rows& group : GroupRows(newest, subject)) {

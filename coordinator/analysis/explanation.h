@@ -15,11 +15,13 @@ struct Point {
   Cost cost;
   Roofs roofs;  // As its verdict used them.
 
-  double latency_s() const { return *row.Number("latency_s"); }
-  double tokens_per_sec() const { return *row.Number("tokens_per_sec"); }
-  double roof_fraction() const { return *row.Number("roof_fraction"); }
+  double latency_s() const { return *row.Number(col::kLatencyS); }
+  double tokens_per_sec() const { return *row.Number(col::kTokensPerSec); }
+  double roof_fraction() const { return *row.Number(col::kRoofFraction); }
   // Of `roofs`, which are the best that the device ever gave.
-  double share_of_best() const { return roof_fraction() * row.Number("ceiling_share").value_or(1); }
+  double share_of_best() const {
+    return roof_fraction() * row.Number(col::kCeilingShare).value_or(1);
+  }
 };
 
 // How much longer a case took than the one with half its batch, and how much its floors grew.
@@ -60,7 +62,6 @@ struct Explanation {
   // Of its cases with the least and the most work, if they have one.
   std::vector<ProfiledCase> profiles;
 
-  std::string Heading() const;
   std::vector<const Point*> points() const;
   const Point& smallest() const;
   const Point& largest() const;

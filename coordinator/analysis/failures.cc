@@ -5,50 +5,13 @@
 #include <algorithm>
 
 #include "common/text/text.h"
-#include "coordinator/analysis/row_text.h"
 
 namespace ridgeline {
-namespace {
-
-// An engine's log may follow the cause.
-std::string FirstLineOfError(const ResultRow& row) {
-  const std::string error = row.Text("error");
-  return Shortened(Printable(error.substr(0, error.find('\n'))), 400);
-}
-
-std::string FailureFinding(const std::vector<ResultRow>& alike) {
-  const ResultRow& row = alike.front();
-  const std::string breakage = Breakage(row);
-  const std::string cause =
-      row.ok() ? "`query --raw-samples` gives each one's error" : FirstLineOfError(row);
-  return absl::StrCat(WorkText(row), " of ", SetupText(row), " on ", DeviceText(row), " ",
-                      breakage.empty() ? "was " + Printable(row.Text("status")) : breakage,
-                      alike.size() > 1 ? absl::StrCat(", like ", alike.size() - 1, " more") : "",
-                      cause.empty() ? "" : ": ", cause);
-}
-
-}  // namespace
-
 std::string Breakage(const ResultRow& row) {
-  if (row.Text("status") == "failed") return "failed";
-  if (row.Text("status") == "timeout") return "timed out";
-  const int64_t failed = row.Count("failed_requests");
+  if (row.Text(col::kStatus) == "failed") return "failed";
+  if (row.Text(col::kStatus) == "timeout") return "timed out";
+  const int64_t failed = row.Count(col::kFailedRequests);
   return row.ok() && failed > 0 ? absl::StrCat("had ", Counted(failed, "request"), " fail") : "";
-}
-
-std::vector<std::string> FailureFindings(std::vector<ResultRow> rows) {
-  constexpr size_t kMostCauses = 20;
-  std::erase_if(rows, [](const ResultRow& row) { return !FellShort(row); });
-  std::ranges::stable_partition(rows, [](const ResultRow& row) { return !Breakage(row).empty(); });
-  const auto groups = GroupBy(rows, [](const ResultRow& row) {
-    return std::vector<Cell>{row.At("status"), FirstLineOfError(row)};
-  });
-  std::vector<std::string> findings;
-  for (size_t i = 0; i < std::min(groups.size(), kMostCauses); ++i)
-    findings.push_back(FailureFinding(groups[i]));
-  if (groups.size() > kMostCauses)
-    findings.push_back(absl::StrCat("And ", groups.size() - kMostCauses, " more causes."));
-  return findings;
 }
 
 }  // namespace ridgeline

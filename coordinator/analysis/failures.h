@@ -14,8 +14,4 @@ std::string Breakage(const ResultRow& row);
 // Whether it is not ok, or has lost some of its requests.
 inline bool FellShort(const ResultRow& row) { return !row.ok() || !Breakage(row).empty(); }
 
-// A sentence for each cause for which some of the rows fell short, with a case that it befell.
-// Failures come before what was skipped or cancelled.
-std::vector<std::string> FailureFindings(std::vector<ResultRow> rows);
-
 }  // namespace ridgeline

@@ -10,18 +10,18 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-bool HasAny(const Names& columns, std::initializer_list<const char*> names) {
+bool HasAny(const Names& columns, const Names& names) {
   return std::ranges::any_of(
-      names, [&](const char* name) { return std::ranges::count(columns, name) > 0; });
+      names, [&](const std::string& name) { return std::ranges::count(columns, name) > 0; });
 }
 
 Names ColumnsOfACase(const Names& grouped, bool by_device) {
   // `variant` stands for the weights and their digest.
-  Names columns = Union({"variant"}, Without(CaseColumns(), {"weights", "model_digest"}));
-  columns =
-      by_device ? Without(columns, {"threads", "kernels", "engine"}) : Union({"device"}, columns);
+  Names columns = Union({"variant"}, Without(CaseColumns(), {col::kWeights, col::kModelDigest}));
+  columns = by_device ? Without(columns, {col::kThreads, col::kKernels, col::kEngine})
+                      : Union({"device"}, columns);
   columns = Without(columns, grouped);
-  if (HasAny(grouped, {"weights", "model_digest"})) std::erase(columns, "variant");
+  if (HasAny(grouped, {col::kWeights, col::kModelDigest})) std::erase(columns, "variant");
   return columns;
 }
 
@@ -36,31 +36,32 @@ bool Varies(const Observations& observations, const std::string& column, const N
 }
 
 Grouping GroupObservations(const Observations& observations, Names columns) {
-  const bool by_device =
-      HasAny(columns, {"device", "agent", "labels", "hardware_id", "device_id", "device_name",
-                       "device_kind", "vendor", "backend", "source"});
-  const auto add_if_it_varies = [&](const char* column, const Names& within) {
+  const bool by_device = HasAny(
+      columns, {"device", col::kAgent, col::kLabels, col::kHardwareId, col::kDeviceId,
+                col::kDeviceName, col::kDeviceKind, col::kVendor, col::kBackend, col::kSource});
+  const auto add_if_it_varies = [&](const std::string& column, const Names& within) {
     if (!HasAny(columns, {column}) && Varies(observations, column, within))
       columns.emplace_back(column);
   };
   if (by_device) {
     // Unlike machines may have had one host name.
-    for (const char* id : {"device_id", "hardware_id"}) {
+    for (const std::string& id : Columns{col::kDeviceId, col::kHardwareId}) {
       if (HasAny(columns, {id}) && Varies(observations, "hardware", {id}))
-        add_if_it_varies("device_name", {id});
+        add_if_it_varies(col::kDeviceName, {id});
     }
     // Unlike devices may have unlike thread counts, but like ones must be used alike.
-    for (const char* column : {"backend", "threads"}) {
+    for (const std::string& column : Columns{col::kBackend, col::kThreads}) {
       Names within = columns;
-      within.emplace_back("device_name");
+      within.emplace_back(col::kDeviceName);
       add_if_it_varies(column, within);
     }
-    add_if_it_varies("kernels", {});
+    add_if_it_varies(col::kKernels, {});
     // Imported rows have none, and are devices of their own.
-    add_if_it_varies("engine", {"source"});
+    add_if_it_varies(col::kEngine, {col::kSource});
   }
-  if (HasAny(columns, {"precision"})) add_if_it_varies("quantization", {"precision"});
-  if (HasAny(columns, {"model", "weights"})) add_if_it_varies("model_digest", {"model", "weights"});
+  if (HasAny(columns, {col::kPrecision})) add_if_it_varies(col::kQuantization, {col::kPrecision});
+  if (HasAny(columns, {col::kModel, col::kWeights}))
+    add_if_it_varies(col::kModelDigest, {col::kModel, col::kWeights});
 
   Grouping grouping{columns};
   const Names case_columns = ColumnsOfACase(columns, by_device);

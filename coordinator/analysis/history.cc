@@ -10,37 +10,14 @@
 #include "common/system/status.h"
 #include "coordinator/analysis/differences.h"
 #include "coordinator/analysis/ratios.h"
-#include "storage/columns.h"
+#include "measure/columns.h"
 
 namespace ridgeline {
 namespace {
 
-const Columns& ColumnsOfACase() {
-  static const Columns columns = storage::ColumnNames(storage::Column::Of::kCase);
-  return columns;
-}
-
-std::vector<Cell> SeriesOf(const ResultRow& row) {
-  std::vector<Cell> key;
-  for (const std::string& column : ColumnsOfACase()) {
-    // In Ridgeline's own rows it tells how the engine computed, which may be what changed.
-    key.push_back(column == "quantization" && row.own() ? Cell() : row.At(column));
-  }
-  // Another tool's device has only a name. One with no name is known to be the same only in its
-  // file.
-  const bool by_id = !row.Text("device_id").empty() && row.Count("each_class") == 0;
-  const char* const device = by_id                             ? "device_id"
-                             : row.Text("device_name").empty() ? "sweep_id"
-                                                               : "device_name";
-  key.insert(key.end(),
-             {row.At(device), row.At("backend"), row.At("source"),
-              int64_t{row.HasFlag("mean-only")}, int64_t{row.Text("measured_at").empty()}});
-  return key;
-}
-
 absl::StatusOr<ResultRow> RowWithId(const ResultSource& source, int64_t id) {
   v1::ResultFilter filter;
-  RequireOneOf(filter, "result_id", {absl::StrCat(id)});
+  RequireOneOf(filter, col::kResultId, {absl::StrCat(id)});
   ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(source, QueryOf(filter)));
   if (rows.empty()) return absl::NotFoundError(absl::StrCat("there is no result ", id));
   return rows.front();
@@ -50,9 +27,10 @@ absl::StatusOr<ResultRow> RowWithId(const ResultSource& source, int64_t id) {
 
 const Columns& Histories::columns() {
   static const Columns columns =
-      Union({"result_id", "sweep_id", "source", "each_class", "measured_at", "device_id",
-             "device_name", "backend", "flags", "latency_s", "latency_mean_s", "tokens_per_sec"},
-            ColumnsOfACase());
+      Union({col::kResultId, col::kSweepId, col::kSource, col::kEachClass, col::kMeasuredAt,
+             col::kDeviceId, col::kDeviceName, col::kBackend, col::kFlags, col::kLatencyS,
+             col::kLatencyMeanS, col::kTokensPerSec},
+            ColumnNames(Of::kCase));
   return columns;
 }
 
@@ -60,20 +38,20 @@ bool Histories::Add(const ResultRow& row) {
   const auto basis = row.HasFlag("mean-only") ? Ratio::Basis::kMeans : Ratio::Basis::kMedians;
   const bool disturbed =
       std::ranges::any_of(kDisturbanceFlags, [&](const char* flag) { return row.HasFlag(flag); });
-  return AddEntry(SeriesOf(row), row, std::log(LatencyOf({row}, basis)), disturbed);
+  return AddEntry({}, row, std::log(LatencyOf({row}, basis)), disturbed);
 }
 
 bool Histories::Add(const ResultRow& row, const ResultRow& pin, double logarithm) {
-  std::vector<Cell> key = SeriesOf(row);
-  for (const std::string& column : Pins::LastingColumns()) key.push_back(pin.At(column));
-  return AddEntry(std::move(key), row, logarithm, /*disturbed=*/false);
+  return AddEntry(pin.Select(Pins::LastingColumns()), row, logarithm, /*disturbed=*/false);
 }
 
-bool Histories::AddEntry(std::vector<Cell> key, const ResultRow& row, double logarithm,
+bool Histories::AddEntry(std::vector<Cell> basis, const ResultRow& row, double logarithm,
                          bool disturbed) {
   if (!std::isfinite(logarithm)) return false;
-  series_[std::move(key)].push_back(
-      {row.Text("measured_at"), row.Count("result_id"), logarithm, disturbed});
+  basis.insert(basis.end(), {row.At(col::kSource), int64_t{row.HasFlag("mean-only")},
+                             int64_t{row.Text(col::kMeasuredAt).empty()}});
+  series_[{LastingCaseOf(row), LastingDeviceOf(row), std::move(basis)}].push_back(
+      {row.Text(col::kMeasuredAt), row.Count(col::kResultId), logarithm, disturbed});
   return true;
 }
 
@@ -117,7 +95,7 @@ absl::StatusOr<std::vector<LastingChange>> Histories::Changes(double margin,
     }
   }
   std::ranges::sort(all, {}, [](const LastingChange& lasting) {
-    return std::pair(lasting.first.Text("measured_at"), lasting.first.Count("result_id"));
+    return std::pair(lasting.first.Text(col::kMeasuredAt), lasting.first.Count(col::kResultId));
   });
   return all;
 }
@@ -136,7 +114,7 @@ absl::StatusOr<std::vector<LastingSlowdown>> Histories::Slowdowns(double margin,
          std::ranges::all_of(std::span(entries).subspan(slowdown->first), &Entry::disturbed)});
   }
   std::ranges::sort(all, {}, [](const LastingSlowdown& lasting) {
-    return std::pair(-lasting.slowdown.ratio, lasting.newest.Count("result_id"));
+    return std::pair(-lasting.slowdown.ratio, lasting.newest.Count(col::kResultId));
   });
   return all;
 }

@@ -8,6 +8,7 @@
 
 #include "coordinator/analysis/changes.h"
 #include "coordinator/analysis/result_source.h"
+#include "coordinator/analysis/same_case.h"
 
 namespace ridgeline {
 
@@ -21,6 +22,8 @@ struct LastingChange {
   Change change;
   std::vector<std::string> also_changed;  // As OtherDifferences words them.
 };
+
+using LastingChanges = std::vector<LastingChange>;
 
 struct LastingSlowdown {
   ResultRow newest;
@@ -65,11 +68,13 @@ class Histories {
     bool disturbed = false;
   };
 
-  bool AddEntry(std::vector<Cell> key, const ResultRow& row, double logarithm, bool disturbed);
+  bool AddEntry(std::vector<Cell> basis, const ResultRow& row, double logarithm, bool disturbed);
   // Puts the entries in time order, drops the oldest of too many, and gives the others' logarithms.
   static std::vector<double> Arrange(std::vector<Entry>& entries);
 
-  absl::flat_hash_map<std::vector<Cell>, std::vector<Entry>> series_;
+  // The last part is what else must be equal for figures to follow each other, such as the pin.
+  absl::flat_hash_map<std::tuple<CaseKey, DeviceKey, std::vector<Cell>>, std::vector<Entry>>
+      series_;
 };
 
 }  // namespace ridgeline

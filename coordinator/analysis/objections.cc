@@ -7,7 +7,8 @@
 #include <array>
 
 #include "coordinator/analysis/failures.h"
-#include "storage/columns.h"
+#include "coordinator/analysis/same_case.h"
+#include "measure/columns.h"
 
 namespace ridgeline {
 namespace {
@@ -24,26 +25,10 @@ std::string SlownessText(double ratio, const std::optional<Interval>& interval) 
       interval ? absl::StrFormat(" (%.3f–%.3f)", interval->low, interval->high) : "");
 }
 
-// A case that did not run may never have learnt these, and an engine may not tell them.
-constexpr std::array kLearntByRunning = {"workload", "model_digest", "quantization", "precision",
-                                         "kv_type",  "threads",      "backend"};
-
-std::vector<Cell> CaseAsSubmitted(const ResultRow& row) {
-  static const Columns columns = [] {
-    Columns all = Union({"source"}, storage::ColumnNames(storage::Column::Of::kCase));
-    for (const char* column : kLearntByRunning) std::erase(all, column);
-    return all;
-  }();
-  return row.Select(columns);
-}
-
 bool MayBeOneCase(const ResultRow& a, const ResultRow& b) {
-  const auto agree = [&](const char* column) {
-    return a.Text(column).empty() || b.Text(column).empty() || a.At(column) == b.At(column);
-  };
-  const bool of_one_class = a.Count("each_class") == 1 && b.Count("each_class") == 1;
-  return std::ranges::all_of(kLearntByRunning, agree) &&
-         agree(of_one_class || !a.own() ? "device_name" : "device_id");
+  const bool by_name = !a.own() || (a.Count(col::kEachClass) == 1 && b.Count(col::kEachClass) == 1);
+  return a.At(col::kSource) == b.At(col::kSource) && AgreeWhereKnown(a, b) &&
+         AgreeWhereKnown(a, b, {col::kBackend, by_name ? col::kDeviceName : col::kDeviceId});
 }
 
 }  // namespace
@@ -73,9 +58,9 @@ std::optional<Objection> ObjectionTo(const LastingSlowdown& lasting, double limi
   if (!Passes(slowdown.ratio, limit)) return std::nullopt;
   Objection objection{lasting.newest,
                       absl::StrCat(SlownessText(slowdown.ratio, slowdown.interval), " as up to ",
-                                   lasting.before.Text("measured_at").empty()
-                                       ? "result " + lasting.before.Text("result_id")
-                                       : lasting.before.Text("measured_at").substr(0, 10))};
+                                   lasting.before.Text(col::kMeasuredAt).empty()
+                                       ? "result " + lasting.before.Text(col::kResultId)
+                                       : lasting.before.Text(col::kMeasuredAt).substr(0, 10))};
   if (lasting.disturbed) {
     objection.reason += ", but each of the slow results was contended or throttled";
     objection.to_decide = kOnAQuietMachine;
@@ -87,22 +72,19 @@ std::optional<Objection> ObjectionTo(const LastingSlowdown& lasting, double limi
 
 std::vector<Objection> ObjectionsToNewest(const std::vector<ResultRow>& newest,
                                           const std::vector<ResultRow>& newest_good) {
-  absl::flat_hash_map<std::vector<Cell>, std::vector<const ResultRow*>> good;
-  for (const ResultRow& row : newest_good) good[CaseAsSubmitted(row)].push_back(&row);
-  const auto time_of = [](const ResultRow& row) {
-    return std::pair(row.Text("measured_at"), row.Count("result_id"));
-  };
+  absl::flat_hash_map<CaseKey, std::vector<const ResultRow*>> good;
+  for (const ResultRow& row : newest_good) good[SubmittedCaseOf(row)].push_back(&row);
   std::vector<Objection> objections;
   for (const ResultRow& row : newest) {
     if (!FellShort(row)) continue;
-    std::vector<const ResultRow*> alike = good[CaseAsSubmitted(row)];
+    std::vector<const ResultRow*> alike = good[SubmittedCaseOf(row)];
     std::erase_if(alike, [&](const ResultRow* other) { return !MayBeOneCase(row, *other); });
-    const auto is_newer = [&](const ResultRow* other) { return time_of(*other) > time_of(row); };
+    const auto is_newer = [&](const ResultRow* other) { return IsNewer(*other, row); };
     if (alike.empty() || std::ranges::any_of(alike, is_newer)) continue;
     if (const std::string breakage = Breakage(row); !breakage.empty()) {
       objections.push_back({row, "broken, since its newest result " + breakage});
     } else {
-      objections.push_back({row, "its newest result was " + row.Text("status"),
+      objections.push_back({row, "its newest result was " + row.Text(col::kStatus),
                             "run it again, as with `coordinator resume`"});
     }
   }

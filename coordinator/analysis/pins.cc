@@ -10,12 +10,12 @@
 namespace ridgeline {
 
 absl::StatusOr<Pins> Pins::Fetch(const ResultSource& source, const v1::ResultFilter& selection) {
-  v1::QueryResultsRequest request =
-      GoodResultsOf(selection, Union({"result_id", "turn_group", "workload"}, SetupColumns()));
-  RequireOneOf(*request.mutable_filter(), "turn_group", {"*"});
+  v1::QueryResultsRequest request = GoodResultsOf(
+      selection, Union({col::kResultId, col::kTurnGroup, col::kWorkload}, SetupColumns()));
+  RequireOneOf(*request.mutable_filter(), col::kTurnGroup, {"*"});
   Pins pins;
   RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {
-    pins.by_turn_group_[row.Text("turn_group")].push_back(row);
+    pins.by_turn_group_[row.Text(col::kTurnGroup)].push_back(row);
     return absl::OkStatus();
   }));
   if (!pins.by_turn_group_.empty()) return pins;
@@ -24,16 +24,26 @@ absl::StatusOr<Pins> Pins::Fetch(const ResultSource& source, const v1::ResultFil
       "hold beside the others, as in kernels=plain");
 }
 
+std::vector<ResultRow> Pins::Beside(const std::vector<ResultRow>& rows) const {
+  std::vector<ResultRow> pins;
+  for (const std::vector<ResultRow>& turns : GroupRows(rows, {col::kTurnGroup})) {
+    const auto group = by_turn_group_.find(turns.front().Text(col::kTurnGroup));
+    if (group != by_turn_group_.end())
+      pins.insert(pins.end(), group->second.begin(), group->second.end());
+  }
+  return pins;
+}
+
 bool Pins::Contains(const ResultRow& row) const {
-  const auto group = by_turn_group_.find(row.Text("turn_group"));
+  const auto group = by_turn_group_.find(row.Text(col::kTurnGroup));
   return group != by_turn_group_.end() &&
          std::ranges::any_of(group->second, [&](const ResultRow& pin) {
-           return pin.At("result_id") == row.At("result_id");
+           return pin.At(col::kResultId) == row.At(col::kResultId);
          });
 }
 
 absl::StatusOr<const ResultRow*> Pins::For(const ResultRow& row) const {
-  const auto group = by_turn_group_.find(row.Text("turn_group"));
+  const auto group = by_turn_group_.find(row.Text(col::kTurnGroup));
   if (group == by_turn_group_.end()) return nullptr;
   const auto likeness = [&](const ResultRow& pin) {
     static const Columns columns = SetupColumns();
@@ -52,7 +62,7 @@ absl::StatusOr<const ResultRow*> Pins::For(const ResultRow& row) const {
 
 const Columns& Pins::LastingColumns() {
   // It tells how the engine computed, and not what was asked of it.
-  static const Columns columns = Without(SetupColumns(), {"quantization"});
+  static const Columns columns = Without(SetupColumns(), {col::kQuantization});
   return columns;
 }
 

@@ -17,6 +17,9 @@ class Pins {
   // The good results that pass `selection`. FailedPrecondition: none of them took turns.
   static absl::StatusOr<Pins> Fetch(const ResultSource& source, const v1::ResultFilter& selection);
 
+  // Each pin that took turns with any of the rows.
+  std::vector<ResultRow> Beside(const std::vector<ResultRow>& rows) const;
+
   bool Contains(const ResultRow& row) const;
 
   // Of the pins that took turns with the row, the one whose set-up is most like its own. Null if

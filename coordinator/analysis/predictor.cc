@@ -10,6 +10,7 @@
 #include "common/text/spelling.h"
 #include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
+#include "coordinator/analysis/same_case.h"
 #include "measure/memory_needed.h"
 #include "model/error.h"
 #include "model/families/family.h"
@@ -21,28 +22,28 @@ using Rows = std::vector<ResultRow>;
 
 Columns PredictionColumns() {
   return Union({"device",
-                "device_id",
-                "device_name",
-                "model",
-                "phase",
-                "precision",
-                "kernels",
-                "threads",
-                "sequence_length",
-                "batch_size",
-                "new_tokens",
+                col::kDeviceId,
+                col::kDeviceName,
+                col::kModel,
+                col::kPhase,
+                col::kPrecision,
+                col::kKernels,
+                col::kThreads,
+                col::kSequenceLength,
+                col::kBatchSize,
+                col::kNewTokens,
                 "basis",
-                "latency_s",
-                "latency_low_s",
-                "latency_high_s",
-                "tokens_per_sec",
+                col::kLatencyS,
+                col::kLatencyLowS,
+                col::kLatencyHighS,
+                col::kTokensPerSec,
                 "floor_s",
-                "roof",
+                col::kRoof,
                 "memory_needed_bytes",
                 "fits_in_memory",
                 "evidence_cases",
                 "note"},
-               Union(WorkColumns(), {"engine", "extrapolated"}));
+               Union(WorkColumns(), {col::kEngine, "extrapolated"}));
 }
 
 ModelCase TargetOf(const PredictOptions& options, const Architecture& shape) {
@@ -64,11 +65,11 @@ ModelCase TargetOf(const PredictOptions& options, const Architecture& shape) {
 }
 
 MeasuredCase MeasuredCaseOf(const ResultRow& row, const Architecture& shape) {
-  const double latency_s = *row.Number("latency_s");
+  const double latency_s = *row.Number(col::kLatencyS);
   return {{shape, FormatsOf(row), WorkOf(row)},
           latency_s,
-          (row.Number("latency_high_s").value_or(0) - row.Number("latency_low_s").value_or(0)) / 2 /
-              latency_s};
+          (row.Number(col::kLatencyHighS).value_or(0) - row.Number(col::kLatencyLowS).value_or(0)) /
+              2 / latency_s};
 }
 
 // A declared engine's kind is not at hand, and the smaller need refuses nothing that would fit.
@@ -87,7 +88,7 @@ class Predictor {
     const std::optional<double>& launch = options_.launch_microseconds;
     const bool extrapolated = IsExtrapolated(target_);
     Cells cells = {{"device", name.empty() ? "the described hardware" : name},
-                   {"device_name", TextOrNull(name)},
+                   {col::kDeviceName, TextOrNull(name)},
                    {"basis", "estimate"},
                    {"extrapolated", extrapolated ? "yes" : "no"}};
     AddRow(std::move(cells),
@@ -106,13 +107,13 @@ class Predictor {
   // `rows` are one device's, at one thread count.
   absl::Status AddDevice(Rows rows, const ProvenanceSource& provenance) {
     Cells cells = {{"device", DeviceText(rows.front())}};
-    for (const char* column : {"device_id", "device_name", "threads"})
+    for (const std::string& column : Columns{col::kDeviceId, col::kDeviceName, col::kThreads})
       cells[column] = rows.front().At(column);
     // Ridgeline's own, unless the filters leave only others.
     const bool has_own = std::ranges::any_of(
-        rows, [](const ResultRow& row) { return row.Text("engine") == kOwnEngine; });
-    const std::string engine = has_own ? kOwnEngine : rows.front().Text("engine");
-    cells["engine"] = TextOrNull(engine);
+        rows, [](const ResultRow& row) { return row.Text(col::kEngine) == kOwnEngine; });
+    const std::string engine = has_own ? kOwnEngine : rows.front().Text(col::kEngine);
+    cells[col::kEngine] = TextOrNull(engine);
     std::erase_if(rows, [&](const ResultRow& row) {
       return !CanPredictFrom(row, engine, Name(target_.formats.precision), Name(kernels_));
     });
@@ -145,20 +146,20 @@ class Predictor {
     const NamedModel* named = FindNamedModel(options_.model);
     const double needed =
         std::round(MemoryNeeded(target_.shape, target_.formats, kernels_, c, {holder}));
-    cells.insert({{"model", named != nullptr ? std::string(named->name) : options_.model},
-                  {"phase", std::string(Name(c.phase))},
-                  {"precision", std::string(Name(target_.formats.precision))},
-                  {"kernels", std::string(Name(kernels_))},
+    cells.insert({{col::kModel, named != nullptr ? std::string(named->name) : options_.model},
+                  {col::kPhase, std::string(Name(c.phase))},
+                  {col::kPrecision, std::string(Name(target_.formats.precision))},
+                  {col::kKernels, std::string(Name(kernels_))},
                   {"memory_needed_bytes", needed}});
     for (const Key* key : CountKeys()) cells[std::string(key->column)] = CountOrNull(c.*key->count);
     if (memory_bytes > 0) cells["fits_in_memory"] = needed <= memory_bytes ? "yes" : "no";
     if (prediction) {
-      cells.insert({{"latency_s", prediction->latency_s},
-                    {"latency_low_s", prediction->interval.low},
-                    {"latency_high_s", prediction->interval.high},
-                    {"tokens_per_sec", TokensPerLatency(c) / prediction->latency_s},
+      cells.insert({{col::kLatencyS, prediction->latency_s},
+                    {col::kLatencyLowS, prediction->interval.low},
+                    {col::kLatencyHighS, prediction->interval.high},
+                    {col::kTokensPerSec, TokensPerLatency(c) / prediction->latency_s},
                     {"floor_s", prediction->floor_s},
-                    {"roof", std::string(prediction->roof)}});
+                    {col::kRoof, std::string(prediction->roof)}});
     }
     if (table_.rows.empty())
       table_.notes.insert(table_.notes.begin(), "Predicted, and not stored. The case needs about " +
@@ -171,30 +172,31 @@ class Predictor {
   ModelCase target_;
   Kernels kernels_;
   Table table_{.columns = PredictionColumns(),
-               .detail = {"device_id", "device_name", "basis", "floor_s", "memory_needed_bytes",
-                          "evidence_cases", "note"}};
+               .detail = {col::kDeviceId, col::kDeviceName, "basis", "floor_s",
+                          "memory_needed_bytes", "evidence_cases", "note"}};
 };
 
 }  // namespace
 
 bool CanPredictFrom(const ResultRow& row, std::string_view engine, std::string_view precision,
                     std::string_view kernels) {
-  return row.Number("roof_fraction") && !IsServing(row) && row.Text("draft").empty() &&
-         row.Text("sparsity").empty() && row.Text("engine") == engine &&
-         row.Text("precision") == precision && row.Text("kernels") == kernels;
+  return row.Number(col::kRoofFraction) && !row.phase().needs_server &&
+         row.Text(col::kDraft).empty() && row.Text(col::kSparsity).empty() &&
+         row.Text(col::kEngine) == engine && row.Text(col::kPrecision) == precision &&
+         row.Text(col::kKernels) == kernels;
 }
 
 absl::StatusOr<DeviceRecord> RecordOf(Rows rows, const ProvenanceSource& provenance) {
   const ResultRow newest =
-      std::ranges::max(rows, {}, [](const ResultRow& row) { return row.Text("measured_at"); });
+      std::ranges::max(rows, {}, [](const ResultRow& row) { return row.Text(col::kMeasuredAt); });
   ASSIGN_OR_RETURN(const v1::GetResultResponse found, provenance(newest));
   // Another driver, engine or release makes another device of it.
-  constexpr std::array kSoftware = {"driver", "engine_version", "ridgeline_version"};
+  static const Columns kSoftware = {col::kDriver, col::kEngineVersion, col::kRidgelineVersion};
   std::erase_if(rows, [&](const ResultRow& row) {
     return row.Select(kSoftware) != newest.Select(kSoftware);
   });
   DeviceRecord record{found.device(), CeilingsOf(newest, FromProto(found.ceilings()))};
-  for (const Rows& model : GroupRows(rows, std::array{"model", "model_digest"})) {
+  for (const Rows& model : GroupRows(rows, {col::kModel, col::kModelDigest})) {
     ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(model.front()));
     for (const ResultRow& row : model)
       record.cases.push_back(MeasuredCaseOf(row, FromProto(result.shape())));
@@ -206,9 +208,9 @@ absl::StatusOr<Architecture> StoredArchitecture(const std::string& model,
                                                 const ResultSource& source,
                                                 const ProvenanceSource& provenance) {
   v1::ResultFilter filter;
-  RequireOneOf(filter, "model", {ValidUtf8(model)});
+  RequireOneOf(filter, col::kModel, {ValidUtf8(model)});
   ASSIGN_OR_RETURN(const Rows any, AllRows(source, NewestFirst(GoodResultsOf(filter), 1)));
-  RequireOneOf(filter, "source", {"ridgeline"});
+  RequireOneOf(filter, col::kSource, {"ridgeline"});
   ASSIGN_OR_RETURN(const Rows own, AllRows(source, NewestFirst(GoodResultsOf(filter), 1)));
   if (!own.empty()) {
     ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(own.front()));
@@ -216,7 +218,7 @@ absl::StatusOr<Architecture> StoredArchitecture(const std::string& model,
   }
   if (!any.empty()) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "--model '", model, "' has only results from ", any.front().Text("source"),
+        "--model '", model, "' has only results from ", any.front().Text(col::kSource),
         ", which do not record its layers and widths; run one case of it in a sweep first"));
   }
   std::vector<std::string_view> names;
@@ -240,16 +242,17 @@ absl::StatusOr<Table> PredictForMeasured(const PredictOptions& options, const Ar
   Predictor predictor(options, shape);
   v1::QueryResultsRequest request = GoodResultsOf(filter);
   const std::vector<std::string_view> families = FamilyNames();
-  RequireOneOf(*request.mutable_filter(), "workload", Columns(families.begin(), families.end()));
+  RequireOneOf(*request.mutable_filter(), col::kWorkload,
+               Columns(families.begin(), families.end()));
   request.set_latest(true);
   ASSIGN_OR_RETURN(const Rows rows, AllRows(source, request));
   const auto device_of = [](const ResultRow& row) {
-    return std::vector<Cell>{DeviceText(row), row.At("threads")};
+    return std::pair(DeviceOf(row), row.At(col::kThreads));
   };
   for (const Rows& device : GroupBy(rows, device_of))
     RETURN_IF_ERROR(predictor.AddDevice(device, provenance));
   v1::SortKey fastest;
-  fastest.set_column("latency_s");
+  fastest.set_column(col::kLatencyS.name);
   RETURN_IF_ERROR(SortTable(predictor.table(), {fastest}));
   return predictor.table();
 }

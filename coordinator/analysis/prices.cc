@@ -48,13 +48,13 @@ std::optional<Price> PriceOfAll(const std::string& names, const Prices& prices) 
 // Empty if nothing but the price could keep it from having one.
 std::string WhyNoCost(const ResultRow& row) {
   // A derived row keeps the flags of results that it left out, and may have a rate from others.
-  if (row.ok() ? !Stands(row) : !row.Number("tokens_per_sec")) {
+  if (row.ok() ? !Stands(row) : !row.Number(col::kTokensPerSec)) {
     if (row.HasFlag(kFailedSinceFlag)) return "failed since";
     if (row.ok() || row.HasFlag(kFailedRequestsFlag)) return "failed requests";
   }
-  const std::string phase = row.Text("phase");
+  const std::string phase = row.Text(col::kPhase);
   if (!phase.empty() && !TraitsOfPhase(phase).makes_tokens) return "no output tokens";
-  if (row.HasFlag(kSeveralGpusFlag) && !absl::StrContains(row.Text("device_name"), ", "))
+  if (row.HasFlag(kSeveralGpusFlag) && !absl::StrContains(row.Text(col::kDeviceName), ", "))
     return "several GPUs";
   return "";
 }
@@ -70,21 +70,21 @@ std::vector<std::string> PricedPhases() {
 }
 
 Costing CostingOf(const ResultRow& row, const Prices& prices) {
-  const std::string name = row.Text("device_name");
+  const std::string name = row.Text(col::kDeviceName);
   const std::optional<Price> price =
       row.HasFlag(kSeveralGpusFlag) ? PriceOfAll(name, prices) : PriceOf(name, prices);
   if (!price) return {.note = kNoPrice};
   if (const std::string cause = WhyNoCost(row); !cause.empty()) return {.note = cause};
-  const std::optional<double> rate = row.Number("tokens_per_sec");
+  const std::optional<double> rate = row.Number(col::kTokensPerSec);
   if (!rate) return {};
   // A sensor covers only a part of the machine, so the greater of the two is of the wider scope.
-  const double measured = row.Number("joules_per_token").value_or(0) * *rate;
+  const double measured = row.Number(col::kJoulesPerToken).value_or(0) * *rate;
   const double watts = std::max(measured, price->watts.value_or(0));
   if (watts == 0 && price->kwh_price > 0) return {.note = "no watts"};
   const double hourly = price->hourly + watts / 1000 * price->kwh_price;
   const bool of_a_part = price->kwh_price > 0 && !price->watts;
   return {hourly / (*rate * 3600) * 1e6,
-          of_a_part ? Cell("power of the " + row.Text("power_scope") + " only") : Cell()};
+          of_a_part ? Cell("power of the " + row.Text(col::kPowerScope) + " only") : Cell()};
 }
 
 void AddCosts(const Prices& prices, Table& table) {
@@ -94,8 +94,8 @@ void AddCosts(const Prices& prices, Table& table) {
     const ResultRow row(index, cells);
     const auto [cost, note] = CostingOf(row, prices);
     if (note == Cell(kNoPrice))
-      unpriced.insert(row.Text("device_name").empty() ? "an unnamed device"
-                                                      : row.Text("device_name"));
+      unpriced.insert(row.Text(col::kDeviceName).empty() ? "an unnamed device"
+                                                         : row.Text(col::kDeviceName));
     cells.insert(cells.end(), {cost, note});
   }
   table.columns.insert(table.columns.end(), {kCostColumn, "price_note"});

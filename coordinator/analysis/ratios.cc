@@ -19,21 +19,21 @@ struct Estimate {
 
 // A table that gives only the rate implies the latency, by the tokens that the rate counts.
 double MeanLatency(const ResultRow& row) {
-  if (const auto mean = row.Number("latency_mean_s")) return *mean;
-  const int64_t each =
-      row.Text("phase") == "decode"
-          ? 1
-          : (IsServing(row) ? 0 : row.Count("sequence_length")) + row.Count("new_tokens");
-  return each * std::max<int64_t>(row.Count("batch_size"), 1) / MeanRate(row);
+  if (const auto mean = row.Number(col::kLatencyMeanS)) return *mean;
+  const int64_t each = row.phase().times_steps
+                           ? 1
+                           : (row.phase().needs_server ? 0 : row.Count(col::kSequenceLength)) +
+                                 row.Count(col::kNewTokens);
+  return each * std::max<int64_t>(row.Count(col::kBatchSize), 1) / MeanRate(row);
 }
 
 Estimate OfMedian(const ResultRow& row, double drift) {
-  const auto log_of = [&](const char* column) {
+  const auto log_of = [&](const std::string& column) {
     return std::log(row.Number(column).value_or(NAN));
   };
-  const double median = log_of("latency_s");
-  return {median, std::hypot(median - log_of("latency_low_s"), drift),
-          std::hypot(log_of("latency_high_s") - median, drift)};
+  const double median = log_of(col::kLatencyS);
+  return {median, std::hypot(median - log_of(col::kLatencyLowS), drift),
+          std::hypot(log_of(col::kLatencyHighS) - median, drift)};
 }
 
 Estimate OfRounds(const std::vector<double>& log_ratios) {
@@ -83,17 +83,18 @@ Estimate OfRepeats(const Repeats& repeats, Ratio::Basis basis, Evidence& evidenc
 }  // namespace
 
 double MeanRate(const ResultRow& row) {
-  const double rate = row.Number("tokens_per_sec").value_or(NAN);
+  const double rate = row.Number(col::kTokensPerSec).value_or(NAN);
   // Other tools give that rate themselves, and a server's is counted and comes from no latency.
-  if (!row.own() || IsServing(row)) return rate;
-  return rate * row.Number("latency_s").value_or(NAN) / row.Number("latency_mean_s").value_or(NAN);
+  if (!row.own() || row.phase().needs_server) return rate;
+  return rate * row.Number(col::kLatencyS).value_or(NAN) /
+         row.Number(col::kLatencyMeanS).value_or(NAN);
 }
 
 double LatencyOf(const Repeats& repeats, Ratio::Basis basis) {
   double product = 1;
   for (const ResultRow& row : repeats) {
     const double latency_s =
-        basis == Ratio::Basis::kMeans ? MeanLatency(row) : row.Number("latency_s").value_or(NAN);
+        basis == Ratio::Basis::kMeans ? MeanLatency(row) : row.Number(col::kLatencyS).value_or(NAN);
     product *= std::pow(latency_s, 1.0 / repeats.size());
   }
   return product;
@@ -108,10 +109,10 @@ std::optional<Ratio> RatioInTurns(const std::vector<double>& log_ratios) {
 
 Ratio RatioOf(const Repeats& a, const Repeats& b, Evidence& evidence) {
   std::map<Cell, const ResultRow*> of_b;
-  for (const ResultRow& row : b) of_b[row.At("turn_group")] = &row;
+  for (const ResultRow& row : b) of_b[row.At(col::kTurnGroup)] = &row;
   std::vector<double> rounds;
   for (const ResultRow& row : a) {
-    const auto partner = of_b.find(row.At("turn_group"));
+    const auto partner = of_b.find(row.At(col::kTurnGroup));
     if (partner == of_b.end()) continue;
     const std::vector<double> more = evidence.LogRatiosOf(row, *partner->second);
     rounds.insert(rounds.end(), more.begin(), more.end());

@@ -12,11 +12,11 @@
 #include "common/rpc/engine_offers.h"
 #include "common/system/clock.h"
 #include "coordinator/analysis/typical_ceilings.h"
+#include "measure/columns.h"
 #include "measure/matmul.h"
 #include "measure/quantization.h"
 #include "measure/roofline.h"
 #include "measure/statistics.h"
-#include "storage/columns.h"
 
 namespace ridgeline {
 namespace {
@@ -33,16 +33,15 @@ ResultCells WhereCells(const storage::PlacedDevice& where) {
   const std::vector<Cell> values = DeviceCells(where.device, where.host);
   ResultCells cells;
   for (size_t i = 0; i < columns.size(); ++i) {
-    const storage::Column* column = storage::FindColumn(columns[i]);
-    if (column != nullptr && column->of != storage::Column::Of::kCase)
-      cells[columns[i]] = values[i];
+    const Column* column = FindColumn(columns[i]);
+    if (column != nullptr && column->of != Of::kCase) cells[columns[i]] = values[i];
   }
   return cells;
 }
 
 // NULL for a checkpoint that was never read.
 Cell WorkloadOf(const v1::Setup& setup, const v1::Result& result) {
-  if (IsMatmul(setup)) return kMatmulWorkload;
+  if (!HasModel(setup)) return kMatmulWorkload;
   if (!result.has_shape() && !setup.model().has_shape()) return TextOrNull(result.family());
   const std::string& family =
       (result.has_shape() ? result.shape() : setup.model().shape()).family();
@@ -52,39 +51,40 @@ Cell WorkloadOf(const v1::Setup& setup, const v1::Result& result) {
 ResultCells WhatCells(const storage::Job& job, const v1::Result& result, const v1::Device& device) {
   ResultCells cells;
   for (const Key& key : Keys()) cells[std::string(key.column)] = CellOf(key, job.setup, job.work);
-  cells["workload"] = WorkloadOf(job.setup, result);
-  cells["model_digest"] = TextOrNull(result.model_digest());
-  if (job.setup.kv_type().empty() && !IsMatmul(job.setup))
-    cells["kv_type"] = TextOrNull(std::string(OwnKvType(job.setup.precision())));
-  cells["quantization"] = TextOrNull(result.quantization());
+  cells[col::kWorkload] = WorkloadOf(job.setup, result);
+  cells[col::kModelDigest] = TextOrNull(result.model_digest());
+  if (job.setup.kv_type().empty() && HasModel(job.setup))
+    cells[col::kKvType] = TextOrNull(std::string(OwnKvType(job.setup.precision())));
+  cells[col::kQuantization] = TextOrNull(result.quantization());
   if (job.setup.precision() == Name(Precision::kInt8) &&
       device.facts().contains(kQuantizationFact)) {
-    cells["quantization"] = absl::StrReplaceAll(device.facts().at(kQuantizationFact),
-                                                {{"kv=fp32", "kv=" + ExactText(cells["kv_type"])}});
+    cells[col::kQuantization] =
+        absl::StrReplaceAll(device.facts().at(kQuantizationFact),
+                            {{"kv=fp32", "kv=" + ExactText(cells[col::kKvType])}});
   }
-  cells["engine"] = EngineOf(job.setup);
+  cells[col::kEngine] = EngineOf(job.setup);
   if (job.setup.engine().empty()) return cells;
-  cells["quantization"] = TextOrNull(result.quantization());
+  cells[col::kQuantization] = TextOrNull(result.quantization());
   const bool is_unknown = std::ranges::count(result.flags(), kPrecisionUnknownFlag) > 0;
-  if (is_unknown) cells["precision"] = {};
+  if (is_unknown) cells[col::kPrecision] = {};
   // In any other precision, llama.cpp is started with its usual one.
   if (job.setup.kv_type().empty() && !job.setup.precision().empty() &&
       !IsOwnPrecision(job.setup.precision()))
-    cells["kv_type"] = std::string(Name(KvType::kFp16));
-  if (is_unknown || (result.conditions().contains(kKvTypeUnknown) && !IsMatmul(job.setup) &&
+    cells[col::kKvType] = std::string(Name(KvType::kFp16));
+  if (is_unknown || (result.conditions().contains(kKvTypeUnknown) && HasModel(job.setup) &&
                      TraitsOf(ParsePhase(job.work.phase())).uses_cache))
-    cells["kv_type"] = TextOrNull(job.setup.kv_type());
+    cells[col::kKvType] = TextOrNull(job.setup.kv_type());
   return cells;
 }
 
 ResultCells TimeCells(const Summary& summary) {
-  ResultCells cells = {{"latency_s", summary.median},
-                       {"latency_mean_s", summary.mean},
-                       {"latency_p90_s", CellOf(summary.p90)},
-                       {"latency_p99_s", CellOf(summary.p99)}};
+  ResultCells cells = {{col::kLatencyS, summary.median},
+                       {col::kLatencyMeanS, summary.mean},
+                       {col::kLatencyP90S, CellOf(summary.p90)},
+                       {col::kLatencyP99S, CellOf(summary.p99)}};
   if (summary.interval) {
-    cells["latency_low_s"] = summary.interval->low;
-    cells["latency_high_s"] = summary.interval->high;
+    cells[col::kLatencyLowS] = summary.interval->low;
+    cells[col::kLatencyHighS] = summary.interval->high;
   }
   return cells;
 }
@@ -113,11 +113,11 @@ double ShareOfMoments(const v1::Result& result, const Cost& cost, const Roofs& b
 ResultCells RooflineCells(const storage::Job& job, const v1::Result& result, double latency_s,
                           std::set<std::string>& flags) {
   const Cost cost = CostOfJob(job, result);
-  ResultCells cells = {{"flops", int64_t{std::llround(cost.flops())}},
-                       {"bytes", int64_t{std::llround(cost.bytes())}},
-                       {"intensity", cost.flops() / cost.bytes()},
-                       {"gflops_per_sec", cost.flops() / latency_s / 1e9},
-                       {"gbytes_per_sec", cost.bytes() / latency_s / 1e9}};
+  ResultCells cells = {{col::kFlops, int64_t{std::llround(cost.flops())}},
+                       {col::kBytes, int64_t{std::llround(cost.bytes())}},
+                       {col::kIntensity, cost.flops() / cost.bytes()},
+                       {col::kGflopsPerSec, cost.flops() / latency_s / 1e9},
+                       {col::kGbytesPerSec, cost.bytes() / latency_s / 1e9}};
   if (!result.has_ceilings()) return cells;
   const Ceilings ceilings = CeilingsOfJob(job, result);
   const Roofs roofs = RoofsFor(ceilings, cost);
@@ -126,19 +126,19 @@ ResultCells RooflineCells(const storage::Job& job, const v1::Result& result, dou
   if (ceilings.contended) flags.insert("ceilings-contended");
   if (result.moments_size() >= kFewestMoments) {
     const double share = ShareOfMoments(result, cost, roofs);
-    cells["ceiling_share"] = verdict.roof_fraction / share;
+    cells[col::kCeilingShare] = verdict.roof_fraction / share;
     verdict = JudgeShare(cost, roofs, share);
   } else if (verdict.bound == "software" &&
              Judge(cost, RoofsFor(TypicalCeilings(ceilings), cost), latency_s).bound !=
                  "software") {
     flags.insert(kUnsteadyFlag);
   }
-  cells.insert({{"peak_gflops_per_sec", roofs.flops_per_second / 1e9},
-                {"peak_gbytes_per_sec", roofs.bytes_per_second / 1e9},
-                {"arithmetic", TextOrNull(ArithmeticOf(result, FromProto(result.ceilings())))},
-                {"roof", std::string(verdict.roof)},
-                {"roof_fraction", verdict.roof_fraction},
-                {"bound", std::string(verdict.bound)}});
+  cells.insert({{col::kPeakGflopsPerSec, roofs.flops_per_second / 1e9},
+                {col::kPeakGbytesPerSec, roofs.bytes_per_second / 1e9},
+                {col::kArithmetic, TextOrNull(ArithmeticOf(result, FromProto(result.ceilings())))},
+                {col::kRoof, std::string(verdict.roof)},
+                {col::kRoofFraction, verdict.roof_fraction},
+                {col::kBound, std::string(verdict.bound)}});
   return cells;
 }
 
@@ -152,16 +152,18 @@ ResultCells ServingCells(const v1::Work& work, const v1::Result& result) {
     if (request.tokens() > 1)
       tpots.push_back((request.latency_s() - request.ttft_s()) / (request.tokens() - 1));
   }
-  ResultCells cells = {{"requests_per_sec", serving.requests_per_sec()},
-                       {"tokens_per_sec", serving.requests_per_sec() * work.new_tokens()},
-                       {"failed_requests", result.samples_size() - std::ssize(SamplesOf(result))}};
+  ResultCells cells = {
+      {col::kRequestsPerSec, serving.requests_per_sec()},
+      {col::kTokensPerSec, serving.requests_per_sec() * work.new_tokens()},
+      {col::kFailedRequests, result.samples_size() - std::ssize(SamplesOf(result))}};
   for (const auto& [name, times] :
        {std::pair<std::string, std::vector<double>&>("ttft", ttfts), {"tpot", tpots}}) {
     if (!times.empty()) cells[name + "_s"] = Median(times);
     if (std::ssize(times) >= kSamplesForP99) cells[name + "_p99_s"] = Quantile(times, 0.99);
   }
-  if (serving.has_itl_p99_s()) cells["itl_p99_s"] = serving.itl_p99_s();
-  if (serving.has_percentile_needs_s()) cells["percentile_needs_s"] = serving.percentile_needs_s();
+  if (serving.has_itl_p99_s()) cells[col::kItlP99S] = serving.itl_p99_s();
+  if (serving.has_percentile_needs_s())
+    cells[col::kPercentileNeedsS] = serving.percentile_needs_s();
   return cells;
 }
 
@@ -180,22 +182,22 @@ std::pair<storage::Job, double> AsOneBatch(storage::Job job, const v1::Result& r
 }
 
 ResultCells CostCells(const v1::Result& result) {
-  ResultCells cells = {{"peak_memory_bytes", CountOrNull(result.peak_memory_bytes())}};
-  if (result.has_perplexity()) cells["perplexity"] = result.perplexity();
-  if (result.has_utilization()) cells["utilization"] = result.utilization();
+  ResultCells cells = {{col::kPeakMemoryBytes, CountOrNull(result.peak_memory_bytes())}};
+  if (result.has_perplexity()) cells[col::kPerplexity] = result.perplexity();
+  if (result.has_utilization()) cells[col::kUtilization] = result.utilization();
   if (result.conditions().contains(kAcceptance))
-    cells["acceptance"] = result.conditions().at(kAcceptance);
+    cells[col::kAcceptance] = result.conditions().at(kAcceptance);
   if (const auto replayed = WasReplayed(result.conditions()))
-    cells["replayed"] = int64_t{*replayed};
-  cells["counters_error"] = TextOrNull(result.counters_error());
+    cells[col::kReplayed] = int64_t{*replayed};
+  cells[col::kCountersError] = TextOrNull(result.counters_error());
   const v1::Counters& counters = result.counters();
-  if (counters.has_cycles()) cells["cycles"] = counters.cycles();
-  if (counters.has_instructions()) cells["instructions"] = counters.instructions();
-  if (counters.has_cache_misses()) cells["cache_misses"] = counters.cache_misses();
+  if (counters.has_cycles()) cells[col::kCycles] = counters.cycles();
+  if (counters.has_instructions()) cells[col::kInstructions] = counters.instructions();
+  if (counters.has_cache_misses()) cells[col::kCacheMisses] = counters.cache_misses();
   if (result.has_energy()) {
-    cells.insert({{"power_w", result.energy().power_w()},
-                  {"power_scope", result.energy().scope()},
-                  {"joules_per_token", result.energy().joules_per_token()}});
+    cells.insert({{col::kPowerW, result.energy().power_w()},
+                  {col::kPowerScope, result.energy().scope()},
+                  {col::kJoulesPerToken, result.energy().joules_per_token()}});
   }
   return cells;
 }
@@ -209,28 +211,28 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
 
   ResultCells cells = WhereCells(where);
   cells.merge(WhatCells(job, result, where.device));
-  cells["measured_at"] =
+  cells[col::kMeasuredAt] =
       FormatUtc(samples.empty() ? now : absl::FromUnixNanos(samples.back().unix_ns));
   if (!job.setup.engine().empty()) {
-    cells["engine_version"] = TextOrNull(result.engine_version());
-    cells["engine_declaration"] = TextOrNull(result.engine_declaration());
+    cells[col::kEngineVersion] = TextOrNull(result.engine_version());
+    cells[col::kEngineDeclaration] = TextOrNull(result.engine_declaration());
   }
-  cells["status"] = result.status();
-  cells["error"] = TextOrNull(result.error());
-  if (result.has_logit_error()) cells["logit_error"] = result.logit_error();
+  cells[col::kStatus] = result.status();
+  cells[col::kError] = TextOrNull(result.error());
+  if (result.has_logit_error()) cells[col::kLogitError] = result.logit_error();
   // A case that did not finish keeps its samples, but they make no figure.
   if (result.status() == "ok") {
     const Summary summary = Summarize(samples);
-    cells["samples"] = std::ssize(samples);
-    cells["turn_group"] = TextOrNull(result.turn_group());
+    cells[col::kSamples] = std::ssize(samples);
+    cells[col::kTurnGroup] = TextOrNull(result.turn_group());
     cells.merge(TimeCells(summary));
     cells.merge(CostCells(result));
-    if (IsMatmul(job.setup)) {
-      cells.insert({{"flops", kMatmulBlockFlops},
-                    {"gflops_per_sec", kMatmulBlockFlops / summary.median / 1e9}});
+    if (!HasModel(job.setup)) {
+      cells.insert({{col::kFlops, kMatmulBlockFlops},
+                    {col::kGflopsPerSec, kMatmulBlockFlops / summary.median / 1e9}});
     } else {
       if (result.has_serving()) cells.merge(ServingCells(job.work, result));
-      cells.emplace("tokens_per_sec", TokensPerLatency(FromProto(job.work)) / summary.median);
+      cells.emplace(col::kTokensPerSec, TokensPerLatency(FromProto(job.work)) / summary.median);
       const auto [judged, seconds] = result.has_serving() ? AsOneBatch(job, result, summary.mean)
                                                           : std::pair(job, summary.median);
       if (!result.has_logit_error() && !job.setup.engine().empty()) flags.insert("unchecked");
@@ -238,7 +240,7 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
     }
     if (RelativeError(summary) > kNoisyError) flags.insert("noisy");
   }
-  cells["flags"] = TextOrNull(absl::StrJoin(flags, ","));
+  cells[col::kFlags] = TextOrNull(absl::StrJoin(flags, ","));
   return cells;
 }
 

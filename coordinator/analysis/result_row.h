@@ -21,23 +21,30 @@ namespace ridgeline {
 // Where each named column lies in the rows that share it. Cheap to copy.
 class ColumnIndex {
  public:
-  explicit ColumnIndex(const std::vector<std::string>& names) {
-    auto places = std::make_shared<absl::flat_hash_map<std::string, size_t>>();
-    for (size_t i = 0; i < names.size(); ++i) places->emplace(names[i], i);
-    places_ = std::move(places);
+  explicit ColumnIndex(const Columns& names) {
+    auto places = std::make_shared<Places>();
+    for (size_t i = 0; i < names.size(); ++i) places->by_name.emplace(names[i], i);
+    places_ = places;
+    for (const Column* column : ResultColumns()) places->of_view.push_back(Of(column->name));
   }
 
   // Past any row's end if there is no such column.
+  size_t Of(const Column& column) const { return places_->of_view[column.index]; }
   size_t Of(std::string_view name) const {
-    const auto found = places_->find(name);
-    return found != places_->end() ? found->second : SIZE_MAX;
+    const auto found = places_->by_name.find(name);
+    return found != places_->by_name.end() ? found->second : SIZE_MAX;
   }
 
  private:
-  std::shared_ptr<const absl::flat_hash_map<std::string, size_t>> places_;
+  struct Places {
+    absl::flat_hash_map<std::string, size_t> by_name;
+    std::vector<size_t> of_view;
+  };
+
+  std::shared_ptr<const Places> places_;
 };
 
-// A row of the `results` view, read by column name. A column that the row lacks is NULL.
+// A row of the `results` view, read by a column or its name. A column that the row lacks is NULL.
 // Copies share their cells.
 class ResultRow {
  public:
@@ -45,16 +52,16 @@ class ResultRow {
       : columns_(std::move(columns)),
         cells_(std::make_shared<const std::vector<Cell>>(std::move(cells))) {}
 
-  const Cell& At(std::string_view column) const {
+  const Cell& At(const auto& column) const {
     static const Cell null;
     const size_t index = columns_.Of(column);
     return index < cells_->size() ? (*cells_)[index] : null;
   }
 
   // Empty for NULL.
-  std::string Text(std::string_view column) const { return ExactText(At(column)); }
+  std::string Text(const auto& column) const { return ExactText(At(column)); }
 
-  std::optional<double> Number(std::string_view column) const {
+  std::optional<double> Number(const auto& column) const {
     const Cell& cell = At(column);
     if (const auto* integer = std::get_if<int64_t>(&cell)) return static_cast<double>(*integer);
     if (const auto* real = std::get_if<double>(&cell)) return *real;
@@ -62,14 +69,15 @@ class ResultRow {
   }
 
   // 0 for NULL.
-  int64_t Count(std::string_view column) const {
+  int64_t Count(const auto& column) const {
     return static_cast<int64_t>(Number(column).value_or(0));
   }
 
-  template <typename Names>
-  std::vector<Cell> Select(const Names& columns) const {
+  void Number(const col::Text&) const = delete;
+
+  std::vector<Cell> Select(const Columns& columns) const {
     std::vector<Cell> cells;
-    cells.reserve(std::size(columns));
+    cells.reserve(columns.size());
     for (const auto& column : columns) cells.push_back(At(column));
     return cells;
   }
@@ -84,43 +92,41 @@ class ResultRow {
   }
 
   bool HasFlag(std::string_view flag) const {
-    return ("," + Text("flags") + ",").find("," + std::string(flag) + ",") != std::string::npos;
+    return ("," + Text(col::kFlags) + ",").find("," + std::string(flag) + ",") != std::string::npos;
   }
 
-  bool ok() const { return Text("status") == "ok"; }
+  bool ok() const { return Text(col::kStatus) == "ok"; }
+  PhaseTraits phase() const { return TraitsOfPhase(Text(col::kPhase)); }
+  // Otherwise it has no tokens or verdict either.
+  bool has_model() const { return Text(col::kWorkload) != kMatmulWorkload; }
   // Whether Ridgeline measured it, and not another tool.
-  bool own() const { return Text("source") == "ridgeline"; }
+  bool own() const { return Text(col::kSource) == "ridgeline"; }
 
  private:
   ColumnIndex columns_;
   std::shared_ptr<const std::vector<Cell>> cells_;
 };
 
-// Such a row has no model, tokens or verdict.
-inline bool IsMatmul(const ResultRow& row) { return row.Text("workload") == kMatmulWorkload; }
-
-inline bool IsServing(const ResultRow& row) { return row.Text("phase") == Name(Phase::kServe); }
-
 // Those that go through the model together. A step of decoding or serving has one a sequence.
 inline int64_t TokensInPass(const ResultRow& row) {
-  const bool steps = row.Text("phase") == Name(Phase::kDecode) || IsServing(row);
-  return row.Count("batch_size") * (steps ? 1 : row.Count("sequence_length"));
+  const bool steps = row.phase().times_steps || row.phase().needs_server;
+  return row.Count(col::kBatchSize) * (steps ? 1 : row.Count(col::kSequenceLength));
 }
 
 // Throws Error for a row with no known phase.
 inline Formats FormatsOf(const ResultRow& row) {
-  return ParseFormats(row.Text("precision"), row.Text("kv_type"));
+  return ParseFormats(row.Text(col::kPrecision), row.Text(col::kKvType));
 }
 
 // Of the `measured` ones of its device, those that a row was judged by.
 inline Ceilings CeilingsOf(const ResultRow& row, Ceilings measured) {
-  const std::optional<double> replayed = row.Number("replayed");
-  return AsRun(std::move(measured), ParseKernels(row.Text("kernels")),
-               replayed ? std::optional(*replayed != 0) : std::nullopt, row.Text("arithmetic"));
+  const std::optional<double> replayed = row.Number(col::kReplayed);
+  return AsRun(std::move(measured), ParseKernels(row.Text(col::kKernels)),
+               replayed ? std::optional(*replayed != 0) : std::nullopt, row.Text(col::kArithmetic));
 }
 
 inline Work WorkOf(const ResultRow& row) {
-  Work work{ParsePhase(row.Text("phase"))};
+  Work work{ParsePhase(row.Text(col::kPhase))};
   for (const Key& key : Keys()) {
     if (key.count != nullptr) work.*key.count = row.Count(key.column);
     if (key.rate != nullptr) work.*key.rate = row.Number(key.column).value_or(0);
@@ -128,12 +134,12 @@ inline Work WorkOf(const ResultRow& row) {
   return work;
 }
 
-// Groups the items for which `key_of` gives equal cells. Groups keep the order of their first
+// Groups the items for which `key_of` gives equal keys. Groups keep the order of their first
 // items.
 template <typename Item, typename KeyOf>
 std::vector<std::vector<Item>> GroupBy(const std::vector<Item>& items, const KeyOf& key_of) {
   std::vector<std::vector<Item>> groups;
-  absl::flat_hash_map<std::vector<Cell>, size_t> indices;
+  absl::flat_hash_map<std::invoke_result_t<KeyOf, const Item&>, size_t> indices;
   for (const Item& item : items) {
     const auto [found, is_new] = indices.emplace(key_of(item), groups.size());
     if (is_new) groups.emplace_back();
@@ -142,9 +148,8 @@ std::vector<std::vector<Item>> GroupBy(const std::vector<Item>& items, const Key
   return groups;
 }
 
-template <typename Names>
-std::vector<std::vector<ResultRow>> GroupRows(const std::vector<ResultRow>& rows,
-                                              const Names& columns) {
+inline std::vector<std::vector<ResultRow>> GroupRows(const std::vector<ResultRow>& rows,
+                                                     const Columns& columns) {
   return GroupBy(rows, [&](const ResultRow& row) { return row.Select(columns); });
 }
 

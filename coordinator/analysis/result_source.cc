@@ -20,14 +20,14 @@ v1::QueryResultsRequest QueryOf(const v1::ResultFilter& filter) {
 v1::QueryResultsRequest GoodResultsOf(const v1::ResultFilter& filter,
                                       const std::vector<std::string>& columns) {
   v1::QueryResultsRequest request = QueryOf(filter);
-  RequireOneOf(*request.mutable_filter(), "status", {"ok"});
+  RequireOneOf(*request.mutable_filter(), col::kStatus, {"ok"});
   request.mutable_columns()->Assign(columns.begin(), columns.end());
   return request;
 }
 
 v1::QueryResultsRequest NewestFirst(v1::QueryResultsRequest request, int64_t limit) {
   v1::SortKey& newest = *request.add_sort();
-  newest.set_column("measured_at");
+  newest.set_column(col::kMeasuredAt.name);
   newest.set_descending(true);
   request.set_limit(limit);
   return request;

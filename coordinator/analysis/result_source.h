@@ -10,7 +10,14 @@
 namespace ridgeline {
 
 // Fetches what lies behind a row. Each call may cross the network.
-using ProvenanceSource = std::function<absl::StatusOr<v1::GetResultResponse>(const ResultRow&)>;
+struct ProvenanceSource {
+  absl::StatusOr<v1::GetResultResponse> operator()(const ResultRow& row) const {
+    return of_row(row);
+  }
+
+  std::function<absl::StatusOr<v1::GetResultResponse>(const ResultRow&)> of_row;
+  std::function<absl::StatusOr<v1::GetRoundsResponse>(const v1::GetRoundsRequest&)> rounds;
+};
 
 using RowVisitor = std::function<absl::Status(const ResultRow&)>;
 

@@ -8,7 +8,7 @@ namespace ridgeline {
 
 bool Stands(const ResultRow& row) {
   return row.ok() && !row.HasFlag(kFailedSinceFlag) &&
-         100 * row.Count("failed_requests") <= row.Count("samples");
+         100 * row.Count(col::kFailedRequests) <= row.Count(col::kSamples);
 }
 
 std::set<std::string> CaveatsOf(const ResultRow& row) {
@@ -16,9 +16,9 @@ std::set<std::string> CaveatsOf(const ResultRow& row) {
   static const std::set<std::string_view> minor = {
       "mean-only",    kMeanLengthsFlag, "with-ramps",         "power-capped", "apart",
       "no-tokenizer", "unchecked",      "ceilings-contended", kUnsteadyFlag,  kVulkanCeilingsFlag};
-  std::set<std::string> flags = absl::StrSplit(row.Text("flags"), ',', absl::SkipEmpty());
+  std::set<std::string> flags = absl::StrSplit(row.Text(col::kFlags), ',', absl::SkipEmpty());
   std::erase_if(flags, [](const std::string& flag) { return minor.contains(flag); });
-  if (row.Count("failed_requests") > 0) flags.insert(kFailedRequestsFlag);
+  if (row.Count(col::kFailedRequests) > 0) flags.insert(kFailedRequestsFlag);
   return flags;
 }
 

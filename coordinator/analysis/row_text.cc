@@ -21,38 +21,39 @@ std::string Brief(const std::string& text) {
 }  // namespace
 
 std::string DeviceText(const ResultRow& row) {
-  const std::string name = Brief(row.Text("device_name"));
-  if (row.Text("device_id").empty()) {
+  const std::string name = Brief(row.Text(col::kDeviceName));
+  if (row.Text(col::kDeviceId).empty()) {
     if (name.empty())
-      return Printable(absl::StrCat("an unnamed device (sweep ", row.Text("sweep_id"), ")"));
-    return Printable(absl::StrCat(name, " (imported", row.Text("backend").empty() ? "" : ", ",
-                                  row.Text("backend"), ")"));
+      return Printable(absl::StrCat("an unnamed device (sweep ", row.Text(col::kSweepId), ")"));
+    return Printable(absl::StrCat(name, " (imported", row.Text(col::kBackend).empty() ? "" : ", ",
+                                  row.Text(col::kBackend), ")"));
   }
   return Printable(
-      absl::StrCat(name, row.Text("device_kind") == "software" ? ", a software device (" : " (",
-                   row.Text("device_id"), ")"));
+      absl::StrCat(name, row.Text(col::kDeviceKind) == "software" ? ", a software device (" : " (",
+                   row.Text(col::kDeviceId), ")"));
 }
 
 std::string SetupText(const ResultRow& row) {
-  const std::string kernels = row.Text("kernels");
-  const int64_t threads = row.Count("threads");
+  const std::string kernels = row.Text(col::kKernels);
+  const int64_t threads = row.Count(col::kThreads);
   std::vector<std::string> parts = {
-      IsMatmul(row)
-          ? row.Text("workload")
-          : row.Text("model") + (row.Text("weights") == "random" ? " with random weights" : ""),
-      row.Text("engine").empty() || row.Text("engine") == kOwnEngine
+      !row.has_model() ? row.Text(col::kWorkload)
+                       : row.Text(col::kModel) +
+                             (row.Text(col::kWeights) == "random" ? " with random weights" : ""),
+      row.Text(col::kEngine).empty() || row.Text(col::kEngine) == kOwnEngine
           ? ""
-          : "through " + row.Text("engine"),
-      row.Text("precision"),
-      row.Text("quantization"),
-      row.Text("kv_type").empty() || row.Text("kv_type") == OwnKvType(row.Text("precision"))
+          : "through " + row.Text(col::kEngine),
+      row.Text(col::kPrecision),
+      row.Text(col::kQuantization),
+      row.Text(col::kKvType).empty() ||
+              row.Text(col::kKvType) == OwnKvType(row.Text(col::kPrecision))
           ? ""
-          : row.Text("kv_type") + " KV cache",
-      row.Text("sparsity").empty() ? "" : row.Text("sparsity") + " sparse",
-      row.Text("draft").empty() ? ""
-                                : absl::StrCat(Counted(row.Count("draft_tokens"), "token"),
-                                               " drafted by ", row.Text("draft")),
-      row.Count("power_limit_w") == 0 ? "" : "limited to " + row.Text("power_limit_w") + " W",
+          : row.Text(col::kKvType) + " KV cache",
+      row.Text(col::kSparsity).empty() ? "" : row.Text(col::kSparsity) + " sparse",
+      row.Text(col::kDraft).empty() ? ""
+                                    : absl::StrCat(Counted(row.Count(col::kDraftTokens), "token"),
+                                                   " drafted by ", row.Text(col::kDraft)),
+      row.Count(col::kPowerLimitW) == 0 ? "" : "limited to " + row.Text(col::kPowerLimitW) + " W",
       kernels.empty() || kernels.find('=') != std::string::npos ? kernels : kernels + " kernels",
       threads > 0 ? Counted(threads, "thread") : ""};
   std::erase(parts, "");
@@ -61,16 +62,17 @@ std::string SetupText(const ResultRow& row) {
 }
 
 std::string WorkText(const ResultRow& row) {
-  if (IsMatmul(row)) {
-    if (row.Count("threads") > 0) return Counted(row.Count("threads"), "thread");
-    return row.Count("warps") > 0 ? Counted(row.Count("warps"), "warp") : "whole device";
+  if (!row.has_model()) {
+    if (row.Count(col::kThreads) > 0) return Counted(row.Count(col::kThreads), "thread");
+    return row.Count(col::kWarps) > 0 ? Counted(row.Count(col::kWarps), "warp") : "whole device";
   }
-  const std::string new_tokens = row.Text("new_tokens");
+  const std::string new_tokens = row.Text(col::kNewTokens);
   return Printable(absl::StrCat(
-      row.Text("phase"), " ", row.Text("sequence_length"), "×", row.Text("batch_size"),
-      new_tokens.empty() ? "" : " +", new_tokens, row.Count("cached_tokens") > 0 ? " after " : "",
-      row.Text("cached_tokens"),
-      row.Number("request_rate") ? " at " + Shown(row, "request_rate", ThreeDigits) + "/s" : ""));
+      row.Text(col::kPhase), " ", row.Text(col::kSequenceLength), "×", row.Text(col::kBatchSize),
+      new_tokens.empty() ? "" : " +", new_tokens,
+      row.Count(col::kCachedTokens) > 0 ? " after " : "", row.Text(col::kCachedTokens),
+      row.Number(col::kRequestRate) ? " at " + Shown(row, col::kRequestRate, ThreeDigits) + "/s"
+                                    : ""));
 }
 
 std::string Shown(const ResultRow& row, std::string_view column, std::string (*show)(double)) {

@@ -11,12 +11,58 @@ namespace {
 std::string StockRecipeOf(const ResultRow& row) {
   static const std::map<std::string, std::string> recipes = {
       {"Q8_0", "q8_0"}, {"Q4_0", "q4_0"}, {"Q4_K - Medium", "q4_k_m"}};
-  const std::string quantization = row.Text("quantization");
-  if (quantization.starts_with("blocks=")) return row.Text("precision");
+  const std::string quantization = row.Text(col::kQuantization);
+  if (quantization.starts_with("blocks=")) return row.Text(col::kPrecision);
   return recipes.contains(quantization) ? recipes.at(quantization) : "";
 }
 
 }  // namespace
+
+DeviceKey DeviceOf(const ResultRow& row) {
+  const bool is_unnamed = row.Text(col::kDeviceId).empty() && row.Text(col::kDeviceName).empty();
+  return {is_unnamed ? std::vector{row.At(col::kSweepId)}
+                     : std::vector{row.At(col::kDeviceId), row.At(col::kDeviceName),
+                                   row.At(col::kBackend)}};
+}
+
+DeviceKey LastingDeviceOf(const ResultRow& row) {
+  if (!row.Text(col::kDeviceId).empty() && row.Count(col::kEachClass) == 0)
+    return {{row.At(col::kDeviceId)}};
+  return {{row.Text(col::kDeviceName).empty() ? row.At(col::kSweepId) : row.At(col::kDeviceName),
+           row.At(col::kBackend)}};
+}
+
+CaseKey CaseOf(const ResultRow& row) {
+  static const Columns columns = ColumnNames(Of::kCase);
+  return {row.Select(columns)};
+}
+
+CaseKey LastingCaseOf(const ResultRow& row) {
+  static const Columns columns = Without(ColumnNames(Of::kCase), {col::kQuantization});
+  return row.own() ? CaseKey{row.Select(columns)} : CaseOf(row);
+}
+
+const Columns& KeysFoundByRunning() {
+  static const Columns keys = {col::kWorkload,     col::kModelDigest, col::kPrecision,
+                               col::kQuantization, col::kKvType,      col::kThreads};
+  return keys;
+}
+
+CaseKey SubmittedCaseOf(const ResultRow& row) {
+  static const Columns columns = Without(ColumnNames(Of::kCase), KeysFoundByRunning());
+  return {row.Select(columns)};
+}
+
+bool AgreeWhereKnown(const ResultRow& a, const ResultRow& b, const Columns& columns) {
+  return std::ranges::all_of(columns, [&](const std::string& key) {
+    return a.At(key).index() == 0 || b.At(key).index() == 0 || a.At(key) == b.At(key);
+  });
+}
+
+bool IsNewer(const ResultRow& a, const ResultRow& b) {
+  return std::tie(a.At(col::kMeasuredAt), a.At(col::kResultId)) >
+         std::tie(b.At(col::kMeasuredAt), b.At(col::kResultId));
+}
 
 std::vector<Cell> CaseCells(const ResultRow& row, const std::vector<std::string>& columns) {
   const std::string recipe = StockRecipeOf(row);
@@ -24,25 +70,27 @@ std::vector<Cell> CaseCells(const ResultRow& row, const std::vector<std::string>
   for (size_t i = 0; i < columns.size(); ++i) {
     const std::string& column = columns[i];
     Cell& cell = cells[i];
-    if (column == "model" && !row.Text("published_model").empty()) cell = row.At("published_model");
-    if (column == "precision" && !recipe.empty()) cell = recipe;
-    if (column == "quantization" && !recipe.empty()) cell = {};
-    if (column == "kv_type" && row.Text(column) == OwnKvType(row.Text("precision"))) cell = {};
-    if (column == "sequence_length" && cell == Cell(int64_t{0})) cell = int64_t{1};
+    if (column == col::kModel && !row.Text(col::kPublishedModel).empty())
+      cell = row.At(col::kPublishedModel);
+    if (column == col::kPrecision && !recipe.empty()) cell = recipe;
+    if (column == col::kQuantization && !recipe.empty()) cell = {};
+    if (column == col::kKvType && row.Text(column) == OwnKvType(row.Text(col::kPrecision)))
+      cell = {};
+    if (column == col::kSequenceLength && cell == Cell(int64_t{0})) cell = int64_t{1};
   }
   return cells;
 }
 
 ResultRow NearLengths::Snapped(const ResultRow& row) {
-  if (!IsServing(row)) return row;
-  const Lengths own{row.Count("sequence_length"), row.Count("new_tokens"),
+  if (!row.phase().needs_server) return row;
+  const Lengths own{row.Count(col::kSequenceLength), row.Count(col::kNewTokens),
                     row.HasFlag(kMeanLengthsFlag)};
   const auto near = [](int64_t a, int64_t b) { return 20 * std::abs(a - b) <= std::max(a, b); };
   for (const Lengths& first : seen_) {
     if (first.prompt == own.prompt && first.answer == own.answer) return row;
     if ((first.are_means || own.are_means) && near(first.prompt, own.prompt) &&
         near(first.answer, own.answer))
-      return row.With("sequence_length", first.prompt).With("new_tokens", first.answer);
+      return row.With(col::kSequenceLength, first.prompt).With(col::kNewTokens, first.answer);
   }
   seen_.push_back(own);
   return row;

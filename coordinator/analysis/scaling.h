@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "coordinator/analysis/result_row.h"
+#include "measure/statistics.h"
 
 // What can be said of imported results, which have no ceilings, from how their time grows with the
 // batch and the model.
@@ -26,11 +27,20 @@ struct ScalingStudy {
   std::vector<ScalingSeries> series;
   // "compute", "memory" for the streaming of weights, or empty if scaling cannot tell.
   std::string fits;
-  std::string conclusion;  // That in words, such as "levels off at 180 GFLOP/s, which fits…".
-  std::vector<std::string> findings;  // In sentences.
-
-  std::string Heading() const;
+  double gbytes_per_sec = 0;  // That all cases move, if memory fits.
+  // Then the least and the most of the cases' GFLOP/s. Otherwise those of the plateaus, if every
+  // model has one and that rules the weights out.
+  std::optional<Interval> gflops_per_sec;
 };
+
+// The tokens that were cached before a pass.
+int64_t ContextOf(const ResultRow& row);
+
+// Over the rows with at least so many tokens in a pass. NaN if any lacks it.
+double MeanOf(const std::vector<ResultRow>& rows, const Column& column, int64_t from_tokens);
+
+// The weights that a pass must read, over its time. NaN unless model and precision are known.
+double WeightGbytesPerSec(const ResultRow& row);
 
 // Uses the good rows of other tools.
 std::vector<ScalingStudy> StudyScaling(const std::vector<ResultRow>& rows);

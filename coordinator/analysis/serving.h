@@ -13,19 +13,18 @@ namespace ridgeline {
 
 // What limits one server on one device, for requests of one size.
 struct ServingExplanation {
-  std::vector<ResultRow> rows;                // From the lightest load.
+  std::vector<ResultRow> rows;  // From the lightest load.
+  ResultRow busiest;
+  // The rest need that one to have a verdict.
+  std::optional<double> prompt_share;         // Of the least time that its work can take.
   std::optional<int64_t> compute_from_users;  // Of its decode steps.
-  std::optional<int64_t> cache_fits_users;
-  std::vector<std::string> findings;
-
-  std::string Heading() const;
+  std::optional<int64_t> cache_fits_users;    // If the device's memory is known, with the next two.
+  double cache_bytes = 0;                     // Of one user.
+  int64_t memory_bytes = 0;
 };
 
 // `rows` are the newest good result of each case. Those of other phases are passed over.
 absl::StatusOr<std::vector<ServingExplanation>> ExplainServing(const std::vector<ResultRow>& rows,
                                                                const ProvenanceSource& provenance);
-
-// "20 users", or "3 requests a second on 8 slots".
-std::string LoadText(const ResultRow& row);
 
 }  // namespace ridgeline

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "coordinator/analysis/result_source.h"
+#include "coordinator/analysis/same_case.h"
 
 // Failures that came after a case's good results, which then no longer say what the device does.
 namespace ridgeline {
@@ -10,13 +11,6 @@ namespace ridgeline {
 // The newest failure, timeout or skip of each case on each device.
 absl::StatusOr<std::vector<ResultRow>> NewestFailures(const ResultSource& source,
                                                       const v1::ResultFilter& filter);
-
-// The keys that a case may learn only by running, and so may lack if it failed.
-const Columns& KeysFoundByRunning();
-// Whether the rows agree in those of them that both have.
-bool AgreeWhereKnown(const ResultRow& a, const ResultRow& b);
-
-bool IsNewer(const ResultRow& a, const ResultRow& b);
 
 class Setbacks {
  public:
@@ -30,7 +24,7 @@ class Setbacks {
   ResultRow Marked(const ResultRow& row) const;
 
  private:
-  absl::flat_hash_map<std::vector<Cell>, std::vector<ResultRow>> by_case_;
+  absl::flat_hash_map<std::pair<CaseKey, DeviceKey>, std::vector<ResultRow>> by_case_;
 };
 
 }  // namespace ridgeline

@@ -19,7 +19,7 @@ using Cases = std::vector<const v1::Case*>;
 
 bool IsPredictable(const v1::Case& c) {
   const v1::Setup& setup = c.setup();
-  return !IsMatmul(setup) && !setup.precision().empty() && setup.draft().empty() &&
+  return HasModel(setup) && !setup.precision().empty() && setup.draft().empty() &&
          setup.sparsity().empty() && TraitsOfPhase(c.work().phase()).takes_turns;
 }
 
@@ -42,11 +42,11 @@ double SecondsOf(const Cases& cases, const Architecture& shape, const DeviceReco
 // `rows` are one device's, from the newest.
 std::vector<ResultRow> EvidenceFor(const v1::Setup& setup, std::vector<ResultRow> rows) {
   const int64_t most = std::ranges::max(rows, {}, [](const ResultRow& row) {
-                         return row.Count("threads");
-                       }).Count("threads");
+                         return row.Count(col::kThreads);
+                       }).Count(col::kThreads);
   const int64_t threads = most > 0 && setup.threads() > 0 ? setup.threads() : most;
   std::erase_if(rows, [&](const ResultRow& row) {
-    return row.Count("threads") != threads ||
+    return row.Count(col::kThreads) != threads ||
            !CanPredictFrom(row, EngineOf(setup), setup.precision(), setup.kernels());
   });
   if (rows.size() > kMostEvidence) rows.erase(rows.begin() + kMostEvidence, rows.end());
@@ -59,7 +59,7 @@ absl::StatusOr<std::vector<SweepTime>> PredictSweepTimes(
     const v1::Plan& plan, const std::function<bool(const v1::GetResultResponse&)>& is_selected,
     const ResultSource& source, const ProvenanceSource& provenance) {
   v1::ResultFilter own;
-  RequireOneOf(own, "source", {"ridgeline"});
+  RequireOneOf(own, col::kSource, {"ridgeline"});
   ASSIGN_OR_RETURN(const std::vector<ResultRow> rows,
                    AllRows(source, NewestFirst(GoodResultsOf(own), kNewestResults)));
   Cases predictable;
@@ -78,7 +78,7 @@ absl::StatusOr<std::vector<SweepTime>> PredictSweepTimes(
   }
 
   std::vector<SweepTime> times;
-  for (const std::vector<ResultRow>& device : GroupRows(rows, std::array{"device_id"})) {
+  for (const std::vector<ResultRow>& device : GroupRows(rows, {col::kDeviceId})) {
     ASSIGN_OR_RETURN(const v1::GetResultResponse newest, provenance(device.front()));
     if (!is_selected(newest)) continue;
     SweepTime time{.device = DeviceText(device.front())};

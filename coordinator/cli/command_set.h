@@ -5,7 +5,7 @@
 
 #include "common/cli/command_line.h"
 #include "common/system/clock.h"
-#include "coordinator/cli/commands.h"
+#include "coordinator/commands/commands.h"
 
 namespace ridgeline {
 

@@ -5,7 +5,7 @@
 
 #include "coordinator/analysis/history.h"
 #include "coordinator/cli/command_set.h"
-#include "storage/columns.h"
+#include "measure/columns.h"
 
 namespace ridgeline {
 namespace {
@@ -65,8 +65,8 @@ class ResultFlags {
  private:
   // Of the columns, only those that pass `wanted`.
   void AddFilters(
-      CLI::App& command, const std::function<bool(const storage::Column&)>& wanted =
-                             [](const storage::Column&) { return true; }) {
+      CLI::App& command,
+      const std::function<bool(const Column&)>& wanted = [](const Column&) { return true; }) {
     command.add_option("--sweep", filters_.sweeps, "Sweeps, by id or name")
         ->type_name("SWEEP,…")
         ->allow_extra_args(false);
@@ -77,9 +77,9 @@ class ResultFlags {
                     "Measured from: 2026-01-31, 2026-01-31T09:00, 2h, 7d")
         ->type_name("TIME");
     command.add_option("--until", filters_.until, "Measured up to")->type_name("TIME");
-    for (const storage::Column& column : storage::ResultColumns()) {
-      if (!wanted(column)) continue;
-      const std::string name(column.name);
+    for (const Column* column : ResultColumns()) {
+      if (!wanted(*column)) continue;
+      const std::string& name = column->name;
       command.add_option("--" + absl::StrReplaceAll(name, {{"_", "-"}}), filters_.columns[name])
           ->allow_extra_args(false)
           ->group("");
@@ -199,9 +199,9 @@ class ResultFlags {
     command.add_option("--memory-gb", predict_.memory_gbytes, "…and this much memory")
         ->check(figure)
         ->needs(gflops);
-    AddFilters(command, [](const storage::Column& column) {
-      return column.of == storage::Column::Of::kPlace || column.name == "threads" ||
-             column.name == "result_id";
+    AddFilters(command, [](const Column& column) {
+      return column.of == Of::kPlace || column.name == col::kThreads ||
+             column.name == col::kResultId;
     });
     command.footer(
         "A device's columns are filters, as in --device-kind cpu --device-name '*EPYC*' --threads "

@@ -12,49 +12,38 @@ namespace ridgeline {
 
 std::string Experiment::Heading() const {
   return absl::StrCat("Experiment: ", kind, ". ", subject, " on ", DeviceText(example), ", sweep ",
-                      example.Text("sweep_id"));
+                      example.Text(col::kSweepId));
 }
 
 absl::StatusOr<std::vector<Experiment>> FindExperiments(const std::vector<ResultRow>& rows,
                                                         const ProvenanceSource& provenance) {
   using namespace experiments;
-  absl::Status fetched;
-  std::map<int64_t, v1::GetResultResponse> known;
-  const Details details = [&](const ResultRow& row) -> const v1::GetResultResponse& {
-    const auto [entry, is_new] = known.try_emplace(row.Count("result_id"));
-    if (is_new && fetched.ok()) {
-      absl::StatusOr<v1::GetResultResponse> response = provenance(row);
-      fetched = response.status();
-      if (fetched.ok()) entry->second = *std::move(response);
-    }
-    return entry->second;
-  };
-
   Rows own = rows;
-  std::erase_if(own,
-                [](const ResultRow& row) { return !row.own() || !(row.Number("latency_s") > 0); });
+  std::erase_if(
+      own, [](const ResultRow& row) { return !row.own() || !(row.Number(col::kLatencyS) > 0); });
   std::ranges::stable_sort(own, std::greater(),
-                           [](const ResultRow& row) { return row.Count("sweep_id"); });
+                           [](const ResultRow& row) { return row.Count(col::kSweepId); });
   Found all;
   std::set<std::tuple<std::string_view, std::string, std::vector<Cell>>> seen;
-  for (const Rows& group : GroupRows(own, std::array{"sweep_id", "device_id", "workload"})) {
-    known.clear();
+  for (const Rows& group : GroupRows(own, {col::kSweepId, col::kDeviceId, col::kWorkload})) {
+    Evidence details(provenance);
+    details.Expect(group);
     const auto finders =
-        IsMatmul(group.front())
+        !group.front().has_model()
             ? std::vector{LatencyHiding, HardwareCounters}
             : std::vector{Fusion,      Precisions, Cores,    Batching,    Pruning,
                           Speculation, Sparsities, Training, PowerLimits, HardwareCounters};
     for (const auto find : finders) {
       for (Experiment& found : find(group, details)) {
-        constexpr std::array kIdentity = {"device_id", "model_digest"};
+        static const Columns kIdentity = {col::kDeviceId, col::kModelDigest};
         if (seen.emplace(found.kind, found.subject, found.example.Select(kIdentity)).second)
           all.push_back(std::move(found));
       }
     }
+    RETURN_IF_ERROR(details.status());
   }
-  RETURN_IF_ERROR(fetched);
   std::ranges::stable_sort(all, {},
-                           [](const Experiment& one) { return one.example.Count("sweep_id"); });
+                           [](const Experiment& one) { return one.example.Count(col::kSweepId); });
   return all;
 }
 
@@ -65,12 +54,12 @@ absl::StatusOr<std::vector<ResultRow>> RowsReusing(const std::vector<ResultRow>&
                                                    const ResultSource& source,
                                                    const v1::QueryResultsRequest& request) {
   absl::flat_hash_map<int64_t, const ResultRow*> by_id;
-  for (const ResultRow& row : known) by_id[row.Count("result_id")] = &row;
+  for (const ResultRow& row : known) by_id[row.Count(col::kResultId)] = &row;
   v1::QueryResultsRequest ids = request;
-  ids.add_columns("result_id");
+  ids.add_columns(col::kResultId.name);
   ASSIGN_OR_RETURN(std::vector<ResultRow> rows, AllRows(source, ids));
   for (ResultRow& row : rows) {
-    const auto found = by_id.find(row.Count("result_id"));
+    const auto found = by_id.find(row.Count(col::kResultId));
     if (found == by_id.end()) return AllRows(source, request);
     row = *found->second;
   }
@@ -86,7 +75,7 @@ absl::StatusOr<std::vector<Experiment>> FetchExperiments(const std::vector<Resul
   constexpr size_t kMostSweeps = 50;
   std::set<int64_t> sweeps;
   for (const ResultRow& row : newest) {
-    if (row.own()) sweeps.insert(row.Count("sweep_id"));
+    if (row.own()) sweeps.insert(row.Count(col::kSweepId));
     if (sweeps.size() > kMostSweeps) sweeps.erase(sweeps.begin());
   }
   if (sweeps.empty()) return std::vector<Experiment>();
@@ -94,9 +83,9 @@ absl::StatusOr<std::vector<Experiment>> FetchExperiments(const std::vector<Resul
   std::vector<std::string> ids;
   ids.reserve(sweeps.size());
   for (const int64_t id : sweeps) ids.push_back(absl::StrCat(id));
-  RequireOneOf(*request.mutable_filter(), "sweep_id", ids);
+  RequireOneOf(*request.mutable_filter(), col::kSweepId, ids);
   ASSIGN_OR_RETURN(std::vector<ResultRow> rows, RowsReusing(newest, source, request));
-  std::erase_if(rows, IsServing);
+  std::erase_if(rows, [](const ResultRow& row) { return !row.phase().takes_turns; });
   return Capture([&] { return FindExperiments(rows, provenance); });
 }
 

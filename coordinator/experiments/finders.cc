@@ -11,7 +11,7 @@ namespace ridgeline::experiments {
 namespace {
 
 Columns SetupColumnsBut(std::string_view varied) {
-  return Union({"workload"}, Without(SetupColumns(), {std::string(varied)}));
+  return Union({col::kWorkload}, Without(SetupColumns(), {std::string(varied)}));
 }
 
 }  // namespace
@@ -33,10 +33,9 @@ std::string SetupWithout(const ResultRow& row, std::string_view varied) {
   return SetupText({ColumnIndex(columns), CaseCells(row, columns)});
 }
 
-double Speedup(const ResultRow& row, const ResultRow& base, const Details& details) {
-  if (const auto paired = RatioInTurns(Evidence(details).LogRatiosOf(row, base)))
-    return paired->value;
-  return base.Number("latency_s").value_or(0) / row.Number("latency_s").value_or(0);
+double Speedup(const ResultRow& row, const ResultRow& base, Evidence& details) {
+  if (const auto paired = RatioInTurns(details.LogRatiosOf(row, base))) return paired->value;
+  return base.Number(col::kLatencyS).value_or(0) / row.Number(col::kLatencyS).value_or(0);
 }
 
 std::string SpeedupRange(const std::vector<Outcome>& outcomes,

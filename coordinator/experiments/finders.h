@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "coordinator/analysis/evidence.h"
 #include "coordinator/experiments/experiments.h"
 
 // Each finder takes the good rows of one sweep on one device, and gives the experiments of its
@@ -11,20 +12,17 @@ namespace ridgeline::experiments {
 using Rows = std::vector<ResultRow>;
 using Found = std::vector<Experiment>;
 
-// What lies behind a row.
-using Details = std::function<const v1::GetResultResponse&(const ResultRow&)>;
-
-Found Fusion(const Rows& rows, const Details& details);
-Found Precisions(const Rows& rows, const Details& details);
-Found Cores(const Rows& rows, const Details& details);
-Found Batching(const Rows& rows, const Details& details);
-Found Pruning(const Rows& rows, const Details& details);
-Found Speculation(const Rows& rows, const Details& details);
-Found Sparsities(const Rows& rows, const Details& details);
-Found Training(const Rows& rows, const Details& details);
-Found PowerLimits(const Rows& rows, const Details& details);
-Found LatencyHiding(const Rows& rows, const Details& details);
-Found HardwareCounters(const Rows& rows, const Details& details);
+Found Fusion(const Rows& rows, Evidence& details);
+Found Precisions(const Rows& rows, Evidence& details);
+Found Cores(const Rows& rows, Evidence& details);
+Found Batching(const Rows& rows, Evidence& details);
+Found Pruning(const Rows& rows, Evidence& details);
+Found Speculation(const Rows& rows, Evidence& details);
+Found Sparsities(const Rows& rows, Evidence& details);
+Found Training(const Rows& rows, Evidence& details);
+Found PowerLimits(const Rows& rows, Evidence& details);
+Found LatencyHiding(const Rows& rows, Evidence& details);
+Found HardwareCounters(const Rows& rows, Evidence& details);
 
 // Groups the rows that differ in no part of their setup but `varied`: model, precision, kernels or
 // threads. With an empty name, in none.
@@ -38,7 +36,7 @@ std::string SetupWithout(const ResultRow& row, std::string_view varied);
 
 // How many times as fast `row` is as `base`: round by round if they took turns, as `compare` has
 // it.
-double Speedup(const ResultRow& row, const ResultRow& base, const Details& details);
+double Speedup(const ResultRow& row, const ResultRow& base, Evidence& details);
 
 // Of outcomes that are speed-ups: "3.10× as fast in decode 128×1 (memory-bound), down to 1.02× in
 // …". `each` may add to what is said of an outcome.

@@ -23,7 +23,7 @@ struct Remedied {
 };
 
 // For each set-up. `column` is NULL without the remedy.
-std::vector<std::vector<Remedied>> WithAndWithout(const Rows& rows, const char* column) {
+std::vector<std::vector<Remedied>> WithAndWithout(const Rows& rows, const std::string& column) {
   std::vector<std::vector<Remedied>> setups;
   for (const Rows& setup : SetupsVarying(rows, column)) {
     std::vector<Remedied> pairs;
@@ -45,7 +45,7 @@ std::vector<std::vector<Remedied>> ByWork(const std::vector<Remedied>& pairs) {
 
 // By the floors of both models' passes, with the row's own acceptance. Nothing without ceilings.
 std::optional<double> PredictedSpeedup(const ResultRow& row, int64_t batch_size,
-                                       const Details& details) {
+                                       Evidence& details) {
   const v1::GetResultResponse& found = details(row);
   if (!found.has_ceilings()) return std::nullopt;
   const Architecture shape = FromProto(found.shape());
@@ -60,18 +60,18 @@ std::optional<double> PredictedSpeedup(const ResultRow& row, int64_t batch_size,
 }
 
 // `outcomes` differ only in the batch, from the smallest.
-std::string PayingFinding(const std::vector<Outcome>& outcomes, const Details& details) {
+std::string PayingFinding(const std::vector<Outcome>& outcomes, Evidence& details) {
   const ResultRow& first = outcomes.front().row;
   const auto loses =
       std::ranges::find_if(outcomes, [](const Outcome& one) { return one.value <= 1; });
   if (loses == outcomes.begin()) return " It does not pay.";
   if (loses != outcomes.end()) {
-    return StrCat(" It stops paying at batch ", loses->row.Count("batch_size"), ", with ",
-                  Times(loses->value), " and ", Shown(loses->row, "acceptance", Percent),
+    return StrCat(" It stops paying at batch ", loses->row.Count(col::kBatchSize), ", with ",
+                  Times(loses->value), " and ", Shown(loses->row, col::kAcceptance, Percent),
                   " accepted.");
   }
   constexpr int64_t kLargestBatch = 4096;
-  for (int64_t batch = outcomes.back().row.Count("batch_size") + 1; batch <= kLargestBatch;
+  for (int64_t batch = outcomes.back().row.Count(col::kBatchSize) + 1; batch <= kLargestBatch;
        batch += 1 + batch / 16) {
     const std::optional<double> speedup = PredictedSpeedup(first, batch, details);
     if (!speedup) return "";
@@ -82,17 +82,17 @@ std::string PayingFinding(const std::vector<Outcome>& outcomes, const Details& d
 }
 
 std::string PerplexityChange(const Remedied& pair) {
-  if (!pair.row.Number("perplexity") || !pair.base.Number("perplexity"))
+  if (!pair.row.Number(col::kPerplexity) || !pair.base.Number(col::kPerplexity))
     return "perplexity not measured";
-  return StrCat("perplexity ", Shown(pair.row, "perplexity", ThreeDigits), " for ",
-                Shown(pair.base, "perplexity", ThreeDigits));
+  return StrCat("perplexity ", Shown(pair.row, col::kPerplexity, ThreeDigits), " for ",
+                Shown(pair.base, col::kPerplexity, ThreeDigits));
 }
 
 }  // namespace
 
-Found Speculation(const Rows& rows, const Details& details) {
+Found Speculation(const Rows& rows, Evidence& details) {
   Found found;
-  for (std::vector<Remedied>& pairs : WithAndWithout(rows, "draft")) {
+  for (std::vector<Remedied>& pairs : WithAndWithout(rows, col::kDraft)) {
     const ResultRow base = pairs.front().base;
     Experiment experiment{.kind = "speculation",
                           .subject = SetupText(base),
@@ -100,27 +100,28 @@ Found Speculation(const Rows& rows, const Details& details) {
                           .value_unit = "speed-up",
                           .example = base};
     std::ranges::stable_sort(pairs, {},
-                             [](const Remedied& pair) { return pair.row.Count("batch_size"); });
-    const Columns series = Union({"draft", "draft_tokens"}, Without(WorkColumns(), {"batch_size"}));
+                             [](const Remedied& pair) { return pair.row.Count(col::kBatchSize); });
+    const Columns series =
+        Union({col::kDraft, col::kDraftTokens}, Without(WorkColumns(), {col::kBatchSize}));
     for (const auto& line :
          GroupBy(pairs, [&](const Remedied& pair) { return pair.row.Select(series); })) {
       std::vector<Outcome> outcomes;
       for (const auto& [row, plain] : line) {
         const std::optional<double> predicted =
-            PredictedSpeedup(row, row.Count("batch_size"), details);
+            PredictedSpeedup(row, row.Count(col::kBatchSize), details);
         outcomes.push_back(
             {row,
-             Printable(StrCat(row.Text("draft"), " ×", row.Text("draft_tokens"), ", ",
-                              row.Text("sequence_length"), " +", row.Text("new_tokens"))),
-             row.Number("batch_size"), Speedup(row, plain, details),
-             StrCat(row.Number("acceptance") ? Shown(row, "acceptance", Percent) : "none",
+             Printable(StrCat(row.Text(col::kDraft), " ×", row.Text(col::kDraftTokens), ", ",
+                              row.Text(col::kSequenceLength), " +", row.Text(col::kNewTokens))),
+             row.Number(col::kBatchSize), Speedup(row, plain, details),
+             StrCat(row.Number(col::kAcceptance) ? Shown(row, col::kAcceptance, Percent) : "none",
                     " accepted", predicted ? ", which predicts " + Times(*predicted) : "")});
       }
       const Outcome& first = outcomes.front();
       experiment.findings.push_back(StrCat(
-          "With ", Counted(first.row.Count("draft_tokens"), "token"), " at a time from ",
-          Printable(first.row.Text("draft")), ", ", WorkText(first.row), " is ", Times(first.value),
-          " as fast (", first.note, ").", PayingFinding(outcomes, details)));
+          "With ", Counted(first.row.Count(col::kDraftTokens), "token"), " at a time from ",
+          Printable(first.row.Text(col::kDraft)), ", ", WorkText(first.row), " is ",
+          Times(first.value), " as fast (", first.note, ").", PayingFinding(outcomes, details)));
       experiment.outcomes.insert(experiment.outcomes.end(), outcomes.begin(), outcomes.end());
     }
     found.push_back(std::move(experiment));
@@ -128,16 +129,16 @@ Found Speculation(const Rows& rows, const Details& details) {
   return found;
 }
 
-Found Sparsities(const Rows& rows, const Details& details) {
+Found Sparsities(const Rows& rows, Evidence& details) {
   Found found;
-  for (std::vector<Remedied>& pairs : WithAndWithout(rows, "sparsity")) {
+  for (std::vector<Remedied>& pairs : WithAndWithout(rows, col::kSparsity)) {
     const ResultRow base = pairs.front().base;
     Experiment experiment{.kind = "sparsity",
                           .subject = SetupText(base),
                           .x_unit = "% zeros",
                           .value_unit = "speed-up",
                           .example = base};
-    const auto zeros = [](const Remedied& pair) { return ZerosIn(pair.row.Text("sparsity")); };
+    const auto zeros = [](const Remedied& pair) { return ZerosIn(pair.row.Text(col::kSparsity)); };
     std::ranges::stable_sort(pairs, {}, zeros);
     for (const std::vector<Remedied>& like : ByWork(pairs)) {
       const std::string work = WorkText(like.front().row);
@@ -145,7 +146,7 @@ Found Sparsities(const Rows& rows, const Details& details) {
       outcomes.reserve(like.size());
       for (const Remedied& pair : like) {
         outcomes.push_back(
-            {pair.row, work + (pair.row.Text("sparsity") == kTwoOfFour ? ", 2:4" : ""),
+            {pair.row, work + (pair.row.Text(col::kSparsity) == kTwoOfFour ? ", 2:4" : ""),
              100 * zeros(pair), Speedup(pair.row, pair.base, details), PerplexityChange(pair)});
       }
       const auto wins =
@@ -156,7 +157,7 @@ Found Sparsities(const Rows& rows, const Details& details) {
                                            wins != outcomes.end()
                                                ? ", sparse weights first beat dense ones at "
                                                : ", no sparsity beats dense weights. The best is ",
-                                           Printable(shown.row.Text("sparsity")), ": ",
+                                           Printable(shown.row.Text(col::kSparsity)), ": ",
                                            Times(shown.value), " as fast, with ", shown.note, "."));
       experiment.outcomes.insert(experiment.outcomes.end(), outcomes.begin(), outcomes.end());
     }
@@ -165,39 +166,39 @@ Found Sparsities(const Rows& rows, const Details& details) {
   return found;
 }
 
-Found Training(const Rows& rows, const Details& details) {
+Found Training(const Rows& rows, Evidence& details) {
   Found found;
-  for (const Rows& setup : SetupsVarying(rows, "precision")) {
+  for (const Rows& setup : SetupsVarying(rows, col::kPrecision)) {
     Rows trained = setup;
-    std::erase_if(trained,
-                  [](const ResultRow& row) { return row.Text("phase") != Name(Phase::kTrain); });
+    std::erase_if(
+        trained, [](const ResultRow& row) { return row.Text(col::kPhase) != Name(Phase::kTrain); });
     if (trained.empty()) continue;
     Experiment experiment{.kind = "training",
-                          .subject = SetupWithout(trained.front(), "precision"),
+                          .subject = SetupWithout(trained.front(), col::kPrecision),
                           .value_unit = "tokens/s",
                           .example = trained.front()};
     for (const ResultRow& row : trained) {
       const auto same = [&](const char* phase, const std::string& precision) {
         return std::ranges::find_if(setup, [&](const ResultRow& other) {
-          constexpr std::array kSizes = {"sequence_length", "batch_size"};
-          return other.Text("phase") == phase && other.Text("precision") == precision &&
+          static const Columns kSizes = {col::kSequenceLength, col::kBatchSize};
+          return other.Text(col::kPhase) == phase && other.Text(col::kPrecision) == precision &&
                  other.Select(kSizes) == row.Select(kSizes);
         });
       };
-      const std::string precision = row.Text("precision");
-      std::string note = row.Number("peak_memory_bytes")
-                             ? Shown(row, "peak_memory_bytes", HumanBytes)
+      const std::string precision = row.Text(col::kPrecision);
+      std::string note = row.Number(col::kPeakMemoryBytes)
+                             ? Shown(row, col::kPeakMemoryBytes, HumanBytes)
                              : "unknown memory";
-      if (row.Number("joules_per_token"))
-        note += ", " + Shown(row, "joules_per_token", ThreeDigits) + " J a token";
+      if (row.Number(col::kJoulesPerToken))
+        note += ", " + Shown(row, col::kJoulesPerToken, ThreeDigits) + " J a token";
       experiment.outcomes.push_back({row,
                                      StrCat(WorkText(row), ", ", Printable(precision)),
                                      {},
-                                     row.Number("tokens_per_sec").value_or(0),
+                                     row.Number(col::kTokensPerSec).value_or(0),
                                      note});
       std::string finding =
           StrCat("In ", Printable(precision), ", ", WorkText(row), " gives ",
-                 Shown(row, "tokens_per_sec", ThreeDigits), " tokens/s, with ", note, ".");
+                 Shown(row, col::kTokensPerSec, ThreeDigits), " tokens/s, with ", note, ".");
       if (const auto exact = same("train", "fp32"); exact != setup.end() && precision != "fp32")
         finding += StrCat(" That is ", Times(Speedup(row, *exact, details)), " as fast as fp32.");
       if (const auto forward = same("forward", precision); forward != setup.end())
@@ -210,21 +211,21 @@ Found Training(const Rows& rows, const Details& details) {
   return found;
 }
 
-Found PowerLimits(const Rows& rows, const Details& details) {
+Found PowerLimits(const Rows& rows, Evidence& details) {
   Found found;
   const auto joules = [](const ResultRow& row) {
-    return row.Number("joules_per_token").value_or(INFINITY);
+    return row.Number(col::kJoulesPerToken).value_or(INFINITY);
   };
   const auto watts = [](const ResultRow& row) {
-    return row.Number("power_limit_w").value_or(INFINITY);
+    return row.Number(col::kPowerLimitW).value_or(INFINITY);
   };
-  for (const Rows& setup : SetupsVarying(rows, "power_limit_w")) {
+  for (const Rows& setup : SetupsVarying(rows, col::kPowerLimitW)) {
     Experiment experiment{.kind = "power-limit",
-                          .subject = SetupWithout(setup.front(), "power_limit_w"),
+                          .subject = SetupWithout(setup.front(), col::kPowerLimitW),
                           .value_unit = "J a token",
                           .example = setup.front()};
     const auto name = [&](const ResultRow& row) {
-      return std::isinf(watts(row)) ? "its own limit" : row.Text("power_limit_w") + " W";
+      return std::isinf(watts(row)) ? "its own limit" : row.Text(col::kPowerLimitW) + " W";
     };
     for (Rows like : LikeWork(setup)) {
       std::ranges::sort(like, {}, watts);
@@ -244,7 +245,7 @@ Found PowerLimits(const Rows& rows, const Details& details) {
              {},
              joules(row),
              StrCat(Times(Speedup(row, highest, details)), " as fast, at ",
-                    Shown(row, "power_w", ThreeDigits), " W")});
+                    Shown(row, col::kPowerW, ThreeDigits), " W")});
       }
       const ResultRow& best = *std::ranges::min_element(like, {}, joules);
       experiment.findings.push_back(

@@ -17,32 +17,32 @@ using absl::StrCat;
 constexpr std::string_view kSpeedup = "speed-up";
 
 std::string BoundOf(const Outcome& outcome) {
-  const std::string bound = Printable(outcome.row.Text("bound"));
+  const std::string bound = Printable(outcome.row.Text(col::kBound));
   return bound.empty() ? "no verdict" : bound == "mixed" ? bound : bound + "-bound";
 }
 
 std::string MemoryOf(const ResultRow& row) {
-  return row.Number("peak_memory_bytes") ? Shown(row, "peak_memory_bytes", HumanBytes)
-                                         : "unknown memory";
+  return row.Number(col::kPeakMemoryBytes) ? Shown(row, col::kPeakMemoryBytes, HumanBytes)
+                                           : "unknown memory";
 }
 
 std::string ErrorOf(const ResultRow& row) {
-  return Shown(row, "logit_error", [](double error) { return absl::StrFormat("%.1e", error); });
+  return Shown(row, col::kLogitError, [](double error) { return absl::StrFormat("%.1e", error); });
 }
 
 // What a narrower precision costs in quality. The logit error cannot tell: its reference has the
 // same quantized weights, so it shows only that the kernels are right.
 std::string QualityFinding(const ResultRow& row, const ResultRow& base) {
-  if (!row.Number("perplexity") || !base.Number("perplexity"))
+  if (!row.Number(col::kPerplexity) || !base.Number(col::kPerplexity))
     return "Its quality was not measured; `quality: true` gives the perplexity of pretrained "
            "weights.";
-  return StrCat("Its perplexity is ", Shown(row, "perplexity", ThreeDigits), " for ",
-                Shown(base, "perplexity", ThreeDigits), ".");
+  return StrCat("Its perplexity is ", Shown(row, col::kPerplexity, ThreeDigits), " for ",
+                Shown(base, col::kPerplexity, ThreeDigits), ".");
 }
 
 // Empty unless both rows have a profile from a CPU. Elsewhere a profile undoes the fusions.
-std::string LargestSaving(const ResultRow& plain, const ResultRow& tuned, const Details& details) {
-  if (plain.Text("backend") != "cpu") return "";
+std::string LargestSaving(const ResultRow& plain, const ResultRow& tuned, Evidence& details) {
+  if (plain.Text(col::kBackend) != "cpu") return "";
   std::map<std::string, double> saved;
   for (const v1::OperatorProfile& op : details(plain).operators()) saved[op.name()] = op.seconds();
   const auto& after = details(tuned).operators();
@@ -52,15 +52,15 @@ std::string LargestSaving(const ResultRow& plain, const ResultRow& tuned, const 
       *std::ranges::max_element(saved, {}, [](const auto& entry) { return entry.second; });
   if (seconds <= 0) return "";
   return StrCat("In ", WorkText(plain), ", the operator that saves the most is ", Printable(name),
-                ", with ", HumanLatency(seconds), " of ", Shown(plain, "latency_s", HumanLatency),
-                ".");
+                ", with ", HumanLatency(seconds), " of ",
+                Shown(plain, col::kLatencyS, HumanLatency), ".");
 }
 
 // How much the ceiling that sets the row's roof grew from `base`.
 std::string CeilingGrowth(const ResultRow& row, const ResultRow& base) {
-  const bool memory = row.Text("roof") == "memory";
-  const char* const peak = memory ? "peak_gbytes_per_sec" : "peak_gflops_per_sec";
-  if (!(memory || row.Text("roof") == "compute") || !row.Number(peak) || !base.Number(peak))
+  const bool memory = row.Text(col::kRoof) == "memory";
+  const Column& peak = memory ? col::kPeakGbytesPerSec : col::kPeakGflopsPerSec;
+  if (!(memory || row.Text(col::kRoof) == "compute") || !row.Number(peak) || !base.Number(peak))
     return "";
   return StrCat(", while ", memory ? "bandwidth" : "peak FLOP/s", " grew ",
                 Times(*row.Number(peak) / *base.Number(peak)));
@@ -68,30 +68,31 @@ std::string CeilingGrowth(const ResultRow& row, const ResultRow& base) {
 
 }  // namespace
 
-Found Fusion(const Rows& rows, const Details& details) {
+Found Fusion(const Rows& rows, Evidence& details) {
   Found found;
-  for (const Rows& setup : SetupsVarying(rows, "kernels")) {
+  for (const Rows& setup : SetupsVarying(rows, col::kKernels)) {
     Experiment fusion{.kind = "fusion",
-                      .subject = SetupWithout(setup.front(), "kernels"),
+                      .subject = SetupWithout(setup.front(), col::kKernels),
                       .value_unit = kSpeedup,
                       .example = setup.front()};
     std::vector<Rows> pairs = LikeWork(setup);
     if (pairs.empty()) continue;
     double logarithms = 0;
     for (Rows& pair : pairs) {
-      if (pair.front().Text("kernels") != "plain") std::ranges::reverse(pair);
+      if (pair.front().Text(col::kKernels) != "plain") std::ranges::reverse(pair);
       const ResultRow& plain = pair.front();
       const ResultRow& tuned = pair.back();
-      fusion.outcomes.push_back({tuned,
-                                 WorkText(tuned),
-                                 {},
-                                 Speedup(tuned, plain, details),
-                                 StrCat(Shown(plain, "roof_fraction", Percent), " → ",
-                                        Shown(tuned, "roof_fraction", Percent), " of the roof")});
+      fusion.outcomes.push_back(
+          {tuned,
+           WorkText(tuned),
+           {},
+           Speedup(tuned, plain, details),
+           StrCat(Shown(plain, col::kRoofFraction, Percent), " → ",
+                  Shown(tuned, col::kRoofFraction, Percent), " of the roof")});
       logarithms += std::log(fusion.outcomes.back().value);
     }
     const Rows& largest = *std::ranges::max_element(
-        pairs, {}, [](const Rows& pair) { return pair.front().Number("flops"); });
+        pairs, {}, [](const Rows& pair) { return pair.front().Number(col::kFlops); });
     fusion.findings = {StrCat("Tuned kernels are ", Times(std::exp(logarithms / pairs.size())),
                               " as fast as plain ones, in the geometric mean of ",
                               Counted(std::ssize(pairs), "case"), "."),
@@ -103,38 +104,39 @@ Found Fusion(const Rows& rows, const Details& details) {
   return found;
 }
 
-Found Precisions(const Rows& rows, const Details& details) {
+Found Precisions(const Rows& rows, Evidence& details) {
   const auto narrowness = [](const ResultRow& row) {
-    return std::ranges::find(kPrecisionNames, row.Text("precision"));
+    return std::ranges::find(kPrecisionNames, row.Text(col::kPrecision));
   };
   Found found;
-  for (const Rows& setup : SetupsVarying(rows, "precision")) {
+  for (const Rows& setup : SetupsVarying(rows, col::kPrecision)) {
     Experiment precisions{.kind = "precision",
-                          .subject = SetupWithout(setup.front(), "precision"),
+                          .subject = SetupWithout(setup.front(), col::kPrecision),
                           .value_unit = kSpeedup,
                           .example = setup.front()};
     std::map<std::pair<std::string, std::string>, std::vector<Outcome>> by_precisions;
     std::map<std::pair<std::string, std::string>, std::string> qualities;
     for (Rows like : LikeWork(setup)) {
-      if (like.front().Text("phase") == Name(Phase::kTrain))
+      if (like.front().Text(col::kPhase) == Name(Phase::kTrain))
         continue;  // It has its own experiment.
       std::ranges::sort(like, {}, narrowness);
       const ResultRow& base = like.front();
       for (const ResultRow& row : like) {
-        const std::string name = Printable(row.Text("precision"));
+        const std::string name = Printable(row.Text(col::kPrecision));
         precisions.outcomes.push_back({row,
                                        StrCat(WorkText(row), ", ", name),
                                        {},
                                        Speedup(row, base, details),
                                        StrCat(MemoryOf(row), ", kernel error ", ErrorOf(row),
-                                              row.Number("perplexity") ? ", perplexity " : "",
-                                              Shown(row, "perplexity", ThreeDigits))});
+                                              row.Number(col::kPerplexity) ? ", perplexity " : "",
+                                              Shown(row, col::kPerplexity, ThreeDigits))});
         if (&row == &base) continue;
         Outcome beside_base = precisions.outcomes.back();
         beside_base.note = StrCat(MemoryOf(row), " for ", MemoryOf(base));
-        const std::pair names(name, Printable(base.Text("precision")));
+        const std::pair names(name, Printable(base.Text(col::kPrecision)));
         by_precisions[names].push_back(std::move(beside_base));
-        if (!qualities.contains(names) || (row.Number("perplexity") && base.Number("perplexity")))
+        if (!qualities.contains(names) ||
+            (row.Number(col::kPerplexity) && base.Number(col::kPerplexity)))
           qualities[names] = QualityFinding(row, base);
       }
     }
@@ -150,12 +152,12 @@ Found Precisions(const Rows& rows, const Details& details) {
   return found;
 }
 
-Found Cores(const Rows& rows, const Details& details) {
-  const auto threads = [](const ResultRow& row) { return row.Count("threads"); };
+Found Cores(const Rows& rows, Evidence& details) {
+  const auto threads = [](const ResultRow& row) { return row.Count(col::kThreads); };
   Found found;
-  for (const Rows& setup : SetupsVarying(rows, "threads")) {
+  for (const Rows& setup : SetupsVarying(rows, col::kThreads)) {
     Experiment cores{.kind = "cores",
-                     .subject = SetupWithout(setup.front(), "threads"),
+                     .subject = SetupWithout(setup.front(), col::kThreads),
                      .x_unit = "threads",
                      .value_unit = kSpeedup,
                      .example = setup.front()};
@@ -170,9 +172,10 @@ Found Cores(const Rows& rows, const Details& details) {
              Percent(speedup * threads(base) / threads(row)) + " of perfect scaling"});
       }
       const Outcome& last = cores.outcomes.back();
-      const double best = Speedup(
-          std::ranges::min(like, {}, [](const ResultRow& row) { return row.Number("latency_s"); }),
-          base, details);
+      const double best =
+          Speedup(std::ranges::min(like, {},
+                                   [](const ResultRow& row) { return row.Number(col::kLatencyS); }),
+                  base, details);
       const ResultRow& enough = *std::ranges::find_if(
           like, [&](const ResultRow& row) { return Speedup(row, base, details) >= 0.9 * best; });
       by_speedup.emplace(

@@ -17,25 +17,26 @@ using absl::StrCat;
 double CacheShare(const ResultRow& row, const Architecture& shape) {
   const Work work = WorkOf(row);
   const Cost cost = CostOf(shape, FormatsOf(row), work, EvenRouting(shape, work));
-  return cost.kv_cache_bytes / *row.Number("bytes");
+  return cost.kv_cache_bytes / *row.Number(col::kBytes);
 }
 
-std::string ContextFinding(const Rows& context, const Architecture& shape, const Details& details) {
+std::string ContextFinding(const Rows& context, const Architecture& shape, Evidence& details) {
   const ResultRow& first = context.front();
   const ResultRow& last = context.back();
   const auto outweighs = std::ranges::find_if(
       context, [&](const ResultRow& row) { return CacheShare(row, shape) > 0.5; });
-  return StrCat(
-      "At context ", first.Count("sequence_length"), ", batch ", last.Count("batch_size"),
-      " gives ",
-      Times(Speedup(last, first, details) * last.Count("batch_size") / first.Count("batch_size")),
-      " the throughput of batch ", first.Count("batch_size"), ", and the KV cache goes from ",
-      Percent(CacheShare(first, shape)), " to ", Percent(CacheShare(last, shape)),
-      " of a step's bytes.",
-      outweighs == context.end() ? ""
-                                 : StrCat(" From batch ", outweighs->Count("batch_size"),
-                                          " on it is most of them, and batching cannot "
-                                          "share it out as it does the weights."));
+  return StrCat("At context ", first.Count(col::kSequenceLength), ", batch ",
+                last.Count(col::kBatchSize), " gives ",
+                Times(Speedup(last, first, details) * last.Count(col::kBatchSize) /
+                      first.Count(col::kBatchSize)),
+                " the throughput of batch ", first.Count(col::kBatchSize),
+                ", and the KV cache goes from ", Percent(CacheShare(first, shape)), " to ",
+                Percent(CacheShare(last, shape)), " of a step's bytes.",
+                outweighs == context.end()
+                    ? ""
+                    : StrCat(" From batch ", outweighs->Count(col::kBatchSize),
+                             " on it is most of them, and batching cannot "
+                             "share it out as it does the weights."));
 }
 
 // What `part` has less of than `whole`. Empty unless that is all that differs.
@@ -53,20 +54,20 @@ std::string Pruned(const Architecture& part, const Architecture& whole) {
   return Describe(regrown) == Describe(whole) ? absl::StrJoin(cuts, ", ") : "";
 }
 
-std::string ShareOf(const char* column, const ResultRow& row, const ResultRow& base) {
+std::string ShareOf(const std::string& column, const ResultRow& row, const ResultRow& base) {
   return Percent(row.Number(column).value_or(0) / base.Number(column).value_or(1));
 }
 
 }  // namespace
 
-Found Batching(const Rows& rows, const Details& details) {
+Found Batching(const Rows& rows, Evidence& details) {
   Found found;
   for (Rows setup : SetupsVarying(rows, "")) {
     std::erase_if(setup, [](const ResultRow& row) {
-      return row.Text("phase") != "decode" || !row.Number("bytes");
+      return row.Text(col::kPhase) != "decode" || !row.Number(col::kBytes);
     });
     std::ranges::sort(setup, {}, WorkOf);
-    std::vector<Rows> contexts = GroupRows(setup, Without(WorkColumns(), {"batch_size"}));
+    std::vector<Rows> contexts = GroupRows(setup, Without(WorkColumns(), {col::kBatchSize}));
     std::erase_if(contexts, [](const Rows& context) { return context.size() < 2; });
     if (contexts.empty() || !details(setup.front()).has_shape()) continue;
     const Architecture shape = FromProto(details(setup.front()).shape());
@@ -78,8 +79,9 @@ Found Batching(const Rows& rows, const Details& details) {
     for (const Rows& context : contexts) {
       for (const ResultRow& row : context) {
         batching.outcomes.push_back(
-            {row, StrCat("context ", row.Count("sequence_length"), " +", row.Count("new_tokens")),
-             row.Number("batch_size"), row.Number("tokens_per_sec").value_or(0),
+            {row,
+             StrCat("context ", row.Count(col::kSequenceLength), " +", row.Count(col::kNewTokens)),
+             row.Number(col::kBatchSize), row.Number(col::kTokensPerSec).value_or(0),
              "KV cache " + Percent(CacheShare(row, shape)) + " of the bytes"});
       }
     }
@@ -91,10 +93,10 @@ Found Batching(const Rows& rows, const Details& details) {
   return found;
 }
 
-Found Pruning(const Rows& rows, const Details& details) {
+Found Pruning(const Rows& rows, Evidence& details) {
   Found found;
-  for (const Rows& setup : SetupsVarying(rows, "model")) {
-    const std::vector<Rows> models = GroupRows(setup, std::array{"model", "model_digest"});
+  for (const Rows& setup : SetupsVarying(rows, col::kModel)) {
+    const std::vector<Rows> models = GroupRows(setup, {col::kModel, col::kModelDigest});
     if (models.size() < 2) continue;
     const auto shape_of = [&](const Rows& model) {
       return FromProto(details(model.front()).shape());
@@ -109,7 +111,7 @@ Found Pruning(const Rows& rows, const Details& details) {
     for (const ResultRow& row : whole) unpruned.emplace(WorkOf(row), &row);
     for (const Rows& model : models) {
       const std::string cuts = Pruned(shape_of(model), shape_of(whole));
-      const std::string name = Printable(model.front().Text("model"));
+      const std::string name = Printable(model.front().Text(col::kModel));
       std::vector<Outcome> outcomes;
       for (const ResultRow& row : model) {
         if (cuts.empty() || !unpruned.contains(WorkOf(row))) continue;
@@ -118,8 +120,8 @@ Found Pruning(const Rows& rows, const Details& details) {
                             StrCat(name, ", ", WorkText(row)),
                             {},
                             Speedup(row, *base, details),
-                            StrCat(ShareOf("flops", row, *base), " of the FLOPs, ",
-                                   ShareOf("bytes", row, *base), " of the bytes")});
+                            StrCat(ShareOf(col::kFlops, row, *base), " of the FLOPs, ",
+                                   ShareOf(col::kBytes, row, *base), " of the bytes")});
       }
       if (outcomes.empty()) continue;
       pruning.findings.push_back(

@@ -89,6 +89,10 @@ std::optional<ForeignFile> ReadBatchedBenchTable(std::string_view text) {
   return file;
 }
 
+bool IsBatchedBenchTest(const nlohmann::json& object) {
+  return object.contains("speed_tg") && object.contains("pl");
+}
+
 ForeignFile ReadBatchedBenchJson(const JsonObjects& tests) {
   ForeignFile file{.source = "llama-batched-bench"};
   for (const auto& [line, object] : tests) {

@@ -16,11 +16,11 @@
 #include "common/text/text.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/identity.h"
+#include "measure/columns.h"
 #include "measure/statistics.h"
 #include "measure/work.h"
 #include "measure/work_cost.h"
 #include "model/families/family.h"
-#include "storage/columns.h"
 #include "storage/results.h"
 
 namespace ridgeline {
@@ -30,9 +30,9 @@ std::optional<ForeignFile> ReadTables(std::string_view text, const ImportHints& 
   std::optional<ForeignFile> first;
   std::set<int64_t> read;
   std::set<int64_t> unread;
-  for (const auto reader : {ReadStudyTable, ReadLlamaBenchTable, ReadResultsTable,
-                            ReadBatchedBenchTable, ReadBenchyTable}) {
-    std::optional<ForeignFile> file = reader(text);
+  for (const ForeignFormat& format : kForeignFormats) {
+    std::optional<ForeignFile> file =
+        format.read_tables != nullptr ? format.read_tables(text) : std::nullopt;
     if (!file) continue;
     read.merge(file->tables);
     unread.merge(file->passed_over);
@@ -58,18 +58,6 @@ std::optional<ForeignFile> ReadTables(std::string_view text, const ImportHints& 
   return first;
 }
 
-// Each is told by keys that only its objects have.
-auto ReaderOf(const nlohmann::json& object) -> ForeignFile (*)(const JsonObjects&) {
-  if (object.contains("avg_ts")) return ReadLlamaBenchJson;
-  if (object.contains("speed_tg") && object.contains("pl")) return ReadBatchedBenchJson;
-  if (IsVllmRun(object)) return ReadVllmBench;
-  if (IsSglangRun(object)) return ReadSglangBench;
-  if (IsGuideLlmReport(object)) return ReadGuideLlm;
-  if (object.contains("report") || object.contains("forward") || object.contains("prefill"))
-    return ReadOptimumBenchmark;
-  return nullptr;
-}
-
 // Says which it is, if it comes from a tool or has a look that the last message would claim.
 [[noreturn]] void RefuseFormat(std::string_view text) {
   for (const auto& [mark, format] :
@@ -85,10 +73,11 @@ auto ReaderOf(const nlohmann::json& object) -> ForeignFile (*)(const JsonObjects
   }
   if (text.find("ggml_") != std::string_view::npos)
     throw LineError(1, "this is a log of llama.cpp with no table of results; did the run finish?");
-  throw LineError(1,
-                  "this is no export of Ridgeline's, output of llama-bench, llama-batched-bench, "
-                  "llama-benchy, optimum-benchmark, vllm bench serve, SGLang's bench_serving or "
-                  "GuideLLM, or table with the headings sequence_length, batch_size and latency_s");
+  std::string tools;
+  for (const ForeignFormat& format : kForeignFormats)
+    absl::StrAppend(&tools, format.tool, format.tool.empty() ? "" : ", ");
+  throw LineError(1, "this is no export of Ridgeline's, output of ", tools,
+                  "or table with the headings sequence_length, batch_size and latency_s");
 }
 
 ForeignFile ReadAnyFormat(std::string_view text, const ImportHints& hints) {
@@ -96,9 +85,11 @@ ForeignFile ReadAnyFormat(std::string_view text, const ImportHints& hints) {
   if (auto file = ReadLlamaBenchSql(text)) return *std::move(file);
   std::vector<std::string> notes;
   const JsonObjects objects = FindObjects(text, notes);
-  const auto reader = objects.empty() ? nullptr : ReaderOf(objects.front().second);
-  if (reader == nullptr) RefuseFormat(text);
-  ForeignFile file = reader(objects);
+  const auto* const format = std::ranges::find_if(kForeignFormats, [&](const ForeignFormat& one) {
+    return !objects.empty() && one.owns != nullptr && one.owns(objects.front().second);
+  });
+  if (format == std::end(kForeignFormats)) RefuseFormat(text);
+  ForeignFile file = format->read_objects(objects);
   file.notes.insert(file.notes.begin(), notes.begin(), notes.end());
   return file;
 }
@@ -215,7 +206,7 @@ absl::Status SendSweep(const ForeignFile& file, const std::string& name, int64_t
   sweep.set_source(file.source);
   RETURN_IF_ERROR(sink(record));
 
-  const std::vector<std::string> columns = storage::ColumnNames();
+  const std::vector<std::string> columns = ColumnNames();
   for (size_t i = 0; i < file.rows.size(); ++i) {
     std::map<std::string, Cell> cells = file.rows[i].cells;
     cells.insert({{"sweep_id", sweep_id}, {"result_id", ++results}});
@@ -269,7 +260,7 @@ absl::StatusOr<ForeignFile> ReadForeignFile(std::string_view bytes, const std::s
 
 absl::Status SendForeignFile(const ForeignFile& file, const std::string& name,
                              const RecordSink& sink) {
-  const std::vector<std::string> columns = storage::ColumnNames();
+  const std::vector<std::string> columns = ColumnNames();
   v1::Record record;
   record.mutable_start()->mutable_columns()->Assign(columns.begin(), columns.end());
   RETURN_IF_ERROR(sink(record));

@@ -8,29 +8,46 @@
 // mean in `latency_mean_s`.
 namespace ridgeline {
 
-// These give nothing if the text has no such table.
-std::optional<ForeignFile> ReadStudyTable(std::string_view text);
-std::optional<ForeignFile> ReadLlamaBenchTable(std::string_view text);
-std::optional<ForeignFile> ReadLlamaBenchSql(std::string_view text);
-std::optional<ForeignFile> ReadBatchedBenchTable(std::string_view text);
-std::optional<ForeignFile> ReadBenchyTable(std::string_view text);
-std::optional<ForeignFile> ReadResultsTable(std::string_view text);
+// It gives nothing if the text has no such table.
+using TableReader = std::optional<ForeignFile>(std::string_view text);
+// Whether an object has the keys that only this tool's have.
+using ObjectTest = bool(const nlohmann::json& object);
+using ObjectsReader = ForeignFile(const JsonObjects& objects);
+
+struct ForeignFormat {
+  std::string_view tool;  // For the list of what can be imported. Empty to be left out.
+  TableReader* read_tables = nullptr;
+  ObjectTest* owns = nullptr;
+  ObjectsReader* read_objects = nullptr;
+};
+
+TableReader ReadStudyTable, ReadLlamaBenchTable, ReadResultsTable, ReadBatchedBenchTable,
+    ReadBenchyTable;
+ObjectTest IsLlamaBenchTest, IsBatchedBenchTest, IsVllmRun, IsSglangRun, IsGuideLlmReport,
+    IsOptimumBenchmark;
+ObjectsReader ReadLlamaBenchJson, ReadBatchedBenchJson, ReadVllmBench, ReadSglangBench,
+    ReadGuideLlm, ReadOptimumBenchmark;
+
+// In the order in which they are tried, with all tables before any objects.
+inline constexpr ForeignFormat kForeignFormats[] = {
+    {"", ReadStudyTable},
+    {"llama-bench", ReadLlamaBenchTable, IsLlamaBenchTest, ReadLlamaBenchJson},
+    {"", ReadResultsTable},
+    {"llama-batched-bench", ReadBatchedBenchTable, IsBatchedBenchTest, ReadBatchedBenchJson},
+    {"llama-benchy", ReadBenchyTable},
+    {"vllm bench serve", nullptr, IsVllmRun, ReadVllmBench},
+    {"SGLang's bench_serving", nullptr, IsSglangRun, ReadSglangBench},
+    {"GuideLLM", nullptr, IsGuideLlmReport, ReadGuideLlm},
+    {"optimum-benchmark", nullptr, IsOptimumBenchmark, ReadOptimumBenchmark},
+};
+
+// Only for a text that has no table.
+TableReader ReadLlamaBenchSql;
 
 // llama-benchy's tables have llama-bench's headings too. `names_the_tool` is NamesBenchy of the
 // text.
 bool HeadsBenchyTable(const Headings& headings, bool names_the_tool);
 bool NamesBenchy(std::string_view text);
-
-bool IsVllmRun(const nlohmann::json& run);
-bool IsSglangRun(const nlohmann::json& run);
-bool IsGuideLlmReport(const nlohmann::json& report);
-
-ForeignFile ReadLlamaBenchJson(const JsonObjects& tests);
-ForeignFile ReadBatchedBenchJson(const JsonObjects& tests);
-ForeignFile ReadVllmBench(const JsonObjects& runs);
-ForeignFile ReadSglangBench(const JsonObjects& runs);
-ForeignFile ReadGuideLlm(const JsonObjects& reports);
-ForeignFile ReadOptimumBenchmark(const JsonObjects& benchmarks);
 
 // Within its limit, every count of tokens fits an integer.
 void CheckSizes(const ForeignRow& row);

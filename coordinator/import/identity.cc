@@ -11,8 +11,8 @@
 #include <set>
 
 #include "common/system/checksum.h"
+#include "measure/columns.h"
 #include "measure/keys.h"
-#include "storage/columns.h"
 #include "storage/import_keys.h"
 
 namespace ridgeline {
@@ -85,7 +85,7 @@ void KeepStoredReading(ForeignRow& row, const std::string& source) {
 void TellApart(std::vector<ForeignRow>& rows) {
   const std::vector<std::string> of_setup = {"model",   "precision",   "quantization", "kernels",
                                              "threads", "device_name", "backend"};
-  std::vector<std::string> of_case = storage::ColumnNames(storage::Column::Of::kCase);
+  std::vector<std::string> of_case = ColumnNames(Of::kCase);
   of_case.insert(of_case.end(), {"device_name", "backend"});
   // Runs of one server at other loads are to be told from another's too, and mean lengths vary.
   const std::vector<std::string> of_server = Without(of_case, WorkColumns());

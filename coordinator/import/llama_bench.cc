@@ -155,6 +155,8 @@ std::optional<ForeignFile> ReadLlamaBenchSql(std::string_view text) {
   return tests.empty() ? std::nullopt : std::optional(FileOf(tests));
 }
 
+bool IsLlamaBenchTest(const nlohmann::json& object) { return object.contains("avg_ts"); }
+
 ForeignFile ReadLlamaBenchJson(const JsonObjects& tests) {
   std::vector<LlamaTest> read;
   for (const auto& [line, object] : tests) {

@@ -253,6 +253,10 @@ class Benchmark {
 
 }  // namespace
 
+bool IsOptimumBenchmark(const nlohmann::json& object) {
+  return object.contains("report") || object.contains("forward") || object.contains("prefill");
+}
+
 ForeignFile ReadOptimumBenchmark(const JsonObjects& benchmarks) {
   ForeignFile file{.source = "optimum-benchmark"};
   for (const auto& [line, object] : benchmarks) Benchmark(line, object).AddRows(file.rows);

@@ -13,15 +13,15 @@
 #include "coordinator/import/formats.h"
 #include "coordinator/import/identity.h"
 #include "coordinator/import/text_table.h"
+#include "measure/columns.h"
 #include "measure/keys.h"
-#include "storage/columns.h"
 
 namespace ridgeline {
 namespace {
 
 // These mean something only in the database that they came from, or beside its samples and
 // ceilings.
-bool StaysBehind(const storage::Column& column) {
+bool StaysBehind(const Column& column) {
   static const std::set<std::string_view> names = {"sweep_id",
                                                    "result_id",
                                                    "labels",
@@ -34,16 +34,16 @@ bool StaysBehind(const storage::Column& column) {
                                                    "peak_gflops_per_sec",
                                                    "peak_gbytes_per_sec",
                                                    "ceiling_share"};
-  return column.of == storage::Column::Of::kSweep || names.contains(column.name);
+  return column.of == Of::kSweep || names.contains(column.name);
 }
 
-Cell CellIn(const Fields& fields, const storage::Column& column) {
+Cell CellIn(const Fields& fields, const Column& column) {
   static const std::set<std::string_view> counts = {"samples", "flops", "bytes",
                                                     "peak_memory_bytes"};
   const std::string name(column.name);
   if (name == "measured_at") return fields.Time(name);
   if (name == "precision" || name == "kv_type") return CanonicalPrecision(fields.Text(name));
-  if (!column.numeric) return fields.Text(name);
+  if (!column.is_numeric()) return fields.Text(name);
   if (name == "sequence_length") return fields.Whole(name, 0);
   if (name == "request_rate") return fields.Positive(name);
   if (FindKey(name) != nullptr || counts.contains(name))
@@ -90,7 +90,7 @@ void AddRates(const Fields& fields, ForeignRow& row) {
 ForeignRow RowOfResult(const Fields& fields) {
   ForeignRow row{.line = fields.line};
   for (const auto& [name, text] : fields.values) {
-    const storage::Column* const column = storage::FindColumn(name);
+    const Column* const column = FindColumn(name);
     if (column == nullptr) {
       row.settings[name] = PlainSetting(text);
     } else if (name == "flags") {
@@ -99,7 +99,7 @@ ForeignRow RowOfResult(const Fields& fields) {
         row.flags.emplace_back(flag);
     } else if (!StaysBehind(*column)) {
       row.cells[name] = CellIn(fields, *column);
-      if (!column->numeric && column->of != storage::Column::Of::kResult)
+      if (!column->is_numeric() && column->of != Of::kResult)
         absl::StrAppend(&row.evidence, name, "=", ExactText(row.cells[name]), "\n");
     }
   }

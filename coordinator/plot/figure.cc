@@ -10,7 +10,8 @@
 #include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/table.h"
-#include "storage/columns.h"
+#include "coordinator/present/charts.h"
+#include "measure/columns.h"
 
 namespace ridgeline {
 namespace {
@@ -33,7 +34,7 @@ std::vector<Cell> ValuesOf(const ResultRow& row, const Columns& columns) {
 }
 
 bool HoldsNumbers(const std::string& column) {
-  return column == "tokens" || (column != "device" && storage::FindColumn(column)->numeric);
+  return column == "tokens" || (column != "device" && FindColumn(column)->is_numeric());
 }
 
 bool IsChosenBySweep(const std::string& column) {
@@ -41,10 +42,7 @@ bool IsChosenBySweep(const std::string& column) {
 }
 
 bool TellsRepeatsApart(const std::string& column) {
-  constexpr std::array kOfAnOccasion = {"sweep_id",         "sweep_name", "tags",
-                                        "measured_at",      "driver",     "engine_version",
-                                        "ridgeline_version"};
-  return std::ranges::count(kOfAnOccasion, column) > 0;
+  return FindColumn(column) != nullptr && FindColumn(column)->tells_repeats_apart;
 }
 
 bool IsLogarithmic(const PlotOptions& options, const char* axis) {
@@ -55,7 +53,7 @@ absl::Status CheckOptions(const PlotOptions& options) {
   if (options.x.empty() || options.y.empty())
     return absl::InvalidArgumentError(
         "give both axes, as in --x tokens --y tokens_per_sec, or else --roofline");
-  const Table known{.columns = Union(storage::ColumnNames(), {"tokens", "device"})};
+  const Table known{.columns = Union(ColumnNames(), {"tokens", "device"})};
   for (const std::string& column : Union({options.x, options.y}, options.series))
     RETURN_IF_ERROR(CheckColumnOf(known, column));
   if (!HoldsNumbers(options.y))
@@ -69,14 +67,14 @@ absl::Status CheckOptions(const PlotOptions& options) {
 // What must be equal within a series. Along a measured quantity, the sizes trace the curve.
 Columns MustBeAlike(const PlotOptions& options) {
   Columns alike = Union({"device"}, options.roofline ? SetupColumns() : CaseColumns());
-  const storage::Column* stored = storage::FindColumn(options.x);
-  if (options.x == "device" || (stored != nullptr && stored->of == storage::Column::Of::kPlace))
+  const Column* stored = FindColumn(options.x);
+  if (options.x == "device" || (stored != nullptr && stored->of == Of::kPlace))
     std::erase(alike, "device");
-  if (options.x == "tokens") return Without(alike, {"sequence_length", "batch_size"});
+  if (options.x == "tokens") return Without(alike, {col::kSequenceLength, col::kBatchSize});
   if (HoldsNumbers(options.x) && !IsChosenBySweep(options.x) && !TellsRepeatsApart(options.x))
-    return Without(alike, {"sequence_length", "batch_size", "request_rate"});
-  if (options.x == "precision") std::erase(alike, "kv_type");
-  return Without(Union(alike, {"warps"}), {options.x});
+    return Without(alike, {col::kSequenceLength, col::kBatchSize, col::kRequestRate});
+  if (options.x == col::kPrecision) std::erase(alike, col::kKvType);
+  return Without(Union(alike, {col::kWarps}), {options.x});
 }
 
 std::vector<Rows> SeriesOf(const Rows& rows, const Columns& columns) {
@@ -86,7 +84,8 @@ std::vector<Rows> SeriesOf(const Rows& rows, const Columns& columns) {
 // Such a column is worth a place in a name only if nothing else tells two series apart.
 bool FollowsFromOthers(const std::string& column) {
   const Key* const key = FindKey(column);
-  return key != nullptr && (!key->follows.empty() || column == "threads" || column == "kv_type");
+  return key != nullptr &&
+         (!key->follows.empty() || column == col::kThreads || column == col::kKvType);
 }
 
 // Returns the columns that it added.
@@ -106,36 +105,19 @@ Columns SetUnlikeApart(const Rows& rows, PlotOptions& options) {
   return added;
 }
 
-std::string TitleOf(const std::string& column) {
-  static const std::map<std::string, std::string> titles = {
-      {"tokens", "Tokens in a pass"},
-      {"tokens_per_sec", "Throughput (tokens/s)"},
-      {"latency_s", "Latency (s)"},
-      {"gflops_per_sec", "GFLOP/s"},
-      {"gbytes_per_sec", "GB/s"},
-      {"intensity", "Arithmetic intensity (FLOP/byte)"},
-      {"roof_fraction", "Share of the roof"},
-      {"joules_per_token", "Energy (J/token)"},
-      {"ttft_s", "TTFT (s)"},
-      {"tpot_s", "TPOT (s)"}};
-  if (titles.contains(column)) return titles.at(column);
-  std::string title = absl::StrReplaceAll(column, {{"_", " "}});
-  title[0] = absl::ascii_toupper(title[0]);
-  return title;
-}
-
 std::string NameOf(const ResultRow& row, const Columns& columns, bool device_in_full) {
   std::vector<std::string> parts;
   for (const std::string& column : columns) {
     const std::string value = ExactText(ValueOf(row, column));
     const std::string words = absl::StrReplaceAll(column, {{"_", " "}});
     if (column == "device" && !device_in_full) {
-      if (!row.Text("device_name").empty()) parts.push_back(row.Text("device_name"));
+      if (!row.Text(col::kDeviceName).empty()) parts.push_back(row.Text(col::kDeviceName));
     } else if (value.empty()) {
       parts.push_back("no " + words);
     } else {
-      const bool needs_words = HoldsNumbers(column) || column == "draft" || column == "kv_type" ||
-                               column == "sparsity" || column == "weights";
+      const bool needs_words = HoldsNumbers(column) || column == col::kDraft ||
+                               column == col::kKvType || column == col::kSparsity ||
+                               column == col::kWeights;
       parts.push_back(needs_words ? StrCat(words, " ", value) : value);
     }
   }
@@ -154,46 +136,22 @@ std::vector<std::string> NamesOf(const std::vector<Rows>& series, const Columns&
   return names;
 }
 
-// The ends of a figure's 95% interval, where it follows from the latency's.
-std::array<Cell, 2> IntervalOf(const ResultRow& row, const std::string& column) {
-  constexpr std::array kRates = {"tokens_per_sec", "gflops_per_sec", "gbytes_per_sec"};
-  const auto low = row.Number("latency_low_s");
-  const auto high = row.Number("latency_high_s");
-  if (!low || !high) return {};
-  if (column == "latency_s") return {*low, *high};
-  if (IsServing(row) || std::ranges::count(kRates, column) == 0) return {};
-  const double work = *row.Number(column) * *row.Number("latency_s");
-  return {work / *high, work / *low};
+nlohmann::json JsonList(const std::vector<Cell>& cells) {
+  nlohmann::json list;
+  for (const Cell& cell : cells) list.push_back(JsonOf(cell));
+  return list;
 }
 
-template <typename Cells>
-std::string JsonList(const Cells& cells) {
-  return StrCat("[",
-                absl::StrJoin(cells, ",",
-                              [](std::string* out, const Cell& cell) {
-                                const auto* text = std::get_if<std::string>(&cell);
-                                *out += JsonText(text != nullptr ? Cell(Printable(*text)) : cell);
-                              }),
-                "]");
-}
-
-std::string SeriesJson(const Rows& rows, const std::string& name, const PlotOptions& options) {
-  std::vector<std::string> points;
-  std::set<std::string> roofs;
+nlohmann::json SeriesJson(const Rows& rows, const std::string& name, const PlotOptions& options) {
+  nlohmann::json points;
+  std::set<nlohmann::json> roofs;
   for (const ResultRow& row : rows) {
     const auto [low, high] = IntervalOf(row, options.y);
-    points.push_back(
-        JsonList(std::array{ValueOf(row, options.x), ValueOf(row, options.y), low, high}));
-    if (options.roofline && row.Number("peak_gflops_per_sec"))
-      roofs.insert(JsonList(row.Select(std::array{"peak_gflops_per_sec", "peak_gbytes_per_sec"})));
+    points.push_back(JsonList({ValueOf(row, options.x), ValueOf(row, options.y), low, high}));
+    if (options.roofline && row.Number(col::kPeakGflopsPerSec))
+      roofs.insert(JsonList(row.Select({col::kPeakGflopsPerSec, col::kPeakGbytesPerSec})));
   }
-  return StrCat(R"({"name":)", JsonText(name), R"(,"points":[)", absl::StrJoin(points, ","),
-                R"(],"roofs":[)", absl::StrJoin(roofs, ","), "]}");
-}
-
-std::string AxisJson(const std::string& column, bool logarithmic) {
-  return StrCat(R"({"title":)", JsonText(TitleOf(column)), R"(,"logarithmic":)",
-                logarithmic ? "true" : "false", "}");
+  return {{"name", name}, {"points", points}, {"roofs", roofs}};
 }
 
 absl::StatusOr<Rows> RowsToDraw(const PlotOptions& options, const v1::ResultFilter& filter,
@@ -228,7 +186,11 @@ absl::StatusOr<Rows> RowsToDraw(const PlotOptions& options, const v1::ResultFilt
 
 absl::StatusOr<Figure> FigureOf(PlotOptions options, const v1::ResultFilter& filter,
                                 const ResultSource& source) {
-  if (options.roofline) options = {"intensity", "gflops_per_sec", options.series, {"x", "y"}, true};
+  const Chart chart = options.roofline ? Roofline()
+                                       : Chart{{options.x, IsLogarithmic(options, "x")},
+                                               {options.y, IsLogarithmic(options, "y")}};
+  if (options.roofline)
+    options = {chart.x.column, chart.y.column, options.series, {"x", "y"}, true};
   RETURN_IF_ERROR(CheckOptions(options));
   Figure figure;
   ASSIGN_OR_RETURN(const Rows rows, RowsToDraw(options, filter, source, figure.notes));
@@ -243,19 +205,17 @@ absl::StatusOr<Figure> FigureOf(PlotOptions options, const v1::ResultFilter& fil
   std::ranges::sort(series, {},
                     [&](const Rows& own) { return ValuesOf(own.front(), options.series); });
   if (options.roofline && std::ranges::any_of(rows, [](const ResultRow& row) {
-        return !row.Number("peak_gflops_per_sec");
+        return !row.Number(col::kPeakGflopsPerSec);
       }))
     figure.notes.emplace_back("Results with no measured ceilings, as imported ones, have no roof.");
 
   const std::vector<std::string> names = NamesOf(series, options.series);
-  std::vector<std::string> parts(series.size());
-  for (size_t i = 0; i < series.size(); ++i) parts[i] = SeriesJson(series[i], names[i], options);
-  const bool joined =
+  nlohmann::json described = JsonOf(chart);
+  for (size_t i = 0; i < series.size(); ++i)
+    described["series"].push_back(SeriesJson(series[i], names[i], options));
+  described["joined"] =
       HoldsNumbers(options.x) && (IsChosenBySweep(options.x) || TellsRepeatsApart(options.x));
-  figure.json =
-      StrCat(R"({"x":)", AxisJson(options.x, IsLogarithmic(options, "x")), R"(,"y":)",
-             AxisJson(options.y, IsLogarithmic(options, "y")), R"(,"joined":)",
-             joined ? "true" : "false", R"(,"series":[)", absl::StrJoin(parts, ","), "]}");
+  figure.json = described.dump();
   return figure;
 }
 

@@ -12,7 +12,6 @@
 #include "common/system/version.h"
 #include "common/text/text.h"
 #include "coordinator/analysis/aggregates.h"
-#include "coordinator/analysis/explanation_text.h"
 #include "coordinator/analysis/history.h"
 #include "coordinator/analysis/result_check.h"
 #include "coordinator/analysis/row_flags.h"
@@ -21,13 +20,16 @@
 #include "coordinator/analysis/serving.h"
 #include "coordinator/analysis/setbacks.h"
 #include "coordinator/experiments/experiments.h"
-#include "coordinator/report/report_text.h"
-#include "storage/columns.h"
+#include "coordinator/present/charts.h"
+#include "coordinator/present/explanation_text.h"
+#include "coordinator/present/report_text.h"
+#include "measure/columns.h"
 
 namespace ridgeline {
 namespace {
 
 using Json = nlohmann::json;
+using ridgeline::JsonOf;
 using Names = std::vector<std::string>;
 using Rows = std::vector<ResultRow>;
 
@@ -35,13 +37,7 @@ using Rows = std::vector<ResultRow>;
 constexpr int64_t kMostCases = 20'000;
 
 // The page filters by these, and by device.
-const Names kSlice = {"model", "phase", "precision"};
-
-Json JsonOf(const Cell& cell) {
-  if (const auto* text = std::get_if<std::string>(&cell)) return Printable(*text);
-  if (const auto* real = std::get_if<double>(&cell)) return *real;
-  return cell.index() == 0 ? Json() : Json(std::get<int64_t>(cell));
-}
+const Names kSlice = {col::kModel, col::kPhase, col::kPrecision};
 
 // With its device and slice.
 Json JsonOf(const ResultRow& row, const Names& columns) {
@@ -57,19 +53,16 @@ absl::StatusOr<Rows> Newest(const ResultSource& source, v1::QueryResultsRequest 
   return AllRows(source, NewestFirst(std::move(request), kMostCases));
 }
 
-// Takes the newest first. A case that failed before it had its model has no digest to be matched
-// by.
+// Takes the newest first.
 void DropWhatHasSucceeded(Rows& rows) {
-  Names key = storage::ColumnNames(storage::Column::Of::kCase);
-  std::ranges::replace(key, "model_digest", "device_id");
-  key.emplace_back("device_name");
-  for (const char* found_later : {"workload", "quantization"}) std::erase(key, found_later);
-  std::set<std::vector<Cell>> succeeded;
+  absl::flat_hash_map<std::pair<CaseKey, DeviceKey>, Rows> succeeded;
   Rows failed;
   for (const ResultRow& row : rows) {
+    Rows& newer = succeeded[{SubmittedCaseOf(row), DeviceOf(row)}];
     if (row.ok()) {
-      succeeded.insert(row.Select(key));
-    } else if (!succeeded.contains(row.Select(key))) {
+      newer.push_back(row);
+    } else if (std::ranges::none_of(
+                   newer, [&](const ResultRow& good) { return AgreeWhereKnown(good, row); })) {
       failed.push_back(row);
     }
   }
@@ -81,7 +74,7 @@ absl::StatusOr<Rows> Failures(const ResultSource& source, const v1::ResultFilter
   v1::QueryResultsRequest any = QueryOf(filter);
   std::vector<std::string> endings(kResultStatuses.begin(), kResultStatuses.end());
   std::erase(endings, "ok");
-  RequireOneOf(*any.mutable_filter(), "status", endings);
+  RequireOneOf(*any.mutable_filter(), col::kStatus, endings);
   any.set_limit(1);
   ASSIGN_OR_RETURN(Rows rows, AllRows(source, any));
   if (rows.empty()) return rows;
@@ -97,9 +90,9 @@ void KeepWhatStands(Rows& good, Rows& failed) {
       good, [&](const ResultRow& row) { return setbacks.Marked(row).HasFlag(kFailedSinceFlag); });
   for (const ResultRow& row : good) {
     if (Stands(row)) continue;
-    failed.push_back(row.With("status", "failed")
-                         .With("error", Counted(row.Count("failed_requests"), "request") +
-                                            " failed, and `query --raw-samples` says why"));
+    failed.push_back(row.With(col::kStatus, "failed")
+                         .With(col::kError, Counted(row.Count(col::kFailedRequests), "request") +
+                                                " failed, and `query --raw-samples` says why"));
   }
   std::erase_if(good, std::not_fn(Stands));
 }
@@ -110,7 +103,7 @@ class Ranker {
   const Table& RankingOf(const Rows& rows) {
     std::vector<int64_t> ids(rows.size());
     std::ranges::transform(rows, ids.begin(),
-                           [](const ResultRow& row) { return row.Count("result_id"); });
+                           [](const ResultRow& row) { return row.Count(col::kResultId); });
     const auto [entry, is_new] = rankings_.try_emplace(std::move(ids));
     if (!is_new) return entry->second;
     Observations observations;
@@ -146,9 +139,9 @@ Json Rankings(const Rows& rows, Ranker& ranker) {
 
 // A file that another tool appends to each night is one sweep, and its days tell its runs apart.
 Json JsonOfOccasion(const ResultRow& row) {
-  Json point = JsonOf(row, {"sweep_id", "sweep_name", "measured_at", "driver", "engine_version",
-                            "engine", "kernels", "threads"});
-  point["day"] = Printable(row.own() ? "" : row.Text("measured_at").substr(0, 10));
+  Json point = JsonOf(row, {col::kSweepId, col::kSweepName, col::kMeasuredAt, col::kDriver,
+                            col::kEngineVersion, col::kEngine, col::kKernels, col::kThreads});
+  point["day"] = Printable(row.own() ? "" : row.Text(col::kMeasuredAt).substr(0, 10));
   return point;
 }
 
@@ -156,41 +149,40 @@ Json JsonOfOccasion(const ResultRow& row) {
 // point that last had one of its cases. And the lasting changes among those results.
 absl::Status AddHistory(const v1::ResultFilter& filter, const ResultSource& source,
                         const ProvenanceSource& provenance, const Rows& newest, Json& data) {
-  const Names key = Union(storage::ColumnNames(storage::Column::Of::kCase),
-                          {"device_id", "device_name", "backend"});
   struct Course {
     double newest_rate = 0;
     int64_t last_point = -1;
   };
-  absl::flat_hash_map<std::vector<Cell>, Course> courses;
+  absl::flat_hash_map<std::pair<CaseKey, DeviceKey>, Course> courses;
   for (const ResultRow& row : newest) {
-    if (!row.Text("measured_at").empty() && !row.Text("device_name").empty())
-      courses[row.Select(key)].newest_rate = *row.Number("tokens_per_sec");
+    if (!row.Text(col::kMeasuredAt).empty() && !row.Text(col::kDeviceName).empty())
+      courses[{CaseOf(row), DeviceOf(row)}].newest_rate = *row.Number(col::kTokensPerSec);
   }
   if (courses.empty()) return absl::OkStatus();
 
   v1::QueryResultsRequest request = GoodResultsOf(
-      filter,
-      Union(Histories::columns(), {"sweep_name", "driver", "engine_version", "device_kind"}));
-  request.add_sort()->set_column("result_id");
+      filter, Union(Histories::columns(),
+                    {col::kSweepName, col::kDriver, col::kEngineVersion, col::kDeviceKind}));
+  request.add_sort()->set_column(col::kResultId.name);
   std::map<std::vector<Cell>, Json> points;
   Histories histories;
   RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {
-    const auto found = courses.find(row.Select(key));
-    if (found == courses.end() || row.Text("measured_at").empty()) return absl::OkStatus();
+    const auto found = courses.find({CaseOf(row), DeviceOf(row)});
+    if (found == courses.end() || row.Text(col::kMeasuredAt).empty()) return absl::OkStatus();
     histories.Add(row);
-    std::vector<Cell> occasion = row.Select(
-        std::array{"device_id", "device_name", "backend", "sweep_id", "driver", "engine_version",
-                   "engine", "kernels", "threads", "model", "phase", "precision"});
-    if (!row.own()) occasion.emplace_back(row.Text("measured_at").substr(0, 10));
+    std::vector<Cell> occasion =
+        row.Select(Columns{col::kDeviceId, col::kDeviceName, col::kBackend, col::kSweepId,
+                           col::kDriver, col::kEngineVersion, col::kEngine, col::kKernels,
+                           col::kThreads, col::kModel, col::kPhase, col::kPrecision});
+    if (!row.own()) occasion.emplace_back(row.Text(col::kMeasuredAt).substr(0, 10));
     Json& point = points[occasion];
     if (point.is_null()) (point = JsonOfOccasion(row))["id"] = points.size();
     Course& course = found->second;
     point["follows"] = std::max(point.value<int64_t>("follows", -1),
                                 std::exchange(course.last_point, point["id"].get<int64_t>()));
     point["cases"] = point.value("cases", 0) + 1;
-    point["log_sum"] =
-        point.value("log_sum", 0.0) + std::log(*row.Number("tokens_per_sec") / course.newest_rate);
+    point["log_sum"] = point.value("log_sum", 0.0) +
+                       std::log(*row.Number(col::kTokensPerSec) / course.newest_rate);
     return absl::OkStatus();
   }));
   for (auto& [name, point] : points) data["history"].push_back(std::move(point));
@@ -212,8 +204,8 @@ absl::StatusOr<Json> Devices(const Rows& rows, const ProvenanceSource& provenanc
   Json devices = Json::array();
   for (const auto& [text, row] : newest) {
     Json& device = devices.emplace_back(
-        JsonOf(*row, {"device_name", "agent", "backend", "device_kind", "driver", "engine_version",
-                      "labels", "source", "sweep_name"}));
+        JsonOf(*row, {col::kDeviceName, col::kAgent, col::kBackend, col::kDeviceKind, col::kDriver,
+                      col::kEngineVersion, col::kLabels, col::kSource, col::kSweepName}));
     ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(*row));
     device["memory"] = result.device().has_memory_bytes()
                            ? Json(HumanBytes(result.device().memory_bytes()))
@@ -231,15 +223,15 @@ absl::Status AddExplanations(const Rows& rows, const std::vector<ScalingStudy>& 
   ASSIGN_OR_RETURN(const std::vector<Explanation> explanations, ExplainRows(rows, provenance));
   for (const Explanation& explanation : explanations) {
     Json& entry = data["explanations"].emplace_back(JsonOf(explanation.smallest().row, {}));
-    entry.update({{"heading", explanation.Heading()}, {"findings", Findings(explanation)}});
+    entry.update({{"heading", HeadingOf(explanation)}, {"findings", Findings(explanation)}});
     for (const ProfiledCase& profile : explanation.profiles) {
       for (const v1::OperatorProfile& op : profile.operators) {
-        Json& timed = data["operators"].emplace_back(JsonOf(profile.row, {"result_id"}));
+        Json& timed = data["operators"].emplace_back(JsonOf(profile.row, {col::kResultId}));
         timed.update({{"setup", SetupText(profile.row)},
                       {"work", WorkText(profile.row)},
                       {"operator", Printable(op.name())},
                       {"seconds", op.seconds()},
-                      {"bound", Printable(op.bound())}});
+                      {col::kBound, Printable(op.bound())}});
       }
     }
   }
@@ -247,11 +239,11 @@ absl::Status AddExplanations(const Rows& rows, const std::vector<ScalingStudy>& 
   for (const ServingExplanation& server : servers)
     data["explanations"]
         .emplace_back(JsonOf(server.rows.front(), {}))
-        .update({{"heading", server.Heading()}, {"findings", server.findings}});
+        .update({{"heading", HeadingOf(server)}, {"findings", Findings(server)}});
   for (const ScalingStudy& study : studies) {
     Json& entry = data["explanations"].emplace_back(JsonOf(study.series.front().rows.front(), {}));
-    entry.update({{"heading", study.Heading()}, {"findings", study.findings}});
-    if (study.series.size() > 1) entry.erase("model");
+    entry.update({{"heading", HeadingOf(study)}, {"findings", Findings(study)}});
+    if (study.series.size() > 1) entry.erase(col::kModel);
   }
   return absl::OkStatus();
 }
@@ -260,8 +252,8 @@ absl::Status AddExplanations(const Rows& rows, const std::vector<ScalingStudy>& 
 Json JsonOf(const Experiment& experiment) {
   Json outcomes = Json::array();
   for (const Outcome& outcome : experiment.outcomes) {
-    outcomes.push_back(JsonOf(
-        outcome.row, {"result_id", "latency_s", "latency_low_s", "latency_high_s", "flags"}));
+    outcomes.push_back(JsonOf(outcome.row, {col::kResultId, col::kLatencyS, col::kLatencyLowS,
+                                            col::kLatencyHighS, col::kFlags}));
     outcomes.back().update({{"series", outcome.series},
                             {"work", WorkText(outcome.row)},
                             {"x", JsonOf(CellOf(outcome.x))},
@@ -271,11 +263,85 @@ Json JsonOf(const Experiment& experiment) {
   return {{"device", DeviceText(experiment.example)},
           {"kind", experiment.kind},
           {"subject", experiment.subject},
-          {"sweep_id", experiment.example.Count("sweep_id")},
+          {col::kSweepId, experiment.example.Count(col::kSweepId)},
           {"x_unit", experiment.x_unit},
           {"value_unit", experiment.value_unit},
           {"findings", experiment.findings},
           {"outcomes", outcomes}};
+}
+
+// What must be equal for two devices' cases of one size to be alike, in words: the model as it is
+// run, all of it, and that without the rate of requests.
+Json WorkloadJson(const ResultRow& row, bool needs_digest) {
+  const auto said = [&](const char* before, const Cell& cell, const char* after = "") {
+    return cell.index() == 0 ? "" : before + ExactText(cell) + after;
+  };
+  const std::string_view own = OwnKvType(row.Text(col::kPrecision));
+  const bool is_usual = row.Text(col::kKvType) == (own.empty() ? Name(KvType::kFp16) : own);
+  const std::string digest = needs_digest ? row.Text(col::kModelDigest).substr(0, 6) : "";
+  const Names model = {row.Text(col::kModel),
+                       row.Text(col::kWeights) == kRandom ? "random weights" : "", digest};
+  const Names setup = {
+      row.Text(col::kPrecision),
+      row.Text(col::kQuantization).starts_with("blocks=") ? "" : row.Text(col::kQuantization),
+      said("", is_usual ? Cell() : row.At(col::kKvType), " KV"),
+      said("", row.At(col::kSparsity), " sparse"),
+      said("", row.At(col::kDraftTokens)) + said(" drafted by ", row.At(col::kDraft)),
+      said("", row.At(col::kPowerLimitW), " W")};
+  const Names phase = {row.Text(col::kPhase)};
+  const Names counts = {said("", row.At(col::kNewTokens), " new"),
+                        said("after ", row.At(col::kCachedTokens))};
+  const auto join = [](const std::vector<Names>& parts) {
+    Names words;
+    for (const Names& part : parts) std::ranges::remove_copy(part, std::back_inserter(words), "");
+    return Printable(absl::StrJoin(words, ", "));
+  };
+  return {{"subject", join({model, setup})},
+          {"requests", join({model, phase, setup, counts})},
+          {"text", join({model,
+                         phase,
+                         setup,
+                         counts,
+                         {said("", row.At(col::kRequestRate), " requests a second")}})}};
+}
+
+// As the text of a JSON list, since so many objects would take ten times the memory.
+std::string CasesText(const Rows& good, const Prices& prices, Json& workloads) {
+  const Names of_a_case =
+      Union(CaseColumns(),
+            {col::kFlags, col::kLatencyS, col::kLatencyLowS, col::kLatencyHighS, col::kTokensPerSec,
+             col::kIntensity, col::kGflopsPerSec, col::kPeakGflopsPerSec, col::kPeakGbytesPerSec,
+             col::kRoofFraction, col::kBound});
+  std::map<std::vector<Cell>, std::set<Cell>> digests;
+  for (const ResultRow& row : good) {
+    if (!row.Text(col::kModelDigest).empty())
+      digests[row.Select({col::kModel, col::kWeights})].insert(row.At(col::kModelDigest));
+  }
+  const Names but_size = Without(CaseColumns(), {col::kSequenceLength, col::kBatchSize});
+  absl::flat_hash_map<std::vector<Cell>, size_t> known;
+  std::string text;
+  for (const ResultRow& row : good) {
+    const auto [workload, is_new] = known.emplace(row.Select(but_size), known.size());
+    if (is_new)
+      workloads.push_back(
+          WorkloadJson(row, digests[row.Select({col::kModel, col::kWeights})].size() > 1));
+    const auto [low, high] = IntervalOf(row, col::kTokensPerSec);
+    Json entry = JsonOf(row, of_a_case);
+    entry.update({{"tokens", TokensInPass(row)},
+                  {"work", WorkText(row)},
+                  {"workload_id", workload->second},
+                  {"tokens_per_sec_low", JsonOf(low)},
+                  {"tokens_per_sec_high", JsonOf(high)},
+                  {"caveats", Printable(absl::StrJoin(CaveatsOf(row), ", "))}});
+    if (row.phase().needs_server)
+      entry.update(JsonOf(row, {col::kTtftS, col::kTpotS, col::kFailedRequests}));
+    if (!prices.empty() && row.phase().makes_tokens) {
+      const auto [cost, note] = CostingOf(row, prices);
+      entry.update({{kCostColumn, JsonOf(cost)}, {"price_note", JsonOf(note)}});
+    }
+    absl::StrAppend(&text, text.empty() ? "" : ",", entry.dump());
+  }
+  return text;
 }
 
 }  // namespace
@@ -291,7 +357,7 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   ASSIGN_OR_RETURN(Rows failed, Failures(source, filter));
   KeepWhatStands(good, failed);
   // These have no tokens, and show only in their experiment.
-  std::erase_if(good, [](const ResultRow& row) { return IsMatmul(row); });
+  std::erase_if(good, [](const ResultRow& row) { return !row.has_model(); });
   const std::vector<ScalingStudy> studies = StudyScaling(good);
   Ranker ranker;
 
@@ -300,35 +366,24 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
                {"method", MethodText(good)}};
   data["rankings"] = Rankings(good, ranker);
   for (const char* list :
-       {"cases", "failures", "explanations", "operators", "experiments", "history", "changes"})
+       {"workloads", "failures", "explanations", "operators", "experiments", "history", "changes"})
     data[list] = Json::array();
   for (const Experiment& experiment : experiments)
     data["experiments"].push_back(JsonOf(experiment));
   if (cut_short)
     data["made"] = absl::StrCat(data["made"].get<std::string>(), ". Only the newest ", kMostCases,
                                 " cases are shown; `coordinator report` takes filters");
-  const Names of_a_case =
-      Union(CaseColumns(), {"flags", "latency_s", "latency_low_s", "latency_high_s",
-                            "tokens_per_sec", "intensity", "gflops_per_sec", "peak_gflops_per_sec",
-                            "peak_gbytes_per_sec", "roof_fraction", "bound"});
-  for (const ResultRow& row : good) {
-    Json& entry = data["cases"].emplace_back(JsonOf(row, of_a_case));
-    entry["tokens"] = TokensInPass(row);
-    entry["caveats"] = Printable(absl::StrJoin(CaveatsOf(row), ", "));
-    if (IsServing(row)) entry.update(JsonOf(row, {"ttft_s", "tpot_s", "failed_requests"}));
-    if (prices.empty()) continue;
-    const auto [cost, note] = CostingOf(row, prices);
-    entry.update({{kCostColumn, JsonOf(cost)}, {"price_note", JsonOf(note)}});
-  }
+  data["charts"] = ReportCharts();
   for (const ResultRow& row : failed) {
-    data["failures"].emplace_back(JsonOf(row, {"sweep_name", "status", "error"}))["work"] =
-        WorkText(row);
+    data["failures"].emplace_back(
+        JsonOf(row, {col::kSweepName, col::kStatus, col::kError}))["work"] = WorkText(row);
   }
   all.insert(all.end(), failed.begin(), failed.end());
   ASSIGN_OR_RETURN(data["devices"], Devices(all, provenance));
   RETURN_IF_ERROR(AddHistory(filter, source, provenance, good, data));
   RETURN_IF_ERROR(AddExplanations(good, studies, provenance, data));
-  return data.dump();
+  const std::string cases = CasesText(good, prices, data["workloads"]);
+  return absl::StrCat("{\"cases\":[", cases, "],", std::string_view(data.dump()).substr(1));
 }
 
 }  // namespace ridgeline

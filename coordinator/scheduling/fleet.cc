@@ -5,6 +5,7 @@
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/scheduling/options.h"
+#include "measure/columns.h"
 
 namespace ridgeline {
 namespace {
@@ -115,7 +116,7 @@ v1::RegisterRequest Fleet::WithoutTakenDevices(Database& db,
     const std::string owner = storage::AgentOfDevice(db, id).value_or(request.agent().name());
     const bool anothers = owner != request.agent().name();
     if (anothers && owners_.contains(id) && IsConnected(owner)) {
-      LogWarning(Field{"device_id", id}, " stays with the agent ", Field{"agent", owner},
+      LogWarning(Field{col::kDeviceId, id}, " stays with the agent ", Field{col::kAgent, owner},
                  ", which had it first");
     } else {
       *accepted.add_devices() = device;
@@ -137,7 +138,7 @@ absl::Status Fleet::Register(Database& db, const v1::RegisterRequest& request) {
                           .instance_id = embedded_ ? "" : agent.instance_id()});
   Admit(accepted, clock_.Awake());
   uncommitted_.push_back(agent.name());
-  LogInfo("agent ", Field{"agent", agent.name()}, " registered ",
+  LogInfo("agent ", Field{col::kAgent, agent.name()}, " registered ",
           Counted(accepted.devices_size(), "device"));
   return absl::OkStatus();
 }
@@ -164,7 +165,7 @@ void Fleet::SignOff(Database& db, const v1::AgentIdentity& agent) {
   if (!CheckMember(agent).ok()) return;
   storage::SignOffAgent(db, agent.name(), FormatUtc(clock_.Now()));
   Dismiss(agent.name());
-  LogInfo("agent ", Field{"agent", agent.name()}, " signed off");
+  LogInfo("agent ", Field{col::kAgent, agent.name()}, " signed off");
 }
 
 void Fleet::Settle(bool committed) {

@@ -16,7 +16,7 @@ namespace {
 
 // A guess for a middling device. It only sizes a setup's first lease and weighs the progress bar.
 double GuessSeconds(const v1::Setup& setup, const v1::Work& work, const v1::Method& method) {
-  if (IsMatmul(setup)) return ExpectedSeconds(SamplingOf(method), 0.1);
+  if (!HasModel(setup)) return ExpectedSeconds(SamplingOf(method), 0.1);
   const Work c = FromProto(work);
   const Architecture shape =
       setup.model().has_shape() ? FromProto(setup.model().shape()) : NamedModels().front().shape;
@@ -37,7 +37,7 @@ void StoreResult(storage::Database& db, storage::Job job, const v1::Result& resu
                  const storage::PlacedDevice& where, absl::Time now) {
   if (job.setup.precision().empty()) job.setup.set_precision(result.precision());
   const storage::ResultCells cells = CellsOf(job, result, where, now);
-  if (result.operators().empty() || IsMatmul(job.setup)) {
+  if (result.operators().empty() || !HasModel(job.setup)) {
     storage::InsertResult(db, job, cells, result, where);
   } else {
     storage::InsertResult(db, job, cells, WithOperatorCosts(job, result), where);

@@ -8,6 +8,7 @@
 #include "coordinator/analysis/result_check.h"
 #include "coordinator/scheduling/jobs.h"
 #include "coordinator/scheduling/lease_choice.h"
+#include "measure/columns.h"
 #include "measure/keys.h"
 #include "storage/ceilings.h"
 #include "storage/crashes.h"
@@ -147,7 +148,7 @@ bool LeaseScheduler::NoteCrash(Database& db, const storage::AttemptRecord& attem
       ++crashes.leases % options_.crashes_before_rest == 0) {
     crashes.rest_from = FormatUtc(clock_.Now());
     crashes.rest_until = FormatUtc(clock_.Now() + options_.rest);
-    LogWarning(Field{"device_id", crashes.device_id}, " rests until ", crashes.rest_until,
+    LogWarning(Field{col::kDeviceId, crashes.device_id}, " rests until ", crashes.rest_until,
                " after ", crashes.leases, " crashes: ", error);
   }
   storage::SaveCrashes(db, crashes);
@@ -208,8 +209,8 @@ void LeaseScheduler::Expire(Database& db, const storage::LeaseRecord& lease) {
   const std::vector<int64_t> jobs = storage::EndLease(db, lease.id, storage::kAttemptExpired);
   Forget(lease.id);
   if (jobs.empty()) return;
-  LogWarning("agent ", Field{"agent", lease.agent}, " lost its lease on ",
-             Counted(std::ssize(jobs), "case"), " of sweep ", Field{"sweep_id", lease.sweep_id});
+  LogWarning("agent ", Field{col::kAgent, lease.agent}, " lost its lease on ",
+             Counted(std::ssize(jobs), "case"), " of sweep ", Field{col::kSweepId, lease.sweep_id});
   for (const int64_t job : jobs) {
     if (storage::CountLostAttempt(db, job) < options_.max_lost_attempts) continue;
     RecordEnding(db, storage::GetJob(db, job), "failed",

@@ -10,6 +10,7 @@
 #include "common/text/text.h"
 #include "coordinator/scheduling/jobs.h"
 #include "coordinator/sweep/sweep_file.h"
+#include "measure/columns.h"
 #include "storage/crashes.h"
 #include "storage/leases.h"
 #include "storage/results.h"
@@ -70,7 +71,7 @@ absl::Status SweepScheduler::TryStart(Database& db, const storage::SweepRecord& 
       storage::AddLeftOut(db, sweep.id, note);
     }
     storage::StartSweep(db, sweep.id, FormatUtc(clock_.Now()));
-    LogInfo("sweep ", Field{"sweep_id", sweep.id}, " (", Field{"sweep_name", sweep.name},
+    LogInfo("sweep ", Field{col::kSweepId, sweep.id}, " (", Field{col::kSweepName, sweep.name},
             ") runs on ", Counted(std::ssize(selected), "device"));
     return absl::OkStatus();
   }
@@ -135,7 +136,7 @@ void SweepScheduler::CancelUnfinished(Database& db, const storage::SweepRecord& 
   for (const storage::Job& job : storage::UnfinishedJobs(db, sweep.id))
     RecordEnding(db, job, "cancelled", reason, clock_.Now());
   storage::EndSweep(db, sweep.id, storage::kCancelled, reason, FormatUtc(clock_.Now()));
-  LogInfo("sweep ", Field{"sweep_id", sweep.id}, " ended early: ", reason);
+  LogInfo("sweep ", Field{col::kSweepId, sweep.id}, " ended early: ", reason);
 }
 
 absl::StatusOr<int64_t> SweepScheduler::Cancel(Database& db,
@@ -181,8 +182,9 @@ void SweepScheduler::GiveUpOnAbsent(Database& db, const std::vector<storage::Dem
         "; start its agent, and `coordinator resume` runs the case");
     for (const storage::Job& job : storage::QueuedJobsOfTarget(db, target.first, target.second))
       RecordEnding(db, job, "failed", error, clock_.Now());
-    LogWarning("sweep ", Field{"sweep_id", target.first}, " gave up on ",
-               Field{"device_id", storage::DevicesOfTarget(db, target.first, target.second).at(0)});
+    LogWarning(
+        "sweep ", Field{col::kSweepId, target.first}, " gave up on ",
+        Field{col::kDeviceId, storage::DevicesOfTarget(db, target.first, target.second).at(0)});
   }
 }
 
@@ -236,7 +238,7 @@ absl::StatusOr<int64_t> SweepScheduler::Resume(Database& db,
   storage::RestartProgress(db, id);
   storage::ReopenSweep(db, sweep);
   storage::StartSweep(db, id, sweep.queued_at);
-  LogInfo("sweep ", Field{"sweep_id", id}, " resumes with ", Counted(std::ssize(jobs), "case"));
+  LogInfo("sweep ", Field{col::kSweepId, id}, " resumes with ", Counted(std::ssize(jobs), "case"));
   return id;
 }
 
@@ -248,7 +250,7 @@ absl::Status SweepScheduler::Delete(Database& db, int64_t id) {
         absl::StrCat("sweep ", id, " has not ended; `coordinator cancel ", id, "` ends it"));
   }
   storage::DeleteSweep(db, id);
-  LogInfo("sweep ", Field{"sweep_id", id}, " was deleted");
+  LogInfo("sweep ", Field{col::kSweepId, id}, " was deleted");
   return absl::OkStatus();
 }
 

@@ -48,6 +48,17 @@ absl::Status AnswerInSnapshot(Database& db, const v1::ReadSnapshotRequest& reque
     });
     RETURN_IF_ERROR(AddResults(db, request.query(), batcher));
     response.mutable_rows()->Swap(&batcher.message());
+  } else if (request.has_rounds()) {
+    Batcher<v1::GetRoundsResponse> batcher([&](v1::GetRoundsResponse& rounds) {
+      response.mutable_rounds()->Swap(&rounds);
+      return write(response);
+    });
+    for (const int64_t id : request.rounds().result_ids()) {
+      if (!batcher.Added(
+              (*batcher.message().add_results() = storage::GetRounds(db, id)).ByteSizeLong()))
+        break;
+    }
+    response.mutable_rounds()->Swap(&batcher.message());
   } else {
     ASSIGN_OR_RETURN(*response.mutable_result(), storage::GetResult(db, request.result()));
   }

@@ -87,7 +87,7 @@ std::string ProblemOf(const Use& use, const Work& longest, const fs::path& sweep
 
 std::vector<std::string> ForeseenFailures(const v1::Plan& plan,
                                           const std::optional<fs::path>& sweep_folder) {
-  if (!sweep_folder || IsMatmul(plan.cases(0).setup())) return {};
+  if (!sweep_folder || !HasModel(plan.cases(0).setup())) return {};
   std::map<std::string, Use> uses;
   Work longest;
   for (const v1::Case& next : plan.cases()) {

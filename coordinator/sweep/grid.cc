@@ -13,6 +13,7 @@
 #include "common/text/spelling.h"
 #include "coordinator/sweep/models.h"
 #include "coordinator/sweep/sweep_file.h"
+#include "measure/columns.h"
 #include "measure/formats.h"
 #include "measure/matmul.h"
 #include "measure/sparsity.h"
@@ -36,10 +37,10 @@ std::string ReadSparsity(const Value& item) {
 
 Cell ReadItem(const Key& key, const Value& item) {
   if (key.fallback == kNone && IsNone(item)) return key.most > 0 ? Cell(int64_t{0}) : Cell("");
-  if (key.column == "draft") return ReadModel(item).name();
-  if (key.column == "sparsity") return ReadSparsity(item);
+  if (key.column == col::kDraft) return ReadModel(item).name();
+  if (key.column == col::kSparsity) return ReadSparsity(item);
   if (!key.words.empty()) {
-    const bool is_type = key.column == "precision" || key.column == "kv_type";
+    const bool is_type = key.column == col::kPrecision || key.column == col::kKvType;
     const std::string word = is_type ? CanonicalPrecision(item.Text()) : item.Text();
     return std::ranges::count(key.words, word) > 0 ? word : item.Choice(key.words);
   }
@@ -54,7 +55,7 @@ Cell ReadItem(const Key& key, const Value& item) {
     item.Refuse("'", item.Text(), "' is unknown; give a count, or 'all'");
   }
   const int64_t count = item.Integer(key.least, key.most);
-  if (key.column == "warps" && !std::has_single_bit(static_cast<uint64_t>(count)))
+  if (key.column == col::kWarps && !std::has_single_bit(static_cast<uint64_t>(count)))
     item.Refuse(count, " is no power of two; give 1, 2, 4, 8, 16, 32 or 'all'");
   return count;
 }
@@ -146,7 +147,7 @@ void AttachDrafts(const Value& drafts, v1::Plan& plan) {
 }
 
 void CheckContexts(const Section& sweep, const v1::Plan& plan) {
-  const Key& length = *FindKey("sequence_length");
+  const Key& length = *FindKey(col::kSequenceLength);
   for (const v1::Case& next : plan.cases()) {
     const v1::Model& model = next.setup().model();
     if (!model.has_shape()) continue;
@@ -182,7 +183,7 @@ void ExpandModelCases(const Value& file, const Section& sweep, v1::Plan& plan) {
   }
   std::vector<Axis> of_a_file = axes;
   for (Axis& axis : of_a_file) {
-    if (axis.key.column == "precision" && !sweep.Find(axis.key.sweep_key)) axis.values = {""};
+    if (axis.key.column == col::kPrecision && !sweep.Find(axis.key.sweep_key)) axis.values = {""};
   }
   const std::optional<Value> quality = sweep.Find(kMeasuresQuality);
   for (const v1::Model& model : models) {

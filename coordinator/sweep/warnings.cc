@@ -7,6 +7,7 @@
 
 #include "common/rpc/conversions.h"
 #include "coordinator/sweep/sweep_file.h"
+#include "measure/columns.h"
 #include "measure/keys.h"
 
 namespace ridgeline {
@@ -30,7 +31,7 @@ std::map<std::string_view, std::string> IdleKeys(const v1::Plan& plan) {
     return std::ranges::none_of(plan.cases(), test, &v1::Case::setup);
   };
   if (no_setup([](const v1::Setup& setup) { return !setup.draft().empty(); }))
-    idle["draft_tokens"] = "it needs a model under `drafts`";
+    idle[FindKey(col::kDraftTokens)->sweep_key] = "it needs a model under `drafts`";
   return idle;
 }
 
@@ -45,7 +46,7 @@ size_t MostSetupsOfOneWork(const v1::Plan& plan) {
 }  // namespace
 
 void AddWarnings(const Section& sweep, const std::string& file_name, v1::Plan& plan) {
-  if (IsMatmul(plan.cases(0).setup())) return;
+  if (!HasModel(plan.cases(0).setup())) return;
   const auto warn = [&](std::string_view key, const Value& value, const std::string& reason) {
     plan.add_warnings(absl::StrCat(file_name, ":", value.node().line, ": ", key,
                                    " applies to no case, since ", reason));

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "measure/columns.h"
 #include "runner/sdk/engine.h"
 #include "runner/sdk/right_logits.h"
 
@@ -31,6 +32,7 @@ double LogitError(Model& model, RightLogits& reference, const Work& c,
 double ToleranceOf(const Formats& formats);
 
 // Throws Error unless `error` is within the precision's tolerance. The message calls it `what`.
-void CheckLogitError(double error, const Formats& formats, const std::string& what = "logit_error");
+void CheckLogitError(double error, const Formats& formats,
+                     const std::string& what = col::kLogitError);
 
 }  // namespace ridgeline

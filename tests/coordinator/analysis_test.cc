@@ -4,10 +4,10 @@
 #include "common/rpc/conversions.h"
 #include "common/text/spelling.h"
 #include "coordinator/analysis/differences.h"
-#include "coordinator/analysis/explanation_text.h"
 #include "coordinator/analysis/failures.h"
 #include "coordinator/analysis/objections.h"
 #include "coordinator/analysis/typical_ceilings.h"
+#include "coordinator/present/explanation_text.h"
 #include "model/families/family.h"
 #include "tests/support/rows.h"
 
@@ -74,7 +74,7 @@ TEST(ComparisonTest, AllowsForAMachineWhoseProbesVaried) {
     v1::GetResultResponse result;
     *result.mutable_ceilings() = ToProto(ceilings);
     return PairRows({Timed(1, 0.01, {{"roof", roof}})}, {Timed(1.2, 0.01, {{"roof", roof}})},
-                    {.provenance = [&](const ResultRow&) { return result; }})
+                    {.provenance = {[&](const ResultRow&) { return result; }}})
         ->at(0)
         .verdict;
   };
@@ -172,7 +172,7 @@ TEST(ComparisonTest, ShowsWhatElseChanged) {
         row.Text("driver") == "1" ? "powersave" : "performance";
     return result;
   };
-  EXPECT_THAT(*OtherDifferences({{side("1", 400, 50), side("2", 300, 51)}}, provenance),
+  EXPECT_THAT(*OtherDifferences({{side("1", 400, 50), side("2", 300, 51)}}, {provenance}),
               ElementsAre("driver: 1 → 2", "peak_gflops_per_sec: 400 → 300",
                           "governor: powersave → performance"));
 }
@@ -203,8 +203,8 @@ std::string ExplainDecode(const std::function<double(int64_t)>& slowdown, const 
   v1::GetResultResponse result;
   *result.mutable_shape() = ToProto(shape);
   *result.mutable_ceilings() = ToProto(ceilings);
-  return absl::StrJoin(Findings(ExplainRows(rows, [&](const ResultRow&) { return result; })->at(0)),
-                       "\n");
+  return absl::StrJoin(
+      Findings(ExplainRows(rows, {[&](const ResultRow&) { return result; }})->at(0)), "\n");
 }
 
 TEST(ExplanationTest, FindsTheLimitTheCrossoverAndTheRemedy) {

@@ -20,12 +20,13 @@ class ExperimentsTest : public ::testing::Test {
   }
 
   std::vector<Experiment> Found() {
-    return *FindExperiments(rows_, [](const ResultRow& row) {
-      v1::GetResultResponse details;
-      *details.mutable_shape() = ToProto(
-          Architecture{row.Text("model") == "half" ? 6 : 12, 768, 12, 64, 3072, 50257, 1024});
-      return details;
-    });
+    return *FindExperiments(rows_, {[](const ResultRow& row) {
+                              v1::GetResultResponse details;
+                              *details.mutable_shape() =
+                                  ToProto(Architecture{row.Text("model") == "half" ? 6 : 12, 768,
+                                                       12, 64, 3072, 50257, 1024});
+                              return details;
+                            }});
   }
 
   // The findings of the only experiment, which must be of that kind.

@@ -2,9 +2,9 @@
 
 #include "common/rpc/case_fields.h"
 #include "common/rpc/conversions.h"
+#include "measure/columns.h"
 #include "model/error.h"
 #include "model/families/family.h"
-#include "storage/columns.h"
 #include "tests/support/architectures.h"
 #include "tests/support/scheduling_fixture.h"
 
@@ -17,8 +17,7 @@ using ::testing::HasSubstr;
 TEST(KeysTest, AreTheColumnsThatStorageKeepsForACase) {
   Columns columns;
   for (const Key& key : Keys()) columns.emplace_back(key.column);
-  EXPECT_THAT(storage::ColumnNames(storage::Column::Of::kCase),
-              ::testing::UnorderedElementsAreArray(columns));
+  EXPECT_THAT(ColumnNames(Of::kCase), ::testing::UnorderedElementsAreArray(columns));
 }
 
 TEST(KeysTest, CoverEveryFieldOfACaseOnTheWire) {

@@ -11,6 +11,7 @@
 #include "coordinator/analysis/scaling.h"
 #include "coordinator/analysis/setbacks.h"
 #include "coordinator/import/foreign_file.h"
+#include "coordinator/present/explanation_text.h"
 #include "tests/support/rows.h"
 
 namespace ridgeline {
@@ -307,7 +308,7 @@ TEST(ScalingTest, TellsComputeFromMemoryFromNeither) {
   EXPECT_EQ(compute.fits, "compute");
   for (const ScalingSeries& series : compute.series)
     EXPECT_NEAR(*series.plateau->gflops_per_sec, 200, 6);
-  EXPECT_THAT(compute.findings, Contains(HasSubstr("not record which device")));
+  EXPECT_THAT(Findings(compute), Contains(HasSubstr("not record which device")));
   EXPECT_EQ(StudyOfDevice([](const Architecture& shape, const Cost&) {
               return 4 * MatrixWeights(shape) / 2e10;
             }).fits,

@@ -42,7 +42,21 @@ class RatiosTest : public ::testing::Test {
     const auto provenance = [this](const ResultRow& row) {
       return results_.at(row.Count("result_id") - 1);
     };
-    return PairRows(a, b, {.margin = 0.02, .provenance = provenance, .pins = pins}).value();
+    const auto rounds = [this](const v1::GetRoundsRequest& request) {
+      ++fetches_;
+      v1::GetRoundsResponse response;
+      for (const int64_t id : request.result_ids()) {
+        v1::RoundMedians& medians = *response.add_results();
+        medians.set_result_id(id);
+        for (const v1::Sample& sample : results_.at(id - 1).samples()) {
+          medians.add_rounds(sample.round());
+          medians.add_latencies_s(sample.latency_s());
+        }
+      }
+      return response;
+    };
+    return PairRows(a, b, {.margin = 0.02, .provenance = {provenance, rounds}, .pins = pins})
+        .value();
   }
 
   static absl::StatusOr<Pins> PinsOf(const std::vector<ResultRow>& rows) {
@@ -54,8 +68,25 @@ class RatiosTest : public ::testing::Test {
         {});
   }
 
+  int fetches_ = 0;
   std::vector<v1::GetResultResponse> results_;
 };
+
+TEST_F(RatiosTest, FetchesAllRoundsAtOnceAndOnlyIfSomeAreNeeded) {
+  Repeats a;
+  Repeats b;
+  Repeats later;
+  for (int64_t batch = 1; batch <= 5; ++batch) {
+    const std::string group = std::to_string(batch);
+    a.push_back(Measured(1, {{"batch_size", batch}, {"turn_group", group}}));
+    b.push_back(Measured(2, {{"batch_size", batch}, {"turn_group", group}}));
+    later.push_back(Measured(2, {{"batch_size", batch}, {"turn_group", "later" + group}}));
+  }
+  Compare(a, later);
+  EXPECT_EQ(fetches_, 0);
+  EXPECT_TRUE(Compare(a, b).back().ratio->cancels_drift());
+  EXPECT_EQ(fetches_, 1);
+}
 
 TEST_F(RatiosTest, ArePairedOnlyWithinOneGroupOfTurns) {
   const ResultRow a = Measured(1, {{"turn_group", "x"}});

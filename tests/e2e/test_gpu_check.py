@@ -1,12 +1,14 @@
 """The GPU check's own logic. A whole run needs pip's PyTorch, which CI does not install."""
 
 import io
+import shutil
 import subprocess
 import sys
 
 from conftest import ROOT
 
 sys.path.insert(0, str(ROOT / "deploy"))
+from gpu_check.pack import SOURCES
 from gpu_check.steps import Steps
 
 
@@ -27,3 +29,18 @@ def test_names_the_bundle_that_it_lacks(tmp_path):
     done = subprocess.run(run, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 1
     assert "absent.tar.xz; make it with `scripts/gpu-check pack`" in done.stderr
+
+
+def test_the_runner_builds_alone_from_the_sources_that_are_packed(tmp_path):
+    for folder in (name for name in SOURCES if (ROOT / name).is_dir()):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    prefix, build = ROOT / ".env" / "build", tmp_path / "build"
+    options = {
+        "PREFIX_PATH": prefix,
+        "CXX_COMPILER": prefix / "bin" / "x86_64-conda-linux-gnu-g++",
+        "COMPILE_WARNING_AS_ERROR": "ON",
+    }
+    flags = [f"-DCMAKE_{name}={value}" for name, value in options.items()]
+    subprocess.run(["cmake", "-S", tmp_path / "runner", "-B", build, "-GNinja", *flags], check=True)
+    subprocess.run(["cmake", "--build", build, "--parallel", "1"], check=True)
+    assert (build / "bin" / "runner-torch").exists()

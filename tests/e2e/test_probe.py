@@ -9,7 +9,12 @@ from conftest import BIN, TINY
 from test_engines import LLAMA, TOOLS
 
 THROUGH_LLAMA = {"models": [TINY | {"width": 64}], "engines": "llama", "precisions": "q8_0"}
-THROUGH_LLAMA |= {"phases": ["prefill", "decode"], "new_tokens": 4, "batch_sizes": 1, "energy": False}
+THROUGH_LLAMA |= {
+    "phases": ["prefill", "decode"],
+    "new_tokens": 4,
+    "batch_sizes": 1,
+    "energy": False,
+}
 # llama-server, with lavapipe passed off as a card that it reaches through CUDA.
 AS_CUDA = f"""#!/bin/bash
 [[ $1 != --list-devices ]] || {{ echo "  CUDA0: GeForce RTX 3060 (8192 MiB, 8000 MiB free)"; exit; }}

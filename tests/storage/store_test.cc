@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "storage/columns.h"
+#include "measure/columns.h"
 #include "storage/migrations.h"
 #include "storage/sweeps.h"
 #include "tests/support/files.h"
@@ -51,9 +51,8 @@ TEST_F(StoreTest, IsDurableAndMarkedAsOurs) {
 TEST_F(StoreTest, ListsTheViewsColumnsInOrder) {
   EXPECT_TRUE(With([](Database& db) {
                 std::vector<std::string> listed;
-                for (const Column& column : ResultColumns()) {
-                  listed.push_back(std::string(column.name) +
-                                   (column.numeric ? " number" : " text"));
+                for (const Column* column : ResultColumns()) {
+                  listed.push_back(column->name + (column->is_numeric() ? " number" : " text"));
                 }
                 EXPECT_EQ(listed, db.All("SELECT name || iif(type = 'TEXT', ' text', ' number')"
                                          " FROM pragma_table_info('results')",

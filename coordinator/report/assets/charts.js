@@ -1,25 +1,10 @@
 // The charts of cases. A view holds the data that passes the filters, and the series.
 
-const workText = (row) => `${row.phase} ${row.sequence_length}×${row.batch_size}` + (row.new_tokens ? ` +${row.new_tokens}` : "")
-  + (row.cached_tokens ? ` after ${row.cached_tokens}` : "") + (row.request_rate ? ` at ${row.request_rate}/s` : "");
-
-const ownKvType = (precision) => ({fp32: "fp32", tf32: "fp32", int8: "fp32", bf16: "bf16"})[precision] ?? "fp16";
-
-// What must be equal for two devices' cases of one size to be alike.
-function workloadOf(view, row) {
-  const digest = row.model_digest && view.ambiguous.has(row.model + row.weights) && row.model_digest.slice(0, 6);
-  return [row.model, row.weights === "random" && "random weights", digest, row.phase, row.precision,
-          // GGUF's blocks are the same however a device multiplies them.
-          !row.quantization?.startsWith("blocks=") && row.quantization,
-          row.kv_type && row.kv_type !== ownKvType(row.precision) && `${row.kv_type} KV`,
-          row.sparsity && `${row.sparsity} sparse`, row.draft && `${row.draft_tokens} drafted by ${row.draft}`, row.power_limit_w && `${row.power_limit_w} W`,
-          row.new_tokens && `${row.new_tokens} new`, row.cached_tokens && `after ${row.cached_tokens}`,
-          row.request_rate && `${row.request_rate} requests a second`].filter(Boolean).join(", ");
-}
+const workloadOf = (view, row) => view.workloads[row.workload_id];
 
 function caseHover(view, row) {
   const interval = row.latency_low_s ? ` (${duration(row.latency_low_s)} to ${duration(row.latency_high_s)})` : "";
-  return hover(view.series.of(row).name, `${row.model}, ${row.precision ?? "unknown precision"}, ${workText(row)}`,
+  return hover(view.series.of(row).name, `${row.model}, ${row.precision ?? "unknown precision"}, ${row.work}`,
     row.latency_s && duration(row.latency_s) + interval, `${digits(row.tokens_per_sec)} tokens/s`,
     row.bound && `${row.bound}, ${percent(row.roof_fraction)} of the roof`, row.flags);
 }
@@ -33,9 +18,9 @@ function valueAxis(text, values) {
 
 const MOST_LABELLED = 4;
 
-// `y` gives a row's value if its latency were `seconds`. A series has a line for each value of `lineBy`.
-function curves(view, rows, { x, xTitle, y, yTitle, lineBy, caption }) {
-  const reach = (row, pick) => row.latency_low_s ? Math.abs(pick(y(row, row.latency_low_s), y(row, row.latency_high_s)) - y(row, row.latency_s)) : null;
+// Draws a chart as present/charts.h describes it. `ends` gives the interval of a row's value.
+function curves(view, rows, { x: { column: x, title: xTitle }, y: { column, scale, title: yTitle }, line_by: lineBy }, ends, caption) {
+  const reach = (row, end) => ends(row)[end] && scale * Math.abs(ends(row)[end] - row[column]);
   const series = view.series.split(rows);
   const labelled = series.length <= MOST_LABELLED && distinct(rows.map((row) => row[lineBy])).length > 1;
   const traces = series.flatMap(([name, style, all]) => [...groupBy(all, (row) => row[lineBy]).values()].map((own, index) => {
@@ -43,14 +28,14 @@ function curves(view, rows, { x, xTitle, y, yTitle, lineBy, caption }) {
     return {
       ...style, name: legendName(name), legendgroup: name, showlegend: index === 0, mode: "lines+markers+text", cliponaxis: false,
       text: own.map((row) => (labelled && row === own.at(-1) ? row[lineBy] : "")), textposition: "middle right", textfont: { size: 10, color: style.line.color },
-      hoverinfo: "text", hovertext: own.map((row) => caseHover(view, row)), x: own.map((row) => row[x]), y: own.map((row) => y(row, row.latency_s)),
-      error_y: { array: own.map((row) => reach(row, Math.max)), arrayminus: own.map((row) => reach(row, Math.min)), thickness: 1, width: 3, color: style.line.color },
+      hoverinfo: "text", hovertext: own.map((row) => caseHover(view, row)), x: own.map((row) => row[x]), y: own.map((row) => scale * row[column]),
+      error_y: { array: own.map((row) => reach(row, 1)), arrayminus: own.map((row) => reach(row, 0)), thickness: 1, width: 3, color: style.line.color },
     };
   }));
   const sizes = distinct(rows.map((row) => row[x]));
   const xaxis = axis(xTitle, { type: sizes.includes(0) ? "linear" : "log", ...(sizes.length <= 12 && { tickvals: sizes }) });
   return { traces, rows, layout: { xaxis, yaxis: valueAxis(yTitle, traces.flatMap((trace) => trace.y)) },
-           caption: `${workloadOf(view, rows[0])}, ${caption}${labelled ? ", which is written at its end" : ""}.` + (rows.some((row) => row.latency_low_s) ? " Bars are 95% intervals." : "") };
+           caption: `${workloadOf(view, rows[0]).text}, ${caption}${labelled ? ", which is written at its end" : ""}.` + (rows.some((row) => row.latency_low_s) ? " Bars are 95% intervals." : "") };
 }
 
 // `textOf` and `hoverOf` give escaped text.
@@ -107,33 +92,27 @@ const CHARTS = [
   {
     id: "throughput", title: "Throughput against the tokens in a pass",
     draw(view, choose) {
-      const rows = choose("Workload", view.cases, (row) => workloadOf(view, row));
+      const rows = choose("Workload", view.cases, (row) => workloadOf(view, row).text);
       if (!rows.length) return null;
-      return curves(view, rows, {
-        x: "tokens", xTitle: rows.every((row) => row.tokens === row.batch_size) ? "Batch size" : "Sequence length × batch size",
-        yTitle: "Tokens a second", lineBy: "sequence_length", caption: "with a line for each sequence length",
-        // A request's interval says nothing of a server's throughput.
-        y: (row, seconds) => row.tokens_per_sec * (seconds && row.phase !== "serve" ? row.latency_s / seconds : 1),
-      });
+      const chart = structuredClone(view.charts.throughput);
+      if (rows.every((row) => row.tokens === row.batch_size)) chart.x.title = "Batch size";
+      return curves(view, rows, chart, (row) => [row.tokens_per_sec_low, row.tokens_per_sec_high], "with a line for each sequence length");
     },
   },
   {
     id: "latency", title: "Latency against sequence length",
     draw(view, choose) {
       const timed = view.cases.filter((row) => row.latency_s);
-      const alike = choose("Workload", timed, (row) => workloadOf(view, row));
+      const alike = choose("Workload", timed, (row) => workloadOf(view, row).text);
       const rows = view.series.split(alike).length > MOST_LABELLED ? choose("Batch size", alike, (row) => row.batch_size) : alike;
       if (distinct(timed.map((row) => row.sequence_length)).length < 2) return null;
-      return curves(view, rows, {
-        x: "sequence_length", xTitle: "Sequence length", yTitle: "Latency (ms)", lineBy: "batch_size", caption: "with a line for each batch size",
-        y: (_, seconds) => 1000 * seconds,
-      });
+      return curves(view, rows, view.charts.latency, (row) => [row.latency_low_s, row.latency_high_s], "with a line for each batch size");
     },
   },
   {
     id: "serving", title: "All users' throughput against each user's speed",
     draw(view, choose) {
-      const requestsOf = (row) => `${workloadOf(view, { ...row, request_rate: null })}, ${row.sequence_length} in` + (row.request_rate ? `, at random on ${row.batch_size ?? "any"} slots` : "");
+      const requestsOf = (row) => `${workloadOf(view, row).requests}, ${row.sequence_length} in` + (row.request_rate ? `, at random on ${row.batch_size ?? "any"} slots` : "");
       const rows = choose("Requests", view.cases.filter((row) => row.tpot_s), requestsOf);
       if (!rows.length) return null;
       const traces = view.series.split(rows).map(([name, style, own]) => {
@@ -153,13 +132,12 @@ const CHARTS = [
     id: "cost", title: "Cost",
     draw(view, choose) {
       const known = view.cases.filter((row) => row.cost_per_million_tokens != null || row.price_note);
-      const rows = choose("Case", known.filter((row) => ["decode", "generate", "serve"].includes(row.phase)),
-        (row) => `${workloadOf(view, row)}, ${row.sequence_length}×${row.batch_size}`);
+      const rows = choose("Case", known, (row) => `${workloadOf(view, row).text}, ${row.sequence_length}×${row.batch_size}`);
       if (!rows.length) return null;
       rows.sort((a, b) => (a.cost_per_million_tokens ?? Infinity) - (b.cost_per_million_tokens ?? Infinity));
       return bars(view, rows, {
         value: (row) => row.cost_per_million_tokens, title: "Cost of a million output tokens", label: (row) => row.price_note ?? digits(row.cost_per_million_tokens),
-        caption: `${workloadOf(view, rows[0])}, ${rows[0].sequence_length}×${rows[0].batch_size}, at full use.`,
+        caption: `${workloadOf(view, rows[0]).text}, ${rows[0].sequence_length}×${rows[0].batch_size}, at full use.`,
       });
     },
   },
@@ -186,7 +164,7 @@ const CHARTS = [
       });
       const logarithmic = (text, values) => axis(text, { type: "log", dtick: Math.max(...values) > 300 * Math.min(...values) ? 1 : "D2" });
       return {
-        traces, rows, height: 340, layout: { xaxis: logarithmic("FLOPs a byte", [left, right]), yaxis: logarithmic("GFLOP/s", traces.flatMap((trace) => trace.y)) },
+        traces, rows, height: 340, layout: { xaxis: logarithmic(view.charts.roofline.x.title, [left, right]), yaxis: logarithmic(view.charts.roofline.y.title, traces.flatMap((trace) => trace.y)) },
         caption: `Points are cases in ${rows[0].precision}. ` + (rows.some((row) => row.peak_gflops_per_sec)
           ? "Lines are the measured ceilings that their verdicts used: bandwidth on the slope, FLOP/s on the flat." : "No ceilings were measured for them."),
       };
@@ -195,7 +173,7 @@ const CHARTS = [
   {
     id: "verdicts", title: "What limits each case",
     draw(view, choose) {
-      const rows = choose("Workload", view.cases.filter((row) => row.bound), (row) => workloadOf(view, row));
+      const rows = choose("Workload", view.cases.filter((row) => row.bound), (row) => workloadOf(view, row).text);
       if (!rows.length) return null;
       const sizeOf = (row) => `${row.sequence_length}×${row.batch_size}`;
       const sizes = distinct(rows.map(sizeOf)).sort(ascending);
@@ -217,7 +195,7 @@ const CHARTS = [
       const ticks = (texts) => ({ tickvals: texts.map((_, i) => i), ticktext: texts, showgrid: false, showline: false, ticks: "", tickfont: { size: 10 } });
       const names = lines.map(([name]) => wrapped(name, view.narrow ? 22 : 40));
       return {
-        traces: [map, ...key], rows, height: Math.max(26, ...names.map((name) => 13 * linesIn(name).length + 2)) * lines.length + 40, caption: workloadOf(view, rows[0]) + ". Software means under half of the roof.",
+        traces: [map, ...key], rows, height: Math.max(26, ...names.map((name) => 13 * linesIn(name).length + 2)) * lines.length + 40, caption: workloadOf(view, rows[0]).text + ". Software means under half of the roof.",
         layout: { xaxis: axis("Sequence length × batch size", { ...ticks(sizes), tickangle: -90, range: [-0.5, sizes.length - 0.5] }),
                   yaxis: axis("", { ...ticks(names), range: [lines.length - 0.5, -0.5] }) },
       };

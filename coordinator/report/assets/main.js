@@ -10,11 +10,10 @@ function viewOf() {
   const passes = (row) => Object.entries(filters).every(([column, value]) => !(column in row) || row[column] === value);
   const { device, ...slice } = filters;
   const isChosen = (ranking) => ["model", "phase", "precision"].every((column) => ranking.slice[column] === slice[column]);
-  const digests = groupBy(report.cases.filter((row) => row.model_digest), (row) => row.model + row.weights);
   const view = {
     ranking: (report.rankings.find(isChosen)?.rows ?? []).filter(passes),
     series: new Series(report),
-    ambiguous: new Set([...digests].filter(([, rows]) => rows.some((row) => row.model_digest !== rows[0].model_digest)).map(([key]) => key)),
+    charts: report.charts, workloads: report.workloads,
     narrow: innerWidth < 600,
   };
   for (const list of ["cases", "operators", "history", "changes", "failures", "explanations", "experiments"]) view[list] = report[list].filter(passes);

@@ -15,8 +15,8 @@ const MATRIX = {
   id: "matrix", title: "Models against devices and engines",
   draw(view, choose) {
     if (distinct(view.cases.filter((row) => view.series.isNamed(row)).map(contenderOf)).length < 2) return null;
-    const rows = choose("Work", view.cases, workText);
-    const modelOf = (row) => workloadOf(view, { ...row, phase: null, new_tokens: null, cached_tokens: null, request_rate: null });
+    const rows = choose("Work", view.cases, (row) => row.work);
+    const modelOf = (row) => workloadOf(view, row).subject;
     const models = [...groupBy(rows, modelOf)].sort(([a], [b]) => ascending(a, b));
     const fastest = new Map(models.map(([model, own]) => [model, Math.max(...own.map((row) => row.tokens_per_sec))]));
     const standing = (own) => Math.max(...own.map((row) => row.tokens_per_sec / fastest.get(modelOf(row))));
@@ -25,6 +25,6 @@ const MATRIX = {
       return [name, ...models.map(([model]) => matrixCell(byModel.get(model)?.[0], fastest.get(model)))];
     });
     return { node: table(["", ...models.map(([model]) => model)], lines), rows,
-             caption: `${workText(rows[0])}. A bar is the speed beside the fastest in its column.` };
+             caption: `${rows[0].work}. A bar is the speed beside the fastest in its column.` };
   },
 };
