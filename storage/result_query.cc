@@ -196,8 +196,11 @@ absl::Status QueryResults(Database& db, const v1::QueryResultsRequest& request,
   }
   selection->arguments.emplace_back(request.has_limit() ? std::max<int64_t>(request.limit(), 0)
                                                         : -1);
-  db.Visit(absl::StrCat("SELECT ", SelectList(ColumnsOf(request)), kResultsTable, " WHERE ",
-                        condition, " ORDER BY ", *order, " LIMIT ?"),
+  // Only the ids are sorted. SQLite keeps the order of a CROSS JOIN's left side.
+  db.Visit(absl::StrCat("SELECT ", SelectList(ColumnsOf(request)), " FROM (SELECT result_id",
+                        kResultsTable, " WHERE ", condition, " ORDER BY ", *order,
+                        " LIMIT ?) CROSS JOIN result_rows USING (result_id)",
+                        " CROSS JOIN sweeps ON sweeps.id = sweep_id"),
            selection->arguments, visit);
   return absl::OkStatus();
 }

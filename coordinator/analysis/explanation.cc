@@ -91,12 +91,13 @@ absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSour
   const ResultRow newest_row = std::ranges::min(group, IsNewer);
   ASSIGN_OR_RETURN(const v1::GetResultResponse newest, provenance(newest_row));
   Explanation explanation{.ceilings = CeilingsOf(newest_row, FromProto(newest.ceilings()))};
-  const Subject subject{FromProto(newest.shape()),
-                        AsStored(FormatsOf(group.front()), newest.conditions()),
-                        explanation.ceilings,
-                        provenance,
-                        DraftingIn(newest.shape(), newest.conditions()),
-                        FromProto(newest.ceilings())};
+  Subject subject{FromProto(newest.shape()),
+                  AsStored(FormatsOf(group.front()), newest.conditions()),
+                  explanation.ceilings,
+                  provenance,
+                  DraftingIn(newest.shape(), newest.conditions()),
+                  FromProto(newest.ceilings())};
+  subject.measured.samples.clear();  // Each point copies the rest.
   for (const Rows& rows : GroupRows(group, Without(WorkColumns(), {col::kBatchSize}))) {
     explanation.series.push_back(SeriesOf(rows, subject));
   }

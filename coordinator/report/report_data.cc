@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <functional>
+#include <future>
 #include <nlohmann/json.hpp>
 
 #include "common/system/clock.h"
@@ -351,22 +352,31 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
                                        const Prices& prices) {
   ASSIGN_OR_RETURN(Rows good, Newest(source, GoodResultsOf(filter)));
   const bool cut_short = std::ssize(good) == kMostCases;
-  ASSIGN_OR_RETURN(const std::vector<Experiment> experiments,
-                   FetchExperiments(good, filter, source, provenance));
   Rows all = good;
   ASSIGN_OR_RETURN(Rows failed, Failures(source, filter));
   KeepWhatStands(good, failed);
   // These have no tokens, and show only in their experiment.
   std::erase_if(good, [](const ResultRow& row) { return !row.has_model(); });
   const std::vector<ScalingStudy> studies = StudyScaling(good);
-  Ranker ranker;
 
+  // These need no more of the database, and are worked out meanwhile.
+  std::string cases;
+  std::future<Json> summary = std::async(std::launch::async, [&] {
+    Ranker ranker;
+    Json part = {
+        {"headlines", Headlines(good, ranker.RankingOf(good), studies, std::ssize(failed))},
+        {"rankings", Rankings(good, ranker)},
+        {"workloads", Json::array()}};
+    cases = CasesText(good, prices, part["workloads"]);
+    return part;
+  });
+
+  ASSIGN_OR_RETURN(const std::vector<Experiment> experiments,
+                   FetchExperiments(all, filter, source, provenance));
   Json data = {{"made", absl::StrCat("Ridgeline ", Version(), ", ", FormatUtc(now).substr(0, 10))},
-               {"headlines", Headlines(good, ranker.RankingOf(good), studies, std::ssize(failed))},
                {"method", MethodText(good)}};
-  data["rankings"] = Rankings(good, ranker);
   for (const char* list :
-       {"workloads", "failures", "explanations", "operators", "experiments", "history", "changes"})
+       {"failures", "explanations", "operators", "experiments", "history", "changes"})
     data[list] = Json::array();
   for (const Experiment& experiment : experiments)
     data["experiments"].push_back(JsonOf(experiment));
@@ -382,7 +392,7 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   ASSIGN_OR_RETURN(data["devices"], Devices(all, provenance));
   RETURN_IF_ERROR(AddHistory(filter, source, provenance, good, data));
   RETURN_IF_ERROR(AddExplanations(good, studies, provenance, data));
-  const std::string cases = CasesText(good, prices, data["workloads"]);
+  data.update(summary.get());
   return absl::StrCat("{\"cases\":[", cases, "],", std::string_view(data.dump()).substr(1));
 }
 

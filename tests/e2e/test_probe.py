@@ -17,7 +17,8 @@ THROUGH_LLAMA |= {
 }
 # llama-server, with lavapipe passed off as a card that it reaches through CUDA.
 AS_CUDA = f"""#!/bin/bash
-[[ $1 != --list-devices ]] || {{ echo "  CUDA0: GeForce RTX 3060 (8192 MiB, 8000 MiB free)"; exit; }}
+[[ $1 != --list-devices ]] ||
+  {{ echo "  CUDA0: GeForce RTX 3060 (8192 MiB, 8000 MiB free)"; exit; }}
 exec {TOOLS}/bin/llama-server "${{@/#CUDA0/Vulkan0}}"
 """
 
