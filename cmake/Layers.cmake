@@ -32,6 +32,7 @@ function(add_layer folder)
   file(GLOB_RECURSE sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" "${root}/${folder}/*.cc")
   list(FILTER sources EXCLUDE REGEX "(^|/)(main|${arg_EXCEPT})\\.cc$")
   add_library(${target} STATIC ${sources})
+  compile_by_folder(${target})
   # A new file changes its folder's time. CONFIGURE_DEPENDS would leave Ninja work at every start.
   list(TRANSFORM files REPLACE "/[^/]*$" "" OUTPUT_VARIABLE folders)
   list(REMOVE_DUPLICATES folders)

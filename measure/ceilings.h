@@ -34,8 +34,7 @@ inline constexpr const char* kEagerLaunch = "eager-launch";
 
 // Where kCompute is that of integers, the FLOP/s of attention and routers, which stay in fp32.
 inline constexpr const char* kFloatCompute = "float-compute";
-// Before the name of a precision or an arithmetic: the FLOP/s of its products, for a set-up that
-// has other ones.
+// Before a precision or an arithmetic: the FLOP/s of its products, for a set-up that has others.
 inline constexpr std::string_view kComputeIn = "compute in ";
 
 // What follows that in a ceiling's name. Empty for any other ceiling.
@@ -57,10 +56,8 @@ struct Ceilings {
   double launch_seconds = 0;
   std::vector<MemoryLevel> levels;  // From the smallest to main memory.
   std::vector<ProbeSample> samples;
-  bool contended =
-      false;  // Other load ran beside all of the samples, so they are probably too low.
-  // Where `launch_seconds` is that within a replayed graph, the cost of a launch on its own. Else
-  // 0.
+  bool contended = false;  // Other load ran beside all samples, so they are probably too low.
+  // The cost of a launch on its own, if `launch_seconds` is that in a replayed graph. Else 0.
   double eager_launch_seconds = 0;
   std::map<std::string, double> other_compute;  // By the two kinds of name above.
   std::string compute = kCompute;               // Whose samples are behind `flops_per_second`.

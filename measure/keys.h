@@ -1,7 +1,6 @@
 #pragma once
 
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -90,8 +89,7 @@ Columns WorkColumns();
 // Drops these, and the keys that follow them.
 Columns Without(Columns columns, const Columns& dropped);
 
-// In order: `first`, and then those of `rest` that it lacks: a released order stays when a key is
-// added.
+// `first`, and then those of `rest` that it lacks, so that a released order outlasts a new key.
 Columns Union(Columns first, const Columns& rest);
 
 }  // namespace ridgeline

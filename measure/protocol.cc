@@ -49,8 +49,7 @@ struct Serializer<T> : nlohmann::adl_serializer<T> {
 
 }  // namespace
 
-// nlohmann::json finds these by argument-dependent lookup, so they stand in their types'
-// namespaces.
+// Argument-dependent lookup must find these, so they stand in their types' namespaces.
 static void to_json(Json& json, Phase value) { json = Name(value); }
 static void to_json(Json& json, Precision value) { json = Name(value); }
 static void to_json(Json& json, KvType value) { json = Name(value); }

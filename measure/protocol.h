@@ -84,8 +84,7 @@ struct Turn {
   size_t index = 0;
   int64_t round = 0;
   int64_t runs = 0;
-  bool renews =
-      false;  // The case gets new buffers even if it had the last turn, unless that is slow.
+  bool renews = false;  // It gets new buffers even if it had the last turn, unless that is slow.
   double settle_seconds = 0;  // Of untimed runs first, for a device whose power limit has changed.
 };
 
@@ -93,8 +92,7 @@ struct Turn {
 struct Conclude {
   static constexpr std::string_view kType = "conclude";
   size_t index = 0;
-  // Either adds untimed runs: a traced one, or a window this long in which the agent reads its
-  // energy counters.
+  // Either adds untimed runs: a traced one, or a window this long for the energy counters.
   bool profile = false;
   double energy_window_seconds = 0;
   double settle_seconds = 0;  // As in Turn.
@@ -126,8 +124,7 @@ struct Calibrate {
   Setup setup;
   std::vector<MemoryLevel> levels;
   int64_t passes = 1;
-  std::string
-      arithmetic;  // If there is one, only its products are probed, where the device has it.
+  std::string arithmetic;  // If given, only its products are probed, where the device has it.
 };
 
 // Runs a case once with each operator in a range of its name, for a vendor's profiler.

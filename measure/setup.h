@@ -10,6 +10,9 @@
 
 namespace ridgeline {
 
+// Gives a runner its device's measured FLOP/s, which it needs before its first request.
+inline constexpr const char* kDeviceFlopsVariable = "RIDGELINE_DEVICE_FLOPS";
+
 // How a model is to be run. An engine that cannot do exactly this throws Fault::kUnsupported.
 struct Setup {
   std::string backend;

@@ -1,7 +1,6 @@
 #include "measure/turn_rule.h"
 
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
 #include "measure/statistics.h"

@@ -50,8 +50,7 @@ struct Work {
   int64_t new_tokens = 0;  // 0 unless the phase produces tokens.
 
   int64_t cached_tokens = 0;  // In the KV cache before a prefill starts.
-  double request_rate =
-      0;  // Of random arrivals, a second. 0 keeps `batch_size` requests in flight.
+  double request_rate = 0;    // Random arrivals a second. 0 keeps `batch_size` requests in flight.
 
   // The positions between which each sequence has its `sequence_length` tokens.
   int64_t prompt_start() const { return cached_tokens; }

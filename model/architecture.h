@@ -16,8 +16,7 @@ enum class Activation {
 inline constexpr const char* kGpt2Family = "gpt2";
 
 // All that fixes a decoder's arithmetic. Graphs, the reference pass and the costs read this, and
-// know no family. The defaults are GPT-2's, and must stay: stored shapes and digests leave them
-// out.
+// know no family. The defaults are GPT-2's, and must stay: stored shapes and digests omit them.
 struct Architecture {
   int64_t layers = 0;
   int64_t width = 0;
@@ -103,8 +102,7 @@ int64_t Parameters(const Architecture& model);
 // The seven sizes, in the words of the sweep file.
 std::string DescribeSizes(const Architecture& model);
 
-// Those and, unless the family is GPT-2, all else. Model digests cover this text, so it must not
-// change.
+// Those and, unless the family is GPT-2, all else. Digests cover this text, which must not change.
 std::string Describe(const Architecture& model);
 
 }  // namespace ridgeline

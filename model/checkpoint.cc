@@ -87,8 +87,7 @@ class Checkpoint : public TensorSource {
     Mismatch("it has no tensor '", UsualName(id), "'");
   }
 
-  // Of two tied tensors a file may keep either, or both. As in Transformers, two that differ are
-  // not tied after all.
+  // A file may keep either of two tied tensors, or both. As in Transformers, unlike ones untie.
   void SettleHead() {
     constexpr int64_t kRowsAtOnce = 1024;
     const TensorId head{Part::kHead};

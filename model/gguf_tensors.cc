@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "model/families/family.h"
 #include "model/gguf_config.h"
 #include "model/recipes.h"
 

@@ -1,7 +1,6 @@
 #include "model/model_label.h"
 
 #include <algorithm>
-#include <array>
 
 #include "model/checkpoint.h"
 #include "model/families/family.h"

@@ -8,8 +8,7 @@
 
 namespace ridgeline {
 
-// Which encoding each of a model's tensors gets, as llama-quantize chooses with no importance
-// matrix.
+// The encoding of each of a model's tensors, as llama-quantize chooses with no importance matrix.
 enum class Recipe { kQ8_0, kQ4_0, kQ4KM };
 
 Encoding EncodingIn(Recipe recipe, const Architecture& model, const TensorId& id);

@@ -9,8 +9,7 @@
 
 namespace ridgeline {
 
-// The experts that each position of some sequences went through, in each layer. Until they are set,
-// they are -1.
+// The experts that each position of some sequences went through, by layer. -1 until they are set.
 class Routing {
  public:
   Routing() = default;

@@ -2,7 +2,6 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET GLOBAL sqlite3>=3.51.3)
 
 add_layer(storage USES common)
-compile_by_folder(ridgeline_storage)
 target_link_libraries(ridgeline_storage
   PUBLIC ridgeline_proto absl::statusor absl::strings
   PRIVATE PkgConfig::SQLITE)

@@ -4,8 +4,7 @@
 
 #include "storage/agents.h"
 
-// Ceilings belong to a device with its driver, engine, release and runner's build, a precision and
-// a thread count.
+// Ceilings are of a device with its driver, engine, release and build, a precision and threads.
 namespace ridgeline::storage {
 
 // Returns their id. Ceilings that are stored already keep theirs.

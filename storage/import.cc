@@ -27,8 +27,7 @@ int64_t IntegerAt(const std::vector<Cell>& cells, const Column& column) {
   return integer != nullptr ? *integer : 0;
 }
 
-// A sweep with jobs takes rows only from them. An export can still know more, as after a backup was
-// restored.
+// A sweep with jobs takes rows only from them. An export may still know more, as after a restore.
 absl::Status CheckOwnResult(Database& db, int64_t sweep_id, const std::string& key,
                             const std::vector<Cell>& cells) {
   if (db.Integer("SELECT 1 FROM result_rows WHERE job_id = CAST(? AS INTEGER) AND sweep_id = ? AND "

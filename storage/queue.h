@@ -8,8 +8,7 @@
 #include "ridgeline/v1/types.pb.h"
 #include "storage/sqlite.h"
 
-// A job is one case on one target, and a target is one device or several identical ones that share
-// the work.
+// A job is one case on one target, which is one device or several identical ones that share work.
 namespace ridgeline::storage {
 
 struct Job {
@@ -54,8 +53,7 @@ struct Demand {
 // Over the running sweeps that are embedded, or over the others.
 std::vector<Demand> AllDemands(Database& db, bool embedded);
 
-// The agents that a sweep has jobs queued for and that have not been heard since `since`, each with
-// its last contact.
+// With its last contact, each agent that a sweep has jobs queued for, if unheard since `since`.
 std::map<std::string, std::string> AwaitedAgents(Database& db, int64_t sweep_id,
                                                  const std::string& since);
 

@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <map>
 
-#include "measure/columns.h"
 #include "measure/keys.h"
 #include "storage/sweeps.h"
 

@@ -1,4 +1,3 @@
-#include <absl/strings/ascii.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -7,7 +6,6 @@
 #include "agent/devices/runner_checks.h"
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/service/agent_loop.h"
-#include "common/rpc/channel.h"
 #include "common/rpc/engine_offers.h"
 #include "common/system/checksum.h"
 #include "common/system/durable_file.h"

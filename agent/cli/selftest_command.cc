@@ -8,7 +8,6 @@
 #include "agent/cli/device_text.h"
 #include "agent/devices/datasheets.h"
 #include "agent/engines/engine_discovery.h"
-#include "agent/engines/engine_model.h"
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/runners/lease_executor.h"
 #include "agent/runners/load_request.h"

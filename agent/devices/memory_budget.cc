@@ -1,7 +1,5 @@
 #include "agent/devices/memory_budget.h"
 
-#include <absl/strings/str_cat.h>
-
 #include <algorithm>
 
 #include "platform/machine/cgroup.h"

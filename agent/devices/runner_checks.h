@@ -3,7 +3,6 @@
 #include <absl/status/statusor.h>
 
 #include <filesystem>
-#include <string>
 #include <vector>
 
 #include "common/process/runner_process.h"

@@ -11,8 +11,7 @@ namespace ridgeline {
 bool IsVisibilityLimited(const Gpu& gpu);
 
 // Whether they leave the GPU to this process. Indices count its vendor's cards among `all`, in PCI
-// order, and of AMD's only those that can be opened. A MIG instance is visible if it or its card is
-// named.
+// order, and of AMD's only those that can be opened. A card's name shows its MIG instances too.
 bool IsVisible(const SystemFiles& files, const Gpu& gpu, const std::vector<Gpu>& all);
 
 }  // namespace ridgeline

@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/rpc/model_names.h"
-#include "common/system/status.h"
 
 namespace ridgeline {
 

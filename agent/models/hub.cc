@@ -1,6 +1,5 @@
 #include "agent/models/hub.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
@@ -9,7 +8,6 @@
 
 #include "agent/models/file_checksums.h"
 #include "common/system/disk_room.h"
-#include "common/system/durable_file.h"
 #include "common/system/file_lock.h"
 #include "common/system/log.h"
 #include "common/system/status.h"

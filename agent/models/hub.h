@@ -30,8 +30,7 @@ class HubRepository {
   HubRepository(const HubSettings& settings, const std::string& id, Clock& clock, const Task& task);
 
   // Makes sure that folder() has the file. A download is resumed and retried, and enters the cache
-  // only if it has the Hub's checksum. NotFound: the repository lacks it or, offline, the cache
-  // does.
+  // only with the Hub's checksum. NotFound: the repository lacks it or, offline, the cache does.
   absl::Status Fetch(const std::string& name);
 
   // Starts no download unless the disk has room for all of them.

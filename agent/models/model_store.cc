@@ -5,7 +5,6 @@
 
 #include "agent/models/file_checksums.h"
 #include "common/rpc/conversions.h"
-#include "common/rpc/model_names.h"
 #include "common/system/checksum.h"
 #include "common/system/paths.h"
 #include "common/system/status.h"

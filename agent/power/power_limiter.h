@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
 
 #include "agent/power/power_settings.h"
 
@@ -36,8 +35,7 @@ class PowerLimiter {
   int64_t watts_ = 0;              // −1 after a write has failed.
 };
 
-// Puts back the limits that an agent which crashed has left lowered. What cannot be is kept for the
-// next try.
+// Restores limits that a crashed agent left lowered. What cannot be is kept for the next try.
 absl::Status RestorePowerLimits(const PowerOptions& options);
 
 }  // namespace ridgeline

@@ -1,7 +1,6 @@
 #include "agent/runners/ceiling_keeper.h"
 
 #include <algorithm>
-#include <map>
 
 #include "absl/strings/numbers.h"
 #include "common/system/paths.h"
@@ -14,8 +13,7 @@ namespace {
 constexpr size_t kMaxSamples = 500;
 
 // A brief probe reads low by chance, so only a large shortfall on a quiet machine counts against a
-// ceiling. Caches and launches are left out: they vary the most, and a case that beats them is
-// caught afterwards.
+// ceiling. Caches and launches vary the most, and are left out: a case that beats them is caught.
 bool Confirms(const Ceilings& brief, const Ceilings& stored) {
   const auto near = [&](double seen, double ceiling) {
     return (seen >= 0.75 * ceiling || brief.contended) && seen <= kImpossibleRoofFraction * ceiling;

@@ -7,7 +7,6 @@
 
 #include "common/system/log.h"
 #include "measure/roofline.h"
-#include "measure/statistics.h"
 
 namespace ridgeline {
 namespace {

@@ -9,7 +9,6 @@
 #include "agent/runners/ceiling_keeper.h"
 #include "common/system/clock.h"
 #include "measure/protocol.h"
-#include "measure/work_cost.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {

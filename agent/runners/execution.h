@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "agent/devices/discovery.h"
-#include "agent/models/model_store.h"
+#include "agent/models/hub.h"
 #include "agent/power/power_limiter.h"
 #include "agent/runners/lease_listener.h"
 #include "agent/runners/live_runner.h"

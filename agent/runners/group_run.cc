@@ -6,19 +6,29 @@
 #include <map>
 
 #include "agent/counters/gpu_counters.h"
-#include "agent/engines/local_server.h"
 #include "agent/runners/group_ceilings.h"
 #include "agent/runners/held_profiles.h"
 #include "agent/runners/load_request.h"
 #include "agent/runners/loading.h"
 #include "agent/runners/turn_taking.h"
 #include "agent/telemetry/device_telemetry.h"
+#include "common/rpc/address.h"
 #include "common/rpc/conversions.h"
-#include "common/system/status.h"
-#include "measure/roofline.h"
+#include "platform/process/local_sockets.h"
 
 namespace ridgeline {
 namespace {
+
+// The processes behind a running server's URL, if it is on this machine. Their load is the case's.
+Runners ProcessesOfServer(const std::string& url) {
+  const size_t start = url.find("://") + 3;
+  const std::string place = url.substr(start, url.find('/', start) - start);
+  const HostPort address =
+      ParseHostPort(place).value_or(HostPort{place, url.starts_with("https") ? 443 : 80});
+  const std::vector<pid_t> found = ProcessesListeningOn(address.port);
+  if (found.empty() && IsLoopback(address.host)) return {kUnseenProcess};
+  return {found.begin(), found.end()};
+}
 
 class GroupRun {
  public:

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "agent/runners/fitting.h"
 
 namespace ridgeline {

@@ -4,6 +4,7 @@
 #include <stop_token>
 #include <vector>
 
+#include "agent/models/model_store.h"
 #include "agent/runners/execution.h"
 #include "agent/runners/host_lock.h"
 

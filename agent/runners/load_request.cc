@@ -6,7 +6,6 @@
 #include "common/rpc/conversions.h"
 #include "common/system/paths.h"
 #include "common/text/text.h"
-#include "measure/keys.h"
 
 namespace ridgeline {
 

@@ -3,8 +3,8 @@
 #include "agent/runners/load_request.h"
 #include "common/rpc/conversions.h"
 #include "common/system/status.h"
-#include "measure/pace.h"
 #include "measure/quantization.h"
+#include "measure/setup.h"
 
 namespace ridgeline {
 

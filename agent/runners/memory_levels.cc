@@ -12,8 +12,7 @@ std::vector<MemoryLevel> LevelsToProbe(const std::vector<CacheLevel>& caches, in
     const int64_t capacity =
         cache.total_bytes / cache.count * std::min<int64_t>(cache.count, threads);
     // Half fits despite conflicts between addresses, but the probe must also overflow the inner
-    // levels. On many cores those can hold as much as this one, which then cannot be measured
-    // apart.
+    // levels. On many cores those can hold as much as this one, which then has no probe of its own.
     const int64_t probe_bytes = std::max(capacity / 2, 2 * inner);
     if (probe_bytes <= capacity + inner) {
       levels.push_back({"L" + std::to_string(cache.level), capacity, probe_bytes});

@@ -2,7 +2,6 @@
 
 #include "agent/runners/ending.h"
 #include "common/rpc/channel.h"
-#include "common/system/clock.h"
 #include "common/system/log.h"
 #include "common/text/text.h"
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/status/statusor.h>
-
 #include <absl/strings/str_cat.h>
 #include <CLI/CLI.hpp>
 #include <cmath>

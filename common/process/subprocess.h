@@ -18,8 +18,7 @@ namespace ridgeline {
 class Subprocess {
  public:
   struct Options {
-    std::vector<std::string>
-        arguments;  // The first is the program, which PATH may find. No shell sees them.
+    std::vector<std::string> arguments;  // The program first, which PATH may find. No shell.
     // Descriptors for the child's standard streams. -1 is /dev/null.
     int input = -1;
     int output = -1;

@@ -1,6 +1,5 @@
 #include "common/rpc/conversions.h"
 #include <algorithm>
-#include <cmath>
 #include "common/rpc/case_fields.h"
 #include "model/architecture_json.h"
 

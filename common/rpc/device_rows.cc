@@ -4,7 +4,6 @@
 
 #include <array>
 #include <map>
-#include <nlohmann/json.hpp>
 #include "common/rpc/engine_offers.h"
 #include "common/text/key_values.h"
 #include "measure/columns.h"

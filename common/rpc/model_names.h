@@ -6,7 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "measure/work.h"
 #include "ridgeline/v1/types.pb.h"
 
 namespace ridgeline {

@@ -5,7 +5,7 @@
 #include <absl/strings/strip.h>
 
 #include "common/system/version.h"
-#include "measure/protocol.h"
+#include "measure/work.h"
 
 namespace ridgeline {
 namespace {

@@ -17,8 +17,7 @@ std::vector<std::string> MaskSecrets(std::vector<std::string>& words);
 // Masks them wherever they stand, but for those that are too short to tell from other words.
 std::string WithoutSecrets(std::string text, std::vector<std::string> secrets);
 
-// At most so many bytes of the start. It ends between words, so that no secret is cut in two and
-// then missed.
+// At most so many bytes of the start. It ends between words, as a secret cut in two is missed.
 std::string_view WholeWords(std::string_view text, size_t bytes);
 
 // Masks an engine's declaration, which is JSON as results store it. Returns what it has masked.

@@ -14,9 +14,7 @@
 namespace ridgeline {
 namespace {
 
-using Names = std::vector<std::string>;
-
-const Names kFigures = {
+const Columns kFigures = {
     "results",          "devices", "shared_cases", "statistic",          col::kLatencyS,
     col::kTokensPerSec, "of_best", "spread",       col::kJoulesPerToken, col::kPowerScope};
 
@@ -104,7 +102,7 @@ class Standing {
 // `lead` gives the cells before the figures, for a standing and its rank. `order` sorts a league.
 template <typename Lead, typename Order>
 Table TableOf(const Observations& observations, const std::vector<League>& leagues,
-              const Names& leading, const Lead& lead, const Order& order) {
+              const Columns& leading, const Lead& lead, const Order& order) {
   Table table{.columns = {"league"}, .detail = {"statistic"}};
   table.columns.insert(table.columns.end(), leading.begin(), leading.end());
   table.columns.insert(table.columns.end(), kFigures.begin(), kFigures.end());
@@ -155,8 +153,8 @@ Group Fastest(const std::vector<Group>& rivals) {
 }
 
 // The keys in which each model may be run its own way.
-const Names kChoices = {col::kPrecision,   col::kKvType,   col::kDraft,
-                        col::kDraftTokens, col::kSparsity, col::kPowerLimitW};
+const Columns kChoices = {col::kPrecision,   col::kKvType,   col::kDraft,
+                          col::kDraftTokens, col::kSparsity, col::kPowerLimitW};
 
 // One group of a device's groups, which differ in those: each model is from its fastest.
 Group WithBestChoices(const Observations& observations, const std::vector<const Group*>& choices) {
@@ -179,7 +177,7 @@ Group WithBestChoices(const Observations& observations, const std::vector<const 
 // A piece's devices are ranked as all devices are, so that the two rankings agree.
 std::vector<Group> BestOfEachHardware(const Observations& observations) {
   const Grouping grouping = GroupObservations(observations, Union({"device"}, kChoices));
-  const Names of_device = Without(grouping.columns, kChoices);
+  const Columns of_device = Without(grouping.columns, kChoices);
   std::map<Cell, std::vector<Group>> by_hardware;
   for (const auto& choices : GroupBy(AllOf(grouping.groups), [&](const Group* group) {
          return observations.Select(*group->example, of_device);
@@ -233,7 +231,7 @@ std::string Heading(const Observations& observations, const Grouping& grouping,
   return heading;
 }
 
-absl::StatusOr<size_t> FindBaseline(const Grouping& grouping, const Names& headings,
+absl::StatusOr<size_t> FindBaseline(const Grouping& grouping, const Columns& headings,
                                     const std::string& baseline) {
   std::vector<size_t> fitting;
   for (size_t i = 0; i < headings.size(); ++i) {
@@ -250,7 +248,7 @@ absl::StatusOr<size_t> FindBaseline(const Grouping& grouping, const Names& headi
 
 }  // namespace
 
-Table Aggregate(const Observations& observations, const Names& columns) {
+Table Aggregate(const Observations& observations, const Columns& columns) {
   const Grouping grouping = GroupObservations(observations, columns);
   Table table = TableOf(
       observations, FormLeagues(AllOf(grouping.groups)), grouping.columns,
@@ -269,9 +267,9 @@ Table Rank(const Observations& observations, Contender contender) {
   const bool best = contender == Contender::kBestOfHardware;
   const std::vector<Group> groups =
       best ? BestOfEachHardware(observations) : GroupObservations(observations, {"device"}).groups;
-  const Names of_device = {"device",         col::kDeviceName, col::kDeviceId,
-                           col::kHardwareId, col::kDeviceKind, col::kBackend};
-  const Names of_setup =
+  const Columns of_device = {"device",         col::kDeviceName, col::kDeviceId,
+                             col::kHardwareId, col::kDeviceKind, col::kBackend};
+  const Columns of_setup =
       Union({col::kThreads, col::kKernels, col::kEngine}, Without(SetupColumns(), {col::kModel}));
   const auto lead = [&](const Standing& standing, int64_t rank) {
     std::vector<Cell> cells = observations.Select(*standing.group().example, of_device);
@@ -298,13 +296,13 @@ Table Rank(const Observations& observations, Contender contender) {
 
 absl::StatusOr<Table> Pivot(const Observations& observations, const std::string& baseline) {
   const Grouping grouping = GroupObservations(observations, {"device"});
-  const Names described =
+  const Columns described =
       Union(Union({col::kModel, col::kWeights, col::kPhase, col::kPrecision, col::kQuantization},
                   WorkColumns()),
             Without(CaseColumns(), {col::kKernels, col::kThreads, col::kEngine}));
   Table table{.columns = described, .detail = {col::kWeights, col::kModelDigest}};
   if (grouping.groups.empty()) return table;
-  Names headings;
+  Columns headings;
   std::map<int, const Observation*> cases;
   for (const Group& group : grouping.groups) {
     headings.push_back(Heading(observations, grouping, group));

@@ -10,7 +10,7 @@
 namespace ridgeline {
 
 // A row for each distinct value of `columns`.
-Table Aggregate(const Observations& observations, const std::vector<std::string>& columns);
+Table Aggregate(const Observations& observations, const Columns& columns);
 
 enum class Contender {
   kDevice,

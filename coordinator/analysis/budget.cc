@@ -15,7 +15,6 @@
 #include "coordinator/analysis/row_flags.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/same_case.h"
-#include "coordinator/analysis/setbacks.h"
 #include "measure/sampling.h"
 
 namespace ridgeline {
@@ -28,8 +27,7 @@ struct LoadOutcome {
   std::string cause;         // Of anything but a yes.
 };
 
-// Whether requests may often have waited for a slot, off the clock. Their number in flight scatters
-// by about its root.
+// Whether requests may often have queued, off the clock. Those in flight scatter by their root.
 bool MayHaveQueuedUntimed(const ResultRow& row) {
   if (!row.HasFlag(kQueueUntimedFlag)) return false;
   const double latency_s =
@@ -67,7 +65,7 @@ LoadOutcome OutcomeOf(const ResultRow& row, const Budget& budget) {
   return outcome;
 }
 
-using LoadSeries = std::vector<ResultRow>;
+using LoadSeries = Rows;
 
 const std::string& LoadColumnOf(const ResultRow& row) {
   return row.Number(col::kRequestRate) ? col::kRequestRate.name : col::kBatchSize.name;
@@ -75,7 +73,7 @@ const std::string& LoadColumnOf(const ResultRow& row) {
 
 // Rows that differ only in their load. A failure joins each series that it may belong to. A case
 // that was only ever skipped makes none.
-std::vector<LoadSeries> SeriesAmong(const std::vector<ResultRow>& rows, const Columns& keys) {
+std::vector<LoadSeries> SeriesAmong(const Rows& rows, const Columns& keys) {
   const Columns always_known = Union(Without(keys, KeysFoundByRunning()), {col::kThreads});
   NearLengths lengths;
   const auto key_of = [&](const ResultRow& row) {
@@ -174,7 +172,7 @@ absl::StatusOr<Budget> ParseBudget(const std::string& text) {
   return budget;
 }
 
-Table LargestLoads(std::vector<ResultRow> rows, const Budget& budget) {
+Table LargestLoads(Rows rows, const Budget& budget) {
   const bool of_serving = std::ranges::any_of(
       budget, [](const TimeLimit& limit) { return !limit.column.starts_with("latency"); });
   std::erase_if(rows, [&](const ResultRow& row) {

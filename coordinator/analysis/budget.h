@@ -23,6 +23,6 @@ absl::StatusOr<Budget> ParseBudget(const std::string& text);
 // to keep every limit. The load is the batch or, with random arrivals, their rate. Where a
 // statistic is NULL or in doubt, a load is unknown, and never taken to keep it. `rows` should
 // include the failures.
-Table LargestLoads(std::vector<ResultRow> rows, const Budget& budget);
+Table LargestLoads(Rows rows, const Budget& budget);
 
 }  // namespace ridgeline

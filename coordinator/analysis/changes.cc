@@ -158,8 +158,7 @@ void AddSlowdowns(const Levels& levels, const std::vector<size_t>& kept,
 }
 
 // Adds what the values in `kept` show: by the levels that fit best, which follow a creep, and by
-// those that FindChanges keeps. Noise can hide every step, and then the halves are set side by
-// side.
+// those that FindChanges keeps. Noise can hide every step, and then the halves are compared.
 void AddSlowdownsAmong(const std::vector<double>& series, const std::vector<size_t>& kept,
                        double margin, std::vector<Slowdown>& slowdowns) {
   if (kept.size() < 2 * kShortestLevel) return;

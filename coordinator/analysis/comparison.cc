@@ -7,7 +7,7 @@
 #include <map>
 
 #include "common/system/status.h"
-#include "coordinator/analysis/failures.h"
+#include "coordinator/analysis/row_flags.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/same_case.h"
 #include "measure/columns.h"
@@ -15,7 +15,6 @@
 namespace ridgeline {
 namespace {
 
-using Rows = std::vector<ResultRow>;
 using PairKey = std::vector<Cell>;
 
 // The columns that may differ between the sides just because `selected` does.
@@ -154,7 +153,7 @@ std::vector<std::string> KeyColumns(const Rows& a, const Rows& b,
   } else if (!never_says(a, col::kHardwareId) || !never_says(b, col::kHardwareId)) {
     ignored.insert(col::kDeviceName);
   }
-  std::vector<std::string> columns = PairingColumns();
+  Columns columns = PairingColumns();
   // A case that failed before it had its model has no digest, and still is its partner's.
   std::erase_if(columns, [&](const auto& name) {
     return ignored.contains(name) || name == col::kModelDigest;
@@ -226,7 +225,7 @@ const std::vector<std::string>& PairingColumns() {
 
 absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
                                            const PairingOptions& options) {
-  const std::vector<std::string> columns = KeyColumns(a, b, options.selected);
+  const Columns columns = KeyColumns(a, b, options.selected);
   const auto alike = [&](const ResultRow& x, const ResultRow& y) {
     const std::string first = x.Text(col::kModelDigest);
     const std::string second = y.Text(col::kModelDigest);

@@ -3,7 +3,6 @@
 #include <absl/status/statusor.h>
 
 #include <array>
-#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -12,7 +11,6 @@
 
 #include "coordinator/analysis/ratios.h"
 #include "coordinator/analysis/result_row.h"
-#include "measure/statistics.h"
 
 namespace ridgeline {
 
@@ -52,8 +50,7 @@ struct PairingOptions {
 
 // Pairs rows by device and case, and pools a side's repeats of one. Pairs come in A's order, and
 // then B's rows without a partner. InvalidArgument: a row could have several unlike partners.
-absl::StatusOr<std::vector<Pair>> PairRows(const std::vector<ResultRow>& a,
-                                           const std::vector<ResultRow>& b,
+absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
                                            const PairingOptions& options = {});
 
 // Of the pairs that have a ratio. Its interval is the mean of theirs, since cases that were

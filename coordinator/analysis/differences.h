@@ -9,8 +9,7 @@
 namespace ridgeline {
 
 // What differs between the two sides of these pairs besides their timings: tags, software, the
-// host's settings, and ceilings that moved by over 5%. Each reads "driver: 550.1 → 560.2", and
-// comes once.
+// host's settings, and ceilings that moved by over 5%. Each once, as "driver: 550.1 → 560.2".
 absl::StatusOr<std::vector<std::string>> OtherDifferences(const std::vector<Pair>& pairs,
                                                           const ProvenanceSource& provenance);
 

@@ -1,19 +1,16 @@
 #include "coordinator/analysis/evidence.h"
 
-#include <array>
-
 #include "common/rpc/conversions.h"
 #include "coordinator/analysis/typical_ceilings.h"
-#include "measure/statistics.h"
 
 namespace ridgeline {
 
-bool TookTurns(const ResultRow& a, const ResultRow& b) {
+static bool TookTurns(const ResultRow& a, const ResultRow& b) {
   return !a.Text(col::kTurnGroup).empty() && a.At(col::kTurnGroup) == b.At(col::kTurnGroup) &&
          a.At(col::kResultId) != b.At(col::kResultId);
 }
 
-void Evidence::Expect(const std::vector<ResultRow>& rows) {
+void Evidence::Expect(const Rows& rows) {
   for (const ResultRow& row : rows) {
     if (!row.Text(col::kTurnGroup).empty()) expected_.push_back(row.Count(col::kResultId));
   }

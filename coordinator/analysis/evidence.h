@@ -19,7 +19,7 @@ class Evidence {
   explicit Evidence(ProvenanceSource provenance = {}) : provenance_(std::move(provenance)) {}
 
   // If any row's rounds are needed, those of these are fetched along with them.
-  void Expect(const std::vector<ResultRow>& rows);
+  void Expect(const Rows& rows);
 
   // All that lies behind one row. It is kept.
   const v1::GetResultResponse& operator()(const ResultRow& row);
@@ -43,8 +43,5 @@ class Evidence {
   absl::flat_hash_map<int64_t, v1::RoundMedians> rounds_;
   absl::flat_hash_map<std::vector<Cell>, double> drifts_;
 };
-
-// Whether they are two sides of one group of turns.
-bool TookTurns(const ResultRow& a, const ResultRow& b);
 
 }  // namespace ridgeline

@@ -1,20 +1,16 @@
 #include "coordinator/analysis/explanation.h"
 
-#include <array>
 #include <cmath>
 #include <ranges>
 #include <set>
 
 #include "common/rpc/conversions.h"
 #include "common/system/status.h"
-#include "common/text/text.h"
 #include "coordinator/analysis/same_case.h"
 #include "model/error.h"
 
 namespace ridgeline {
 namespace {
-
-using Rows = std::vector<ResultRow>;
 
 const auto kByFlops = [](const Point* point) { return point->cost.flops(); };
 

@@ -29,8 +29,7 @@ struct Doubling {
   int64_t batch_size = 0;  // The larger.
   double measured = 0;
   double modelled = 0;
-  // Both verdicts blame the hardware. A `software` verdict does not expect time to follow the
-  // floors.
+  // Both verdicts blame the hardware. Under `software`, time need not follow the floors.
   bool hardware_bound = false;
 
   // Within 25%.
@@ -68,7 +67,7 @@ struct Explanation {
 };
 
 // Uses the newest result of each case, of those that have a verdict and are not of serving.
-absl::StatusOr<std::vector<Explanation>> ExplainRows(const std::vector<ResultRow>& rows,
+absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
                                                      const ProvenanceSource& provenance);
 
 // As in Series, for the work at any batch.

@@ -8,16 +8,14 @@
 namespace ridgeline {
 namespace {
 
-using Names = std::vector<std::string>;
-
-bool HasAny(const Names& columns, const Names& names) {
+bool HasAny(const Columns& columns, const Columns& names) {
   return std::ranges::any_of(
       names, [&](const std::string& name) { return std::ranges::count(columns, name) > 0; });
 }
 
-Names ColumnsOfACase(const Names& grouped, bool by_device) {
+Columns ColumnsOfACase(const Columns& grouped, bool by_device) {
   // `variant` stands for the weights and their digest.
-  Names columns = Union({"variant"}, Without(CaseColumns(), {col::kWeights, col::kModelDigest}));
+  Columns columns = Union({"variant"}, Without(CaseColumns(), {col::kWeights, col::kModelDigest}));
   columns = by_device ? Without(columns, {col::kThreads, col::kKernels, col::kEngine})
                       : Union({"device"}, columns);
   columns = Without(columns, grouped);
@@ -27,7 +25,7 @@ Names ColumnsOfACase(const Names& grouped, bool by_device) {
 
 }  // namespace
 
-bool Varies(const Observations& observations, const std::string& column, const Names& within) {
+bool Varies(const Observations& observations, const std::string& column, const Columns& within) {
   absl::flat_hash_map<std::vector<Cell>, Cell> seen;
   return std::ranges::any_of(observations.all(), [&](const Observation& one) {
     const Cell value = observations.At(one, column);
@@ -35,11 +33,11 @@ bool Varies(const Observations& observations, const std::string& column, const N
   });
 }
 
-Grouping GroupObservations(const Observations& observations, Names columns) {
+Grouping GroupObservations(const Observations& observations, Columns columns) {
   const bool by_device = HasAny(
       columns, {"device", col::kAgent, col::kLabels, col::kHardwareId, col::kDeviceId,
                 col::kDeviceName, col::kDeviceKind, col::kVendor, col::kBackend, col::kSource});
-  const auto add_if_it_varies = [&](const std::string& column, const Names& within) {
+  const auto add_if_it_varies = [&](const std::string& column, const Columns& within) {
     if (!HasAny(columns, {column}) && Varies(observations, column, within))
       columns.emplace_back(column);
   };
@@ -51,7 +49,7 @@ Grouping GroupObservations(const Observations& observations, Names columns) {
     }
     // Unlike devices may have unlike thread counts, but like ones must be used alike.
     for (const std::string& column : Columns{col::kBackend, col::kThreads}) {
-      Names within = columns;
+      Columns within = columns;
       within.emplace_back(col::kDeviceName);
       add_if_it_varies(column, within);
     }
@@ -64,7 +62,7 @@ Grouping GroupObservations(const Observations& observations, Names columns) {
     add_if_it_varies(col::kModelDigest, {col::kModel, col::kWeights});
 
   Grouping grouping{columns};
-  const Names case_columns = ColumnsOfACase(columns, by_device);
+  const Columns case_columns = ColumnsOfACase(columns, by_device);
   std::map<std::vector<Cell>, Group> groups;
   absl::flat_hash_map<std::vector<Cell>, int> numbers;
   for (const Observation& one : observations.all()) {

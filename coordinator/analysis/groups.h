@@ -19,12 +19,12 @@ struct Group {
 
 struct Grouping {
   // Those that were asked for, and then any that it takes to keep unlike setups of a device apart.
-  std::vector<std::string> columns;
+  Columns columns;
   std::vector<Group> groups;  // Sorted by key.
 };
 
 // A case is what `columns` leave open. It includes the device, unless they choose among devices.
-Grouping GroupObservations(const Observations& observations, std::vector<std::string> columns);
+Grouping GroupObservations(const Observations& observations, Columns columns);
 
 // Whether two results that stand and agree in `within` differ in `column`.
 bool Varies(const Observations& observations, const std::string& column,

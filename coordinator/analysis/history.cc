@@ -18,7 +18,7 @@ namespace {
 absl::StatusOr<ResultRow> RowWithId(const ResultSource& source, int64_t id) {
   v1::ResultFilter filter;
   RequireOneOf(filter, col::kResultId, {absl::StrCat(id)});
-  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(source, QueryOf(filter)));
+  ASSIGN_OR_RETURN(const Rows rows, AllRows(source, QueryOf(filter)));
   if (rows.empty()) return absl::NotFoundError(absl::StrCat("there is no result ", id));
   return rows.front();
 }

@@ -4,9 +4,8 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
-#include <array>
 
-#include "coordinator/analysis/failures.h"
+#include "coordinator/analysis/row_flags.h"
 #include "coordinator/analysis/same_case.h"
 #include "measure/columns.h"
 
@@ -70,8 +69,7 @@ std::optional<Objection> ObjectionTo(const LastingSlowdown& lasting, double limi
   return objection;
 }
 
-std::vector<Objection> ObjectionsToNewest(const std::vector<ResultRow>& newest,
-                                          const std::vector<ResultRow>& newest_good) {
+std::vector<Objection> ObjectionsToNewest(const Rows& newest, const Rows& newest_good) {
   absl::flat_hash_map<CaseKey, std::vector<const ResultRow*>> good;
   for (const ResultRow& row : newest_good) good[SubmittedCaseOf(row)].push_back(&row);
   std::vector<Objection> objections;

@@ -29,7 +29,6 @@ std::optional<Objection> ObjectionTo(const LastingSlowdown& lasting, double limi
 
 // To the cases that once had a good result, and whose newest has none that is whole. `newest` and
 // `newest_good` have a row for each case on each device: of any status, and of those that are ok.
-std::vector<Objection> ObjectionsToNewest(const std::vector<ResultRow>& newest,
-                                          const std::vector<ResultRow>& newest_good);
+std::vector<Objection> ObjectionsToNewest(const Rows& newest, const Rows& newest_good);
 
 }  // namespace ridgeline

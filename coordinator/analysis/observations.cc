@@ -11,7 +11,7 @@
 
 namespace ridgeline {
 
-Observations::Observations(const std::vector<std::string>& extra) {
+Observations::Observations(const Columns& extra) {
   part_columns_ = {ColumnNames(Of::kCase),
                    {col::kHardwareId, col::kDeviceId, col::kDeviceName, col::kDeviceKind,
                     col::kBackend, col::kSource, col::kPowerScope},
@@ -86,7 +86,7 @@ Cell Observations::At(const Observation& observation, const std::string& column)
 }
 
 std::vector<Cell> Observations::SelectCase(const Observation& observation,
-                                           const std::vector<std::string>& columns) const {
+                                           const Columns& columns) const {
   std::vector<Cell> cells;
   cells.reserve(columns.size());
   for (const std::string& column : columns) {
@@ -99,7 +99,7 @@ std::vector<Cell> Observations::SelectCase(const Observation& observation,
 }
 
 std::vector<Cell> Observations::Select(const Observation& observation,
-                                       const std::vector<std::string>& columns) const {
+                                       const Columns& columns) const {
   std::vector<Cell> cells;
   cells.reserve(columns.size());
   for (const std::string& column : columns) cells.push_back(At(observation, column));

@@ -15,8 +15,7 @@
 
 namespace ridgeline {
 
-// One result, small enough to hold a million of: its text is shared with the others'. An unknown
-// figure is NaN.
+// One result, which shares its text so that a million fit in memory. An unknown figure is NaN.
 struct Observation {
   std::array<const std::vector<Cell>*, 3> parts;
   const std::vector<Cell>* same_case = nullptr;  // The first part, as CaseCells gives it.
@@ -37,21 +36,19 @@ struct Observation {
 class Observations {
  public:
   // They keep the view's `extra` columns too.
-  explicit Observations(const std::vector<std::string>& extra = {});
+  explicit Observations(const Columns& extra = {});
   Observations(const Observations&) = delete;
 
   // What Add reads.
-  const std::vector<std::string>& columns() const { return wanted_; }
+  const Columns& columns() const { return wanted_; }
   // Aggregates are of tokens, so it passes over rows of the matmul workload.
   void Add(const ResultRow& row);
 
   const std::deque<Observation>& all() const { return all_; }
   Cell At(const Observation& observation, const std::string& column) const;
   // As Select, but with what CaseCells makes of a case's columns.
-  std::vector<Cell> SelectCase(const Observation& observation,
-                               const std::vector<std::string>& columns) const;
-  std::vector<Cell> Select(const Observation& observation,
-                           const std::vector<std::string>& columns) const;
+  std::vector<Cell> SelectCase(const Observation& observation, const Columns& columns) const;
+  std::vector<Cell> Select(const Observation& observation, const Columns& columns) const;
 
  private:
   std::array<std::vector<std::string>, 3> part_columns_;

@@ -24,9 +24,9 @@ absl::StatusOr<Pins> Pins::Fetch(const ResultSource& source, const v1::ResultFil
       "hold beside the others, as in kernels=plain");
 }
 
-std::vector<ResultRow> Pins::Beside(const std::vector<ResultRow>& rows) const {
-  std::vector<ResultRow> pins;
-  for (const std::vector<ResultRow>& turns : GroupRows(rows, {col::kTurnGroup})) {
+Rows Pins::Beside(const Rows& rows) const {
+  Rows pins;
+  for (const Rows& turns : GroupRows(rows, {col::kTurnGroup})) {
     const auto group = by_turn_group_.find(turns.front().Text(col::kTurnGroup));
     if (group != by_turn_group_.end())
       pins.insert(pins.end(), group->second.begin(), group->second.end());
@@ -66,7 +66,7 @@ const Columns& Pins::LastingColumns() {
   return columns;
 }
 
-absl::StatusOr<std::string> Pins::UnlikeIn(const std::vector<ResultRow>& rows) const {
+absl::StatusOr<std::string> Pins::UnlikeIn(const Rows& rows) const {
   const ResultRow* first = nullptr;
   for (const ResultRow& row : rows) {
     ASSIGN_OR_RETURN(const ResultRow* const pin, For(row));

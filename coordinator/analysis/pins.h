@@ -4,7 +4,6 @@
 #include <absl/status/statusor.h>
 
 #include <string>
-#include <vector>
 
 #include "coordinator/analysis/result_source.h"
 
@@ -18,7 +17,7 @@ class Pins {
   static absl::StatusOr<Pins> Fetch(const ResultSource& source, const v1::ResultFilter& selection);
 
   // Each pin that took turns with any of the rows.
-  std::vector<ResultRow> Beside(const std::vector<ResultRow>& rows) const;
+  Rows Beside(const Rows& rows) const;
 
   bool Contains(const ResultRow& row) const;
 
@@ -28,13 +27,13 @@ class Pins {
 
   // A column in which the pins of some of these rows differ, so that dividing by them would cancel
   // more than drift. Empty if there is none.
-  absl::StatusOr<std::string> UnlikeIn(const std::vector<ResultRow>& rows) const;
+  absl::StatusOr<std::string> UnlikeIn(const Rows& rows) const;
 
   // Those that a pin must keep from sweep to sweep.
   static const Columns& LastingColumns();
 
  private:
-  absl::flat_hash_map<std::string, std::vector<ResultRow>> by_turn_group_;
+  absl::flat_hash_map<std::string, Rows> by_turn_group_;
 };
 
 }  // namespace ridgeline

@@ -18,8 +18,6 @@
 namespace ridgeline {
 namespace {
 
-using Rows = std::vector<ResultRow>;
-
 Columns PredictionColumns() {
   return Union({"device",
                 col::kDeviceId,

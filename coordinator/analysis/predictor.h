@@ -37,8 +37,7 @@ bool CanPredictFrom(const ResultRow& row, std::string_view engine, std::string_v
                     std::string_view kernels);
 
 // `rows` must be such rows, of one device and thread count. Only its newest software counts.
-absl::StatusOr<DeviceRecord> RecordOf(std::vector<ResultRow> rows,
-                                      const ProvenanceSource& provenance);
+absl::StatusOr<DeviceRecord> RecordOf(Rows rows, const ProvenanceSource& provenance);
 
 // That of a model that a sweep has run.
 absl::StatusOr<Architecture> StoredArchitecture(const std::string& model,

@@ -42,8 +42,7 @@ Estimate OfRounds(const std::vector<double>& log_ratios) {
   return {median, median - ends.low, ends.high - median};
 }
 
-// The mean is as unsure as the repeats' own intervals say, or as their scatter does if that is
-// more.
+// The mean is as unsure as the repeats' own intervals or their scatter, whichever is more.
 Estimate Pooled(const std::vector<Estimate>& repeats) {
   if (repeats.size() == 1) return repeats.front();
   std::vector<double> values;

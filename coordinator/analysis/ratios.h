@@ -30,7 +30,7 @@ struct Ratio {
 };
 
 // Good results of one case. At least one.
-using Repeats = std::vector<ResultRow>;
+using Repeats = Rows;
 
 // Of sides that took turns for eight rounds or more.
 std::optional<Ratio> RatioInTurns(const std::vector<double>& log_ratios);

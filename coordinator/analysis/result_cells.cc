@@ -29,7 +29,7 @@ constexpr double kNoisyError = 0.1;
 // The columns that `coordinator agents` and the view have in common. A case's column, such as the
 // power limit that it asked for, is not the device's of that name.
 ResultCells WhereCells(const storage::PlacedDevice& where) {
-  const std::vector<std::string> columns = DeviceColumns();
+  const Columns columns = DeviceColumns();
   const std::vector<Cell> values = DeviceCells(where.device, where.host);
   ResultCells cells;
   for (size_t i = 0; i < columns.size(); ++i) {
@@ -167,8 +167,7 @@ ResultCells ServingCells(const v1::Work& work, const v1::Result& result) {
   return cells;
 }
 
-// A server is judged as a batch of the requests that it has in hand, in the time that it takes to
-// finish that many.
+// A server is judged as a batch of the requests in hand, in the time it takes to finish that many.
 std::pair<storage::Job, double> AsOneBatch(storage::Job job, const v1::Result& result,
                                            double mean_latency_s) {
   const double requests_per_sec = result.serving().requests_per_sec();

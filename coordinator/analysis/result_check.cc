@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "common/rpc/conversions.h"
 #include "common/system/status.h"

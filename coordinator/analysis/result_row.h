@@ -2,8 +2,6 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <algorithm>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -107,6 +105,8 @@ class ResultRow {
   std::shared_ptr<const std::vector<Cell>> cells_;
 };
 
+using Rows = std::vector<ResultRow>;
+
 // Those that go through the model together. A step of decoding or serving has one a sequence.
 inline int64_t TokensInPass(const ResultRow& row) {
   const bool steps = row.phase().times_steps || row.phase().needs_server;
@@ -134,8 +134,7 @@ inline Work WorkOf(const ResultRow& row) {
   return work;
 }
 
-// Groups the items for which `key_of` gives equal keys. Groups keep the order of their first
-// items.
+// Groups the items for which `key_of` gives equal keys, in the order of their first items.
 template <typename Item, typename KeyOf>
 std::vector<std::vector<Item>> GroupBy(const std::vector<Item>& items, const KeyOf& key_of) {
   std::vector<std::vector<Item>> groups;
@@ -148,8 +147,7 @@ std::vector<std::vector<Item>> GroupBy(const std::vector<Item>& items, const Key
   return groups;
 }
 
-inline std::vector<std::vector<ResultRow>> GroupRows(const std::vector<ResultRow>& rows,
-                                                     const Columns& columns) {
+inline std::vector<Rows> GroupRows(const Rows& rows, const Columns& columns) {
   return GroupBy(rows, [&](const ResultRow& row) { return row.Select(columns); });
 }
 

@@ -17,8 +17,7 @@ v1::QueryResultsRequest QueryOf(const v1::ResultFilter& filter) {
   return request;
 }
 
-v1::QueryResultsRequest GoodResultsOf(const v1::ResultFilter& filter,
-                                      const std::vector<std::string>& columns) {
+v1::QueryResultsRequest GoodResultsOf(const v1::ResultFilter& filter, const Columns& columns) {
   v1::QueryResultsRequest request = QueryOf(filter);
   RequireOneOf(*request.mutable_filter(), col::kStatus, {"ok"});
   request.mutable_columns()->Assign(columns.begin(), columns.end());
@@ -33,9 +32,8 @@ v1::QueryResultsRequest NewestFirst(v1::QueryResultsRequest request, int64_t lim
   return request;
 }
 
-absl::StatusOr<std::vector<ResultRow>> AllRows(const ResultSource& source,
-                                               const v1::QueryResultsRequest& request) {
-  std::vector<ResultRow> rows;
+absl::StatusOr<Rows> AllRows(const ResultSource& source, const v1::QueryResultsRequest& request) {
+  Rows rows;
   RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {
     rows.push_back(row);
     return absl::OkStatus();

@@ -30,12 +30,10 @@ void RequireOneOf(v1::ResultFilter& filter, const std::string& column,
 v1::QueryResultsRequest QueryOf(const v1::ResultFilter& filter);
 
 // Asks for the "ok" rows alone, and these columns or else all.
-v1::QueryResultsRequest GoodResultsOf(const v1::ResultFilter& filter,
-                                      const std::vector<std::string>& columns = {});
+v1::QueryResultsRequest GoodResultsOf(const v1::ResultFilter& filter, const Columns& columns = {});
 
 v1::QueryResultsRequest NewestFirst(v1::QueryResultsRequest request, int64_t limit);
 
-absl::StatusOr<std::vector<ResultRow>> AllRows(const ResultSource& source,
-                                               const v1::QueryResultsRequest& request);
+absl::StatusOr<Rows> AllRows(const ResultSource& source, const v1::QueryResultsRequest& request);
 
 }  // namespace ridgeline

@@ -1,7 +1,9 @@
 #include "coordinator/analysis/row_flags.h"
 
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
+#include "common/text/text.h"
 #include "coordinator/analysis/typical_ceilings.h"
 
 namespace ridgeline {
@@ -20,6 +22,13 @@ std::set<std::string> CaveatsOf(const ResultRow& row) {
   std::erase_if(flags, [](const std::string& flag) { return minor.contains(flag); });
   if (row.Count(col::kFailedRequests) > 0) flags.insert(kFailedRequestsFlag);
   return flags;
+}
+
+std::string Breakage(const ResultRow& row) {
+  if (row.Text(col::kStatus) == "failed") return "failed";
+  if (row.Text(col::kStatus) == "timeout") return "timed out";
+  const int64_t failed = row.Count(col::kFailedRequests);
+  return row.ok() && failed > 0 ? absl::StrCat("had ", Counted(failed, "request"), " fail") : "";
 }
 
 }  // namespace ridgeline

@@ -25,4 +25,11 @@ bool Stands(const ResultRow& row);
 // Those of its flags that a reader of its figures must see, and kFailedRequestsFlag if it has any.
 std::set<std::string> CaveatsOf(const ResultRow& row);
 
+// What went wrong, in words that follow the result's name: "timed out", or "had 3 requests
+// fail". Empty for one that is whole, or that was skipped or cancelled.
+std::string Breakage(const ResultRow& row);
+
+// Whether it is not ok, or has lost some of its requests.
+inline bool FellShort(const ResultRow& row) { return !row.ok() || !Breakage(row).empty(); }
+
 }  // namespace ridgeline

@@ -64,7 +64,7 @@ bool IsNewer(const ResultRow& a, const ResultRow& b) {
          std::tie(b.At(col::kMeasuredAt), b.At(col::kResultId));
 }
 
-std::vector<Cell> CaseCells(const ResultRow& row, const std::vector<std::string>& columns) {
+std::vector<Cell> CaseCells(const ResultRow& row, const Columns& columns) {
   const std::string recipe = StockRecipeOf(row);
   std::vector<Cell> cells = row.Select(columns);
   for (size_t i = 0; i < columns.size(); ++i) {

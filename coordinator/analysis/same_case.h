@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "coordinator/analysis/result_row.h"
@@ -24,8 +23,7 @@ using CaseKey = Identity<struct OfCase>;
 // name, and one with none is known to be the same only in its file.
 DeviceKey DeviceOf(const ResultRow& row);
 
-// The same over time, in which a driver may rename a device, and identical ones stand in for each
-// other.
+// The same over time, in which a driver may rename a device, and identical ones take turns.
 DeviceKey LastingDeviceOf(const ResultRow& row);
 
 CaseKey CaseOf(const ResultRow& row);
@@ -49,13 +47,12 @@ bool IsNewer(const ResultRow& a, const ResultRow& b);
 //   quantization     NULL for a stock recipe of GGUF's, however it was multiplied
 //   kv_type          NULL for the precision's own
 //   sequence_length  1 for a decode from an empty cache
-std::vector<Cell> CaseCells(const ResultRow& row, const std::vector<std::string>& columns);
+std::vector<Cell> CaseCells(const ResultRow& row, const Columns& columns);
 
 // Runs on one set of prompts differ a little in their mean lengths, and are still one case.
 class NearLengths {
  public:
-  // The row, with the lengths of the first one seen that has both within 5% of its own, if either
-  // row's are means.
+  // The row, with an earlier one's lengths if both are within 5% and either row's are means.
   ResultRow Snapped(const ResultRow& row);
 
  private:

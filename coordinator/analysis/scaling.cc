@@ -2,15 +2,11 @@
 
 #include <cmath>
 
-#include "measure/statistics.h"
 #include "measure/work_cost.h"
-#include "model/architecture.h"
 #include "model/families/family.h"
 
 namespace ridgeline {
 namespace {
-
-using Rows = std::vector<ResultRow>;
 
 // Figures within this factor count as the same.
 constexpr double kAlike = 1.25;

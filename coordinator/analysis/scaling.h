@@ -18,7 +18,7 @@ struct Plateau {
 };
 
 struct ScalingSeries {
-  std::vector<ResultRow> rows;  // Of one model, from the fewest tokens in a pass.
+  Rows rows;  // Of one model, from the fewest tokens in a pass.
   std::optional<Plateau> plateau;
 };
 
@@ -37,12 +37,12 @@ struct ScalingStudy {
 int64_t ContextOf(const ResultRow& row);
 
 // Over the rows with at least so many tokens in a pass. NaN if any lacks it.
-double MeanOf(const std::vector<ResultRow>& rows, const Column& column, int64_t from_tokens);
+double MeanOf(const Rows& rows, const Column& column, int64_t from_tokens);
 
 // The weights that a pass must read, over its time. NaN unless model and precision are known.
 double WeightGbytesPerSec(const ResultRow& row);
 
 // Uses the good rows of other tools.
-std::vector<ScalingStudy> StudyScaling(const std::vector<ResultRow>& rows);
+std::vector<ScalingStudy> StudyScaling(const Rows& rows);
 
 }  // namespace ridgeline

@@ -1,7 +1,5 @@
 #include "coordinator/analysis/serving.h"
 
-#include <absl/strings/str_cat.h>
-
 #include <algorithm>
 
 #include "common/rpc/conversions.h"
@@ -34,8 +32,7 @@ void AddModelledLimits(const ResultRow& judged, const v1::GetResultResponse& res
   server.cache_fits_users = static_cast<int64_t>(std::max(room / server.cache_bytes, 0.0));
 }
 
-absl::StatusOr<ServingExplanation> ExplainServer(std::vector<ResultRow> rows,
-                                                 const ProvenanceSource& provenance) {
+absl::StatusOr<ServingExplanation> ExplainServer(Rows rows, const ProvenanceSource& provenance) {
   std::ranges::sort(rows, {}, [](const ResultRow& row) {
     return row.Select({col::kRequestRate, col::kBatchSize});
   });
@@ -50,9 +47,9 @@ absl::StatusOr<ServingExplanation> ExplainServer(std::vector<ResultRow> rows,
 
 }  // namespace
 
-absl::StatusOr<std::vector<ServingExplanation>> ExplainServing(const std::vector<ResultRow>& rows,
+absl::StatusOr<std::vector<ServingExplanation>> ExplainServing(const Rows& rows,
                                                                const ProvenanceSource& provenance) {
-  std::vector<ResultRow> served;
+  Rows served;
   std::ranges::copy_if(rows, std::back_inserter(served),
                        [](const ResultRow& row) { return row.phase().needs_server; });
   const Columns server = Without(CaseColumns(), {col::kBatchSize, col::kRequestRate});
@@ -60,7 +57,7 @@ absl::StatusOr<std::vector<ServingExplanation>> ExplainServing(const std::vector
     return std::pair(row.Select(server), DeviceOf(row));
   };
   std::vector<ServingExplanation> explanations;
-  for (const std::vector<ResultRow>& loads : GroupBy(served, key_of)) {
+  for (const Rows& loads : GroupBy(served, key_of)) {
     ASSIGN_OR_RETURN(const auto one, Capture([&] { return ExplainServer(loads, provenance); }));
     explanations.push_back(one);
   }

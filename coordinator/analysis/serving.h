@@ -3,7 +3,6 @@
 #include <absl/status/statusor.h>
 
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "coordinator/analysis/result_row.h"
@@ -13,7 +12,7 @@ namespace ridgeline {
 
 // What limits one server on one device, for requests of one size.
 struct ServingExplanation {
-  std::vector<ResultRow> rows;  // From the lightest load.
+  Rows rows;  // From the lightest load.
   ResultRow busiest;
   // The rest need that one to have a verdict.
   std::optional<double> prompt_share;         // Of the least time that its work can take.
@@ -24,7 +23,7 @@ struct ServingExplanation {
 };
 
 // `rows` are the newest good result of each case. Those of other phases are passed over.
-absl::StatusOr<std::vector<ServingExplanation>> ExplainServing(const std::vector<ResultRow>& rows,
+absl::StatusOr<std::vector<ServingExplanation>> ExplainServing(const Rows& rows,
                                                                const ProvenanceSource& provenance);
 
 }  // namespace ridgeline

@@ -4,15 +4,14 @@
 
 namespace ridgeline {
 
-absl::StatusOr<std::vector<ResultRow>> NewestFailures(const ResultSource& source,
-                                                      const v1::ResultFilter& filter) {
+absl::StatusOr<Rows> NewestFailures(const ResultSource& source, const v1::ResultFilter& filter) {
   v1::QueryResultsRequest request = QueryOf(filter);
   RequireOneOf(*request.mutable_filter(), col::kStatus, {"failed", "timeout", "skipped"});
   request.set_latest(true);
   return AllRows(source, request);
 }
 
-Setbacks::Setbacks(const std::vector<ResultRow>& rows) {
+Setbacks::Setbacks(const Rows& rows) {
   for (const ResultRow& row : rows) {
     if (!Stands(row) && row.Text(col::kStatus) != "cancelled")
       by_case_[{SubmittedCaseOf(row), DeviceOf(row)}].push_back(row);

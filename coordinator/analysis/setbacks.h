@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "coordinator/analysis/result_source.h"
 #include "coordinator/analysis/same_case.h"
 
@@ -9,13 +7,12 @@
 namespace ridgeline {
 
 // The newest failure, timeout or skip of each case on each device.
-absl::StatusOr<std::vector<ResultRow>> NewestFailures(const ResultSource& source,
-                                                      const v1::ResultFilter& filter);
+absl::StatusOr<Rows> NewestFailures(const ResultSource& source, const v1::ResultFilter& filter);
 
 class Setbacks {
  public:
   // It keeps those of the rows that are `ok` and do not stand, or that failed.
-  explicit Setbacks(const std::vector<ResultRow>& rows);
+  explicit Setbacks(const Rows& rows);
 
   // What a row needs to be marked.
   static Columns columns();
@@ -24,7 +21,7 @@ class Setbacks {
   ResultRow Marked(const ResultRow& row) const;
 
  private:
-  absl::flat_hash_map<std::pair<CaseKey, DeviceKey>, std::vector<ResultRow>> by_case_;
+  absl::flat_hash_map<std::pair<CaseKey, DeviceKey>, Rows> by_case_;
 };
 
 }  // namespace ridgeline

@@ -40,7 +40,7 @@ double SecondsOf(const Cases& cases, const Architecture& shape, const DeviceReco
 }
 
 // `rows` are one device's, from the newest.
-std::vector<ResultRow> EvidenceFor(const v1::Setup& setup, std::vector<ResultRow> rows) {
+Rows EvidenceFor(const v1::Setup& setup, Rows rows) {
   const int64_t most = std::ranges::max(rows, {}, [](const ResultRow& row) {
                          return row.Count(col::kThreads);
                        }).Count(col::kThreads);
@@ -60,7 +60,7 @@ absl::StatusOr<std::vector<SweepTime>> PredictSweepTimes(
     const ResultSource& source, const ProvenanceSource& provenance) {
   v1::ResultFilter own;
   RequireOneOf(own, col::kSource, {"ridgeline"});
-  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows,
+  ASSIGN_OR_RETURN(const Rows rows,
                    AllRows(source, NewestFirst(GoodResultsOf(own), kNewestResults)));
   Cases predictable;
   for (const v1::Case& c : plan.cases()) {
@@ -78,12 +78,12 @@ absl::StatusOr<std::vector<SweepTime>> PredictSweepTimes(
   }
 
   std::vector<SweepTime> times;
-  for (const std::vector<ResultRow>& device : GroupRows(rows, {col::kDeviceId})) {
+  for (const Rows& device : GroupRows(rows, {col::kDeviceId})) {
     ASSIGN_OR_RETURN(const v1::GetResultResponse newest, provenance(device.front()));
     if (!is_selected(newest)) continue;
     SweepTime time{.device = DeviceText(device.front())};
     for (const auto& [cases, shape] : setups) {
-      const std::vector<ResultRow> evidence = EvidenceFor(cases.front()->setup(), device);
+      const Rows evidence = EvidenceFor(cases.front()->setup(), device);
       if (evidence.empty()) continue;
       ASSIGN_OR_RETURN(const DeviceRecord record, RecordOf(evidence, provenance));
       time.cases += std::ssize(cases);

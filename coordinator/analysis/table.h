@@ -12,7 +12,7 @@ namespace ridgeline {
 
 // Rows that are derived from results.
 struct Table {
-  std::vector<std::string> columns;
+  Columns columns;
   std::vector<std::vector<Cell>> rows;
   std::vector<std::string> detail;  // Columns that a terminal can do without.
   std::vector<std::string> notes;   // What a reader must know about the figures.

@@ -76,7 +76,7 @@ class FleetFlags {
   }
 
   void AddSweepCommands() {
-    AddSweep(set_.AddClient(col::kStatus, "Show where sweeps stand",
+    AddSweep(set_.AddClient("status", "Show where sweeps stand",
                             [this] { return ShowStatus(set_.endpoint, sweep_, set_.format); }));
     AddSweep(set_.AddClient("cancel", "End a sweep, keeping its finished cases", [this] {
       return Cancel(set_.endpoint, sweep_, set_.format);

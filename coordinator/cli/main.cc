@@ -1,7 +1,7 @@
 #include "common/rpc/channel.h"
 #include "common/system/paths.h"
 #include "coordinator/cli/command_set.h"
-#include "coordinator/commands/version_text.h"
+#include "coordinator/commands/commands.h"
 #include "coordinator/service/sql_process.h"
 
 namespace ridgeline {

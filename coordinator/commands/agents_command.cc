@@ -64,7 +64,7 @@ absl::Status ShowAgents(const Endpoint& endpoint, Format format) {
     PrintForPeople(fleet);
     return absl::OkStatus();
   }
-  std::vector<std::string> columns = DeviceColumns();
+  Columns columns = DeviceColumns();
   columns.insert(columns.end(), {"state", "last_contact", "rests_until", "last_crash"});
   const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const v1::AgentStatus& agent : fleet.agents()) {

@@ -53,14 +53,14 @@ struct TokenOptions {
 };
 
 struct QueryOptions {
-  std::vector<std::string> columns;
+  Columns columns;
   std::vector<std::string> sort;  // Each is a column, perhaps with ":desc".
   std::optional<int64_t> limit;
   bool latest = false;
   std::string prices;  // A file.
   // At most one of the rest.
   bool raw_samples = false;
-  std::vector<std::string> group_by;
+  Columns group_by;
   bool rank = false;
   bool best = false;
   bool pivot = false;
@@ -79,14 +79,14 @@ struct RatioOptions {
   double margin = 0;
   std::optional<double> fail_if_slower;  // A fraction, like `margin`.
   std::string relative_to;               // `column=value` pairs. Empty for no pins.
-  std::vector<std::string> columns;
+  Columns columns;
 };
 
 struct CompareOptions {
   // Each is a sweep, or `column=value` pairs with commas between.
   std::string a;
   std::string b;
-  std::vector<std::string> group_by;
+  Columns group_by;
   RatioOptions ratios{.margin = 0.05};
 };
 
@@ -122,5 +122,16 @@ absl::Status WritePlot(const Endpoint& endpoint, const FilterFlags& filters,
                        const PlotOptions& options, const std::string& file);
 absl::Status WriteTrace(const Endpoint& endpoint, const FilterFlags& filters,
                         const std::string& file);
+
+// For --version, each after a line break: the coordinator's libraries, and the engines of the agent
+// that an embedded `submit` would start.
+std::string LibraryAndEngineLines();
+
+// Lists the plan's cases, how long they would take and which of them would fail. Runs nothing.
+void PrintDryRun(const Endpoint& endpoint, const v1::Plan& plan, const std::string& sweep_file,
+                 Format format);
+
+// The report as a live page, with the fleet and its sweeps. It only reads.
+std::vector<Route> DashboardRoutes(Server& server);
 
 }  // namespace ridgeline

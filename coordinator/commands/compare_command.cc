@@ -1,41 +1,34 @@
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
 
-#include <array>
 #include <iostream>
 
-#include "common/rpc/conversions.h"
-#include "common/system/clock.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/commands/connection.h"
 #include "coordinator/commands/filters.h"
 #include "coordinator/present/comparison_output.h"
-#include "coordinator/present/gate_outcome.h"
 #include "coordinator/present/result_table.h"
 
 namespace ridgeline {
 namespace {
 
 // The rows that pass both the side's own selection and the command's filters.
-absl::StatusOr<std::vector<ResultRow>> RowsOfSide(Connection& connection, const std::string& text,
-                                                  const FilterFlags& filters,
-                                                  std::set<std::string>& selected) {
+absl::StatusOr<Rows> RowsOfSide(Connection& connection, const std::string& text,
+                                const FilterFlags& filters, std::set<std::string>& selected) {
   ASSIGN_OR_RETURN(const FilterFlags side, ParseSelection(text));
   if (!side.sweeps.empty() && !filters.sweeps.empty()) {
     return absl::InvalidArgumentError("'" + text + "' names a sweep already; leave out --sweep");
   }
   for (const auto& [column, values] : side.columns) selected.insert(column);
-  ASSIGN_OR_RETURN(v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
-  ASSIGN_OR_RETURN(const v1::ResultFilter own, BuildFilter(side, SystemClock().Now()));
+  ASSIGN_OR_RETURN(v1::ResultFilter filter, BuildFilter(filters));
+  ASSIGN_OR_RETURN(const v1::ResultFilter own, BuildFilter(side));
   filter.MergeFrom(own);
   return AllRows(connection.Results(), QueryOf(filter));
 }
 
 absl::Status PrintPairs(const std::vector<Pair>& pairs, const CompareOptions& options,
                         Format format) {
-  const std::vector<std::string>& columns = options.ratios.columns;
+  const Columns& columns = options.ratios.columns;
   if (format == Format::kTable && columns.empty() && options.group_by.empty()) {
     std::cout << PairTables(pairs);
     return absl::OkStatus();

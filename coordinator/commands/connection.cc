@@ -92,8 +92,7 @@ class GrpcConnection : public Connection {
     notice_ = std::move(notice);
   }
 
-  // A coordinator checks its callers' versions too, but one of version 1 does not, nor can it tell
-  // its own.
+  // A coordinator checks its callers too, but one of version 1 neither does nor tells its own.
   absl::Status CheckVersion() {
     const auto answer = Unary(&Stub::GetProtocol, v1::GetProtocolRequest());
     if (!answer.ok() && !absl::IsUnimplemented(answer.status())) return answer.status();

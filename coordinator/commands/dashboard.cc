@@ -1,4 +1,3 @@
-#include "coordinator/commands/dashboard.h"
 
 #include <nlohmann/json.hpp>
 
@@ -7,10 +6,10 @@
 #include "common/system/clock.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
+#include "coordinator/commands/commands.h"
 #include "coordinator/commands/connection.h"
 #include "coordinator/present/status_table.h"
-#include "coordinator/report/page.h"
-#include "coordinator/report/report_data.h"
+#include "coordinator/report/report.h"
 #include "coordinator/scheduling/overview.h"
 
 namespace ridgeline {

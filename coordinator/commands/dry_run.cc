@@ -1,4 +1,3 @@
-#include "coordinator/commands/dry_run.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -10,6 +9,7 @@
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/analysis/sweep_time.h"
+#include "coordinator/commands/commands.h"
 #include "coordinator/commands/connection.h"
 #include "coordinator/scheduling/device_selection.h"
 #include "coordinator/sweep/forecast.h"

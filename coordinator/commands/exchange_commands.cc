@@ -4,7 +4,6 @@
 #include <fstream>
 #include <iostream>
 
-#include "common/system/clock.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/commands/connection.h"
@@ -82,7 +81,7 @@ class FileImporter {
 }  // namespace
 
 absl::Status Export(const Endpoint& endpoint, const FilterFlags& filters, const std::string& file) {
-  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
+  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters));
   int64_t results = 0;
   const auto produce = [&](const RecordSink& sink) -> absl::Status {
     ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));

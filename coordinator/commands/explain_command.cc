@@ -1,11 +1,10 @@
 #include <iostream>
 
-#include "common/system/clock.h"
 #include "common/system/status.h"
-#include "coordinator/analysis/failures.h"
+#include "coordinator/analysis/row_flags.h"
 #include "coordinator/commands/connection.h"
 #include "coordinator/commands/filters.h"
-#include "coordinator/present/explanation_output.h"
+#include "coordinator/present/explanation_text.h"
 
 namespace ridgeline {
 namespace {
@@ -14,7 +13,7 @@ namespace {
 absl::StatusOr<std::string> TextOfFailures(Connection& connection, const v1::ResultFilter& filter) {
   v1::QueryResultsRequest request = QueryOf(filter);
   request.set_latest(true);
-  std::vector<ResultRow> rows;
+  Rows rows;
   RETURN_IF_ERROR(connection.QueryResults(request, [&](const ResultRow& row) {
     if (FellShort(row)) rows.push_back(row);
     return absl::OkStatus();
@@ -26,11 +25,11 @@ absl::StatusOr<std::string> TextOfFailures(Connection& connection, const v1::Res
 
 absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
                      const ExplainOptions& options, Format format) {
-  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
+  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters));
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   v1::QueryResultsRequest request = GoodResultsOf(filter);
   request.set_latest(true);
-  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection->Results(), request));
+  ASSIGN_OR_RETURN(const Rows rows, AllRows(connection->Results(), request));
   std::vector<Explanation> explanations;
   std::vector<ScalingStudy> studies;
   std::vector<ServingExplanation> servers;

@@ -1,18 +1,17 @@
 #include "coordinator/commands/filters.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <set>
 
-#include "common/system/clock.h"
 #include "common/system/status.h"
 #include "common/text/spelling.h"
 #include "common/text/text.h"
 #include "coordinator/analysis/table.h"
 #include "measure/columns.h"
 #include "measure/keys.h"
-#include "model/architecture.h"
 #include "model/families/family.h"
 
 namespace ridgeline {
@@ -85,7 +84,7 @@ absl::StatusOr<std::optional<Pins>> FetchPins(const ResultSource& source,
     return absl::InvalidArgumentError("--relative-to " + relative_to +
                                       " names no set-up; write COLUMN=VALUE, as in kernels=plain");
   }
-  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(selection, SystemClock().Now()));
+  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(selection));
   return Pins::Fetch(source, filter);
 }
 

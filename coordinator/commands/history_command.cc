@@ -1,19 +1,15 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
 
-#include <algorithm>
 #include <iostream>
 
-#include "common/system/clock.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
-#include "coordinator/analysis/comparison.h"
 #include "coordinator/analysis/history.h"
-#include "coordinator/analysis/row_text.h"
 #include "coordinator/commands/commands.h"
 #include "coordinator/commands/connection.h"
 #include "coordinator/commands/filters.h"
-#include "coordinator/present/gate_outcome.h"
+#include "coordinator/present/comparison_output.h"
 #include "coordinator/present/history_text.h"
 #include "coordinator/present/result_table.h"
 
@@ -38,7 +34,7 @@ absl::StatusOr<Gathered> GatherLatencies(Connection& connection, const v1::Resul
 
 absl::StatusOr<Gathered> GatherRelativeToPins(Connection& connection,
                                               const v1::ResultFilter& filter, const Pins& pins) {
-  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows,
+  ASSIGN_OR_RETURN(const Rows rows,
                    AllRows(connection.Results(),
                            GoodResultsOf(filter, Union(Histories::columns(), {col::kTurnGroup}))));
   Evidence evidence(connection.Provenance());
@@ -59,8 +55,7 @@ absl::StatusOr<Gathered> GatherRelativeToPins(Connection& connection,
   return gathered;
 }
 
-absl::StatusOr<std::vector<ResultRow>> NewestRows(Connection& connection,
-                                                  v1::QueryResultsRequest request) {
+absl::StatusOr<Rows> NewestRows(Connection& connection, v1::QueryResultsRequest request) {
   request.set_latest(true);
   return AllRows(connection.Results(), request);
 }
@@ -99,7 +94,7 @@ absl::Status GateHistories(Connection& connection, const v1::ResultFilter& filte
 absl::Status ShowHistory(const Endpoint& endpoint, const FilterFlags& filters,
                          const RatioOptions& options, Format format) {
   RETURN_IF_ERROR(CheckColumnsOf(TableOfChanges({}), options.columns));
-  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
+  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters));
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   ASSIGN_OR_RETURN(const std::optional<Pins> pins,
                    FetchPins(connection->Results(), options.relative_to));

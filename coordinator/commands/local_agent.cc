@@ -26,8 +26,7 @@ std::vector<std::filesystem::path> UnsentResults(const std::filesystem::path& fo
   return files;
 }
 
-// Takes over what this user's earlier commands left for the same database. None of them may be
-// live.
+// Takes over what this user's earlier commands, which must have ended, left for this database.
 void AdoptLeftovers(const std::filesystem::path& folder) {
   const std::string name = folder.filename();
   std::error_code error;

@@ -57,8 +57,7 @@ absl::Status WriteOutput(const std::string& name,
   // A pipe or a device cannot be replaced.
   const fs::file_status status = fs::symlink_status(file, ignored);
   const bool special = fs::exists(status) && !fs::is_regular_file(status);
-  // Closing a database's descriptor would drop this process's locks on it, so one in use is told by
-  // its log.
+  // Closing a database's descriptor would drop this process's locks, so its log tells of its use.
   for (const char* suffix : {"", "-wal", "-shm"}) {
     if (!file.ends_with(suffix)) continue;
     const std::string base = file.substr(0, file.size() - std::string_view(suffix).size());

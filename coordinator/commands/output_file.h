@@ -14,8 +14,7 @@ using FileFiller = std::function<absl::Status(std::ostream& out, const std::stri
 // Has `fill` write a file, which takes the name only if all of it succeeds.
 absl::Status WriteWhole(const std::string& file, const FileFiller& fill);
 
-// The same for --output, where "-" is standard output. It writes through links, and never replaces
-// a database.
+// The same for --output, where "-" is stdout. It follows links, and never replaces a database.
 absl::Status WriteOutput(const std::string& name,
                          const std::function<absl::Status(std::ostream&)>& write);
 

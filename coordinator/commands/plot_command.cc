@@ -5,7 +5,6 @@
 #include <iostream>
 
 #include "common/process/subprocess.h"
-#include "common/system/clock.h"
 #include "common/system/descriptor.h"
 #include "common/system/paths.h"
 #include "common/system/status.h"
@@ -56,7 +55,7 @@ absl::Status DrawFigure(const Figure& figure, const std::string& format, std::os
 absl::Status WritePlot(const Endpoint& endpoint, const FilterFlags& filters,
                        const PlotOptions& options, const std::string& file) {
   ASSIGN_OR_RETURN(const std::string format, ImageFormatOf(file));
-  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
+  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters));
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint));
   ASSIGN_OR_RETURN(const Figure figure, FigureOf(options, filter, connection->Results()));
   RETURN_IF_ERROR(

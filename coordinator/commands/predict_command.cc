@@ -1,7 +1,6 @@
 #include <filesystem>
 #include <iostream>
 #include "common/rpc/conversions.h"
-#include "common/system/clock.h"
 #include "common/system/paths.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
@@ -45,7 +44,7 @@ absl::Status PredictOrThrow(const Endpoint& endpoint, FilterFlags devices,
         format);
   }
   devices.columns[col::kModel] = options.from_models;
-  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(devices, SystemClock().Now()));
+  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(devices));
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   ASSIGN_OR_RETURN(
       const Table table,

@@ -37,7 +37,7 @@ bool IsOfSample(const std::string& column) {
 
 absl::StatusOr<int64_t> PrintSamples(Connection& connection, v1::QueryResultsRequest request,
                                      Format format) {
-  std::vector<std::string> columns(request.columns().begin(), request.columns().end());
+  Columns columns(request.columns().begin(), request.columns().end());
   if (std::erase(columns, kMainColumns) > 0 || columns.empty())
     columns = Union({col::kResultId, col::kPhase, col::kSequenceLength, col::kBatchSize}, columns);
   const bool names_none = std::ranges::none_of(columns, IsOfSample);
@@ -47,7 +47,7 @@ absl::StatusOr<int64_t> PrintSamples(Connection& connection, v1::QueryResultsReq
   for (const std::string& column : columns) {
     if (!IsOfSample(column)) request.add_columns(column);
   }
-  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection.Results(), request));
+  ASSIGN_OR_RETURN(const Rows rows, AllRows(connection.Results(), request));
   // The last three are only of requests.
   const bool served = std::ranges::any_of(
       rows, [](const ResultRow& row) { return row.Number(col::kRequestsPerSec).has_value(); });
@@ -106,9 +106,7 @@ absl::Status PrintSql(Connection& connection, const QueryOptions& options, Forma
   std::unique_ptr<RowWriter> writer;
   const absl::Status status = connection.RunSql(
       request,
-      [&](const std::vector<std::string>& columns) {
-        writer = RowWriter::Create(format, columns, std::cout);
-      },
+      [&](const Columns& columns) { writer = RowWriter::Create(format, columns, std::cout); },
       [&](const ResultRow& row) {
         writer->Write(row.cells());
         return absl::OkStatus();
@@ -127,7 +125,7 @@ bool SplitsHistory(const std::string& column) {
 absl::StatusOr<Table> AsTable(Connection& connection, const v1::ResultFilter& filter, bool latest) {
   v1::QueryResultsRequest request = QueryOf(filter);
   request.set_latest(latest);
-  ASSIGN_OR_RETURN(const std::vector<ResultRow> rows, AllRows(connection.Results(), request));
+  ASSIGN_OR_RETURN(const Rows rows, AllRows(connection.Results(), request));
   const Setbacks setbacks(rows);
   Table table{.columns = ColumnNames()};
   MainColumns brief = MainColumns::OfListing();
@@ -144,13 +142,12 @@ absl::StatusOr<Table> AsTable(Connection& connection, const v1::ResultFilter& fi
 
 absl::StatusOr<Table> Derive(Connection& connection, const v1::ResultFilter& filter,
                              const QueryOptions& options) {
-  ASSIGN_OR_RETURN(const std::vector<ResultRow> failures,
-                   NewestFailures(connection.Results(), filter));
+  ASSIGN_OR_RETURN(const Rows failures, NewestFailures(connection.Results(), filter));
   if (!options.budget.empty()) {
     ASSIGN_OR_RETURN(const Budget budget, ParseBudget(options.budget));
     v1::QueryResultsRequest request = GoodResultsOf(filter);
     request.set_latest(true);
-    ASSIGN_OR_RETURN(std::vector<ResultRow> rows, AllRows(connection.Results(), request));
+    ASSIGN_OR_RETURN(Rows rows, AllRows(connection.Results(), request));
     rows.insert(rows.end(), failures.begin(), failures.end());
     return LargestLoads(std::move(rows), budget);
   }
@@ -182,7 +179,7 @@ absl::StatusOr<Table> Derive(Connection& connection, const v1::ResultFilter& fil
 
 absl::Status Query(const Endpoint& endpoint, const FilterFlags& filters,
                    const QueryOptions& options, Format format) {
-  ASSIGN_OR_RETURN(v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
+  ASSIGN_OR_RETURN(v1::ResultFilter filter, BuildFilter(filters));
   const bool priced = !options.prices.empty();
   if (priced && (options.sql || options.raw_samples || options.pivot || !options.group_by.empty()))
     return absl::InvalidArgumentError("--prices goes with plain rows, --rank, --best or --budget");

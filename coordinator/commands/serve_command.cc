@@ -6,7 +6,6 @@
 #include "common/system/service_manager.h"
 #include "common/system/status.h"
 #include "coordinator/commands/commands.h"
-#include "coordinator/commands/dashboard.h"
 #include "platform/process/signals.h"
 
 namespace ridgeline {

@@ -4,14 +4,13 @@
 #include <iostream>
 
 #include "common/cli/progress_line.h"
-#include "common/rpc/conversions.h"
 #include "common/system/clock.h"
 #include "common/system/log.h"
 #include "common/system/random_id.h"
 #include "common/system/status.h"
 #include "common/text/small_file.h"
 #include "common/text/text.h"
-#include "coordinator/commands/dry_run.h"
+#include "coordinator/commands/commands.h"
 #include "coordinator/commands/local_agent.h"
 #include "coordinator/present/result_table.h"
 #include "coordinator/present/status_table.h"
@@ -34,8 +33,7 @@ std::string ProgressText(const v1::SweepStatus& status) {
   return text;
 }
 
-// Returns the sweep's last status. It is cancelled if the user interrupts or `local` loses its
-// agent.
+// Returns the sweep's last status. An interrupt, or the loss of `local`'s agent, cancels it.
 absl::StatusOr<v1::SweepStatus> Follow(Connection& connection, v1::SweepStatus status,
                                        LocalAgent* local, ProgressLine& line,
                                        std::stop_token interrupted) {

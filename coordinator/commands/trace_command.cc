@@ -3,7 +3,6 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "common/system/clock.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
@@ -38,11 +37,11 @@ void WriteEvents(const ResultRow& row, const v1::Trace& trace, std::ostream& out
 
 absl::Status WriteTrace(const Endpoint& endpoint, const FilterFlags& filters,
                         const std::string& file) {
-  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters, SystemClock().Now()));
+  ASSIGN_OR_RETURN(const v1::ResultFilter filter, BuildFilter(filters));
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   v1::QueryResultsRequest request = QueryOf(filter);
   request.add_columns(col::kResultId.name);
-  ASSIGN_OR_RETURN(const std::vector<ResultRow> ids, AllRows(connection->Results(), request));
+  ASSIGN_OR_RETURN(const Rows ids, AllRows(connection->Results(), request));
   int64_t runs = 0;
   RETURN_IF_ERROR(WriteOutput(file, [&](std::ostream& out) -> absl::Status {
     for (const ResultRow& id : ids) {
@@ -51,8 +50,7 @@ absl::Status WriteTrace(const Endpoint& endpoint, const FilterFlags& filters,
       if (!result.has_trace()) continue;
       v1::ResultFilter one;
       RequireOneOf(one, col::kResultId, {id.Text(col::kResultId)});
-      ASSIGN_OR_RETURN(const std::vector<ResultRow> rows,
-                       AllRows(connection->Results(), QueryOf(one)));
+      ASSIGN_OR_RETURN(const Rows rows, AllRows(connection->Results(), QueryOf(one)));
       out << (runs++ == 0 ? "{\"traceEvents\": [\n" : ",\n");
       WriteEvents(rows.at(0), result.trace(), out);
     }

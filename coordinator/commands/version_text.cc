@@ -1,4 +1,3 @@
-#include "coordinator/commands/version_text.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
@@ -10,6 +9,7 @@
 #include "common/process/subprocess.h"
 #include "common/system/descriptor.h"
 #include "common/system/paths.h"
+#include "coordinator/commands/commands.h"
 #include "storage/sqlite.h"
 
 namespace ridgeline {

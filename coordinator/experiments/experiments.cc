@@ -15,7 +15,7 @@ std::string Experiment::Heading() const {
                       example.Text(col::kSweepId));
 }
 
-absl::StatusOr<std::vector<Experiment>> FindExperiments(const std::vector<ResultRow>& rows,
+absl::StatusOr<std::vector<Experiment>> FindExperiments(const Rows& rows,
                                                         const ProvenanceSource& provenance) {
   using namespace experiments;
   Rows own = rows;
@@ -50,14 +50,13 @@ absl::StatusOr<std::vector<Experiment>> FindExperiments(const std::vector<Result
 namespace {
 
 // The rows of `request`. It fetches them only if `known` lacks any.
-absl::StatusOr<std::vector<ResultRow>> RowsReusing(const std::vector<ResultRow>& known,
-                                                   const ResultSource& source,
-                                                   const v1::QueryResultsRequest& request) {
+absl::StatusOr<Rows> RowsReusing(const Rows& known, const ResultSource& source,
+                                 const v1::QueryResultsRequest& request) {
   absl::flat_hash_map<int64_t, const ResultRow*> by_id;
   for (const ResultRow& row : known) by_id[row.Count(col::kResultId)] = &row;
   v1::QueryResultsRequest ids = request;
   ids.add_columns(col::kResultId.name);
-  ASSIGN_OR_RETURN(std::vector<ResultRow> rows, AllRows(source, ids));
+  ASSIGN_OR_RETURN(Rows rows, AllRows(source, ids));
   for (ResultRow& row : rows) {
     const auto found = by_id.find(row.Count(col::kResultId));
     if (found == by_id.end()) return AllRows(source, request);
@@ -68,7 +67,7 @@ absl::StatusOr<std::vector<ResultRow>> RowsReusing(const std::vector<ResultRow>&
 
 }  // namespace
 
-absl::StatusOr<std::vector<Experiment>> FetchExperiments(const std::vector<ResultRow>& newest,
+absl::StatusOr<std::vector<Experiment>> FetchExperiments(const Rows& newest,
                                                          const v1::ResultFilter& filter,
                                                          const ResultSource& source,
                                                          const ProvenanceSource& provenance) {
@@ -84,7 +83,7 @@ absl::StatusOr<std::vector<Experiment>> FetchExperiments(const std::vector<Resul
   ids.reserve(sweeps.size());
   for (const int64_t id : sweeps) ids.push_back(absl::StrCat(id));
   RequireOneOf(*request.mutable_filter(), col::kSweepId, ids);
-  ASSIGN_OR_RETURN(std::vector<ResultRow> rows, RowsReusing(newest, source, request));
+  ASSIGN_OR_RETURN(Rows rows, RowsReusing(newest, source, request));
   std::erase_if(rows, [](const ResultRow& row) { return !row.phase().takes_turns; });
   return Capture([&] { return FindExperiments(rows, provenance); });
 }

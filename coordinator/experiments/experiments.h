@@ -33,11 +33,11 @@ struct Experiment {
 
 // Finds every experiment that `rows` hold, of each subject the newest. It compares rows only within
 // a sweep, since a machine drifts between sweeps. The rows must be good ones.
-absl::StatusOr<std::vector<Experiment>> FindExperiments(const std::vector<ResultRow>& rows,
+absl::StatusOr<std::vector<Experiment>> FindExperiments(const Rows& rows,
                                                         const ProvenanceSource& provenance);
 
 // The same, over the latest of the sweeps that the rows of `newest` come from.
-absl::StatusOr<std::vector<Experiment>> FetchExperiments(const std::vector<ResultRow>& newest,
+absl::StatusOr<std::vector<Experiment>> FetchExperiments(const Rows& newest,
                                                          const v1::ResultFilter& filter,
                                                          const ResultSource& source,
                                                          const ProvenanceSource& provenance);

@@ -29,7 +29,7 @@ std::vector<Rows> LikeWork(const Rows& rows) {
 }
 
 std::string SetupWithout(const ResultRow& row, std::string_view varied) {
-  const std::vector<std::string> columns = SetupColumnsBut(varied);
+  const Columns columns = SetupColumnsBut(varied);
   return SetupText({ColumnIndex(columns), CaseCells(row, columns)});
 }
 

@@ -5,11 +5,9 @@
 #include "coordinator/analysis/evidence.h"
 #include "coordinator/experiments/experiments.h"
 
-// Each finder takes the good rows of one sweep on one device, and gives the experiments of its
-// kind.
+// Each takes the good rows of one sweep on one device, and gives the experiments of its kind.
 namespace ridgeline::experiments {
 
-using Rows = std::vector<ResultRow>;
 using Found = std::vector<Experiment>;
 
 Found Fusion(const Rows& rows, Evidence& details);
@@ -34,8 +32,7 @@ std::vector<Rows> LikeWork(const Rows& rows);
 // The setup in words, without that part.
 std::string SetupWithout(const ResultRow& row, std::string_view varied);
 
-// How many times as fast `row` is as `base`: round by round if they took turns, as `compare` has
-// it.
+// How many times as fast `row` is as `base`. As in `compare`, round by round if they took turns.
 double Speedup(const ResultRow& row, const ResultRow& base, Evidence& details);
 
 // Of outcomes that are speed-ups: "3.10× as fast in decode 128×1 (memory-bound), down to 1.02× in

@@ -4,10 +4,8 @@
 #include <absl/strings/str_split.h>
 #include <nlohmann/json.hpp>
 
-#include <cmath>
 #include <regex>
 
-#include "common/text/line_error.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/identity.h"
 #include "coordinator/import/text_table.h"

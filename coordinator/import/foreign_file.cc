@@ -1,13 +1,11 @@
 #include "coordinator/import/foreign_file.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
 #include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "common/statistics/means.h"
 #include "common/system/status.h"

@@ -51,8 +51,7 @@ struct ImportHints {
 absl::StatusOr<ForeignFile> ReadForeignFile(std::string_view bytes, const std::string& name,
                                             const ImportHints& hints);
 
-// Gives the sink a sweep for each of the file's sources. Equal rows get equal keys, whatever file
-// they came in.
+// Gives the sink a sweep for each of the file's sources. Equal rows get equal keys in any file.
 absl::Status SendForeignFile(const ForeignFile& file, const std::string& name,
                              const RecordSink& sink);
 

@@ -44,8 +44,7 @@ inline constexpr ForeignFormat kForeignFormats[] = {
 // Only for a text that has no table.
 TableReader ReadLlamaBenchSql;
 
-// llama-benchy's tables have llama-bench's headings too. `names_the_tool` is NamesBenchy of the
-// text.
+// llama-benchy's tables have llama-bench's headings too. NamesBenchy gives `names_the_tool`.
 bool HeadsBenchyTable(const Headings& headings, bool names_the_tool);
 bool NamesBenchy(std::string_view text);
 

@@ -4,14 +4,13 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include <cmath>
 #include <regex>
 
 #include "common/text/line_error.h"
-#include "coordinator/analysis/row_flags.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/identity.h"
 #include "coordinator/import/llama_test.h"
+#include "measure/keys.h"
 
 namespace ridgeline {
 namespace {

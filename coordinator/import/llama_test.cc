@@ -2,7 +2,6 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
@@ -13,11 +12,10 @@
 #include <regex>
 #include <set>
 
-#include "common/system/clock.h"
 #include "common/text/line_error.h"
 #include "common/text/spelling.h"
-#include "coordinator/analysis/row_flags.h"
 #include "coordinator/import/identity.h"
+#include "measure/keys.h"
 #include "model/families/family.h"
 
 namespace ridgeline {

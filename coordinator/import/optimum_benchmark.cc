@@ -2,7 +2,6 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
@@ -12,9 +11,9 @@
 
 #include "common/text/line_error.h"
 #include "common/text/spelling.h"
-#include "coordinator/analysis/row_flags.h"
 #include "coordinator/import/formats.h"
 #include "coordinator/import/identity.h"
+#include "measure/keys.h"
 
 namespace ridgeline {
 namespace {

@@ -1,6 +1,5 @@
 #include "coordinator/import/price_table.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>

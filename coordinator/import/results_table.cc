@@ -19,8 +19,7 @@
 namespace ridgeline {
 namespace {
 
-// These mean something only in the database that they came from, or beside its samples and
-// ceilings.
+// These mean something only in their own database, or beside its samples and ceilings.
 bool StaysBehind(const Column& column) {
   static const std::set<std::string_view> names = {"sweep_id",
                                                    "result_id",

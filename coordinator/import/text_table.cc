@@ -8,8 +8,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
-#include <set>
 
 #include "common/system/clock.h"
 #include "common/text/cells.h"

@@ -17,7 +17,6 @@ namespace ridgeline {
 namespace {
 
 using absl::StrCat;
-using Rows = std::vector<ResultRow>;
 
 constexpr int64_t kMostPoints = 20'000;
 constexpr size_t kMostSeries = 24;

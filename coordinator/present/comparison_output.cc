@@ -6,7 +6,6 @@
 #include <absl/strings/str_split.h>
 
 #include <array>
-#include <iostream>
 
 #include "common/system/status.h"
 #include "common/text/text.h"
@@ -154,7 +153,7 @@ absl::StatusOr<std::string> ComparisonSummary(const Pairs& pairs,
   return text + Wrapped("Overall: " + MeanText(pairs));
 }
 
-Table TableOfPairs(const Pairs& pairs, const std::vector<std::string>& wanted) {
+Table TableOfPairs(const Pairs& pairs, const Columns& wanted) {
   const Columns shared = Union({col::kDeviceId}, PairingColumns());
   const Columns per_side = {"a_result_id", "b_result_id", "a_status",
                             "b_status",    "a_flags",     "b_flags"};
@@ -189,7 +188,7 @@ Table TableOfPairs(const Pairs& pairs, const std::vector<std::string>& wanted) {
   return table;
 }
 
-Table TableOfGroups(const Pairs& pairs, const std::vector<std::string>& columns) {
+Table TableOfGroups(const Pairs& pairs, const Columns& columns) {
   Table table{.columns = columns};
   table.columns.insert(table.columns.end(), {"cases", "ratio", "ratio_low", "ratio_high"});
   table.columns.insert(table.columns.end(), kVerdicts.begin(), kVerdicts.end());

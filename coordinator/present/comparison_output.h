@@ -3,10 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "common/text/row_writer.h"
 #include "coordinator/analysis/comparison.h"
+#include "coordinator/analysis/objections.h"
 #include "coordinator/analysis/result_source.h"
 #include "coordinator/analysis/table.h"
+
+#include <absl/status/status.h>
 
 namespace ridgeline {
 
@@ -17,11 +19,13 @@ std::string PairTables(const std::vector<Pair>& pairs);
 absl::StatusOr<std::string> ComparisonSummary(const std::vector<Pair>& pairs,
                                               const ProvenanceSource& provenance);
 
-// A row for each pair. Those of `wanted` that are a column of the results, with "a_" or "b_" before
-// it, are added.
-Table TableOfPairs(const std::vector<Pair>& pairs, const std::vector<std::string>& wanted);
+// A row for each pair. It adds those of `wanted` that are "a_" or "b_" and a column of results.
+Table TableOfPairs(const std::vector<Pair>& pairs, const Columns& wanted);
 
 // A row for each group of pairs whose A rows agree in `columns`.
-Table TableOfGroups(const std::vector<Pair>& pairs, const std::vector<std::string>& columns);
+Table TableOfGroups(const std::vector<Pair>& pairs, const Columns& columns);
+
+// OK if there are no objections. Otherwise an error that names them, and what would decide them.
+absl::Status GateOutcome(std::vector<Objection> objections, double limit);
 
 }  // namespace ridgeline

@@ -1,4 +1,3 @@
-#include "coordinator/present/explanation_output.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -6,7 +5,6 @@
 #include <iostream>
 
 #include "common/text/text.h"
-#include "coordinator/analysis/failures.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/present/explanation_text.h"
 #include "coordinator/present/result_table.h"
@@ -112,7 +110,7 @@ Cell ScalingCell(const Doubling& doubling) {
 
 }  // namespace
 
-std::string TextOfFailed(const std::vector<ResultRow>& rows) {
+std::string TextOfFailed(const Rows& rows) {
   return Bullets(
       absl::StrCat("Failed or unfinished: ", Counted(std::ssize(rows), "case"),
                    ". `coordinator query --columns main,status,error` has each in full."),
@@ -184,7 +182,7 @@ void PrintExplainedCases(const std::vector<Explanation>& explanations,
              col::kBatchSize, col::kNewTokens, col::kLatencyS, col::kTokensPerSec, col::kRoof,
              col::kRoofFraction, col::kBound, col::kFlags},
             CaseColumns());
-  std::vector<std::string> columns = kept;
+  Columns columns = kept;
   columns.insert(columns.end(),
                  {"floor_s", "memory_floor_s", "compute_from_batch", "levels_off_at_batch",
                   "doubling_measured", "doubling_modelled", "scaling", "speedup_twice_compute",

@@ -1,7 +1,6 @@
 #include "coordinator/present/explanation_text.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 

@@ -3,9 +3,11 @@
 #include <string>
 #include <vector>
 
+#include "common/text/row_writer.h"
 #include "coordinator/analysis/explanation.h"
 #include "coordinator/analysis/scaling.h"
 #include "coordinator/analysis/serving.h"
+#include "coordinator/experiments/experiments.h"
 
 namespace ridgeline {
 
@@ -22,6 +24,22 @@ std::string ConclusionOf(const ScalingStudy& study);
 
 // A sentence for each cause for which some of the rows fell short, with a case that it befell.
 // Failures come before what was skipped or cancelled.
-std::vector<std::string> FailureFindings(std::vector<ResultRow> rows);
+std::vector<std::string> FailureFindings(Rows rows);
+
+// For a person: a heading, the findings and their tables.
+std::string TextOf(const Explanation& explanation);
+std::string TextOf(const ScalingStudy& study);
+std::string TextOf(const ServingExplanation& server);
+std::string TextOf(const Experiment& experiment);
+// The same for rows that fell short.
+std::string TextOfFailed(const Rows& rows);
+
+// Prints a row for each case, with what is known of its series.
+void PrintExplainedCases(const std::vector<Explanation>& explanations,
+                         const std::vector<ScalingStudy>& studies,
+                         const std::vector<ServingExplanation>& servers, Format format);
+
+// Prints a row for each outcome.
+void PrintOutcomes(const std::vector<Experiment>& experiments, Format format);
 
 }  // namespace ridgeline

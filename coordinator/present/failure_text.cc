@@ -1,7 +1,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/text/text.h"
-#include "coordinator/analysis/failures.h"
+#include "coordinator/analysis/row_flags.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/present/explanation_text.h"
 
@@ -14,7 +14,7 @@ std::string FirstLineOfError(const ResultRow& row) {
   return Shortened(Printable(error.substr(0, error.find('\n'))), 400);
 }
 
-std::string FailureFinding(const std::vector<ResultRow>& alike) {
+std::string FailureFinding(const Rows& alike) {
   const ResultRow& row = alike.front();
   const std::string breakage = Breakage(row);
   const std::string cause =
@@ -27,7 +27,7 @@ std::string FailureFinding(const std::vector<ResultRow>& alike) {
 
 }  // namespace
 
-std::vector<std::string> FailureFindings(std::vector<ResultRow> rows) {
+std::vector<std::string> FailureFindings(Rows rows) {
   constexpr size_t kMostCauses = 20;
   std::erase_if(rows, [](const ResultRow& row) { return !FellShort(row); });
   std::ranges::stable_partition(rows, [](const ResultRow& row) { return !Breakage(row).empty(); });

@@ -1,4 +1,3 @@
-#include "coordinator/present/gate_outcome.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -9,6 +8,7 @@
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
+#include "coordinator/present/comparison_output.h"
 
 namespace ridgeline {
 namespace {

@@ -7,7 +7,6 @@
 #include <set>
 
 #include "common/text/text.h"
-#include "coordinator/analysis/row_flags.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/typical_ceilings.h"
 #include "coordinator/present/explanation_text.h"
@@ -16,7 +15,6 @@ namespace ridgeline {
 namespace {
 
 using absl::StrCat;
-using Rows = std::vector<ResultRow>;
 
 Rows Where(const Rows& rows, const std::function<bool(const ResultRow&)>& passes) {
   Rows kept;

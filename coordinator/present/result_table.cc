@@ -4,7 +4,6 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
-#include <array>
 #include <iostream>
 
 #include "common/system/status.h"
@@ -24,7 +23,7 @@ std::string Uncertainty(const ResultRow& row) {
   return absl::StrFormat("±%.*f%%", percent < 10 ? 1 : 0, percent);
 }
 
-std::string Section(const std::vector<ResultRow>& rows) {
+std::string Section(const Rows& rows) {
   // Errors, and notes that are too long for the table.
   std::vector<std::string> footnotes;
   const auto refer_to = [&](const std::string& text) {
@@ -129,7 +128,7 @@ absl::Status ExpandMainColumns(const ResultSource& source, MainColumns main,
 }
 
 // The main figures under their headings, and each distinct error once.
-std::string ResultTable(const std::vector<ResultRow>& rows) {
+std::string ResultTable(const Rows& rows) {
   std::vector<std::string> blocks;
   for (const auto& device_rows :
        GroupRows(rows, {col::kSweepId, col::kDeviceId, col::kDeviceName, col::kBackend})) {
@@ -143,7 +142,7 @@ std::string ResultTable(const std::vector<ResultRow>& rows) {
     const Columns build = {col::kEngineVersion, col::kDriver};
     const bool builds_differ = !first.own() && GroupRows(device_rows, build).size() > 1;
     if (builds_differ) setup = Union(setup, build);
-    for (std::vector<ResultRow>& section : GroupRows(device_rows, setup)) {
+    for (Rows& section : GroupRows(device_rows, setup)) {
       std::string heading = SetupText(section.front());
       for (const Cell& cell : section.front().Select(builds_differ ? build : Columns())) {
         if (cell.index() != 0) heading += ", " + Printable(ExactText(cell));
@@ -161,7 +160,7 @@ std::string ResultTable(const std::vector<ResultRow>& rows) {
 
 }  // namespace
 
-std::string ServingTable(const std::vector<ResultRow>& rows) {
+std::string ServingTable(const Rows& rows) {
   const Columns sizes = {col::kSequenceLength, col::kNewTokens, col::kBatchSize};
   const std::vector<const Column*> figures = {
       &col::kRequestRate, &col::kTokensPerSec, &col::kTtftS,   &col::kTtftP99S,
@@ -198,7 +197,7 @@ absl::StatusOr<int64_t> PrintResults(const ResultSource& source, v1::QueryResult
     RETURN_IF_ERROR(ExpandMainColumns(source, MainColumns::OfResults(), request));
   if (request.columns().empty() && format == Format::kTable && request.sort().empty()) {
     // Rows come sweep by sweep, so only one need be held.
-    std::vector<ResultRow> sweep;
+    Rows sweep;
     int64_t count = 0;
     RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {
       if (count++ > 0 && row.At(col::kSweepId) != sweep.back().At(col::kSweepId))
@@ -216,7 +215,7 @@ absl::StatusOr<int64_t> PrintResults(const ResultSource& source, v1::QueryResult
         request.add_columns(key.column());
     }
   }
-  const std::vector<std::string> columns = storage::ColumnsOf(request);
+  const Columns columns = storage::ColumnsOf(request);
   const auto writer = RowWriter::Create(format, columns, std::cout);
   int64_t count = 0;
   RETURN_IF_ERROR(source(request, [&](const ResultRow& row) {
@@ -228,7 +227,7 @@ absl::StatusOr<int64_t> PrintResults(const ResultSource& source, v1::QueryResult
   return count;
 }
 
-void PrintColumns(const Table& table, std::vector<std::string> columns, Format format) {
+void PrintColumns(const Table& table, Columns columns, Format format) {
   const ColumnIndex index(table.columns);
   if (AsksForMain(columns, format)) columns = MainColumnsOf(table).Expand(columns);
   if (columns.empty()) columns = table.columns;
@@ -238,14 +237,14 @@ void PrintColumns(const Table& table, std::vector<std::string> columns, Format f
   writer->Finish();
 }
 
-absl::Status CheckColumnsOf(const Table& table, const std::vector<std::string>& columns) {
+absl::Status CheckColumnsOf(const Table& table, const Columns& columns) {
   for (const std::string& column : columns) {
     if (column != kMainColumns) RETURN_IF_ERROR(CheckColumnOf(table, column));
   }
   return absl::OkStatus();
 }
 
-absl::Status PrintTable(const Table& table, std::vector<std::string> columns, Format format) {
+absl::Status PrintTable(const Table& table, Columns columns, Format format) {
   RETURN_IF_ERROR(CheckColumnsOf(table, columns));
   if (format == Format::kTable && columns.empty() && !table.rows.empty()) {
     PrintBriefly(table);

@@ -16,16 +16,16 @@ absl::StatusOr<int64_t> PrintResults(const ResultSource& source, v1::QueryResult
                                      Format format);
 
 // InvalidArgument unless each is one of the table's, or "main".
-absl::Status CheckColumnsOf(const Table& table, const std::vector<std::string>& columns);
+absl::Status CheckColumnsOf(const Table& table, const Columns& columns);
 
 // Prints these columns, which must pass that check, or else the format's default.
-void PrintColumns(const Table& table, std::vector<std::string> columns, Format format);
+void PrintColumns(const Table& table, Columns columns, Format format);
 
 // The same, and the notes. For a terminal it leaves out detail, and puts
 // what all rows share above them.
-absl::Status PrintTable(const Table& table, std::vector<std::string> columns, Format format);
+absl::Status PrintTable(const Table& table, Columns columns, Format format);
 
 // For good rows of the serve phase, of one set-up.
-std::string ServingTable(const std::vector<ResultRow>& rows);
+std::string ServingTable(const Rows& rows);
 
 }  // namespace ridgeline

@@ -4,7 +4,6 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-#include <array>
 #include <iostream>
 
 #include "common/text/text.h"
@@ -67,9 +66,9 @@ std::string LeftOutText(const v1::SweepStatus& status) {
 
 void PrintStatuses(std::span<const v1::SweepStatus> statuses, Format format) {
   if (format == Format::kTable) return PrintForPeople(statuses);
-  std::vector<std::string> columns = {col::kSweepId,  col::kSweepName, "state",    "reason",
-                                      "submitted_at", "finished_at",   "progress", "seconds_left",
-                                      "total",        "queued",        "running"};
+  Columns columns = {col::kSweepId,  col::kSweepName, "state",    "reason",
+                     "submitted_at", "finished_at",   "progress", "seconds_left",
+                     "total",        "queued",        "running"};
   columns.insert(columns.end(), kResultStatuses.begin(), kResultStatuses.end());
   columns.insert(columns.end(), {"left_out", "deadline_at"});
   const auto writer = RowWriter::Create(format, columns, std::cout);

@@ -1,7 +1,8 @@
-#include "coordinator/report/page.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+
+#include "coordinator/report/report.h"
 
 // From Assets.cmake.
 extern "C" const char ridgeline_page_html[], ridgeline_style_css[], ridgeline_plotly_min_js[],

@@ -1,4 +1,4 @@
-#include "coordinator/report/report_data.h"
+#include "coordinator/report/report.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -31,19 +31,17 @@ namespace {
 
 using Json = nlohmann::json;
 using ridgeline::JsonOf;
-using Names = std::vector<std::string>;
-using Rows = std::vector<ResultRow>;
 
 // What a browser still draws at ease.
 constexpr int64_t kMostCases = 20'000;
 
 // The page filters by these, and by device.
-const Names kSlice = {col::kModel, col::kPhase, col::kPrecision};
+const Columns kSlice = {col::kModel, col::kPhase, col::kPrecision};
 
 // With its device and slice.
-Json JsonOf(const ResultRow& row, const Names& columns) {
+Json JsonOf(const ResultRow& row, const Columns& columns) {
   Json object = {{"device", DeviceText(row)}};
-  for (const Names* names : {&kSlice, &columns}) {
+  for (const Columns* names : {&kSlice, &columns}) {
     for (const std::string& column : *names) object[column] = JsonOf(row.At(column));
   }
   return object;
@@ -120,7 +118,7 @@ class Ranker {
 Json Rankings(const Rows& rows, Ranker& ranker) {
   Json rankings = Json::array();
   for (unsigned chosen = 0; chosen < 1U << kSlice.size(); ++chosen) {
-    Names columns;
+    Columns columns;
     for (size_t i = 0; i < kSlice.size(); ++i) {
       if ((chosen >> i & 1) != 0) columns.push_back(kSlice[i]);
     }
@@ -280,21 +278,21 @@ Json WorkloadJson(const ResultRow& row, bool needs_digest) {
   const std::string_view own = OwnKvType(row.Text(col::kPrecision));
   const bool is_usual = row.Text(col::kKvType) == (own.empty() ? Name(KvType::kFp16) : own);
   const std::string digest = needs_digest ? row.Text(col::kModelDigest).substr(0, 6) : "";
-  const Names model = {row.Text(col::kModel),
-                       row.Text(col::kWeights) == kRandom ? "random weights" : "", digest};
-  const Names setup = {
+  const Columns model = {row.Text(col::kModel),
+                         row.Text(col::kWeights) == kRandom ? "random weights" : "", digest};
+  const Columns setup = {
       row.Text(col::kPrecision),
       row.Text(col::kQuantization).starts_with("blocks=") ? "" : row.Text(col::kQuantization),
       said("", is_usual ? Cell() : row.At(col::kKvType), " KV"),
       said("", row.At(col::kSparsity), " sparse"),
       said("", row.At(col::kDraftTokens)) + said(" drafted by ", row.At(col::kDraft)),
       said("", row.At(col::kPowerLimitW), " W")};
-  const Names phase = {row.Text(col::kPhase)};
-  const Names counts = {said("", row.At(col::kNewTokens), " new"),
-                        said("after ", row.At(col::kCachedTokens))};
-  const auto join = [](const std::vector<Names>& parts) {
-    Names words;
-    for (const Names& part : parts) std::ranges::remove_copy(part, std::back_inserter(words), "");
+  const Columns phase = {row.Text(col::kPhase)};
+  const Columns counts = {said("", row.At(col::kNewTokens), " new"),
+                          said("after ", row.At(col::kCachedTokens))};
+  const auto join = [](const std::vector<Columns>& parts) {
+    Columns words;
+    for (const Columns& part : parts) std::ranges::remove_copy(part, std::back_inserter(words), "");
     return Printable(absl::StrJoin(words, ", "));
   };
   return {{"subject", join({model, setup})},
@@ -308,7 +306,7 @@ Json WorkloadJson(const ResultRow& row, bool needs_digest) {
 
 // As the text of a JSON list, since so many objects would take ten times the memory.
 std::string CasesText(const Rows& good, const Prices& prices, Json& workloads) {
-  const Names of_a_case =
+  const Columns of_a_case =
       Union(CaseColumns(),
             {col::kFlags, col::kLatencyS, col::kLatencyLowS, col::kLatencyHighS, col::kTokensPerSec,
              col::kIntensity, col::kGflopsPerSec, col::kPeakGflopsPerSec, col::kPeakGbytesPerSec,
@@ -318,7 +316,7 @@ std::string CasesText(const Rows& good, const Prices& prices, Json& workloads) {
     if (!row.Text(col::kModelDigest).empty())
       digests[row.Select({col::kModel, col::kWeights})].insert(row.At(col::kModelDigest));
   }
-  const Names but_size = Without(CaseColumns(), {col::kSequenceLength, col::kBatchSize});
+  const Columns but_size = Without(CaseColumns(), {col::kSequenceLength, col::kBatchSize});
   absl::flat_hash_map<std::vector<Cell>, size_t> known;
   std::string text;
   for (const ResultRow& row : good) {
@@ -378,8 +376,7 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   for (const char* list :
        {"failures", "explanations", "operators", "experiments", "history", "changes"})
     data[list] = Json::array();
-  for (const Experiment& experiment : experiments)
-    data["experiments"].push_back(JsonOf(experiment));
+  for (const Experiment& one : experiments) data["experiments"].push_back(JsonOf(one));
   if (cut_short)
     data["made"] = absl::StrCat(data["made"].get<std::string>(), ". Only the newest ", kMostCases,
                                 " cases are shown; `coordinator report` takes filters");

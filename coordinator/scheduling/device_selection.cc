@@ -38,8 +38,7 @@ bool Matches(const v1::DeviceSelector& selector, const storage::PlacedDevice& pl
          std::ranges::all_of(selector.labels(), has_label);
 }
 
-// A device that lacks one of the sweep's engines is in another class, or it would skip its cases
-// for all.
+// A device that lacks one of the sweep's engines is a class apart, or it would skip cases for all.
 std::vector<std::string> ClassOf(const v1::Device& device, const std::set<std::string>& engines) {
   std::vector<std::string> key = {device.name(), device.backend(), device.driver(),
                                   device.engine_version(), std::to_string(device.usable_cores())};

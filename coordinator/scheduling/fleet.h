@@ -28,8 +28,7 @@ class Fleet {
   // Unimplemented: it speaks another version of the protocol.
   absl::Status Register(storage::Database& db, const v1::RegisterRequest& request);
 
-  // Notes that the agent is alive. NotFound: it must register first. AlreadyExists: a later run of
-  // it has registered.
+  // Notes that it is alive. NotFound: it must register first. AlreadyExists: a later run has.
   absl::Status Touch(storage::Database& db, const v1::AgentIdentity& agent);
 
   // The same errors, without counting as a sign of life.

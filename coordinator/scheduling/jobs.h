@@ -25,8 +25,7 @@ void RecordResult(storage::Database& db, const storage::Job& job, const v1::Resu
 void RecordEnding(storage::Database& db, const storage::Job& job, const std::string& status,
                   const std::string& error, absl::Time now, std::string device_id = "");
 
-// Puts a result in the place of its job's "cancelled" row. A sweep that then lacks none is
-// finished.
+// Replaces its job's "cancelled" row with a result. A sweep that then lacks none is finished.
 void RecordLateResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
                       const storage::PlacedDevice& where, absl::Time now);
 

@@ -22,8 +22,7 @@ void KeepFirstSides(Jobs& jobs) {
   jobs.resize(count > 1 ? count : kMostSetupsInTurns);
 }
 
-// Sorts `queued` into a list for the work of each of `leading`, with the set-ups that the first
-// has.
+// Sorts `queued` into a list for the work of each of `leading`, with the first one's set-ups.
 std::vector<Jobs> ListsOfOneWork(const Jobs& leading, const Jobs& queued) {
   std::map<std::string, Jobs> by_work;
   for (const storage::Job& job : queued) by_work[job.work.SerializeAsString()].push_back(job);

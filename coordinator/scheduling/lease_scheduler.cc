@@ -161,8 +161,7 @@ absl::Status LeaseScheduler::Report(Database& db, const v1::ReportResultRequest&
   if (!attempt) return absl::NotFoundError("no such attempt was issued");
   RETURN_IF_ERROR(CheckHolder(attempt->lease, request.host().agent()));
   if (attempt->idempotency_key == request.idempotency_key()) return absl::OkStatus();
-  // An embedded sweep is cancelled when its command ends, and what that could not store comes
-  // later.
+  // An embedded sweep is cancelled as its command ends. What that could not store comes later.
   const bool is_rescued = attempt->lease.embedded && request.result().status() == "ok" &&
                           storage::WasCancelled(db, attempt->job_id);
   if (attempt->state != storage::kAttemptRunning && !is_rescued) {

@@ -29,15 +29,13 @@ class SweepScheduler {
   absl::StatusOr<int64_t> Resume(storage::Database& db, const v1::ResumeSweepRequest& request);
   static absl::Status Delete(storage::Database& db, int64_t id);
 
-  // Starts the waiting sweeps that now have their devices, and fails those that have waited long
-  // enough.
+  // Starts the waiting sweeps that now have their devices, and fails those that waited too long.
   void StartWaiting(storage::Database& db);
   void CancelOverdue(storage::Database& db);
   // Fails the queued jobs whose devices have been away for too long. Takes all demands.
   void GiveUpOnAbsent(storage::Database& db, const std::vector<storage::Demand>& demands);
 
-  // Cancels what killed `submit` commands left unfinished. Only for the holder of the database's
-  // lock.
+  // Cancels what killed `submit` commands left unfinished. It needs the database's lock.
   void CancelAbandoned(storage::Database& db);
 
  private:

@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-// What a coordinator proves itself with, and what its tokens trust. Both are kept in the folder
-// DATABASE.tls.
+// What a coordinator proves itself with, and what its tokens trust. Both lie in DATABASE.tls/.
 namespace ridgeline {
 
 // In PEM.

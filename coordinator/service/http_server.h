@@ -4,7 +4,6 @@
 
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "common/rpc/address.h"
 #include "coordinator/security/authenticator.h"

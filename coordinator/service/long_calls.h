@@ -35,8 +35,7 @@ class LongCalls {
   absl::Status Run(std::function<void()> cancel,
                    const std::function<absl::Status(const Exchange&)>& work);
 
-  // Cancels the calls that are past a limit, or all that have run for `longest`. Call it each
-  // second.
+  // Cancels the calls past a limit, or all that have run for `longest`. Call it each second.
   void Enforce(absl::Duration longest = absl::InfiniteDuration());
 
   // Cancels every call, and refuses more.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
 #include "coordinator/security/authenticator.h"
 #include "coordinator/service/commit_queue.h"

@@ -8,8 +8,7 @@
 
 #include "ridgeline/v1/client.pb.h"
 
-// A user's SQL runs in a child process, which ends at its limits whatever the SQL and its reader
-// do.
+// A user's SQL runs in a child process, which ends at its limits whatever SQL and reader do.
 namespace ridgeline {
 
 // The first argument of a coordinator that is to be that child. The second is the database.

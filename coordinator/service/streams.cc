@@ -7,7 +7,6 @@
 #include <fstream>
 
 #include "common/system/status.h"
-#include "common/text/text.h"
 #include "coordinator/analysis/result_check.h"
 #include "coordinator/service/batcher.h"
 #include "ridgeline/v1/client.grpc.pb.h"

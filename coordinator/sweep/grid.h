@@ -5,8 +5,7 @@
 
 namespace ridgeline {
 
-// Multiplies the lists that a sweep gives for the table of keys into `plan`'s cases. Throws
-// LineError.
+// Multiplies a sweep's lists for the table of keys into `plan`'s cases. Throws LineError.
 void ExpandGrid(const Value& file, const Section& sweep, v1::Plan& plan);
 
 }  // namespace ridgeline

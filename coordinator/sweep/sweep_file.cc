@@ -5,12 +5,12 @@
 #include <array>
 #include <filesystem>
 
-#include "common/rpc/conversions.h"
 #include "common/system/status.h"
 #include "common/text/small_file.h"
 #include "coordinator/sweep/grid.h"
 #include "coordinator/sweep/warnings.h"
 #include "measure/keys.h"
+#include "measure/sampling.h"
 
 namespace ridgeline {
 namespace {

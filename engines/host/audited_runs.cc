@@ -4,6 +4,7 @@
 
 #include "measure/keys.h"
 #include "measure/work_cost.h"
+#include "runner/sdk/process_meter.h"
 
 namespace ridgeline {
 namespace {

@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "engines/support/hosted_engine.h"
-#include "runner/sdk/process_meter.h"
 #include "runner/sdk/workload.h"
 
 namespace ridgeline {

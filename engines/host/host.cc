@@ -1,6 +1,5 @@
 #include "engines/host/host.h"
 
-#include <algorithm>
 #include <cstdlib>
 
 #include <unistd.h>
@@ -10,7 +9,6 @@
 #include "engines/kinds/kinds.h"
 #include "engines/support/group_meter.h"
 #include "platform/process/guard.h"
-#include "runner/sdk/narrated_tensors.h"
 #include "runner/sdk/pipe.h"
 #include "runner/sdk/speculation.h"
 #include "runner/sdk/turns.h"

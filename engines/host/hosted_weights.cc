@@ -1,15 +1,52 @@
 #include "engines/host/hosted_weights.h"
 
+#include "common/system/disk_room.h"
+#include "common/system/paths.h"
 #include "engines/host/checkpoint_writer.h"
-#include "engines/host/gguf_cache.h"
+#include "engines/host/gguf_writer.h"
+#include "measure/work_cost.h"
+#include "model/error.h"
 #include "model/formats/gguf_names.h"
 #include "model/model_label.h"
+#include "runner/sdk/cache_folder.h"
 #include "runner/sdk/gate.h"
 #include "runner/sdk/held_model.h"
 #include "runner/sdk/process_meter.h"
 #include "runner/sdk/quantizer.h"
 
 namespace ridgeline {
+namespace {
+
+int64_t ValueOrThrow(const absl::StatusOr<int64_t>& bytes) {
+  if (!bytes.ok()) throw Error(Fault::kInvalid, bytes.status().message());
+  return *bytes;
+}
+
+// Puts what WriteGguf would write at `file`, whose name must stand for its content. It is a link
+// into a cache of bounded size, and so stays whole if the cache drops it. Throws Error.
+void ProvideGguf(const TensorSource& weights, Precision precision,
+                 const std::filesystem::path& file) {
+  const std::filesystem::path cache = CacheHome() / "ridgeline/gguf";
+  const std::filesystem::path cached = cache / file.filename();
+  const int64_t bound = ValueOrThrow(BytesOfSetting("RIDGELINE_CACHE_GB", 20));
+  std::filesystem::create_directories(file.parent_path());
+  std::error_code absent;
+  std::filesystem::create_hard_link(cached, file, absent);
+  if (absent) {
+    const auto bytes = static_cast<int64_t>(MatrixBytes(weights.architecture(), precision));
+    const int64_t held = TrimCache(cache, bound);
+    TrimCache(cache, held + ValueOrThrow(RoomForModels(cache)) - bytes);
+    if (const absl::Status room = CheckRoomFor(bytes, cache); !room.ok())
+      throw Error(Fault::kInvalid, "cannot write a GGUF file: ", room.message());
+    WriteGguf(weights, precision, file);
+    if (static_cast<int64_t>(std::filesystem::file_size(file)) <= bound)
+      std::filesystem::create_hard_link(file, cached, absent);
+  }
+  MarkAsUsed(file);
+  TrimCache(cache, bound);
+}
+
+}  // namespace
 
 HostedWeights::HostedWeights(const EngineDeclaration& engine, protocol::Load request,
                              const std::filesystem::path& place, NarratedTensors::Listener listener)
@@ -86,8 +123,7 @@ const RightLogits* HostedWeights::Reference() {
 }
 
 double HostedWeights::Tolerance() const {
-  // For weights that the engine has rounded in a way of its own. Another model's logits give
-  // over 1.
+  // For weights that the engine has rounded its own way. Another model's logits give over 1.
   constexpr double kLooseTolerance = 0.6;
   const bool rounds_its_own_way = load_.as_stored || RecipeOf(load_.setup.precision);
   if (rounds_its_own_way && !has_our_weights_) return kLooseTolerance;

@@ -16,8 +16,7 @@ class HostedWorkload : public Workload {
                  std::vector<Work> cases)
       : hosted_(hosted), weights_(weights), has_draft_(has_draft), cases_(std::move(cases)) {}
 
-  // For the largest of the cases that can run. It must come first. Only if there is one, it calls
-  // `provide_files`.
+  // It must come first. If any case can run, it calls `provide_files` and fits the largest.
   protocol::Prepared MakeRoom(const std::function<void()>& provide_files);
 
   size_t size() const override { return cases_.size(); }

@@ -2,11 +2,8 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_replace.h>
-#include <absl/strings/strip.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
 #include "common/system/status.h"

@@ -222,8 +222,7 @@ class OpenAiServer : public HostedEngine {
   const EngineDeclaration& engine_;
   LoggedProcess::Listener hear_server_;
   protocol::Load load_;
-  std::pair<int64_t, int64_t>
-      room_;  // The sequences and positions that the server was started for.
+  std::pair<int64_t, int64_t> room_;  // The sequences and positions that it was started for.
   std::unique_ptr<LoggedProcess> server_;
   std::unique_ptr<HttpClient> client_;
   std::string served_as_;

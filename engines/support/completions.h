@@ -29,8 +29,7 @@ struct Drafts {
 // When a stream's tokens came. Times count from the request's.
 struct TimedStream {
   std::vector<double> chunk_seconds;  // Of the chunks that stand for tokens. Never empty.
-  // When its first token was made. Nothing if that came in a burst with others, as from a proxy
-  // that buffers.
+  // When its first token was made. Nothing if that came in a burst, as from a buffering proxy.
   std::optional<double> first_token_seconds;
   bool is_burst = false;  // The first token's time may then still be known, by the server's clock.
   Drafts drafts;

@@ -13,11 +13,9 @@ namespace ridgeline {
 // engine's own variables, such as LD_PRELOAD, then act only on the engine.
 inline constexpr const char* kDeclarationVariable = "RIDGELINE_ENGINE";
 
-// All that the agent and the host need to know of an engine's ways. The defaults are those of
-// Ridgeline's own.
+// All that the agent and the host need to know of an engine's ways. The defaults are Ridgeline's.
 struct EngineTraits {
-  bool is_hosted =
-      false;  // It runs behind engine-host, and has neither plain kernels nor sparsity.
+  bool is_hosted = false;   // It runs behind engine-host, with no plain kernels or sparsity.
   bool is_server = false;   // It starts only once it has cases, and takes requests from many users.
   bool takes_gguf = false;  // It is given a GGUF file, which is written if there is none.
   bool takes_random_weights = true;
@@ -69,8 +67,7 @@ struct EngineDeclaration {
   std::vector<std::string> Secrets() const;
 };
 
-// As results store it: JSON, without defaults or secrets, and with null for the variables that are
-// not recorded.
+// As results store it: JSON, without defaults or secrets, and null for unrecorded variables.
 std::string DeclarationText(const EngineDeclaration& engine);
 
 // The whole of it, for kDeclarationVariable.

@@ -8,7 +8,6 @@
 #include <ctime>
 #include <regex>
 
-#include "model/error.h"
 #include "platform/process/processes.h"
 
 namespace ridgeline {

@@ -2,9 +2,7 @@
 
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "engines/support/declaration.h"

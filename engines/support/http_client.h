@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <list>
-#include <memory>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <span>

@@ -15,8 +15,7 @@
 
 namespace ridgeline {
 
-// A program of this process's group, of whose output only the start and the end are kept. Calls may
-// throw Error.
+// A program in this process's group. The start and end of its output are kept. Calls throw Error.
 class LoggedProcess {
  public:
   // It is told the program's last words, soon after they change, on another thread.

@@ -30,8 +30,7 @@ class ConfigFile {
   std::vector<std::string> Words(const std::string& key) const;
   void RequireObject(const std::string& key) const;
 
-  // These note a key whose arithmetic Ridgeline lacks, unless it is absent or has one of `values`,
-  // which are JSON.
+  // These note a key whose arithmetic Ridgeline lacks, unless it is absent or among JSON `values`.
   void Implements(const std::string& key, const std::vector<std::string>& values);
   void Lacks(const std::string& key) { Implements(key, {}); }
   // The message for the first such key.

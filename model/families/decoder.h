@@ -8,8 +8,7 @@ namespace ridgeline {
 // RMS norms, rotary positions, a gated MLP, and no biases.
 Architecture DecoderTraits(std::string_view family);
 
-// As a config gives them. 0 for `kv_heads` means all heads, and for `head_width` their share of
-// the width.
+// As a config gives them. A `kv_heads` of 0 means all, and a `head_width` of 0 width over heads.
 struct DecoderSizes {
   int64_t layers = 32;
   int64_t width = 4096;
@@ -28,8 +27,7 @@ void ReadDecoder(ConfigFile& config, const DecoderSizes& defaults, Architecture&
 
 void ReadAttentionBias(const ConfigFile& config, Architecture& model);
 
-// Qwen's keys for a sliding window. Unless `layer_types` lists them, it covers the layers from
-// `first_layer` on.
+// Qwen's keys for a sliding window. Without `layer_types`, it covers all from `first_layer` on.
 void ReadWindow(ConfigFile& config, int64_t first_layer, Architecture& model);
 
 // Every tensor on its own, experts too.

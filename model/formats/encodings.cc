@@ -65,8 +65,7 @@ void UnpackFactoredBlock(const BlockFormat& format, const uint8_t* block, int64_
     group.steps[i] |= (block[16 + i] >> index & 1) << 4;
 }
 
-// The nibbles and the pairs of high bits, each for two runs of four groups; sixteen factors; and
-// the scale.
+// The nibbles and the pairs of high bits, each for two runs of four groups; 16 factors; the scale.
 void UnpackSixBitBlock(const uint8_t* block, int64_t index, SmallIntegers& group) {
   const int64_t within = index % 4;
   const uint8_t* const nibbles = block + index / 4 * 64 + within % 2 * 32;

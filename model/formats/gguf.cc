@@ -1,6 +1,5 @@
 #include "model/formats/gguf.h"
 
-#include <algorithm>
 #include <bit>
 #include <fstream>
 

@@ -15,8 +15,7 @@ struct Gguf {
   std::map<std::string, StoredTensor> tensors;
 };
 
-// Reads the header of a file or of all its parts, and checks that they hold every tensor that they
-// list. Throws Error.
+// Reads the header of a file or all its parts, and checks that they hold each tensor. Throws Error.
 Gguf ReadGguf(const std::filesystem::path& file);
 
 }  // namespace ridgeline

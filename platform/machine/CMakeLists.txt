@@ -1,6 +1,5 @@
 find_library(HWLOC hwloc REQUIRED)
 
 add_layer(platform/machine USES common)
-compile_by_folder(ridgeline_machine)
 target_compile_options(ridgeline_machine PRIVATE -O1)
 target_link_libraries(ridgeline_machine PRIVATE "${HWLOC}" ${CMAKE_DL_LIBS})

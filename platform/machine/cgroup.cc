@@ -3,6 +3,7 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <filesystem>
 
 namespace ridgeline {
 namespace {

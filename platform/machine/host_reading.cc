@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <set>
 
 #include "platform/machine/cgroup.h"
 #include "platform/machine/cpu.h"

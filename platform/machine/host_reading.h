@@ -4,7 +4,6 @@
 
 #include <optional>
 #include <set>
-#include <string>
 #include <vector>
 
 #include "platform/machine/system_files.h"

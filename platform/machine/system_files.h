@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -40,8 +39,7 @@ class SystemFiles {
   // The errno of opening a device to read and write, or 0.
   int OpenError(const std::string& path) const;
 
-  // Changes when the file is replaced or its owner or mode changes, and for a regular file its
-  // content.
+  // Changes if the file is replaced, or with its owner, its mode or a regular file's content.
   std::string Stamp(const std::string& path) const;
 
  private:

@@ -1,2 +1,1 @@
 add_layer(platform/process USES model)
-compile_by_folder(ridgeline_process)

@@ -1,6 +1,5 @@
 #include "platform/process/signals.h"
 
-#include <csignal>
 #include <cstdlib>
 #include <thread>
 

@@ -9,8 +9,7 @@
 namespace ridgeline::cpu {
 
 #ifdef RIDGELINE_VNNI
-// Adds to each lane the four products of its unsigned bytes of `weights` and its signed ones of
-// `x`.
+// Adds to each lane the four products of its unsigned bytes of `weights` and signed ones of `x`.
 static inline Ints AddFourProducts(Ints sums, Ints weights, Ints x) {
   return __builtin_bit_cast(Ints, _mm512_dpbusd_epi32(__builtin_bit_cast(__m512i, sums),
                                                       __builtin_bit_cast(__m512i, weights),

@@ -2,7 +2,6 @@
 
 #include <omp.h>
 
-#include <memory>
 #include <vector>
 
 #include "runner/cpu/integer_products.h"

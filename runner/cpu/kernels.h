@@ -57,8 +57,7 @@ void Rotate(const Rotation& rotation);
 inline constexpr int64_t kPanelWidth = 64;
 inline constexpr int64_t kGroupDepth = 32;
 
-// A gated matrix has its outputs in stretches of this many gates and as many values, with zeros to
-// fill the last.
+// A gated matrix's outputs alternate: this many gates, then as many values. Zeros fill the last.
 inline constexpr int64_t kGateWidth = kPanelWidth / 2;
 
 // A matrix is cut into panels of kPanelWidth outputs, and each panel into groups of kGroupDepth

@@ -203,8 +203,7 @@ static inline float Largest(Floats values) {
   return largest;
 }
 
-// e^x for x ≤ 0, to about 2e-7. Below e^-60 it gives 0, which keeps slow subnormals out of
-// products.
+// e^x for x ≤ 0, to about 2e-7. Below e^-60 it is 0, which keeps slow subnormals out of products.
 static inline Floats Exp(Floats x) {
   constexpr float kCutOff = -60;
   const Floats clamped = x < kCutOff ? Splat(kCutOff) : x;

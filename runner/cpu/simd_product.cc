@@ -97,8 +97,7 @@ void AddStreams(const char* group, const char* end, const T* x, int64_t x_stride
 }
 
 // Reads `depth` inputs of `kStreams` runs of fp32 weights, which lie `length` apart, each in the
-// order of its addresses. For that, the sums of several rows must stay in the cache and not in
-// registers.
+// order of its addresses. For that, the sums of several rows stay in the cache, not in registers.
 template <int64_t kRows, int64_t kStreams>
 void AddStreamsInOrder(const float* weights, const float* x, int64_t x_stride, int64_t length,
                        int64_t depth, float* totals) {

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "measure/pace.h"
+#include "measure/setup.h"
 #include "model/error.h"
 #include "runner/ggml/ggml_model.h"
 #include "runner/ggml/ggml_probes.h"

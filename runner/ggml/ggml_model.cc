@@ -2,7 +2,6 @@
 #include "model/rotary.h"
 #include "runner/ggml/sequence_group.h"
 
-#include <algorithm>
 #include <deque>
 #include <set>
 

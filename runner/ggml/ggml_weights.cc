@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
 
 #include "measure/work_cost.h"
 #include "model/error.h"

@@ -1,7 +1,6 @@
 #include "runner/ggml/pass.h"
 #include "model/rotary.h"
 
-#include <cmath>
 #include <limits>
 #include <numeric>
 #include <utility>

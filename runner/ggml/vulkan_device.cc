@@ -10,8 +10,6 @@
 #include <string>
 #include <system_error>
 
-#include "model/error.h"
-
 namespace ridgeline {
 namespace {
 

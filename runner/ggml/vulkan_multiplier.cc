@@ -1,11 +1,9 @@
 #include "runner/ggml/vulkan_multiplier.h"
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 #include <map>
 
-#include "model/error.h"
 #include "runner/ggml/compute_queue.h"
 
 namespace ridgeline {

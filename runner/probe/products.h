@@ -12,8 +12,7 @@ struct ProductSize {
   int64_t out;
 };
 
-// Each call of the result multiplies the same random operands again, with weights that are packed
-// already.
+// Each call of the result multiplies the same random operands again. Its weights are packed once.
 using RepeatedProduct = std::function<void()>;
 
 // By Ridgeline's own kernels.

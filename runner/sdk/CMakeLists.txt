@@ -1,5 +1,4 @@
 add_layer(runner/sdk USES measure platform/process)
-compile_by_folder(ridgeline_sdk)
 
 # Without ggml, a runner takes GGUF's precisions only from files that hold them.
 find_path(GGML_HEADERS ggml.h)

@@ -36,8 +36,7 @@ std::vector<Probe> GrowingProbes(const std::function<Probe(int64_t size)>& make,
     probes.back().run();  // It may compile a kernel.
     if (SecondsOf(probes.back(), meter) >= kSampleSeconds) break;
   }
-  // The smaller ones live on unused, since freeing a CUDA graph can free a workspace that all
-  // share.
+  // The smaller ones live on unused, since freeing a CUDA graph can free a shared workspace.
   constexpr size_t kKept = 3;
   if (probes.size() <= kKept) return probes;
   std::vector<Probe> kept(probes.end() - kKept, probes.end());

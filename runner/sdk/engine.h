@@ -57,8 +57,7 @@ class Batch {
   virtual void LogExpertsInto(Routing*) {}
   // Returns when the device has finished all work.
   virtual void Synchronize() = 0;
-  // Appends a span for each operator from now on, until it is given null. The spans are complete
-  // after Synchronize.
+  // Appends a span for each operator until it is given null. Synchronize completes the spans.
   virtual void TraceInto(std::vector<Span>* spans) = 0;
 
   // Whether the first run also does one-off work, such as compiling shaders or capturing graphs.

@@ -4,13 +4,42 @@
 #include "model/checkpoint.h"
 #include "runner/sdk/gate.h"
 #include "runner/sdk/late_gate.h"
-#include "runner/sdk/perplexity.h"
 #include "runner/sdk/process_meter.h"
 #include "runner/sdk/pruning.h"
 #include "runner/sdk/quantizer.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace ridgeline {
 namespace {
+
+// Of the second half of QualityText(), or of as much as the context holds. The first half is a
+// prefill and the rest decode steps, so both kinds of kernel and the KV cache count. Nothing if
+// that leaves no token to score.
+std::optional<double> Perplexity(Model& model, const Architecture& shape,
+                                 const Tokenizer& tokenizer) {
+  std::vector<Token> tokens = tokenizer.EncodePrompt(QualityText());
+  tokens.resize(std::min(std::ssize(tokens), shape.context));
+  CheckTokens(tokens, shape.vocab);
+  const int64_t given = std::ssize(tokens) / 2 + 1;
+  const int64_t scored = std::ssize(tokens) - given;
+  if (scored < 1) return std::nullopt;
+
+  const std::unique_ptr<Batch> batch = model.NewBatch({Phase::kDecode, given, 1, scored});
+  batch->SetTokens(0, tokens);
+  double surprise = 0;
+  for (int64_t at = given; at < std::ssize(tokens); ++at) {
+    batch->Extend(at == given ? given : 1);
+    const std::vector<float> logits = batch->ReadLogits(0, 0);
+    const double largest = std::ranges::max(logits);
+    double total = 0;
+    for (const float logit : logits) total += std::exp(logit - largest);
+    surprise += std::log(total) + largest - logits.at(tokens[at]);
+  }
+  const double perplexity = std::exp(surprise / static_cast<double>(scored));
+  return std::isfinite(perplexity) ? std::optional(perplexity) : std::nullopt;
+}
 
 void CheckFormats(const Architecture& shape, const Setup& setup) {
   if (setup.kv_type == KvType::kQ8_0 && shape.head_width % kGroupNumbers != 0) {

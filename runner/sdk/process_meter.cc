@@ -5,7 +5,6 @@
 
 #include <chrono>
 #include <ctime>
-#include <string>
 #include <thread>
 
 #include "platform/process/processes.h"
@@ -29,8 +28,7 @@ class LinuxMeter : public Meter {
     return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
   }
 
-  // The process's own clock lags by up to a tick for each thread that is running. A thread's is
-  // exact.
+  // The process's clock lags by up to a tick for each running thread. A thread's is exact.
   double CpuSeconds() override {
     double total = 0;
     for (const unsigned thread : ThreadIds()) {

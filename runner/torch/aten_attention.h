@@ -11,8 +11,7 @@ at::Tensor AtenAngles(const at::Tensor& table, const at::TensorOptions& options)
 at::Tensor AtenRotate(at::Tensor qkv, const Architecture& shape, const at::Tensor& angles,
                       const Norm& of_queries, const Norm& of_keys);
 
-// What is added to the scores of the queries at `index` over all of the cache: 0, or enough to hide
-// a key.
+// Added to the scores of the queries at `index` over all of the cache: 0, or enough to hide a key.
 at::Tensor AttentionMask(const at::Tensor& index, const LayerCache& cache,
                          const Architecture& shape, int64_t window);
 

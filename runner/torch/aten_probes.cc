@@ -100,8 +100,7 @@ std::vector<Probe> AtenProductProbes(const at::TensorOptions& options, Processor
   try {
     return CallTorch([&] { return ProbeMaker(options, processor).Products(ceiling); });
   } catch (const Error& error) {
-    // Which cards multiply integers is up to the BLAS library, which tells only when it is asked
-    // to.
+    // Which cards multiply integers is up to the BLAS library, which tells only when it is tried.
     const std::string_view text = error.what();
     if (text.find("NOT_SUPPORTED") == std::string_view::npos &&
         text.find("not supported") == std::string_view::npos)

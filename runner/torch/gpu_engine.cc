@@ -29,8 +29,7 @@ void ChoosePrecision(Precision precision) {
     throw Error(Fault::kUnsupported, "libtorch will not compute in ", Name(precision),
                 "; unset TORCH_ALLOW_TF32_CUBLAS_OVERRIDE for the agent");
   }
-  // cuDNN's attention builds a plan for every length of the cache, which takes far longer than a
-  // run.
+  // cuDNN's attention plans anew for every length of the cache, which far outlasts a run.
   context.setSDPUseCuDNN(false);
 }
 

@@ -18,8 +18,7 @@ namespace {
 
 constexpr int64_t kBandRows = NibbleMatrix::kRowsAtOnce;
 
-// ATen's layouts differ by the device, but each keeps a band of that many rows together. Gives
-// [bands, bytes].
+// Gives [bands, bytes]. ATen's layouts differ by device, but each keeps that many rows together.
 at::Tensor InBands(const at::Tensor& packed, int64_t in) {
   return packed.view(-1).view(at::kByte).view({-1, kBandRows * in / 2});
 }

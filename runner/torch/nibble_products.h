@@ -14,8 +14,7 @@ inline constexpr int64_t kRowsToDequantize = 512;
 struct NibbleMatrix {
   static constexpr int64_t kRowsAtOnce = 64;
 
-  // All zero. One of 8 bits is two matrices: the high nibbles, and `padded_rows` below the low
-  // ones.
+  // All zero. One of 8 bits is two matrices: the high nibbles and, `padded_rows` below, the low.
   NibbleMatrix(int64_t rows, int64_t in, bool is_wide, at::Device device = at::kCPU);
 
   int64_t rows;

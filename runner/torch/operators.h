@@ -96,8 +96,7 @@ struct HostLinear {
   at::Tensor weight;
   at::Tensor bias;
   Epilogue epilogue = Epilogue::kNone;
-  // In place of `weight`, for operators that keep encodings: runs of outputs, each with `in`
-  // inputs.
+  // In place of `weight`, for operators that keep encodings: runs of outputs, of `in` inputs.
   std::vector<EncodedRows> encoded;
   int64_t in = 0;
   Part part = Part::kHead;  // Of its last outputs.
@@ -126,8 +125,7 @@ struct Mixture {
   at::Tensor hidden;  // The residual, which may be overwritten.
 };
 
-// One layer's keys and values, each [batch, KV heads, capacity, head_width]. Undefined without a
-// cache.
+// One layer's keys and values, each [batch, KV heads, capacity, head_width]. Undefined if no cache.
 struct LayerCache {
   at::Tensor keys;
   at::Tensor values;
@@ -195,8 +193,7 @@ class Operators {
     return table.index_select(0, index);
   }
 
-  // `tokens` is [batch, count]. `positions` is undefined, or the [count, width] slice of the
-  // position embedding.
+  // `tokens` is [batch, count]. `positions` is undefined, or [count, width] of their embedding.
   virtual at::Tensor Embed(const at::Tensor& tokens, const Table& table, double scale,
                            const at::Tensor& positions, at::Tensor into) = 0;
   virtual at::Tensor Normalize(const at::Tensor& x, const Norm& norm, at::Tensor into) = 0;

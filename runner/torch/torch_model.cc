@@ -195,8 +195,7 @@ class TorchBatch : public Batch {
   int64_t length_ = 0;
   at::Tensor place_;         // The device's own `length_`,
   int64_t place_after_ = 0;  // and what that holds once all that is enqueued has run.
-  std::map<std::pair<int64_t, Logits>, Workspace>
-      workspaces_;  // For the counts of positions that are timed.
+  std::map<std::pair<int64_t, Logits>, Workspace> workspaces_;  // Of the timed lengths.
   Routing* experts_ = nullptr;
   at::Tensor logits_;
   std::unique_ptr<Tracer> tracer_;

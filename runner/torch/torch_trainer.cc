@@ -110,8 +110,7 @@ class TorchTrainer : public Trainer {
 
   void Update() {
     for (size_t i = 0; i < parameters_.size(); ++i) {
-      const at::Tensor& gradient =
-          parameters_[i].grad();  // An expert that no token chose has none.
+      const at::Tensor& gradient = parameters_[i].grad();  // An unchosen expert has none.
       gradients_.push_back(gradient.defined() ? InMemoryOrder(parameters_[i], gradient).contiguous()
                                               : at::zeros_like(weights_[i]));
     }

@@ -9,8 +9,7 @@
 
 namespace ridgeline {
 
-// Trains the same graph as inference runs, by autograd over stock operators. `processor` must
-// outlive it.
+// Trains inference's graph, by autograd over stock operators. `processor` must outlive it.
 std::unique_ptr<Trainer> NewTorchTrainer(const TensorSource& weights, const Setup& setup,
                                          c10::Device device, Processor& processor);
 

@@ -9,8 +9,7 @@ namespace ridgeline::cpu {
 // Puts gates and values, which are the two halves of the first dimension, in Multiply's order.
 at::Tensor InStretches(const at::Tensor& outputs);
 
-// These leave out the bias and the epilogue. `weight` is as HostLinear's, and in that order
-// already.
+// These leave out the bias and the epilogue. `weight` is HostLinear's, already in that order.
 Linear InPanels(const at::Tensor& weight, Packing packing);
 // Keeps each run's encoding. Throws Error if a gate's is not that of its values.
 Linear InPanels(const HostLinear& host);

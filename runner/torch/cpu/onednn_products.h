@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <tuple>

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "measure/formats.h"
 #include "runner/cpu/processor.h"

@@ -15,4 +15,8 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
                                        const ProvenanceSource& provenance, absl::Time now,
                                        const Prices& prices = {});
 
+// One HTML file that holds `data` from ReportData and everything that shows it. Given "null", it is
+// the dashboard, and asks its server for the data.
+std::string ReportPage(std::string_view data);
+
 }  // namespace ridgeline
