@@ -1,7 +1,6 @@
 add_layer(agent USES engines/kinds platform/machine)
 compile_by_folder(ridgeline_agent cli counters devices engines models power runners service telemetry)
 target_compile_options(ridgeline_agent PRIVATE -O1) # It spends its time waiting for runners.
-target_link_libraries(ridgeline_agent PRIVATE CURL::libcurl OpenSSL::Crypto)
 
 add_executable(agent cli/main.cc)
 target_compile_options(agent PRIVATE -O1)

@@ -31,3 +31,12 @@ function(compile_by_folder target)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP "in_${folder}")
   endforeach()
 endfunction()
+
+# embed_text(TARGET FILE): its sources can include STEM.inc, which is the file as a string literal.
+function(embed_text target file)
+  cmake_path(GET file STEM stem)
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT ${stem}.inc CONTENT "R\"text(@text@)text\"" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+endfunction()

@@ -3,6 +3,7 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 add_layer(coordinator/sweep USES common)
 add_layer(coordinator/analysis USES common storage)
 target_link_libraries(ridgeline_analysis PUBLIC absl::flat_hash_map)
+embed_text(ridgeline_analysis analysis/published_runs.csv)
 
 add_layer(coordinator/experiments USES coordinator/analysis)
 add_layer(coordinator/import USES coordinator/analysis)

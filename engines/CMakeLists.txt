@@ -1,5 +1,3 @@
-find_package(CURL REQUIRED GLOBAL)
-
 add_layer(engines/support USES common HIDES runner/sdk)
 target_link_libraries(ridgeline_support PRIVATE CURL::libcurl)
 add_layer(engines/kinds USES engines/support HIDES runner/sdk)

@@ -50,6 +50,15 @@ inline constexpr std::string_view kInt8Arithmetic = "int8";
 // Among a result's conditions: whether its passes were launched as recorded graphs.
 inline constexpr const char* kReplayedCondition = "replayed";
 
+// The three ceilings that apply to one run.
+struct Roofs {
+  double flops_per_second = 0;
+  double bytes_per_second = 0;
+  double launch_seconds = 0;
+  double float_share = 1;  // Of `flops_per_second`, for operators that never compute in integers.
+  std::vector<Roofs> elsewhere;  // Those of a split model's further places.
+};
+
 // The most that a device was seen to do, at one precision and thread count.
 struct Ceilings {
   double flops_per_second = 0;
@@ -61,6 +70,7 @@ struct Ceilings {
   double eager_launch_seconds = 0;
   std::map<std::string, double> other_compute;  // By the two kinds of name above.
   std::string compute = kCompute;               // Whose samples are behind `flops_per_second`.
+  std::vector<Roofs> elsewhere;                 // As there.
 };
 
 // A kernel that shows one ceiling, with its buffers.

@@ -146,5 +146,14 @@ inline const Integer kPowerLimitW("power_limit_w", "The limit that the case aske
 inline const Text kArithmetic("arithmetic", "On a GPU, that of the FLOP/s ceiling", {.since = 8});
 inline const Integer kReplayed("replayed", "1 if a timed pass was launched as a CUDA graph",
                                {.since = 8});
+inline const Integer kParameters("parameters", "All that the model stores", {.since = 8});
+inline const Integer kActiveParameters("active_parameters", "Those that a token is multiplied by",
+                                       {.since = 8});
+inline const Text kCostBasis("cost_basis", "architecture, header or estimate", {.since = 8});
+inline const Text kCeilingBasis("ceiling_basis", "measured, like-device or datasheet",
+                                {.since = 8});
+inline const Real kGpuShare("gpu_share", "The share of a step's weight bytes that lie on GPUs",
+                            {.since = 8});
+inline const Text kCostNote("cost_note", "Why it has no cost or no roof", {.since = 8});
 
 }  // namespace ridgeline::col

@@ -76,6 +76,14 @@ Formats ParseFormats(std::string_view precision, std::string_view kv_type) {
 
 std::string BytesPerWeightCondition(Operator op) { return Concat("bytes_per_weight_", Name(op)); }
 
+NumberSizes NumberSizesOf(const Formats& formats) {
+  const bool in_halves =
+      formats.precision == Precision::kFp16 || formats.precision == Precision::kBf16;
+  const double usual = in_halves ? 2 : 4;
+  return {formats.activation_bytes > 0 ? formats.activation_bytes : usual,
+          BytesInCache(formats.kv_type)};
+}
+
 static BytesPerNumber UsualSizesOf(const Architecture& model, const Formats& formats) {
   const double cache = BytesInCache(formats.kv_type);
   switch (formats.precision) {
@@ -102,7 +110,7 @@ static BytesPerNumber UsualSizesOf(const Architecture& model, const Formats& for
 BytesPerNumber SizesOf(const Architecture& model, const Formats& formats) {
   BytesPerNumber sizes = UsualSizesOf(model, formats);
   if (!formats.stored.empty()) sizes.by_operator = formats.stored;
-  if (formats.activation_bytes > 0) sizes.activation = formats.activation_bytes;
+  sizes.activation = NumberSizesOf(formats).activation;
   sizes.density = formats.density;
   return sizes;
 }

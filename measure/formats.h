@@ -44,11 +44,18 @@ struct Formats {
 // An empty `kv_type` is the precision's own. Throws Error for an unknown word.
 Formats ParseFormats(std::string_view precision, std::string_view kv_type);
 
+// The same for a result, whose precision may be any of GGUF's or unknown. Its ledger then has the
+// weights' sizes, and all else is as in any quantized file.
+inline Formats FormatsAsRun(std::string_view precision, std::string_view kv_type) {
+  return ParseFormats(IsOwnPrecision(precision) ? precision : Name(Precision::kQ4_0), kv_type);
+}
+
 // The name of an entry of Formats::stored among a result's conditions.
 std::string BytesPerWeightCondition(Operator op);
 inline constexpr const char* kDensityCondition = "density";
 inline constexpr const char* kActivationBytesCondition = "bytes_per_activation";
 
+NumberSizes NumberSizesOf(const Formats& formats);
 BytesPerNumber SizesOf(const Architecture& model, const Formats& formats);
 
 // The `quantization` of a result in one of GGUF's precisions starts so, as "blocks=Q4_K,Q6_K".

@@ -60,6 +60,9 @@ inline constexpr const char* kPartlyOnCpuFlag = "maybe-partly-on-cpu";
 
 // Of one whose card has no runner for its own back end, so that Vulkan gave its ceilings.
 inline constexpr const char* kVulkanCeilingsFlag = "vulkan-ceilings";
+// Of one that is longer than a window of which the model's header does not say which layers have
+// it.
+inline constexpr const char* kWindowUnknownFlag = "window-unknown";
 // Of one whose engine spans cards.
 inline constexpr const char* kSeveralGpusFlag = "several-gpus";
 
@@ -77,6 +80,11 @@ inline constexpr const char* kBufferedFlag = "buffered";
 // server took no more than so many requests at once.
 inline constexpr const char* kKvTypeUnknown = "kv_type_unknown";
 inline constexpr const char* kMostAtOnce = "most_requests_at_once";
+
+// The values of `ceiling_basis`.
+inline constexpr const char* kMeasuredBasis = "measured";
+inline constexpr const char* kLikeDeviceBasis = "like-device";
+inline constexpr const char* kDatasheetBasis = "datasheet";
 
 // The key of a sweep, and the field of a Setup, that asks for a perplexity.
 inline constexpr const char* kMeasuresQuality = "quality";

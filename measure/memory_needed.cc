@@ -38,8 +38,9 @@ class Estimate {
                                     work_.sequence_length * work_.sequence_length
                               : 0;
     // A tied head has a gradient of its own until it is added to the embedding's.
-    return TrainingStateBytes(model_, sizes_) + 8.0 * model_.vocab * model_.width +
-           BytesHeld(model_, sizes_, work_) + scores * sizes_.activation;
+    const CostModel costs = Costs();
+    return costs.TrainingStateBytes() + 8.0 * model_.vocab * model_.width + costs.BytesHeld(work_) +
+           scores * sizes_.activation;
   }
 
   double Weights() const {
@@ -48,7 +49,7 @@ class Estimate {
     const bool shares = model_.tied_head && formats_.precision != Precision::kInt8 &&
                         (Is(Holder::kGgml) || Is(Holder::kServer));
     const double tokens = shares ? 0 : model_.vocab * sizes_.OfWeightIn(Operator::kEmbed);
-    return MatrixBytes(model_, sizes_, static_cast<double>(model_.experts)) +
+    return Costs().ledger.MatrixBytes() +
            model_.width * (tokens + LearnedPositions() * sizes_.activation);
   }
 
@@ -75,10 +76,18 @@ class Estimate {
       numbers = rows * Expanded();
     }
     if (Packs() && work_.phase == Phase::kForward) numbers += rows * model_.vocab;  // A copy.
-    return BytesHeld(model_, sizes_, largest) + numbers * sizes_.activation;
+    return Costs().BytesHeld(largest) + numbers * sizes_.activation;
   }
 
  private:
+  CostModel Costs() const {
+    CostModel costs(LedgerOf(model_, sizes_), formats_);
+    costs.sizes.activation = sizes_.activation;
+    // A layer with a window is given a whole cache all the same.
+    for (Stage& stage : costs.ledger.stages) stage.window = 0;
+    return costs;
+  }
+
   bool Is(Holder holder) const { return holding_.holder == holder; }
   bool Packs() const { return Is(Holder::kLibtorchOnGpu) && RecipeOf(formats_.precision); }
   int64_t LearnedPositions() const { return model_.rotates() ? 0 : model_.context; }
@@ -113,6 +122,22 @@ double MemoryNeeded(const Architecture& model, const Formats& formats, Kernels k
   const Estimate estimate(model, formats, kernels, work, holding);
   if (work.phase == Phase::kTrain) return kEngineBytes + estimate.Training();
   return kEngineBytes + estimate.Weights() + std::max(estimate.Loading(), estimate.Running());
+}
+
+double MemoryNeeded(const CostModel& model, const Work& work) {
+  const Ledger& ledger = model.ledger;
+  if (work.phase == Phase::kTrain)
+    return kEngineBytes + model.TrainingStateBytes() + model.BytesHeld(work);
+  if (work.phase == Phase::kForward)
+    return kEngineBytes + ledger.weight_bytes + model.BytesHeld(work);
+  // A window holds one part of the prompt beside its own length, and any row may get logits.
+  CostModel padded = model;
+  for (Stage& stage : padded.ledger.stages)
+    stage.window += stage.window > 0 ? kServersRowsAtOnce : 0;
+  const double rows = std::min(kServersRowsAtOnce, work.batch_size * work.positions());
+  return kEngineBytes + ledger.weight_bytes +
+         work.batch_size * padded.SequenceBytes(work.positions()) +
+         4 * rows * (ledger.held_numbers + ledger.vocab);
 }
 
 }  // namespace ridgeline

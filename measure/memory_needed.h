@@ -26,4 +26,7 @@ struct Holding {
 double MemoryNeeded(const Architecture& model, const Formats& formats, Kernels kernels,
                     const Work& work, const Holding& holding = {});
 
+// The same from a ledger alone, as a server such as llama.cpp holds it.
+double MemoryNeeded(const CostModel& model, const Work& work);
+
 }  // namespace ridgeline

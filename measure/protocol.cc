@@ -143,7 +143,7 @@ RIDGELINE_FIELDS(Train, work, tokens, steps)
 RIDGELINE_FIELDS(Trained, loss, gradient_norm, skipped)
 RIDGELINE_FIELDS(Progressed, activity, share)
 RIDGELINE_FIELDS(Loaded, blocks, perplexity, conditions, backend, precision, replayed)
-RIDGELINE_FIELDS(Prepared, engine_version, flags)
+RIDGELINE_FIELDS(Prepared, engine_version, flags, ledger)
 RIDGELINE_FIELDS(Serve, index, sampling, limit_seconds, reads_energy)
 RIDGELINE_FIELDS(Served, requests, requests_per_sec, itl_p99_s, percentile_needs_s, flags,
                  conditions)

@@ -220,6 +220,7 @@ struct Prepared {
   static constexpr std::string_view kType = "prepared";
   std::string engine_version;
   std::vector<std::string> flags;
+  std::string ledger;  // As LedgerText, if the engine has split the model.
 };
 
 struct Ran {

@@ -21,9 +21,7 @@ std::string_view RoofOf(const Cost& cost, const Roofs& roofs) {
   for (double Roofs::* ceiling :
        {&Roofs::flops_per_second, &Roofs::bytes_per_second, &Roofs::launch_seconds}) {
     for (const double factor : {0.75, 1.25}) {
-      Roofs moved = roofs;
-      moved.*ceiling *= factor;
-      if (Dominant(FloorsOf(cost, moved)) != roof) return kMixed;
+      if (Dominant(FloorsOf(cost, Scaled(roofs, ceiling, factor))) != roof) return kMixed;
     }
   }
   return roof;
@@ -42,12 +40,21 @@ Roofs RoofsFor(const Ceilings& ceilings, const Cost& cost) {
   const auto floats = ceilings.other_compute.find(kFloatCompute);
   return {ceilings.flops_per_second, LevelFor(ceilings, cost).bytes_per_second,
           ceilings.launch_seconds,
-          floats != ceilings.other_compute.end() ? floats->second / ceilings.flops_per_second : 1};
+          floats != ceilings.other_compute.end() ? floats->second / ceilings.flops_per_second : 1,
+          ceilings.elsewhere};
 }
 
-Floors FloorsOf(const Cost& cost, const Roofs& roofs) {
+Roofs Scaled(Roofs roofs, double Roofs::* ceiling, double factor) {
+  roofs.*ceiling *= factor;
+  for (Roofs& other : roofs.elsewhere) other.*ceiling *= factor;
+  return roofs;
+}
+
+Floors FloorsOf(const Cost& cost, const Roofs& all) {
   Floors floors;
   for (const OperatorCost& op : cost.operators) {
+    const bool is_elsewhere = op.place > 0 && op.place <= std::ssize(all.elsewhere);
+    const Roofs& roofs = is_elsewhere ? all.elsewhere[op.place - 1] : all;
     const double computing =
         op.flops / roofs.flops_per_second / (StaysFloat(op.op) ? roofs.float_share : 1);
     const double moving = op.bytes / roofs.bytes_per_second;
@@ -66,6 +73,12 @@ Verdict Judge(const Cost& cost, const Roofs& roofs, double seconds) {
 Verdict JudgeShare(const Cost& cost, const Roofs& roofs, double roof_fraction) {
   const std::string_view roof = RoofOf(cost, roofs);
   return {roof, roof_fraction, roof_fraction < 0.5 ? "software" : roof};
+}
+
+Verdict Agreed(Verdict usual, const Verdict& other) {
+  if (usual.roof != other.roof) usual.roof = kMixed;
+  if (usual.bound != other.bound) usual.bound = kMixed;
+  return usual;
 }
 
 }  // namespace ridgeline

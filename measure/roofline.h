@@ -13,17 +13,12 @@ inline constexpr double kImpossibleRoofFraction = 1.05;
 // A case that the probes took fewer turns with is judged by their best samples.
 inline constexpr int kFewestMoments = 3;
 
-// The three ceilings that apply to one run.
-struct Roofs {
-  double flops_per_second = 0;
-  double bytes_per_second = 0;
-  double launch_seconds = 0;
-  double float_share = 1;  // Of `flops_per_second`, for operators that never compute in integers.
-};
-
 // The smallest level that holds the working set.
 const MemoryLevel& LevelFor(const Ceilings& ceilings, const Cost& cost);
 Roofs RoofsFor(const Ceilings& ceilings, const Cost& cost);
+
+// With one ceiling of each of its devices times the factor.
+Roofs Scaled(Roofs roofs, double Roofs::* ceiling, double factor);
 
 // The least time that operators can take, in seconds, by the ceiling that sets each one's floor.
 struct Floors {
@@ -34,7 +29,7 @@ struct Floors {
   double sum() const { return compute + memory + overhead; }
 };
 
-Floors FloorsOf(const Cost& cost, const Roofs& roofs);
+Floors FloorsOf(const Cost& cost, const Roofs& all);
 
 struct Verdict {
   // "compute", "memory" or "overhead" if that ceiling sets two thirds of the floors' sum, and still
@@ -49,5 +44,8 @@ struct Verdict {
 Verdict Judge(const Cost& cost, const Roofs& roofs, double seconds);
 // For a share that was found otherwise. `roofs` still say which ceiling it is a share of.
 Verdict JudgeShare(const Cost& cost, const Roofs& roofs, double roof_fraction);
+
+// The usual one, with "mixed" wherever the other says otherwise.
+Verdict Agreed(Verdict usual, const Verdict& other);
 
 }  // namespace ridgeline

@@ -29,14 +29,13 @@ std::vector<CountedPass> PassesOf(const Work& work, const RoutedExperts& routed)
   return step.steps > 0 ? std::vector{prompt, step} : std::vector{prompt};
 }
 
-void AddUpdate(const Architecture& model, const BytesPerNumber& sizes, const Work& work,
-               Cost& cost) {
+void AddUpdate(const CostModel& model, const Work& work, Cost& cost) {
   // AdamW reads those four and writes three. Mixed precision also casts each weight and gradient.
-  const double per_weight = sizes.matrix_weight < 4 ? 28 + 2 * 6 : 28;
-  const double logits = 1.0 * work.batch_size * work.sequence_length * model.vocab;
-  cost.operators.push_back({Operator::kLoss, 1, 0, 2 * logits * sizes.activation});
-  cost.operators.push_back({Operator::kOptimizer, 1, 0, per_weight * Parameters(model)});
-  cost.working_set_bytes = TrainingStateBytes(model, sizes) + BytesHeld(model, sizes, work);
+  const double per_weight = model.sizes.activation < 4 ? 28 + 2 * 6 : 28;
+  const double logits = 1.0 * work.batch_size * work.sequence_length * model.ledger.vocab;
+  cost.operators.push_back({Operator::kLoss, 1, 0, 2 * logits * model.sizes.activation});
+  cost.operators.push_back({Operator::kOptimizer, 1, 0, per_weight * model.ledger.parameters});
+  cost.working_set_bytes = model.TrainingStateBytes() + model.BytesHeld(work);
 }
 
 // Replaces the target's steps by passes that check the proposals, and gives the draft's own passes.
@@ -54,70 +53,68 @@ std::vector<CountedPass> Speculate(const Drafting& drafting, std::vector<Counted
 }
 
 // Returns the bytes that they touch.
-double AddPasses(const Architecture& model, const BytesPerNumber& sizes, const Work& work,
-                 const std::vector<CountedPass>& passes, Cost& cost) {
+double AddPasses(const CostModel& model, const Work& work, const std::vector<CountedPass>& passes,
+                 Cost& cost) {
+  const Ledger& ledger = model.ledger;
   double most_experts = 0;
   for (CountedPass pass : passes) {
-    pass.experts = std::fmin(std::fmax(pass.experts, model.active_experts), model.experts);
+    pass.experts = std::fmin(std::fmax(pass.experts, ledger.active_experts), ledger.experts);
     most_experts = std::max(most_experts, pass.experts);
-    AddPass(model, sizes, pass, cost);
+    AddPass(ledger, model.sizes, pass, cost);
   }
-  return MatrixBytes(model, sizes, most_experts) + BytesHeld(model, sizes, work);
+  return ledger.MatrixBytes(most_experts) + model.BytesHeld(work);
 }
 
 }  // namespace
 
-RoutedExperts EvenRouting(const Architecture& model, const Work& work) {
-  if (model.experts == 0) return {};
-  const double unchosen = 1 - static_cast<double>(model.active_experts) / model.experts;
-  const auto met_by = [&](double rows) { return model.experts * (1 - std::pow(unchosen, rows)); };
-  return {met_by(1.0 * work.batch_size * work.sequence_length), met_by(work.batch_size)};
+CostModel::CostModel(const Architecture& model, const Formats& formats,
+                     const std::optional<Drafting>& drafting)
+    : CostModel(LedgerOf(model, SizesOf(model, formats)), formats) {
+  this->drafting = drafting;
+  if (drafting)
+    draft =
+        std::make_shared<CostModel>(drafting->draft, Formats(formats.precision, formats.kv_type));
 }
 
-Cost CostOf(const Architecture& model, const Formats& formats, const Work& work,
-            const RoutedExperts& routed, const std::optional<Drafting>& drafting) {
-  const BytesPerNumber sizes = SizesOf(model, formats);
+CostModel::CostModel(Ledger ledger, const Formats& formats)
+    : ledger(std::move(ledger)), sizes(NumberSizesOf(formats)) {}
+
+Cost CostModel::At(const Work& work, const RoutedExperts& routed) const {
   Cost cost;
   std::vector<CountedPass> passes = PassesOf(work, routed);
-  if (drafting && work.phase == Phase::kGenerate) {
-    cost.working_set_bytes =
-        AddPasses(drafting->draft, SizesOf(drafting->draft, {formats.precision, formats.kv_type}),
-                  work, Speculate(*drafting, passes), cost);
-  }
-  cost.working_set_bytes += AddPasses(model, sizes, work, passes, cost);
-  if (work.phase == Phase::kTrain) AddUpdate(model, sizes, work, cost);
+  if (drafting && work.phase == Phase::kGenerate)
+    cost.working_set_bytes = AddPasses(*draft, work, Speculate(*drafting, passes), cost);
+  cost.working_set_bytes += AddPasses(*this, work, passes, cost);
+  if (work.phase == Phase::kTrain) AddUpdate(*this, work, cost);
   return cost;
 }
 
+Cost CostModel::At(const Work& work) const {
+  if (ledger.experts == 0) return At(work, {});
+  const double unchosen = 1 - static_cast<double>(ledger.active_experts) / ledger.experts;
+  const auto met_by = [&](double rows) { return ledger.experts * (1 - std::pow(unchosen, rows)); };
+  return At(work, {met_by(1.0 * work.batch_size * work.sequence_length), met_by(work.batch_size)});
+}
+
+double CostModel::BytesHeld(const Work& work) const {
+  const double batch = work.batch_size;
+  const double rows = batch * (work.phase == Phase::kDecode ? 1 : work.sequence_length);
+  // Every layer's stay for the way back. Logits come with their softmax and its gradient, in fp32.
+  if (work.phase == Phase::kTrain)
+    return rows * (ledger.kept_numbers * sizes.activation + 12 * ledger.vocab);
+  if (work.phase == Phase::kForward)
+    return rows * (ledger.held_numbers + ledger.vocab) * sizes.activation;
+  return (rows * ledger.held_numbers + batch * ledger.vocab) * sizes.activation +
+         batch * SequenceBytes(work.positions());
+}
+
 double MatrixBytes(const Architecture& model, const Formats& formats) {
-  return MatrixBytes(model, SizesOf(model, formats), static_cast<double>(model.experts));
+  return CostModel(model, formats).ledger.MatrixBytes();
 }
 
 int64_t PromptPositionsAtOnce(const Work& work) {
   return work.phase == Phase::kDecode ? std::min(work.sequence_length, kMostQueriesAtOnce)
                                       : work.sequence_length;
-}
-
-double BytesHeld(const Architecture& model, const BytesPerNumber& sizes, const Work& work) {
-  const double batch = work.batch_size;
-  const double rows = batch * (work.phase == Phase::kDecode ? 1 : work.sequence_length);
-  const double expanded = (model.expert_layers() < model.layers ? model.mlp_width : 0) +
-                          model.active_experts * (model.width + model.expert_width);
-  const double activations =
-      rows * (2 * model.width + model.qkv_width() + model.attention_width() + expanded);
-  // Every layer's stay for the way back. Logits come with their softmax and its gradient, in fp32.
-  if (work.phase == Phase::kTrain)
-    return model.layers *
-               (activations + rows * (2 * model.width + (2 * model.up_products() - 1) * expanded)) *
-               sizes.activation +
-           12 * rows * model.vocab;
-  if (work.phase == Phase::kForward) return (activations + rows * model.vocab) * sizes.activation;
-  return (activations + batch * model.vocab) * sizes.activation +
-         2 * batch * model.layers * model.kv_width() * work.positions() * sizes.kv_cache;
-}
-
-double TrainingStateBytes(const Architecture& model, const BytesPerNumber& sizes) {
-  return Parameters(model) * (sizes.matrix_weight < 4 ? 18.0 : 16.0);
 }
 
 }  // namespace ridgeline

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include "measure/formats.h"
 #include "measure/work.h"
-#include "model/costs.h"
+#include "model/ledger.h"
 
 namespace ridgeline {
 
@@ -18,9 +19,6 @@ struct RoutedExperts {
 inline constexpr const char* kPromptExperts = "experts_per_prompt";
 inline constexpr const char* kStepExperts = "experts_per_step";
 
-// What a router with no favourites would use: for work that was never run.
-RoutedExperts EvenRouting(const Architecture& model, const Work& work);
-
 // How speculative decoding went.
 struct Drafting {
   Architecture draft;
@@ -34,9 +32,37 @@ struct Drafting {
 inline constexpr const char* kDraftLength = "draft_length";
 inline constexpr const char* kAcceptance = "acceptance";
 
-Cost CostOf(const Architecture& model, const Formats& formats, const Work& work,
-            const RoutedExperts& routed = {},
+// A model as it is run: all that the cost of any work on it follows from.
+struct CostModel {
+  CostModel(const Architecture& model, const Formats& formats,
             const std::optional<Drafting>& drafting = std::nullopt);
+  // Of the formats, only those of activations and the KV cache count.
+  CostModel(Ledger ledger, const Formats& formats);
+
+  Cost At(const Work& work, const RoutedExperts& routed) const;
+  // With the experts that a router with no favourites would use.
+  Cost At(const Work& work) const;
+
+  // Of one sequence, its KV cache and its state.
+  double SequenceBytes(int64_t positions) const {
+    return ledger.CachedNumbers(positions) * sizes.kv_cache + ledger.StateBytes();
+  }
+  // Of activations, logits, the KV cache and state.
+  double BytesHeld(const Work& work) const;
+  // A weight, its gradient and AdamW's two moments, all in fp32, and any narrow copy of the weight.
+  double TrainingStateBytes() const { return ledger.parameters * (sizes.activation < 4 ? 18 : 16); }
+
+  Ledger ledger;
+  NumberSizes sizes;
+  std::optional<Drafting> drafting;
+  std::shared_ptr<const CostModel> draft;  // With that.
+};
+
+inline Cost CostOf(const Architecture& model, const Formats& formats, const Work& work,
+                   const RoutedExperts& routed = {},
+                   const std::optional<Drafting>& drafting = std::nullopt) {
+  return CostModel(model, formats, drafting).At(work, routed);
+}
 
 // Of all matrix products, with any scales.
 double MatrixBytes(const Architecture& model, const Formats& formats);
@@ -51,11 +77,5 @@ inline constexpr int64_t kMostQueriesAtOnce = 1024;
 // The positions of each sequence that go through the model together, of the work's
 // `sequence_length`. A decode's prefill is not timed, so a long one goes in parts.
 int64_t PromptPositionsAtOnce(const Work& work);
-
-// Of activations, logits and the KV cache.
-double BytesHeld(const Architecture& model, const BytesPerNumber& sizes, const Work& work);
-
-// A weight, its gradient and AdamW's two moments, all in fp32, and any narrow copy of the weight.
-double TrainingStateBytes(const Architecture& model, const BytesPerNumber& sizes);
 
 }  // namespace ridgeline

@@ -11,8 +11,4 @@ target_include_directories(ridgeline_model SYSTEM PRIVATE "${PCRE2_HEADERS}" "${
 target_link_libraries(ridgeline_model
   PUBLIC nlohmann_json::nlohmann_json
   PRIVATE Threads::Threads "${PCRE2_LIBRARY}" "${UTF8PROC_LIBRARY}")
-
-file(READ text/quality.txt quality)
-file(CONFIGURE OUTPUT quality.inc CONTENT "R\"text(@quality@)text\"" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS text/quality.txt)
-target_include_directories(ridgeline_model PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+embed_text(ridgeline_model text/quality.txt)

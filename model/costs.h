@@ -25,11 +25,12 @@ enum class Operator {
   kArgmax,
   kLoss,  // With its gradient.
   kOptimizer,
+  kRecurrence,  // With its convolution. It reads and rewrites each sequence's state.
 };
 
-inline constexpr std::array<std::string_view, 14> kOperatorNames = {
-    "embed",  "norm",    "qkv",  "rotary", "attention", "attention_output", "mlp_up", "mlp_down",
-    "router", "experts", "head", "argmax", "loss",      "optimizer"};
+inline constexpr std::array<std::string_view, 15> kOperatorNames = {
+    "embed",  "norm",    "qkv",  "rotary", "attention", "attention_output", "mlp_up",    "mlp_down",
+    "router", "experts", "head", "argmax", "loss",      "optimizer",        "recurrence"};
 
 std::string_view Name(Operator op);
 // Throws Error for a word that is not in the list.
@@ -37,15 +38,16 @@ Operator ParseOperator(std::string_view name);
 
 // Whether it computes in floating point however the weights are quantized.
 inline bool StaysFloat(Operator op) {
-  return op == Operator::kAttention || op == Operator::kRouter;
+  return op == Operator::kAttention || op == Operator::kRouter || op == Operator::kRecurrence;
 }
 
 // Launches of one operator that all cost the same.
 struct OperatorCost {
   Operator op;
   double launches = 0;
-  double flops = 0;  // Per launch: two for each multiply-add in a matrix product.
-  double bytes = 0;  // Per launch: each input read once and each output written once.
+  double flops = 0;   // Per launch: two for each multiply-add in a matrix product.
+  double bytes = 0;   // Per launch: each input read once and each output written once.
+  int64_t place = 0;  // As Stage has it.
 };
 
 // The work that one `latency_s` stands for: a run, or the mean step of a decode run.
@@ -62,6 +64,12 @@ struct Cost {
 // Bytes for each weight in an operator's matrices.
 using WeightSizes = std::map<Operator, double>;
 
+// The bytes of a number that is no weight.
+struct NumberSizes {
+  double activation = 4;
+  double kv_cache = 2;
+};
+
 struct BytesPerNumber {
   double matrix_weight;
   double activation;
@@ -74,10 +82,7 @@ struct BytesPerNumber {
   }
 };
 
-// Of all matrix products, with this many experts in each layer.
-double MatrixBytes(const Architecture& model, const BytesPerNumber& sizes, double experts);
-
-// The weights in them, the output head included.
+// The weights in all matrix products, the output head included.
 double MatrixWeights(const Architecture& model);
 
 // Some new positions of every sequence going through the model once.
@@ -94,7 +99,7 @@ struct CountedPass {
   bool chooses = false;
 };
 
-void AddPass(const Architecture& model, const BytesPerNumber& sizes, const CountedPass& pass,
-             Cost& cost);
+struct Ledger;
+void AddPass(const Ledger& model, const NumberSizes& sizes, const CountedPass& pass, Cost& cost);
 
 }  // namespace ridgeline

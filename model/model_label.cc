@@ -60,24 +60,30 @@ bool TensorsBearOut(const GgufFileType& type, const Gguf& gguf) {
   return fitting > (type.quantization.empty() ? all / 2 : 0);
 }
 
-// As Ridgeline spells it, if it knows the family.
-std::string FamilyCalled(const nlohmann::json& word) {
-  const std::string name = word.is_string() ? word.get<std::string>() : "";
+std::string WordAt(const nlohmann::json& object, const char* key) {
+  return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
+}
+
+}  // namespace
+
+std::string FamilyCalled(const std::string& name) {
   const auto known = std::ranges::find(Families(), name, &Family::gguf_name);
   if (known != Families().end()) return std::string(known->name);
   const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
   return name.size() <= 64 && std::ranges::all_of(name, is_visible) ? name : "";
 }
 
-}  // namespace
-
 ModelLabel ReadLabel(const std::filesystem::path& checkpoint) {
-  if (!IsGguf(checkpoint))
-    return {FamilyCalled(ReadJsonObject(checkpoint / kConfigFile)["model_type"])};
-  Gguf gguf = ReadGguf(checkpoint);
-  ModelLabel label{FamilyCalled(gguf.metadata["general.architecture"])};
+  if (IsGguf(checkpoint)) return LabelOf(ReadGgufWithoutTokens(checkpoint));
+  return {FamilyCalled(WordAt(ReadJsonObject(checkpoint / kConfigFile), "model_type"))};
+}
+
+ModelLabel LabelOf(const Gguf& gguf) {
+  ModelLabel label{FamilyCalled(WordAt(gguf.metadata, "general.architecture"))};
   for (const GgufFileType& type : kGgufFileTypes) {
-    if (gguf.metadata["general.file_type"] != type.number || !TensorsBearOut(type, gguf)) continue;
+    if (gguf.metadata.value("general.file_type", nlohmann::json()) != type.number ||
+        !TensorsBearOut(type, gguf))
+      continue;
     label.precision = type.precision;
     label.quantization = type.quantization;
   }

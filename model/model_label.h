@@ -17,4 +17,10 @@ struct ModelLabel {
 // Throws Error if the header or the config cannot be read.
 ModelLabel ReadLabel(const std::filesystem::path& checkpoint);
 
+struct Gguf;
+ModelLabel LabelOf(const Gguf& gguf);
+// As Ridgeline spells an architecture's name, if it knows the family. Empty for one that is no
+// word.
+std::string FamilyCalled(const std::string& name);
+
 }  // namespace ridgeline

@@ -6,6 +6,7 @@
 
 #include "common/text/key_values.h"
 #include "measure/columns.h"
+#include "measure/keys.h"
 #include "storage/ceilings.h"
 #include "storage/import_keys.h"
 #include "storage/result_query.h"
@@ -108,6 +109,11 @@ absl::StatusOr<std::vector<Cell>> Importer::CellsOf(const v1::Row& row) const {
   }
   if (std::ranges::count(columns_, col::kEngine.index) == 0 && has(col::kAgent))
     cells[col::kEngine.index] = "ridgeline";
+  if (std::ranges::count(columns_, col::kCostBasis.index) == 0 && has(col::kFlops) &&
+      has(col::kModel)) {
+    cells[col::kCostBasis.index] = "architecture";
+    if (has(col::kRoofFraction)) cells[col::kCeilingBasis.index] = kMeasuredBasis;
+  }
   const bool is_matmul = cells[col::kWorkload.index] == Cell("matmul");
   const bool sound =
       has(col::kStatus) &&
@@ -176,6 +182,14 @@ bool Importer::Corrects(int64_t stored_id, const std::vector<Cell>& cells, RowLi
   return true;
 }
 
+// Whether another tool's row now has costs, or exact ones for estimated ones.
+static bool GainsCosts(const std::vector<Cell>& stored, const std::vector<Cell>& cells) {
+  const Cell& before = stored[col::kCostBasis.index];
+  const Cell& now = cells[col::kCostBasis.index];
+  return stored[col::kAgent.index].index() == 0 && now.index() != 0 &&
+         (before.index() == 0 || (before == Cell("estimate") && now == Cell("header")));
+}
+
 bool Importer::MakeRoom(const std::vector<Cell>& cells, RowLinks& links) {
   const std::string key = *links.import_key;
   const auto stored = db_.First(
@@ -191,6 +205,8 @@ bool Importer::MakeRoom(const std::vector<Cell>& cells, RowLinks& links) {
   } else if (stored->second) {
     DeleteResult(db_, stored->first);
     outcome_.set_replaced(outcome_.replaced() + 1);
+  } else if (GainsCosts(StoredCells(stored->first), cells)) {
+    return Corrects(stored->first, cells, links);
   }
   return !stored || stored->second;
 }

@@ -327,6 +327,11 @@ UPDATE result_rows SET kv_type = CASE WHEN precision IN ('fp16', 'bf16') THEN pr
 UPDATE result_rows SET engine = 'ridgeline' WHERE agent IS NOT NULL;
 UPDATE cases SET (kv_type, engine) =
   (SELECT kv_type, engine FROM result_rows WHERE case_id = cases.id LIMIT 1);
+)sql",
+                                    R"sql(
+UPDATE result_rows SET cost_basis = 'architecture',
+  ceiling_basis = CASE WHEN roof_fraction IS NOT NULL THEN 'measured' END
+  WHERE flops IS NOT NULL AND model IS NOT NULL;
 )sql"};
 
 // The last version whose columns are added in the SQL above.

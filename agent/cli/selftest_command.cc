@@ -6,13 +6,13 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/device_text.h"
-#include "agent/devices/datasheets.h"
 #include "agent/engines/engine_discovery.h"
 #include "agent/runners/ceiling_keeper.h"
 #include "agent/runners/lease_executor.h"
 #include "agent/runners/load_request.h"
 #include "agent/runners/roof_checker.h"
 #include "common/cli/progress_line.h"
+#include "common/devices/datasheets.h"
 #include "common/rpc/conversions.h"
 #include "common/rpc/engine_offers.h"
 #include "common/rpc/model_names.h"
@@ -195,7 +195,10 @@ class DeviceTest {
   }
 
   void CheckCeilings(const std::string& precision, const Ceilings& ceilings) {
-    const auto sheet = DatasheetFor(local_.device.name(), ParsePrecision(precision));
+    const Datasheet* const found = local_.gpu ? FindDatasheet(local_.device.name()) : nullptr;
+    const Datasheet sheet = found != nullptr ? *found : Datasheet();
+    std::optional<double> peak = precision == "fp32" ? sheet.fp32_flops : std::nullopt;
+    if (found != nullptr && precision.ends_with("16")) peak = sheet.fp16_flops;
     const auto share = [&](const char* what, double measured, std::optional<double> published) {
       if (!published) return std::string("-");
       if (measured > kImpossibleDatasheetShare * *published) {
@@ -205,13 +208,11 @@ class DeviceTest {
       return Percent(measured / *published);
     };
     const double bandwidth = ceilings.levels.back().bytes_per_second;
-    ceilings_.push_back(
-        {precision, ThreeDigits(ceilings.flops_per_second / 1e9),
-         share("FLOP/s", ceilings.flops_per_second, sheet ? sheet->flops_per_second : std::nullopt),
-         ThreeDigits(bandwidth / 1e9),
-         share("bandwidth", bandwidth,
-               sheet ? std::optional(sheet->bytes_per_second) : std::nullopt),
-         HumanLatency(ceilings.launch_seconds)});
+    ceilings_.push_back({precision, ThreeDigits(ceilings.flops_per_second / 1e9),
+                         share("FLOP/s", ceilings.flops_per_second, peak),
+                         ThreeDigits(bandwidth / 1e9),
+                         share("bandwidth", bandwidth, sheet.bytes_per_second),
+                         HumanLatency(ceilings.launch_seconds)});
   }
 
   const LocalDevice& local_;

@@ -8,7 +8,7 @@
 #include "agent/devices/runner_checks.h"
 #include "agent/devices/visibility.h"
 #include "agent/engines/engine_discovery.h"
-#include "agent/models/file_checksums.h"
+#include "common/hub/file_checksums.h"
 #include "common/system/checksum.h"
 #include "common/system/log.h"
 #include "common/system/paths.h"

@@ -37,9 +37,11 @@ struct LocalDevice {
 
   // The same hardware as each declared engine has it, with that engine's runner and precisions.
   std::vector<LocalDevice> engines;
-  // These two are set only in those.
+  // These three are set only in those.
   std::shared_ptr<const EngineDeclaration> engine;
   std::vector<Gpu> further_gpus;
+  // Those that it may put parts of a model on. Each `key` is the engine's name for one.
+  std::vector<LocalDevice> further_places;
 
   std::optional<Prober> prober;
 

@@ -5,6 +5,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "agent/devices/runner_checks.h"
 #include "common/rpc/engine_offers.h"
@@ -12,6 +13,7 @@
 #include "common/system/status.h"
 #include "common/text/text.h"
 #include "measure/keys.h"
+#include "model/ledger.h"
 
 namespace ridgeline {
 namespace {
@@ -163,6 +165,29 @@ class EngineSurvey {
     return all;
   }
 
+  // The CPU and, if it spans GPUs, a card of the same name for each further one that it lists.
+  // Nothing if one of them cannot be told.
+  std::vector<LocalDevice> PlacesBeside(const LocalDevice& local, const Backend& backend) const {
+    std::vector<LocalDevice> places;
+    const auto add = [&](const LocalDevice& place, const std::string& key) {
+      places.push_back(
+          {.device = place.device, .key = key, .gpu = place.gpu, .prober = place.prober});
+    };
+    add(devices_.front(), kHostPlace);
+    if (!engine_->spans_gpus() || !local.gpu) return places;
+    if (!HasName(local, backend.devices.front().name)) return {};
+    std::vector<const LocalDevice*> peers = PeersOf(local);
+    std::erase(peers, &local);
+    for (const EngineDevice& offered : backend.devices | std::views::drop(1)) {
+      const auto peer =
+          std::ranges::find_if(peers, [&](const auto* one) { return HasName(*one, offered.name); });
+      if (peer == peers.end()) return {};
+      add(**peer, offered.key);
+      peers.erase(peer);
+    }
+    return places;
+  }
+
   absl::Status Connect(const LocalDevice& local, LocalDevice& through) {
     const std::string& name = local.device.backend();
     if (!Allows(name)) return absl::NotFoundError("its `devices` leave out " + name);
@@ -190,6 +215,8 @@ class EngineSurvey {
       ASSIGN_OR_RETURN(const EngineDevice offered,
                        engine_->is_remote() ? backend->devices.at(0) : Match(local, *backend));
       through.key = offered.key;
+      if (engine_->traits.takes_gguf && name != "cpu")
+        through.further_places = PlacesBeside(local, *backend);
       through.device.set_engine_version(ValidUtf8(backend->engine_version));
       for (const Precision precision : offered.precisions)
         through.device.add_precisions(Name(precision));

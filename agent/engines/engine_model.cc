@@ -3,6 +3,8 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/rpc/model_names.h"
+#include "model/formats/gguf_names.h"
+#include "model/headers/estimates.h"
 
 namespace ridgeline {
 
@@ -50,6 +52,27 @@ bool LeavesPrecisionOpen(const LocalDevice& through, const v1::Setup& setup,
   const bool file_settles_it =
       !engine.is_remote() && (engine.traits.takes_gguf || !model.precision.empty());
   return engine.traits.chooses_precision && !file_settles_it;
+}
+
+absl::StatusOr<Ledger> LedgerAsHeld(const LocalDevice& through, const v1::Setup& setup,
+                                    const ObtainedModel& model) {
+  if (!model.ledger.ok()) return model.ledger;
+  if (!setup.draft().empty())
+    return absl::UnknownError(
+        "a draft's passes are counted only for the families that Ridgeline runs");
+  const bool is_open = LeavesPrecisionOpen(through, setup, model);
+  const auto is_float = [](std::string_view name) {
+    return IsOwnPrecision(name) && !IsQuantized(ParsePrecision(name));
+  };
+  if (IsGguf(model.source.folder)) {
+    // Only a server is known to compute from a file's own blocks.
+    const bool is_as_stored =
+        is_open || setup.precision().empty() || setup.precision() == model.precision;
+    if (through.traits().is_server && is_as_stored) return model.ledger;
+  } else if (!is_open && is_float(setup.precision()) && is_float(model.ledger->precision)) {
+    return InFloats(*model.ledger, setup.precision().ends_with("32") ? 4 : 2);
+  }
+  return absl::UnknownError("the engine does not say in which types it holds these weights");
 }
 
 }  // namespace ridgeline

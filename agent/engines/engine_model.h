@@ -19,4 +19,8 @@ absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Mo
 bool LeavesPrecisionOpen(const LocalDevice& through, const v1::Setup& setup,
                          const ObtainedModel& model);
 
+// The model's ledger in the types that another engine holds it in, or why those are unknown.
+absl::StatusOr<Ledger> LedgerAsHeld(const LocalDevice& through, const v1::Setup& setup,
+                                    const ObtainedModel& model);
+
 }  // namespace ridgeline

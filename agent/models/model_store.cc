@@ -3,13 +3,14 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include "agent/models/file_checksums.h"
+#include "common/hub/file_checksums.h"
 #include "common/rpc/conversions.h"
 #include "common/system/checksum.h"
 #include "common/system/paths.h"
 #include "common/system/status.h"
 #include "model/checkpoint.h"
 #include "model/formats/gguf_names.h"
+#include "model/headers/inventory.h"
 #include "model/text/prompts.h"
 
 // std::filesystem and model/ throw, and Obtain catches it.
@@ -71,6 +72,10 @@ bool IsRunnable(const fs::path& checkpoint) {
            return absl::OkStatus();
          })
       .ok();
+}
+
+absl::StatusOr<Ledger> LedgerIn(const fs::path& checkpoint) {
+  return Capture([&]() -> absl::StatusOr<Ledger> { return LedgerOf(ReadInventory(checkpoint)); });
 }
 
 // Of the first file that is asked for.
@@ -224,7 +229,8 @@ absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const 
     return ObtainedModel{{.folder = folder, .digest = DigestOf({}, weights)},
                          {"no-tokenizer"},
                          IsOwnPrecision(label.precision) ? label.precision : "",
-                         label};
+                         label,
+                         LedgerIn(folder)};
   }
   const std::unique_ptr<TensorSource> tensors = OpenCheckpoint(folder);
   const Architecture& shape = tensors->architecture();
@@ -239,6 +245,7 @@ absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const 
                          tensors->precision()};
   if (IsGguf(folder) && obtained.precision.empty()) obtained.label = ReadLabel(folder);
   if (IsOwnPrecision(obtained.label.precision)) obtained.label = {};  // Its tensors say otherwise.
+  if (families == Families::kAny && IsGguf(folder)) obtained.ledger = LedgerIn(folder);
   if (!OpenTokenizer(folder, shape.vocab).usable) obtained.flags.emplace_back("no-tokenizer");
   return obtained;
 }

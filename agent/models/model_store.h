@@ -8,9 +8,10 @@
 #include <tuple>
 #include <vector>
 
-#include "agent/models/hub.h"
+#include "common/hub/hub.h"
 #include "common/rpc/model_names.h"
 #include "measure/protocol.h"
+#include "model/ledger.h"
 #include "model/model_label.h"
 #include "ridgeline/v1/types.pb.h"
 
@@ -34,6 +35,8 @@ struct ObtainedModel {
   std::vector<std::string> flags;  // For each of its results.
   std::string precision;           // That which its GGUF file holds, if Ridgeline has it.
   ModelLabel label;                // Only where Ridgeline cannot tell its shape or its precision.
+  // From the header of a checkpoint for another engine, or why it has none.
+  absl::StatusOr<Ledger> ledger = absl::UnknownError("Ridgeline does not have the model's file");
 };
 
 // Turns a sweep's model into something that a runner can load. Not thread-safe.

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "agent/devices/discovery.h"
-#include "agent/models/hub.h"
 #include "agent/power/power_limiter.h"
 #include "agent/runners/lease_listener.h"
 #include "agent/runners/live_runner.h"
+#include "common/hub/hub.h"
 
 namespace ridgeline {
 
@@ -26,7 +26,20 @@ struct LeasedSetup {
   std::unique_ptr<LiveRunner> runner;
   double needed_bytes = 0;  // By its largest case.
 
-  bool knows_model() const { return load.model.shape.layers > 0; }
+  std::optional<Ledger> ledger;  // If its costs do not follow from its architecture.
+
+  bool knows_architecture() const { return load.model.shape.layers > 0; }
+  bool has_costs() const { return ledger || (knows_architecture() && !load.as_stored); }
+  // Whose ceilings judge it. Those of 4 bits bound every kind of block.
+  Setup probed() const {
+    Setup probed = load.setup;
+    if (!load.as_stored || !ledger) return probed;
+    const double bytes = ledger->weight_bytes / ledger->parameters;
+    probed.precision = bytes < 1.9 ? Precision::kQ4_0
+                       : bytes < 3 ? Precision::kFp16
+                                   : Precision::kFp32;
+    return probed;
+  }
 };
 
 using StartRunner =

@@ -49,15 +49,20 @@ Holding HoldingOf(const LeasedSetup& leased, const protocol::ModelSource& model)
   if (!leased.through->traits().is_server) return {OwnHolderOn(leased.load.setup.backend)};
   Holding holding{Holder::kServer};
   if (!IsGguf(model.folder)) return holding;
-  for (const auto& [name, tensor] : ReadGguf(model.folder).tensors)
+  for (const auto& [name, tensor] : ReadGgufWithoutTokens(model.folder).tensors)
     holding.file_bytes += static_cast<double>(tensor.bytes);
   return holding;
 }
 
 // Gives the bytes that each of a set-up's cases needs.
 std::function<double(const v1::Attempt&)> NeedsOf(const LeasedSetup& leased) {
-  if (!leased.knows_model() || leased.through->is_remote())
+  if (leased.through->is_remote() || !(leased.ledger || leased.knows_architecture()))
     return [](const v1::Attempt&) { return 0; };
+  if (!leased.knows_architecture()) {
+    return
+        [model = CostModel(*leased.ledger, leased.load.setup.formats())](
+            const v1::Attempt& attempt) { return MemoryNeeded(model, FromProto(attempt.work())); };
+  }
   const protocol::Load& load = leased.load;
   std::vector<std::pair<Architecture, Holding>> models = {
       {load.model.shape, HoldingOf(leased, load.model)}};
@@ -76,7 +81,8 @@ bool SkipIfTooLarge(const Execution& execution, LeasedSetup& leased, const v1::A
                     double needed, std::optional<double> available) {
   // A case that passes the context is wrong on any machine, and the runner says so.
   if (!HasModel(leased.setup) ||
-      ContextOverflow(FromProto(attempt.work()), leased.load.model.shape))
+      (leased.knows_architecture() &&
+       ContextOverflow(FromProto(attempt.work()), leased.load.model.shape)))
     return false;
   if (!available || needed <= *available || PlacesItself(leased)) {
     leased.needed_bytes = std::max(leased.needed_bytes, needed);

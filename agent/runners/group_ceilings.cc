@@ -5,6 +5,7 @@
 #include "common/rpc/conversions.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
+#include "common/text/text.h"
 #include "measure/keys.h"
 #include "measure/roofline.h"
 
@@ -12,10 +13,11 @@ namespace ridgeline {
 namespace {
 
 // As Result.arithmetics, for a load that the back end `prober` measures the ceilings of.
-std::vector<std::string> ArithmeticsOf(const LocalDevice& through, const protocol::Load& load,
-                                       std::string_view prober) {
+std::vector<std::string> ArithmeticsOf(const LeasedSetup& leased, std::string_view prober) {
+  const LocalDevice& through = *leased.through;
+  const protocol::Load& load = leased.load;
   if (prober == "cpu") return {};
-  const Precision precision = load.setup.precision;
+  const Precision precision = leased.probed().precision;
   const bool is_quantized = IsQuantized(precision);
   const bool on_vulkan = load.setup.backend == "vulkan";
   const std::string_view widened = prober == "vulkan" ? "fp16" : "bf16";
@@ -44,17 +46,17 @@ std::vector<std::string> ArithmeticsOf(const LocalDevice& through, const protoco
 // turn on an exclusive card.
 bool GroupCeilings::IsJudged(const LeasedSetup& leased) const {
   const std::optional<Prober>& prober = execution_.device.prober;
-  return leased.knows_model() && leased.setup.power_limit_w() == 0 && !leased.load.as_stored &&
-         leased.through->further_gpus.empty() &&
+  return leased.has_costs() && leased.setup.power_limit_w() == 0 &&
+         (leased.through->further_gpus.empty() || !leased.through->further_places.empty()) &&
          !(execution_.is_exclusive && leased.through->is_remote()) &&
-         std::ranges::count(leased.base.flags(), kPartlyOnCpuFlag) == 0 && prober &&
-         std::ranges::count(prober->precisions, leased.load.setup.precision) > 0;
+         !HasFlag(leased.base, kPartlyOnCpuFlag) && prober &&
+         std::ranges::count(prober->precisions, leased.probed().precision) > 0;
 }
 
 CeilingKeeper::RunProbes GroupCeilings::ProbesOf(const LeasedSetup& leased,
                                                  const std::string& arithmetic) {
   return [this, &leased, arithmetic](int64_t passes) -> absl::StatusOr<CeilingKeeper::ProbeRun> {
-    auto run = probers_.Calibrate(leased.load.setup, arithmetic, passes, others_());
+    auto run = probers_.Calibrate(leased.probed(), arithmetic, passes, others_());
     // A GPU shows only now that the models have left no room. Earlier samples then stand alone.
     const auto is_loaded = [](const LeasedSetup* any) {
       return any->runner && any->runner->loaded();
@@ -81,12 +83,62 @@ absl::Status GroupCeilings::Establish(LeasedSetup& leased) {
   const std::string& prober = execution_.device.prober->backend;
   if (prober == "vulkan" && leased.load.setup.backend != prober)
     leased.base.add_flags(kVulkanCeilingsFlag);
-  const std::vector<std::string> names = ArithmeticsOf(*leased.through, leased.load, prober);
+  const std::vector<std::string> names = ArithmeticsOf(leased, prober);
   leased.base.mutable_arithmetics()->Assign(names.begin(), names.end());
   for (const std::string& name : names | std::views::drop(1))
     RETURN_IF_ERROR(WithContext(keepers_.at(key).Include(name, ProbesOf(leased, name)),
                                 "cannot measure the ceiling in " + name));
+  for (const LocalDevice& place : leased.through->further_places) {
+    if (place.gpu) CeilingsOfPlace(leased, place).IgnoreError();  // While it has room to probe in.
+  }
   return absl::OkStatus();
+}
+
+const absl::StatusOr<Ceilings>& GroupCeilings::CeilingsOfPlace(const LeasedSetup& leased,
+                                                               const LocalDevice& place) {
+  const Setup setup{.precision = leased.probed().precision, .threads = place.device.usable_cores()};
+  const auto measure = [&]() -> absl::StatusOr<Ceilings> {
+    if (!place.prober) return absl::NotFoundError("nothing can probe it");
+    Probers probers(execution_, place);
+    const auto probes_of = [&](const std::string& arithmetic) {
+      return [&, arithmetic](int64_t passes) {
+        return probers.Calibrate(setup, arithmetic, passes, others_());
+      };
+    };
+    CeilingKeeper keeper(probers.LevelsFor(setup.threads), execution_.probe_passes, probes_of(""));
+    RETURN_IF_ERROR(keeper.Establish(std::nullopt, /*check=*/false));
+    const std::vector<std::string> names = ArithmeticsOf(leased, place.prober->backend);
+    for (const std::string& name : names | std::views::drop(1))
+      RETURN_IF_ERROR(keeper.Include(name, probes_of(name)));
+    return AsRun(keeper.ceilings(), Kernels::kTuned, std::nullopt,
+                 FastestOf(names, keeper.ceilings()));
+  };
+  const auto [entry, is_new] = of_places_.try_emplace({&place, setup.precision});
+  if (is_new) entry->second = measure();
+  return entry->second;
+}
+
+void GroupCeilings::AddPlaces(LeasedSetup& leased) {
+  if (!IsJudged(leased) || !leased.ledger) return;
+  const std::vector<std::string>& names = leased.ledger->places;
+  const std::vector<LocalDevice>& places = leased.through->further_places;
+  for (size_t index = 1; index < names.size(); ++index) {
+    const auto place = std::ranges::find(places, names[index], &LocalDevice::key);
+    const absl::StatusOr<Ceilings> ceilings = place != places.end()
+                                                  ? CeilingsOfPlace(leased, *place)
+                                                  : absl::NotFoundError("it is unknown");
+    if (!ceilings.ok()) {
+      leased.base.add_flags(kPartlyOnCpuFlag);
+      leased.base.set_cost_note(
+          ValidUtf8(absl::StrCat("a part lies on ", names[index],
+                                 ", which has no ceilings: ", ceilings.status().message())));
+      return;
+    }
+    if (ceilings->contended) leased.base.add_flags("ceilings-contended");
+    NoteRoofsOfPlace(index,
+                     RoofsFor(*ceilings, {.working_set_bytes = leased.ledger->StepBytes(index)}),
+                     *leased.base.mutable_conditions());
+  }
 }
 
 absl::Status GroupCeilings::LookAgain(LeasedSetup& leased) {
@@ -102,19 +154,21 @@ double GroupCeilings::FlopsPerSecond(const LeasedSetup& leased) const {
 
 LeaseListener& GroupCeilings::Judging(const LeasedSetup& leased, LeaseListener& next) {
   if (!IsJudged(leased)) return next;
-  return checkers_.try_emplace(&leased, keepers_.at(KeyOf(leased)), leased.load.setup, next)
+  return checkers_.try_emplace(&leased, keepers_.at(KeyOf(leased)), leased.probed(), next)
       .first->second;
 }
 
 decltype(Contender::probe_ceilings) GroupCeilings::TurnsBeside(const LeasedSetup& leased) {
   const v1::Method& method = execution_.lease.method();
-  if (!IsJudged(leased) || (method.has_runs() && method.runs() < kFewestMoments)) return nullptr;
+  const bool is_split = leased.ledger && !leased.ledger->places.empty();
+  if (!IsJudged(leased) || is_split || (method.has_runs() && method.runs() < kFewestMoments))
+    return nullptr;
   if (!turns_)
     turns_.emplace(execution_.clock, group_.spare_bytes,
                    [this](const auto& request) { return probers_.TakeTurn(request); });
   return [this, &leased, &keeper = keepers_.at(KeyOf(leased))](const v1::Work& work,
                                                                const v1::Result& result) {
-    return turns_->Now(keeper, leased.load.setup, CostOf(work, leased.load.setup, result),
+    return turns_->Now(keeper, leased.probed(), CostOf(work, leased.probed(), result),
                        ArithmeticOf(leased.base, keeper.ceilings()));
   };
 }

@@ -25,6 +25,10 @@ class GroupCeilings {
   // Once more for new ones, in case the first look fell in a slow spell of the machine.
   absl::Status LookAgain(LeasedSetup& leased);
 
+  // Once the engine has placed the model: gives the results the roofs of its further places, or
+  // else leaves them without a verdict.
+  void AddPlaces(LeasedSetup& leased);
+
   // The device's, in that set-up. 0 if that is unknown.
   double FlopsPerSecond(const LeasedSetup& leased) const;
 
@@ -43,16 +47,19 @@ class GroupCeilings {
   // Set-ups that agree in these have the same ceilings.
   using Key = std::pair<Precision, int>;
   static Key KeyOf(const LeasedSetup& leased) {
-    return {leased.load.setup.precision, leased.load.setup.threads};
+    return {leased.probed().precision, leased.load.setup.threads};
   }
 
+  const absl::StatusOr<Ceilings>& CeilingsOfPlace(const LeasedSetup& leased,
+                                                  const LocalDevice& place);
   bool IsJudged(const LeasedSetup& leased) const;
   CeilingKeeper::RunProbes ProbesOf(const LeasedSetup& leased, const std::string& arithmetic = "");
 
   const Execution& execution_;
   const SetupGroup& group_;
   std::function<Runners()> others_;
-  Probers probers_{execution_};
+  Probers probers_{execution_, execution_.device};
+  std::map<std::pair<const LocalDevice*, Precision>, absl::StatusOr<Ceilings>> of_places_;
   std::map<Key, CeilingKeeper> keepers_;
   std::set<Key> seen_once_;
   std::set<Key> raised_;  // Once is enough, however many results beat them.

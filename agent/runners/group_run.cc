@@ -48,6 +48,10 @@ class GroupRun {
     });
     ForEachSetup(look_again);
     ForEachSetup([&](LeasedSetup& leased) { return PrepareCases(execution_, leased); });
+    ForEachSetup([&](LeasedSetup& leased) {
+      ceilings_.AddPlaces(leased);
+      return absl::OkStatus();
+    });
     Measure();
     CountOperators();
     for (auto& [leased, attempts] : crowded_out_) leased->pending = std::move(attempts);

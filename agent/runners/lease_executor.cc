@@ -9,6 +9,7 @@
 #include "agent/runners/load_request.h"
 #include "common/rpc/conversions.h"
 #include "common/system/status.h"
+#include "common/text/text.h"
 #include "measure/keys.h"
 #include "platform/machine/gpu_inventory.h"
 #include "platform/machine/nvidia.h"
@@ -38,6 +39,14 @@ void NoteModel(const ObtainedModel& model, bool as_stored, LeasedSetup& leased) 
     *base.mutable_shape() = ToProto(model.source.shape);
   } else {
     base.set_family(model.label.family);
+  }
+  if (!base.has_shape() || as_stored) {
+    const absl::StatusOr<Ledger> ledger = LedgerAsHeld(*leased.through, leased.setup, model);
+    if (ledger.ok()) {
+      base.mutable_shape()->set_ledger(LedgerText(leased.ledger.emplace(*ledger)));
+    } else {
+      base.set_cost_note(ValidUtf8(ledger.status().message()));
+    }
   }
   base.set_model_digest(model.source.digest);
   for (const std::string& flag : model.flags) base.add_flags(flag);
@@ -159,7 +168,7 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, LeasedSetup&
     RETURN_IF_ERROR(WithContext(draft.status(), "cannot get the draft"));
     leased.load.draft = draft->source;
     leased.load.draft_tokens = setup.draft_tokens();
-    if (leased.knows_model())
+    if (leased.knows_architecture())
       *leased.base.mutable_shape()->mutable_draft() = ToProto(draft->source.shape);
   }
   if (SpansGpus(leased)) leased.base.add_flags(kSeveralGpusFlag);

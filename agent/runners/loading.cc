@@ -55,6 +55,10 @@ absl::Status PrepareCases(const Execution& execution, LeasedSetup& leased) {
   ASSIGN_OR_RETURN(const protocol::Prepared found,
                    leased.runner->Prepare(request, NarratedWaiting(execution, leased)));
   if (!found.engine_version.empty()) leased.base.set_engine_version(found.engine_version);
+  if (!found.ledger.empty()) {
+    leased.ledger = ParseLedger(found.ledger);
+    leased.base.mutable_shape()->set_ledger(found.ledger);
+  }
   for (const std::string& flag : found.flags) leased.base.add_flags(flag);
   return absl::OkStatus();
 }

@@ -11,7 +11,7 @@
 namespace ridgeline {
 
 std::vector<MemoryLevel> Probers::LevelsFor(int threads) const {
-  const LocalDevice& local = execution_.device;
+  const LocalDevice& local = device_;
   const std::optional<int64_t> spare = MemoryBudget(execution_.files, local);
   return threads > 0 ? LevelsToProbe(TopologyOf(AllowedCpus()).caches, threads, spare)
                      : GpuLevelsToProbe(local.gpu ? local.gpu->cache_bytes : 0, spare);
@@ -25,10 +25,10 @@ absl::StatusOr<CeilingKeeper::ProbeRun> Probers::Calibrate(const Setup& setup,
   execution_.task.set_activity("measuring the device's ceilings");
   protocol::Calibrate request{ForProber(setup), LevelsFor(setup.threads), passes, arithmetic};
   // The models may have left no room to probe main memory again.
-  const std::optional<int64_t> spare = MemoryBudget(execution_.files, execution_.device);
+  const std::optional<int64_t> spare = MemoryBudget(execution_.files, device_);
   if (spare && request.levels.back().probe_bytes > *spare) request.levels.pop_back();
   others.merge(pids());
-  Telemetry telemetry = TelemetryFor(execution_.device, execution_.files, others);
+  Telemetry telemetry = TelemetryFor(device_, execution_.files, others);
   auto probed = runner->Probe(request, execution_.Patient());
   const bool contended = telemetry.WasContended();
   EndAll();  // What it holds of a GPU would be missing to a server that starts next.
@@ -58,15 +58,15 @@ Runners Probers::pids() const {
 }
 
 absl::StatusOr<LiveRunner*> Probers::RunnerFor(const std::string& key) {
-  RETURN_IF_ERROR(execution_.Start(runners_[key], execution_.device.prober->program));
+  RETURN_IF_ERROR(execution_.Start(runners_[key], device_.prober->program));
   return runners_[key].get();
 }
 
 Setup Probers::ForProber(const Setup& setup) const {
-  return {.backend = execution_.device.prober->backend,
+  return {.backend = device_.prober->backend,
           .precision = setup.precision,
           .threads = setup.threads,
-          .device = execution_.device.prober->key};
+          .device = device_.prober->key};
 }
 
 }  // namespace ridgeline

@@ -14,8 +14,9 @@ namespace ridgeline {
 // The processes that probe a device's ceilings, none of which is ever timed.
 class Probers {
  public:
-  // `execution` must outlive it. The calls that probe need its device to have a prober.
-  explicit Probers(const Execution& execution) : execution_(execution) {}
+  // Both must outlive it. The calls that probe need the device to have a prober.
+  Probers(const Execution& execution, const LocalDevice& device)
+      : execution_(execution), device_(device) {}
 
   std::vector<MemoryLevel> LevelsFor(int threads) const;
 
@@ -35,6 +36,7 @@ class Probers {
   Setup ForProber(const Setup& setup) const;
 
   const Execution& execution_;
+  const LocalDevice& device_;
   std::map<std::string, std::unique_ptr<LiveRunner>> runners_;
 };
 

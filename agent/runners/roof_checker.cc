@@ -7,7 +7,8 @@
 namespace ridgeline {
 
 Cost CostOf(const v1::Work& work, const Setup& setup, const v1::Result& result) {
-  return CostAsRun(result.shape(), setup.formats(), FromProto(work), result.conditions());
+  return LeastCost(CostModelOf(result.shape(), setup.formats(), result.conditions()),
+                   FromProto(work), result.conditions());
 }
 
 double RoofFractionOf(const v1::Work& work, const Setup& setup, const v1::Result& result,
@@ -19,7 +20,7 @@ double RoofFractionOf(const v1::Work& work, const Setup& setup, const v1::Result
 
 bool RoofChecker::BeatsRoof(const v1::Attempt& attempt, const v1::Result& result) const {
   if (result.status() != "ok" || result.samples().empty() || result.has_serving() ||
-      !HasKnownCost(result))
+      !HasKnownCost(result) || HasFlag(result, kPartlyOnCpuFlag))
     return false;
   return RoofFractionOf(attempt.work(), setup_, result, keeper_.ceilings()) >
          kImpossibleRoofFraction;

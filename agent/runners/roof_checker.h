@@ -11,7 +11,7 @@
 
 namespace ridgeline {
 
-// `result` has its shape, and the conditions that the runner found.
+// `result` has its shape, and the conditions that the runner found. It is the least.
 Cost CostOf(const v1::Work& work, const Setup& setup, const v1::Result& result);
 
 // `result` has samples.

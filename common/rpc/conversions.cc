@@ -47,7 +47,7 @@ Work FromProto(const v1::Work& work) {
   return plain;
 }
 
-Formats AsStored(Formats formats, const ResultConditions& conditions) {
+static Formats AsStored(Formats formats, const ResultConditions& conditions) {
   const auto bytes = [&](const std::string& name) {
     constexpr double kMostBytes = 16;
     const auto found = conditions.find(name);
@@ -68,27 +68,56 @@ Formats AsStored(Formats formats, const ResultConditions& conditions) {
 }
 
 bool HasKnownCost(const v1::Result& result) {
-  const auto has = [&](const char* flag) { return std::ranges::count(result.flags(), flag) > 0; };
-  return result.has_shape() && (result.precision().empty() || IsOwnPrecision(result.precision())) &&
-         !has(kPrecisionUnknownFlag) && !has(kSpeculativeFlag) && !has(kQueuedFlag);
+  const bool is_sized =
+      !result.shape().ledger().empty() ||
+      (HasArchitecture(result.shape()) && !HasFlag(result, kPrecisionUnknownFlag) &&
+       (result.precision().empty() || IsOwnPrecision(result.precision())));
+  return is_sized && !HasFlag(result, kSpeculativeFlag) && !HasFlag(result, kQueuedFlag);
 }
 
-Cost CostAsRun(const v1::Shape& shape, const Formats& formats, const Work& work,
-               const ResultConditions& conditions) {
-  const auto found = [&](const char* name) {
-    return conditions.contains(name) ? conditions.at(name) : 0;
-  };
-  return CostOf(FromProto(shape), AsStored(formats, conditions), work,
-                {found(kPromptExperts), found(kStepExperts)}, DraftingIn(shape, conditions));
+static double ConditionOr0(const ResultConditions& conditions, const std::string& name,
+                           double most = 1e30) {
+  return conditions.contains(name) ? std::fmin(std::fmax(conditions.at(name), 0), most) : 0;
 }
 
-std::optional<Drafting> DraftingIn(const v1::Shape& shape, const ResultConditions& conditions) {
-  if (!shape.has_draft()) return std::nullopt;
-  const auto found = [&](const char* name, double most) {
-    return conditions.contains(name) ? std::fmin(std::fmax(conditions.at(name), 0), most) : 0;
-  };
-  return Drafting{FromProto(shape.draft()), found(kDraftLength, kMostDraftTokens),
-                  found(kAcceptance, 1)};
+CostModel CostModelOf(const v1::Shape& shape, const Formats& formats,
+                      const ResultConditions& conditions) {
+  if (!shape.ledger().empty()) return {ParseLedger(shape.ledger()), AsStored(formats, conditions)};
+  std::optional<Drafting> drafting;
+  if (shape.has_draft()) {
+    drafting = {FromProto(shape.draft()), ConditionOr0(conditions, kDraftLength, kMostDraftTokens),
+                ConditionOr0(conditions, kAcceptance, 1)};
+  }
+  return {FromProto(shape), AsStored(formats, conditions), drafting};
+}
+
+std::optional<RoutedExperts> CountedExperts(const ResultConditions& conditions) {
+  if (!conditions.contains(kPromptExperts) && !conditions.contains(kStepExperts))
+    return std::nullopt;
+  return RoutedExperts{ConditionOr0(conditions, kPromptExperts),
+                       ConditionOr0(conditions, kStepExperts)};
+}
+
+constexpr std::pair<double Roofs::*, const char*> kRoofConditions[] = {
+    {&Roofs::flops_per_second, "flops_per_second"},
+    {&Roofs::bytes_per_second, "bytes_per_second"},
+    {&Roofs::launch_seconds, "launch_seconds"},
+    {&Roofs::float_share, "float_share"}};
+
+void NoteRoofsOfPlace(size_t place, const Roofs& roofs, ResultConditions& conditions) {
+  for (const auto& [roof, name] : kRoofConditions)
+    conditions[Concat("place_", place, "_", name)] = roofs.*roof;
+}
+
+std::vector<Roofs> RoofsElsewhere(const ResultConditions& conditions) {
+  for (std::vector<Roofs> all;;) {
+    Roofs next;
+    for (const auto& [roof, name] : kRoofConditions) {
+      next.*roof = ConditionOr0(conditions, Concat("place_", all.size() + 1, "_", name));
+      if (next.*roof == 0) return all;
+    }
+    all.push_back(next);
+  }
 }
 
 v1::Sample ToProto(const Sample& sample) {
@@ -159,7 +188,10 @@ std::string ArithmeticOf(const v1::Result& result, const Ceilings& ceilings) {
 }
 
 Ceilings CeilingsAsRun(const Ceilings& ceilings, Kernels kernels, const v1::Result& result) {
-  return AsRun(ceilings, kernels, WasReplayed(result.conditions()), ArithmeticOf(result, ceilings));
+  Ceilings as_run =
+      AsRun(ceilings, kernels, WasReplayed(result.conditions()), ArithmeticOf(result, ceilings));
+  as_run.elsewhere = RoofsElsewhere(result.conditions());
+  return as_run;
 }
 
 void AddProfile(const Profile& profile, v1::Result& result) {

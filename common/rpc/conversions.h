@@ -7,6 +7,8 @@
 #include "measure/work_cost.h"
 #include "ridgeline/v1/types.pb.h"
 
+#include <algorithm>
+
 // Between wire messages and the types of model/ and measure/, which know no Protobuf.
 namespace ridgeline {
 
@@ -22,12 +24,29 @@ inline bool HasModel(const v1::Setup& setup) { return setup.workload() != kMatmu
 
 using ResultConditions = google::protobuf::Map<std::string, double>;
 
-// What a result's conditions say of its cost.
-std::optional<Drafting> DraftingIn(const v1::Shape& shape, const ResultConditions& conditions);
-// With all that the runner found: the weights' sizes, the experts, and how a draft fared.
-Cost CostAsRun(const v1::Shape& shape, const Formats& formats, const Work& work,
-               const ResultConditions& conditions);
-Formats AsStored(Formats formats, const ResultConditions& conditions);
+inline bool HasArchitecture(const v1::Shape& shape) { return shape.layers() > 0; }
+
+// From its ledger if it has one, and with all that the runner found: the weights' sizes, and how a
+// draft fared. Throws Error.
+CostModel CostModelOf(const v1::Shape& shape, const Formats& formats,
+                      const ResultConditions& conditions);
+
+// Nothing unless the runner counted them. Another engine's are then taken to be evenly spread.
+std::optional<RoutedExperts> CountedExperts(const ResultConditions& conditions);
+inline Cost CostAsRun(const CostModel& model, const Work& work,
+                      const ResultConditions& conditions) {
+  const std::optional<RoutedExperts> counted = CountedExperts(conditions);
+  return counted ? model.At(work, *counted) : model.At(work);
+}
+// The same with the fewest experts that the work can have read.
+inline Cost LeastCost(const CostModel& model, const Work& work,
+                      const ResultConditions& conditions) {
+  return model.At(work, CountedExperts(conditions).value_or(RoutedExperts()));
+}
+
+// The roofs of a split model's further places, which a result keeps among its conditions.
+void NoteRoofsOfPlace(size_t place, const Roofs& roofs, ResultConditions& conditions);
+std::vector<Roofs> RoofsElsewhere(const ResultConditions& conditions);
 
 v1::Sample ToProto(const Sample& sample);
 std::vector<Sample> SamplesOf(const v1::Result& result);
@@ -43,6 +62,10 @@ Ceilings CeilingsAsRun(const Ceilings& ceilings, Kernels kernels, const v1::Resu
 void AddProfile(const Profile& profile, v1::Result& result);
 
 Sampling SamplingOf(const v1::Method& method);
+
+inline bool HasFlag(const v1::Result& result, std::string_view flag) {
+  return std::ranges::find(result.flags(), flag) != result.flags().end();
+}
 
 // Whether the cost model can tell what work its engine did.
 bool HasKnownCost(const v1::Result& result);

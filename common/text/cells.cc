@@ -1,6 +1,7 @@
 #include "common/text/cells.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 
 namespace ridgeline {
 
@@ -20,6 +21,22 @@ std::optional<std::vector<std::string>> SplitCells(std::string_view line, char s
   }
   for (std::string& cell : cells) absl::StripAsciiWhitespace(&cell);
   return quoted ? std::nullopt : std::optional(cells);
+}
+
+std::vector<std::map<std::string, std::string>> RowsOfOwnCsv(std::string_view text) {
+  std::vector<std::string> headings;
+  std::vector<std::map<std::string, std::string>> rows;
+  for (const std::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
+    if (line.starts_with('#')) continue;
+    std::vector<std::string> cells = SplitCells(line, ',').value();
+    if (headings.empty()) {
+      headings = std::move(cells);
+      continue;
+    }
+    rows.emplace_back();
+    for (size_t i = 0; i < headings.size(); ++i) rows.back()[headings[i]] = cells.at(i);
+  }
+  return rows;
 }
 
 }  // namespace ridgeline

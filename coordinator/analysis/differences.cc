@@ -46,7 +46,8 @@ class Differences {
     for (const std::string& column : Columns{col::kPeakGflopsPerSec, col::kPeakGbytesPerSec}) {
       const auto before = a.Number(column);
       const auto after = b.Number(column);
-      if (before && after && std::abs(*after / *before - 1) > 0.05) {
+      if (a.has_own_ceilings() && b.has_own_ceilings() && before && after &&
+          std::abs(*after / *before - 1) > 0.05) {
         Note(column, ThreeDigits(*before), ThreeDigits(*after));
       }
     }

@@ -17,7 +17,7 @@ const auto kByFlops = [](const Point* point) { return point->cost.flops(); };
 Rows NewestWithVerdicts(const Rows& rows) {
   Rows judged;
   std::ranges::copy_if(rows, std::back_inserter(judged), [](const ResultRow& row) {
-    return row.Number(col::kRoofFraction).has_value() && !row.phase().needs_server;
+    return row.has_own_ceilings() && !row.phase().needs_server;
   });
   Rows newest;
   const auto key_of = [](const ResultRow& row) {
@@ -31,28 +31,30 @@ Rows NewestWithVerdicts(const Rows& rows) {
 
 // What the cases of one explanation share.
 struct Subject {
-  Architecture shape;
-  Formats formats;
+  CostModel model;
   const Ceilings& ceilings;
   const ProvenanceSource& provenance;
-  std::optional<Drafting> drafting;
   Ceilings measured;  // Whatever the run.
 
   Floors FloorsAt(const Work& work) const {
-    const Cost cost = CostOf(shape, formats, work, EvenRouting(shape, work), drafting);
+    const Cost cost = model.At(work);
     return FloorsOf(cost, RoofsFor(ceilings, cost));
   }
 };
 
 Point PointOf(const ResultRow& row, const Subject& subject) {
   const Work work = WorkOf(row);
-  Point point{row, work, CostOf(subject.shape, subject.formats, work)};
-  if (subject.shape.experts > 0 || subject.drafting) {
+  Point point{row, work, subject.model.At(work)};
+  Ceilings ceilings = CeilingsOf(row, subject.measured);
+  const Ledger& ledger = subject.model.ledger;
+  if (ledger.experts > 0 || subject.model.drafting || !ledger.places.empty()) {
     const absl::StatusOr<v1::GetResultResponse> result = subject.provenance(row);
     if (!result.ok()) throw Error(Fault::kInternal, result.status().message());
-    point.cost = CostAsRun(result->shape(), subject.formats, work, result->conditions());
+    point.cost = CostAsRun(CostModelOf(result->shape(), FormatsOf(row), result->conditions()), work,
+                           result->conditions());
+    ceilings.elsewhere = RoofsElsewhere(result->conditions());
   }
-  point.roofs = RoofsFor(CeilingsOf(row, subject.measured), point.cost);
+  point.roofs = RoofsFor(ceilings, point.cost);
   point.roofs.flops_per_second = *row.Number(col::kPeakGflopsPerSec) * 1e9;
   point.roofs.bytes_per_second = *row.Number(col::kPeakGbytesPerSec) * 1e9;
   return point;
@@ -63,8 +65,8 @@ Series SeriesOf(Rows rows, const Subject& subject) {
   Series series;
   for (const ResultRow& row : rows) series.points.push_back(PointOf(row, subject));
   const std::vector<Point>& points = series.points;
-  series.compute_from_batch = ComputeFromBatch(points.front().work, subject.shape, subject.formats,
-                                               subject.ceilings, subject.drafting);
+  series.compute_from_batch =
+      ComputeFromBatch(points.front().work, subject.model, subject.ceilings);
   const double near_best = 0.9 * series.fastest().tokens_per_sec();
   for (size_t i = points.size(); i > 0 && points[i - 1].tokens_per_sec() >= near_best; --i) {
     if (i < points.size()) series.levels_off_at = i - 1;
@@ -87,12 +89,10 @@ absl::StatusOr<Explanation> ExplainGroup(const Rows& group, const ProvenanceSour
   const ResultRow newest_row = std::ranges::min(group, IsNewer);
   ASSIGN_OR_RETURN(const v1::GetResultResponse newest, provenance(newest_row));
   Explanation explanation{.ceilings = CeilingsOf(newest_row, FromProto(newest.ceilings()))};
-  Subject subject{FromProto(newest.shape()),
-                  AsStored(FormatsOf(group.front()), newest.conditions()),
-                  explanation.ceilings,
-                  provenance,
-                  DraftingIn(newest.shape(), newest.conditions()),
-                  FromProto(newest.ceilings())};
+  explanation.ceilings.elsewhere = RoofsElsewhere(newest.conditions());
+  Subject subject{CostModelOf(newest.shape(), FormatsOf(newest_row), newest.conditions()),
+                  explanation.ceilings, provenance, FromProto(newest.ceilings())};
+  explanation.places = subject.model.ledger.places;
   subject.measured.samples.clear();  // Each point copies the rest.
   for (const Rows& rows : GroupRows(group, Without(WorkColumns(), {col::kBatchSize}))) {
     explanation.series.push_back(SeriesOf(rows, subject));
@@ -143,9 +143,9 @@ const Point& Explanation::largest() const { return *std::ranges::max(points(), {
 
 absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
                                                      const ProvenanceSource& provenance) {
-  const Columns subject = Union(
-      {col::kDeviceId, col::kDriver, col::kEngineVersion, col::kRidgelineVersion, col::kPhase},
-      SetupColumns());
+  const Columns subject = Union({col::kDeviceId, col::kDriver, col::kEngineVersion,
+                                 col::kRidgelineVersion, col::kPhase, col::kGpuShare},
+                                SetupColumns());
   const Rows newest = NewestWithVerdicts(rows);
   std::vector<Explanation> explanations;
   for (const Rows& group : GroupRows(newest, subject)) {
@@ -156,14 +156,22 @@ absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
   return explanations;
 }
 
-std::optional<int64_t> ComputeFromBatch(Work work, const Architecture& shape,
-                                        const Formats& formats, const Ceilings& ceilings,
-                                        const std::optional<Drafting>& drafting) {
+std::vector<Rows> RowsWithoutOwnCeilings(const Rows& rows) {
+  Rows others;
+  std::ranges::copy_if(rows, std::back_inserter(others), [](const ResultRow& row) {
+    return !row.has_own_ceilings() &&
+           (row.Number(col::kRoofFraction) || !row.Text(col::kCostNote).empty());
+  });
+  return GroupBy(others, DeviceOf);
+}
+
+std::optional<int64_t> ComputeFromBatch(Work work, const CostModel& model,
+                                        const Ceilings& ceilings) {
   // Compute's share grows with the batch, except for a step down where a cache overflows. So it
   // doubles the batch, and searches only the last interval.
   const auto is_below = [&](int64_t batch) {
     work.batch_size = batch;
-    const Cost cost = CostOf(shape, formats, work, EvenRouting(shape, work), drafting);
+    const Cost cost = model.At(work);
     const Floors floors = FloorsOf(cost, RoofsFor(ceilings, cost));
     return floors.compute <= floors.sum() / 2;
   };
@@ -174,10 +182,25 @@ std::optional<int64_t> ComputeFromBatch(Work work, const Architecture& shape,
   return std::nullopt;
 }
 
+SplitLimit LimitOfSplit(const Point& point) {
+  const double whole = FloorsOf(point.cost, point.roofs).sum();
+  SplitLimit limit;
+  for (int64_t place = 0; place <= std::ssize(point.roofs.elsewhere); ++place) {
+    Cost part = point.cost;
+    std::erase_if(part.operators, [&](const OperatorCost& op) { return op.place != place; });
+    const double floor_s = FloorsOf(part, point.roofs).sum();
+    if (floor_s <= limit.share * whole) continue;
+    Roofs moved = point.roofs;
+    if (place > 0) moved.elsewhere[place - 1] = point.roofs;
+    limit = {place, floor_s / whole, Judge(part, point.roofs, floor_s).roof,
+             whole / FloorsOf(point.cost, moved).sum()};
+  }
+  return limit;
+}
+
 Remedies RemediesFor(const Point& point) {
   const auto speedup = [&](double Roofs::* ceiling, double factor) {
-    Roofs better = point.roofs;
-    better.*ceiling *= factor;
+    const Roofs better = Scaled(point.roofs, ceiling, factor);
     return FloorsOf(point.cost, point.roofs).sum() / FloorsOf(point.cost, better).sum();
   };
   return {speedup(&Roofs::flops_per_second, 2), speedup(&Roofs::bytes_per_second, 2),

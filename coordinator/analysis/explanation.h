@@ -56,7 +56,8 @@ struct ProfiledCase {
 
 // What limits one phase of one setup on one device.
 struct Explanation {
-  Ceilings ceilings;  // Those of its newest result.
+  Ceilings ceilings;                // Those of its newest result.
+  std::vector<std::string> places;  // As its ledger has them.
   std::vector<Series> series;
   // Of its cases with the least and the most work, if they have one.
   std::vector<ProfiledCase> profiles;
@@ -70,10 +71,22 @@ struct Explanation {
 absl::StatusOr<std::vector<Explanation>> ExplainRows(const Rows& rows,
                                                      const ProvenanceSource& provenance);
 
+// Of the others, those that have a roof from elsewhere or say why they have none, by device.
+std::vector<Rows> RowsWithoutOwnCeilings(const Rows& rows);
+
 // As in Series, for the work at any batch.
-std::optional<int64_t> ComputeFromBatch(Work work, const Architecture& shape,
-                                        const Formats& formats, const Ceilings& ceilings,
-                                        const std::optional<Drafting>& drafting = std::nullopt);
+std::optional<int64_t> ComputeFromBatch(Work work, const CostModel& model,
+                                        const Ceilings& ceilings);
+
+// The part of a split model that sets most of a case's floor.
+struct SplitLimit {
+  int64_t place = 0;
+  double share = 0;  // Of the floor.
+  std::string_view roof;
+  double speedup_if_moved = 1;  // To the case's own device.
+};
+
+SplitLimit LimitOfSplit(const Point& point);
 
 // How many times as fast a case would be with a better ceiling, at the same share of its roof.
 struct Remedies {

@@ -21,11 +21,6 @@ struct Location {
   double log_slowdown = 0;  // Of its measured time over the floor.
 };
 
-Cost CostOf(const ModelCase& model_case) {
-  return CostOf(model_case.shape, model_case.formats, model_case.work,
-                EvenRouting(model_case.shape, model_case.work));
-}
-
 double PlaceOf(Phase phase) {
   const PhaseTraits& traits = TraitsOf(phase);
   if (phase == Phase::kTrain) return -3;
@@ -33,7 +28,7 @@ double PlaceOf(Phase phase) {
 }
 
 Location LocationOf(const ModelCase& model_case, const Ceilings& ceilings) {
-  const Cost cost = CostOf(model_case);
+  const Cost cost = model_case.cost();
   const Roofs roofs = RoofsFor(ceilings, cost);
   const Floors floors = FloorsOf(cost, roofs);
   Cost attention = cost;
@@ -42,9 +37,9 @@ Location LocationOf(const ModelCase& model_case, const Ceilings& ceilings) {
   const Work& c = model_case.work;
   const double rows =
       static_cast<double>(c.batch_size) * (TraitsOf(c.phase).makes_tokens ? 1 : c.sequence_length);
-  return {{std::log(rows), 0.5 * std::log(model_case.shape.width),
+  return {{std::log(rows), 0.5 * std::log(model_case.model.ledger.width),
            8 * FloorsOf(attention, roofs).sum() / floors.sum(), 4 * floors.overhead / floors.sum(),
-           PlaceOf(c.phase), model_case.shape.experts > 0 ? 2.0 : 0.0},
+           PlaceOf(c.phase), model_case.model.ledger.experts > 0 ? 2.0 : 0.0},
           floors.sum()};
 }
 
@@ -109,47 +104,11 @@ Prediction PredictFromCases(const ModelCase& target, const Ceilings& ceilings,
                           std::pow(kErrorOfOneCase / known.size(), 2);
   const double latency_s = wanted.floor_s * std::exp(LogSlowdownAt(wanted, known));
   const double reach = std::exp(1.96 * std::sqrt(variance));
-  const Cost cost = CostOf(target);
+  const Cost cost = target.cost();
   return {latency_s,
           {latency_s / reach, latency_s * reach},
           wanted.floor_s,
           Judge(cost, RoofsFor(ceilings, cost), latency_s).roof};
-}
-
-Prediction EstimateFromDatasheet(const ModelCase& target, double flops_per_second,
-                                 double bytes_per_second, std::optional<double> launch_seconds) {
-  // benchmarks/cards.py fits these three, and finds the two spreads of its errors' logarithms.
-  constexpr double kShareOfBandwidth = 1;
-  constexpr double kShareOfCompute = 0.39;
-  constexpr double kLaunchSeconds = 12.3e-6;
-  constexpr double kSpreadOfDecode = 0.2;
-  constexpr double kSpreadOfPrefill = 0.71;
-  constexpr double kLeastLaunchSeconds = 5e-6;
-
-  const Cost cost = CostOf(target);
-  const Roofs peaks{flops_per_second, bytes_per_second,
-                    launch_seconds.value_or(kLeastLaunchSeconds)};
-  const double floor_s = FloorsOf(cost, peaks).sum();
-  const Floors work =
-      FloorsOf(cost, {kShareOfCompute * flops_per_second, kShareOfBandwidth * bytes_per_second, 0});
-  const double launches =
-      FloorsOf(cost, {INFINITY, INFINITY, launch_seconds.value_or(kLaunchSeconds)}).sum();
-  const double latency_s = std::max(work.sum() + launches, floor_s);
-  const double reach =
-      std::exp(1.96 * std::lerp(kSpreadOfDecode, kSpreadOfPrefill, work.compute / latency_s));
-  return {
-      latency_s, {latency_s / reach, latency_s * reach}, floor_s, Judge(cost, peaks, floor_s).roof};
-}
-
-bool IsExtrapolated(const ModelCase& target) {
-  const Work& work = target.work;
-  const bool same_work =
-      work.phase == Phase::kDecode
-          ? work.positions() <= 512
-          : work.phase == Phase::kPrefill && work.positions() == 512 && work.cached_tokens == 0;
-  return !same_work || work.batch_size > 1 || target.formats.precision != Precision::kQ4_0 ||
-         !target.formats.stored.empty() ||
-         DescribeSizes(target.shape) != DescribeSizes(FindNamedModel("llama-2-7b")->shape);
 }
 
 }  // namespace ridgeline

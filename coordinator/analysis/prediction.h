@@ -9,9 +9,10 @@
 namespace ridgeline {
 
 struct ModelCase {
-  Architecture shape;
-  Formats formats;
+  CostModel model;
   Work work;
+
+  Cost cost() const { return model.At(work); }
 };
 
 struct MeasuredCase {
@@ -32,13 +33,5 @@ struct Prediction {
 // case from the others, and with the target's distance from them. `evidence` must not be empty.
 Prediction PredictFromCases(const ModelCase& target, const Ceilings& ceilings,
                             const std::vector<MeasuredCase>& evidence);
-
-// With nothing measured, the device is taken to do as published graphics cards did beside their
-// datasheets. `launch_seconds` replaces what a launch cost those.
-Prediction EstimateFromDatasheet(const ModelCase& target, double flops_per_second,
-                                 double bytes_per_second, std::optional<double> launch_seconds);
-
-// Whether the case is other than those of the published cards.
-bool IsExtrapolated(const ModelCase& target);
 
 }  // namespace ridgeline

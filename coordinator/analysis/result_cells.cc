@@ -42,9 +42,9 @@ ResultCells WhereCells(const storage::PlacedDevice& where) {
 // NULL for a checkpoint that was never read.
 Cell WorkloadOf(const v1::Setup& setup, const v1::Result& result) {
   if (!HasModel(setup)) return kMatmulWorkload;
-  if (!result.has_shape() && !setup.model().has_shape()) return TextOrNull(result.family());
-  const std::string& family =
-      (result.has_shape() ? result.shape() : setup.model().shape()).family();
+  const bool was_read = HasArchitecture(result.shape());
+  if (!was_read && !setup.model().has_shape()) return TextOrNull(result.family());
+  const std::string& family = (was_read ? result.shape() : setup.model().shape()).family();
   return family.empty() ? kGpt2Family : family;
 }
 
@@ -89,9 +89,9 @@ ResultCells TimeCells(const Summary& summary) {
   return cells;
 }
 
-Cost CostOfJob(const storage::Job& job, const v1::Result& result) {
-  return CostAsRun(result.shape(), ParseFormats(job.setup.precision(), job.setup.kv_type()),
-                   FromProto(job.work), result.conditions());
+CostModel CostModelOfJob(const storage::Job& job, const v1::Result& result) {
+  return CostModelOf(result.shape(), FormatsAsRun(job.setup.precision(), job.setup.kv_type()),
+                     result.conditions());
 }
 
 Ceilings CeilingsOfJob(const storage::Job& job, const v1::Result& result) {
@@ -110,29 +110,29 @@ double ShareOfMoments(const v1::Result& result, const Cost& cost, const Roofs& b
   return Median(std::move(shares));
 }
 
-ResultCells RooflineCells(const storage::Job& job, const v1::Result& result, double latency_s,
-                          std::set<std::string>& flags) {
-  const Cost cost = CostOfJob(job, result);
-  ResultCells cells = {{col::kFlops, int64_t{std::llround(cost.flops())}},
-                       {col::kBytes, int64_t{std::llround(cost.bytes())}},
-                       {col::kIntensity, cost.flops() / cost.bytes()},
-                       {col::kGflopsPerSec, cost.flops() / latency_s / 1e9},
-                       {col::kGbytesPerSec, cost.bytes() / latency_s / 1e9}};
-  if (!result.has_ceilings()) return cells;
+ResultCells MeasuredRoofCells(const storage::Job& job, const v1::Result& result,
+                              const CostRange& range, double latency_s,
+                              std::set<std::string>& flags) {
+  const Cost& cost = range.usual;
+  ResultCells cells = {{col::kCeilingBasis, kMeasuredBasis}};
   const Ceilings ceilings = CeilingsOfJob(job, result);
   const Roofs roofs = RoofsFor(ceilings, cost);
   Verdict verdict = Judge(cost, roofs, latency_s);
-  if (verdict.roof_fraction > kImpossibleRoofFraction) flags.insert("above-roof");
+  Verdict at_least = Judge(range.least, RoofsFor(ceilings, range.least), latency_s);
+  if (at_least.roof_fraction > kImpossibleRoofFraction) flags.insert("above-roof");
   if (ceilings.contended) flags.insert("ceilings-contended");
   if (result.moments_size() >= kFewestMoments) {
     const double share = ShareOfMoments(result, cost, roofs);
     cells[col::kCeilingShare] = verdict.roof_fraction / share;
+    at_least = JudgeShare(range.least, RoofsFor(ceilings, range.least),
+                          at_least.roof_fraction * share / verdict.roof_fraction);
     verdict = JudgeShare(cost, roofs, share);
   } else if (verdict.bound == "software" &&
              Judge(cost, RoofsFor(TypicalCeilings(ceilings), cost), latency_s).bound !=
                  "software") {
     flags.insert(kUnsteadyFlag);
   }
+  verdict = Agreed(verdict, at_least);
   cells.insert({{col::kPeakGflopsPerSec, roofs.flops_per_second / 1e9},
                 {col::kPeakGbytesPerSec, roofs.bytes_per_second / 1e9},
                 {col::kArithmetic, TextOrNull(ArithmeticOf(result, FromProto(result.ceilings())))},
@@ -140,6 +140,42 @@ ResultCells RooflineCells(const storage::Job& job, const v1::Result& result, dou
                 {col::kRoofFraction, verdict.roof_fraction},
                 {col::kBound, std::string(verdict.bound)}});
   return cells;
+}
+
+// Adds all that follows from the model's ledger to a row that has its place and its case.
+void AddCostCells(const storage::Job& job, const v1::Result& result, double latency_s,
+                  std::span<const MeasuredCard> cards, ResultCells& cells,
+                  std::set<std::string>& flags) {
+  const CostModel model = CostModelOfJob(job, result);
+  const Work work = FromProto(job.work);
+  const bool is_split = !model.ledger.places.empty();
+  cells.merge(SizeCells(model.ledger));
+  if (cells[col::kBackend] == Cell("cpu")) {
+    cells[col::kGpuShare] = 0.0;
+  } else if (is_split || result.has_ceilings()) {
+    cells[col::kGpuShare] = model.ledger.GpuShare();
+  }
+  if (!model.ledger.IsSureAt(work.positions())) {
+    flags.insert(kWindowUnknownFlag);
+    cells[col::kCostNote] = Concat("its header does not say which layers see over ",
+                                   model.ledger.sure_positions, " positions");
+    return;
+  }
+  const CostRange cost{CostAsRun(model, work, result.conditions()),
+                       LeastCost(model, work, result.conditions())};
+  cells.merge(WorkCells(cost.usual, latency_s));
+  cells[col::kCostBasis] = std::string(Name(model.ledger.basis));
+  if (flags.contains(kPartlyOnCpuFlag)) {
+    if (result.cost_note().empty())
+      cells[col::kCostNote] = is_split ? "at 32 rows or more, llama.cpp may copy the host's "
+                                         "weights to the GPU; --no-op-offload stops that"
+                                       : "the server's buffers do not show where its weights lie";
+  } else if (result.has_ceilings()) {
+    cells.merge(MeasuredRoofCells(job, result, cost, latency_s, flags));
+  } else if (BorrowsRoof(job, result, ExactText(cells[col::kBackend])) &&
+             AddBorrowedRoof(cost, latency_s, cards, cells)) {
+    flags.insert("above-roof");
+  }
 }
 
 ResultCells ServingCells(const v1::Work& work, const v1::Result& result) {
@@ -203,8 +239,15 @@ ResultCells CostCells(const v1::Result& result) {
 
 }  // namespace
 
+bool BorrowsRoof(const storage::Job& job, const v1::Result& result, std::string_view backend) {
+  return HasKnownCost(result) && !result.has_ceilings() && backend != "cpu" &&
+         job.setup.power_limit_w() == 0 && !HasFlag(result, kSeveralGpusFlag) &&
+         !HasFlag(result, "mig");
+}
+
 ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
-                    const storage::PlacedDevice& where, absl::Time now) {
+                    const storage::PlacedDevice& where, absl::Time now,
+                    std::span<const MeasuredCard> cards) {
   const std::vector<Sample> samples = SamplesOf(result);
   std::set<std::string> flags(result.flags().begin(), result.flags().end());
 
@@ -235,7 +278,8 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
       const auto [judged, seconds] = result.has_serving() ? AsOneBatch(job, result, summary.mean)
                                                           : std::pair(job, summary.median);
       if (!result.has_logit_error() && !job.setup.engine().empty()) flags.insert("unchecked");
-      if (HasKnownCost(result)) cells.merge(RooflineCells(judged, result, seconds, flags));
+      cells[col::kCostNote] = TextOrNull(result.cost_note());
+      if (HasKnownCost(result)) AddCostCells(judged, result, seconds, cards, cells, flags);
     }
     if (RelativeError(summary) > kNoisyError) flags.insert("noisy");
   }
@@ -246,7 +290,7 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
 v1::Result WithOperatorCosts(const storage::Job& job, v1::Result result) {
   for (v1::OperatorProfile& op : *result.mutable_operators()) {
     // It keeps the whole run's working set, from whose level every operator is fed.
-    Cost cost = CostOfJob(job, result);
+    Cost cost = CostAsRun(CostModelOfJob(job, result), FromProto(job.work), result.conditions());
     std::erase_if(cost.operators,
                   [&](const OperatorCost& entry) { return Name(entry.op) != op.name(); });
     op.set_flops(cost.flops());

@@ -13,6 +13,11 @@ namespace {
 bool IsPositive(double value) { return std::isfinite(value) && value > 0; }
 
 bool IsUsable(const v1::Shape& message) {
+  if (!message.ledger().empty()) {
+    if (!Capture([&]() -> absl::StatusOr<Ledger> { return ParseLedger(message.ledger()); }).ok())
+      return false;
+    if (!HasArchitecture(message)) return true;
+  }
   const auto shape = Capture([&]() -> absl::StatusOr<Architecture> { return FromProto(message); });
   return shape.ok() && !ProblemWith(*shape) && (!message.has_draft() || IsUsable(message.draft()));
 }
@@ -44,7 +49,8 @@ absl::Status CheckResult(const v1::ReportResultRequest& request) {
   if (result.has_ceilings() && !IsUsable(result.ceilings())) {
     return absl::InvalidArgumentError("ceilings must be above zero, and end with main memory");
   }
-  const bool needs_own_precision = result.has_ceilings() || !result.operators().empty();
+  const bool needs_own_precision =
+      (result.has_ceilings() && result.shape().ledger().empty()) || !result.operators().empty();
   if ((!result.precision().empty() &&
        !(needs_own_precision ? IsOwnPrecision : IsPlainName)(result.precision())) ||
       (result.has_perplexity() && !IsPositive(result.perplexity()))) {

@@ -97,6 +97,11 @@ class ResultRow {
   PhaseTraits phase() const { return TraitsOfPhase(Text(col::kPhase)); }
   // Otherwise it has no tokens or verdict either.
   bool has_model() const { return Text(col::kWorkload) != kMatmulWorkload; }
+  // Whether its roof rests on probes of its own device.
+  bool has_own_ceilings() const {
+    return Number(col::kRoofFraction) && Text(col::kCeilingBasis) != kDatasheetBasis &&
+           Text(col::kCeilingBasis) != kLikeDeviceBasis;
+  }
   // Whether Ridgeline measured it, and not another tool.
   bool own() const { return Text(col::kSource) == "ridgeline"; }
 
@@ -113,9 +118,8 @@ inline int64_t TokensInPass(const ResultRow& row) {
   return row.Count(col::kBatchSize) * (steps ? 1 : row.Count(col::kSequenceLength));
 }
 
-// Throws Error for a row with no known phase.
 inline Formats FormatsOf(const ResultRow& row) {
-  return ParseFormats(row.Text(col::kPrecision), row.Text(col::kKvType));
+  return FormatsAsRun(row.Text(col::kPrecision), row.Text(col::kKvType));
 }
 
 // Of the `measured` ones of its device, those that a row was judged by.

@@ -16,8 +16,9 @@ bool Stands(const ResultRow& row) {
 std::set<std::string> CaveatsOf(const ResultRow& row) {
   // These are usual, or bear only on the verdict.
   static const std::set<std::string_view> minor = {
-      "mean-only",    kMeanLengthsFlag, "with-ramps",         "power-capped", "apart",
-      "no-tokenizer", "unchecked",      "ceilings-contended", kUnsteadyFlag,  kVulkanCeilingsFlag};
+      "mean-only",   kMeanLengthsFlag,   "with-ramps",       "power-capped",
+      "apart",       "no-tokenizer",     "unchecked",        "ceilings-contended",
+      kUnsteadyFlag, kWindowUnknownFlag, kVulkanCeilingsFlag};
   std::set<std::string> flags = absl::StrSplit(row.Text(col::kFlags), ',', absl::SkipEmpty());
   std::erase_if(flags, [](const std::string& flag) { return minor.contains(flag); });
   if (row.Count(col::kFailedRequests) > 0) flags.insert(kFailedRequestsFlag);

@@ -75,6 +75,13 @@ std::string WorkText(const ResultRow& row) {
                                     : ""));
 }
 
+std::string RoofShareText(const ResultRow& row) {
+  if (!row.Number(col::kRoofFraction)) return "";
+  return absl::StrCat(row.Text(col::kCostBasis) == "estimate" ? "~" : "",
+                      Shown(row, col::kRoofFraction, Percent),
+                      row.has_own_ceilings() ? "" : " " + row.Text(col::kCeilingBasis));
+}
+
 std::string Shown(const ResultRow& row, std::string_view column, std::string (*show)(double)) {
   const std::optional<double> number = row.Number(column);
   return number ? show(*number) : "";

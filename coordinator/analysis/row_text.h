@@ -18,4 +18,7 @@ std::string WorkText(const ResultRow& row);
 // A number as `show` writes it. Empty for NULL.
 std::string Shown(const ResultRow& row, std::string_view column, std::string (*show)(double));
 
+// "80%". With "~" for estimated costs, and with its basis unless the device's own probes set it.
+std::string RoofShareText(const ResultRow& row);
+
 }  // namespace ridgeline

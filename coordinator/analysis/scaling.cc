@@ -134,7 +134,7 @@ double WeightGbytesPerSec(const ResultRow& row) {
 std::vector<ScalingStudy> StudyScaling(const Rows& rows) {
   Rows imported;
   std::ranges::copy_if(rows, std::back_inserter(imported), [](const ResultRow& row) {
-    return row.ok() && !row.own() && !row.phase().needs_server;
+    return row.ok() && !row.own() && !row.phase().needs_server && !row.Number(col::kRoofFraction);
   });
   std::vector<ScalingStudy> studies;
   const Columns columns = Union({col::kSource, col::kDeviceName, col::kBackend, col::kPhase},

@@ -12,24 +12,23 @@ namespace {
 
 void AddModelledLimits(const ResultRow& judged, const v1::GetResultResponse& result,
                        ServingExplanation& server) {
-  const Architecture shape = FromProto(result.shape());
-  const Formats formats = AsStored(FormatsOf(judged), result.conditions());
-  const Ceilings ceilings = FromProto(result.ceilings());
+  const CostModel model = CostModelOf(result.shape(), FormatsOf(judged), result.conditions());
+  Ceilings ceilings = FromProto(result.ceilings());
+  ceilings.elsewhere = RoofsElsewhere(result.conditions());
   const Work work = WorkOf(judged);
   const Work steps{Phase::kDecode, work.sequence_length, work.batch_size, work.new_tokens};
-  server.compute_from_users = ComputeFromBatch(steps, shape, formats, ceilings);
+  server.compute_from_users = ComputeFromBatch(steps, model, ceilings);
   const auto floor_of = [&](Work part) {
-    const Cost cost = CostOf(shape, formats, part, EvenRouting(shape, part));
+    const Cost cost = model.At(part);
     return FloorsOf(cost, RoofsFor(ceilings, cost)).sum();
   };
   server.prompt_share =
       floor_of({Phase::kPrefill, work.sequence_length, work.batch_size}) / floor_of(work);
-  if (!result.device().has_memory_bytes()) return;
+  if (!result.device().has_memory_bytes() || !model.ledger.places.empty()) return;
   server.memory_bytes = result.device().memory_bytes();
-  server.cache_bytes =
-      2.0 * shape.layers * shape.kv_width() * work.positions() * SizesOf(shape, formats).kv_cache;
-  const double room = result.device().memory_bytes() - MatrixBytes(shape, formats);
-  server.cache_fits_users = static_cast<int64_t>(std::max(room / server.cache_bytes, 0.0));
+  server.cache_bytes = model.SequenceBytes(work.positions());
+  const double room = result.device().memory_bytes() - model.ledger.MatrixBytes();
+  server.cache_fits_users = static_cast<int64_t>(std::clamp(room / server.cache_bytes, 0.0, 1e15));
 }
 
 absl::StatusOr<ServingExplanation> ExplainServer(Rows rows, const ProvenanceSource& provenance) {
@@ -39,7 +38,7 @@ absl::StatusOr<ServingExplanation> ExplainServer(Rows rows, const ProvenanceSour
   const ResultRow best = std::ranges::max(
       rows, {}, [](const ResultRow& row) { return row.Number(col::kTokensPerSec); });
   ServingExplanation server{rows, best};
-  if (!best.Number(col::kRoofFraction)) return server;
+  if (!best.has_own_ceilings()) return server;
   ASSIGN_OR_RETURN(const v1::GetResultResponse result, provenance(best));
   AddModelledLimits(best, result, server);
   return server;

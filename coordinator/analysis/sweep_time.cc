@@ -24,14 +24,15 @@ bool IsPredictable(const v1::Case& c) {
 }
 
 // Those of one set-up.
-double SecondsOf(const Cases& cases, const Architecture& shape, const DeviceRecord& record,
+double SecondsOf(const Cases& cases, const KnownModel& known, const DeviceRecord& record,
                  const Sampling& sampling) {
   const v1::Setup& setup = cases.front()->setup();
+  const CostModel model = known.In(setup.precision(), setup.kv_type());
   const size_t count = std::min(cases.size(), kMostPredicted);
   double seconds = 0;
   for (size_t i = 0; i < count; ++i) {
     const Work work = FromProto(cases[i * cases.size() / count]->work());
-    const ModelCase target{shape, ParseFormats(setup.precision(), setup.kv_type()), work};
+    const ModelCase target{model, work};
     seconds += ExpectedSeconds(
         sampling,
         PredictFromCases(target, record.ceilings, record.cases).latency_s * StepsPerRun(work));
@@ -66,15 +67,15 @@ absl::StatusOr<std::vector<SweepTime>> PredictSweepTimes(
   for (const v1::Case& c : plan.cases()) {
     if (IsPredictable(c)) predictable.push_back(&c);
   }
-  std::vector<std::pair<Cases, Architecture>> setups;
+  std::vector<std::pair<Cases, KnownModel>> setups;
   for (const Cases& cases : GroupBy(predictable, [](const v1::Case* c) {
          return std::vector<Cell>{c->setup().SerializeAsString()};
        })) {
     const v1::Model& model = cases.front()->setup().model();
-    const absl::StatusOr<Architecture> shape =
-        model.has_shape() ? FromProto(model.shape())
-                          : StoredArchitecture(model.name(), source, provenance);
-    if (shape.ok()) setups.emplace_back(cases, *shape);
+    const absl::StatusOr<KnownModel> known = model.has_shape()
+                                                 ? KnownModel{.shape = FromProto(model.shape())}
+                                                 : StoredModel(model.name(), source, provenance);
+    if (known.ok() && known->shape) setups.emplace_back(cases, *known);
   }
 
   std::vector<SweepTime> times;
@@ -82,12 +83,12 @@ absl::StatusOr<std::vector<SweepTime>> PredictSweepTimes(
     ASSIGN_OR_RETURN(const v1::GetResultResponse newest, provenance(device.front()));
     if (!is_selected(newest)) continue;
     SweepTime time{.device = DeviceText(device.front())};
-    for (const auto& [cases, shape] : setups) {
+    for (const auto& [cases, known] : setups) {
       const Rows evidence = EvidenceFor(cases.front()->setup(), device);
       if (evidence.empty()) continue;
       ASSIGN_OR_RETURN(const DeviceRecord record, RecordOf(evidence, provenance));
       time.cases += std::ssize(cases);
-      time.seconds += SecondsOf(cases, shape, record, SamplingOf(plan.method()));
+      time.seconds += SecondsOf(cases, known, record, SamplingOf(plan.method()));
     }
     if (time.cases > 0) times.push_back(std::move(time));
   }

@@ -12,6 +12,9 @@ namespace {
 
 constexpr const char* kColumnsHelp = "Print only these columns; `main` stands for the chief ones";
 
+constexpr const char* kModelHelp =
+    "A name such as gpt-oss-20b, a GGUF file, a folder, an id on the Hub or {layers: …}";
+
 // Takes one word, with commas between its values.
 CLI::Option* AddListOption(CLI::App& command, const char* flag, std::vector<std::string>& list,
                            const char* help) {
@@ -57,6 +60,7 @@ class ResultFlags {
     AddExplain();
     AddCompare();
     AddHistory();
+    AddInspect();
     AddPredict();
     AddImport();
     AddWriters();
@@ -89,9 +93,9 @@ class ResultFlags {
         "--device-name '*EPYC*'.");
   }
 
-  void AddPrices(CLI::App& command) {
+  static void AddPrices(CLI::App& command, std::string& file) {
     command
-        .add_option("--prices", query_.prices,
+        .add_option("--prices", file,
                     "A table of devices' prices, which gives the cost of a million tokens")
         ->type_name("FILE");
   }
@@ -129,7 +133,7 @@ class ResultFlags {
                 "Find the largest load within limits: 100ms, or ttft_p99=500ms,tpot_p99=50ms")
             ->type_name("[STATISTIC=]TIME,…"),
         command.add_flag("--raw-samples", query_.raw_samples, "Print a row for each timed run")};
-    AddPrices(command);
+    AddPrices(command, query_.prices);
     command.add_option("--baseline", query_.baseline, "For --pivot: part of a device's name or id")
         ->needs(pivot);
     AddSpanOption(command, "--timeout", "For --sql (default: 10s)",
@@ -150,17 +154,30 @@ class ResultFlags {
     AddFilters(command);
   }
 
+  void AddInspect() {
+    CLI::App& command =
+        set_.AddClient("inspect", "Print a model's sizes and costs, from its header alone",
+                       [this] { return Inspect(set_.endpoint, inspect_, set_.format); });
+    command.add_option("MODEL", inspect_.model, kModelHelp)->type_name("")->required();
+    command
+        .add_option("--context", inspect_.context,
+                    "Positions of each sequence (default: the model's own)")
+        ->type_name("N")
+        ->check(CLI::Range(1, 1 << 24).description(""));
+    command.add_option("--batch-size", inspect_.batch_size, "Sequences (default: 1)")
+        ->type_name("B")
+        ->check(CLI::Range(1, 1 << 16).description(""));
+    command.add_option("--kv-type", inspect_.kv_type, "fp32, fp16, bf16 or q8_0 (default: fp16)");
+    command.add_option("--precision", inspect_.precision, "Estimate it in another, such as q4_k_m");
+  }
+
   void AddPredict() {
     CLI::App& command =
         set_.AddClient("predict", "Predict a case that was never run, on each device",
                        [this] { return Predict(set_.endpoint, filters_, predict_, set_.format); });
 
     const auto figure = RealRange(1e-6, 1e12);
-    command
-        .add_option(
-            "--model", predict_.model,
-            "A published model, one that has run, a config.json, a GGUF file or {layers: …}")
-        ->required();
+    command.add_option("--model", predict_.model, kModelHelp)->required();
     for (const Key* key : CountKeys()) {
       int64_t& count = predict_.counts.*key->count;
       if (!key->fallback.empty()) count = std::stoll(std::string(key->fallback));
@@ -172,7 +189,10 @@ class ResultFlags {
           ->check(CLI::Range(key->least, kLargestShape.context).description(""));
     }
     command.add_option("--phase", predict_.phase, "Default: forward");
-    command.add_option("--precision", predict_.precision, "Default: fp32");
+    command.add_option("--precision", predict_.precision,
+                       "Any of GGUF's types too (default: its file's or maker's, or fp32)");
+    command.add_option("--kv-type", predict_.kv_type, "Default: the precision's own");
+    AddPrices(command, predict_.prices);
     command.add_option("--kernels", predict_.kernels, "Default: tuned");
     command.add_option("--from-model", predict_.from_models, "Use only these models' results")
         ->type_name("MODEL,…")
@@ -181,6 +201,9 @@ class ResultFlags {
                               .add_option("--gflops", predict_.gflops_per_sec,
                                           "Estimate for hardware with this peak, in GFLOP/s…")
                               ->check(figure);
+    AddListOption(command, "--device", predict_.devices,
+                  "Estimate for these datasheets: names, patterns or `all`")
+        ->excludes(gflops);
     gflops->needs(
         command
             .add_option("--bandwidth", predict_.gbytes_per_sec, "…this memory bandwidth, in GB/s…")
@@ -196,9 +219,10 @@ class ResultFlags {
                     "…weights of this size, for a precision that Ridgeline lacks…")
         ->check(RealRange(1, 32))
         ->needs(gflops);
-    command.add_option("--memory-gb", predict_.memory_gbytes, "…and this much memory")
-        ->check(figure)
-        ->needs(gflops);
+    command
+        .add_option("--memory-gb", predict_.memory_gbytes,
+                    "…and this much memory, which also replaces a datasheet's")
+        ->check(figure);
     AddFilters(command, [](const Column& column) {
       return column.of == Of::kPlace || column.name == col::kThreads ||
              column.name == col::kResultId;
@@ -216,6 +240,10 @@ class ResultFlags {
         ->type_name("")
         ->required();
     command.add_option("--model", hints_.model, "For rows that name none");
+    command
+        .add_option("--model-file", hints_.model_file,
+                    "The GGUF file that the rows ran, for its exact costs")
+        ->type_name("FILE");
     command.add_option("--device-name", hints_.device_name, "For rows that name none");
   }
 
@@ -269,7 +297,8 @@ class ResultFlags {
     AddPrices(add("report", "Write one HTML page of findings and charts",
                   [this](const auto& endpoint, const auto& filters, const auto& file) {
                     return WriteReport(endpoint, filters, query_.prices, file);
-                  }));
+                  }),
+              query_.prices);
     add("trace", "Write profiled runs as a trace that Perfetto opens", WriteTrace);
     AddPlotOptions(add("plot", "Draw a figure for a paper, as SVG or PDF",
                        [this](const auto& endpoint, const auto& filters, const auto& file) {
@@ -300,6 +329,7 @@ class ResultFlags {
   ExplainOptions explain_;
   CompareOptions compare_;
   RatioOptions history_{.margin = kHistoryMargin};
+  InspectOptions inspect_;
   PredictOptions predict_;
   PlotOptions plot_;
   std::vector<std::string> files_;

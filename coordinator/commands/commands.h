@@ -70,6 +70,14 @@ struct QueryOptions {
   std::optional<absl::Duration> sql_timeout;
 };
 
+struct InspectOptions {
+  std::string model;
+  std::optional<int64_t> context;  // If not the model's own.
+  int64_t batch_size = 1;
+  std::string kv_type = "fp16";
+  std::string precision;  // If not the model's own.
+};
+
 struct ExplainOptions {
   bool experiments = false;  // Nothing else is explained.
 };
@@ -113,6 +121,7 @@ absl::Status ShowHistory(const Endpoint& endpoint, const FilterFlags& filters,
                          const RatioOptions& options, Format format);
 absl::Status Predict(const Endpoint& endpoint, const FilterFlags& devices,
                      const PredictOptions& options, Format format);
+absl::Status Inspect(const Endpoint& endpoint, const InspectOptions& options, Format format);
 absl::Status Export(const Endpoint& endpoint, const FilterFlags& filters, const std::string& file);
 absl::Status Import(const Endpoint& endpoint, const std::vector<std::string>& files,
                     const ImportHints& hints, Format format);

@@ -1,6 +1,7 @@
 #include <absl/strings/str_join.h>
 
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 
@@ -8,8 +9,10 @@
 #include "common/text/text.h"
 #include "coordinator/commands/connection.h"
 #include "coordinator/commands/filters.h"
+#include "coordinator/commands/model_lookup.h"
 #include "coordinator/commands/output_file.h"
 #include "coordinator/import/export_file.h"
+#include "coordinator/import/row_costs.h"
 
 namespace ridgeline {
 namespace {
@@ -47,7 +50,7 @@ class FileImporter {
                                                      "; give the path of a file of results"));
     if (bytes->size() == kLargestForeignFile)
       return absl::InvalidArgumentError(name + " is over the limit of 256 MiB; split it");
-    ASSIGN_OR_RETURN(const ForeignFile file, ReadForeignFile(*bytes, name, hints_));
+    ASSIGN_OR_RETURN(const ForeignFile file, Read(*bytes, name));
     for (const std::string& note : file.notes)
       std::cerr << Printable(absl::StrCat(name, ": ", note)) << "\n";
     std::string sources = file.source;
@@ -57,12 +60,33 @@ class FileImporter {
   }
 
  private:
-  absl::StatusOr<std::vector<Cell>> Store(
-      const std::string& name, const std::string& source,
-      const std::function<absl::Status(const RecordSink&)>& produce) {
+  absl::StatusOr<ForeignFile> Read(const std::string& bytes, const std::string& name) {
+    ASSIGN_OR_RETURN(ForeignFile file, ReadForeignFile(bytes, name, hints_));
+    std::optional<Ledger> exact;
+    if (!hints_.model_file.empty()) {
+      ASSIGN_OR_RETURN(exact, LedgerOfCheckpoint(hints_.model_file));
+    }
+    std::vector<MeasuredCard> cards;
+    if (std::error_code ignored;
+        !endpoint_.server.empty() || std::filesystem::exists(endpoint_.database, ignored)) {
+      RETURN_IF_ERROR(Connect());
+      ASSIGN_OR_RETURN(cards, FindMeasuredCards(connection_->Results(), connection_->Provenance()));
+    }
+    RETURN_IF_ERROR(WithContext(AddLedgers(exact, cards, file), name));
+    return file;
+  }
+
+  absl::Status Connect() {
     if (!connection_) {
       ASSIGN_OR_RETURN(connection_, Connection::Open(endpoint_, Connection::Use::kCreate));
     }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Cell>> Store(
+      const std::string& name, const std::string& source,
+      const std::function<absl::Status(const RecordSink&)>& produce) {
+    RETURN_IF_ERROR(Connect());
     const absl::StatusOr<v1::ImportResultsResponse> stored = connection_->ImportResults(produce);
     if (!stored.ok()) return WithContext(stored.status(), name);
     return std::vector<Cell>{name,

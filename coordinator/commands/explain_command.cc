@@ -33,10 +33,12 @@ absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
   std::vector<Explanation> explanations;
   std::vector<ScalingStudy> studies;
   std::vector<ServingExplanation> servers;
+  std::vector<Rows> borrowers;
   std::vector<Experiment> experiments;
   if (!options.experiments) {
     ASSIGN_OR_RETURN(explanations, ExplainRows(rows, connection->Provenance()));
     studies = StudyScaling(rows);
+    borrowers = RowsWithoutOwnCeilings(rows);
     ASSIGN_OR_RETURN(servers, ExplainServing(rows, connection->Provenance()));
   }
   if (options.experiments || format == Format::kTable) {
@@ -49,6 +51,8 @@ absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
     const char* gap = failures.empty() ? "" : "\n";
     for (const Explanation& explanation : explanations)
       std::cout << std::exchange(gap, "\n") << TextOf(explanation);
+    for (const Rows& device : borrowers)
+      std::cout << std::exchange(gap, "\n") << TextOfBorrowers(device);
     for (const ServingExplanation& server : servers)
       std::cout << std::exchange(gap, "\n") << TextOf(server);
     for (const ScalingStudy& study : studies)
@@ -58,9 +62,10 @@ absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
   } else if (options.experiments) {
     PrintOutcomes(experiments, format);
   } else {
-    PrintExplainedCases(explanations, studies, servers, format);
+    PrintExplainedCases(explanations, borrowers, studies, servers, format);
   }
-  if (explanations.empty() && studies.empty() && servers.empty() && experiments.empty()) {
+  if (explanations.empty() && borrowers.empty() && studies.empty() && servers.empty() &&
+      experiments.empty()) {
     std::cerr << (rows.empty()
                       ? "No good result matches; `coordinator query` shows what there is.\n"
                   : options.experiments

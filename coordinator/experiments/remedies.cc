@@ -48,15 +48,16 @@ std::optional<double> PredictedSpeedup(const ResultRow& row, int64_t batch_size,
                                        Evidence& details) {
   const v1::GetResultResponse& found = details(row);
   if (!found.has_ceilings()) return std::nullopt;
-  const Architecture shape = FromProto(found.shape());
+  const CostModel drafted = CostModelOf(found.shape(), FormatsOf(row), found.conditions());
+  CostModel plain = drafted;
+  plain.drafting.reset();
   Work work = WorkOf(row);
   work.batch_size = batch_size;
-  const auto floor_s = [&](const std::optional<Drafting>& drafting) {
-    const Cost cost = CostOf(shape, AsStored(FormatsOf(row), found.conditions()), work,
-                             EvenRouting(shape, work), drafting);
+  const auto floor_s = [&](const CostModel& model) {
+    const Cost cost = model.At(work);
     return FloorsOf(cost, RoofsFor(CeilingsOf(row, FromProto(found.ceilings())), cost)).sum();
   };
-  return floor_s(std::nullopt) / floor_s(DraftingIn(found.shape(), found.conditions()));
+  return floor_s(plain) / floor_s(drafted);
 }
 
 // `outcomes` differ only in the batch, from the smallest.

@@ -13,25 +13,22 @@ namespace {
 
 using absl::StrCat;
 
-// The row's own `bytes` count the weights as they were stored.
-double CacheShare(const ResultRow& row, const Architecture& shape) {
-  const Work work = WorkOf(row);
-  const Cost cost = CostOf(shape, FormatsOf(row), work, EvenRouting(shape, work));
-  return cost.kv_cache_bytes / *row.Number(col::kBytes);
+double CacheShare(const ResultRow& row, const CostModel& model) {
+  return model.At(WorkOf(row)).kv_cache_bytes / *row.Number(col::kBytes);
 }
 
-std::string ContextFinding(const Rows& context, const Architecture& shape, Evidence& details) {
+std::string ContextFinding(const Rows& context, const CostModel& model, Evidence& details) {
   const ResultRow& first = context.front();
   const ResultRow& last = context.back();
   const auto outweighs = std::ranges::find_if(
-      context, [&](const ResultRow& row) { return CacheShare(row, shape) > 0.5; });
+      context, [&](const ResultRow& row) { return CacheShare(row, model) > 0.5; });
   return StrCat("At context ", first.Count(col::kSequenceLength), ", batch ",
                 last.Count(col::kBatchSize), " gives ",
                 Times(Speedup(last, first, details) * last.Count(col::kBatchSize) /
                       first.Count(col::kBatchSize)),
                 " the throughput of batch ", first.Count(col::kBatchSize),
-                ", and the KV cache goes from ", Percent(CacheShare(first, shape)), " to ",
-                Percent(CacheShare(last, shape)), " of a step's bytes.",
+                ", and the KV cache goes from ", Percent(CacheShare(first, model)), " to ",
+                Percent(CacheShare(last, model)), " of a step's bytes.",
                 outweighs == context.end()
                     ? ""
                     : StrCat(" From batch ", outweighs->Count(col::kBatchSize),
@@ -70,7 +67,9 @@ Found Batching(const Rows& rows, Evidence& details) {
     std::vector<Rows> contexts = GroupRows(setup, Without(WorkColumns(), {col::kBatchSize}));
     std::erase_if(contexts, [](const Rows& context) { return context.size() < 2; });
     if (contexts.empty() || !details(setup.front()).has_shape()) continue;
-    const Architecture shape = FromProto(details(setup.front()).shape());
+    const v1::GetResultResponse& first = details(setup.front());
+    const CostModel model =
+        CostModelOf(first.shape(), FormatsOf(setup.front()), first.conditions());
     Experiment batching{.kind = "batching",
                         .subject = SetupText(setup.front()),
                         .x_unit = "batch size",
@@ -82,12 +81,12 @@ Found Batching(const Rows& rows, Evidence& details) {
             {row,
              StrCat("context ", row.Count(col::kSequenceLength), " +", row.Count(col::kNewTokens)),
              row.Number(col::kBatchSize), row.Number(col::kTokensPerSec).value_or(0),
-             "KV cache " + Percent(CacheShare(row, shape)) + " of the bytes"});
+             "KV cache " + Percent(CacheShare(row, model)) + " of the bytes"});
       }
     }
-    batching.findings = {ContextFinding(contexts.front(), shape, details)};
+    batching.findings = {ContextFinding(contexts.front(), model, details)};
     if (contexts.size() > 1)
-      batching.findings.push_back(ContextFinding(contexts.back(), shape, details));
+      batching.findings.push_back(ContextFinding(contexts.back(), model, details));
     found.push_back(std::move(batching));
   }
   return found;
@@ -96,7 +95,11 @@ Found Batching(const Rows& rows, Evidence& details) {
 Found Pruning(const Rows& rows, Evidence& details) {
   Found found;
   for (const Rows& setup : SetupsVarying(rows, col::kModel)) {
-    const std::vector<Rows> models = GroupRows(setup, {col::kModel, col::kModelDigest});
+    std::vector<Rows> models = GroupRows(setup, {col::kModel, col::kModelDigest});
+    if (models.size() < 2) continue;
+    std::erase_if(models, [&](const Rows& model) {
+      return !HasArchitecture(details(model.front()).shape());
+    });
     if (models.size() < 2) continue;
     const auto shape_of = [&](const Rows& model) {
       return FromProto(details(model.front()).shape());

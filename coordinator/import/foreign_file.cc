@@ -143,6 +143,7 @@ void AddCost(const Architecture& shape, const std::string& source, ForeignRow& r
     throw LineError(row.line, "no run is that large; check sequence_length and batch_size");
   row.cells.insert({{"flops", int64_t{std::llround(cost.flops())}},
                     {"gflops_per_sec", cost.flops() / *latency_s / 1e9}});
+  row.cells["cost_basis"] = "architecture";
   if (!sized) return;
   row.cells.insert({{"bytes", int64_t{std::llround(cost.bytes())}},
                     {"intensity", cost.flops() / cost.bytes()},

@@ -13,6 +13,15 @@
 // Other tools' results.
 namespace ridgeline {
 
+// What llama-bench says of the file that it ran. What it does not say is 0 or empty.
+struct DescribedFile {
+  std::string architecture;
+  double parameters = 0;
+  double tolerance = 0;  // A table rounds them.
+  double bytes = 0;
+  bool names_recipe = false;  // As a file's name does, and its type does not.
+};
+
 struct ForeignRow {
   int64_t line = 0;
   std::map<std::string, Cell> cells;  // By the view's column. What the file does not say is absent.
@@ -21,6 +30,7 @@ struct ForeignRow {
   // All that the file says of how it was run, known to Ridgeline or not. Rows of one case that
   // differ in any of these are told apart by it.
   std::map<std::string, std::string> settings;
+  DescribedFile file;
   // What else tells it from another measurement with the same rate.
   std::string evidence;
   // The cells that an earlier release read otherwise, as it read them.
@@ -44,6 +54,7 @@ struct ForeignFile {
 struct ImportHints {
   std::string model;
   std::string device_name;
+  std::string model_file;
 };
 
 // Tells the format from the content, and completes the rows. `name` is for messages.

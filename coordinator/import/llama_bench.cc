@@ -58,8 +58,20 @@ void AddWhatSurrounds(std::string_view text, std::vector<LlamaTest>& tests) {
   }
 }
 
+// People gather llama-bench's rows from many machines in a table with further columns. Any of those
+// that is not known here, such as a source, is no setting.
+void TakeCollectorsColumns(Fields& row) {
+  if (row.Has("depth")) row.values["n_depth"] = row.Text("depth");
+  if (row.Has("device"))
+    row.values[row.Text("backends") == "CPU" ? "cpu_info" : "gpu_info"] = row.Text("device");
+  if (row.Has("quantization"))
+    row.values["model_filename"] = "model-" + row.Text("quantization") + ".gguf";
+  std::erase_if(row.values, [](const auto& entry) { return !IsOfLlamaBench(entry.first); });
+}
+
 // Gives a Markdown row the names and values of the other formats.
 Fields FromMarkdown(Fields row) {
+  const bool is_collected = !row.Has("t/s") && row.Has("tokens_per_sec");
   static const std::map<std::string, std::string> names = {{"model", "model_type"},
                                                            {"backend", "backends"},
                                                            {"ngl", "n_gpu_layers"},
@@ -79,7 +91,8 @@ Fields FromMarkdown(Fields row) {
                                                            {"fitt", "fit_target"},
                                                            {"fitc", "fit_min_ctx"},
                                                            {"size", "model_size"},
-                                                           {"params", "model_n_params"}};
+                                                           {"params", "model_n_params"},
+                                                           {"tokens_per_sec", "t/s"}};
   static const std::regex test(R"((?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: ?@ ?(?:d|pp)(\d+))?)",
                                std::regex::icase);
   const std::string work = row.Text("test").substr(0, 100);
@@ -93,6 +106,7 @@ Fields FromMarkdown(Fields row) {
   int part = 0;
   for (const char* name : {"n_prompt", "n_gen", "n_depth"})
     row.values[name] = parts[++part].matched ? parts[part].str() : "0";
+  if (is_collected) TakeCollectorsColumns(row);
   const std::string rate = row.Text("t/s");
   row.values["avg_ts"] = rate.substr(0, rate.find_first_not_of("0123456789.,"));
   return row;
@@ -108,7 +122,9 @@ std::optional<ForeignFile> ReadLlamaBenchTable(std::string_view text) {
   if (markdown) {
     table = FindTable(text, [named = NamesBenchy(text)](const Headings& headings) {
       const auto has = [&](const char* name) { return std::ranges::count(headings, name) > 0; };
-      return has("model") && has("test") && has("t/s") && !HeadsBenchyTable(headings, named);
+      return has("model") && has("test") &&
+             (has("t/s") || (has("tokens_per_sec") && has("params"))) &&
+             !HeadsBenchyTable(headings, named);
     });
   }
   if (!table) return std::nullopt;

@@ -103,19 +103,30 @@ void AddSettings(const LlamaTest& test, ForeignRow& row) {
                    test.around.Text("gpu_info"), " ", ExactText(row.cells["engine_version"]));
 }
 
-// `described` is as "llama 7B", which says too little without the count of parameters. A table
-// rounds that, as in "6.74 B".
-Cell PublishedModelOf(const Fields& test, const std::string& model, const std::string& described) {
-  static const std::regex count(R"((\d{1,15}(?:\.\d{1,9})?) ?([MB])?)");
+// A number as in "6738415616", "6.74 B" or "3.56 GiB", and the worth of its unit. 0 for any other.
+std::pair<double, double> AmountIn(const std::string& text) {
+  static const std::regex amount(R"((\d{1,15}(?:[.,]\d{1,9})?) ?(M|B|MiB|GiB|))");
+  static const std::map<std::string, double> units = {
+      {"", 1}, {"M", 1e6}, {"B", 1e9}, {"MiB", 1 << 20}, {"GiB", 1 << 30}};
+  const std::string start = absl::StrReplaceAll(text.substr(0, 40), {{",", "."}});
+  std::smatch parts;
+  if (!std::regex_match(start, parts, amount)) return {0, 0};
+  return {std::stod(parts[1]) * units.at(parts[2]), units.at(parts[2])};
+}
+
+// `described` is as "llama 7B", which says too little without the count of parameters.
+DescribedFile FileDescribedBy(const Fields& test, const std::string& described) {
+  const auto [parameters, unit] = AmountIn(test.Text("model_n_params"));
+  // A file may hold a few numbers that are no weights.
+  return {described.substr(0, described.find(' ')), parameters, 0.005 * unit + 1024,
+          AmountIn(test.Text("model_size")).first};
+}
+
+Cell PublishedModelOf(const DescribedFile& file, const std::string& model,
+                      const std::string& described) {
   const NamedModel* named = FindNamedModel(model);
-  const std::string parameters = test.Text("model_n_params").substr(0, 40);
-  if (std::smatch parts;
-      named == nullptr && model == described && std::regex_match(parameters, parts, count)) {
-    const double unit = !parts[2].matched ? 1 : parts[2] == "B" ? 1e9 : 1e6;
-    // A file may hold a few numbers that are no weights.
-    named = FindNamedModel(described.substr(0, described.find(' ')), std::stod(parts[1]) * unit,
-                           0.005 * unit + 1024);
-  }
+  if (named == nullptr && model == described)
+    named = FindNamedModel(file.architecture, file.parameters, file.tolerance);
   return named != nullptr && named->name != model ? Cell(std::string(named->name)) : Cell();
 }
 
@@ -146,7 +157,8 @@ void AddModel(const Fields& test, ForeignRow& row) {
     return TextOrNull(telling ? stem : model);
   };
   row.cells["model"] = model_of(FileNameOf(test));
-  row.cells["published_model"] = PublishedModelOf(test, ExactText(row.cells["model"]), model);
+  row.file = FileDescribedBy(test, model);
+  row.cells["published_model"] = PublishedModelOf(row.file, ExactText(row.cells["model"]), model);
   row.first_reading["model"] = model_of(test.Text("model_filename"));
 
   // A publisher's own recipe, such as UD-Q4_K_XL, has a stock type and shows only in the name.
@@ -154,6 +166,7 @@ void AddModel(const Fields& test, ForeignRow& row) {
       ExactText(row.first_reading["quantization"] = row.cells["quantization"]);
   const std::string stem = stem_of(FileNameOf(test));
   if (weights.empty() || !std::regex_search(stem, parts, type_suffix)) return;
+  row.file.names_recipe = true;
   const std::string stock =
       absl::StrReplaceAll(weights, {{" - Small", "_S"}, {" - Medium", "_M"}, {" - Large", "_L"}});
   if (!absl::StartsWithIgnoreCase(stock, parts[1].str()))
@@ -295,6 +308,11 @@ void NameChips(const LlamaTest& test, ForeignRow& row) {
 }
 
 }  // namespace
+
+bool IsOfLlamaBench(const std::string& name) {
+  return IsOutcome(name) || DescribesModelOrHost(name) || kSettings.contains(name) ||
+         kLaterSettings.contains(name);
+}
 
 ForeignRow RowOfLlamaTest(const LlamaTest& test) {
   ForeignRow row{.line = test.fields.line};

@@ -17,6 +17,9 @@ struct LlamaTest {
   bool flash_attn_is_a_mode = false;  // And so 0 is not the default, which is -1.
 };
 
+// Whether llama-bench's JSON is known to have that name.
+bool IsOfLlamaBench(const std::string& name);
+
 // These throw LineError.
 ForeignRow RowOfLlamaTest(const LlamaTest& test);
 ForeignRow RowOfLlamaMarkdown(const Fields& row);

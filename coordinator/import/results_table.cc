@@ -32,7 +32,8 @@ bool StaysBehind(const Column& column) {
                                                    "bound",
                                                    "peak_gflops_per_sec",
                                                    "peak_gbytes_per_sec",
-                                                   "ceiling_share"};
+                                                   "ceiling_share",
+                                                   "ceiling_basis"};
   return column.of == Of::kSweep || names.contains(column.name);
 }
 

@@ -147,7 +147,7 @@ nlohmann::json SeriesJson(const Rows& rows, const std::string& name, const PlotO
   for (const ResultRow& row : rows) {
     const auto [low, high] = IntervalOf(row, options.y);
     points.push_back(JsonList({ValueOf(row, options.x), ValueOf(row, options.y), low, high}));
-    if (options.roofline && row.Number(col::kPeakGflopsPerSec))
+    if (options.roofline && row.has_own_ceilings())
       roofs.insert(JsonList(row.Select({col::kPeakGflopsPerSec, col::kPeakGbytesPerSec})));
   }
   return {{"name", name}, {"points", points}, {"roofs", roofs}};
@@ -203,9 +203,8 @@ absl::StatusOr<Figure> FigureOf(PlotOptions options, const v1::ResultFilter& fil
         kMostSeries, " that can be told apart; filter by some of those columns"));
   std::ranges::sort(series, {},
                     [&](const Rows& own) { return ValuesOf(own.front(), options.series); });
-  if (options.roofline && std::ranges::any_of(rows, [](const ResultRow& row) {
-        return !row.Number(col::kPeakGflopsPerSec);
-      }))
+  if (options.roofline &&
+      std::ranges::any_of(rows, [](const ResultRow& row) { return !row.has_own_ceilings(); }))
     figure.notes.emplace_back("Results with no measured ceilings, as imported ones, have no roof.");
 
   const std::vector<std::string> names = NamesOf(series, options.series);

@@ -40,7 +40,11 @@ nlohmann::json ReportCharts() {
                          col::kSequenceLength};
   const Chart latency{
       {col::kSequenceLength, true}, {col::kLatencyS, false, "Latency (ms)", 1000}, col::kBatchSize};
-  return {{"throughput", JsonOf(throughput)},
+  const Chart depth{{"depth", false, "Tokens already in the context"},
+                    {col::kTokensPerSec, false, "Tokens a second"},
+                    "pass"};
+  return {{"depth", JsonOf(depth)},
+          {"throughput", JsonOf(throughput)},
           {"latency", JsonOf(latency)},
           {"roofline", JsonOf(Roofline())}};
 }

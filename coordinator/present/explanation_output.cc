@@ -117,6 +117,23 @@ std::string TextOfFailed(const Rows& rows) {
       FailureFindings(rows));
 }
 
+std::string TextOfBorrowers(const Rows& rows) {
+  std::vector<std::vector<std::string>> lines;
+  for (const ResultRow& row : rows) {
+    if (!row.Number(col::kRoofFraction)) continue;
+    lines.push_back(
+        {Shortened(Printable(row.Text(col::kModel)), 26), Printable(row.Text(col::kPrecision)),
+         WorkText(row), Shown(row, col::kTokensPerSec, ThreeDigits),
+         Shown(row, col::kGbytesPerSec, ThreeDigits), row.Text(col::kBound), RoofShareText(row)});
+  }
+  const std::string text = Bullets(DeviceText(rows.front()), FindingsOfBorrowers(rows));
+  if (lines.empty()) return text;
+  return text + "\n" +
+         AlignedTable(
+             {col::kModel, col::kPrecision, "case", "tokens/s", "GB/s", col::kBound, "of roof"},
+             lines, "  ");
+}
+
 std::string TextOf(const ScalingStudy& study) { return Bullets(HeadingOf(study), Findings(study)); }
 
 std::string TextOf(const ServingExplanation& server) {
@@ -174,6 +191,7 @@ void PrintOutcomes(const std::vector<Experiment>& experiments, Format format) {
 }
 
 void PrintExplainedCases(const std::vector<Explanation>& explanations,
+                         const std::vector<Rows>& borrowers,
                          const std::vector<ScalingStudy>& studies,
                          const std::vector<ServingExplanation>& servers, Format format) {
   const Columns kept =
@@ -188,7 +206,13 @@ void PrintExplainedCases(const std::vector<Explanation>& explanations,
                   "doubling_measured", "doubling_modelled", "scaling", "speedup_twice_compute",
                   "speedup_twice_bandwidth", "speedup_half_launch_cost", "basis", "scaling_fits",
                   "plateau_tokens_per_sec", "plateau_gflops_per_sec", "cache_fits_users"});
-  const auto writer = RowWriter::Create(format, columns, std::cout);
+  const Columns bases = {col::kCostBasis, col::kCeilingBasis, col::kGpuShare, col::kCostNote};
+  const auto writer = RowWriter::Create(format, Union(columns, bases), std::cout);
+  const auto write = [&](const ResultRow& row, std::vector<Cell> cells) {
+    cells.resize(columns.size());
+    for (const Cell& cell : row.Select(bases)) cells.push_back(cell);
+    writer->Write(cells);
+  };
   for (const Explanation& explanation : explanations) {
     for (const Series& series : explanation.series) {
       for (const Point& point : series.points) {
@@ -205,8 +229,7 @@ void PrintExplainedCases(const std::vector<Explanation>& explanations,
              doubled ? Cell(doubling->modelled) : Cell(), doubled ? ScalingCell(*doubling) : Cell(),
              remedies.twice_the_compute, remedies.twice_the_bandwidth,
              remedies.half_the_launch_cost, "ceilings"});
-        cells.resize(columns.size());
-        writer->Write(cells);
+        write(point.row, std::move(cells));
       }
     }
   }
@@ -218,7 +241,7 @@ void PrintExplainedCases(const std::vector<Explanation>& explanations,
         cells.insert(cells.end(), {"scaling", TextOrNull(study.fits),
                                    plateau ? Cell(plateau->tokens_per_sec) : Cell(),
                                    plateau ? CellOf(plateau->gflops_per_sec) : Cell(), Cell()});
-        writer->Write(cells);
+        write(row, std::move(cells));
       }
     }
   }
@@ -228,8 +251,16 @@ void PrintExplainedCases(const std::vector<Explanation>& explanations,
       std::vector<Cell> cells = row.Select(columns);
       cells[index.Of("compute_from_batch")] = CellOf(server.compute_from_users);
       cells[index.Of("cache_fits_users")] = CellOf(server.cache_fits_users);
-      if (row.Number(col::kRoofFraction)) cells[index.Of("basis")] = "ceilings";
-      writer->Write(cells);
+      if (row.has_own_ceilings()) cells[index.Of("basis")] = "ceilings";
+      write(row, std::move(cells));
+    }
+  }
+  for (const Rows& device : borrowers) {
+    for (const ResultRow& row : device) {
+      const bool is_studied = !row.own() && !row.Number(col::kRoofFraction);
+      std::vector<Cell> cells = row.Select(columns);
+      cells[index.Of("basis")] = row.At(col::kCeilingBasis);
+      if (!is_studied && !row.phase().needs_server) write(row, std::move(cells));
     }
   }
   writer->Finish();

@@ -66,7 +66,28 @@ std::string LimitFinding(const Explanation& explanation) {
                        [](std::string* text, const auto& entry) { *text += entry.second; });
 }
 
-bool BeatsRoof(const Point* point) { return point->share_of_best() > kImpossibleRoofFraction; }
+// Another engine's mixture may also have read fewer experts than it is taken to.
+bool BeatsRoof(const Point* point) {
+  const std::string engine = point->row.Text(col::kEngine);
+  return point->share_of_best() > kImpossibleRoofFraction &&
+         (engine.empty() || engine == kOwnEngine || point->row.HasFlag("above-roof"));
+}
+
+std::string SplitFinding(const Point& point, const std::vector<std::string>& places) {
+  if (places.empty() || point.roofs.elsewhere.size() + 1 != places.size()) return "";
+  const SplitLimit limit = LimitOfSplit(point);
+  const auto name = [&](int64_t place) {
+    return places[place] == kHostPlace ? "the CPU" : Printable(places[place]);
+  };
+  return StrCat("The model is split, with ", Shown(point.row, col::kGpuShare, Percent),
+                " of a step's weights on GPUs. In ", WorkText(point.row), ", the part on ",
+                name(limit.place), " sets ", Percent(limit.share),
+                " of the floor, and its roof is ", limit.roof, ".",
+                limit.speedup_if_moved < 1.05
+                    ? ""
+                    : StrCat(" Moving it to ", name(0), " would give about ",
+                             RoughlyTimes(limit.speedup_if_moved), ", if it fitted."));
+}
 
 std::string WrongCeilingFinding(const Explanation& explanation) {
   const std::vector<const Point*> points = explanation.points();
@@ -233,6 +254,7 @@ std::string_view CauseOfFlag(std::string_view flag) {
       {kQueuedFlag, "the server took the batch's requests after one another"},
       {kBufferedFlag, "the streams came in bursts, which hide when each token was made"},
       {kPartlyOnCpuFlag, "the engine may have kept some weights on the CPU"},
+      {kWindowUnknownFlag, "the model's header does not say which layers have its window"},
       {"no-tokenizer", "the prompts were seeded token ids"},
       {"shape-only", "the family's usual arithmetic ran in place of the config's own"}};
   const auto found = causes.find(flag);
@@ -268,13 +290,53 @@ std::vector<std::string> Findings(const Explanation& explanation) {
   std::vector<std::string> findings = {
       WrongCeilingFinding(explanation), LimitFinding(explanation), SteadinessFinding(explanation),
       CeilingsFinding(explanation.ceilings), BatchFinding(explanation.series.front())};
-  if (smallest.work.phase == Phase::kDecode) findings.push_back(DecodeFinding(smallest));
+  findings.push_back(SplitFinding(smallest, explanation.places));
+  if (smallest.work.phase == Phase::kDecode && explanation.places.empty())
+    findings.push_back(DecodeFinding(smallest));
   findings.push_back(ScalingFinding(explanation));
   findings.push_back(RemedyFinding(smallest));
   if (&largest != &smallest) findings.push_back(RemedyFinding(largest));
   findings.push_back(ArithmeticFinding(largest, explanation.ceilings));
   findings.push_back(FlagsFinding(explanation));
   std::erase(findings, "");
+  return findings;
+}
+
+std::vector<std::string> FindingsOfBorrowers(const Rows& rows) {
+  std::vector<std::string> findings;
+  for (const Rows& alike :
+       GroupRows(rows, {col::kCeilingBasis, col::kPhase, col::kRoof, col::kCostNote})) {
+    const ResultRow& first = alike.front();
+    const std::string cases =
+        StrCat(Counted(std::ssize(alike), "case"), " of ", Printable(first.Text(col::kPhase)));
+    if (!first.Number(col::kRoofFraction)) {
+      findings.push_back(StrCat("No verdict for ", cases, " of ",
+                                Printable(first.Text(col::kModel)), ": ",
+                                Printable(first.Text(col::kCostNote)), "."));
+      continue;
+    }
+    const auto [least, most] = std::ranges::minmax(
+        alike, {}, [](const ResultRow& row) { return row.Number(col::kRoofFraction); });
+    const std::string low = Shown(least, col::kRoofFraction, Percent);
+    const std::string high = Shown(most, col::kRoofFraction, Percent);
+    findings.push_back(StrCat("In ", cases, ", the roof is ", Printable(first.Text(col::kRoof)),
+                              ", and the engine reaches ", low, low == high ? "" : " to " + high,
+                              first.Text(col::kCeilingBasis) == kDatasheetBasis
+                                  ? " of what the datasheet allows."
+                                  : " of what a like card was measured to allow."));
+  }
+  const auto any = [&](const Column& column, const char* value) {
+    return std::ranges::any_of(rows,
+                               [&](const ResultRow& row) { return row.Text(column) == value; });
+  };
+  if (any(col::kCeilingBasis, kDatasheetBasis))
+    findings.emplace_back(
+        "No probe has run on this device. No software reaches a datasheet, so its share is no "
+        "verdict on the engine.");
+  if (any(col::kCostBasis, "estimate"))
+    findings.emplace_back(
+        "Costs marked ~ are estimates, from a published shape and the file's size; `import "
+        "--model-file` gives exact ones.");
   return findings;
 }
 

@@ -36,10 +36,15 @@ std::string TextOfFailed(const Rows& rows);
 
 // Prints a row for each case, with what is known of its series.
 void PrintExplainedCases(const std::vector<Explanation>& explanations,
+                         const std::vector<Rows>& borrowers,
                          const std::vector<ScalingStudy>& studies,
                          const std::vector<ServingExplanation>& servers, Format format);
 
 // Prints a row for each outcome.
 void PrintOutcomes(const std::vector<Experiment>& experiments, Format format);
+
+// Of one device's RowsWithoutOwnCeilings.
+std::vector<std::string> FindingsOfBorrowers(const Rows& rows);
+std::string TextOfBorrowers(const Rows& rows);
 
 }  // namespace ridgeline

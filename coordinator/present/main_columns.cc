@@ -27,7 +27,8 @@ MainColumns MainColumns::OfResults() {
   return MainColumns(
       Union(DescribingColumns(),
             {col::kLatencyS, col::kLatencyLowS, col::kLatencyHighS, col::kTokensPerSec, col::kTtftS,
-             col::kTpotS, col::kFailedRequests, col::kBound, col::kRoofFraction, col::kFlags}));
+             col::kTpotS, col::kFailedRequests, col::kBound, col::kRoofFraction, col::kCostBasis,
+             col::kCeilingBasis, col::kFlags}));
 }
 
 MainColumns MainColumns::OfListing() {
@@ -37,6 +38,9 @@ MainColumns MainColumns::OfListing() {
 
 void MainColumns::Add(const ResultRow& row) {
   if (first_.empty()) first_ = row.Select(candidates_);
+  has_doubtful_basis_ = has_doubtful_basis_ || row.Text(col::kCostBasis) == "estimate" ||
+                        row.Text(col::kCeilingBasis) == kDatasheetBasis ||
+                        row.Text(col::kCeilingBasis) == kLikeDeviceBasis;
   for (size_t i = 0; i < candidates_.size(); ++i) {
     const std::string& name = candidates_[i];
     if (varies_[i]) continue;
@@ -56,6 +60,7 @@ bool MainColumns::Tells(size_t index) const {
                                        col::kPrecision,  col::kBatchSize, col::kSequenceLength,
                                        col::kNewTokens};
   const std::string& name = candidates_[index];
+  if (name == col::kCostBasis || name == col::kCeilingBasis) return has_doubtful_basis_;
   if (first_.empty() || varies_[index]) return true;
   if (first_[index].index() == 0 || name == col::kSweepId) return false;
   if (name == col::kFailedRequests) return first_[index] != Cell(int64_t{0});

@@ -38,6 +38,7 @@ class MainColumns {
 
   Columns candidates_;
   std::vector<Cell> first_;
+  bool has_doubtful_basis_ = false;
   std::vector<bool> differs_ = std::vector<bool>(candidates_.size());
   std::vector<bool> varies_;  // Beyond what other columns imply.
   // For each key that follows another, its first value beside each value of that one.

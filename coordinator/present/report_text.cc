@@ -109,9 +109,9 @@ std::string LimitHeadline(const Rows& phase) {
 
 // The phase with the most cases comes first.
 std::vector<std::string> LimitHeadlines(const Rows& rows) {
-  std::vector<Rows> phases = GroupRows(
-      Where(rows, [](const ResultRow& row) { return row.Number(col::kRoofFraction).has_value(); }),
-      Columns{col::kPhase});
+  std::vector<Rows> phases =
+      GroupRows(Where(rows, [](const ResultRow& row) { return row.has_own_ceilings(); }),
+                Columns{col::kPhase});
   std::ranges::stable_sort(phases, std::greater(), &Rows::size);
   std::vector<std::string> headlines(phases.size());
   std::ranges::transform(phases, headlines.begin(), LimitHeadline);

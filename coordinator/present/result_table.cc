@@ -41,6 +41,8 @@ std::string Section(const Rows& rows) {
     } else if (constexpr size_t kWidestNote = 23; note.size() > kWidestNote) {
       note = "flagged " + refer_to(note);
     }
+    if (const std::string why = row.Text(col::kCostNote); !why.empty())
+      note += (note.empty() ? "" : " ") + refer_to("No verdict: " + why);
     const bool matmul = !row.has_model();
     std::vector<std::string>& line =
         lines.emplace_back(1, matmul ? WorkText(row) : row.Text(col::kPhase));
@@ -48,7 +50,7 @@ std::string Section(const Rows& rows) {
     line.insert(line.end(),
                 {Shown(row, col::kLatencyS, HumanLatency), Uncertainty(row),
                  Shown(row, matmul ? col::kGflopsPerSec : col::kTokensPerSec, ThreeDigits),
-                 row.Text(col::kBound), Shown(row, col::kRoofFraction, Percent), Printable(note)});
+                 row.Text(col::kBound), RoofShareText(row), Printable(note)});
   }
   const bool matmul = !rows.front().has_model();
   std::string text;
@@ -79,13 +81,11 @@ std::string ForPeople(const std::string& column, const Cell& cell) {
 std::string HeadingOf(const std::string& column) {
   if (const Column* known = FindColumn(column); known != nullptr && !known->heading.empty())
     return std::string(known->heading);
-  static const std::map<std::string, std::string> headings = {{"shared_cases", "cases"},
-                                                              {"within_budget", "within"},
-                                                              {"unknown_batches", "unknown"},
-                                                              {"fits_in_memory", "fits"},
-                                                              {"cost_per_million_tokens", "cost/M"},
-                                                              {"budget_note", "why"},
-                                                              {"price_note", "price"}};
+  static const std::map<std::string, std::string> headings = {
+      {"shared_cases", "cases"},      {"within_budget", "within"},
+      {"unknown_batches", "unknown"}, {"fits_in_memory", "fits"},
+      {"max_context", "context"},     {"cost_per_million_tokens", "cost/M"},
+      {"budget_note", "why"},         {"price_note", "price"}};
   if (column.ends_with(" speedup")) return "speedup";
   return headings.contains(column) ? headings.at(column) : Printable(column);
 }
@@ -173,10 +173,9 @@ std::string ServingTable(const Rows& rows) {
     std::vector<std::string>& line = lines.emplace_back();
     for (const std::string& column : sizes) line.push_back(row.Text(column));
     for (const Column* figure : figures)
-      line.push_back(Shown(row, *figure,
-                           figure->unit == "s"    ? HumanLatency
-                           : figure->unit.empty() ? Percent
-                                                  : ThreeDigits));
+      line.push_back(figure == &col::kRoofFraction
+                         ? RoofShareText(row)
+                         : Shown(row, *figure, figure->unit == "s" ? HumanLatency : ThreeDigits));
     std::vector<std::string> remarks;
     if (row.Count(col::kFailedRequests) > 0)
       remarks.push_back(Counted(row.Count(col::kFailedRequests), "request") +

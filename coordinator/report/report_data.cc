@@ -200,6 +200,10 @@ absl::Status AddHistory(const v1::ResultFilter& filter, const ResultSource& sour
 absl::StatusOr<Json> Devices(const Rows& rows, const ProvenanceSource& provenance) {
   std::map<std::string, const ResultRow*> newest;
   for (const ResultRow& row : rows) newest.emplace(DeviceText(row), &row);
+  HardwareIndex hardware;
+  for (const auto& [text, row] : newest)
+    hardware.Add(row->Text(col::kHardwareId), row->Text(col::kDeviceId),
+                 row->Text(col::kDeviceName));
   Json devices = Json::array();
   for (const auto& [text, row] : newest) {
     Json& device = devices.emplace_back(
@@ -209,6 +213,9 @@ absl::StatusOr<Json> Devices(const Rows& rows, const ProvenanceSource& provenanc
     device["memory"] = result.device().has_memory_bytes()
                            ? Json(HumanBytes(result.device().memory_bytes()))
                            : Json();
+    const std::string card =
+        hardware.KeyOf(row->Text(col::kHardwareId), row->Text(col::kDeviceName));
+    device["card"] = card.empty() ? text : Printable(card);
     device["facts"] = Json::object();
     for (const auto* facts : {&result.device().facts(), &result.host().facts()}) {
       for (const auto& [name, value] : *facts) device["facts"][Printable(name)] = Printable(value);
@@ -239,6 +246,11 @@ absl::Status AddExplanations(const Rows& rows, const std::vector<ScalingStudy>& 
     data["explanations"]
         .emplace_back(JsonOf(server.rows.front(), {}))
         .update({{"heading", HeadingOf(server)}, {"findings", Findings(server)}});
+  for (const Rows& device : RowsWithoutOwnCeilings(rows)) {
+    data["explanations"].push_back({{"device", DeviceText(device.front())},
+                                    {"heading", DeviceText(device.front())},
+                                    {"findings", FindingsOfBorrowers(device)}});
+  }
   for (const ScalingStudy& study : studies) {
     Json& entry = data["explanations"].emplace_back(JsonOf(study.series.front().rows.front(), {}));
     entry.update({{"heading", HeadingOf(study)}, {"findings", Findings(study)}});
@@ -296,6 +308,7 @@ Json WorkloadJson(const ResultRow& row, bool needs_digest) {
     return Printable(absl::StrJoin(words, ", "));
   };
   return {{"subject", join({model, setup})},
+          {"at_any_depth", join({model, phase, setup})},
           {"requests", join({model, phase, setup, counts})},
           {"text", join({model,
                          phase,
@@ -310,7 +323,7 @@ std::string CasesText(const Rows& good, const Prices& prices, Json& workloads) {
       Union(CaseColumns(),
             {col::kFlags, col::kLatencyS, col::kLatencyLowS, col::kLatencyHighS, col::kTokensPerSec,
              col::kIntensity, col::kGflopsPerSec, col::kPeakGflopsPerSec, col::kPeakGbytesPerSec,
-             col::kRoofFraction, col::kBound});
+             col::kRoofFraction, col::kBound, col::kCostBasis, col::kCeilingBasis});
   std::map<std::vector<Cell>, std::set<Cell>> digests;
   for (const ResultRow& row : good) {
     if (!row.Text(col::kModelDigest).empty())
@@ -328,6 +341,7 @@ std::string CasesText(const Rows& good, const Prices& prices, Json& workloads) {
     Json entry = JsonOf(row, of_a_case);
     entry.update({{"tokens", TokensInPass(row)},
                   {"work", WorkText(row)},
+                  {"depth", ContextOf(row)},
                   {"workload_id", workload->second},
                   {"tokens_per_sec_low", JsonOf(low)},
                   {"tokens_per_sec_high", JsonOf(high)},

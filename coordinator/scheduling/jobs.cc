@@ -9,6 +9,7 @@
 #include "measure/roofline.h"
 #include "measure/stopping_rule.h"
 #include "model/families/family.h"
+#include "storage/result_query.h"
 #include "storage/sweeps.h"
 
 namespace ridgeline {
@@ -23,20 +24,38 @@ double GuessSeconds(const v1::Setup& setup, const v1::Work& work, const v1::Meth
   const bool on_cpu = setup.threads() > 0;
   const Roofs roofs = on_cpu ? Roofs{1e11 * setup.threads(), 3e10, 5e-6} : Roofs{2e12, 1e11, 5e-6};
   const double step_seconds =
-      FloorsOf(
-          CostOf(shape,
-                 setup.precision().empty() ? Precision::kQ4KM : ParsePrecision(setup.precision()),
-                 c, EvenRouting(shape, c)),
-          roofs)
+      FloorsOf(CostModel(shape, setup.precision().empty() ? Precision::kQ4KM
+                                                          : ParsePrecision(setup.precision()))
+                   .At(c),
+               roofs)
           .sum();
   const double slowdown = ParseKernels(setup.kernels()) == Kernels::kPlain ? 2 : 1;
   return ExpectedSeconds(SamplingOf(method), slowdown * step_seconds * StepsPerRun(c));
 }
 
+std::vector<MeasuredCard> CardsIn(storage::Database& db) {
+  const ResultSource source = [&](const v1::QueryResultsRequest& request, const RowVisitor& visit) {
+    const ColumnIndex columns(storage::ColumnsOf(request));
+    return storage::QueryResults(db, request, [&](const storage::Row& row) {
+      std::vector<Cell> cells(row.size());
+      for (int i = 0; i < row.size(); ++i) cells[i] = row.Value(i);
+      return visit({columns, std::move(cells)}).ok();
+    });
+  };
+  const auto provenance = [&](const ResultRow& row) {
+    v1::GetResultRequest request;
+    request.set_result_id(row.Count(col::kResultId));
+    return storage::GetResult(db, request);
+  };
+  return FindMeasuredCards(source, {provenance}).value_or(std::vector<MeasuredCard>());
+}
+
 void StoreResult(storage::Database& db, storage::Job job, const v1::Result& result,
                  const storage::PlacedDevice& where, absl::Time now) {
   if (job.setup.precision().empty()) job.setup.set_precision(result.precision());
-  const storage::ResultCells cells = CellsOf(job, result, where, now);
+  const storage::ResultCells cells = CellsOf(
+      job, result, where, now,
+      BorrowsRoof(job, result, where.device.backend()) ? CardsIn(db) : std::vector<MeasuredCard>());
   if (result.operators().empty() || !HasModel(job.setup)) {
     storage::InsertResult(db, job, cells, result, where);
   } else {

@@ -126,7 +126,7 @@ double HostedWeights::Tolerance() const {
   // For weights that the engine has rounded its own way. Another model's logits give over 1.
   constexpr double kLooseTolerance = 0.6;
   const bool rounds_its_own_way = load_.as_stored || RecipeOf(load_.setup.precision);
-  if (rounds_its_own_way && !has_our_weights_) return kLooseTolerance;
+  if (!weights_ || (rounds_its_own_way && !has_our_weights_)) return kLooseTolerance;
   if (load_.as_stored) return ToleranceOf(Precision::kQ8_0);
   // Servers keep tables and attention in fp16 whatever the weights are.
   return std::max(ToleranceOf(load_.setup.formats()),

@@ -50,9 +50,13 @@ void HostedWorkload::Check(size_t index, Evidence& evidence) {
   if (facts_.speculates && !has_draft_ && TraitsOf(work.phase).makes_tokens)
     evidence.flags.insert(kSpeculativeFlag);
 
+  const int64_t rows =
+      work.batch_size * (TraitsOf(work.phase).times_steps ? 1 : work.sequence_length);
+  if (facts_.moves_weights_from && rows >= *facts_.moves_weights_from)
+    evidence.flags.insert(kPartlyOnCpuFlag);
   const RightLogits* const reference = weights_.Reference();
   const std::optional<double> error =
-      reference != nullptr ? hosted_.LogitError(work, *reference) : std::nullopt;
+      reference != nullptr ? hosted_.LogitError(work, *reference) : hosted_.ErrorBesideCpu();
   if (error && std::isfinite(*error)) evidence.logit_error = error;
   if (!error || *error <= weights_.Tolerance()) return;
   throw Error(Fault::kInternal,

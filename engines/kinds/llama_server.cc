@@ -1,21 +1,28 @@
 // The owner's llama-server, through its own API, whose timings leave out HTTP.
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
+#include "common/system/checksum.h"
 #include "common/system/paths.h"
 #include "common/system/random_id.h"
+#include "common/system/status.h"
 #include "engines/kinds/kinds.h"
 #include "engines/support/completions.h"
+#include "engines/support/cpu_odds.h"
 #include "engines/support/group_meter.h"
 #include "engines/support/hosted_engine.h"
 #include "engines/support/llama_log.h"
+#include "engines/support/llama_placement.h"
 #include "engines/support/server_process.h"
 #include "engines/support/top_tokens.h"
 #include "measure/keys.h"
+#include "measure/work_cost.h"
+#include "model/formats/gguf_names.h"
 
 namespace ridgeline {
 namespace {
@@ -24,6 +31,8 @@ using nlohmann::json;
 
 // The server makes one token beyond a decode's last step, and wants a position free after that.
 constexpr int64_t kSparePositions = 2;
+
+constexpr std::string_view kGpuLayers = " -ngl --gpu-layers --n-gpu-layers ";
 
 std::string CacheType(const Setup& setup) {
   constexpr std::array kInLlama = {"f32", "f16", "q8_0", "bf16"};
@@ -68,9 +77,10 @@ class LlamaServer : public HostedEngine {
     room_for_batches_ = {
         sequences, positions,
         std::max(sequences * positions, kUsualBatch)};  // All prompts start at once.
+    if (load_.model.shape.layers == 0 && load_.setup.backend != "cpu" && !cpu_odds_) TakeCpuOdds();
     MakeRoom(room_for_batches_);
     // The file may have been replaced since the agent asked.
-    return {version_, flags_};
+    return {version_, flags_, placed_};
   }
 
   const ServerFacts* facts() const override { return &facts_; }
@@ -79,20 +89,15 @@ class LlamaServer : public HostedEngine {
     if (logit_error_) return logit_error_;
     if (room_.sequences == 0) MakeRoom(room_for_batches_);
     return logit_error_ = TopTokensError(reference, [&](std::span<const Token> prompt) {
-             // After the first, each is one step on the cache of the last.
-             json request = {{"prompt", prompt},
-                             {"n_predict", 1},
-                             {"n_probs", 20},
-                             {"id_slot", 0},
-                             {"cache_prompt", true}};
-             // It gives no odds with a token that is part of a character. A bias leaves them alone.
-             if (!load_.model.has_placeholder_tokens)
-               request["logit_bias"] = json::array({json::array({"a", 1000})});
-             const json reply = Complete(request);
-             return ReadingReplies([&] {
-               return ReadTopTokens(reply.at("completion_probabilities").at(0).at("top_logprobs"));
-             });
+             return ReadingReplies([&] { return ReadTopTokens(Likeliest(prompt, 20)); });
            });
+  }
+
+  std::optional<double> ErrorBesideCpu() override {
+    if (logit_error_ || !cpu_odds_ || !cpu_odds_->are_known()) return logit_error_;
+    if (room_.sequences == 0) MakeRoom(room_for_batches_);
+    return logit_error_ = ReadingReplies(
+               [&] { return cpu_odds_->ErrorOf(std::bind_front(&LlamaServer::Likeliest, this)); });
   }
 
   Run Start(const Work& work, const PromptWriter& writer) override {
@@ -127,9 +132,44 @@ class LlamaServer : public HostedEngine {
     int64_t positions = 0;
     int64_t tokens_at_once = 0;
     bool is_for_serving = false;
+    bool is_for_cpu_odds = false;
 
     bool operator==(const Room&) const = default;
   };
+
+  json Likeliest(std::span<const Token> prompt, int64_t count) {
+    // After the first, each is one step on the cache of the last.
+    json request = {{"prompt", prompt},
+                    {"n_predict", 1},
+                    {"n_probs", count},
+                    {"id_slot", 0},
+                    {"cache_prompt", true}};
+    // It gives no odds with a token that is part of a character. A bias leaves them alone.
+    if (!load_.model.has_placeholder_tokens)
+      request["logit_bias"] = json::array({json::array({"a", 1000})});
+    return Complete(request).at("completion_probabilities").at(0).at("top_logprobs");
+  }
+
+  // If the CPU cannot run the model, its rows stay unchecked.
+  void TakeCpuOdds() {
+    const std::string subject =
+        Concat(Version(), CacheType(load_.setup), json(engine_.args).dump());
+    cpu_odds_.emplace(std::filesystem::path(load_.reference_cache) /
+                      Concat(load_.model.digest, "-", Sha256(subject).substr(0, 16), ".json"));
+    double bytes = 0;
+    for (const std::filesystem::path& part : GgufParts(load_.model.folder))
+      bytes += std::filesystem::file_size(part);
+    if (cpu_odds_->are_known() || bytes > 0.8 * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))
+      return;
+    Capture([&] {
+      MakeRoom({.sequences = 1,
+                .positions = kGateLength,
+                .tokens_at_once = kUsualBatch,
+                .is_for_cpu_odds = true});
+      cpu_odds_->Take(facts_.vocabulary.text, std::bind_front(&LlamaServer::Likeliest, this));
+      return absl::OkStatus();
+    }).IgnoreError();
+  }
 
   // Leaves the slot with exactly the first `count` tokens.
   void Fill(int64_t slot, const std::vector<Token>& prompt, int64_t count, bool reuses) {
@@ -224,13 +264,13 @@ class LlamaServer : public HostedEngine {
 
   void MakeRoom(const Room& room) {
     if (room == room_) return;
-    const auto& [sequences, positions, tokens_at_once, is_for_serving] = room;
+    const auto& [sequences, positions, tokens_at_once, is_for_serving, is_for_cpu_odds] = room;
     room_ = {};
     EndEngineProcesses();
     server_.reset();
     version_ = Version();
     const Setup& setup = load_.setup;
-    const bool on_cpu = setup.backend == "cpu";
+    const bool on_cpu = setup.backend == "cpu" || is_for_cpu_odds;
     const int port = FreePort();
     std::vector<std::string> command = engine_.args;
     command.insert(command.begin(), Program());
@@ -247,7 +287,7 @@ class LlamaServer : public HostedEngine {
     add("--cache-type-k", CacheType(setup));
     add("--cache-type-v", CacheType(setup));
     add("--device", on_cpu ? "none" : setup.device);
-    add("--gpu-layers", on_cpu ? 0 : 9999);
+    if (!HasArgument(engine_.args, kGpuLayers)) add("--gpu-layers", on_cpu ? 0 : 9999);
     if (setup.threads > 0) add("--threads", setup.threads);
     if (setup.threads > 0) add("--threads-batch", setup.threads);
     if (load_.draft_tokens > 0) {
@@ -267,6 +307,7 @@ class LlamaServer : public HostedEngine {
         {"LLAMA_API_KEY", key}, {"LLAMA_ARG_CACHE_RAM", "0"}, {"LLAMA_ARG_FIT", "off"}};
     // To save a window or a recurrence, it would split each prompt into several passes.
     if (!is_for_serving) variables["LLAMA_ARG_CTX_CHECKPOINTS"] = "0";
+    if (is_for_cpu_odds) variables["LLAMA_ARG_REPACK"] = "0";  // It would copy the weights.
     server_ = std::make_unique<LoggedProcess>(command, variables, hear_server_);
     client_ = std::make_unique<HttpClient>(Concat("http://127.0.0.1:", port, "/v1"), key);
     server_->AwaitReady(*client_, "/../health", engine_.start_seconds);
@@ -274,21 +315,12 @@ class LlamaServer : public HostedEngine {
     CheckReply(models, server_.get());
     facts_ = ReadingReplies(
         [&] { return AskServer(*client_, json::parse(models.body).at("data").at(0), load_); });
-    ConfirmSetup(server_->Output());
+    if (!is_for_cpu_odds) ConfirmSetup(server_->Output());
     room_ = room;
   }
 
   void ConfirmSetup(const std::string& log) {
     const Setup& setup = load_.setup;
-    const auto offloads = FindInLines(log, R"(offloaded (\d+)/(\d+) layers)");
-    const auto on_host = FindInLines(log, R"( (CPU|\w+_Host) KV buffer size)");
-    if (setup.backend != "cpu" &&
-        (offloads.empty() ||
-         std::ranges::any_of(offloads, [](const auto& line) { return line[1] != line[2]; }) ||
-         !on_host.empty()))
-      throw Error(Fault::kInternal,
-                  "llama-server's log does not show the whole model and its cache on ",
-                  setup.device, "; check the engine's args");
     const auto caches = FindInLines(log, R"(K \((\w+)\):.* V \((\w+)\):)");
     if (!caches.empty() &&
         (caches.back()[1] != CacheType(setup) || caches.back()[2] != CacheType(setup)))
@@ -297,8 +329,36 @@ class LlamaServer : public HostedEngine {
     flags_.clear();
     if (setup.backend == "cpu" && LacksInstructions(log))
       flags_.emplace_back("missing-instructions");
-    if (setup.backend != "cpu" && !HoldsAllOnGpus(log, load_.model.folder))
+    if (setup.backend != "cpu") ConfirmPlacement(log);
+  }
+
+  void ConfirmPlacement(const std::string& log) {
+    constexpr int64_t kLeastOffloadedRows = 32;
+    const auto offloads = FindInLines(log, R"(offloaded (\d+)/(\d+) layers)");
+    const bool has_all =
+        std::ranges::all_of(offloads, [](const auto& line) { return line[1] == line[2]; });
+    const bool keeps_cache_on_host =
+        has_all ? !FindInLines(log, R"( (CPU|\w+_Host) KV buffer size)").empty()
+                : HasArgument(engine_.args, " -nkvo --no-kv-offload ");
+    if (offloads.empty() || offloads[0][1] == "0" || keeps_cache_on_host ||
+        !(has_all || HasArgument(engine_.args, kGpuLayers)))
+      throw Error(Fault::kInternal,
+                  "llama-server's log does not show the whole model and its cache on ",
+                  load_.setup.device,
+                  ", nor the layers that --gpu-layers asks for; check the engine's args");
+    const auto placed = Capture([&]() -> absl::StatusOr<std::optional<Ledger>> {
+      return PlacedLedger(
+          log, {load_.model.folder, absl::StrSplit(load_.setup.device, ','), engine_.args});
+    });
+    const bool is_split = placed.ok() && *placed && !(*placed)->places.empty();
+    // With no ledger there is no verdict either way, and only arguments can have moved anything.
+    if (placed.ok() ? !*placed || (is_split && load_.draft_tokens > 0) : !engine_.args.empty()) {
       flags_.emplace_back(kPartlyOnCpuFlag);
+    } else if (is_split) {
+      placed_ = LedgerText(**placed);
+      if ((*placed)->GpuShare() < 1 && !HasArgument(engine_.args, " --no-op-offload "))
+        facts_.moves_weights_from = kLeastOffloadedRows;
+    }
   }
 
   const EngineDeclaration& engine_;
@@ -311,6 +371,8 @@ class LlamaServer : public HostedEngine {
   ServerFacts facts_;
   std::string version_;
   std::vector<std::string> flags_;
+  std::string placed_;  // The ledger of a split model.
+  std::optional<CpuOdds> cpu_odds_;
   std::optional<double> logit_error_;
 };
 
@@ -318,13 +380,13 @@ void ReadLlama(const Value& entry, EngineDeclaration& engine) {
   // With one of these, a row would say one thing and the server do another.
   constexpr std::string_view kTaken =
       " -m --model -hf --hf-repo --host --port -t --threads -tb --threads-batch -c --ctx-size -np "
-      "--parallel -b --batch-size -ngl --gpu-layers --n-gpu-layers -dev --device -ctk "
+      "--parallel -b --batch-size -dev --device -ctk "
       "--cache-type-k -ctv --cache-type-v ";
   const Section keys =
       ReadSharedKeys(entry, {"devices", "start_seconds", "path", "args", "gpus"}, engine);
   if (const auto list = keys.Find("args")) {
     for (const std::string& word : engine.args = ReadWords(*list)) {
-      if (absl::StrContains(kTaken, " " + absl::StrReplaceAll(word, {{"_", "-"}}) + " "))
+      if (HasArgument({word}, kTaken))
         list->Refuse("Ridgeline sets ", word, " for each case; remove it");
     }
   }

@@ -9,11 +9,12 @@
 
 #include "common/rpc/engine_offers.h"
 #include "common/system/random_id.h"
+#include "common/system/status.h"
 #include "engines/kinds/kinds.h"
 #include "engines/support/completions.h"
 #include "engines/support/group_meter.h"
 #include "engines/support/hosted_engine.h"
-#include "engines/support/llama_log.h"
+#include "engines/support/llama_placement.h"
 #include "engines/support/server_process.h"
 #include "engines/support/top_tokens.h"
 #include "measure/keys.h"
@@ -71,9 +72,12 @@ class OpenAiServer : public HostedEngine {
     facts_ = AskServer(*client_, model, load_);
     if (engine_.is_remote()) facts_.ConfirmModel(load_);
     protocol::Prepared found{facts_.version};
-    if (server_ && facts_.is_llama_server && load_.setup.backend != "cpu" &&
-        !(IsGguf(load_.model.folder) && HoldsAllOnGpus(server_->Output(), load_.model.folder)))
-      found.flags.emplace_back(kPartlyOnCpuFlag);
+    if (server_ && facts_.is_llama_server && load_.setup.backend != "cpu") {
+      const auto placed = Capture([&]() -> absl::StatusOr<std::optional<Ledger>> {
+                            return PlacedLedger(server_->Output(), {load_.model.folder});
+                          }).value_or(std::nullopt);
+      if (!placed || !placed->places.empty()) found.flags.emplace_back(kPartlyOnCpuFlag);
+    }
     return found;
   }
 

@@ -47,6 +47,10 @@ class HostedEngine {
   // On the gate's scale. Nothing if it gives no logits.
   virtual std::optional<double> LogitError(const Work& work, const RightLogits& reference) = 0;
 
+  // For a model with no reference pass: how far it is from the same engine on the CPU, on about the
+  // gate's scale. Nothing if that cannot be had.
+  virtual std::optional<double> ErrorBesideCpu() { return std::nullopt; }
+
   // Does the untimed part. Each call of the result is one run, whose tokens it has confirmed.
   // `prompts` must outlive it.
   using Run = std::function<protocol::Ran()>;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -12,9 +11,5 @@ std::vector<std::vector<std::string>> FindInLines(const std::string& text, const
 
 // Whether the build leaves vector instructions of this CPU unused.
 bool LacksInstructions(const std::string& log);
-
-// Whether its buffers on GPUs are large enough for all that a step multiplies by. Every layer
-// counts as offloaded even where some of its tensors stay on the CPU.
-bool HoldsAllOnGpus(const std::string& log, const std::filesystem::path& gguf_file);
 
 }  // namespace ridgeline

@@ -57,7 +57,7 @@ std::optional<std::pair<double, double>> ParametersOf(const protocol::Load& requ
   }
   if (!IsGguf(request.model.folder)) return std::nullopt;
   double parameters = 0;
-  for (const auto& [name, tensor] : ReadGguf(request.model.folder).tensors)
+  for (const auto& [name, tensor] : ReadGgufWithoutTokens(request.model.folder).tensors)
     parameters += std::reduce(tensor.dims.begin(), tensor.dims.end(), 1.0, std::multiplies());
   return std::pair(parameters, parameters);
 }
@@ -144,7 +144,7 @@ void ServerFacts::ConfirmModel(const protocol::Load& request) const {
   if (!weight_bytes) return;
   if (IsGguf(request.model.folder) && request.as_stored) {
     double declared = 0;
-    for (const auto& [name, tensor] : ReadGguf(request.model.folder).tensors)
+    for (const auto& [name, tensor] : ReadGgufWithoutTokens(request.model.folder).tensors)
       declared += static_cast<double>(tensor.bytes);
     const double share = *weight_bytes / declared;  // It may leave out some that it has no use for.
     if (share < 0.9 || share > 1.1)

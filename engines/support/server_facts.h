@@ -20,6 +20,8 @@ struct ServerFacts {
   std::optional<int64_t> parameters;
   std::optional<int64_t> weight_bytes;
   KnownVocabulary vocabulary;
+  // From so many rows on, a pass copies weights from the host to a GPU instead of using them there.
+  std::optional<int64_t> moves_weights_from;
 
   // Throws Fault::kUnsupported if the server would queue a part of the batch, or make room in a
   // context by dropping a part of it. Its counts of tokens would show neither.

@@ -73,4 +73,28 @@ std::optional<double> TopTokensError(
   return spread > 0 ? std::optional(std::sqrt(error / spread)) : std::nullopt;
 }
 
+double ErrorBetween(const std::vector<std::vector<TopToken>>& right,
+                    const std::vector<std::vector<TopToken>>& theirs) {
+  constexpr size_t kCompared = 20;
+  double error = 0;
+  double spread = 0;
+  for (size_t position = 0; position < right.size(); ++position) {
+    if (right[position].empty() || theirs.at(position).empty()) return INFINITY;
+    std::vector<double> values;
+    for (const TopToken& token : right[position]) values.push_back(token.log_probability);
+    const double variance = Variance(values);
+    for (const auto& [one, other] : {std::tie(right[position], theirs[position]),
+                                     std::tie(theirs[position], right[position])}) {
+      for (const TopToken& token : std::span(one).first(std::min(one.size(), kCompared))) {
+        const auto same = std::ranges::find(other, token.id, &TopToken::id);
+        error += std::pow(
+            token.log_probability - (same != other.end() ? *same : other.back()).log_probability,
+            2);
+        spread += variance;
+      }
+    }
+  }
+  return error == 0 ? 0 : std::sqrt(error / spread);
+}
+
 }  // namespace ridgeline

@@ -25,4 +25,9 @@ std::optional<double> TopTokensError(
     const RightLogits& reference,
     const std::function<std::vector<TopToken>(std::span<const Token>)>& ask);
 
+// The same between two lists of the likeliest tokens at each of some positions, over the spread in
+// the first. A token that one of them lacks counts there as its last does.
+double ErrorBetween(const std::vector<std::vector<TopToken>>& right,
+                    const std::vector<std::vector<TopToken>>& theirs);
+
 }  // namespace ridgeline

@@ -1,7 +1,6 @@
 #include "model/formats/gguf.h"
 
 #include <bit>
-#include <fstream>
 
 #include "model/formats/gguf_names.h"
 
@@ -24,7 +23,8 @@ TensorType TensorTypeOf(uint32_t type) {
       {20, {"IQ4_NL", 32, 18}},   {21, {"IQ3_S", 256, 110}},  {22, {"IQ2_S", 256, 82}},
       {23, {"IQ4_XS", 256, 136}}, {26, {"I32", 1, 4}},        {29, {"IQ1_M", 256, 56}},
       {34, {"TQ1_0", 256, 54}},   {35, {"TQ2_0", 256, 66}},   {39, {"MXFP4", 32, 17}},
-      {40, {"NVFP4", 64, 36}},    {41, {"Q1_0", 128, 18}}};
+      {24, {"I8", 1, 1}},         {25, {"I16", 1, 2}},        {27, {"I64", 1, 8}},
+      {28, {"F64", 1, 8}},        {40, {"NVFP4", 64, 36}},    {41, {"Q1_0", 128, 18}}};
   for (const BlockFormat& format : kBlockFormats) {
     if (static_cast<uint32_t>(format.encoding) == type)
       return {std::string(format.name), format.numbers, format.bytes};
@@ -34,15 +34,11 @@ TensorType TensorTypeOf(uint32_t type) {
 
 class GgufHeader {
  public:
-  explicit GgufHeader(const std::filesystem::path& file)
-      : file_(file), stream_(file, std::ios::binary) {
-    std::error_code error;
-    size_ = std::filesystem::file_size(file, error);
-    if (error || !stream_) {
-      throw Error(Fault::kInvalid, "cannot read ", file.string(), ": ",
-                  error ? error.message() : "it may not be opened");
-    }
-  }
+  GgufHeader(std::filesystem::path file, OpenedFile opened, bool keeps_tokens)
+      : file_(std::move(file)),
+        stream_(std::move(opened.stream)),
+        size_(opened.size),
+        keeps_tokens_(keeps_tokens) {}
 
   Gguf Read() {
     const std::string start = Bytes(8);
@@ -58,7 +54,7 @@ class GgufHeader {
     for (uint64_t keys = Count(); keys > 0; --keys) {
       const std::string key = Text();
       if (gguf.metadata.contains(key)) Damaged("it has the key '", key.substr(0, 80), "' twice");
-      gguf.metadata[key] = Value(Take<uint32_t>());
+      gguf.metadata[key] = Value(Take<uint32_t>(), keeps_tokens_ || !key.starts_with("tokenizer."));
     }
     for (uint64_t i = 0; i < tensors; ++i) {
       const StoredTensor tensor = Tensor();
@@ -76,19 +72,29 @@ class GgufHeader {
                 parts..., "; download or copy it again");
   }
 
-  std::string Bytes(uint64_t count) {
+  void Need(uint64_t count) const {
     if (count > kMostHeaderBytes - position_) Damaged("its header passes the limit of 64 MiB");
     if (position_ + count > size_) throw Truncated(file_, size_, position_ + count);
-    std::string bytes(count, '\0');
-    if (!stream_.read(bytes.data(), std::ssize(bytes))) Damaged("it cannot be read there");
+  }
+
+  void ReadInto(char* into, uint64_t count) {
+    if (stream_->rdbuf()->sgetn(into, count) != static_cast<int64_t>(count))
+      Damaged("it cannot be read there");
     position_ += count;
+  }
+
+  std::string Bytes(uint64_t count) {
+    Need(count);
+    std::string bytes(count, '\0');
+    ReadInto(bytes.data(), count);
     return bytes;
   }
 
   template <typename Number>
   Number Take() {
     std::array<char, sizeof(Number)> bytes{};
-    Bytes(sizeof(Number)).copy(bytes.data(), bytes.size());
+    Need(bytes.size());
+    ReadInto(bytes.data(), bytes.size());
     return std::bit_cast<Number>(bytes);
   }
 
@@ -101,12 +107,19 @@ class GgufHeader {
 
   std::string Text() { return Bytes(Take<uint64_t>()); }
 
-  nlohmann::json Value(uint32_t type) {
+  nlohmann::json Value(uint32_t type, bool keeps_list) {
+    constexpr uint32_t kText = 8;
     constexpr uint32_t kArray = 9;
     if (type != kArray) return Scalar(type);
     const auto inner = Take<uint32_t>();
     nlohmann::json array = nlohmann::json::array();
-    for (uint64_t left = Count(); left > 0; --left) array.push_back(Scalar(inner));
+    for (uint64_t left = Count(); left > 0; --left) {
+      if (keeps_list) {
+        array.push_back(Scalar(inner));
+      } else {
+        inner == kText ? void(Text()) : void(Scalar(inner));
+      }
+    }
     return array;
   }
 
@@ -155,7 +168,7 @@ class GgufHeader {
     const uint64_t alignment = given.is_number_unsigned() ? given.get<uint64_t>() : 0;
     if (!std::has_single_bit(alignment) || alignment > kMostHeaderBytes)
       Damaged("general.alignment is no power of two");
-    std::multimap<int64_t, const StoredTensor*> in_order;
+    std::multimap<int64_t, StoredTensor*> in_order;
     for (auto& [name, tensor] : gguf.tensors) {
       tensor.offset += static_cast<int64_t>((position_ + alignment - 1) / alignment * alignment);
       in_order.emplace(tensor.offset, &tensor);
@@ -164,26 +177,30 @@ class GgufHeader {
     for (const auto& [offset, tensor] : in_order) {
       if (offset < end || offset % alignment != 0)
         Damaged("'", tensor->name, "' overlaps another tensor, or is not aligned");
+      // A type that is newer than our list reaches to the next tensor.
+      const auto next = in_order.upper_bound(offset);
+      if (tensor->dtype.starts_with("type "))
+        tensor->bytes = std::max<int64_t>(
+            (next != in_order.end() ? next->first : static_cast<int64_t>(size_)) - offset, 1);
       end = offset + tensor->bytes;
     }
     if (static_cast<uint64_t>(end) > size_) throw Truncated(file_, size_, end);
   }
 
   std::filesystem::path file_;
-  std::ifstream stream_;
-  uint64_t size_ = 0;
+  std::unique_ptr<std::istream> stream_;
+  uint64_t size_;
+  bool keeps_tokens_;
   uint64_t position_ = 0;
   uint64_t values_ = 0;
 };
 
-}  // namespace
-
-Gguf ReadGguf(const std::filesystem::path& file) {
+Gguf ReadParts(const std::filesystem::path& file, const FileOpener& open, bool keeps_tokens) {
   const std::vector<std::filesystem::path> parts = GgufParts(file);
   Gguf whole;
   size_t tensors = 0;
   for (size_t index = 0; index < parts.size(); ++index) {
-    Gguf part = GgufHeader(parts[index]).Read();
+    Gguf part = GgufHeader(parts[index], open(parts[index]), keeps_tokens).Read();
     const auto says = [&](const char* key, size_t usual) {
       return part.metadata.value(key, nlohmann::json(usual));
     };
@@ -203,6 +220,14 @@ Gguf ReadGguf(const std::filesystem::path& file) {
                 " do not hold each tensor once; download them again, all from one place");
   }
   return whole;
+}
+
+}  // namespace
+
+Gguf ReadGguf(const std::filesystem::path& file) { return ReadParts(file, OpenOnDisk, true); }
+
+Gguf ReadGgufWithoutTokens(const std::filesystem::path& file, const FileOpener& open) {
+  return ReadParts(file, open, false);
 }
 
 }  // namespace ridgeline

@@ -18,4 +18,7 @@ struct Gguf {
 // Reads the header of a file or all its parts, and checks that they hold each tensor. Throws Error.
 Gguf ReadGguf(const std::filesystem::path& file);
 
+// The same without the tokenizer's lists, which are nearly all of a header.
+Gguf ReadGgufWithoutTokens(const std::filesystem::path& file, const FileOpener& open = OpenOnDisk);
+
 }  // namespace ridgeline

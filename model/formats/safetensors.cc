@@ -1,6 +1,8 @@
 #include "model/formats/safetensors.h"
 
 #include <algorithm>
+#include <cstring>
+#include <span>
 
 #include "model/error.h"
 #include "model/formats/json_file.h"
@@ -11,30 +13,34 @@ namespace {
 constexpr int64_t kLengthBytes = 8;
 constexpr uint64_t kMaxHeaderBytes = 16 << 20;
 
-std::string ReadHeader(const std::filesystem::path& file, uint64_t size) {
+std::string ReadHeader(const std::filesystem::path& file, std::istream& stream, uint64_t size) {
+  const auto read = [&](std::span<char> into) {
+    if (stream.rdbuf()->sgetn(into.data(), std::ssize(into)) != std::ssize(into))
+      throw Error(Fault::kInvalid, "cannot read ", file.string(),
+                  "; check that it is readable and whole");
+  };
   if (size <= kLengthBytes) throw Truncated(file, size, kLengthBytes + 2);
   std::string start(kLengthBytes + 1, '\0');
-  ReadAt(file, 0, std::ssize(start), start.data());
+  read(start);
   CheckNotPointer(file, start);
   uint64_t length = 0;
-  ReadAt(file, 0, kLengthBytes, &length);
-  if (length > kMaxHeaderBytes || start.back() != '{') {
+  std::memcpy(&length, start.data(), kLengthBytes);
+  if (length == 0 || length > kMaxHeaderBytes || start.back() != '{') {
     throw Error(Fault::kInvalid, file.string(),
                 " is not a safetensors file; save the model again with safetensors");
   }
   if (kLengthBytes + length > size) throw Truncated(file, size, kLengthBytes + length);
-  std::string header(length, '\0');
-  ReadAt(file, kLengthBytes, std::ssize(header), header.data());
+  std::string header(length, '{');
+  read(std::span(header).subspan(1));
   return header;
 }
 
 }  // namespace
 
-std::map<std::string, StoredTensor> ListSafetensors(const std::filesystem::path& file) {
-  std::error_code error;
-  const uint64_t size = std::filesystem::file_size(file, error);
-  if (error) throw Error(Fault::kInvalid, "cannot read ", file.string(), ": ", error.message());
-  const std::string text = ReadHeader(file, size);
+std::map<std::string, StoredTensor> ListSafetensors(const std::filesystem::path& file,
+                                                    const FileOpener& open) {
+  const auto [stream, size] = open(file);
+  const std::string text = ReadHeader(file, *stream, size);
   const nlohmann::json header = ParseJsonObject(text, "the header of " + file.string());
   const uint64_t data_start = kLengthBytes + text.size();
 

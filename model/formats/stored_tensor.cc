@@ -38,6 +38,15 @@ void ReadAt(const std::filesystem::path& file, int64_t offset, int64_t bytes, vo
   }
 }
 
+OpenedFile OpenOnDisk(const std::filesystem::path& file) {
+  std::error_code error;
+  const uint64_t size = std::filesystem::file_size(file, error);
+  if (error) throw Error(Fault::kInvalid, "cannot read ", file.string(), ": ", error.message());
+  OpenedFile opened{std::make_unique<std::ifstream>(file, std::ios::binary), size};
+  if (*opened.stream) return opened;
+  throw Error(Fault::kInvalid, "cannot read ", file.string(), ": it may not be opened");
+}
+
 Error Truncated(const std::filesystem::path& file, uint64_t size, uint64_t needed) {
   return Error(Fault::kInvalid, file.string(), " is truncated: it has ", size,
                " bytes and needs at least ", needed, "; download or copy it again");

@@ -3,6 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <istream>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -20,6 +23,14 @@ struct StoredTensor {
   int64_t offset = 0;         // From the start of the file.
   int64_t bytes = 0;
 };
+
+struct OpenedFile {
+  std::unique_ptr<std::istream> stream;
+  uint64_t size = 0;
+};
+// It and its stream may throw Error.
+using FileOpener = std::function<OpenedFile(const std::filesystem::path&)>;
+OpenedFile OpenOnDisk(const std::filesystem::path& file);
 
 // Throws Error unless the tensor has a known encoding, with as many bytes as its dims need.
 Encoding EncodingOf(const StoredTensor& tensor);

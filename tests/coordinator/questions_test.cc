@@ -322,13 +322,12 @@ TEST(ScalingTest, TellsComputeFromMemoryFromNeither) {
 TEST(PredictionTest, FollowsTheNearestCasesAndIsLessSureFarFromThem) {
   const Ceilings ceilings{2e11, 1e-6, {{"main", 0, 0, 4e10}}};
   const auto model_case = [](const char* model, Phase phase, int64_t batch) {
-    return ModelCase{FindNamedModel(model)->shape,
-                     Precision::kFp32,
+    return ModelCase{{FindNamedModel(model)->shape, Precision::kFp32},
                      {phase, 32, batch, TraitsOf(phase).makes_tokens ? 8 : 0}};
   };
   // Its software reaches half of the roof at small batches, and most of it at large ones.
   const auto truth = [&](const ModelCase& one) {
-    return EstimateFromDatasheet(one, 2e11, 4e10, 1e-6).floor_s * (1.1 + 1.0 / one.work.batch_size);
+    return FloorsOf(one.cost(), {2e11, 4e10, 1e-6}).sum() * (1.1 + 1.0 / one.work.batch_size);
   };
   std::vector<MeasuredCase> evidence;
   for (const int64_t batch : {1, 2, 4, 8, 16})

@@ -2,11 +2,15 @@
 
 const workloadOf = (view, row) => view.workloads[row.workload_id];
 
+const BASES = { datasheet: "the datasheet's roof", "like-device": "a like card's roof" };
+const isBorrowed = (row) => row.ceiling_basis in BASES;
+const shareText = (row) => row.roof_fraction && `${row.cost_basis === "estimate" ? "about " : ""}${percent(row.roof_fraction)} of ${BASES[row.ceiling_basis] ?? "the roof"}`;
+
 function caseHover(view, row) {
   const interval = row.latency_low_s ? ` (${duration(row.latency_low_s)} to ${duration(row.latency_high_s)})` : "";
   return hover(view.series.of(row).name, `${row.model}, ${row.precision ?? "unknown precision"}, ${row.work}`,
     row.latency_s && duration(row.latency_s) + interval, `${digits(row.tokens_per_sec)} tokens/s`,
-    row.bound && `${row.bound}, ${percent(row.roof_fraction)} of the roof`, row.flags);
+    row.roof_fraction && [row.bound, shareText(row)].filter(Boolean).join(", "), row.flags);
 }
 
 // A logarithmic axis, unless the values lie close together.
@@ -62,6 +66,9 @@ function bars(view, rows, { value, title, label, caption }) {
 const leagueOf = (rows, choose) => choose("Devices with cases in common", rows, (row) => `League ${row.league}`);
 const sharedCases = (row) => `Geometric mean over ${row.shared_cases} shared case${row.shared_cases === 1 ? "" : "s"}`;
 
+// The cases of each workload that was run at several depths.
+const byDepth = (view) => [...groupBy(view.cases, (row) => workloadOf(view, row).at_any_depth).values()].filter((own) => distinct(own.map((row) => row.depth)).length > 1);
+
 const VERDICTS = [["compute", "C", "#08519c", "white"], ["mixed", "X", "#9e9ac8", "black"], ["memory", "M", "#fdc086", "black"],
                   ["overhead", "O", "#1b7837", "white"], ["software", "S", "#eeeeee", "black"]];
 
@@ -92,11 +99,22 @@ const CHARTS = [
   {
     id: "throughput", title: "Throughput against the tokens in a pass",
     draw(view, choose) {
-      const rows = choose("Workload", view.cases, (row) => workloadOf(view, row).text);
+      const onlyDepthVaries = new Set(byDepth(view).filter((own) => distinct(own.map((row) => row.tokens)).length < 2).flat());
+      const rows = choose("Workload", view.cases.filter((row) => !onlyDepthVaries.has(row)), (row) => workloadOf(view, row).text);
       if (!rows.length) return null;
       const chart = structuredClone(view.charts.throughput);
       if (rows.every((row) => row.tokens === row.batch_size)) chart.x.title = "Batch size";
       return curves(view, rows, chart, (row) => [row.tokens_per_sec_low, row.tokens_per_sec_high], "with a line for each sequence length");
+    },
+  },
+  {
+    id: "depth", title: "Speed against depth",
+    draw(view, choose) {
+      const rows = choose("Workload", byDepth(view).flat(), (row) => workloadOf(view, row).at_any_depth);
+      if (!rows.length) return null;
+      const passes = rows.map((row) => ({ ...row, pass: row.tokens === row.batch_size ? row.tokens : `${row.sequence_length}×${row.batch_size}` }));
+      const drawn = curves(view, passes, view.charts.depth, (row) => [row.tokens_per_sec_low, row.tokens_per_sec_high], "with a line for each size of a pass");
+      return { ...drawn, caption: drawn.caption.replace(workloadOf(view, rows[0]).text, () => workloadOf(view, rows[0]).at_any_depth) };
     },
   },
   {
@@ -153,8 +171,8 @@ const CHARTS = [
       const traces = view.series.split(rows).flatMap(([name, { marker, line }, own]) => {
         const judged = own.filter((row) => row.peak_gflops_per_sec);
         const roofs = [...groupBy(judged, (row) => [row.peak_gflops_per_sec, row.peak_gbytes_per_sec].join()).values()].map(([row]) => ({
-          mode: "lines", line: { ...line, width: 1.2 }, legendgroup: name, showlegend: false, hoverinfo: "text",
-          hovertext: hover(name, `${row.precision}: ${digits(row.peak_gflops_per_sec)} GFLOP/s, ${digits(row.peak_gbytes_per_sec)} GB/s`),
+          mode: "lines", line: { ...line, width: isBorrowed(row) ? 0.6 : 1.2 }, opacity: isBorrowed(row) ? 0.5 : 1, legendgroup: name, showlegend: false, hoverinfo: "text",
+          hovertext: hover(name, `${row.precision}: ${digits(row.peak_gflops_per_sec)} GFLOP/s, ${digits(row.peak_gbytes_per_sec)} GB/s`, BASES[row.ceiling_basis]),
           x: [left, ridge(row), right], y: [left * row.peak_gbytes_per_sec, row.peak_gflops_per_sec, row.peak_gflops_per_sec],
         }));
         return [...roofs, {
@@ -165,8 +183,9 @@ const CHARTS = [
       const logarithmic = (text, values) => axis(text, { type: "log", dtick: Math.max(...values) > 300 * Math.min(...values) ? 1 : "D2" });
       return {
         traces, rows, height: 340, layout: { xaxis: logarithmic(view.charts.roofline.x.title, [left, right]), yaxis: logarithmic(view.charts.roofline.y.title, traces.flatMap((trace) => trace.y)) },
-        caption: `Points are cases in ${rows[0].precision}. ` + (rows.some((row) => row.peak_gflops_per_sec)
-          ? "Lines are the measured ceilings that their verdicts used: bandwidth on the slope, FLOP/s on the flat." : "No ceilings were measured for them."),
+        caption: `Points are cases in ${rows[0].precision}. ` + (rows.some((row) => row.peak_gflops_per_sec && !isBorrowed(row))
+          ? "Lines are the measured ceilings that their verdicts used: bandwidth on the slope, FLOP/s on the flat." : "No ceilings were measured for them.")
+          + (rows.some(isBorrowed) ? " Faint lines are from a datasheet or a like card, and were not measured on that device." : ""),
       };
     },
   },
@@ -195,7 +214,7 @@ const CHARTS = [
       const ticks = (texts) => ({ tickvals: texts.map((_, i) => i), ticktext: texts, showgrid: false, showline: false, ticks: "", tickfont: { size: 10 } });
       const names = lines.map(([name]) => wrapped(name, view.narrow ? 22 : 40));
       return {
-        traces: [map, ...key], rows, height: Math.max(26, ...names.map((name) => 13 * linesIn(name).length + 2)) * lines.length + 40, caption: workloadOf(view, rows[0]).text + ". Software means under half of the roof.",
+        traces: [map, ...key], rows, height: Math.max(26, ...names.map((name) => 13 * linesIn(name).length + 2)) * lines.length + 40, caption: workloadOf(view, rows[0]).text + ". Software means under half of the roof." + (rows.some(isBorrowed) ? " Some devices are judged by the ceilings of a like card." : ""),
         layout: { xaxis: axis("Sequence length × batch size", { ...ticks(sizes), tickangle: -90, range: [-0.5, sizes.length - 0.5] }),
                   yaxis: axis("", { ...ticks(names), range: [lines.length - 0.5, -0.5] }) },
       };
@@ -224,5 +243,4 @@ const CHARTS = [
       };
     },
   },
-  
 ];

@@ -2,7 +2,7 @@
 
 const MOST_LISTED = 300;
 const byId = (id) => document.getElementById(id);
-const figures = [MATRIX, ...CHARTS, HISTORY, ...EXPERIMENTS].map((chart) => new Figure(chart));
+const figures = [MATRIX, SHARES, ...CHARTS, HISTORY, ...EXPERIMENTS].map((chart) => new Figure(chart));
 const filters = {};  // Only those that are set.
 let report = JSON.parse(byId("data").textContent);
 

@@ -37,6 +37,7 @@ const contenderOf = (row) => JSON.stringify([row.device, row.engine]);
 class Series {
   constructor({ devices, cases }) {
     this.devices = deviceNames(devices);
+    this.places = new Map(devices.map((one) => [one.device, one]));
     this.named = new Set(devices.filter((one) => one.device_name).map((one) => one.device));
     const varies = (rows, column) => distinct(rows.map((row) => row[column] ?? null)).length > 1;
     const enginesVary = varies(cases.filter((row) => row.engine), "engine");
@@ -56,6 +57,17 @@ class Series {
   deviceName(row) { return this.devices.get(row.device) ?? row.device; }
   isNamed(row) { return this.named.has(row.device); }
   of(row) { return this.known.get(Series.keyOf(row)); }
+
+  // Gives [name, rows, viaOf] for each piece of hardware and engine, whichever back ends and drivers ran it. `viaOf` tells a row's, if they differ.
+  byCard(rows) {
+    const placeOf = (row) => this.places.get(row.device);
+    return [...groupBy(rows, (row) => JSON.stringify([placeOf(row).card, row.engine, ...(row.engine ? [row.kernels, row.threads] : [])])).values()].map((own) => {
+      const names = distinct(own.map((row) => this.of(row).name));
+      if (names.length === 1) return [names[0], own, () => null];
+      const [shortest] = own.map((row) => placeOf(row).device_name ?? this.deviceName(row)).sort((a, b) => a.length - b.length);
+      return [[shortest, own[0].engine].filter(Boolean).join(", "), own, (row) => [placeOf(row).backend, placeOf(row).driver].filter(Boolean).join(" ")];
+    });
+  }
 
   // Gives [name, style, rows] for each series among the rows.
   split(rows) {

@@ -1,4 +1,4 @@
-#include "agent/models/http.h"
+#include "common/hub/http.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/cord.h>
@@ -177,6 +177,32 @@ absl::StatusOr<Headers> Head(const Request& request,
     if (leaves) next.bearer_token.clear();
   }
   return absl::FailedPreconditionError(request.url + " redirects without end");
+}
+
+absl::StatusOr<std::string> GetRange(const Request& request, int64_t offset, int64_t count) {
+  struct Body {
+    std::string bytes;
+    size_t most;
+  } body{.most = static_cast<size_t>(count)};
+  Transfer transfer(request);
+  transfer.Set(CURLOPT_FOLLOWLOCATION, 1L);
+  transfer.Set(CURLOPT_RANGE, absl::StrCat(offset, "-", offset + count - 1).c_str());
+  transfer.Set(CURLOPT_WRITEDATA, &body);
+  transfer.Set(
+      CURLOPT_WRITEFUNCTION, +[](char* data, size_t, size_t size, void* into) {
+        Body& taken = *static_cast<Body*>(into);
+        const size_t wanted = std::min(size, taken.most - taken.bytes.size());
+        taken.bytes.append(data, wanted);
+        return wanted;
+      });
+  const absl::Status status = transfer.Perform();
+  if (body.bytes.size() < body.most) RETURN_IF_ERROR(status);
+  if (offset > 0 &&
+      !transfer.headers()["content-range"].starts_with(absl::StrCat("bytes ", offset, "-")))
+    return absl::FailedPreconditionError(
+        request.url + " does not send parts of a file; download the whole of it");
+  if (body.bytes.empty()) return absl::UnavailableError(request.url + " sent nothing");
+  return std::move(body.bytes);
 }
 
 absl::Duration WaitAskedFor(const absl::Status& status) {

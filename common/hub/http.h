@@ -10,7 +10,7 @@
 #include <stop_token>
 #include <string>
 
-// Both calls follow redirects, and give the token to no other host. Unavailable: worth retrying.
+// The calls follow redirects, and give the token to no other host. Unavailable: worth retrying.
 // NotFound: status 404. PermissionDenied: 401 or 403. Cancelled: a stop was requested.
 namespace ridgeline::http {
 
@@ -32,6 +32,9 @@ absl::StatusOr<Headers> Head(const Request& request,
 // DataLoss: the server sends more than `size`.
 absl::Status Download(const Request& request, const std::filesystem::path& file, int64_t size,
                       const std::function<void(int64_t)>& progress);
+
+// `count` bytes from `offset`, or those that there are.
+absl::StatusOr<std::string> GetRange(const Request& request, int64_t offset, int64_t count);
 
 // How long the server that caused this error asked to be left alone. Zero if it did not say.
 absl::Duration WaitAskedFor(const absl::Status& status);

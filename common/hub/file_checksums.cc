@@ -1,4 +1,4 @@
-#include "agent/models/file_checksums.h"
+#include "common/hub/file_checksums.h"
 
 #include <absl/strings/escaping.h>
 #include <openssl/evp.h>

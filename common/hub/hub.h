@@ -8,9 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "agent/models/http.h"
+#include "common/hub/http.h"
 #include "common/system/clock.h"
 #include "common/system/hub_settings.h"
+#include "model/formats/stored_tensor.h"
 
 namespace ridgeline {
 
@@ -35,6 +36,10 @@ class HubRepository {
 
   // Starts no download unless the disk has room for all of them.
   absl::Status FetchAll(const std::vector<std::string>& names);
+
+  // Reads from the cache, or else fetches what is read and keeps none of it. The repository must
+  // outlive the stream, which throws Error.
+  absl::StatusOr<OpenedFile> Open(const std::string& name);
 
   // The snapshot's folder, once a file has been fetched.
   std::filesystem::path folder() const { return root_ / "snapshots" / commit_; }

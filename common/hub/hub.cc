@@ -1,18 +1,18 @@
-#include "agent/models/hub.h"
+#include "common/hub/hub.h"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
 #include <fstream>
 
-#include "agent/models/file_checksums.h"
+#include "common/hub/file_checksums.h"
 #include "common/system/disk_room.h"
 #include "common/system/file_lock.h"
 #include "common/system/log.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
-#include "platform/machine/system_files.h"
 
 namespace ridgeline {
 namespace {
@@ -36,6 +36,33 @@ bool DescribesFile(const http::Headers& headers) {
   return headers.contains("x-linked-etag") ||
          (headers.contains("x-repo-commit") && headers.contains("etag"));
 }
+
+// Fetches ever longer parts, so that a short header takes one request and a long one few.
+class FetchedStream : private std::streambuf, public std::istream {
+ public:
+  using Fetch = std::function<absl::StatusOr<std::string>(int64_t offset, int64_t count)>;
+  FetchedStream(int64_t size, Fetch fetch)
+      : std::istream(this), size_(size), fetch_(std::move(fetch)) {}
+
+ private:
+  std::streambuf::int_type underflow() override {
+    constexpr int64_t kShortest = 128 << 10;
+    constexpr int64_t kLongest = 2 << 20;
+    if (offset_ >= size_) return EOF;
+    absl::StatusOr<std::string> part =
+        fetch_(offset_, std::min(std::clamp(offset_, kShortest, kLongest), size_ - offset_));
+    if (!part.ok()) throw Error(Fault::kInvalid, part.status().message());
+    part_ = *std::move(part);
+    offset_ += std::ssize(part_);
+    setg(part_.data(), part_.data(), part_.data() + part_.size());
+    return static_cast<unsigned char>(part_.front());
+  }
+
+  int64_t size_;
+  Fetch fetch_;
+  int64_t offset_ = 0;
+  std::string part_;
+};
 
 }  // namespace
 
@@ -67,6 +94,29 @@ absl::Status HubRepository::FetchAll(const std::vector<std::string>& names) {
   if (bytes > 0) RETURN_IF_ERROR(CheckRoomFor(bytes, settings_.cache));
   for (const std::string& name : names) RETURN_IF_ERROR(Fetch(name));
   return absl::OkStatus();
+}
+
+absl::StatusOr<OpenedFile> HubRepository::Open(const std::string& name) {
+  if (Has(name)) return OpenOnDisk(folder() / name);
+  Listing listing;
+  RETURN_IF_ERROR(WithRetries(name, [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(listing, List(name));
+    return absl::OkStatus();
+  }));
+  if (!(listing.size >= 0))
+    return absl::FailedPreconditionError(
+        absl::StrCat(settings_.endpoint, " gave no size for ", name, "; check HF_ENDPOINT"));
+  const auto fetch = [this, name, request = RequestFor(name, listing.commit)](
+                         int64_t offset, int64_t count) -> absl::StatusOr<std::string> {
+    std::string bytes;
+    RETURN_IF_ERROR(WithRetries(name, [&]() -> absl::Status {
+      ASSIGN_OR_RETURN(bytes, http::GetRange(request, offset, count));
+      return absl::OkStatus();
+    }));
+    return bytes;
+  };
+  return OpenedFile{std::make_unique<FetchedStream>(*listing.size, fetch),
+                    static_cast<uint64_t>(*listing.size)};
 }
 
 absl::Status HubRepository::WithRetries(const std::string& name,
@@ -116,8 +166,11 @@ absl::StatusOr<HubRepository::Listing> HubRepository::List(const std::string& na
     return absl::FailedPreconditionError(absl::StrCat(
         settings_.endpoint, " gave no commit and checksum for ", name, "; check HF_ENDPOINT"));
   }
-  return Listing{commit, checksum,
-                 LeadingInteger(HeaderOf(headers, "x-linked-size", "content-length"))};
+  Listing listing{commit, checksum};
+  if (int64_t size = 0;
+      absl::SimpleAtoi(HeaderOf(headers, "x-linked-size", "content-length"), &size))
+    listing.size = size;
+  return listing;
 }
 
 int64_t HubRepository::BytesToCome(const Listing& listing) const {
