@@ -115,14 +115,17 @@ absl::StatusOr<std::vector<Cell>> Importer::CellsOf(const v1::Row& row) const {
     if (has(col::kRoofFraction)) cells[col::kCeilingBasis.index] = kMeasuredBasis;
   }
   const bool is_matmul = cells[col::kWorkload.index] == Cell("matmul");
+  const bool is_borrowed =
+      has(col::kCeilingBasis) && cells[col::kCeilingBasis.index] != Cell(kMeasuredBasis);
   const bool sound =
       has(col::kStatus) &&
       (cells[col::kStatus.index] != Cell("ok") ||
        has(is_matmul ? col::kGflopsPerSec : col::kTokensPerSec)) &&
       has(col::kLatencyLowS) == has(col::kLatencyHighS) &&
       (!has(col::kLatencyLowS) || has(col::kLatencyS)) &&
-      (!has(col::kRoofFraction) || (has(col::kLatencyS) && has(col::kTokensPerSec) &&
-                                    has(col::kPeakGflopsPerSec) && has(col::kPeakGbytesPerSec))) &&
+      (!has(col::kRoofFraction) ||
+       ((has(col::kLatencyS) || is_borrowed) && has(col::kTokensPerSec) &&
+        has(col::kPeakGflopsPerSec) && has(col::kPeakGbytesPerSec))) &&
       (!has(col::kLabels) || db_.Integer("SELECT json_valid(?)", {cells[col::kLabels.index]}) == 1);
   if (!sound) return Broken("a row's figures do not belong together");
   return cells;

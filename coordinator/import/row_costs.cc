@@ -88,13 +88,14 @@ void AddCosts(const std::vector<Ledger>& ledgers, std::span<const MeasuredCard> 
   };
   const std::string phase = ExactText(cells[col::kPhase]);
   const std::optional<double> cache_bytes = CacheBytesOf(row);
-  const auto* const seconds = std::get_if<double>(&cells[col::kLatencyS]);
+  const auto* const rate = std::get_if<double>(&cells[col::kTokensPerSec]);
   for (const auto& [name, cell] : SizeCells(ledgers.front())) cells[name] = cell;
-  if ((phase != "decode" && phase != "prefill") || !cache_bytes || seconds == nullptr ||
+  if ((phase != "decode" && phase != "prefill") || !cache_bytes || rate == nullptr ||
       SettingOf(row, "embeddings", "0") != "0")
     return;
   const Work work{ParsePhase(phase), count(col::kSequenceLength), count(col::kBatchSize),
                   count(col::kNewTokens), count(col::kCachedTokens)};
+  const double seconds = TokensPerLatency(work) / *rate;
   if (!ledgers.front().IsSureAt(work.positions())) {
     row.flags.emplace_back(kWindowUnknownFlag);
     return;
@@ -105,7 +106,7 @@ void AddCosts(const std::vector<Ledger>& ledgers, std::span<const MeasuredCard> 
     model.sizes.kv_cache = *cache_bytes;
     costs.push_back({model.At(work), model.At(work, {})});
   }
-  for (const auto& [name, cell] : WorkCells(costs.front().usual, *seconds)) cells[name] = cell;
+  for (const auto& [name, cell] : WorkCells(costs.front().usual, seconds)) cells[name] = cell;
   cells[col::kCostBasis] = std::string(Name(ledgers.front().basis));
   if (MayBeSplit(row)) {
     cells[col::kCostNote] = "the file does not say which device held which weights";
@@ -116,18 +117,18 @@ void AddCosts(const std::vector<Ledger>& ledgers, std::span<const MeasuredCard> 
   if (cells[col::kBackend] == Cell("cpu")) return;
   NamedCells usual = cells;
   NamedCells other = cells;
-  const bool beats_roof = AddBorrowedRoof(costs.front(), *seconds, cards, usual);
+  const bool beats_roof = AddBorrowedRoof(costs.front(), seconds, cards, usual);
   if (costs.size() > 1) {
-    AddBorrowedRoof(costs.back(), *seconds, cards, other);
-    const auto rate = [&](const CostRange& cost) {
-      return ThreeDigits(cost.usual.bytes() / *seconds / 1e9);
+    AddBorrowedRoof(costs.back(), seconds, cards, other);
+    const auto speed = [&](const CostRange& cost) {
+      return ThreeDigits(cost.usual.bytes() / seconds / 1e9);
     };
     const auto* const share = std::get_if<double>(&usual[col::kRoofFraction]);
     const auto* const other_share = std::get_if<double>(&other[col::kRoofFraction]);
     if (share == nullptr || other_share == nullptr || std::abs(*other_share / *share - 1) > 0.1 ||
         usual[col::kBound] != other[col::kBound]) {
       cells[col::kCostNote] = Concat(
-          rate(costs.front()), " GB/s in a stock recipe and ", rate(costs.back()),
+          speed(costs.front()), " GB/s in a stock recipe and ", speed(costs.back()),
           " in a UD one, and the table does not say which; import it again with --model-file");
       return;
     }

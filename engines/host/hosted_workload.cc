@@ -58,10 +58,13 @@ void HostedWorkload::Check(size_t index, Evidence& evidence) {
   const std::optional<double> error =
       reference != nullptr ? hosted_.LogitError(work, *reference) : hosted_.ErrorBesideCpu();
   if (error && std::isfinite(*error)) evidence.logit_error = error;
-  if (!error || *error <= weights_.Tolerance()) return;
+  // Two back ends round in unlike ways, and unrelated odds are 2 or more apart.
+  constexpr double kToleranceBesideCpu = 1.2;
+  const double tolerance = reference != nullptr ? weights_.Tolerance() : kToleranceBesideCpu;
+  if (!error || *error <= tolerance) return;
   throw Error(Fault::kInternal,
               "the correctness gate failed, so nothing was timed: logit_error is ", *error,
-              ", and this set-up allows ", weights_.Tolerance(),
+              ", and this set-up allows ", tolerance,
               "; check that the engine runs this model in this precision");
 }
 

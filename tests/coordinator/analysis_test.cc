@@ -163,8 +163,11 @@ TEST(ComparisonTest, BlamesNoChangeForASideThatWasDisturbed) {
 
 TEST(ComparisonTest, ShowsWhatElseChanged) {
   const auto side = [](const char* driver, double flops, double bytes) {
-    return Timed(
-        1, 0, {{"driver", driver}, {"peak_gflops_per_sec", flops}, {"peak_gbytes_per_sec", bytes}});
+    return Timed(1, 0,
+                 {{"driver", driver},
+                  {"roof_fraction", 0.9},
+                  {"peak_gflops_per_sec", flops},
+                  {"peak_gbytes_per_sec", bytes}});
   };
   const auto provenance = [](const ResultRow& row) {
     v1::GetResultResponse result;

@@ -1,5 +1,6 @@
 """Writes a tiny fp32 GGUF file of any family, whose numbers follow from its tensors' names."""
 
+import math
 import struct
 
 from seeded_checkpoints import encoded, values_of
@@ -102,15 +103,21 @@ def contents_of(family):
     return keys | {f"{family}.{name}": value for name, value in own.items()}, tensors
 
 
-def write_gguf(file, keys, tensors):
+def header_of(keys, tensors):
+    """With the length of the data that follows it."""
     header = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(keys))
     header += b"".join(text(name) + typed(value) for name, value in keys.items())
-    data = bytearray()
+    size = 0
     for name, dims in tensors.items():
-        header += text(name) + struct.pack(
-            f"<I{len(dims)}QIQ", len(dims), *dims[::-1], 0, len(data)
-        )
+        header += text(name) + struct.pack(f"<I{len(dims)}QIQ", len(dims), *dims[::-1], 0, size)
+        size += math.ceil(math.prod(dims) / 8) * 32
+    return header + bytes(-len(header) % 32), size
+
+
+def write_gguf(file, keys, tensors):
+    data = bytearray(header_of(keys, tensors)[0])
+    for name, dims in tensors.items():
         data += encoded(values_of(name, dims), "F32")
         data += bytes(-len(data) % 32)
-    file.write_bytes(header + bytes(-len(header) % 32) + data)
+    file.write_bytes(data)
     return file

@@ -1,5 +1,7 @@
 """Whatever its engine can run is timed, and is called what it is."""
 
+import math
+import re
 import socket
 import subprocess
 import urllib.request
@@ -67,7 +69,8 @@ def test_any_quantization_is_named_by_its_header(ridgeline, files):
     assert len(rows) == 2 * len(expected)
     for row in rows:
         assert (row["workload"], row["precision"], row["quantization"]) == expected[row["model"]]
-        assert (row["status"], row["bound"]) == ("ok", None)
+        assert (row["status"], row["cost_basis"], row["gpu_share"]) == ("ok", "header", 0)
+        assert row["bound"] and row["ceiling_basis"] == "measured"
         assert row["kv_type"] == ("fp16" if row["precision"] else None)
         assert ("precision-unknown" in row["flags"]) == (row["precision"] is None)
     for command in (["explain"], ["query", "--rank"], ["report", "--output", "report.html"]):
@@ -91,7 +94,17 @@ def test_windows_and_recurrences_run_in_every_phase(ridgeline, files):
         {"llama": LLAMA}, models=[str(files[name]) for name in FAMILIES], **STEPS | keys
     )
     assert len(rows) == 16 * len(FAMILIES) and {row["status"] for row in rows} == {"ok"}
-    assert {row["workload"] for row in rows} == set(FAMILIES)
+    assert {row["workload"] for row in rows if row["bound"]} == set(FAMILIES)
+
+
+def test_an_unknown_kind_of_layer_is_timed_and_not_judged(ridgeline):
+    keys, tensors = contents_of_hybrid("gemma3")
+    keys["gemma3.attention.indexer.top_k"] = 8
+    file = str(write_gguf(ridgeline.folder / "sparse.gguf", keys, tensors))
+    (row,) = ridgeline.submit_with({"llama": LLAMA}, models=file, **STEPS | {"phases": "decode"})
+    assert (row["status"], row["flops"], row["bound"]) == ("ok", None, None)
+    assert "attention.indexer.top_k" in row["cost_note"]
+    assert "attention.indexer.top_k" in ridgeline.run("coordinator", "explain").stdout
 
 
 def test_transformers_reads_a_prompt_again_where_it_cannot_cut_its_cache(ridgeline):
@@ -184,17 +197,28 @@ def test_a_running_server_must_hold_what_is_declared(ridgeline, files):
         assert row_of(model, "q8_0", 0)["precision"] == "q8_0"
 
 
-def test_placement_is_read_from_the_servers_buffers(ridgeline, files):
+def on_lavapipe(*args, **variables):
     (driver,) = (TOOLS / "share/vulkan/icd.d").glob("lvp_*")
-    variables = {"GGML_VK_VISIBLE_DEVICES": "0", "VK_DRIVER_FILES": str(driver)}
-    whole = LLAMA | {"env": variables | {"GGML_VK_DISABLE_COOPMAT": "1"}}
-    declared = {"split": whole | {"args": ["--n_cpu_moe", "1"]}, "whole": whole}
-    keys = {"phases": "prefill", "batch_sizes": 1, "measure": FEW_RUNS}
-    split, whole = ridgeline.submit_with(
-        declared, models=str(files["qwen3moe"]), devices={"kind": "software"}, **keys
+    variables |= {"GGML_VK_VISIBLE_DEVICES": "0", "VK_DRIVER_FILES": str(driver)}
+    return LLAMA | {"env": variables} | ({"args": args} if args else {})
+
+
+def test_a_split_model_is_judged_by_both_of_its_devices(ridgeline, files):
+    right = {"GGML_VK_DISABLE_COOPMAT": "1"}
+    declared = {"experts": on_lavapipe("--n_cpu_moe", "1", **right)}
+    declared["half"] = on_lavapipe("-ngl", "2", **right)  # The head counts as a layer.
+    keys = {"phases": "decode", "new_tokens": 2, "batch_sizes": 1, "measure": FEW_RUNS}
+    rows = ridgeline.submit_with(
+        declared, models=str(files["gpt-oss"]), devices={"kind": "software"}, **keys
     )
-    assert "maybe-partly-on-cpu" in split["flags"] and split["bound"] is None
-    assert "maybe-partly-on-cpu" not in (whole["flags"] or "") and whole["bound"]
+    tensors = contents_of_hybrid("gpt-oss")[1]
+    del tensors["token_embd.weight"]
+    read = {name: math.prod(dims) / (2 if "_exps" in name else 1) for name, dims in tensors.items()}
+    for row, kept in zip(rows, (r"blk\.0\..*_exps", r"blk\.0\."), strict=True):
+        on_gpu = sum(numbers for name, numbers in read.items() if not re.match(kept, name))
+        assert row["gpu_share"] == pytest.approx(on_gpu / sum(read.values()), abs=0.002)
+        assert row["bound"] and row["logit_error"] < 0.1 and "unchecked" not in (row["flags"] or "")
+    assert "The model is split" in ridgeline.run("coordinator", "explain").stdout
 
 
 def test_a_servers_end_is_told_by_its_cause(ridgeline):

@@ -30,7 +30,15 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command == "GET":
             with suppress(ConnectionError):
-                self.wfile.write(body[:sent])
+                self.server.hub.sent_bytes += self.wfile.write(body[:sent])
+
+    def send_part(self, content, headers=(), sent=None):
+        if not self.headers["Range"]:
+            return self.answer(200, headers, content, sent)
+        start, end = self.headers["Range"].removeprefix("bytes=").split("-")
+        start, end = int(start), int(end or len(content) - 1)
+        span = {"Content-Range": f"bytes {start}-{end}/{len(content)}"}
+        return self.answer(206, dict(headers) | span, content[start : end + 1], sent)
 
     def do_GET(self):
         hub, name = self.server.hub, self.path.rsplit("/", 1)[1]
@@ -47,7 +55,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(404)
         etag = f'"{checksum(name, hub.files[name])}"'
         if name != WEIGHTS:
-            return self.answer(200, {"X-Repo-Commit": COMMIT, "ETag": etag}, hub.files[name])
+            return self.send_part(hub.files[name], {"X-Repo-Commit": COMMIT, "ETag": etag})
         location = f"http://127.0.0.1:{hub.storage.server_port}/{name}"
         facts = {"X-Repo-Commit": COMMIT, "X-Linked-ETag": etag}
         facts["X-Linked-Size"] = hub.sizes.get(name, len(hub.files[name]))
@@ -63,12 +71,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(200, body=content[:-1] + b"?")
         if fault == "endless":
             content *= 300
-        sent = 10_000 if fault == "cut" else None
-        if not self.headers["Range"]:
-            return self.answer(200, body=content, sent=sent)
-        start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
-        span = f"bytes {start}-{len(content) - 1}/{len(content)}"
-        return self.answer(206, {"Content-Range": span}, content[start:], sent)
+        return self.send_part(content, sent=10_000 if fault == "cut" else None)
 
     def log_message(self, *_):
         pass
@@ -79,6 +82,7 @@ class Hub:
         self.files = {file.name: file.read_bytes() for file in (DATA / "tiny-gpt2").iterdir()}
         self.faults, self.limits, self.requests, self.token = [], [], [], None
         self.sizes = {}  # That it claims.
+        self.sent_bytes = 0
         self.servers = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(3)]
         self.front, self.storage, self.mirror = self.servers
         for server in self.servers:

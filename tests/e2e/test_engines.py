@@ -140,10 +140,10 @@ def test_two_settings_of_an_engine_and_two_values_of_a_variable_are_compared(rid
         assert pair["paired"] and pair["ratio"] > 0
 
 
-def test_a_family_that_ridgeline_lacks_runs_with_no_verdict(ridgeline):
+def test_a_family_that_ridgeline_lacks_is_judged_by_its_header(ridgeline):
     folder = checkpoint(ridgeline, "llama", model_type="mistral", architectures=None)
     (row,) = ridgeline.submit_with({"torch": TORCH}, models=[folder], batch_sizes=1, threads=1)
-    assert (row["status"], row["bound"], row["flops"]) == ("ok", None, None)
+    assert (row["status"], row["cost_basis"]) == ("ok", "header") and row["bound"]
     assert "unchecked" in row["flags"]
 
 

@@ -1,7 +1,7 @@
 # Every build compiles the targets. Only scripts/fuzz, with Clang, links them.
 add_compile_options(-O1)
 add_library(fuzz_entry OBJECT entry.cc)
-foreach(name gguf protocol safetensors sweep tokenizer)
+foreach(name gguf inventory protocol safetensors sweep tokenizer)
   if(RIDGELINE_FUZZ)
     add_executable(fuzz_${name} ${name}.cc $<TARGET_OBJECTS:fuzz_entry>)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
