@@ -1,4 +1,4 @@
-"""Finds the errors of `predict --device` on published runs, with each device left out of the fit."""
+"""Finds the errors of `predict --device` on published runs of devices that it has not seen."""
 
 import subprocess
 

@@ -155,5 +155,15 @@ inline const Text kCeilingBasis("ceiling_basis", "measured, like-device or datas
 inline const Real kGpuShare("gpu_share", "The share of a step's weight bytes that lie on GPUs",
                             {.since = 8});
 inline const Text kCostNote("cost_note", "Why it has no cost or no roof", {.since = 8});
+inline const Integer kTurns("turns", "The requests in each user's conversation",
+                            {.of = kCase, .since = 8});
+inline const Text kPrompts("prompts", "The name and digest of a file of prompts",
+                           {.of = kCase, .since = 8});
+inline const Real kCacheHitFraction("cache_hit_fraction",
+                                    "The share of prompt tokens that a server did not compute",
+                                    {.heading = "cache hit", .since = 8});
+inline const Integer kFlashAttn("flash_attn",
+                                "1 if llama.cpp used flash attention, and 0 if it did not",
+                                {.since = 8});
 
 }  // namespace ridgeline::col

@@ -12,6 +12,8 @@ namespace {
 using enum Key::Part;
 using enum Key::Workloads;
 
+bool IsServed(Phase phase) { return TraitsOf(phase).needs_server; }
+
 Columns ColumnsOfModels(Key::Part part) {
   Columns columns;
   for (const Key& key : Keys()) {
@@ -49,20 +51,24 @@ std::span<const Key> Keys() {
     {.column = col::kSparsity, .part = kSetup, .sweep_key = "sparsities", .fallback = kNone},
     {.column = col::kPowerLimitW, .part = kSetup, .sweep_key = "power_limits_w", .most = 10'000,
      .fallback = kNone},
+    {.column = col::kPrompts, .part = kSetup, .sweep_key = "prompts", .follows = col::kPhase,
+     .fallback = kNone, .applies = IsServed},
     {.column = col::kPhase, .sweep_key = "phases", .words = kPhaseNames, .fallback = "forward"},
     {.column = col::kNewTokens, .sweep_key = "new_tokens", .follows = col::kPhase,
      .most = kLargestShape.context, .fallback = "32", .count = &Work::new_tokens,
      .adds_positions = true, .applies = [](Phase phase) { return TraitsOf(phase).makes_tokens; }},
     {.column = col::kCachedTokens, .sweep_key = "cached_tokens", .least = 0,
      .most = kLargestShape.context, .fallback = "0", .count = &Work::cached_tokens,
-     .adds_positions = true, .applies = [](Phase phase) { return phase == Phase::kPrefill; }},
+     .adds_positions = true, .applies = [](Phase phase) { return phase == Phase::kPrefill || IsServed(phase); }},
     {.column = col::kSequenceLength, .sweep_key = "sequence_lengths",
      .most = kLargestShape.context, .count = &Work::sequence_length},
     {.column = col::kBatchSize, .sweep_key = "batch_sizes", .most = 65'536,
      .count = &Work::batch_size},
     {.column = col::kRequestRate, .sweep_key = "request_rates", .follows = col::kPhase, .most = 100'000,
      .is_optional = true, .rate = &Work::request_rate,
-     .applies = [](Phase phase) { return TraitsOf(phase).needs_server; }},
+     .applies = IsServed},
+    {.column = col::kTurns, .sweep_key = "turns", .follows = col::kPhase, .most = 1000,
+     .fallback = kNone, .count = &Work::turns, .applies = IsServed},
     {.column = col::kWarps, .sweep_key = "warps", .most = kMostWarps, .takes_all = true,
      .workloads = kMatmul},
   };

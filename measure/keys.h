@@ -81,6 +81,15 @@ inline constexpr const char* kBufferedFlag = "buffered";
 inline constexpr const char* kKvTypeUnknown = "kv_type_unknown";
 inline constexpr const char* kMostAtOnce = "most_requests_at_once";
 
+// Of one whose lengths are means of its requests'. If a server counted them, these conditions have
+// them, and the last has all of a prompt, with what came before the user's new words.
+inline constexpr const char* kMeanLengthsFlag = "mean-lengths";
+inline constexpr const char* kCountedLength = "counted_sequence_length";
+inline constexpr const char* kCountedNewTokens = "counted_new_tokens";
+inline constexpr const char* kWholePrompt = "whole_prompt_tokens";
+// The condition with the share of prompt tokens that the server had been sent before.
+inline constexpr const char* kRepeatedFraction = "repeated_fraction";
+
 // The values of `ceiling_basis`.
 inline constexpr const char* kMeasuredBasis = "measured";
 inline constexpr const char* kLikeDeviceBasis = "like-device";

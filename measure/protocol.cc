@@ -138,12 +138,13 @@ namespace protocol {
 
 RIDGELINE_FIELDS(ModelSource, folder, shape, seed, digest)
 RIDGELINE_FIELDS(Load, model, setup, reference_cache, workload, narrates, quality, engine,
-                 as_stored, draft, draft_tokens, named_shape)
+                 as_stored, draft, draft_tokens, named_shape, prompts)
 RIDGELINE_FIELDS(Train, work, tokens, steps)
 RIDGELINE_FIELDS(Trained, loss, gradient_norm, skipped)
 RIDGELINE_FIELDS(Progressed, activity, share)
 RIDGELINE_FIELDS(Loaded, blocks, perplexity, conditions, backend, precision, replayed)
-RIDGELINE_FIELDS(Prepared, engine_version, flags, ledger)
+RIDGELINE_FIELDS(Prepared, engine_version, flags, ledger, conditions)
+RIDGELINE_FIELDS(Prompts, text, is_first)
 RIDGELINE_FIELDS(Serve, index, sampling, limit_seconds, reads_energy)
 RIDGELINE_FIELDS(Served, requests, requests_per_sec, itl_p99_s, percentile_needs_s, flags,
                  conditions)

@@ -65,8 +65,16 @@ struct Load {
   ModelSource draft;
   int64_t draft_tokens = 0;
   Architecture named_shape;  // What the model's name stands for, even if it could not be had.
+  std::string prompts;  // The label of the file that Prompts will bring. Empty if there is none.
 
   bool operator==(const Load&) const = default;
+};
+
+// A part of the user's file of prompts, for the serve phase. It comes before Prepare.
+struct Prompts {
+  static constexpr std::string_view kType = "prompts";
+  std::string text;
+  bool is_first = false;
 };
 
 // Names the cases that the next two requests mean, and runs any reference pass that they need.
@@ -182,7 +190,7 @@ struct Run {
 };
 
 using Request = std::variant<Describe, Check, Load, Calibrate, Generate, WriteLogits, Prepare, Turn,
-                             Conclude, ProbeTurn, Score, Start, Run, Serve, Mark, Train>;
+                             Conclude, ProbeTurn, Score, Start, Run, Serve, Mark, Train, Prompts>;
 
 struct Described {
   static constexpr std::string_view kType = "described";
@@ -221,6 +229,7 @@ struct Prepared {
   std::string engine_version;
   std::vector<std::string> flags;
   std::string ledger;  // As LedgerText, if the engine has split the model.
+  std::map<std::string, double> conditions;
 };
 
 struct Ran {
@@ -234,6 +243,9 @@ struct Ran {
   int64_t drafted_tokens = 0;
   int64_t accepted_tokens = 0;
   bool was_queued = false;  // A server took the sequences after one another.
+  // Of one sequence, where a server cannot be held to the case's lengths. Else 0.
+  int64_t counted_length = 0;
+  int64_t counted_new_tokens = 0;
 };
 
 struct Sampled {

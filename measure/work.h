@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <compare>
 #include <cstdint>
@@ -49,13 +50,16 @@ struct Work {
   int64_t batch_size = 0;
   int64_t new_tokens = 0;  // 0 unless the phase produces tokens.
 
-  int64_t cached_tokens = 0;  // In the KV cache before a prefill starts.
+  int64_t cached_tokens = 0;  // In the KV cache before a prefill, or shared by all requests.
   double request_rate = 0;    // Random arrivals a second. 0 keeps `batch_size` requests in flight.
+  int64_t turns = 0;          // The requests of a conversation. 0 for none.
 
   // The positions between which each sequence has its `sequence_length` tokens.
   int64_t prompt_start() const { return cached_tokens; }
   int64_t prompt_end() const { return prompt_start() + sequence_length; }
-  int64_t positions() const { return prompt_end() + new_tokens; }
+  int64_t positions() const {
+    return prompt_start() + std::max<int64_t>(turns, 1) * (sequence_length + new_tokens);
+  }
 
   auto operator<=>(const Work&) const = default;
 };

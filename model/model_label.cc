@@ -54,7 +54,9 @@ bool TensorsBearOut(const GgufFileType& type, const Gguf& gguf) {
     const bool fell_back = has_long_blocks && tensor.dims.back() % kLongestBlock != 0 &&
                            tensor.dtype.find('Q') != std::string::npos;
     all += static_cast<double>(tensor.bytes);
-    if (tensor.dtype == type.blocks || fell_back) fitting += static_cast<double>(tensor.bytes);
+    // Ollama has no name for the newer types.
+    if (tensor.dtype == type.blocks || fell_back || tensor.dtype == "unknown")
+      fitting += static_cast<double>(tensor.bytes);
   }
   // Publishers' own recipes mix many kinds of block.
   return fitting > (type.quantization.empty() ? all / 2 : 0);

@@ -332,6 +332,16 @@ UPDATE cases SET (kv_type, engine) =
 UPDATE result_rows SET cost_basis = 'architecture',
   ceiling_basis = CASE WHEN roof_fraction IS NOT NULL THEN 'measured' END
   WHERE flops IS NOT NULL AND model IS NOT NULL;
+
+CREATE TABLE prompt_parts (
+  sweep_key TEXT NOT NULL,
+  path TEXT NOT NULL,
+  part INTEGER NOT NULL,
+  label TEXT NOT NULL,
+  stored_at TEXT NOT NULL,
+  text TEXT NOT NULL,
+  PRIMARY KEY (sweep_key, path, part)
+);
 )sql"};
 
 // The last version whose columns are added in the SQL above.

@@ -164,6 +164,11 @@ std::vector<std::string> OwnColumns() {
   return columns;
 }
 
+v1::Setup ProbedSetup(v1::Setup setup, const v1::Result& result) {
+  if (!result.probed_precision().empty()) setup.set_precision(result.probed_precision());
+  return setup;
+}
+
 }  // namespace
 
 void InsertRow(Database& db, const RowLinks& links, std::vector<Cell> cells,
@@ -205,7 +210,7 @@ void InsertResult(Database& db, const Job& job, const ResultCells& cells, const 
                  .device_snapshot = SaveSnapshot(db, where.device),
                  .host_snapshot = SaveSnapshot(db, where.host)};
   if (result.has_ceilings()) {
-    links.ceilings_id = SaveCeilings(db, where, job.setup, result.ceilings());
+    links.ceilings_id = SaveCeilings(db, where, ProbedSetup(job.setup, result), result.ceilings());
     db.Execute("INSERT OR IGNORE INTO ceilings_used VALUES (?, ?)",
                {job.sweep_id, links.ceilings_id});
   }

@@ -3,6 +3,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
+#include "storage/prompts.h"
 #include "storage/results.h"
 
 namespace ridgeline::storage {
@@ -35,15 +36,15 @@ std::optional<int64_t> FindByName(Database& db, const std::string& name, int64_t
 
 }  // namespace
 
-int64_t InsertSweep(Database& db, const SweepRecord& sweep, const SweepFile& file,
-                    const std::string& idempotency_key) {
+int64_t InsertSweep(Database& db, const SweepRecord& sweep, const SweepFile& file) {
   return db.Insert(
       "INSERT INTO sweeps (idempotency_key, name, source, file_name, file_text, embedded, method, "
       "state, submitted_at, deadline_at, tags, each_class, uid)"
       " VALUES (?, ?, 'ridgeline', ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''), nullif(?, 0),"
       " lower(hex(randomblob(16))))",
-      {idempotency_key, sweep.name, file.name, file.text, int64_t{sweep.embedded}, sweep.method,
-       kWaiting, sweep.submitted_at, sweep.deadline_at, sweep.tags, int64_t{sweep.each_class}});
+      {file.idempotency_key, sweep.name, file.name, file.text, int64_t{sweep.embedded},
+       sweep.method, kWaiting, sweep.submitted_at, sweep.deadline_at, sweep.tags,
+       int64_t{sweep.each_class}});
 }
 
 std::optional<int64_t> FindSweepByKey(Database& db, const std::string& idempotency_key) {
@@ -71,8 +72,8 @@ SweepRecord GetSweep(Database& db, int64_t id) { return FindSweep(db, id).value(
 
 SweepFile GetSweepFile(Database& db, int64_t id) {
   return db
-      .First("SELECT file_name, file_text FROM sweeps WHERE id = ?", {id},
-             [](const Row& row) { return SweepFile{row.Text(0), row.Text(1)}; })
+      .First("SELECT file_name, file_text, idempotency_key FROM sweeps WHERE id = ?", {id},
+             [](const Row& row) { return SweepFile{row.Text(0), row.Text(1), row.Text(2)}; })
       .value();
 }
 
@@ -102,6 +103,7 @@ void ReopenSweep(Database& db, const SweepRecord& sweep) {
 
 void DeleteSweep(Database& db, int64_t id) {
   DeleteResultsOfSweep(db, id);
+  DeletePrompts(db, id);
   db.Execute("DELETE FROM attempts WHERE job_id IN (SELECT id FROM jobs WHERE sweep_id = ?)", {id});
   for (const char* table : {"leases", "jobs", "targets", "left_out", "ceilings_used"}) {
     db.Execute(absl::StrCat("DELETE FROM ", table, " WHERE sweep_id = ?"), {id});

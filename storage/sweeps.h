@@ -23,6 +23,7 @@ inline constexpr const char* kImported = "imported";
 struct SweepFile {
   std::string name;
   std::string text;
+  std::string idempotency_key;
 };
 
 struct SweepRecord {
@@ -43,8 +44,7 @@ struct SweepRecord {
 };
 
 // Stores a waiting sweep, from all of the record that is known before it starts. Returns its id.
-int64_t InsertSweep(Database& db, const SweepRecord& sweep, const SweepFile& file,
-                    const std::string& idempotency_key);
+int64_t InsertSweep(Database& db, const SweepRecord& sweep, const SweepFile& file);
 std::optional<int64_t> FindSweepByKey(Database& db, const std::string& idempotency_key);
 
 // Takes an id, a name, or a name with "~N" for the Nth before its newest. A name means an imported

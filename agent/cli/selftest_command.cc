@@ -233,7 +233,11 @@ absl::StatusOr<v1::Model> ModelToTest(const SelfTestOptions& options,
     return absl::InvalidArgumentError(
         absl::StrCat(options.engines, " declares no engine '", options.engine, "'"));
   if (!options.model.empty()) return ModelNamed(options.model);
-  if (engine != engines.end() && engine->is_remote()) return ModelNamed(engine->model);
+  if (engine != engines.end() && engine->is_running()) {
+    if (engine->model.empty())
+      return absl::InvalidArgumentError("name one of its models with --model");
+    return ModelNamed(engine->model);
+  }
   ASSIGN_OR_RETURN(v1::Model model, ModelNamed("gpt2"));
   if (engine == engines.end() || !engine->traits.is_hosted || engine->traits.takes_gguf)
     model.set_weights(kRandom);

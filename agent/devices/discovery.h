@@ -46,7 +46,7 @@ struct LocalDevice {
   std::optional<Prober> prober;
 
   EngineTraits traits() const { return engine ? engine->traits : EngineTraits(); }
-  bool is_remote() const { return engine && engine->is_remote(); }
+  bool is_running() const { return engine && engine->is_running(); }
 };
 
 // By UUID or PCI address.

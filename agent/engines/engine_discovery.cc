@@ -8,10 +8,12 @@
 #include <ranges>
 
 #include "agent/devices/runner_checks.h"
+#include "agent/engines/running_server.h"
 #include "common/rpc/engine_offers.h"
 #include "common/system/paths.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
+#include "engines/kinds/kinds.h"
 #include "measure/keys.h"
 #include "model/ledger.h"
 
@@ -54,7 +56,7 @@ class EngineSurvey {
   // Only CUDA lets a process be held to one card by a name that means the same in every program.
   bool IsHeldTo(const LocalDevice& local) const {
     return local.device.backend() == "cuda" && local.gpu && !local.gpu->uuid.empty() &&
-           !engine_->spans_gpus();
+           !engine_->spans_gpus() && !engine_->is_running();
   }
 
   RunnerCommand CommandFor(const std::filesystem::path& program, const LocalDevice* local) const {
@@ -239,6 +241,7 @@ class EngineSurvey {
     v1::Engine& offer = *local.device.add_engines();
     offer.set_name(engine_->name);
     offer.set_kind(engine_->kind);
+    offer.set_holds_models(KindOf(*engine_).look_up != nullptr);
     if (!device.engine_version().empty()) offer.set_version(device.engine_version());
     *offer.mutable_precisions() = device.precisions();
     offer.set_unusable(device.unusable());
@@ -255,8 +258,10 @@ class EngineSurvey {
 }  // namespace
 
 void AddEngines(const DiscoveryOptions& options, std::vector<LocalDevice>& devices) {
-  for (const EngineDeclaration& engine : options.engines)
+  for (EngineDeclaration engine : options.engines) {
+    engine.is_here = engine.is_running() && FindRunningServer(engine).is_here;
     EngineSurvey(engine, options, devices).Run();
+  }
 }
 
 absl::StatusOr<const LocalDevice*> ThroughEngine(const LocalDevice& local,

@@ -3,6 +3,8 @@
 #include <absl/strings/str_cat.h>
 
 #include "common/rpc/model_names.h"
+#include "common/system/status.h"
+#include "engines/kinds/kinds.h"
 #include "model/formats/gguf_names.h"
 #include "model/headers/estimates.h"
 
@@ -25,7 +27,7 @@ absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& set
     return refuse(
         " needs a checkpoint, and has no random weights; name a model that is published or in a "
         "folder");
-  if (engine.is_remote() &&
+  if (!engine.model.empty() &&
       setup.model().name() != ModelNamed(engine.model).value_or(v1::Model()).name() &&
       setup.model().name() != engine.model)
     return refuse(" serves only ", engine.model);
@@ -35,11 +37,32 @@ absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& set
   return absl::OkStatus();
 }
 
-absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Model& model,
+static bool HoldsModels(const LocalDevice& through) {
+  return through.engine && KindOf(*through.engine).look_up != nullptr;
+}
+
+static absl::StatusOr<ObtainedModel> HeldModelOf(const EngineDeclaration& engine,
+                                                 const v1::Setup& setup, const Task& task) {
+  const EnginesOwnModel held = KindOf(engine).look_up(engine, setup.model().name(), task.stop);
+  if (!setup.precision().empty() && setup.precision() != held.label.precision)
+    return absl::UnimplementedError(
+        absl::StrCat(engine.name, " holds ", setup.model().name(), " in ",
+                     held.label.precision.empty() ? "an unknown precision" : held.label.precision,
+                     "; name no precision"));
+  return ObtainedModel{.source = {.folder = held.name, .digest = held.digest},
+                       .precision = setup.precision(),
+                       .label = held.label,
+                       .ledger = held.ledger};
+}
+
+absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Setup& setup,
                                         ModelStore& store, const Task& task) {
+  const v1::Model& model = setup.model();
   if (!through.traits().is_hosted) return store.Obtain(model, task);
+  if (HoldsModels(through))
+    return Capture([&] { return HeldModelOf(*through.engine, setup, task); });
   absl::StatusOr<ObtainedModel> obtained = store.Obtain(model, task, ModelStore::Families::kAny);
-  if (obtained.ok() || !through.engine->is_remote() || absl::IsCancelled(obtained.status()))
+  if (obtained.ok() || !through.engine->is_running() || absl::IsCancelled(obtained.status()))
     return obtained;
   return ObtainedModel{.flags = {"no-tokenizer"}};
 }
@@ -50,13 +73,13 @@ bool LeavesPrecisionOpen(const LocalDevice& through, const v1::Setup& setup,
   if (setup.precision().empty()) return model.precision.empty();
   const EngineDeclaration& engine = *through.engine;
   const bool file_settles_it =
-      !engine.is_remote() && (engine.traits.takes_gguf || !model.precision.empty());
+      !engine.is_running() && (engine.traits.takes_gguf || !model.precision.empty());
   return engine.traits.chooses_precision && !file_settles_it;
 }
 
 absl::StatusOr<Ledger> LedgerAsHeld(const LocalDevice& through, const v1::Setup& setup,
                                     const ObtainedModel& model) {
-  if (!model.ledger.ok()) return model.ledger;
+  if (!model.ledger.ok() || HoldsModels(through)) return model.ledger;
   if (!setup.draft().empty())
     return absl::UnknownError(
         "a draft's passes are counted only for the families that Ridgeline runs");

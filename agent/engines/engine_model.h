@@ -12,7 +12,7 @@ absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& set
 
 // Another engine may run a model that Ridgeline does not know and, if it is remote, one that
 // Ridgeline cannot get. The shape is then empty.
-absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Model& model,
+absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Setup& setup,
                                         ModelStore& store, const Task& task);
 
 // Whether the engine or the file settles the precision, to one that Ridgeline lacks or cannot tell.

@@ -45,6 +45,9 @@ struct LeasedSetup {
 using StartRunner =
     std::function<absl::StatusOr<std::unique_ptr<RunnerChannel>>(const RunnerCommand&)>;
 
+// Gives one part of a lease's file of prompts, which is empty after the last.
+using FetchPrompts = std::function<absl::StatusOr<std::string>(const std::string& label, int part)>;
+
 // One lease under way.
 struct Execution {
   const v1::Lease& lease;
@@ -55,6 +58,7 @@ struct Execution {
   int64_t probe_passes = 0;
   PowerOptions power;
   bool is_exclusive = false;  // The device takes one process at a time.
+  FetchPrompts fetch_prompts;
   StartRunner start_runner = RunnerProcess::Start;
   Clock& clock = SystemClock();
 

@@ -32,10 +32,10 @@ std::optional<double> AvailableBytes(const Execution& execution,
   return bytes;
 }
 
-// Pausing does not reach a remote server, and one such as vLLM reserves its whole GPU.
+// Pausing does not reach a running server, and one such as vLLM reserves its whole GPU.
 bool RunsApart(const LeasedSetup& leased) {
   return leased.through != nullptr && leased.through->traits().reserves_gpu &&
-         leased.through->device.backend() != "cpu";
+         (leased.through->device.backend() != "cpu" || leased.through->is_running());
 }
 
 // Its owner's flags may put layers on the host or on other cards, and only it knows.
@@ -56,7 +56,7 @@ Holding HoldingOf(const LeasedSetup& leased, const protocol::ModelSource& model)
 
 // Gives the bytes that each of a set-up's cases needs.
 std::function<double(const v1::Attempt&)> NeedsOf(const LeasedSetup& leased) {
-  if (leased.through->is_remote() || !(leased.ledger || leased.knows_architecture()))
+  if (leased.through->is_running() || !(leased.ledger || leased.knows_architecture()))
     return [](const v1::Attempt&) { return 0; };
   if (!leased.knows_architecture()) {
     return

@@ -48,7 +48,7 @@ bool GroupCeilings::IsJudged(const LeasedSetup& leased) const {
   const std::optional<Prober>& prober = execution_.device.prober;
   return leased.has_costs() && leased.setup.power_limit_w() == 0 &&
          (leased.through->further_gpus.empty() || !leased.through->further_places.empty()) &&
-         !(execution_.is_exclusive && leased.through->is_remote()) &&
+         !(execution_.is_exclusive && leased.through->is_running()) &&
          !HasFlag(leased.base, kPartlyOnCpuFlag) && prober &&
          std::ranges::count(prober->precisions, leased.probed().precision) > 0;
 }
@@ -70,11 +70,15 @@ CeilingKeeper::RunProbes GroupCeilings::ProbesOf(const LeasedSetup& leased,
 absl::Status GroupCeilings::Establish(LeasedSetup& leased) {
   if (!IsJudged(leased)) return absl::OkStatus();
   const Key key = KeyOf(leased);
+  const std::string_view precision = Name(leased.probed().precision);
+  if (leased.given.setup().precision().empty()) leased.base.set_probed_precision(precision);
   if (!keepers_.contains(key)) {
     CeilingKeeper keeper(probers_.LevelsFor(key.second), execution_.probe_passes, ProbesOf(leased));
     const v1::Side& given = leased.given;
-    const auto stored =
-        given.has_ceilings() ? std::optional(FromProto(given.ceilings())) : std::nullopt;
+    std::optional<Ceilings> stored;
+    if (given.has_ceilings()) stored = FromProto(given.ceilings());
+    if (given.ceilings_by_precision().contains(precision))
+      stored = FromProto(given.ceilings_by_precision().at(precision));
     RETURN_IF_ERROR(WithContext(keeper.Establish(stored, given.check_ceilings()),
                                 "cannot measure the ceilings"));
     if (keeper.are_new()) seen_once_.insert(key);

@@ -6,29 +6,17 @@
 #include <map>
 
 #include "agent/counters/gpu_counters.h"
+#include "agent/engines/running_server.h"
 #include "agent/runners/group_ceilings.h"
 #include "agent/runners/held_profiles.h"
 #include "agent/runners/load_request.h"
 #include "agent/runners/loading.h"
 #include "agent/runners/turn_taking.h"
 #include "agent/telemetry/device_telemetry.h"
-#include "common/rpc/address.h"
 #include "common/rpc/conversions.h"
-#include "platform/process/local_sockets.h"
 
 namespace ridgeline {
 namespace {
-
-// The processes behind a running server's URL, if it is on this machine. Their load is the case's.
-Runners ProcessesOfServer(const std::string& url) {
-  const size_t start = url.find("://") + 3;
-  const std::string place = url.substr(start, url.find('/', start) - start);
-  const HostPort address =
-      ParseHostPort(place).value_or(HostPort{place, url.starts_with("https") ? 443 : 80});
-  const std::vector<pid_t> found = ProcessesListeningOn(address.port);
-  if (found.empty() && IsLoopback(address.host)) return {kUnseenProcess};
-  return {found.begin(), found.end()};
-}
 
 class GroupRun {
  public:
@@ -37,7 +25,10 @@ class GroupRun {
 
   void Run() {
     for (const LeasedSetup* leased : group_.setups) {
-      if (leased->through->is_remote()) server_ = ProcessesOfServer(leased->through->engine->url);
+      if (!leased->through->is_running()) continue;
+      const RunningServer found = FindRunningServer(*leased->through->engine);
+      server_ = {found.processes.begin(), found.processes.end()};
+      if (server_.empty() && found.is_on_loopback) server_ = {kUnseenProcess};
     }
     const auto look_again = [&](LeasedSetup& leased) { return ceilings_.LookAgain(leased); };
     // Before loading, while there is the most memory to probe with.
@@ -111,7 +102,8 @@ class GroupRun {
                         .listener = ceilings_.Judging(leased, ListenerOf(leased)),
                         .attempts = std::exchange(leased.pending, {}),
                         .base = leased.base,
-                        .threads = leased.load.setup.threads,
+                        // The time of a server that is not ours cannot be read.
+                        .threads = leased.through->is_running() ? 0 : leased.load.setup.threads,
                         .energy_window_seconds = metered ? telemetry.EnergyWindowSeconds() : 0};
     if (limiter_) {
       contender.set_power_limit = [&] { return limiter_->Set(leased.setup.power_limit_w()); };

@@ -25,9 +25,9 @@ void SkipServing(const Execution& execution, LeasedSetup& leased) {
   std::erase_if(leased.pending, [&](const v1::Attempt& attempt) {
     if (!TraitsOfPhase(attempt.work().phase()).needs_server) return false;
     execution.listener.Report(
-        attempt, EndedWith(leased.base,
-                           absl::UnimplementedError("this engine is no server; name one of the "
-                                                    "kind llama.cpp or openai under `engines`")));
+        attempt, EndedWith(leased.base, absl::UnimplementedError(
+                                            "this engine is no server; name one of the "
+                                            "kind llama.cpp, ollama or openai under `engines`")));
     return true;
   });
 }
@@ -98,7 +98,8 @@ void MeasureSetups(const Execution& execution, std::vector<LeasedSetup>& setups)
 }  // namespace
 
 void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
-                            LeaseListener& listener, std::stop_token stop) {
+                            LeaseListener& listener, std::stop_token stop,
+                            FetchPrompts fetch_prompts) {
   const Execution execution{
       .lease = lease,
       .device = device,
@@ -108,7 +109,8 @@ void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
       .probe_passes = probe_passes_,
       .power = power_,
       .is_exclusive = device.gpu && device.device.backend() == "cuda" &&
-                      TakesOneProcess(*device.gpu, LocateNvml(files_, kNvmlLibrary))};
+                      TakesOneProcess(*device.gpu, LocateNvml(files_, kNvmlLibrary)),
+      .fetch_prompts = std::move(fetch_prompts)};
   if (execution.is_exclusive) ReleaseRunners();
   std::vector<LeasedSetup> setups;
   for (const v1::Side& given : lease.sides()) {
@@ -153,7 +155,7 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, LeasedSetup&
   protocol::ModelSource model;
   if (HasModel(setup)) {
     ASSIGN_OR_RETURN(const ObtainedModel obtained,
-                     ObtainFor(through, setup.model(), models_, execution.task));
+                     ObtainFor(through, setup, models_, execution.task));
     model = obtained.source;
     as_stored = LeavesPrecisionOpen(through, setup, obtained);
     NoteModel(obtained, as_stored, leased);
@@ -162,6 +164,7 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, LeasedSetup&
   }
   leased.load = LoadRequest(model, setup, through);
   leased.load.as_stored = as_stored;
+  leased.load.prompts = setup.prompts();
   if (setup.model().has_shape()) leased.load.named_shape = FromProto(setup.model().shape());
   if (!setup.draft().empty()) {
     const absl::StatusOr<ObtainedModel> draft = models_.Obtain(setup.draft_model(), execution.task);

@@ -21,7 +21,7 @@ class LeaseExecutor {
   // Gets the models, takes the host's lock, establishes the ceilings and measures. Unless it is
   // stopped, at least one attempt gets a result, so a sweep always moves on.
   void Execute(const v1::Lease& lease, const LocalDevice& device, LeaseListener& listener,
-               std::stop_token stop);
+               std::stop_token stop, FetchPrompts fetch_prompts = nullptr);
 
   // So that an idle agent holds no model in memory.
   void ReleaseRunners() { kept_.clear(); }

@@ -36,6 +36,10 @@ class LiveRunner {
   absl::StatusOr<protocol::Loaded> Load(const protocol::Load& request, const Waiting& waiting);
   absl::StatusOr<protocol::Prepared> Prepare(const protocol::Prepare& request,
                                              const Waiting& waiting);
+  // For a request that has no answer.
+  absl::Status Tell(const protocol::Request& request, const Waiting& waiting) {
+    return Ask(request, waiting).status();
+  }
   using TurnOutcome = std::variant<protocol::Sampled, protocol::Ended>;
   absl::StatusOr<TurnOutcome> TakeTurn(const protocol::Turn& request, const Waiting& waiting);
   absl::StatusOr<protocol::Ended> Conclude(const protocol::Conclude& request,

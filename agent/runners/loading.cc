@@ -3,6 +3,7 @@
 #include "agent/runners/load_request.h"
 #include "common/rpc/conversions.h"
 #include "common/system/status.h"
+#include "common/text/prompts_file.h"
 #include "measure/quantization.h"
 #include "measure/setup.h"
 
@@ -42,7 +43,22 @@ absl::Status LoadSetup(const Execution& execution, LeasedSetup& leased, double d
   return absl::OkStatus();
 }
 
+static absl::Status PassOnPrompts(const Execution& execution, LeasedSetup& leased) {
+  const std::string& label = leased.setup.prompts();
+  std::string whole;
+  for (int part = 0; part < kMostPromptsParts; ++part) {
+    ASSIGN_OR_RETURN(const std::string text, execution.fetch_prompts(label, part));
+    if (text.empty()) break;
+    whole += text;
+    RETURN_IF_ERROR(leased.runner->Tell(protocol::Prompts{text, part == 0}, execution.Patient()));
+  }
+  if (label.ends_with(PromptsDigest(whole))) return absl::OkStatus();
+  return absl::FailedPreconditionError("the coordinator does not have all of " + label +
+                                       "; submit the sweep again");
+}
+
 absl::Status PrepareCases(const Execution& execution, LeasedSetup& leased) {
+  if (!leased.setup.prompts().empty()) RETURN_IF_ERROR(PassOnPrompts(execution, leased));
   protocol::Prepare request{.sampling = SamplingOf(execution.lease.method())};
   for (const v1::Attempt& attempt : leased.pending) {
     if (!HasModel(leased.setup)) {
@@ -59,6 +75,7 @@ absl::Status PrepareCases(const Execution& execution, LeasedSetup& leased) {
     leased.ledger = ParseLedger(found.ledger);
     leased.base.mutable_shape()->set_ledger(found.ledger);
   }
+  leased.base.mutable_conditions()->insert(found.conditions.begin(), found.conditions.end());
   for (const std::string& flag : found.flags) leased.base.add_flags(flag);
   return absl::OkStatus();
 }

@@ -196,7 +196,23 @@ class Agent {
                          lease);
     // Or the lease is handed back, so that no result carries the name of a replaced driver.
     if (options_.driver_stamp() == stamp_)
-      executor.Execute(lease, device, renewer, renewer.stop_work());
+      executor.Execute(lease, device, renewer, renewer.stop_work(),
+                       std::bind_front(&Agent::PromptsPart, this, lease.lease_id()));
+  }
+
+  absl::StatusOr<std::string> PromptsPart(const std::string& lease_id, const std::string& label,
+                                          int part) {
+    v1::GetPromptsRequest request;
+    *request.mutable_agent() = options_.identity;
+    request.set_lease_id(lease_id);
+    request.set_prompts(label);
+    request.set_part(part);
+    for (;;) {
+      const auto response = Call(stub_, &Stub::GetPrompts, request, {.stop = stop_});
+      if (response.ok()) return response->text();
+      if (!absl::IsUnavailable(response.status()) || !clock_.Sleep(absl::Seconds(1), stop_))
+        return response.status();
+    }
   }
 
   bool GoesOnAfter(const absl::Status& status) {

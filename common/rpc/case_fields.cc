@@ -37,6 +37,7 @@ int64_t CountIn(const Message& part, const Key& key) {
 Cell CellOf(const Key& key, const v1::Setup& setup, const v1::Work& work) {
   if (key.column == col::kModel) return TextOrNull(setup.model().name());
   if (key.column == col::kWeights) return TextOrNull(setup.model().weights());
+  if (key.column == col::kSequenceLength && !setup.prompts().empty()) return {};
   const Message& part = key.part == Key::Part::kSetup ? static_cast<const Message&>(setup) : work;
   const FieldDescriptor* const field = FieldOf(part, key);
   if (field == nullptr) return {};

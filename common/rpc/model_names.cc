@@ -23,7 +23,7 @@ absl::StatusOr<v1::Model> ModelNamed(const std::string& text) {
     *model.mutable_shape() = ToProto(named->shape);
     return model;
   }
-  if (text.find('/') == std::string::npos && !IsGgufName(text)) {
+  if (text.find_first_of("/:") == std::string::npos && !IsGgufName(text)) {
     std::vector<std::string_view> names = {"gpt2"};
     for (const NamedModel& named : NamedModels()) names.push_back(named.name);
     const bool mistyped =

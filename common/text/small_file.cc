@@ -10,23 +10,25 @@
 #include "common/text/decoding.h"
 
 namespace ridgeline {
-namespace {
 
-constexpr size_t kMaxSmallFileBytes = 1 << 20;
-
-}  // namespace
-
-absl::StatusOr<std::string> DecodeSmallFile(std::string_view bytes, const std::string& name) {
-  if (bytes.size() <= kMaxSmallFileBytes) return DecodeText(bytes, name);
+absl::StatusOr<std::string> DecodeSmallFile(std::string_view bytes, const std::string& name,
+                                            size_t most_bytes) {
+  if (bytes.size() <= most_bytes) return DecodeText(bytes, name);
   return absl::InvalidArgumentError(
-      name + ": the file is over the limit of 1 MiB; check that it is the right one, or split it");
+      absl::StrCat(name, ": the file is over the limit of ", most_bytes >> 20,
+                   " MiB; check that it is the right one, or split it"));
 }
 
-absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const char* kind) {
+absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const char* kind,
+                                          size_t most_bytes) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
       std::fopen(path == "-" ? "/dev/stdin" : path.c_str(), "rbe"), std::fclose);
-  std::string bytes(kMaxSmallFileBytes + 1, '\0');
-  if (file) bytes.resize(std::fread(bytes.data(), 1, bytes.size(), file.get()));
+  std::string bytes;
+  for (size_t start = 0; file && start == bytes.size() && start <= most_bytes;
+       start += kMaxSmallFileBytes) {
+    bytes.resize(start + kMaxSmallFileBytes);
+    bytes.resize(start + std::fread(&bytes[start], 1, kMaxSmallFileBytes, file.get()));
+  }
   if (!file || std::ferror(file.get()) != 0) {
     return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", std::strerror(errno),
                                                    "; give the path of ", kind));
@@ -35,7 +37,7 @@ absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const char* k
     return absl::InvalidArgumentError(absl::StrCat(path, " holds a model; give the path of ", kind,
                                                    ". A sweep names models under `models:`"));
   }
-  return DecodeSmallFile(bytes, path);
+  return DecodeSmallFile(bytes, path, most_bytes);
 }
 
 }  // namespace ridgeline

@@ -237,8 +237,9 @@ absl::StatusOr<std::vector<Pair>> PairRows(const Rows& a, const Rows& b,
   // Among another tool's rows alone, its own spelling tells more apart.
   const bool any_own =
       std::ranges::any_of(a, &ResultRow::own) || std::ranges::any_of(b, &ResultRow::own);
+  NearLengths lengths;
   const auto key_of = [&](const ResultRow& row) {
-    return any_own ? CaseCells(row, columns) : row.Select(columns);
+    return any_own ? CaseCells(lengths.Snapped(row), columns) : row.Select(columns);
   };
   ASSIGN_OR_RETURN(auto of_a, Index("A", a, key_of));
   ASSIGN_OR_RETURN(auto of_b, Index("B", b, key_of));

@@ -72,7 +72,7 @@ PublishedRun RunIn(const std::map<std::string, std::string>& row) {
   return {FindDatasheet(row.at("device")),
           {{std::move(ledger), Precision::kQ4_0}, work},
           row.at("precision"),
-          TokensPerLatency(work) / number("tokens_per_sec")};
+          TokensPerLatency(work) / number("rate")};
 }
 
 }  // namespace

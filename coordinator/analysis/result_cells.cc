@@ -11,6 +11,7 @@
 #include "common/rpc/device_rows.h"
 #include "common/rpc/engine_offers.h"
 #include "common/system/clock.h"
+#include "coordinator/analysis/serving.h"
 #include "coordinator/analysis/typical_ceilings.h"
 #include "measure/columns.h"
 #include "measure/matmul.h"
@@ -25,6 +26,24 @@ using storage::ResultCells;
 
 // A median that is less sure than this, on each side, is flagged.
 constexpr double kNoisyError = 0.1;
+
+// Nothing unless it is a possible count or share.
+std::optional<double> ConditionOf(const v1::Result& result, std::string_view name) {
+  const auto found = result.conditions().find(name);
+  return found != result.conditions().end() && found->second >= 0 &&
+                 found->second <= kLargestShape.context
+             ? std::optional(found->second)
+             : std::nullopt;
+}
+
+// With the lengths that a server counted.
+storage::Job AsCounted(storage::Job job, const v1::Result& result) {
+  if (const auto length = ConditionOf(result, kCountedLength))
+    job.work.set_sequence_length(std::max(std::llround(*length), 1LL));
+  if (const auto made = ConditionOf(result, kCountedNewTokens))
+    job.work.set_new_tokens(std::max(std::llround(*made), 1LL));
+  return job;
+}
 
 // The columns that `coordinator agents` and the view have in common. A case's column, such as the
 // power limit that it asked for, is not the device's of that name.
@@ -51,6 +70,7 @@ Cell WorkloadOf(const v1::Setup& setup, const v1::Result& result) {
 ResultCells WhatCells(const storage::Job& job, const v1::Result& result, const v1::Device& device) {
   ResultCells cells;
   for (const Key& key : Keys()) cells[std::string(key.column)] = CellOf(key, job.setup, job.work);
+  if (ConditionOf(result, kCountedLength)) cells[col::kSequenceLength] = job.work.sequence_length();
   cells[col::kWorkload] = WorkloadOf(job.setup, result);
   cells[col::kModelDigest] = TextOrNull(result.model_digest());
   if (job.setup.kv_type().empty() && HasModel(job.setup))
@@ -190,7 +210,9 @@ ResultCells ServingCells(const v1::Work& work, const v1::Result& result) {
   }
   ResultCells cells = {
       {col::kRequestsPerSec, serving.requests_per_sec()},
-      {col::kTokensPerSec, serving.requests_per_sec() * work.new_tokens()},
+      {col::kTokensPerSec, serving.requests_per_sec() *
+                               ConditionOf(result, kCountedNewTokens).value_or(work.new_tokens())},
+      {col::kCacheHitFraction, CellOf(ConditionOf(result, col::kCacheHitFraction.name))},
       {col::kFailedRequests, result.samples_size() - std::ssize(SamplesOf(result))}};
   for (const auto& [name, times] :
        {std::pair<std::string, std::vector<double>&>("ttft", ttfts), {"tpot", tpots}}) {
@@ -206,6 +228,8 @@ ResultCells ServingCells(const v1::Work& work, const v1::Result& result) {
 // A server is judged as a batch of the requests in hand, in the time it takes to finish that many.
 std::pair<storage::Job, double> AsOneBatch(storage::Job job, const v1::Result& result,
                                            double mean_latency_s) {
+  job.work = ToProto(ComputedWork(FromProto(job.work), ConditionOf(result, kWholePrompt),
+                                  ConditionOf(result, col::kCacheHitFraction.name).value_or(0)));
   const double requests_per_sec = result.serving().requests_per_sec();
   double in_hand = requests_per_sec * mean_latency_s;
   if (const auto most = result.conditions().find(kMostAtOnce); most != result.conditions().end())
@@ -220,6 +244,8 @@ ResultCells CostCells(const v1::Result& result) {
   ResultCells cells = {{col::kPeakMemoryBytes, CountOrNull(result.peak_memory_bytes())}};
   if (result.has_perplexity()) cells[col::kPerplexity] = result.perplexity();
   if (result.has_utilization()) cells[col::kUtilization] = result.utilization();
+  if (const auto flash = ConditionOf(result, col::kFlashAttn.name))
+    cells[col::kFlashAttn] = int64_t{*flash > 0};
   if (result.conditions().contains(kAcceptance))
     cells[col::kAcceptance] = result.conditions().at(kAcceptance);
   if (const auto replayed = WasReplayed(result.conditions()))
@@ -245,9 +271,10 @@ bool BorrowsRoof(const storage::Job& job, const v1::Result& result, std::string_
          !HasFlag(result, "mig");
 }
 
-ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
+ResultCells CellsOf(const storage::Job& asked, const v1::Result& result,
                     const storage::PlacedDevice& where, absl::Time now,
                     std::span<const MeasuredCard> cards) {
+  const storage::Job job = AsCounted(asked, result);
   const std::vector<Sample> samples = SamplesOf(result);
   std::set<std::string> flags(result.flags().begin(), result.flags().end());
 
@@ -279,7 +306,11 @@ ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
                                                           : std::pair(job, summary.median);
       if (!result.has_logit_error() && !job.setup.engine().empty()) flags.insert("unchecked");
       cells[col::kCostNote] = TextOrNull(result.cost_note());
-      if (HasKnownCost(result)) AddCostCells(judged, result, seconds, cards, cells, flags);
+      if (ConditionOf(result, kRepeatedFraction) && cells[col::kCacheHitFraction].index() == 0) {
+        cells[col::kCostNote] = "nothing tells how much of its prompts the server computed";
+      } else if (HasKnownCost(result)) {
+        AddCostCells(judged, result, seconds, cards, cells, flags);
+      }
     }
     if (RelativeError(summary) > kNoisyError) flags.insert("noisy");
   }

@@ -9,7 +9,7 @@ namespace ridgeline {
 
 // A job's row of the `results` view: what was run and where, and all that follows from its samples.
 // `now` is its time if it has none.
-storage::ResultCells CellsOf(const storage::Job& job, const v1::Result& result,
+storage::ResultCells CellsOf(const storage::Job& asked, const v1::Result& result,
                              const storage::PlacedDevice& where, absl::Time now,
                              std::span<const MeasuredCard> cards = {});
 

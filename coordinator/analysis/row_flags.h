@@ -4,12 +4,11 @@
 #include <string>
 
 #include "coordinator/analysis/result_row.h"
+#include "measure/keys.h"
 
 // What a row's flags and failures say of its figures.
 namespace ridgeline {
 
-// Its lengths are rounded means.
-inline constexpr const char* kMeanLengthsFlag = "mean-lengths";
 // Requests waited for a free slot off the clock.
 inline constexpr const char* kQueueUntimedFlag = "queue-untimed";
 // The run ended before its load had built up, or before most of its requests had.

@@ -53,6 +53,7 @@ std::string SetupText(const ResultRow& row) {
       row.Text(col::kDraft).empty() ? ""
                                     : absl::StrCat(Counted(row.Count(col::kDraftTokens), "token"),
                                                    " drafted by ", row.Text(col::kDraft)),
+      row.Text(col::kPrompts).empty() ? "" : "prompts from " + row.Text(col::kPrompts),
       row.Count(col::kPowerLimitW) == 0 ? "" : "limited to " + row.Text(col::kPowerLimitW) + " W",
       kernels.empty() || kernels.find('=') != std::string::npos ? kernels : kernels + " kernels",
       threads > 0 ? Counted(threads, "thread") : ""};
@@ -71,6 +72,7 @@ std::string WorkText(const ResultRow& row) {
       row.Text(col::kPhase), " ", row.Text(col::kSequenceLength), "×", row.Text(col::kBatchSize),
       new_tokens.empty() ? "" : " +", new_tokens,
       row.Count(col::kCachedTokens) > 0 ? " after " : "", row.Text(col::kCachedTokens),
+      row.Count(col::kTurns) > 0 ? " in " + Counted(row.Count(col::kTurns), "turn") : "",
       row.Number(col::kRequestRate) ? " at " + Shown(row, col::kRequestRate, ThreeDigits) + "/s"
                                     : ""));
 }

@@ -7,6 +7,12 @@
 namespace ridgeline {
 namespace {
 
+// A file of prompts sets their lengths, whose mean depends on how far a run came.
+std::vector<Cell> AskedCells(const ResultRow& row, const Columns& columns) {
+  return row.Text(col::kPrompts).empty() ? row.Select(columns)
+                                         : row.With(col::kSequenceLength, {}).Select(columns);
+}
+
 // Empty if the row has no stock recipe.
 std::string StockRecipeOf(const ResultRow& row) {
   static const std::map<std::string, std::string> recipes = {
@@ -34,12 +40,12 @@ DeviceKey LastingDeviceOf(const ResultRow& row) {
 
 CaseKey CaseOf(const ResultRow& row) {
   static const Columns columns = ColumnNames(Of::kCase);
-  return {row.Select(columns)};
+  return {AskedCells(row, columns)};
 }
 
 CaseKey LastingCaseOf(const ResultRow& row) {
   static const Columns columns = Without(ColumnNames(Of::kCase), {col::kQuantization});
-  return row.own() ? CaseKey{row.Select(columns)} : CaseOf(row);
+  return row.own() ? CaseKey{AskedCells(row, columns)} : CaseOf(row);
 }
 
 const Columns& KeysFoundByRunning() {
@@ -50,7 +56,7 @@ const Columns& KeysFoundByRunning() {
 
 CaseKey SubmittedCaseOf(const ResultRow& row) {
   static const Columns columns = Without(ColumnNames(Of::kCase), KeysFoundByRunning());
-  return {row.Select(columns)};
+  return {AskedCells(row, columns)};
 }
 
 bool AgreeWhereKnown(const ResultRow& a, const ResultRow& b, const Columns& columns) {
@@ -66,7 +72,7 @@ bool IsNewer(const ResultRow& a, const ResultRow& b) {
 
 std::vector<Cell> CaseCells(const ResultRow& row, const Columns& columns) {
   const std::string recipe = StockRecipeOf(row);
-  std::vector<Cell> cells = row.Select(columns);
+  std::vector<Cell> cells = AskedCells(row, columns);
   for (size_t i = 0; i < columns.size(); ++i) {
     const std::string& column = columns[i];
     Cell& cell = cells[i];
@@ -82,15 +88,16 @@ std::vector<Cell> CaseCells(const ResultRow& row, const Columns& columns) {
 }
 
 ResultRow NearLengths::Snapped(const ResultRow& row) {
-  if (!row.phase().needs_server) return row;
-  const Lengths own{row.Count(col::kSequenceLength), row.Count(col::kNewTokens),
-                    row.HasFlag(kMeanLengthsFlag)};
+  if (!row.phase().needs_server && !row.HasFlag(kMeanLengthsFlag)) return row;
+  const Lengths own{row.Text(col::kPrompts).empty() ? row.Count(col::kSequenceLength) : 0,
+                    row.Count(col::kNewTokens), row.HasFlag(kMeanLengthsFlag)};
   const auto near = [](int64_t a, int64_t b) { return 20 * std::abs(a - b) <= std::max(a, b); };
   for (const Lengths& first : seen_) {
     if (first.prompt == own.prompt && first.answer == own.answer) return row;
     if ((first.are_means || own.are_means) && near(first.prompt, own.prompt) &&
         near(first.answer, own.answer))
-      return row.With(col::kSequenceLength, first.prompt).With(col::kNewTokens, first.answer);
+      return row.With(col::kSequenceLength, first.prompt)
+          .With(col::kNewTokens, CountOrNull(first.answer));
   }
   seen_.push_back(own);
   return row;

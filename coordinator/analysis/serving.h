@@ -20,7 +20,21 @@ struct ServingExplanation {
   std::optional<int64_t> cache_fits_users;    // If the device's memory is known, with the next two.
   double cache_bytes = 0;                     // Of one user.
   int64_t memory_bytes = 0;
+
+  // Where requests repeat what came before. Each gain is of speed, by the floors if it has a
+  // verdict.
+  struct PrefixCache {
+    double hit = 0;
+    double repeated = 0;  // The most that `hit` could be.
+    double prompt_gain = 1;
+    double further_prompt_gain = 1;      // If it were.
+    std::optional<double> further_gain;  // Of whole requests.
+  };
+  std::optional<PrefixCache> prefix_cache;
 };
+
+// One request, of whose whole prompt the server found the share `hit` in its cache.
+Work ComputedWork(Work work, std::optional<double> whole_prompt, double hit);
 
 // `rows` are the newest good result of each case. Those of other phases are passed over.
 absl::StatusOr<std::vector<ServingExplanation>> ExplainServing(const Rows& rows,

@@ -179,6 +179,7 @@ class ResultFlags {
     const auto figure = RealRange(1e-6, 1e12);
     command.add_option("--model", predict_.model, kModelHelp)->required();
     for (const Key* key : CountKeys()) {
+      if (key->fallback == kNone) continue;  // Shapes a load, which is not predicted.
       int64_t& count = predict_.counts.*key->count;
       if (!key->fallback.empty()) count = std::stoll(std::string(key->fallback));
       command

@@ -118,6 +118,10 @@ class GrpcConnection : public Connection {
         [&](const v1::BackupDatabaseResponse& response) { return write(response.data()); }));
   }
 
+  absl::Status StorePrompts(const v1::StorePromptsRequest& request) override {
+    return Unary(&Stub::StorePrompts, request).status();
+  }
+
   absl::StatusOr<v1::SweepStatus> SubmitSweep(const v1::SubmitSweepRequest& request) override {
     ASSIGN_OR_RETURN(const auto response, Unary(&Stub::SubmitSweep, request));
     return response.status();

@@ -34,6 +34,7 @@ class Connection {
   // may be called from the other's visitor.
   virtual void HoldSnapshot() = 0;
 
+  virtual absl::Status StorePrompts(const v1::StorePromptsRequest& request) = 0;
   virtual absl::StatusOr<v1::SweepStatus> SubmitSweep(const v1::SubmitSweepRequest& request) = 0;
   virtual absl::StatusOr<v1::SweepStatus> ResumeSweep(const v1::ResumeSweepRequest& request) = 0;
   virtual absl::Status DeleteSweep(int64_t sweep_id) = 0;

@@ -12,6 +12,7 @@
 #include "common/text/text.h"
 #include "coordinator/commands/commands.h"
 #include "coordinator/commands/local_agent.h"
+#include "coordinator/commands/prompts_upload.h"
 #include "coordinator/present/result_table.h"
 #include "coordinator/present/status_table.h"
 #include "coordinator/sweep/sweep_file.h"
@@ -154,7 +155,9 @@ absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
   request.mutable_tags()->insert(options.tags.begin(), options.tags.end());
   if (run.deadline) request.set_deadline_seconds(absl::ToDoubleSeconds(*run.deadline));
   ASSIGN_OR_RETURN(*request.mutable_file_text(), ReadSmallFile(options.file, "a sweep file"));
-  ASSIGN_OR_RETURN(const v1::Plan plan, ParseSweep(request.file_text(), request.file_name()));
+  PromptsUpload prompts(std::filesystem::path(options.file).parent_path());
+  ASSIGN_OR_RETURN(const v1::Plan plan, ParseSweep(request.file_text(), request.file_name(),
+                                                   std::bind_front(&PromptsUpload::Add, &prompts)));
   for (const std::string& warning : plan.warnings())
     std::cerr << Wrapped(Printable("warning: " + warning));
   if (options.dry_run) {
@@ -165,7 +168,10 @@ absl::Status Submit(const Endpoint& endpoint, const SubmitOptions& options,
   // So that `resume` finds the same model folders from anywhere.
   if (endpoint.server.empty() && options.file != "-") request.set_file_name(ValidUtf8(file));
   return RunSweep(endpoint, run, file, format,
-                  [&](Connection& connection) { return connection.SubmitSweep(request); });
+                  [&](Connection& connection) -> absl::StatusOr<v1::SweepStatus> {
+                    RETURN_IF_ERROR(prompts.Send(connection, request.idempotency_key()));
+                    return connection.SubmitSweep(request);
+                  });
 }
 
 absl::Status Resume(const Endpoint& endpoint, const std::string& sweep, const FollowOptions& run,

@@ -58,17 +58,10 @@ std::optional<ForeignFile> ReadTables(std::string_view text, const ImportHints& 
 
 // Says which it is, if it comes from a tool or has a look that the last message would claim.
 [[noreturn]] void RefuseFormat(std::string_view text) {
-  for (const auto& [mark, format] :
-       {std::pair("t/s (total)", "llama-benchy's table for several users"),
-        {"\"pp_throughput\"", "llama-benchy's JSON"},
-        {"t_s_req_mean", "llama-benchy's CSV"},
-        {"S_TG t/s", "a table of llama-sweep-bench"},
-        {"\"speed_tg\"", "llama-sweep-bench's JSON"}}) {
-    if (const size_t at = text.find(mark); at != std::string_view::npos)
-      throw LineError(1 + std::ranges::count(text.substr(0, at), '\n'), "this looks like ", format,
-                      ", which cannot be imported; put its figures in a table with the headings "
-                      "phase, sequence_length, batch_size and tokens_per_sec");
-  }
+  if (const size_t at = text.find("t_s_req_mean"); at != std::string_view::npos)
+    throw LineError(1 + std::ranges::count(text.substr(0, at), '\n'),
+                    "this looks like llama-benchy's CSV, which cannot be imported; save its "
+                    "results as JSON or Markdown");
   if (text.find("ggml_") != std::string_view::npos)
     throw LineError(1, "this is a log of llama.cpp with no table of results; did the run finish?");
   std::string tools;

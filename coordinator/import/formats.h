@@ -22,11 +22,11 @@ struct ForeignFormat {
 };
 
 TableReader ReadStudyTable, ReadLlamaBenchTable, ReadResultsTable, ReadBatchedBenchTable,
-    ReadBenchyTable;
+    ReadBenchyTable, ReadSweepBenchTable, ReadAiperfTable, ReadOllamaTimes;
 ObjectTest IsLlamaBenchTest, IsBatchedBenchTest, IsVllmRun, IsSglangRun, IsGuideLlmReport,
-    IsOptimumBenchmark;
+    IsOptimumBenchmark, IsBenchyReport, IsSweepBenchTest;
 ObjectsReader ReadLlamaBenchJson, ReadBatchedBenchJson, ReadVllmBench, ReadSglangBench,
-    ReadGuideLlm, ReadOptimumBenchmark;
+    ReadGuideLlm, ReadOptimumBenchmark, ReadBenchyJson, ReadSweepBenchJson;
 
 // In the order in which they are tried, with all tables before any objects.
 inline constexpr ForeignFormat kForeignFormats[] = {
@@ -34,7 +34,10 @@ inline constexpr ForeignFormat kForeignFormats[] = {
     {"llama-bench", ReadLlamaBenchTable, IsLlamaBenchTest, ReadLlamaBenchJson},
     {"", ReadResultsTable},
     {"llama-batched-bench", ReadBatchedBenchTable, IsBatchedBenchTest, ReadBatchedBenchJson},
-    {"llama-benchy", ReadBenchyTable},
+    {"llama-sweep-bench", ReadSweepBenchTable, IsSweepBenchTest, ReadSweepBenchJson},
+    {"llama-benchy", ReadBenchyTable, IsBenchyReport, ReadBenchyJson},
+    {"ollama run --verbose", ReadOllamaTimes},
+    {"AIPerf", ReadAiperfTable},
     {"vllm bench serve", nullptr, IsVllmRun, ReadVllmBench},
     {"SGLang's bench_serving", nullptr, IsSglangRun, ReadSglangBench},
     {"GuideLLM", nullptr, IsGuideLlmReport, ReadGuideLlm},

@@ -27,8 +27,8 @@ MainColumns MainColumns::OfResults() {
   return MainColumns(
       Union(DescribingColumns(),
             {col::kLatencyS, col::kLatencyLowS, col::kLatencyHighS, col::kTokensPerSec, col::kTtftS,
-             col::kTpotS, col::kFailedRequests, col::kBound, col::kRoofFraction, col::kCostBasis,
-             col::kCeilingBasis, col::kFlags}));
+             col::kTpotS, col::kFailedRequests, col::kCacheHitFraction, col::kBound,
+             col::kRoofFraction, col::kCostBasis, col::kCeilingBasis, col::kFlags}));
 }
 
 MainColumns MainColumns::OfListing() {

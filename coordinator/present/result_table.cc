@@ -161,11 +161,13 @@ std::string ResultTable(const Rows& rows) {
 }  // namespace
 
 std::string ServingTable(const Rows& rows) {
-  const Columns sizes = {col::kSequenceLength, col::kNewTokens, col::kBatchSize};
+  const Columns sizes = {col::kSequenceLength, col::kNewTokens, col::kBatchSize, col::kCachedTokens,
+                         col::kTurns};
   const std::vector<const Column*> figures = {
       &col::kRequestRate, &col::kTokensPerSec, &col::kTtftS,   &col::kTtftP99S,
-      &col::kTpotS,       &col::kTpotP99S,     &col::kItlP99S, &col::kRoofFraction};
-  Columns headings = {"in", "out", "users"};
+      &col::kTpotS,       &col::kTpotP99S,     &col::kItlP99S, &col::kCacheHitFraction,
+      &col::kRoofFraction};
+  Columns headings = {"in", "out", "users", "shared", "turns"};
   for (const Column* figure : figures) headings.emplace_back(figure->heading);
   std::vector<std::vector<std::string>> lines;
   std::string notes;
@@ -175,7 +177,10 @@ std::string ServingTable(const Rows& rows) {
     for (const Column* figure : figures)
       line.push_back(figure == &col::kRoofFraction
                          ? RoofShareText(row)
-                         : Shown(row, *figure, figure->unit == "s" ? HumanLatency : ThreeDigits));
+                         : Shown(row, *figure,
+                                 figure->unit == "s"                 ? HumanLatency
+                                 : figure == &col::kCacheHitFraction ? Percent
+                                                                     : ThreeDigits));
     std::vector<std::string> remarks;
     if (row.Count(col::kFailedRequests) > 0)
       remarks.push_back(Counted(row.Count(col::kFailedRequests), "request") +

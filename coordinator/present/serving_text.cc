@@ -14,10 +14,40 @@ static std::string LoadText(const ResultRow& row) {
                       count > 0 ? " on " + Counted(count, "slot") : "");
 }
 
+static std::string PrefixCacheText(const ServingExplanation::PrefixCache& cache) {
+  constexpr double kWorthAWord = 0.1;
+  const auto times = [](double gain) { return ThreeDigits(gain) + "×"; };
+  const bool is_used = cache.hit >= std::min(kWorthAWord, cache.repeated / 2);
+  std::string text =
+      absl::StrCat(Percent(cache.repeated),
+                   " of its prompts' tokens had been sent before, and its prefix cache spared it ",
+                   Percent(cache.hit), ".");
+  if (is_used)
+    absl::StrAppend(&text, " Without the cache, prompts would take about ",
+                    times(cache.prompt_gain), " as long.");
+  if (is_used && cache.repeated - cache.hit < kWorthAWord) return text;
+  return absl::StrCat(
+      text,
+      is_used ? " With room for every user's cache"
+              : " With the cache turned on, and room for every user in it",
+      ", prompts would be read up to ", times(cache.further_prompt_gain), " as fast",
+      cache.further_gain ? ", and throughput would be up to " + times(*cache.further_gain) : "",
+      ".");
+}
+
+static std::string SharingText(const ResultRow& row) {
+  std::string text;
+  if (row.Count(col::kCachedTokens) > 0)
+    absl::StrAppend(&text, ", after ", row.Count(col::kCachedTokens), " shared");
+  if (row.Count(col::kTurns) > 1) absl::StrAppend(&text, ", in ", row.Count(col::kTurns), " turns");
+  return text.empty() ? "" : text + ",";
+}
+
 std::string HeadingOf(const ServingExplanation& server) {
   const ResultRow& row = server.rows.front();
   return absl::StrCat(DeviceText(row), ": serving ", row.Count(col::kSequenceLength),
-                      " tokens in and ", row.Count(col::kNewTokens), " out of ", SetupText(row));
+                      " tokens in and ", row.Count(col::kNewTokens), " out", SharingText(row),
+                      " of ", SetupText(row));
 }
 
 std::vector<std::string> Findings(const ServingExplanation& server) {
@@ -36,6 +66,7 @@ std::vector<std::string> Findings(const ServingExplanation& server) {
       server.rows, [](const ResultRow& row) { return row.HasFlag(kOverloadedFlag); });
   if (overloaded != server.rows.end())
     add("Its queue grows without end from ", LoadText(*overloaded), ".");
+  if (server.prefix_cache) add(PrefixCacheText(*server.prefix_cache));
   if (!server.prompt_share) return findings;
   if (!server.compute_from_users) {
     add("Its steps never leave the memory roof: each further user brings a KV cache to read.");

@@ -2,7 +2,10 @@
 
 #include "common/system/log.h"
 #include "common/system/status.h"
+#include "common/text/prompts_file.h"
 #include "coordinator/scheduling/overview.h"
+#include "storage/leases.h"
+#include "storage/prompts.h"
 
 namespace ridgeline {
 namespace {
@@ -118,6 +121,38 @@ absl::StatusOr<v1::SweepStatus> Coordinator::Cancel(const v1::CancelSweepRequest
 
 absl::StatusOr<v1::SweepStatus> Coordinator::Resume(const v1::ResumeSweepRequest& request) {
   return ChangeSweep([&](Database& db) { return sweeps_.Resume(db, request); });
+}
+
+absl::Status Coordinator::StorePrompts(const v1::StorePromptsRequest& request) {
+  if (request.idempotency_key().empty() || request.part() < 0 ||
+      request.part() >= kMostPromptsParts || request.text().size() > kPromptsPartBytes ||
+      request.label().size() > 300)
+    return absl::InvalidArgumentError(
+        "a part of a file of prompts needs a key, and must keep the limits");
+  return store_.Write([&](Database& db) {
+    storage::StorePrompts(db, request, FormatUtc(clock_.Now()),
+                          FormatUtc(clock_.Now() - absl::Hours(1)));
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<v1::Plan> Coordinator::PlanOf(const v1::SubmitSweepRequest& request) const {
+  return store_.Read([&](Database& db) {
+    return SweepScheduler::PlanOf(
+        db, {request.file_name(), request.file_text(), request.idempotency_key()});
+  });
+}
+
+absl::StatusOr<v1::GetPromptsResponse> Coordinator::Prompts(
+    const v1::GetPromptsRequest& request) const {
+  return store_.Read([&](Database& db) -> absl::StatusOr<v1::GetPromptsResponse> {
+    const auto lease = storage::FindLiveLease(db, request.lease_id());
+    if (!lease || lease->agent != request.agent().name())
+      return absl::FailedPreconditionError("this agent holds no such lease");
+    v1::GetPromptsResponse response;
+    response.set_text(storage::PromptsPart(db, lease->sweep_id, request.prompts(), request.part()));
+    return response;
+  });
 }
 
 absl::Status Coordinator::Delete(const v1::DeleteSweepRequest& request) {

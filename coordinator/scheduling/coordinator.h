@@ -39,6 +39,10 @@ class Coordinator {
   absl::Status Release(const v1::ReleaseLeaseRequest& request);
   absl::Status SignOff(const v1::SignOffRequest& request);
 
+  absl::StatusOr<v1::GetPromptsResponse> Prompts(const v1::GetPromptsRequest& request) const;
+
+  absl::Status StorePrompts(const v1::StorePromptsRequest& request);
+  absl::StatusOr<v1::Plan> PlanOf(const v1::SubmitSweepRequest& request) const;
   // `plan` is the request's file.
   absl::StatusOr<v1::SweepStatus> Submit(const v1::SubmitSweepRequest& request,
                                          const v1::Plan& plan);

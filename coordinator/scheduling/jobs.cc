@@ -88,6 +88,10 @@ void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
       if (!Lists(device, engine) &&
           (device.backend() == kRemoteBackend || remote_engines.contains(engine)))
         continue;
+      const auto offer = std::ranges::find(device.engines(), engine, &v1::Engine::name);
+      if (setup.names_no_precision() && offer != device.engines().end() && offer->holds_models())
+        setup.clear_precision();
+      setup.clear_names_no_precision();
       if (device.kind() == "cpu") next.mutable_work()->clear_warps();
       if (device.kind() != "cpu") {
         setup.clear_threads();

@@ -33,6 +33,18 @@ bool Answers(const storage::LeaseRecord& lease, const v1::AcquireLeaseRequest& r
   return !lease.idempotency_key.empty() && lease.idempotency_key == request.idempotency_key();
 }
 
+void AddCeilingsOfEachPrecision(Database& db, const storage::PlacedDevice& device, int64_t sweep_id,
+                                v1::Side& side) {
+  v1::Setup setup = side.setup();
+  for (const std::string_view precision : kPrecisionNames) {
+    setup.set_precision(precision);
+    auto stored = storage::NewestCeilings(db, device, setup, sweep_id);
+    if (!stored) continue;
+    (*side.mutable_ceilings_by_precision())[precision] = std::move(stored->ceilings);
+    if (!stored->used_in_sweep) side.set_check_ceilings(true);
+  }
+}
+
 absl::Status CheckHolder(const storage::LeaseRecord& lease, const std::string& agent) {
   return lease.agent == agent ? absl::OkStatus()
                               : absl::PermissionDeniedError("the lease is another agent's");
@@ -51,7 +63,9 @@ std::vector<v1::Side> RunningSides(Database& db, const storage::LeaseRecord& lea
   }
   const auto device = storage::GetDevice(db, lease.device_id);
   for (v1::Side& side : sides) {
-    if (auto stored = storage::NewestCeilings(db, device, side.setup(), lease.sweep_id)) {
+    if (side.setup().precision().empty()) {
+      AddCeilingsOfEachPrecision(db, device, lease.sweep_id, side);
+    } else if (auto stored = storage::NewestCeilings(db, device, side.setup(), lease.sweep_id)) {
       *side.mutable_ceilings() = std::move(stored->ceilings);
       side.set_check_ceilings(!stored->used_in_sweep);
     }

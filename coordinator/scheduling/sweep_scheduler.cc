@@ -13,6 +13,7 @@
 #include "measure/columns.h"
 #include "storage/crashes.h"
 #include "storage/leases.h"
+#include "storage/prompts.h"
 #include "storage/results.h"
 
 namespace ridgeline {
@@ -43,10 +44,18 @@ absl::StatusOr<std::string> TagsOf(const v1::SubmitSweepRequest& request) {
 
 absl::StatusOr<v1::Plan> StoredPlan(Database& db, int64_t id) {
   const storage::SweepFile file = storage::GetSweepFile(db, id);
-  return ParseSweep(file.text, file.name);
+  return SweepScheduler::PlanOf(db, file);
 }
 
 }  // namespace
+
+absl::StatusOr<v1::Plan> SweepScheduler::PlanOf(Database& db, const storage::SweepFile& file) {
+  return ParseSweep(
+      file.text, file.name, [&](const std::string& path) -> absl::StatusOr<std::string> {
+        if (auto label = storage::FindPromptsLabel(db, file.idempotency_key, path)) return *label;
+        return absl::NotFoundError(path + " was not sent along; use `coordinator submit`");
+      });
+}
 
 absl::Status SweepScheduler::TryStart(Database& db, const storage::SweepRecord& sweep,
                                       const v1::Plan& plan) {
@@ -111,7 +120,7 @@ absl::StatusOr<int64_t> SweepScheduler::Submit(Database& db, const v1::SubmitSwe
                              .each_class = plan.devices().each_class()};
   ASSIGN_OR_RETURN(sweep.tags, TagsOf(request));
   ASSIGN_OR_RETURN(sweep.deadline_at, DeadlineOf(request, clock_.Now()));
-  sweep.id = storage::InsertSweep(db, sweep, {request.file_name(), request.file_text()}, key);
+  sweep.id = storage::InsertSweep(db, sweep, {request.file_name(), request.file_text(), key});
   RETURN_IF_ERROR(TryStart(db, sweep, plan));
   return sweep.id;
 }

@@ -27,6 +27,8 @@ class SweepScheduler {
                                  const v1::Plan& plan);
   absl::StatusOr<int64_t> Cancel(storage::Database& db, const v1::CancelSweepRequest& request);
   absl::StatusOr<int64_t> Resume(storage::Database& db, const v1::ResumeSweepRequest& request);
+  // With the files of prompts that were stored for it.
+  static absl::StatusOr<v1::Plan> PlanOf(storage::Database& db, const storage::SweepFile& file);
   static absl::Status Delete(storage::Database& db, int64_t id);
 
   // Starts the waiting sweeps that now have their devices, and fails those that waited too long.

@@ -63,6 +63,20 @@ class AgentService : public v1::AgentService::CallbackService {
     return Forward(context, "RenewLease", request->agent().name(), &Coordinator::Renew, request);
   }
 
+  Reactor* GetPrompts(Context* context, const v1::GetPromptsRequest* request,
+                      v1::GetPromptsResponse* response) override {
+    Reactor* reactor = context->DefaultReactor();
+    const auto read = [=, this]() -> absl::Status {
+      ASSIGN_OR_RETURN(*response, parts_.coordinator.Prompts(*request));
+      return absl::OkStatus();
+    };
+    PostAs(
+        *context, request->agent().name(), read,
+        [=, this](const absl::Status& status) { Finish(reactor, "GetPrompts", status); },
+        Urgency::kBulk);
+    return reactor;
+  }
+
   Reactor* ReportResult(Context* context, const v1::ReportResultRequest* request,
                         v1::ReportResultResponse*) override {
     return Forward(context, "ReportResult", request->host().agent(), &Coordinator::Report, request,

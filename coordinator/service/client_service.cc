@@ -4,7 +4,6 @@
 #include "coordinator/service/sql_process.h"
 #include "coordinator/service/streams.h"
 #include "coordinator/service/sweep_watchers.h"
-#include "coordinator/sweep/sweep_file.h"
 #include "measure/protocol.h"
 #include "ridgeline/v1/client.grpc.pb.h"
 #include "storage/results.h"
@@ -47,9 +46,14 @@ class ClientService
     return grpc::Status::OK;
   }
 
+  grpc::Status StorePrompts(ServerContext* context, const v1::StorePromptsRequest* request,
+                            v1::StorePromptsResponse*) override {
+    return Answer(parts_.RunAs(*context, [&] { return coordinator_.StorePrompts(*request); }));
+  }
+
   grpc::Status SubmitSweep(ServerContext* context, const v1::SubmitSweepRequest* request,
                            v1::SubmitSweepResponse* response) override {
-    const absl::StatusOr<v1::Plan> plan = ParseSweep(request->file_text(), request->file_name());
+    const absl::StatusOr<v1::Plan> plan = coordinator_.PlanOf(*request);
     if (!plan.ok()) return Answer(plan.status());
     return Change(
         *context, [&] { return coordinator_.Submit(*request, *plan); }, response->mutable_status());

@@ -38,6 +38,7 @@ std::string ReadSparsity(const Value& item) {
 Cell ReadItem(const Key& key, const Value& item) {
   if (key.fallback == kNone && IsNone(item)) return key.most > 0 ? Cell(int64_t{0}) : Cell("");
   if (key.column == col::kDraft) return ReadModel(item).name();
+  if (key.column == col::kPrompts) return item.Text();
   if (key.column == col::kSparsity) return ReadSparsity(item);
   if (!key.words.empty()) {
     const bool is_type = key.column == col::kPrecision || key.column == col::kKvType;
@@ -101,13 +102,16 @@ void Multiply(std::span<const Axis> axes, v1::Case next, const Value& file, v1::
   }
 }
 
-// A KV type or a draft that changes nothing makes no case of its own.
+// A choice that changes nothing makes no case of its own.
 void DropIdleChoices(v1::Plan& plan) {
   std::set<std::string> seen;
   google::protobuf::RepeatedPtrField<v1::Case> kept;
   for (v1::Case& next : *plan.mutable_cases()) {
     const Phase phase = ParsePhase(next.work().phase());
     if (phase != Phase::kGenerate) next.mutable_setup()->clear_draft();
+    if (!TraitsOf(phase).needs_server) next.mutable_setup()->clear_prompts();
+    if (!next.setup().prompts().empty()) next.mutable_work()->set_sequence_length(1);
+    if (next.setup().engine().empty()) next.mutable_setup()->clear_names_no_precision();
     if (next.setup().draft().empty()) next.mutable_setup()->clear_draft_tokens();
     if (!TraitsOf(phase).uses_cache ||
         next.setup().kv_type() == OwnKvType(next.setup().precision()))
@@ -150,7 +154,7 @@ void CheckContexts(const Section& sweep, const v1::Plan& plan) {
   const Key& length = *FindKey(col::kSequenceLength);
   for (const v1::Case& next : plan.cases()) {
     const v1::Model& model = next.setup().model();
-    if (!model.has_shape()) continue;
+    if (!model.has_shape() || !next.setup().prompts().empty()) continue;
     const auto overflow =
         ContextOverflow(FromProto(next.work()), {.context = model.shape().context()});
     if (!overflow) continue;
@@ -168,6 +172,14 @@ void RefuseKeysOf(Key::Workloads other, const Section& sweep, const char* reason
   }
 }
 
+bool HasOnlyPromptsOfFiles(const Section& sweep) {
+  const auto is_served = [](const Cell& phase) {
+    return TraitsOfPhase(ExactText(phase)).needs_server;
+  };
+  return std::ranges::count(ReadAxis(*FindKey(col::kPrompts), sweep).values, Cell("")) == 0 &&
+         std::ranges::all_of(ReadAxis(*FindKey(col::kPhase), sweep).values, is_served);
+}
+
 void ExpandModelCases(const Value& file, const Section& sweep, v1::Plan& plan) {
   RefuseKeysOf(Key::Workloads::kMatmul, sweep,
                "only `workload: matmul` has it; add that, or remove this key");
@@ -178,8 +190,12 @@ void ExpandModelCases(const Value& file, const Section& sweep, v1::Plan& plan) {
       ReadModels(sweep.Require("models", "[gpt2-small]"), weights);
   std::vector<Axis> axes;
   for (const std::string& column : Without(CaseColumns(), {"model"})) {
-    if (const Key& key = *FindKey(column); !key.sweep_key.empty())
+    const Key& key = *FindKey(column);
+    if (column == col::kSequenceLength && HasOnlyPromptsOfFiles(sweep)) {
+      axes.push_back(ReadAxis(key, sweep, {int64_t{1}}));
+    } else if (!key.sweep_key.empty()) {
       axes.push_back(ReadAxis(key, sweep));
+    }
   }
   std::vector<Axis> of_a_file = axes;
   for (Axis& axis : of_a_file) {
@@ -189,6 +205,7 @@ void ExpandModelCases(const Value& file, const Section& sweep, v1::Plan& plan) {
   for (const v1::Model& model : models) {
     v1::Case first;
     *first.mutable_setup()->mutable_model() = model;
+    first.mutable_setup()->set_names_no_precision(!sweep.Find("precisions"));
     first.mutable_setup()->set_quality(quality && quality->Boolean() && model.weights() != kRandom);
     Multiply(IsGgufName(model.location()) ? of_a_file : axes, first, file, plan);
   }

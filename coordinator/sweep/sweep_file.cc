@@ -116,7 +116,22 @@ v1::Method ReadMethod(const Section& sweep) {
   return method;
 }
 
-v1::Plan ReadPlan(const YamlNode& root, const std::string& file_name) {
+void LabelPrompts(const Value& paths, const PromptsLabeler& label_of, v1::Plan& plan) {
+  std::map<std::string, std::string> labels = {{"", ""}};
+  for (v1::Case& next : *plan.mutable_cases()) {
+    const std::string& path = next.setup().prompts();
+    if (!labels.contains(path)) {
+      if (!label_of) paths.Refuse("it was not sent along; use `coordinator submit`");
+      const absl::StatusOr<std::string> label = label_of(path);
+      if (!label.ok()) paths.Refuse(label.status().message());
+      labels[path] = *label;
+    }
+    next.mutable_setup()->set_prompts(labels[path]);
+  }
+}
+
+v1::Plan ReadPlan(const YamlNode& root, const std::string& file_name,
+                  const PromptsLabeler& label_of) {
   const Value file(root, "the sweep");
   const Section sweep(file, kSweepKeys, kSections);
   v1::Plan plan;
@@ -125,6 +140,7 @@ v1::Plan ReadPlan(const YamlNode& root, const std::string& file_name) {
   if (plan.name().empty() || plan.name() == "-") plan.set_name("sweep");
   if (name && plan.name().size() > 200) name->Refuse("it is over the limit of 200 bytes");
   ExpandGrid(file, sweep, plan);
+  if (const auto paths = sweep.Find(col::kPrompts.name)) LabelPrompts(*paths, label_of, plan);
   *plan.mutable_method() = ReadMethod(sweep);
   if (const auto devices = sweep.Find("devices")) *plan.mutable_devices() = ReadDevices(*devices);
   AddWarnings(sweep, file_name, plan);
@@ -133,10 +149,11 @@ v1::Plan ReadPlan(const YamlNode& root, const std::string& file_name) {
 
 }  // namespace
 
-absl::StatusOr<v1::Plan> ParseSweep(const std::string& bytes, const std::string& file_name) {
+absl::StatusOr<v1::Plan> ParseSweep(const std::string& bytes, const std::string& file_name,
+                                    const PromptsLabeler& label_of) {
   ASSIGN_OR_RETURN(const std::string text, DecodeSmallFile(bytes, file_name));
   try {
-    return ReadPlan(ParseYaml(text), file_name);
+    return ReadPlan(ParseYaml(text), file_name, label_of);
   } catch (const LineError& error) {
     return absl::InvalidArgumentError(file_name + ":" + error.what());
   }

@@ -20,6 +20,8 @@ class AuditedRuns : public Runnable {
     const protocol::Ran ran = run_();
     audit_.Add(ran, ProcessMeter().Seconds() - start);
     seconds_ = ran.seconds;
+    if (TraitsOf(work_.phase).times_steps && ran.counted_new_tokens > 0)
+      seconds_ *= 1.0 * work_.new_tokens / ran.counted_new_tokens;
     peak_bytes_ = std::max(peak_bytes_, ran.peak_memory_bytes);
   }
 
@@ -41,6 +43,13 @@ void RunAudit::Add(const protocol::Ran& ran, double wall_seconds) {
   ++runs_;
   CheckTime(ran.seconds, wall_seconds);
   CountDrafts(ran);
+  for (const auto& [name, count] : {std::pair(kCountedLength, ran.counted_length),
+                                    {kCountedNewTokens, ran.counted_new_tokens}}) {
+    if (count == 0) continue;
+    double& mean = evidence_.conditions[name];
+    mean += (static_cast<double>(count) - mean) / static_cast<double>(runs_);
+    evidence_.flags.insert(kMeanLengthsFlag);
+  }
   queued_runs_ += ran.was_queued ? 1 : 0;
   evidence_.flags.erase(kQueuedFlag);
   if (2 * queued_runs_ > runs_) evidence_.flags.insert(kQueuedFlag);

@@ -66,6 +66,12 @@ class Host {
     pipe_.Emit(found);
   }
 
+  void Handle(const protocol::Prompts& request) {
+    WithholdServersWords();
+    if (request.is_first) prompts_text_.clear();
+    prompts_text_ += request.text;
+  }
+
   void ProvideFiles() {
     weights_->ProvideFile();
     if (draft_) draft_->ProvideFile();
@@ -75,10 +81,12 @@ class Host {
     if (!weights_) throw Error(Fault::kInvalid, "no model is loaded; send a load request first");
     const protocol::Load& load = *load_;
     prepared_.reset();
-    workload_ =
-        std::make_unique<HostedWorkload>(*hosted_, *weights_, draft_.has_value(), request.cases);
+    workload_ = std::make_unique<HostedWorkload>(
+        *hosted_, *weights_, draft_.has_value(), request.cases,
+        load.prompts.empty() ? std::vector<PromptEntry>()
+                             : ParsePrompts(std::exchange(prompts_text_, {})));
     pipe_.Emit(workload_->MakeRoom([this] { ProvideFiles(); }));
-    meter_ = NewGroupMeter(/*holds_model=*/load.setup.backend == "cpu");
+    meter_ = NewGroupMeter(/*holds_model=*/load.setup.backend == "cpu" && !engine_.is_running());
     prepared_.emplace(request.sampling,
                       Bench{*workload_, *meter_, [this](const auto& event) { pipe_.Emit(event); }});
   }
@@ -108,6 +116,7 @@ class Host {
   AgentPipe pipe_;
   std::unique_ptr<HostedEngine> hosted_;
   std::optional<protocol::Load> load_;
+  std::string prompts_text_;
   std::optional<HostedWeights> weights_;
   std::optional<HostedWeights> draft_;
   std::unique_ptr<HostedWorkload> workload_;
@@ -118,6 +127,9 @@ class Host {
 void SetEngineVariables(const EngineDeclaration& engine) {
   // The shell's key is for some other server.
   for (const char* variable : {kDeclarationVariable, "OPENAI_API_KEY"}) unsetenv(variable);
+  for (const char* flag : {"DO_NOT_TRACK", "VLLM_NO_USAGE_STATS", "TRTLLM_NO_USAGE_STATS",
+                           "HF_HUB_DISABLE_TELEMETRY", "OLLAMA_NO_CLOUD"})
+    setenv(flag, "1", 1);
   for (const auto& [name, value] : engine.env) setenv(name.c_str(), value.c_str(), 1);
   for (const char* token : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) unsetenv(token);
   setenv("HF_TOKEN_PATH", "/dev/null", 1);

@@ -65,7 +65,7 @@ void HostedWeights::Open(NarratedTensors::Listener listener) {
   if (!random) tokenizer_ = OpenTokenizer(source().folder, source().shape.vocab);
   file_fits_ = load_.as_stored ? !random && IsGguf(source().folder)
                                : weights->precision() == Name(load_.setup.precision);
-  has_our_weights_ = !engine_.is_remote() && (file_fits_ || engine_.traits.takes_gguf);
+  has_our_weights_ = !engine_.is_running() && (file_fits_ || engine_.traits.takes_gguf);
   if (HasOurBlocks()) weights = InPrecision(std::move(weights), load_.setup.precision);
   weights_ =
       std::make_unique<NarratedTensors>(std::move(weights), ProcessMeter(), std::move(listener));
@@ -74,7 +74,7 @@ void HostedWeights::Open(NarratedTensors::Listener listener) {
 void HostedWeights::ChooseFile(const std::filesystem::path& place) {
   const bool is_gguf = !source().folder.empty() && IsGguf(source().folder);
   const std::string_view precision = Name(load_.setup.precision);
-  if (engine_.is_remote() || file_fits_ || (is_gguf && load_.as_stored)) return;
+  if (engine_.is_running() || file_fits_ || (is_gguf && load_.as_stored)) return;
   if (is_gguf && !weights_ && ReadLabel(source().folder).precision == precision) return;
   if (!engine_.traits.takes_gguf) {
     if (source().folder.empty()) {

@@ -27,12 +27,17 @@ protocol::Prepared HostedWorkload::MakeRoom(const std::function<void()>& provide
     });
     if (!admitted.ok()) continue;  // Its turn says why.
     sequences = std::max(sequences, work.batch_size);
-    positions = std::max(positions, work.positions());
+    positions =
+        std::max(positions, TraitsOf(work.phase).needs_server ? PositionsToServe(work, entries_)
+                                                              : work.positions());
   }
   if (sequences == 0) return {};
   provide_files();
   if (const RightLogits* reference = weights_.Reference())
     positions = std::max(positions, reference->length());
+  if (std::ranges::count(entries_, PromptEntry::Form::kText, &PromptEntry::form) <
+      std::ssize(entries_))
+    hosted_.ExpectChats();
   protocol::Prepared found = hosted_.Prepare(sequences, positions);
   if (hosted_.facts() != nullptr) facts_ = *hosted_.facts();
   if (const Architecture& shape = weights_.source().shape; shape.layers > 0)
@@ -85,18 +90,19 @@ void HostedWorkload::Serve(const protocol::Serve& request, Meter& meter,
     use.cpu_seconds = -meter.CpuSeconds();
     if (request.reads_energy) emit(protocol::WindowOpened{});
   };
-  const auto closed = [&](double seconds, int64_t requests) {
+  const auto closed = [&](double seconds, int64_t tokens) {
     use.cpu_seconds += meter.CpuSeconds();
     use.wall_seconds = seconds;
     use.peak_memory_bytes = meter.PeakMemoryBytes();
-    if (request.reads_energy) emit(protocol::WindowClosed{seconds, requests * work.new_tokens});
+    if (request.reads_energy) emit(protocol::WindowClosed{seconds, tokens});
   };
   try {
     Check(request.index, evidence);
     const ServingTarget target = hosted_.Serve(work);
+    Conversations conversations(target, work, *prompts_, entries_);
     emit(GenerateLoad(target,
                       {work, request.sampling, request.limit_seconds - (meter.Seconds() - start),
-                       *prompts_, facts_.slots, opened, closed}));
+                       conversations, *hosted_.facts(), opened, closed}));
     emit(use);
   } catch (const std::exception&) {
     ended.failure = CurrentFailure();

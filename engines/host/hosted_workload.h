@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "common/text/prompts_file.h"
 #include "engines/host/audited_runs.h"
 #include "engines/host/hosted_weights.h"
 
@@ -13,8 +14,12 @@ class HostedWorkload : public Workload {
  public:
   // `hosted` and `weights` must outlive it.
   HostedWorkload(HostedEngine& hosted, HostedWeights& weights, bool has_draft,
-                 std::vector<Work> cases)
-      : hosted_(hosted), weights_(weights), has_draft_(has_draft), cases_(std::move(cases)) {}
+                 std::vector<Work> cases, std::vector<PromptEntry> entries)
+      : hosted_(hosted),
+        weights_(weights),
+        has_draft_(has_draft),
+        cases_(std::move(cases)),
+        entries_(std::move(entries)) {}
 
   // It must come first. If any case can run, it calls `provide_files` and fits the largest.
   protocol::Prepared MakeRoom(const std::function<void()>& provide_files);
@@ -36,6 +41,7 @@ class HostedWorkload : public Workload {
   HostedWeights& weights_;
   bool has_draft_;
   std::vector<Work> cases_;
+  std::vector<PromptEntry> entries_;  // Of the user's file of prompts.
   // Both once there is room.
   ServerFacts facts_;
   std::optional<PromptWriter> prompts_;

@@ -6,7 +6,9 @@
 #include <map>
 #include <random>
 
+#include "engines/host/prompt_tally.h"
 #include "engines/host/stream_tally.h"
+#include "engines/support/requested_runs.h"
 #include "measure/keys.h"
 #include "measure/statistics.h"
 #include "runner/sdk/process_meter.h"
@@ -70,7 +72,9 @@ class LoadGenerator {
                                                 : work_.batch_size);
   }
   int64_t Fewest() const {
-    return std::max(sampling_.min_runs, IsRandom() ? kSamplesForP90 : 2 * work_.batch_size);
+    return std::max(sampling_.min_runs, IsRandom()
+                                            ? kSamplesForP90
+                                            : std::max<int64_t>(work_.turns, 2) * work_.batch_size);
   }
   bool IsHopeless() const {
     return in_flight_ == 0 && failures_in_a_row_ >= std::max(work_.batch_size, kSamplesForP90);
@@ -93,7 +97,7 @@ class LoadGenerator {
 
   void Close() {
     closed_at_ = Now();
-    traffic_.closed(*closed_at_ - *opened_at_, ended_in_window_);
+    traffic_.closed(*closed_at_ - *opened_at_, tokens_in_window_);
     const int64_t lacking = sampling_.least_samples - counted_;
     if (!sampling_.runs && lacking > 0 && counted_ > 0)
       percentile_needs_s_ = SecondsUntil(lacking) / 0.9;
@@ -112,7 +116,11 @@ class LoadGenerator {
         std::ssize(waiting_) * (Now() - start_) / std::max<int64_t>(successes_ + failures_, 1);
     if (counted_ > 0 && Now() + std::max(2 * longest_, 1.5 * draining + longest_) > deadline_)
       return true;
-    if (sampling_.runs || counted_ < Fewest() || Now() - *opened_at_ < sampling_.max_seconds)
+    // So that each turn of a conversation counts as often.
+    const bool is_amid =
+        work_.turns > 1 && !IsRandom() && counted_ % (work_.turns * work_.batch_size) != 0;
+    if (sampling_.runs || is_amid || counted_ < Fewest() ||
+        Now() - *opened_at_ < sampling_.max_seconds)
       return false;
     return counted_ >= sampling_.least_samples ||
            SecondsUntil(sampling_.least_samples - counted_) > traffic_.limit_seconds;
@@ -142,28 +150,39 @@ class LoadGenerator {
 
   void Send(const Arrival& arrival) {
     ++in_flight_;
-    const nlohmann::json request =
-        CompletionRequest(traffic_.prompts.Uncached(work_.sequence_length), work_.new_tokens,
-                          /*streams=*/true, target_.keys);
-    target_.client.Send(target_.path, request.dump(), work_.new_tokens, arrival.at,
-                        [this, arrival](const HttpReply& reply) { End(arrival, reply); });
+    Question question = traffic_.conversations.Next();
+    const std::string request = target_.api.Request(question.prompt, question.asking).dump();
+    const int64_t tokens = question.asking.new_tokens;
+    target_.client.Send(
+        target_.api.ways.path, request, tokens, arrival.at,
+        [this, arrival, question = std::move(question)](const HttpReply& reply) mutable {
+          End(arrival, std::move(question), reply);
+        });
   }
 
-  void End(const Arrival& arrival, const HttpReply& reply) {
+  void End(const Arrival& arrival, Question question, const HttpReply& reply) {
     --in_flight_;
     const bool counts = awaited_.erase(arrival.number) > 0;
     ServedRequest request{.latency_s = reply.seconds};
     try {
       if (reply.status != 200) throw Error(Fault::kInternal, ProblemWith(reply));
-      const TimedStream stream = ReadingReplies(
-          [&] { return ReadStream(reply, work_.sequence_length, work_.new_tokens); });
+      const Answer stream =
+          ReadingReplies([&] { return target_.api.Read(reply, question.asking); });
+      traffic_.facts.AdmitRequest(stream.prompt_tokens, question.asking.new_tokens);
+      ConfirmAnswer(stream, question.prompt, question.asking, target_.api,
+                    traffic_.conversations.opening());
       request.latency_s = stream.chunk_seconds.back();
       request.ttft_s = stream.first_token_seconds.value_or(stream.chunk_seconds.front());
-      request.tokens = work_.new_tokens;
+      request.tokens = stream.new_tokens;
       if (counts) streams_.Add(stream, arrival.at);
+      if (counts) prompts_.Add(question, stream);
+      traffic_.conversations.Answered(std::move(question), stream);
       ++successes_;
       failures_in_a_row_ = 0;
-      if (opened_at_ && !closed_at_) ++ended_in_window_;
+      if (opened_at_ && !closed_at_) {
+        ++ended_in_window_;
+        tokens_in_window_ += stream.new_tokens;
+      }
     } catch (const std::exception& error) {
       request.error = error.what();
       ++failures_;
@@ -217,7 +236,9 @@ class LoadGenerator {
     served.requests_per_sec = !IsRandom() ? work_.batch_size * good / counted_latency_
                               : overloaded && ended_in_window_ > 0 ? ended_in_window_ / window
                                                                    : good / window;
-    streams_.Conclude(traffic_.slots, served);
+    streams_.Conclude(traffic_.facts.slots, served);
+    prompts_.Conclude(target_, traffic_.conversations, work_.batch_size == 1 && !IsRandom(),
+                      deadline_, served);
     if (overloaded) served.flags.emplace_back(kOverloadedFlag);
     if (overloaded) served.percentile_needs_s.reset();
     const double late = lateness_.empty() ? 0 : Quantile(lateness_, 0.99);
@@ -253,10 +274,12 @@ class LoadGenerator {
   std::vector<int64_t> backlogs_;  // At each arrival.
   int64_t counted_ = 0;
   int64_t ended_in_window_ = 0;
+  int64_t tokens_in_window_ = 0;
   double counted_latency_ = 0;
   std::map<int64_t, double> awaited_;  // When each arrived, by its number.
   std::map<int64_t, ServedRequest> kept_;
   StreamTally streams_;
+  PromptTally prompts_;
   std::optional<double> percentile_needs_s_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "engines/host/conversations.h"
 #include "engines/support/hosted_engine.h"
 
 namespace ridgeline {
@@ -10,9 +11,9 @@ struct Traffic {
   Work work;
   Sampling sampling;
   double limit_seconds = 0;
-  const PromptWriter& prompts;
-  std::optional<int64_t> slots;  // The server's, if it says.
-  // Between the ramp-up and the drain. The second is given the seconds and the requests ended well.
+  Conversations& conversations;
+  const ServerFacts& facts;
+  // Between the ramp-up and the drain. The second is given the seconds and the tokens made.
   std::function<void()> opened;
   std::function<void(double, int64_t)> closed;
 };

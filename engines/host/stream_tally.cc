@@ -8,7 +8,7 @@
 
 namespace ridgeline {
 
-void StreamTally::Add(const TimedStream& stream, double since) {
+void StreamTally::Add(const Answer& stream, double since) {
   const std::vector<double>& chunks = stream.chunk_seconds;
   ++streams_;
   bursts_ += stream.is_burst ? 1 : 0;

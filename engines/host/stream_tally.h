@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "engines/support/completions.h"
+#include "engines/support/server_api.h"
 #include "measure/protocol.h"
 
 namespace ridgeline {
@@ -12,7 +12,7 @@ namespace ridgeline {
 class StreamTally {
  public:
   // `since` is when its request arrived.
-  void Add(const TimedStream& stream, double since);
+  void Add(const Answer& stream, double since);
 
   // `served` has its requests. Where too many streams hide their first token, all lose its time.
   void Conclude(std::optional<int64_t> slots, protocol::Served& served) const;

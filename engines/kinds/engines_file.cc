@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/strip.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -49,6 +50,16 @@ void ReadVariables(const Section& entry, EngineDeclaration& engine) {
   }
 }
 
+void ReadUrl(const Value& url, EngineDeclaration& engine) {
+  engine.url = absl::StripSuffix(url.Text(), "/");
+  if (!engine.url.starts_with("http://") && !engine.url.starts_with("https://"))
+    url.Refuse("it must start with http:// or https://, as in http://127.0.0.1:8080/v1");
+  if (engine.url.find_first_of("@?#") != std::string::npos)
+    url.Refuse(
+        "results store it, so it may hold no password or query; give a key as OPENAI_API_KEY under "
+        "env");
+}
+
 EngineDeclaration ReadEngine(const YamlNode& node) {
   if (!IsPlainName(node.key) || node.key == kOwnEngine) {
     throw LineError(node.key_line, "'", node.key.substr(0, 60),
@@ -82,12 +93,31 @@ Section ReadSharedKeys(const Value& entry, Choices keys, EngineDeclaration& engi
   Section section(entry, keys);
   ReadVariables(section, engine);
   if (const auto value = section.Find("path")) engine.path = value->Text();
+  if (const auto value = section.Find("url")) ReadUrl(*value, engine);
+  if (const auto value = section.Find("api"))
+    engine.Set("api", value->Choice(Choices{"completions", "chat"}));
+  if (const auto value = section.Find("max_requests"))
+    engine.Set<int64_t>("max_requests", value->Integer(1, 65'536));
   if (const auto value = section.Find("devices")) engine.devices = value->Distinct(&Value::Text);
   if (const auto value = section.Find("gpus")) engine.gpus = value->Choice(Choices{"one", "all"});
   if (const auto value = section.Find("precision"))
     engine.precision = value->Choice(kPrecisionNames);
   if (const auto value = section.Find("start_seconds")) engine.start_seconds = value->Real(1, 3600);
   return section;
+}
+
+void AdmitBatch(const EngineDeclaration& engine, int64_t batch_size, int64_t usual_most) {
+  if (const int64_t most = engine.own.value("max_requests", usual_most);
+      engine.is_running() && batch_size > most)
+    throw Error(Fault::kUnsupported, "the batch is over the engine's max_requests (", most, ")");
+}
+
+std::optional<bool> UsesChat(const EngineDeclaration& engine, bool prompts_are_messages) {
+  const std::string api = engine.own.value("api", "");
+  if (prompts_are_messages && api == "completions")
+    throw Error(Fault::kUnsupported,
+                "the prompts are messages, and the engine has `api: completions`; remove that");
+  return prompts_are_messages || !api.empty() ? std::optional(api != "completions") : std::nullopt;
 }
 
 // Ridgeline's own runners, of another build or with other variables.

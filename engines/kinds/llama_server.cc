@@ -12,12 +12,12 @@
 #include "common/system/random_id.h"
 #include "common/system/status.h"
 #include "engines/kinds/kinds.h"
-#include "engines/support/completions.h"
 #include "engines/support/cpu_odds.h"
 #include "engines/support/group_meter.h"
 #include "engines/support/hosted_engine.h"
 #include "engines/support/llama_log.h"
 #include "engines/support/llama_placement.h"
+#include "engines/support/openai_api.h"
 #include "engines/support/server_process.h"
 #include "engines/support/top_tokens.h"
 #include "measure/keys.h"
@@ -73,14 +73,18 @@ class LlamaServer : public HostedEngine {
       throw Error(Fault::kUnsupported, "llama-server has at most ", kMostSlots, " slots");
   }
 
+  void ExpectChats() override { expects_chats_ = true; }
+
   protocol::Prepared Prepare(int64_t sequences, int64_t positions) override {
+    if (load_.model.shape.layers > 0)
+      positions = std::min(positions, load_.model.shape.context - kSparePositions);
     room_for_batches_ = {
         sequences, positions,
         std::max(sequences * positions, kUsualBatch)};  // All prompts start at once.
     if (load_.model.shape.layers == 0 && load_.setup.backend != "cpu" && !cpu_odds_) TakeCpuOdds();
     MakeRoom(room_for_batches_);
     // The file may have been replaced since the agent asked.
-    return {version_, flags_, placed_};
+    return {version_, flags_, placed_, conditions_};
   }
 
   const ServerFacts* facts() const override { return &facts_; }
@@ -116,9 +120,18 @@ class LlamaServer : public HostedEngine {
   }
 
   ServingTarget Serve(const Work& work) override {
+    const bool chats = UsesChat(engine_, expects_chats_).value_or(false);
+    const bool takes_text = chats || work.turns > 1 || !load_.prompts.empty();
+    if (takes_text && load_.model.has_placeholder_tokens)
+      throw Error(Fault::kUnsupported,
+                  "the GGUF file that Ridgeline writes has no tokenizer, and so takes no text; "
+                  "name a GGUF file of the model");
     room_ = {};  // The last case may have left requests running.
-    MakeRoom({work.batch_size, work.positions(), kUsualBatch, /*is_for_serving=*/true});
-    return {*client_, "/completions", SamplingKeys(), server_.get()};
+    MakeRoom({work.batch_size, takes_text ? room_for_batches_.positions : work.positions(),
+              kUsualBatch,
+              takes_text || work.cached_tokens > 0 ? Use::kServingAsUsual : Use::kServingAfresh});
+    api_ = NewOpenAiApi(kLlamaDialect, {chats, /*takes_ids=*/true, SamplingKeys()});
+    return {*client_, *api_, server_.get()};
   }
 
  private:
@@ -127,12 +140,14 @@ class LlamaServer : public HostedEngine {
   static constexpr int64_t kMostSlots = 256;
   static constexpr int64_t kUsualBatch = 2048;
 
+  // As usual, it has its own settings for the prefix cache.
+  enum class Use { kBatches, kServingAfresh, kServingAsUsual, kCpuOdds };
+
   struct Room {
     int64_t sequences = 0;
     int64_t positions = 0;
     int64_t tokens_at_once = 0;
-    bool is_for_serving = false;
-    bool is_for_cpu_odds = false;
+    Use use = Use::kBatches;
 
     bool operator==(const Room&) const = default;
   };
@@ -165,7 +180,7 @@ class LlamaServer : public HostedEngine {
       MakeRoom({.sequences = 1,
                 .positions = kGateLength,
                 .tokens_at_once = kUsualBatch,
-                .is_for_cpu_odds = true});
+                .use = Use::kCpuOdds});
       cpu_odds_->Take(facts_.vocabulary.text, std::bind_front(&LlamaServer::Likeliest, this));
       return absl::OkStatus();
     }).IgnoreError();
@@ -224,7 +239,8 @@ class LlamaServer : public HostedEngine {
         throw Error(Fault::kInternal,
                     "llama-server spread the batch over slots that take no step together; give "
                     "this batch size a sweep of its own");
-      drafts.Add(one);
+      drafts.proposed += DraftsIn(one).proposed;
+      drafts.accepted += DraftsIn(one).accepted;
       // `predicted_ms` starts after the first token.
       const double prompt_ms = decodes ? 0 : timings.at("prompt_ms").get<double>();
       const double steps_ms = predicted > 1 ? timings.at("predicted_ms").get<double>() : 0;
@@ -264,7 +280,8 @@ class LlamaServer : public HostedEngine {
 
   void MakeRoom(const Room& room) {
     if (room == room_) return;
-    const auto& [sequences, positions, tokens_at_once, is_for_serving, is_for_cpu_odds] = room;
+    const auto& [sequences, positions, tokens_at_once, use] = room;
+    const bool is_for_cpu_odds = use == Use::kCpuOdds;
     room_ = {};
     EndEngineProcesses();
     server_.reset();
@@ -283,7 +300,7 @@ class LlamaServer : public HostedEngine {
     add("--parallel", sequences);
     add("--ctx-size", sequences * ((positions + kSparePositions + 255) / 256 * 256));
     add("--batch-size", tokens_at_once);
-    add("--slot-prompt-similarity", "0.000001");
+    if (use != Use::kServingAsUsual) add("--slot-prompt-similarity", "0.000001");
     add("--cache-type-k", CacheType(setup));
     add("--cache-type-v", CacheType(setup));
     add("--device", on_cpu ? "none" : setup.device);
@@ -303,18 +320,20 @@ class LlamaServer : public HostedEngine {
     add("--verbosity", 4);  // Below that, its log does not say where the layers are.
     const std::string key = RandomId();
     // As variables, since a version that lacks one then ignores it.
-    std::map<std::string, std::string> variables = {
-        {"LLAMA_API_KEY", key}, {"LLAMA_ARG_CACHE_RAM", "0"}, {"LLAMA_ARG_FIT", "off"}};
+    std::map<std::string, std::string> variables = {{"LLAMA_API_KEY", key},
+                                                    {"LLAMA_ARG_FIT", "off"}};
+    if (use != Use::kServingAsUsual) variables["LLAMA_ARG_CACHE_RAM"] = "0";
     // To save a window or a recurrence, it would split each prompt into several passes.
-    if (!is_for_serving) variables["LLAMA_ARG_CTX_CHECKPOINTS"] = "0";
+    if (use == Use::kBatches || is_for_cpu_odds) variables["LLAMA_ARG_CTX_CHECKPOINTS"] = "0";
     if (is_for_cpu_odds) variables["LLAMA_ARG_REPACK"] = "0";  // It would copy the weights.
     server_ = std::make_unique<LoggedProcess>(command, variables, hear_server_);
     client_ = std::make_unique<HttpClient>(Concat("http://127.0.0.1:", port, "/v1"), key);
-    server_->AwaitReady(*client_, "/../health", engine_.start_seconds);
+    server_->AwaitReady(*client_, engine_.start_seconds);
     const HttpReply models = client_->Get("/models");
     CheckReply(models, server_.get());
-    facts_ = ReadingReplies(
-        [&] { return AskServer(*client_, json::parse(models.body).at("data").at(0), load_); });
+    facts_ = ReadingReplies([&] {
+      return AskServer(*client_, kLlamaDialect, json::parse(models.body).at("data").at(0), load_);
+    });
     if (!is_for_cpu_odds) ConfirmSetup(server_->Output());
     room_ = room;
   }
@@ -327,6 +346,11 @@ class LlamaServer : public HostedEngine {
       throw Error(Fault::kInternal, "llama-server keeps its cache in ", caches.back()[1],
                   ", and not in ", CacheType(setup), "; check the engine's args");
     flags_.clear();
+    const auto flash = FindInLines(
+        log,
+        R"(flash_attn += (enabled|disabled)|Flash Attention was auto, set to (enabled|disabled))");
+    if (!flash.empty())
+      conditions_[col::kFlashAttn] = flash.back()[1] + flash.back()[2] == "enabled" ? 1 : 0;
     if (setup.backend == "cpu" && LacksInstructions(log))
       flags_.emplace_back("missing-instructions");
     if (setup.backend != "cpu") ConfirmPlacement(log);
@@ -371,6 +395,9 @@ class LlamaServer : public HostedEngine {
   ServerFacts facts_;
   std::string version_;
   std::vector<std::string> flags_;
+  std::map<std::string, double> conditions_;
+  bool expects_chats_ = false;
+  std::unique_ptr<ServerApi> api_;
   std::string placed_;  // The ledger of a split model.
   std::optional<CpuOdds> cpu_odds_;
   std::optional<double> logit_error_;
@@ -383,7 +410,7 @@ void ReadLlama(const Value& entry, EngineDeclaration& engine) {
       "--parallel -b --batch-size -dev --device -ctk "
       "--cache-type-k -ctv --cache-type-v ";
   const Section keys =
-      ReadSharedKeys(entry, {"devices", "start_seconds", "path", "args", "gpus"}, engine);
+      ReadSharedKeys(entry, {"devices", "start_seconds", "path", "args", "gpus", "api"}, engine);
   if (const auto list = keys.Find("args")) {
     for (const std::string& word : engine.args = ReadWords(*list)) {
       if (HasArgument({word}, kTaken))

@@ -1,8 +1,8 @@
-// Any server with /v1/completions. It is timed from outside, so HTTP counts.
+// Any server with OpenAI's API for completions or for chats. It is timed from outside, so HTTP
+// counts.
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
-#include <absl/strings/strip.h>
 
 #include <algorithm>
 #include <regex>
@@ -11,10 +11,12 @@
 #include "common/system/random_id.h"
 #include "common/system/status.h"
 #include "engines/kinds/kinds.h"
-#include "engines/support/completions.h"
 #include "engines/support/group_meter.h"
 #include "engines/support/hosted_engine.h"
 #include "engines/support/llama_placement.h"
+#include "engines/support/ollama_api.h"
+#include "engines/support/openai_api.h"
+#include "engines/support/requested_runs.h"
 #include "engines/support/server_process.h"
 #include "engines/support/top_tokens.h"
 #include "measure/keys.h"
@@ -38,7 +40,7 @@ class OpenAiServer : public HostedEngine {
     }
     std::vector<Backend> backends;
     for (const std::string& name :
-         engine_.is_remote() ? std::vector<std::string>{kRemoteBackend} : engine_.devices)
+         engine_.is_running() ? std::vector<std::string>{kRemoteBackend} : engine_.devices)
       backends.push_back({.name = name, .devices = {device}});
     return backends;
   }
@@ -46,18 +48,14 @@ class OpenAiServer : public HostedEngine {
   void Load(const protocol::Load& request) override { load_ = request; }
 
   void Admit(const Work& work) const override {
-    const auto refuse = [](const auto&... parts) { throw Error(Fault::kUnsupported, parts...); };
-    RequireServersPhase(work);
-    if (work.cached_tokens > 0) refuse("this API cannot hold a server to a count of cached tokens");
-    if (work.phase == Phase::kDecode && work.batch_size > 1)
-      refuse("this API does not tell a batch's steps from its prefills; use generate");
-    if (const int64_t most = engine_.own.value("max_requests", 1);
-        engine_.is_remote() && work.batch_size > most)
-      refuse("the batch is over the engine's max_requests (", most, ")");
+    AdmitRequested(work);
+    AdmitBatch(engine_, work.batch_size, /*usual_most=*/1);
   }
 
+  void ExpectChats() override { expects_chats_ = true; }
+
   protocol::Prepared Prepare(int64_t sequences, int64_t positions) override {
-    if (engine_.is_remote()) {
+    if (engine_.is_running()) {
       client_ = std::make_unique<HttpClient>(engine_.url, engine_.ApiKey());
     } else if (sequences > room_.first || positions > room_.second) {
       EndEngineProcesses();
@@ -66,11 +64,21 @@ class OpenAiServer : public HostedEngine {
     }
     const HttpReply models = client_->Get("/models");
     CheckReply(models, server_.get());
-    const json model =
-        ReadingReplies([&] { return ServedModel(json::parse(models.body).at("data")); });
-    served_as_ = model["id"];
-    facts_ = AskServer(*client_, model, load_);
-    if (engine_.is_remote()) facts_.ConfirmModel(load_);
+    const json listed = ReadingReplies([&] { return json::parse(models.body).at("data"); });
+    dialect_ = &DialectOf(*client_, listed);
+    const json model = ReadingReplies([&] { return ServedModel(listed); });
+    if (dialect_ == &kOllamaDialect) {
+      LoadedOllama loaded = LoadInOllama(
+          *client_, {model["id"], UsesChat(engine_, expects_chats_).value_or(false), positions});
+      api_ = std::move(loaded.api);
+      facts_ = loaded.facts;
+      return {facts_.version};
+    }
+    facts_ = AskServer(*client_, *dialect_, model, load_);
+    if (engine_.is_running()) facts_.ConfirmModel(load_);
+    ChooseApi(model["id"]);
+    if (!facts_.context)
+      facts_ = AskServer(*client_, *dialect_, model, load_);  // It may have loaded only now.
     protocol::Prepared found{facts_.version};
     if (server_ && facts_.is_llama_server && load_.setup.backend != "cpu") {
       const auto placed = Capture([&]() -> absl::StatusOr<std::optional<Ledger>> {
@@ -84,9 +92,9 @@ class OpenAiServer : public HostedEngine {
   const ServerFacts* facts() const override { return &facts_; }
 
   std::optional<double> LogitError(const Work&, const RightLogits& reference) override {
-    if (logit_error_) return logit_error_;
+    if (logit_error_ || !dialect_->gives_odds || !for_ids_) return logit_error_;
     return logit_error_ = TopTokensError(reference, [&](std::span<const Token> prompt) {
-             json request = CompletionRequest(prompt, 1, /*streams=*/false, Keys());
+             json request = for_ids_->Request({{prompt.begin(), prompt.end()}}, {});
              request.update({{"logprobs", 5}, {"return_tokens_as_token_ids", true}});
              const HttpReply reply = client_->Post("/completions", {&request, 1}, 1).front();
              if (reply.status == 400 || reply.status == 422 || reply.status == 501)
@@ -105,75 +113,43 @@ class OpenAiServer : public HostedEngine {
   }
 
   Run Start(const Work& work, const PromptWriter& prompts) override {
-    return [this, work, &prompts] {
-      return ReadingReplies([&] {
-        return work.phase == Phase::kDecode ? TimeSteps(work, prompts)
-                                            : TimeRequests(work, prompts);
-      });
-    };
+    return StartRequestedRuns(Serve(work), facts_, work, prompts);
   }
 
-  ServingTarget Serve(const Work&) override {
-    return {*client_, "/completions", Keys(), server_.get()};
-  }
+  ServingTarget Serve(const Work&) override { return {*client_, *api_, server_.get()}; }
 
  private:
-  json Keys() const {
+  // The first that works, of those that the declaration and the prompts allow.
+  void ChooseApi(const std::string& model) {
     json keys = facts_.Keys();
-    keys["model"] = served_as_;
-    return keys;
+    keys["model"] = model;
+    const std::optional<bool> chats = UsesChat(engine_, expects_chats_);
+    const auto works = [&](ServerApi& api, const Prompt& prompt) {
+      const json request = api.Request(prompt, {});
+      const HttpReply reply = client_->Post(api.ways.path, {&request, 1}, 1).front();
+      if (reply.status == 0) CheckReply(reply, server_.get());
+      const json counted = At(JsonIn(reply), "/usage/prompt_tokens");
+      return prompt.tokens.empty() ? counted.is_number() : counted == prompt.tokens.size();
+    };
+    for_ids_ = NewOpenAiApi(*dialect_, {.takes_ids = true, .keys = keys});
+    const bool is_known = !dialect_->name.empty();
+    if (!dialect_->may_take_ids ||
+        (!is_known && (chats == true || !works(*for_ids_, {{65, 66, 67}}))))
+      for_ids_.reset();
+    api_ = NewOpenAiApi(*dialect_, {chats.value_or(false), for_ids_ != nullptr, keys});
+    if (!for_ids_ && !works(*api_, Prompt::OfText("A")) && !chats)
+      api_ = NewOpenAiApi(*dialect_, {.chats = true, .keys = keys});
   }
 
-  std::vector<HttpReply> SendBatch(const Work& work, const PromptWriter& prompts, bool streams) {
-    std::vector<json> requests(work.batch_size);
-    for (json& request : requests)
-      request = CompletionRequest(prompts.Uncached(work.sequence_length), TokensToAskFor(work),
-                                  streams, Keys());
-    std::vector<HttpReply> replies = client_->Post("/completions", requests, TokensToAskFor(work));
-    for (const HttpReply& reply : replies) CheckReply(reply, server_.get());
-    return replies;
-  }
-
-  protocol::Ran TimeRequests(const Work& work, const PromptWriter& prompts) {
-    const std::vector<HttpReply> replies = SendBatch(work, prompts, /*streams=*/false);
-    Drafts drafts;
-    for (const HttpReply& reply : replies) {
-      const json answer = json::parse(reply.body);
-      ConfirmUsage(answer.at("usage"), work.sequence_length, TokensToAskFor(work));
-      drafts.Add(answer);
-    }
-    const auto [first, last] = std::ranges::minmax_element(replies, {}, &HttpReply::seconds);
-    // Sequences that take their steps together end together.
-    const bool was_queued =
-        !facts_.slots && TraitsOf(work.phase).makes_tokens && first->seconds < 0.6 * last->seconds;
-    return {.seconds = last->seconds,
-            .drafted_tokens = drafts.proposed,
-            .accepted_tokens = drafts.accepted,
-            .was_queued = was_queued};
-  }
-
-  protocol::Ran TimeSteps(const Work& work, const PromptWriter& prompts) {
-    constexpr int kTries = 3;  // This process may itself have been late to read.
-    for (int tries = 0; tries < kTries; ++tries) {
-      const TimedStream stream = ReadStream(SendBatch(work, prompts, /*streams=*/true).front(),
-                                            work.sequence_length, TokensToAskFor(work));
-      // Only llama-server says whether that is speculation.
-      if (!facts_.is_llama_server && std::ssize(stream.chunk_seconds) < 0.9 * TokensToAskFor(work))
-        throw Error(Fault::kUnsupported,
-                    "the server sends several tokens in a chunk, so its steps cannot be timed; use "
-                    "generate");
-      if (!stream.first_token_seconds) continue;
-      return {.seconds = stream.chunk_seconds.back() - *stream.first_token_seconds,
-              .drafted_tokens = stream.drafts.proposed,
-              .accepted_tokens = stream.drafts.accepted};
-    }
-    throw Error(Fault::kUnsupported,
-                "the stream comes in bursts, so its steps cannot be timed; use generate, or switch "
-                "off buffering in any proxy on the way");
-  }
-
+  // A server that lists others too would load whichever is named.
   json ServedModel(const json& models) const {
     std::string name = engine_.own.value("served_as", "");
+    const std::string own = engine_.is_running() ? engine_.model : load_.model.folder;
+    for (const json& listed : models) {
+      if (name.empty() && (listed.at("id") == own || listed["id"] == own + ":latest"))
+        name = listed["id"];
+    }
+    if (name.empty() && dialect_ == &kOllamaDialect) name = own;
     if (name.empty() && models.size() != 1)
       throw Error(Fault::kInvalid, "the server lists ", models.size(),
                   " models; name this one with served_as in the engines file");
@@ -190,15 +166,19 @@ class OpenAiServer : public HostedEngine {
     const std::string& model = load_.model.folder;
     const int port = FreePort();
     const std::string key = engine_.ApiKey().empty() ? RandomId() : engine_.ApiKey();
+    constexpr int64_t kSparePositions = 8;  // SGLang keeps the most.
+    constexpr int64_t kCells = 256;
     const Architecture& shape = load_.model.shape;
     const int64_t context =
-        shape.layers > 0 ? std::min(positions + 2, shape.context) : positions + 2;
-    const std::map<std::string, std::string> values = {{"{model}", model},
-                                                       {"{port}", Concat(port)},
-                                                       {"{api_key}", key},
-                                                       {"{threads}", Concat(load_.setup.threads)},
-                                                       {"{context}", Concat(context)},
-                                                       {"{slots}", Concat(sequences)}};
+        std::min(positions + kSparePositions, shape.layers > 0 ? shape.context : INT64_MAX);
+    const std::map<std::string, std::string> values = {
+        {"{model}", model},
+        {"{port}", Concat(port)},
+        {"{api_key}", key},
+        {"{threads}", Concat(load_.setup.threads)},
+        {"{context}", Concat(context)},
+        {"{total_context}", Concat(sequences * ((context + kCells - 1) / kCells * kCells))},
+        {"{slots}", Concat(sequences)}};
     const bool is_plain = std::ranges::all_of(
         model, [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("/._-+", c); });
     std::vector<std::string> command;
@@ -214,7 +194,7 @@ class OpenAiServer : public HostedEngine {
     if (load_.setup.backend != "cpu") variables["LLAMA_LOG_VERBOSITY"] = "4";  // For its buffers.
     server_ = std::make_unique<LoggedProcess>(command, variables, hear_server_);
     client_ = std::make_unique<HttpClient>(Concat("http://127.0.0.1:", port, "/v1"), key);
-    server_->AwaitReady(*client_, "/models", engine_.start_seconds);
+    server_->AwaitReady(*client_, engine_.start_seconds);
     if (load_.setup.backend != "cpu" && !GroupUsesGpu())
       server_->Fail(Fault::kInternal, "the server has no GPU open, and so runs on the CPU");
     if (load_.setup.backend == "cpu" && GroupUsesGpu())
@@ -229,23 +209,26 @@ class OpenAiServer : public HostedEngine {
   std::pair<int64_t, int64_t> room_;  // The sequences and positions that it was started for.
   std::unique_ptr<LoggedProcess> server_;
   std::unique_ptr<HttpClient> client_;
-  std::string served_as_;
+  bool expects_chats_ = false;
+  const ServerDialect* dialect_ = nullptr;
+  std::unique_ptr<ServerApi> api_;
+  std::unique_ptr<ServerApi> for_ids_;  // Null if it takes none.
   ServerFacts facts_;
   std::optional<double> logit_error_;
 };
 
 std::vector<std::string> ReadServerCommand(const Value& command) {
   static const std::regex placeholder(R"(\{[a-z_]{1,20}\})");
-  const std::vector<std::string_view> known = {"{model}",   "{port}",    "{api_key}",
-                                               "{threads}", "{context}", "{slots}"};
+  const std::vector<std::string_view> known = {
+      "{model}", "{port}", "{api_key}", "{threads}", "{context}", "{total_context}", "{slots}"};
   const std::vector<std::string> words = ReadWords(command);
   for (const std::string& word : words) {
     for (std::sregex_iterator found(word.begin(), word.end(), placeholder), end; found != end;
          ++found) {
       if (std::ranges::count(known, found->str()) == 0)
-        command.Refuse(
-            found->str(),
-            " is unknown; use {model}, {port}, {api_key}, {threads}, {context} or {slots}");
+        command.Refuse(found->str(),
+                       " is unknown; use {model}, {port}, {api_key}, {threads}, {context}, "
+                       "{total_context} or {slots}");
     }
   }
   for (const char* needed : {"{model}", "{port}"}) {
@@ -256,29 +239,19 @@ std::vector<std::string> ReadServerCommand(const Value& command) {
 }
 
 void ReadRemote(const Section& entry, EngineDeclaration& engine) {
-  const Value url = entry.Require("url", "");
-  engine.url = absl::StripSuffix(url.Text(), "/");
-  if (!engine.url.starts_with("http://") && !engine.url.starts_with("https://"))
-    url.Refuse("it must start with http:// or https://, as in http://127.0.0.1:8080/v1");
-  if (engine.url.find_first_of("@?#") != std::string::npos)
-    url.Refuse(
-        "results store it, so it may hold no password or query; give a key as OPENAI_API_KEY under "
-        "env");
   engine.device_name = entry.Require("device_name", "Arc B580").Text();
   engine.model = entry.Require("model", "gpt2-small").Text();
-  if (const auto most = entry.Find("max_requests"))
-    engine.Set<int64_t>("max_requests", most->Integer(1, 65'536), 1);
 }
 
 void ReadOpenAi(const Value& entry, EngineDeclaration& engine) {
   using Names = std::vector<std::string_view>;
   const bool has_url = std::ranges::count(entry.node().children, "url", &YamlNode::key) > 0;
-  const Section keys = ReadSharedKeys(
-      entry,
-      has_url ? Names{"url", "device_name", "model", "served_as", "max_requests", "precision"}
-              : Names{"devices", "start_seconds", "command", "gpus", "precision", "format",
-                      "served_as"},
-      engine);
+  const Section keys = ReadSharedKeys(entry,
+                                      has_url ? Names{"url", "device_name", "model", "served_as",
+                                                      "max_requests", "precision", "api"}
+                                              : Names{"devices", "start_seconds", "command", "gpus",
+                                                      "precision", "format", "served_as", "api"},
+                                      engine);
   if (const auto name = keys.Find("served_as")) engine.Set("served_as", name->Text());
   if (const auto format = keys.Find("format"))
     engine.Set<std::string>("format", format->Choice(Names{"checkpoint", "gguf"}), "checkpoint");

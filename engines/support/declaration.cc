@@ -14,7 +14,7 @@ namespace ridgeline {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EngineTraits, is_server, takes_gguf)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EngineDeclaration, kind, path, command, args,
                                                 devices, gpus, precision, url, device_name, model,
-                                                start_seconds, env, own, folder, traits)
+                                                start_seconds, env, own, folder, traits, is_here)
 
 bool EngineDeclaration::Mentions(const std::string& placeholder) const {
   return std::ranges::any_of(
@@ -32,6 +32,7 @@ std::string EngineDeclaration::ApiKey() const {
 static std::string UnmaskedText(EngineDeclaration engine) {
   engine.folder.clear();
   engine.traits = {};
+  engine.is_here = false;
   const nlohmann::json own = std::exchange(engine.own, nlohmann::json::object());
   nlohmann::json json = engine;
   const nlohmann::json defaults = EngineDeclaration();

@@ -27,6 +27,7 @@ struct EngineTraits {
   bool places_itself = false;      // Only it knows which layers lie on which device.
   bool reserves_gpu = false;       // No other runner may live beside it there.
   bool decodes_batches = true;
+  std::string process_name;  // If it is running and this machine has such a process, it is here.
 };
 
 // One entry of an engines file, whose keys docs/engines.md explains.
@@ -49,9 +50,11 @@ struct EngineDeclaration {
   // Not among its keys.
   std::string name;
   EngineTraits traits;
-  std::string folder;  // The file's, in which its programs run.
+  std::string folder;    // The file's, in which its programs run.
+  bool is_here = false;  // It is running, and the agent has found its process.
 
-  bool is_remote() const { return !url.empty(); }
+  bool is_running() const { return !url.empty(); }
+  bool is_remote() const { return is_running() && !is_here; }
   bool spans_gpus() const { return gpus == "all"; }
   bool Mentions(const std::string& placeholder) const;
   // Takes a key into `own`.

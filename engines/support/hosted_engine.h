@@ -7,20 +7,13 @@
 
 #include "engines/support/declaration.h"
 #include "engines/support/prompt_writer.h"
+#include "engines/support/server_api.h"
 #include "engines/support/server_facts.h"
 #include "engines/support/server_process.h"
 #include "measure/protocol.h"
 #include "runner/sdk/right_logits.h"
 
 namespace ridgeline {
-
-// Where requests for completions go. It holds until the engine is next prepared.
-struct ServingTarget {
-  HttpClient& client;
-  std::string path;
-  nlohmann::json keys;    // To add to each.
-  LoggedProcess* server;  // Null if it is not ours.
-};
 
 // Another program that runs a model. Every call may throw Error.
 class HostedEngine {
@@ -37,6 +30,9 @@ class HostedEngine {
 
   // Throws Fault::kUnsupported for work that it cannot do or time.
   virtual void Admit(const Work&) const {}
+
+  // Before it is prepared: the user's prompts are messages, and so need an API for chats.
+  virtual void ExpectChats() {}
 
   // Makes room for that many sequences of that many positions.
   virtual protocol::Prepared Prepare(int64_t /*sequences*/, int64_t /*positions*/) { return {}; }

@@ -5,6 +5,8 @@
 
 #include <regex>
 
+#include "model/error.h"
+
 namespace ridgeline {
 
 std::vector<std::vector<std::string>> FindInLines(const std::string& text, const char* pattern) {

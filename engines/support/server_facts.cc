@@ -13,30 +13,13 @@ namespace {
 
 using nlohmann::json;
 
-// Null unless it is there, and is JSON.
-json Parsed(const HttpReply& reply) {
-  const json parsed = json::parse(reply.body, nullptr, /*allow_exceptions=*/false);
-  return reply.status == 200 && !parsed.is_discarded() ? parsed : json();
-}
-
-json At(const json& answer, const char* path) {
-  const json::json_pointer pointer(path);
-  return answer.contains(pointer) ? answer[pointer] : json();
-}
-
-std::optional<int64_t> CountAt(const json& answer, const char* path) {
-  const json count = At(answer, path);
-  return count.is_number_integer() && count.get<int64_t>() > 0 ? std::optional(count.get<int64_t>())
-                                                               : std::nullopt;
-}
-
 std::vector<Token> Tokenize(HttpClient& client, const json& model, int64_t vocab) {
   const json request = {{"model", At(model, "/id")},
                         {"content", QualityText()},
                         {"prompt", QualityText()},
                         {"add_special_tokens", false}};
   std::vector<Token> tokens;
-  const json answer = Parsed(client.Post("/../tokenize", {&request, 1}, 1).front());
+  const json answer = JsonIn(client.Post("/../tokenize", {&request, 1}, 1).front());
   for (const json& token : At(answer, "/tokens")) {
     if (!token.is_number_unsigned() || token >= vocab) return {};
     tokens.push_back(token);
@@ -98,24 +81,39 @@ int64_t TokensToAskFor(const Work& work) {
   return work.phase == Phase::kDecode ? work.new_tokens + 1 : std::max<int64_t>(work.new_tokens, 1);
 }
 
-ServerFacts AskServer(HttpClient& client, const json& model, const protocol::Load& request) {
-  const json properties = Parsed(client.Get("/../props"));
-  ServerFacts facts{.is_llama_server = At(model, "/owned_by") == "llamacpp",
-                    .slots = CountAt(properties, "/total_slots"),
-                    .context = CountAt(properties, "/default_generation_settings/n_ctx"),
+json JsonIn(const HttpReply& reply) {
+  const json parsed = json::parse(reply.body, nullptr, /*allow_exceptions=*/false);
+  return reply.status == 200 && !parsed.is_discarded() ? parsed : json();
+}
+
+json At(const json& answer, const char* path) {
+  const json::json_pointer pointer(path);
+  return answer.contains(pointer) ? answer[pointer] : json();
+}
+
+std::optional<int64_t> CountAt(const json& answer, const char* path) {
+  const json count = At(answer, path);
+  return count.is_number_integer() && count.get<int64_t>() > 0 ? std::optional(count.get<int64_t>())
+                                                               : std::nullopt;
+}
+
+std::string VersionAt(const json& answer, const char* path) {
+  const json version = At(answer, path);
+  return version.is_string() ? version.get<std::string>().substr(0, 100) : "";
+}
+
+ServerFacts AskServer(HttpClient& client, const ServerDialect& dialect, const json& model,
+                      const protocol::Load& request) {
+  ServerFacts facts{.is_llama_server = &dialect == &kLlamaDialect,
+                    .spare_positions = dialect.spare_positions,
+                    .context = CountAt(model, "/max_model_len"),
                     .parameters = CountAt(model, "/meta/n_params"),
                     .weight_bytes = CountAt(model, "/meta/size")};
-  if (!facts.context) facts.context = CountAt(model, "/max_model_len");
-  for (const json& version :
-       {At(properties, "/build_info"), At(Parsed(client.Get("/../version")), "/version")}) {
-    if (version.is_string()) facts.version = version.get<std::string>().substr(0, 100);
-  }
-  if (facts.is_llama_server)
-    facts.speculates = At(Parsed(client.Get("/../slots")), "/0/speculative") == true;
+  if (dialect.ask != nullptr) dialect.ask(client, model.value("id", ""), facts);
 
   const std::optional<int64_t> vocab = CountAt(model, "/meta/n_vocab");
   KnownVocabulary& vocabulary = facts.vocabulary;
-  if (!facts.version.empty() && !request.model.has_placeholder_tokens)
+  if (dialect.has_tokenizer && !request.model.has_placeholder_tokens)
     vocabulary.text =
         Tokenize(client, model, std::min(vocab.value_or(kLargestShape.vocab), kLargestShape.vocab));
   if (!vocabulary.text.empty()) vocabulary.size = std::ranges::max(vocabulary.text) + 1;
@@ -127,7 +125,12 @@ void ServerFacts::Admit(const Work& work) const {
   if (slots && !TraitsOf(work.phase).needs_server && work.batch_size > *slots)
     throw Error(Fault::kUnsupported, "the server has ", Counted(*slots, "slot"), ", so a batch of ",
                 work.batch_size, " would queue; give it more, or use serve");
-  if (const int64_t needed = work.prompt_end() + TokensToAskFor(work); context && needed > *context)
+  AdmitRequest(work.positions() - work.new_tokens, TokensToAskFor(work));
+}
+
+void ServerFacts::AdmitRequest(int64_t prompt_tokens, int64_t new_tokens) const {
+  if (const int64_t needed = prompt_tokens + std::max(new_tokens, spare_positions + 1);
+      context && needed > *context)
     throw Error(Fault::kUnsupported, "a request needs ", needed,
                 " positions, and the server's context has ", *context,
                 "; give it more, or shorten the case");

@@ -6,6 +6,7 @@
 
 #include "engines/support/http_client.h"
 #include "engines/support/prompt_writer.h"
+#include "engines/support/server_dialects.h"
 #include "measure/protocol.h"
 
 namespace ridgeline {
@@ -14,6 +15,8 @@ namespace ridgeline {
 struct ServerFacts {
   std::string version;
   bool is_llama_server = false;
+  bool hides_slots = false;  // It has only so many, and does not say.
+  int64_t spare_positions = 0;
   bool speculates = false;
   std::optional<int64_t> slots;
   std::optional<int64_t> context;  // Of one request.
@@ -27,6 +30,9 @@ struct ServerFacts {
   // context by dropping a part of it. Its counts of tokens would show neither.
   void Admit(const Work& work) const;
 
+  // Throws Fault::kUnsupported unless such a request fits its context.
+  void AdmitRequest(int64_t prompt_tokens, int64_t new_tokens) const;
+
   // Throws Error if it holds another model or precision than the request is for.
   void ConfirmModel(const protocol::Load& request) const;
 
@@ -35,8 +41,14 @@ struct ServerFacts {
 };
 
 // The client's paths start at /v1, and `model` is an entry of its /v1/models.
-ServerFacts AskServer(HttpClient& client, const nlohmann::json& model,
+ServerFacts AskServer(HttpClient& client, const ServerDialect& dialect, const nlohmann::json& model,
                       const protocol::Load& request);
+
+// For answers of which nothing is promised. Each gives null, or nothing, for what is not there.
+nlohmann::json JsonIn(const HttpReply& reply);
+nlohmann::json At(const nlohmann::json& answer, const char* path);
+std::optional<int64_t> CountAt(const nlohmann::json& answer, const char* path);
+std::string VersionAt(const nlohmann::json& answer, const char* path);
 
 // The tokens that a server is asked for. A decode's steps come after the first.
 int64_t TokensToAskFor(const Work& work);

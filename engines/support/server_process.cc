@@ -1,11 +1,13 @@
 #include "engines/support/server_process.h"
 
+#include <absl/strings/match.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <array>
+#include <atomic>
 #include <cstring>
 
 #include "common/system/clock.h"
@@ -18,6 +20,8 @@ namespace {
 
 constexpr size_t kPipeBytes = 1 << 20;
 constexpr size_t kKeptStartBytes = 4 << 20;
+
+std::atomic<bool> withholds_words = false;
 
 }  // namespace
 
@@ -88,7 +92,7 @@ std::string LoggedProcess::Output() {
 
 std::string LoggedProcess::Words() {
   const std::scoped_lock lock(mutex_);
-  return last_words_.Text();
+  return withholds_words ? "" : last_words_.Text();
 }
 
 std::string LoggedProcess::Finish() {
@@ -97,9 +101,13 @@ std::string LoggedProcess::Finish() {
   return Output();
 }
 
-void LoggedProcess::AwaitReady(HttpClient& client, const std::string& path, double seconds) {
+void LoggedProcess::AwaitReady(HttpClient& client, double seconds) {
+  const auto is_ready = [&] {
+    const int64_t health = client.Get("/../health").status;
+    return health == 200 || (health >= 400 && health < 500 && client.Get("/models").status == 200);
+  };
   const double deadline = ProcessMeter().Seconds() + seconds;
-  while (client.Get(path).status != 200) {
+  while (!is_ready()) {
     if (process_->Wait(absl::Milliseconds(50)) || ProcessMeter().Seconds() > deadline)
       Fail(Fault::kInternal, Concat(name_, " was not ready within start_seconds (", seconds, ")"));
   }
@@ -121,11 +129,20 @@ int FreePort() {
   return ntohs(address.sin_port);
 }
 
+void WithholdServersWords() { withholds_words = true; }
+
+std::string ServersWords(std::string_view text) {
+  if (!withholds_words) return std::string(WholeWords(text, 900));
+  if (absl::StrContainsIgnoreCase(text, "context") || absl::StrContainsIgnoreCase(text, "too long"))
+    return "the prompt is past its context";
+  return "its words are withheld, since they may repeat a prompt; see its own log";
+}
+
 std::string ProblemWith(const HttpReply& reply) {
   if (reply.is_too_long) return "the server went on far past the tokens that were asked for";
   if (reply.status == 0) return "it broke off: " + reply.body;
   const bool wants_key = reply.status == 401 || reply.status == 403;
-  return Concat("the server answered ", reply.status, ": ", WholeWords(reply.body, 900),
+  return Concat("the server answered ", reply.status, ": ", ServersWords(reply.body),
                 wants_key ? "; give its key as OPENAI_API_KEY under the engine's env" : "");
 }
 

@@ -27,8 +27,8 @@ class LoggedProcess {
   // Its output, once it has ended well.
   std::string Finish();
 
-  // Until the server gives 200 for `path`.
-  void AwaitReady(HttpClient& client, const std::string& path, double seconds);
+  // Until the server is well by its /health or, if it has none, lists its models.
+  void AwaitReady(HttpClient& client, double seconds);
 
   // The first megabytes.
   std::string Output();
@@ -54,6 +54,12 @@ class LoggedProcess {
 
 // On loopback.
 int FreePort();
+
+// A server may repeat a prompt in an error or in its log. From this call on, this process quotes
+// neither.
+void WithholdServersWords();
+// The start of such a text, or what stands in for it.
+std::string ServersWords(std::string_view text);
 
 // Of a reply whose status is not 200.
 std::string ProblemWith(const HttpReply& reply);

@@ -230,4 +230,13 @@ Gguf ReadGgufWithoutTokens(const std::filesystem::path& file, const FileOpener& 
   return ReadParts(file, open, false);
 }
 
+double BytesPerNumberIn(std::string_view type) {
+  constexpr uint32_t kMostTypes = 64;
+  for (uint32_t id = 0; id < kMostTypes; ++id) {
+    if (const TensorType known = TensorTypeOf(id); known.name == type)
+      return 1.0 * known.block_bytes / known.block_numbers;
+  }
+  return 0;
+}
+
 }  // namespace ridgeline

@@ -21,4 +21,7 @@ Gguf ReadGguf(const std::filesystem::path& file);
 // The same without the tokenizer's lists, which are nearly all of a header.
 Gguf ReadGgufWithoutTokens(const std::filesystem::path& file, const FileOpener& open = OpenOnDisk);
 
+// Of a type as "Q4_K". 0 for any other word.
+double BytesPerNumberIn(std::string_view type);
+
 }  // namespace ridgeline

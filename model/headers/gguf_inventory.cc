@@ -15,7 +15,7 @@ constexpr std::pair<Operator, std::string_view> kGgufMatrices[] = {
     {Operator::kQkv,
      " attn_q attn_k attn_v attn_qkv attn_gate attn_q_a attn_q_b attn_kv_a_mqa attn_kv_b attn_k_b "
      "attn_v_b ssm_in ssm_alpha ssm_beta ssm_ba ssm_x ssm_dt shortconv.in_proj laurel_l laurel_r "},
-    {Operator::kAttentionOutput, " attn_output ssm_out shortconv.out_proj "},
+    {Operator::kAttentionOutput, " attn_output attn_out ssm_out shortconv.out_proj "},
     {Operator::kRecurrence, " ssm_conv1d shortconv.conv "},
     {Operator::kMlpUp,
      " ffn_gate ffn_up ffn_gate_shexp ffn_up_shexp ffn_latent_down inp_gate per_layer_model_proj "
@@ -38,14 +38,15 @@ constexpr std::string_view kKnownMixerKeys =
     "attention.output_scale "
     "attention.value_scale attention.temperature_length attention.temperature_scale "
     "ssm.conv_kernel "
-    "ssm.inner_size ssm.state_size ssm.time_step_rank ssm.group_count ssm.dt_b_c_rms ";
+    "ssm.inner_size ssm.state_size ssm.time_step_rank ssm.group_count ssm.dt_b_c_rms "
+    "ssm.v_head_reordered ";
 
 // Every so many layers, one has no window. llama.cpp knows this where the header is silent.
 int64_t UsualWindowPeriod(const std::string& architecture) {
   static const std::map<std::string, int64_t> periods = {
-      {"llama", 1},   {"phi3", 1},    {"qwen2", 1},   {"qwen3", 1},   {"gemma2", 2},
-      {"gpt-oss", 2}, {"afmoe", 4},   {"cohere2", 4}, {"exaone4", 4}, {"exaone-moe", 4},
-      {"olmo2", 4},   {"gemma3n", 5}, {"gemma3", 6},  {"plamo3", 8}};
+      {"llama", 1},      {"phi3", 1},   {"qwen2", 1},   {"qwen3", 1},   {"gemma2", 2},
+      {"gpt-oss", 2},    {"gptoss", 2}, {"afmoe", 4},   {"cohere2", 4}, {"exaone4", 4},
+      {"exaone-moe", 4}, {"olmo2", 4},  {"gemma3n", 5}, {"gemma3", 6},  {"plamo3", 8}};
   return periods.contains(architecture) ? periods.at(architecture) : 0;
 }
 
@@ -78,7 +79,7 @@ class GgufSurvey {
     if (!multiplying.contains(running_ - 1))
       keys_.Refuse("block_count", "counts layers that it has no tensors for");
     for (int64_t layer = 0; layer < running_; ++layer) {
-      if (Has(layer, "attn_output")) AddAttention(layer);
+      if (Has(layer, "attn_output") || Has(layer, "attn_out")) AddAttention(layer);
       if (Has(layer, "ssm_conv1d") || Has(layer, "shortconv.conv")) AddRecurrence(layer);
     }
     return std::move(found_);

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
@@ -87,6 +88,29 @@ std::vector<pid_t> ProcessesListeningOn(int port) {
   std::erase_if(processes, [&](pid_t process) {
     return std::ranges::none_of(OpenFilesOf(process),
                                 [&](const std::string& file) { return sockets.contains(file); });
+  });
+  return processes;
+}
+
+std::vector<pid_t> ProgramsListeningOn(int port, const std::string& name) {
+  std::set<uid_t> users;
+  for (const TcpEntry& entry : OpenTcpSockets()) {
+    if (entry.listens && entry.local.ends_with(std::format(":{:04X}", port)))
+      users.insert(entry.user);
+  }
+  std::vector<pid_t> processes = ProcessesListeningOn(port);
+  const auto name_of = [](pid_t process) {
+    std::string own;
+    std::getline(std::ifstream(std::format("/proc/{}/comm", process)), own);
+    return own;
+  };
+  // A container's port belongs to its runtime's proxy.
+  if (processes.empty() || name_of(processes.front()) == "docker-proxy") processes = AllProcesses();
+  std::erase_if(processes, [&](pid_t process) {
+    struct stat folder{};
+    return name_of(process) != name ||
+           stat(std::format("/proc/{}", process).c_str(), &folder) != 0 ||
+           !users.contains(folder.st_uid);
   });
   return processes;
 }

@@ -212,9 +212,7 @@ TEST(ImportTest, PassesOverARowThatHoldsOnlyALogLine) {
 
 TEST(ImportTest, RefusesFormatsThatOnlyLookLikeKnownOnes) {
   for (const auto& [text, words] : std::map<std::string, std::string>{
-           {R"({"benchmarks": [{"pp_throughput": {"mean": 5}}]})", "llama-benchy's JSON"},
-           {"| model | test | t/s (total) |\n|--|--|--|\n| m | tg8 (c4) | 9 |", "several users"},
-           {R"({"pp": 8, "tg": 2, "n_kv": 0, "speed_pp": 5, "speed_tg": 4})", "llama-sweep-bench"},
+           {"model,test_name,t_s_mean,t_s_req_mean\nm,tg8,9,9", "llama-benchy's CSV"},
            {R"({"successful_requests": 9, "output_throughput": 5})", "this is no export"}}) {
     EXPECT_THAT(Read(text, kShape), ElementsAre(HasSubstr(words))) << text;
   }

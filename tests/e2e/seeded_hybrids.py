@@ -59,14 +59,14 @@ def qwen35():
 FAMILIES = {"gemma3": gemma3, "gpt-oss": gpt_oss, "lfm2": lfm2, "qwen35": qwen35}
 
 
-def contents_of_hybrid(family):
+def contents_of_hybrid(family, tokenizer="qwen3"):
     """For write_gguf."""
     own, layers = FAMILIES[family]()
     sizes = {"block_count": len(layers), "context_length": 512, "embedding_length": WIDTH}
     sizes |= {"feed_forward_length": WIDTH, "attention.layer_norm_rms_epsilon": 1e-5}
     sizes |= {"attention.head_count": 4, "attention.head_count_kv": 1}
     sizes |= {"attention.key_length": 64, "attention.value_length": 64}
-    keys = tokenizer_keys("qwen3") | {"general.architecture": family, "general.file_type": 0}
+    keys = tokenizer_keys(tokenizer) | {"general.architecture": family, "general.file_type": 0}
     vocab = len(keys["tokenizer.ggml.tokens"])
     tensors = matrices(token_embd=vocab, output=vocab)
     tensors |= norms("token_embd_norm" if family == "lfm2" else "output_norm")

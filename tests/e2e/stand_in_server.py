@@ -1,4 +1,4 @@
-"""A server of /v1/completions with known delays, and with faults to order. It has no model."""
+"""A server of OpenAI's API with known delays, and with faults to order. It has no model."""
 
 import argparse
 import asyncio
@@ -8,6 +8,8 @@ import os
 import subprocess
 import sys
 import time
+
+from stand_in_dialects import DIALECTS
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--port", type=int)
@@ -20,7 +22,11 @@ parser.add_argument("--record", help="a file for its arguments and variables")
 parser.add_argument("--stall", type=float, default=0, help="seconds for which its clock stops once")
 parser.add_argument("--slots", type=int, default=9999, help="requests at once; the others wait")
 parser.add_argument("--requests", help="a file for each request's headers and body")
+parser.add_argument("--dialect", default="lenient", choices=DIALECTS)
+parser.add_argument("--warming", type=float, default=0, help="seconds for which it is not well")
 options, _ = parser.parse_known_args()
+dialect = DIALECTS[options.dialect]
+well_from = time.monotonic() + options.warming
 streams = 0
 stalled_at = math.inf
 slots = asyncio.Semaphore(options.slots)
@@ -34,10 +40,18 @@ async def until(moment):
         await asyncio.sleep(stalled_at + options.stall - time.monotonic())
 
 
+def length_of(request):
+    """A word is a token, and a template adds three to each message."""
+    if "messages" in request:
+        return sum(3 + len(message["content"].split()) for message in request["messages"])
+    prompt = request["prompt"]
+    return len(prompt.split() if isinstance(prompt, str) else prompt)
+
+
 def usage_of(request):
     return {
-        "prompt_tokens": len(request["prompt"]),
-        "completion_tokens": 2 if options.fault == "short" else request["max_tokens"],
+        "prompt_tokens": dialect.counted_prompt(length_of(request)),
+        "completion_tokens": 2 if options.fault == "short" else dialect.new_tokens(request),
         "prompt_tokens_details": {"cached_tokens": 8 if options.fault == "cached" else 0},
     }
 
@@ -54,13 +68,16 @@ def send(writer, *events):
     writer.write(b"%x\r\n%s\r\n" % (len(text), text))
 
 
-def chunk(text):
-    return {"choices": [{"text": text}]}
-
-
 async def stream(request, writer):
     global streams, stalled_at
-    start, count, fault = time.monotonic(), request["max_tokens"], options.fault
+
+    def chunk(text):
+        if "messages" not in request:
+            return {"choices": [{"text": text}]}
+        key = dialect.reasoning_key if index < count // 2 else "content"
+        return {"choices": [{"delta": {key: text and " " + text}}]}
+
+    start, count, fault = time.monotonic(), dialect.new_tokens(request), options.fault
     streams += 1
     number = streams
     if number == 60:
@@ -69,6 +86,8 @@ async def stream(request, writer):
         print("RuntimeError: the kernel is on fire\nbye\nfor\ngood", flush=True)
         os._exit(3)
     writer.write(b"HTTP/1.1 200 X\r\nTransfer-Encoding: chunked\r\n\r\n")
+    if "messages" in request:
+        send(writer, {"choices": [{"delta": {"role": "assistant", "content": ""}}]})
     for _ in range({"empty-first": 1, "heartbeats": 3}.get(fault, 0)):
         send(writer, chunk(""))
         await asyncio.sleep(options.first / 5)
@@ -100,6 +119,13 @@ async def stream(request, writer):
 
 
 async def complete(request, writer):
+    if objection := dialect.objection(request, length_of(request)):
+        return reply(writer, {"error": objection}, 400)
+    if time.monotonic() < well_from:
+        return reply(writer, {"error": "still warming up"}, 500)
+    if options.fault == "echo" and "bad" in (said := json.dumps(request)):
+        print("cannot parse", said, flush=True)
+        return reply(writer, {"error": said}, 500) if "fatal" not in said else os._exit(3)
     if "logprobs" in request:
         top = {"top_logprobs": [{"token_id:3": -0.01, "token_id:4": -9}]}
         return reply(writer, {"choices": [{"logprobs": top if options.fault == "wrong" else None}]})
@@ -133,10 +159,12 @@ async def converse(reader, writer):
                     print(json.dumps({"key": given, "body": body.decode()}), file=file)
             if options.fault == "echo-key" or (key and given != f"Bearer {key}"):
                 reply(writer, {"error": f"wrong key: {given}"}, 401)
-            elif path == "/v1/completions":
+            elif path in ("/v1/completions", "/v1/chat/completions"):
                 await complete(json.loads(body), writer)
+            elif path == "/health" and time.monotonic() < well_from:
+                reply(writer, {}, 503)
             else:
-                known = {"/v1/models": {"data": [{"id": "m"}]}, "/version": {"version": "9.9"}}
+                known = {"/v1/models": {"data": [dialect.model]}} | dialect.pages
                 reply(writer, known.get(path, {}), 200 if path in known else 404)
     except (asyncio.IncompleteReadError, ConnectionError):
         writer.close()

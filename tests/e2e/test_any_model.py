@@ -2,13 +2,11 @@
 
 import math
 import re
-import socket
 import subprocess
-import urllib.request
-from contextlib import suppress
 
 import pytest
-from conftest import TINY, wait_until
+from conftest import TINY
+from real_servers import running_llama
 from seeded_gguf import contents_of, write_gguf
 from seeded_hybrids import FAMILIES, contents_of_hybrid
 from test_engines import FEW_RUNS, LLAMA, PYTHON, TOOLS, TORCH
@@ -32,25 +30,6 @@ def files(tmp_path_factory):
     contents = {family: contents_of_hybrid(family) for family in FAMILIES}
     contents |= {family: contents_of(family) for family in ("llama", "qwen3moe")}
     return {name: write_gguf(folder / f"{name}.gguf", *parts) for name, parts in contents.items()}
-
-
-def running_llama(ridgeline, file, *flags, **keys):
-    """Starts llama-server as its owner would, and declares it by its URL."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    command = [TOOLS / "bin/llama-server", "-m", file, "--port", port, "-t", 1, *flags]
-    ridgeline.children.append(subprocess.Popen(map(str, command), stderr=subprocess.DEVNULL))
-    url = f"http://127.0.0.1:{port}/v1"
-
-    def is_ready():
-        with suppress(OSError):
-            return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                url + "/models"
-            )
-
-    wait_until(is_ready)
-    usual = {"kind": "openai", "url": url, "device_name": "Desk", "model": "mine"}
-    return usual | {"max_requests": 8} | keys
 
 
 def test_any_quantization_is_named_by_its_header(ridgeline, files):
@@ -145,7 +124,7 @@ def test_a_dry_run_warns_only_of_the_engines_that_are_named(ridgeline, files):
     assert "warning" not in warnings(models=models, engines="llama", devices={"backend": "musa"})
     assert "in the engine ridgeline" in warnings(models=models[0], engines=["llama", "ridgeline"])
     assert "no such file" in warnings(models="./absent.gguf", engines="llama")
-    assert "applies to no case" in warnings(phases="serve", cached_tokens=[0, 8])
+    assert "applies to no case" in warnings(phases="decode", cached_tokens=[0, 8])
     hint = ridgeline.run("coordinator", "submit", files["lfm2"], status=2).stderr
     assert "holds a model" in hint and "split" not in hint
 

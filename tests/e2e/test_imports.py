@@ -104,6 +104,33 @@ def test_each_row_is_a_case_of_its_own(ridgeline, names, columns, expected):
     assert [tuple(row.values()) for row in rows] == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("benchy.json", {(5000, 1000, 1, None, None), (40, 1000, 1, 50, None)}),
+        ("benchy-several-users.md", {(4800, 1000, 4, None, None), (120, 1000, 4, 50, None)}),
+        ("sweep-bench.jsonl", {(400, 256, 1, None, 256), (25, 256, 1, 64, None)}),
+        (
+            "sweep-bench.md",
+            {(400, 256, 1, None, 256), (25, 256, 1, 64, None)}
+            | {(512, 256, 1, None, None), (32, 0, 1, 64, None)},
+        ),
+        ("ollama-verbose.txt", {(200, 40, 1, None, None), (20, 40, 1, 100, None)}),
+        ("aiperf.csv", {(760, 400, None, 200, None)}),
+    ],
+)
+def test_tools_for_servers_keep_their_own_figures(ridgeline, name, expected):
+    bring(ridgeline, name, options=["--model", "m"])
+    columns = "tokens_per_sec,sequence_length,batch_size,new_tokens,cached_tokens"
+    rows = ridgeline.rows("query", "--columns", columns)
+    assert {tuple(row.values()) for row in rows} == expected
+    if name == "aiperf.csv":
+        times = ridgeline.rows("query", "--columns", "latency_s,ttft_s,ttft_p99_s,tpot_s")
+        assert list(times[0].values()) == [2.09, 0.1, 0.24, 0.01]
+    for command in (["explain"], ["query", "--rank"], ["report", "--output", "report.html"]):
+        ridgeline.run("coordinator", *command)
+
+
 def test_a_model_has_one_name_on_any_system(ridgeline):
     bring(ridgeline, "windows-path.jsonl")
     assert [row["model"] for row in ridgeline.rows("query")] == ["otter-3b"] * 2

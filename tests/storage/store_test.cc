@@ -29,7 +29,8 @@ class StoreTest : public ::testing::Test {
   }
 
   static int64_t AddSweep(Database& db, const std::string& name) {
-    return InsertSweep(db, {.name = name}, {}, std::to_string(AllSweeps(db).size()));
+    return InsertSweep(db, {.name = name},
+                       {.idempotency_key = std::to_string(AllSweeps(db).size())});
   }
 
   TempFolder folder_;
