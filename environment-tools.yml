@@ -8,7 +8,9 @@ dependencies:
   - jsonschema
   - pyyaml
   - matplotlib-base
+  - pandas
   - grpcurl
+  - actionlint
   - clang-tools=22.1.0
   - clang-22=22.1.0 # The built-in headers that clang-tidy needs.
   - buf=1.66

@@ -10,12 +10,12 @@ dependencies:
   - ninja=1.13
   - ccache=4
   - pkg-config
-  # Libraries. gRPC and libtorch fix the versions of Protobuf and Abseil between them.
-  - libtorch=2.14.1=cpu_mkl*
+  # Libraries. The first three are those of environment-torch.yml, so adding it replaces nothing.
+  - libprotobuf=7.35.1
+  - libabseil=20260526
+  - _openmp_mutex=*=*_llvm
   - onednn=3.13=omp*
   - libgrpc=1.83
-  - libprotobuf
-  - libabseil
   - libsqlite>=3.51.3 # Earlier versions can corrupt a WAL that two connections write.
   - libhwloc=2
   - yaml-cpp=0.8
@@ -25,7 +25,7 @@ dependencies:
   - openssl=3
   - pcre2=10
   - libutf8proc=2
-  - llama.cpp=9222=cpu* # For ggml and its Vulkan back end.
+  - llama.cpp=9222=cpu* # For ggml, its Vulkan back end and llama-server.
   - shaderc # For glslc.
   - libvulkan-headers=1.4
   - libvulkan-loader=1.4

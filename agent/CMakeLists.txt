@@ -1,5 +1,5 @@
 add_layer(agent USES engines/kinds platform/machine)
-compile_by_folder(ridgeline_agent cli counters devices engines models power runners service telemetry)
+compile_by_folder(ridgeline_agent cli counters devices engines health models power runners service telemetry)
 target_compile_options(ridgeline_agent PRIVATE -O1) # It spends its time waiting for runners.
 
 add_executable(agent cli/main.cc)

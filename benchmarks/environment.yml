@@ -17,4 +17,5 @@ dependencies:
       - gguf==0.19.0
       - nncf==3.4.0
       - guidellm==0.8.1
+      - llama-optimus==0.1.9
       - psutil

@@ -7,7 +7,9 @@ embed_text(ridgeline_analysis analysis/published_runs.csv)
 
 add_layer(coordinator/experiments USES coordinator/analysis)
 add_layer(coordinator/import USES coordinator/analysis)
-add_layer(coordinator/present USES coordinator/experiments)
+add_layer(coordinator/health USES common storage)
+add_layer(coordinator/tuning USES coordinator/analysis)
+add_layer(coordinator/present USES coordinator/experiments coordinator/health)
 add_layer(coordinator/report USES coordinator/present)
 include(report/Assets.cmake)
 target_sources(ridgeline_report PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/assets.cc")
@@ -15,7 +17,7 @@ target_sources(ridgeline_report PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/assets.cc")
 add_layer(coordinator/plot USES coordinator/present)
 configure_file(plot/draw.py "${PROJECT_BINARY_DIR}/share/ridgeline/draw.py" COPYONLY)
 
-add_layer(coordinator/scheduling USES coordinator/analysis coordinator/sweep)
+add_layer(coordinator/scheduling USES coordinator/analysis coordinator/health coordinator/sweep)
 
 add_layer(coordinator/security USES common storage)
 target_link_libraries(ridgeline_security PRIVATE OpenSSL::SSL)
@@ -28,8 +30,9 @@ target_link_libraries(ridgeline_service
 
 add_layer(coordinator/commands USES coordinator/import coordinator/plot coordinator/report
   coordinator/service)
+add_layer(coordinator/tasks USES coordinator/commands coordinator/tuning)
 
-add_layer(coordinator/cli USES coordinator/commands)
+add_layer(coordinator/cli USES coordinator/tasks)
 add_executable(coordinator cli/main.cc)
 target_compile_options(ridgeline_cli PUBLIC -O1)
 target_link_libraries(ridgeline_cli PUBLIC CLI11::CLI11)

@@ -5,6 +5,7 @@ channels:
 dependencies:
   - rattler-build=0.63
   - patchelf
+  - wheel
   - kubernetes-server=1.34
   - kubernetes-client=1.34
   - etcd

@@ -165,5 +165,7 @@ inline const Real kCacheHitFraction("cache_hit_fraction",
 inline const Integer kFlashAttn("flash_attn",
                                 "1 if llama.cpp used flash attention, and 0 if it did not",
                                 {.since = 8});
+inline const Text kSettings("settings", "The engine's settings, as a JSON object",
+                            {.of = kCase, .since = 8});
 
 }  // namespace ridgeline::col

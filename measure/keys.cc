@@ -45,6 +45,8 @@ std::span<const Key> Keys() {
 
     {.column = col::kEngine, .part = kSetup, .sweep_key = "engines", .takes_names = true,
      .fallback = kOwnEngine},
+    {.column = col::kSettings, .part = kSetup, .sweep_key = "settings", .follows = col::kEngine,
+     .fallback = kNone},
     {.column = col::kDraft, .part = kSetup, .sweep_key = "drafts", .fallback = kNone},
     {.column = col::kDraftTokens, .part = kSetup, .sweep_key = "draft_tokens", .follows = col::kDraft,
      .most = kMostDraftTokens, .fallback = "4"},
@@ -98,6 +100,11 @@ bool IsPlainName(std::string_view name) {
   return !name.empty() && name.size() <= 40 && is_plain(name.front()) &&
          std::ranges::all_of(
              name, [&](char c) { return is_plain(c) || c == '.' || c == '-' || c == '_'; });
+}
+
+double RequestSeconds(std::string_view column, double latency_s, double ttft_s, int64_t tokens) {
+  if (column.starts_with("tpot")) return (latency_s - ttft_s) / std::max<int64_t>(tokens - 1, 1);
+  return column.starts_with("ttft") ? ttft_s : latency_s;
 }
 
 Columns CaseColumns() { return Union(SetupColumns(), WorkColumns()); }

@@ -50,6 +50,12 @@ const std::vector<const Key*>& CountKeys();
 // The fallback of a key that is usually off, and is then stored as empty or 0.
 inline constexpr const char* kNone = "none";
 
+// A plan's `threads`, for one on each physical core.
+inline constexpr int64_t kPhysicalCores = -1;
+
+// It reads how well a device is, and gives no rows of results.
+inline constexpr const char* kHealthWorkload = "health";
+
 inline constexpr const char* kOwnEngine = "ridgeline";
 // Of an engine: 1 to 40 letters, digits, dots, dashes and underscores, that start with no mark.
 bool IsPlainName(std::string_view name);
@@ -68,6 +74,11 @@ inline constexpr const char* kSeveralGpusFlag = "several-gpus";
 
 // Of one whose requests arrived faster than they were served.
 inline constexpr const char* kOverloadedFlag = "overloaded";
+
+// Of one whose load was ended early, since it was plainly above a limit.
+inline constexpr const char* kCutShortFlag = "cut-short";
+// Of one whose engine's build leaves vector instructions of the CPU unused.
+inline constexpr const char* kMissingInstructionsFlag = "missing-instructions";
 
 // Of one whose server proposed tokens by itself, so that a step gave several.
 inline constexpr const char* kSpeculativeFlag = "speculative";
@@ -97,6 +108,9 @@ inline constexpr const char* kDatasheetBasis = "datasheet";
 
 // The key of a sweep, and the field of a Setup, that asks for a perplexity.
 inline constexpr const char* kMeasuresQuality = "quality";
+
+// What one request adds to a column of the serve phase: its TTFT, its TPOT or else its latency.
+double RequestSeconds(std::string_view column, double latency_s, double ttft_s, int64_t tokens);
 
 // Of a model's cases: the last two leave out the workload, and what only matmul has.
 Columns CaseColumns();

@@ -65,7 +65,8 @@ struct Load {
   ModelSource draft;
   int64_t draft_tokens = 0;
   Architecture named_shape;  // What the model's name stands for, even if it could not be had.
-  std::string prompts;  // The label of the file that Prompts will bring. Empty if there is none.
+  std::string prompts;   // The label of the file that Prompts will bring. Empty if there is none.
+  std::string settings;  // Those that the process was started with. It is never sent.
 
   bool operator==(const Load&) const = default;
 };
@@ -114,6 +115,7 @@ struct Serve {
   Sampling sampling;
   double limit_seconds = 0;
   bool reads_energy = false;
+  std::map<std::string, double> stop_above;  // As in a sweep.
 };
 
 // Takes one sample of one of Calibrate's probes, whose buffers stay for the next. It must have no
@@ -230,6 +232,7 @@ struct Prepared {
   std::vector<std::string> flags;
   std::string ledger;  // As LedgerText, if the engine has split the model.
   std::map<std::string, double> conditions;
+  std::optional<double> perplexity;
 };
 
 struct Ran {

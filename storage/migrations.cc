@@ -342,6 +342,32 @@ CREATE TABLE prompt_parts (
   text TEXT NOT NULL,
   PRIMARY KEY (sweep_key, path, part)
 );
+
+-- What the health workload gives in place of results. Readings of one `likeness` can be compared.
+CREATE TABLE health_readings (
+  id INTEGER PRIMARY KEY,
+  job_id INTEGER NOT NULL UNIQUE REFERENCES jobs,
+  sweep_id INTEGER NOT NULL REFERENCES sweeps,
+  device_id TEXT NOT NULL,
+  measured_at TEXT NOT NULL,
+  status TEXT NOT NULL,
+  error TEXT,
+  likeness TEXT NOT NULL,
+  flops_per_second REAL,
+  bytes_per_second REAL,
+  reading BLOB NOT NULL,
+  device BLOB NOT NULL,
+  host BLOB NOT NULL,
+  -- The rest is NULL until its sweep has ended.
+  was_slow INTEGER,
+  checks BLOB
+);
+CREATE INDEX health_by_device ON health_readings (device_id, id);
+CREATE INDEX health_by_sweep ON health_readings (sweep_id);
+
+CREATE VIEW job_outcomes AS SELECT jobs.*, coalesce(result_rows.status, health_readings.status) AS status
+  FROM jobs LEFT JOIN result_rows ON result_rows.job_id = jobs.id
+  LEFT JOIN health_readings ON health_readings.job_id = jobs.id;
 )sql"};
 
 // The last version whose columns are added in the SQL above.

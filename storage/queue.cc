@@ -146,9 +146,8 @@ std::vector<Job> QueuedJobsOfTarget(Database& db, int64_t sweep_id, int64_t targ
 }
 
 std::vector<Job> FinishedJobsNotOk(Database& db, int64_t sweep_id) {
-  return SelectJobs(
-      db, " FROM jobs JOIN result_rows ON job_id = id WHERE jobs.sweep_id = ? AND status != 'ok'",
-      {sweep_id});
+  return SelectJobs(db, " FROM job_outcomes jobs WHERE jobs.sweep_id = ? AND status != 'ok'",
+                    {sweep_id});
 }
 
 void RequeueJob(Database& db, int64_t job_id) {
@@ -175,8 +174,8 @@ void FinishJob(Database& db, int64_t job_id, std::optional<double> elapsed_secon
 Tally TallyJobs(Database& db, int64_t sweep_id) {
   Tally tally;
   db.Visit(
-      "SELECT status, count(*), sum(expected_seconds), sum(elapsed_seconds) FROM jobs"
-      " LEFT JOIN result_rows ON job_id = id WHERE jobs.sweep_id = ? GROUP BY status",
+      "SELECT status, count(*), sum(expected_seconds), sum(elapsed_seconds) FROM job_outcomes"
+      " WHERE sweep_id = ? GROUP BY status",
       {sweep_id}, [&](const Row& row) {
         tally.total += row.Integer(1);
         tally.expected_seconds += row.Real(2);

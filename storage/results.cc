@@ -265,7 +265,10 @@ int64_t CountResultsEverStored(Database& db) {
   return db.Integer("SELECT seq FROM sqlite_sequence WHERE name = 'result_rows'").value_or(0);
 }
 
-void DeleteResultOfJob(Database& db, int64_t job_id) { DeleteResultsWith(db, "job_id", job_id); }
+void DeleteResultOfJob(Database& db, int64_t job_id) {
+  DeleteResultsWith(db, "job_id", job_id);
+  db.Execute("DELETE FROM health_readings WHERE job_id = ?", {job_id});
+}
 
 void DeleteResultsOfSweep(Database& db, int64_t sweep_id) {
   DeleteResultsWith(db, col::kSweepId, sweep_id);

@@ -105,7 +105,8 @@ void DeleteSweep(Database& db, int64_t id) {
   DeleteResultsOfSweep(db, id);
   DeletePrompts(db, id);
   db.Execute("DELETE FROM attempts WHERE job_id IN (SELECT id FROM jobs WHERE sweep_id = ?)", {id});
-  for (const char* table : {"leases", "jobs", "targets", "left_out", "ceilings_used"}) {
+  for (const char* table :
+       {"health_readings", "leases", "jobs", "targets", "left_out", "ceilings_used"}) {
     db.Execute(absl::StrCat("DELETE FROM ", table, " WHERE sweep_id = ?"), {id});
   }
   db.Execute("DELETE FROM sweeps WHERE id = ?", {id});

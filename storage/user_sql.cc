@@ -19,9 +19,9 @@ constexpr int64_t kMostSqlMemory = 256 << 20;
 constexpr int64_t kLargestRow = 16 << 20;
 
 const std::set<std::string> kReadable = {
-    "results",       "result_rows",   "sweeps",    "samples",  "conditions", "operators",
-    "traces",        "snapshots",     "ceilings",  "cases",    "places",     "left_out",
-    "sqlite_master", "sqlite_schema", "json_each", "json_tree"};
+    "results",         "result_rows",   "sweeps",        "samples",   "conditions", "operators",
+    "traces",          "snapshots",     "ceilings",      "cases",     "places",     "left_out",
+    "health_readings", "sqlite_master", "sqlite_schema", "json_each", "json_tree"};
 
 // `tables` are the names of every table, real or virtual.
 int Authorize(void* tables, int action, const char* first, const char* second, const char*,
@@ -44,7 +44,7 @@ int Authorize(void* tables, int action, const char* first, const char* second, c
 absl::Status NotAllowed() {
   return absl::InvalidArgumentError(
       "the SQL may only be one SELECT, from results, samples, sweeps, conditions, operators, "
-      "snapshots and ceilings");
+      "snapshots, ceilings and health_readings");
 }
 
 absl::Status Fault(Database& db) {

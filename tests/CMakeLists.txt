@@ -50,7 +50,7 @@ endif()
 if(RIDGELINE_GGML)
   add_test_program(ggml_tests ridgeline_ggml runner/vulkan_test.cc)
 endif()
-add_test_program(coordinator_tests ridgeline_commands common/*.cc coordinator/*.cc storage/*.cc)
+add_test_program(coordinator_tests ridgeline_tasks common/*.cc coordinator/*.cc storage/*.cc)
 add_test_program(agent_tests ridgeline_agent agent/*.cc engines/*.cc)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS agent common coordinator e2e engines storage)
 

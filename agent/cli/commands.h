@@ -19,7 +19,8 @@ struct RunOptions {
   std::map<std::string, std::string> labels;
   std::string state_dir;
   std::vector<std::string> model_dirs;
-  std::string engines;  // A file.
+  std::string engines;        // A file.
+  std::string found_engines;  // Another, that an embedded coordinator has written.
   bool parallel_gpus = false;
   bool allow_power_limits = false;
   bool exit_when_idle = false;

@@ -32,6 +32,7 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
       ->check(CLI::ExistingDirectory.description(""))
       ->allow_extra_args(false);
   AddEnginesOption(*run, options.engines);
+  run->add_option("--found-engines", options.found_engines)->group("");
   run->add_flag("--parallel-gpus", options.parallel_gpus,
                 "Let discrete GPUs run at the same time, and flag their rows");
   run->add_flag("--allow-power-limits", options.allow_power_limits,

@@ -100,6 +100,8 @@ absl::Status Run(const RunOptions& options) {
   const SystemFiles files;
   DiscoveryOptions discovery = DefaultDiscovery(options.name);
   ASSIGN_OR_RETURN(discovery.engines, ReadEnginesFile(options.engines));
+  ASSIGN_OR_RETURN(const auto found_engines, ReadEnginesFile(options.found_engines));
+  discovery.engines.insert(discovery.engines.end(), found_engines.begin(), found_engines.end());
   // An embedded agent's own folder is temporary.
   if (!options.embedded) discovery.marker_folder = state / "probes";
   const auto discover = [&] {

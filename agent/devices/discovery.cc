@@ -131,8 +131,9 @@ class Discovery {
     if (served != served_.end() && !served->second.backend.devices.empty()) {
       return Attach(served->second, served->second.backend.devices.front(), cpu);
     }
-    cpu.device.set_unusable(BrokenRunnerFor("cpu").value_or("there is no runner for the CPU") +
-                            "; run scripts/build, and keep runner-torch beside the agent");
+    cpu.device.set_unusable(
+        BrokenRunnerFor("cpu").value_or("there is no runner for the CPU") +
+        "; add the package ridgeline-torch, or run scripts/build in a checkout");
   }
 
   void AddCpuProber(LocalDevice& cpu) const {

@@ -37,8 +37,9 @@ struct LocalDevice {
 
   // The same hardware as each declared engine has it, with that engine's runner and precisions.
   std::vector<LocalDevice> engines;
-  // These three are set only in those.
+  // These four are set only in those.
   std::shared_ptr<const EngineDeclaration> engine;
+  std::function<RunnerCommand(const std::map<std::string, std::string>& settings)> runner_with;
   std::vector<Gpu> further_gpus;
   // Those that it may put parts of a model on. Each `key` is the engine's name for one.
   std::vector<LocalDevice> further_places;
@@ -46,6 +47,8 @@ struct LocalDevice {
   std::optional<Prober> prober;
 
   EngineTraits traits() const { return engine ? engine->traits : EngineTraits(); }
+  // What the host's lock calls its GPU. Empty if it has none.
+  std::string card() const { return !gpu ? "" : gpu->uuid.empty() ? gpu->pci_address : gpu->uuid; }
   bool is_running() const { return engine && engine->is_running(); }
 };
 

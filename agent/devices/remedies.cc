@@ -37,10 +37,10 @@ std::string NoKernels(const Gpu& gpu) {
 
 std::string MissingRunner(const std::string& backend) {
   if (backend == "cuda")
-    return "this build of Ridgeline has no CUDA runner; install ridgeline-agent-cuda, run "
+    return "this build of Ridgeline has no CUDA runner; add the package ridgeline-cuda, run "
            "scripts/build-cuda in a checkout, or use this card through vulkan";
   if (backend == "vulkan")
-    return "runner-ggml is not beside the agent; install ridgeline-agent-vulkan, or run "
+    return "runner-ggml is not beside the agent; install the package ridgeline, or run "
            "scripts/build in a checkout";
   return "there is no ROCm runner; use this card through vulkan, or build runner/ against a ROCm "
          "libtorch as docs/back-ends.md shows";

@@ -59,14 +59,19 @@ class EngineSurvey {
            !engine_->spans_gpus() && !engine_->is_running();
   }
 
-  RunnerCommand CommandFor(const std::filesystem::path& program, const LocalDevice* local) const {
-    EngineDeclaration held = *engine_;
-    if (local != nullptr && IsHeldTo(*local)) held.env["CUDA_VISIBLE_DEVICES"] = local->gpu->uuid;
-    if (!held.traits.is_hosted) return {program, held.env, {}, engine_->Secrets()};
-    return {.program = program,
-            .environment = {{kDeclarationVariable, EncodeForHost(held)}},
-            .secrets = engine_->Secrets(),
-            .hosts_engine = true};
+  // Gives the command for any settings.
+  auto CommandsFor(const std::filesystem::path& program, const LocalDevice* local) const {
+    const std::string card = local != nullptr && IsHeldTo(*local) ? local->gpu->uuid : "";
+    return [program, card, engine = engine_](const KeyValues& settings) -> RunnerCommand {
+      EngineDeclaration held = engine->With(settings);
+      const std::vector<std::string> secrets = held.Secrets();
+      if (!card.empty()) held.env["CUDA_VISIBLE_DEVICES"] = card;
+      if (!held.traits.is_hosted) return {program, held.env, {}, secrets};
+      return {.program = program,
+              .environment = {{kDeclarationVariable, EncodeForHost(held)}},
+              .secrets = secrets,
+              .hosts_engine = true};
+    };
   }
 
   std::vector<std::filesystem::path> ProgramsFor(const LocalDevice& local) const {
@@ -88,7 +93,7 @@ class EngineSurvey {
   }
 
   void AddDevicesThatOnlyItSees() {
-    const Backends& backends = Describe(CommandFor(HostProgram(), nullptr));
+    const Backends& backends = Describe(CommandsFor(HostProgram(), nullptr)({}));
     if (engine_->is_remote())
       return Add(kRemoteBackend, {.key = engine_->name, .name = engine_->device_name});
     for (const Backend& backend : backends.value_or(std::vector<Backend>())) {
@@ -190,7 +195,7 @@ class EngineSurvey {
     return places;
   }
 
-  absl::Status Connect(const LocalDevice& local, LocalDevice& through) {
+  absl::Status Connect(const LocalDevice& local, LocalDevice& through, v1::Engine& offer) {
     const std::string& name = local.device.backend();
     if (!Allows(name)) return absl::NotFoundError("its `devices` leave out " + name);
     if (engine_->spans_gpus() && local.gpu) {
@@ -206,17 +211,25 @@ class EngineSurvey {
         "it has no ", name, " back end",
         !engine_->traits.is_hosted && !engine_->path.empty() ? " in " + engine_->path : ""));
     for (const std::filesystem::path& program : ProgramsFor(local)) {
-      through.runner = CommandFor(program, &local);
+      through.runner_with = CommandsFor(program, &local);
+      through.runner = through.runner_with({});
       const Backends& backends = Describe(through.runner);
       if (!backends.ok()) {
         problem = backends.status();
         continue;
       }
       const auto backend = std::ranges::find(*backends, name, &Backend::name);
-      if (backend == backends->end()) continue;
+      if (backend == backends->end()) {
+        if (local.gpu && engine_->devices.empty()) offer.set_lacks("a back end for this card");
+        continue;
+      }
+      offer.clear_lacks();
       ASSIGN_OR_RETURN(const EngineDevice offered,
                        engine_->is_remote() ? backend->devices.at(0) : Match(local, *backend));
       through.key = offered.key;
+      if (offered.facts.contains(kLacksFact))
+        offer.set_lacks(ValidUtf8(offered.facts.at(kLacksFact).substr(0, 100)));
+      if (local.gpu) offer.set_lacks("");
       if (engine_->traits.takes_gguf && name != "cpu")
         through.further_places = PlacesBeside(local, *backend);
       through.device.set_engine_version(ValidUtf8(backend->engine_version));
@@ -236,15 +249,23 @@ class EngineSurvey {
     device.clear_engines();
     device.clear_engine_version();
     device.clear_precisions();
-    device.set_unusable(ValidUtf8(Connect(local, through).message().substr(0, 1000)));
-
-    v1::Engine& offer = *local.device.add_engines();
+    v1::Engine offer;
+    device.set_unusable(ValidUtf8(Connect(local, through, offer).message().substr(0, 1000)));
     offer.set_name(engine_->name);
     offer.set_kind(engine_->kind);
     offer.set_holds_models(KindOf(*engine_).look_up != nullptr);
     if (!device.engine_version().empty()) offer.set_version(device.engine_version());
     *offer.mutable_precisions() = device.precisions();
     offer.set_unusable(device.unusable());
+    offer.set_fixes_threads(!engine_->traits.takes_threads);
+    for (const EngineSetting& setting : engine_->settings) {
+      if (setting.needs_gpu && device.backend() == "cpu") continue;
+      v1::EngineSetting& listed = *offer.add_settings();
+      listed.set_name(setting.name);
+      listed.mutable_values()->Assign(setting.values.begin(), setting.values.end());
+      listed.set_flag(setting.flag);
+    }
+    *local.device.add_engines() = std::move(offer);
     local.engines.push_back(std::move(through));
   }
 
@@ -255,6 +276,20 @@ class EngineSurvey {
       described_;
 };
 
+// An engine needs only one back end for a card.
+void ForgiveSpareBackends(std::vector<LocalDevice>& devices) {
+  for (LocalDevice& local : devices) {
+    for (v1::Engine& offer : *local.device.mutable_engines()) {
+      const auto reaches_it = [&](const LocalDevice& other) {
+        return other.device.hardware_id() == local.device.hardware_id() &&
+               WhyNotOn(other.device, offer.name()).empty();
+      };
+      if (!offer.unusable().empty() && std::ranges::any_of(devices, reaches_it))
+        offer.clear_lacks();
+    }
+  }
+}
+
 }  // namespace
 
 void AddEngines(const DiscoveryOptions& options, std::vector<LocalDevice>& devices) {
@@ -262,6 +297,7 @@ void AddEngines(const DiscoveryOptions& options, std::vector<LocalDevice>& devic
     engine.is_here = engine.is_running() && FindRunningServer(engine).is_here;
     EngineSurvey(engine, options, devices).Run();
   }
+  ForgiveSpareBackends(devices);
 }
 
 absl::StatusOr<const LocalDevice*> ThroughEngine(const LocalDevice& local,

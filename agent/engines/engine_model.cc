@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "common/rpc/engine_offers.h"
 #include "common/rpc/model_names.h"
 #include "common/system/status.h"
 #include "engines/kinds/kinds.h"
@@ -34,6 +35,18 @@ absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& set
   if (!engine.traits.takes_threads && setup.threads() > 0 &&
       setup.threads() != through.device.usable_cores())
     return refuse(" cannot be given a count of threads; its command needs \"{threads}\"");
+  return absl::OkStatus();
+}
+
+absl::Status CheckSettings(const v1::Device& device, const v1::Setup& setup) {
+  const v1::Engine* const offer = OfferOf(device, setup.engine());
+  const KeyValues settings = SettingsIn(setup.settings());
+  if (!setup.settings().empty() && (offer == nullptr || settings.empty()))
+    return absl::UnimplementedError("this engine takes no such settings");
+  for (const auto& [name, value] : settings) {
+    if (const std::string reason = WhyNotSettable(*offer, name, value); !reason.empty())
+      return absl::UnimplementedError(reason);
+  }
   return absl::OkStatus();
 }
 

@@ -10,6 +10,9 @@ namespace ridgeline {
 // Unimplemented if the declared engine cannot take the set-up as it is asked for.
 absl::Status CheckEngineSupport(const LocalDevice& through, const v1::Setup& setup);
 
+// The same if its owner has not listed one of the set-up's settings.
+absl::Status CheckSettings(const v1::Device& device, const v1::Setup& setup);
+
 // Another engine may run a model that Ridgeline does not know and, if it is remote, one that
 // Ridgeline cannot get. The shape is then empty.
 absl::StatusOr<ObtainedModel> ObtainFor(const LocalDevice& through, const v1::Setup& setup,

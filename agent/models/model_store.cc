@@ -85,6 +85,32 @@ absl::Status ForUser(const absl::Status& fetched) {
              : fetched;
 }
 
+absl::StatusOr<std::string> ChecksumOf(const fs::path& file) {
+  const fs::path content = fs::canonical(file);
+  // The Hub's cache links a file to blobs/CHECKSUM, which may link on to a name of another kind.
+  std::error_code not_a_link;
+  const fs::path blob = fs::read_symlink(file, not_a_link);
+  const std::string name = blob.filename();
+  const bool is_named = blob.parent_path().filename() == "blobs" && IsHex(name, 64);
+  if (is_named && fs::file_size(content) > kMostBytesHashedWhole) return name;
+  ASSIGN_OR_RETURN(const std::string checksum,
+                   RememberedChecksum(content, CacheHome() / "ridgeline/checksums"));
+  if (is_named && name != checksum) {
+    return absl::DataLossError(absl::StrCat(
+        content.string(), " does not match its checksum; delete it, and it is downloaded again"));
+  }
+  return checksum;
+}
+
+absl::StatusOr<std::string> WeightsText(const fs::path& checkpoint) {
+  std::string weights = "sha256";
+  for (const fs::path& file : WeightFiles(checkpoint)) {
+    ASSIGN_OR_RETURN(const std::string checksum, ChecksumOf(file));
+    absl::StrAppend(&weights, " ", checksum);
+  }
+  return weights;
+}
+
 bool IsInside(const fs::path& path, const fs::path& folder) {
   const fs::path relative = path.lexically_relative(fs::weakly_canonical(fs::absolute(folder)));
   return !relative.empty() && *relative.begin() != "..";
@@ -171,34 +197,6 @@ absl::StatusOr<fs::path> ModelStore::Locate(const v1::Model& model, const Task& 
   RETURN_IF_ERROR(FetchTokenizer(repository));
   if (families == Families::kAny) RETURN_IF_ERROR(FetchWhatOthersRead(repository));
   return repository.folder();
-}
-
-absl::StatusOr<std::string> ModelStore::ChecksumOf(const fs::path& file) {
-  const fs::path content = fs::canonical(file);
-  std::string& checksum =
-      checksums_[{content, fs::file_size(content), fs::last_write_time(content)}];
-  if (checksum.empty()) {
-    ASSIGN_OR_RETURN(checksum, Sha256OfFile(content));
-  }
-  // The Hub's cache links a file to blobs/CHECKSUM, which may link on to a name of another kind.
-  std::error_code not_a_link;
-  const fs::path blob = fs::read_symlink(file, not_a_link);
-  const std::string name = blob.filename();
-  if (blob.parent_path().filename() == "blobs" && IsHex(name, checksum.size()) &&
-      name != checksum) {
-    return absl::DataLossError(absl::StrCat(
-        content.string(), " does not match its checksum; delete it, and it is downloaded again"));
-  }
-  return checksum;
-}
-
-absl::StatusOr<std::string> ModelStore::WeightsText(const fs::path& checkpoint) {
-  std::string weights = "sha256";
-  for (const fs::path& file : WeightFiles(checkpoint)) {
-    ASSIGN_OR_RETURN(const std::string checksum, ChecksumOf(file));
-    absl::StrAppend(&weights, " ", checksum);
-  }
-  return weights;
 }
 
 absl::StatusOr<ObtainedModel> ModelStore::Resolve(const v1::Model& model, const Task& task,

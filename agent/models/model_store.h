@@ -3,9 +3,7 @@
 #include <absl/status/statusor.h>
 
 #include <filesystem>
-#include <map>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "common/hub/hub.h"
@@ -57,7 +55,6 @@ class ModelStore {
  private:
   absl::StatusOr<ObtainedModel> Resolve(const v1::Model& model, const Task& task,
                                         Families families);
-  absl::StatusOr<std::string> WeightsText(const std::filesystem::path& checkpoint);
   std::string RemedyFor(const v1::Model& model, const Task& task);
   absl::StatusOr<std::filesystem::path> Locate(const v1::Model& model, const Task& task,
                                                Families families);
@@ -65,13 +62,9 @@ class ModelStore {
   absl::StatusOr<std::filesystem::path> FindOnDisk(const std::string& location) const;
   bool MayRead(const std::filesystem::path& path) const;
   absl::Status CheckLinksIn(const std::filesystem::path& folder) const;
-  absl::StatusOr<std::string> ChecksumOf(const std::filesystem::path& file);
 
   ModelStoreOptions options_;
   Clock& clock_;
-  std::map<std::tuple<std::filesystem::path, uintmax_t, std::filesystem::file_time_type>,
-           std::string>
-      checksums_;
 };
 
 }  // namespace ridgeline

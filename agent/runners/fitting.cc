@@ -42,7 +42,8 @@ bool RunsApart(const LeasedSetup& leased) {
 bool PlacesItself(const LeasedSetup& leased) {
   const LocalDevice& through = *leased.through;
   return through.device.backend() != "cpu" &&
-         (through.traits().places_itself || !through.further_gpus.empty());
+         (through.traits().places_itself || !leased.setup.settings().empty() ||
+          !through.further_gpus.empty());
 }
 
 Holding HoldingOf(const LeasedSetup& leased, const protocol::ModelSource& model) {

@@ -46,7 +46,8 @@ std::vector<std::string> ArithmeticsOf(const LeasedSetup& leased, std::string_vi
 // turn on an exclusive card.
 bool GroupCeilings::IsJudged(const LeasedSetup& leased) const {
   const std::optional<Prober>& prober = execution_.device.prober;
-  return leased.has_costs() && leased.setup.power_limit_w() == 0 &&
+  return !execution_.lease.method().skip_ceilings() && leased.has_costs() &&
+         leased.setup.power_limit_w() == 0 &&
          (leased.through->further_gpus.empty() || !leased.through->further_places.empty()) &&
          !(execution_.is_exclusive && leased.through->is_running()) &&
          !HasFlag(leased.base, kPartlyOnCpuFlag) && prober &&

@@ -4,6 +4,7 @@
 
 #include "agent/engines/engine_discovery.h"
 #include "agent/engines/engine_model.h"
+#include "agent/health/health_run.h"
 #include "agent/runners/ending.h"
 #include "agent/runners/group_run.h"
 #include "agent/runners/load_request.h"
@@ -20,6 +21,8 @@ namespace {
 bool SpansGpus(const LeasedSetup& leased) {
   return leased.through != nullptr && !leased.through->further_gpus.empty();
 }
+
+bool ChecksHealth(const v1::Side& side) { return side.setup().workload() == kHealthWorkload; }
 
 void SkipServing(const Execution& execution, LeasedSetup& leased) {
   std::erase_if(leased.pending, [&](const v1::Attempt& attempt) {
@@ -111,6 +114,10 @@ void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
       .is_exclusive = device.gpu && device.device.backend() == "cuda" &&
                       TakesOneProcess(*device.gpu, LocateNvml(files_, kNvmlLibrary)),
       .fetch_prompts = std::move(fetch_prompts)};
+  if (std::ranges::any_of(lease.sides(), ChecksHealth)) {
+    ReleaseRunners();
+    return ReportHealth(execution, lease.sides(0));
+  }
   if (execution.is_exclusive) ReleaseRunners();
   std::vector<LeasedSetup> setups;
   for (const v1::Side& given : lease.sides()) {
@@ -123,11 +130,9 @@ void LeaseExecutor::Execute(const v1::Lease& lease, const LocalDevice& device,
 
   const absl::Status status = Capture([&]() -> absl::Status {
     listener.SetActivity("waiting for another agent on this machine");
-    const std::optional<Gpu>& gpu = device.gpu;
-    const std::string card = !gpu ? "" : gpu->uuid.empty() ? gpu->pci_address : gpu->uuid;
-    ASSIGN_OR_RETURN(
-        const HostLock host_lock,
-        LockHost(stop, std::ranges::any_of(setups, SpansGpus) ? HostUse::kAlone : use_, card));
+    ASSIGN_OR_RETURN(const HostLock host_lock,
+                     LockHost(stop, std::ranges::any_of(setups, SpansGpus) ? HostUse::kAlone : use_,
+                              device.card()));
     MeasureSetups(execution, setups);
     return absl::OkStatus();
   });
@@ -149,6 +154,7 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, LeasedSetup&
   }
   RETURN_IF_ERROR(CheckSupport(device, setup));
   RETURN_IF_ERROR(CheckEngineSupport(through, setup));
+  RETURN_IF_ERROR(CheckSettings(execution.device.device, setup));
   if (!through.traits().is_server) SkipServing(execution, leased);
   if (leased.pending.empty()) return absl::OkStatus();
   bool as_stored = false;
@@ -165,6 +171,7 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, LeasedSetup&
   leased.load = LoadRequest(model, setup, through);
   leased.load.as_stored = as_stored;
   leased.load.prompts = setup.prompts();
+  leased.load.settings = setup.settings();
   if (setup.model().has_shape()) leased.load.named_shape = FromProto(setup.model().shape());
   if (!setup.draft().empty()) {
     const absl::StatusOr<ObtainedModel> draft = models_.Obtain(setup.draft_model(), execution.task);
@@ -185,6 +192,9 @@ absl::Status LeaseExecutor::ObtainModel(const Execution& execution, LeasedSetup&
 void LeaseExecutor::HandOutRunners(const Execution& execution, std::vector<LeasedSetup>& setups) {
   const std::string& device_id = execution.lease.device_id();
   if (std::exchange(kept_device_id_, device_id) != device_id) ReleaseRunners();
+  // A process that a quick search has found fast would bring its luck along.
+  const bool is_quick = execution.lease.method().skip_ceilings();
+  if (std::exchange(kept_from_quick_lease_, is_quick) && !is_quick) ReleaseRunners();
   for (std::unique_ptr<LiveRunner>& runner : std::exchange(kept_, {})) {
     if (runner->channel() == nullptr || !runner->channel()->IsAlive()) continue;
     const auto taker = std::ranges::find_if(setups, [&](const LeasedSetup& leased) {

@@ -37,6 +37,7 @@ class LeaseExecutor {
   SystemFiles files_;
   std::vector<std::unique_ptr<LiveRunner>> kept_;
   std::string kept_device_id_;
+  bool kept_from_quick_lease_ = false;
 };
 
 }  // namespace ridgeline

@@ -127,8 +127,12 @@ void LiveCase::Serve() {
   // The runner then ends in good order, with what it has.
   const double limit_seconds = 0.9 * method.timeout_seconds();
   const auto ended = InItsTurn([&](const Waiting& waiting) {
-    return contender_.runner.Serve(
-        {index_, SamplingOf(method), limit_seconds, contender_.energy_window_seconds > 0}, waiting);
+    return contender_.runner.Serve({index_,
+                                    SamplingOf(method),
+                                    limit_seconds,
+                                    contender_.energy_window_seconds > 0,
+                                    {method.stop_above().begin(), method.stop_above().end()}},
+                                   waiting);
   });
   if (ended.ok()) Complete(*ended);
 }

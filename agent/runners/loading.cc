@@ -3,6 +3,7 @@
 #include "agent/runners/load_request.h"
 #include "common/rpc/conversions.h"
 #include "common/system/status.h"
+#include "common/text/key_values.h"
 #include "common/text/prompts_file.h"
 #include "measure/quantization.h"
 #include "measure/setup.h"
@@ -22,7 +23,9 @@ Waiting NarratedWaiting(const Execution& execution, const LeasedSetup& leased) {
 }
 
 absl::Status LoadSetup(const Execution& execution, LeasedSetup& leased, double device_flops) {
-  RunnerCommand command = leased.through->runner;
+  RunnerCommand command = leased.setup.settings().empty()
+                              ? leased.through->runner
+                              : leased.through->runner_with(SettingsIn(leased.setup.settings()));
   if (device_flops > 0 && !leased.through->traits().is_hosted &&
       leased.load.setup.backend == "vulkan")
     command.environment[kDeviceFlopsVariable] = absl::StrCat(device_flops);
@@ -71,6 +74,7 @@ absl::Status PrepareCases(const Execution& execution, LeasedSetup& leased) {
   ASSIGN_OR_RETURN(const protocol::Prepared found,
                    leased.runner->Prepare(request, NarratedWaiting(execution, leased)));
   if (!found.engine_version.empty()) leased.base.set_engine_version(found.engine_version);
+  if (found.perplexity) leased.base.set_perplexity(*found.perplexity);
   if (!found.ledger.empty()) {
     leased.ledger = ParseLedger(found.ledger);
     leased.base.mutable_shape()->set_ledger(found.ledger);

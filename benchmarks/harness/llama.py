@@ -53,6 +53,17 @@ def compiled_ggml(avx2_only: bool) -> str:
     return " ".join(map(str, libraries))
 
 
+def native_environment() -> dict[str, str]:
+    """With llama.cpp's tools on PATH, as if they were compiled for this CPU."""
+    folder = Path(sys.prefix) / "native-tools"
+    folder.mkdir(exist_ok=True)
+    for name in ("llama-server", "llama-bench"):
+        start = f'LD_PRELOAD="{compiled_ggml(avx2_only=False)}" exec "{TOOLS / name}" "$@"'
+        (folder / name).write_text(f"#!/bin/sh\n{start}\n")
+        (folder / name).chmod(0o755)
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
 def gguf_of(hub_id: str, kind: str) -> Path:
     """With its tokenizer, in f32 or in one of llama-quantize's types. It goes with the peers."""
     file = Path(sys.prefix) / "converted" / f"{Path(hub_id).name}.{kind}.gguf"

@@ -179,14 +179,11 @@ absl::StatusOr<Headers> Head(const Request& request,
   return absl::FailedPreconditionError(request.url + " redirects without end");
 }
 
-absl::StatusOr<std::string> GetRange(const Request& request, int64_t offset, int64_t count) {
+static absl::StatusOr<std::string> StartOfBody(Transfer& transfer, size_t count) {
   struct Body {
     std::string bytes;
     size_t most;
-  } body{.most = static_cast<size_t>(count)};
-  Transfer transfer(request);
-  transfer.Set(CURLOPT_FOLLOWLOCATION, 1L);
-  transfer.Set(CURLOPT_RANGE, absl::StrCat(offset, "-", offset + count - 1).c_str());
+  } body{.most = count};
   transfer.Set(CURLOPT_WRITEDATA, &body);
   transfer.Set(
       CURLOPT_WRITEFUNCTION, +[](char* data, size_t, size_t size, void* into) {
@@ -197,12 +194,27 @@ absl::StatusOr<std::string> GetRange(const Request& request, int64_t offset, int
       });
   const absl::Status status = transfer.Perform();
   if (body.bytes.size() < body.most) RETURN_IF_ERROR(status);
+  return std::move(body.bytes);
+}
+
+absl::StatusOr<std::string> GetDirectly(const Request& request) {
+  Transfer transfer(request);
+  transfer.Set(CURLOPT_PROXY, "");
+  transfer.Set(CURLOPT_TIMEOUT, 15L);
+  return StartOfBody(transfer, 1 << 20);
+}
+
+absl::StatusOr<std::string> GetRange(const Request& request, int64_t offset, int64_t count) {
+  Transfer transfer(request);
+  transfer.Set(CURLOPT_FOLLOWLOCATION, 1L);
+  transfer.Set(CURLOPT_RANGE, absl::StrCat(offset, "-", offset + count - 1).c_str());
+  ASSIGN_OR_RETURN(std::string bytes, StartOfBody(transfer, count));
   if (offset > 0 &&
       !transfer.headers()["content-range"].starts_with(absl::StrCat("bytes ", offset, "-")))
     return absl::FailedPreconditionError(
         request.url + " does not send parts of a file; download the whole of it");
-  if (body.bytes.empty()) return absl::UnavailableError(request.url + " sent nothing");
-  return std::move(body.bytes);
+  if (bytes.empty()) return absl::UnavailableError(request.url + " sent nothing");
+  return bytes;
 }
 
 absl::Duration WaitAskedFor(const absl::Status& status) {

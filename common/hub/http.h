@@ -36,6 +36,9 @@ absl::Status Download(const Request& request, const std::filesystem::path& file,
 // `count` bytes from `offset`, or those that there are.
 absl::StatusOr<std::string> GetRange(const Request& request, int64_t offset, int64_t count);
 
+// The first MiB, from a server of the user's own: through no proxy, and with no redirect.
+absl::StatusOr<std::string> GetDirectly(const Request& request);
+
 // How long the server that caused this error asked to be left alone. Zero if it did not say.
 absl::Duration WaitAskedFor(const absl::Status& status);
 

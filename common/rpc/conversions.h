@@ -20,7 +20,7 @@ v1::Work ToProto(const Work& c);
 // Throws Error for a phase that this release does not know.
 Work FromProto(const v1::Work& work);
 
-inline bool HasModel(const v1::Setup& setup) { return setup.workload() != kMatmulWorkload; }
+inline bool HasModel(const v1::Setup& setup) { return setup.workload().empty(); }
 
 using ResultConditions = google::protobuf::Map<std::string, double>;
 

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "common/text/text.h"
+#include "common/text/titles.h"
 
 namespace ridgeline {
 namespace {
@@ -28,19 +29,6 @@ std::string CsvText(const Cell& cell) {
   if (start != std::string::npos && text.find_first_of("=+-@") == start) text.insert(0, "'");
   if (text.find_first_of(",;\"") == std::string::npos) return text;
   return '"' + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"';
-}
-
-std::string MarkdownText(const Cell& cell) {
-  const std::string text = Printable(ReadableText(cell));
-  std::string escaped;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const bool inside_word = i > 0 && i + 1 < text.size() && absl::ascii_isalnum(text[i - 1]) &&
-                             absl::ascii_isalnum(text[i + 1]);
-    const bool markup = std::string_view("\\|`*[]<>&~$").find(text[i]) != std::string_view::npos;
-    if (markup || (text[i] == '_' && !inside_word)) escaped += '\\';
-    escaped += text[i];
-  }
-  return escaped;
 }
 
 // It holds in any font encoding. Braces keep a bracket or a star from being read as part of the
@@ -185,6 +173,19 @@ std::string ExactText(const Cell& cell) {
   return {digits.data(), std::to_chars(digits.begin(), digits.end(), std::get<double>(cell)).ptr};
 }
 
+std::string MarkdownText(const Cell& cell) {
+  const std::string text = Printable(ReadableText(cell));
+  std::string escaped;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool inside_word = i > 0 && i + 1 < text.size() && absl::ascii_isalnum(text[i - 1]) &&
+                             absl::ascii_isalnum(text[i + 1]);
+    const bool markup = std::string_view("\\|`*[]<>&~$").find(text[i]) != std::string_view::npos;
+    if (markup || (text[i] == '_' && !inside_word)) escaped += '\\';
+    escaped += text[i];
+  }
+  return escaped;
+}
+
 std::string JsonText(const Cell& cell) {
   const auto* real = std::get_if<double>(&cell);
   if (cell.index() == 0 || (real != nullptr && !std::isfinite(*real))) return "null";
@@ -201,6 +202,7 @@ std::string JsonText(const Cell& cell) {
 std::unique_ptr<RowWriter> RowWriter::Create(Format format, std::vector<std::string> columns,
                                              std::ostream& out) {
   if (format == Format::kTable) return std::make_unique<TableWriter>(std::move(columns), out);
+  if (format == Format::kLatex) std::ranges::transform(columns, columns.begin(), TitleOf);
   const std::vector<Cell> header(columns.begin(), columns.end());
   if (format == Format::kJson) return std::make_unique<JsonWriter>(header, out);
   if (format == Format::kLatex) return std::make_unique<LatexWriter>(header, out);

@@ -28,6 +28,7 @@ inline Cell CountOrNull(int64_t count) { return count > 0 ? Cell(count) : Cell()
 // Text as it is, and a number with all its digits. NULL is empty.
 std::string ExactText(const Cell& cell);
 std::string JsonText(const Cell& cell);
+std::string MarkdownText(const Cell& cell);
 
 enum class Format { kTable, kJson, kCsv, kMarkdown, kLatex };
 inline constexpr std::array<std::string_view, 5> kFormatNames = {"table", "json", "csv", "markdown",

@@ -314,6 +314,7 @@ absl::StatusOr<Table> Pivot(const Observations& observations, const std::string&
     table.columns.push_back(headings[i]);
     if (i != *base) table.columns.push_back(headings[i] + " speedup");
   }
+  table.devices = headings;
   const Group& reference = grouping.groups[*base];
   bool any_means = false;
   for (const auto& [number, example] : cases) {

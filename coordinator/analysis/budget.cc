@@ -22,11 +22,6 @@ namespace {
 
 constexpr const char* kTooFewSamples = "too few samples";
 
-struct LoadOutcome {
-  std::optional<bool> kept;  // Nothing if that is unknown.
-  std::string cause;         // Of anything but a yes.
-};
-
 // Whether requests may often have queued, off the clock. Those in flight scatter by their root.
 bool MayHaveQueuedUntimed(const ResultRow& row) {
   if (!row.HasFlag(kQueueUntimedFlag)) return false;
@@ -50,19 +45,6 @@ std::string DoubtOf(const ResultRow& row, const std::string& column) {
   const bool counts_waiting = column.starts_with("ttft") || column.starts_with("latency");
   if (counts_waiting && MayHaveQueuedUntimed(row)) return "untimed queue";
   return row.Number(col::kBatchSize) || row.Number(col::kRequestRate) ? "" : "no steady load";
-}
-
-LoadOutcome OutcomeOf(const ResultRow& row, const Budget& budget) {
-  if (!row.ok()) return {false, row.Text(col::kStatus)};
-  if (row.Count(col::kFailedRequests) > 0) return {false, "failed requests"};
-  if (row.HasFlag(kOverloadedFlag)) return {false, kOverloadedFlag};
-  LoadOutcome outcome{true};
-  for (const auto& [column, seconds] : budget) {
-    if (row.Number(column) > seconds) return {false, "too slow"};
-    if (std::string doubt = DoubtOf(row, column); !doubt.empty())
-      outcome = {std::nullopt, std::move(doubt)};
-  }
-  return outcome;
 }
 
 using LoadSeries = Rows;
@@ -143,6 +125,19 @@ BudgetAnswer AnswerFor(const LoadSeries& loads, const Budget& budget) {
 }
 
 }  // namespace
+
+LoadOutcome OutcomeOf(const ResultRow& row, const Budget& budget) {
+  if (!row.ok()) return {false, row.Text(col::kStatus)};
+  if (row.Count(col::kFailedRequests) > 0) return {false, "failed requests"};
+  if (row.HasFlag(kOverloadedFlag)) return {false, kOverloadedFlag};
+  LoadOutcome outcome{true};
+  for (const auto& [column, seconds] : budget) {
+    if (row.Number(column) > seconds) return {false, "too slow"};
+    if (std::string doubt = DoubtOf(row, column); !doubt.empty())
+      outcome = {std::nullopt, std::move(doubt)};
+  }
+  return outcome;
+}
 
 absl::StatusOr<Budget> ParseBudget(const std::string& text) {
   static const std::map<std::string_view, std::string> columns = {

@@ -29,7 +29,8 @@ std::vector<std::string> Followers(const std::string& selected) {
             col::kThreads, col::kKernels,    col::kWeights,    col::kEngine};
   // A remote server is a device of its own, and may keep its precision to itself.
   if (selected == col::kEngine)
-    return {col::kHardwareId, col::kDeviceName, col::kBackend, col::kThreads, col::kPrecision};
+    return {col::kHardwareId, col::kDeviceName, col::kBackend,
+            col::kThreads,    col::kPrecision,  col::kSettings};
   if (selected == col::kEngineVersion) return {col::kEngine};
   if (selected == col::kModel || selected == col::kWeights || selected == col::kModelDigest) {
     return {col::kModel, col::kWeights};

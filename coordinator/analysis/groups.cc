@@ -56,6 +56,7 @@ Grouping GroupObservations(const Observations& observations, Columns columns) {
     add_if_it_varies(col::kKernels, {});
     // Imported rows have none, and are devices of their own.
     add_if_it_varies(col::kEngine, {col::kSource});
+    add_if_it_varies(col::kSettings, {col::kEngine});
   }
   if (HasAny(columns, {col::kPrecision})) add_if_it_varies(col::kQuantization, {col::kPrecision});
   if (HasAny(columns, {col::kModel, col::kWeights}))

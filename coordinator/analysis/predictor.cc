@@ -280,8 +280,8 @@ bool CanPredictFrom(const ResultRow& row, std::string_view engine, std::string_v
   const bool is_split = (gpu_share > 0 && gpu_share < 1) || row.HasFlag(kSeveralGpusFlag);
   return row.has_own_ceilings() && !is_split && !row.phase().needs_server &&
          row.Text(col::kDraft).empty() && row.Text(col::kSparsity).empty() &&
-         row.Text(col::kEngine) == engine && row.Text(col::kPrecision) == precision &&
-         row.Text(col::kKernels) == kernels;
+         row.Text(col::kSettings).empty() && row.Text(col::kEngine) == engine &&
+         row.Text(col::kPrecision) == precision && row.Text(col::kKernels) == kernels;
 }
 
 absl::StatusOr<DeviceRecord> RecordOf(Rows rows, const ProvenanceSource& provenance) {

@@ -68,7 +68,10 @@ absl::Status CheckResult(const v1::ReportResultRequest& request) {
     return absl::InvalidArgumentError("the figures of serving are impossible");
   if (!std::ranges::all_of(result.samples(), is_time, &v1::Sample::ttft_s))
     return absl::InvalidArgumentError("a time to the first token is impossible");
-  if (!all_positive || (result.status() == "ok" && SamplesOf(result).empty())) {
+  if (!is_time(result.health().flops_per_second()) || !is_time(result.health().bytes_per_second()))
+    return absl::InvalidArgumentError("a device's speed is impossible");
+  if (!all_positive ||
+      (result.status() == "ok" && !result.has_health() && SamplesOf(result).empty())) {
     return absl::InvalidArgumentError("an ok result needs samples, and each must be above zero");
   }
   return absl::OkStatus();

@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 
 #include "common/system/checksum.h"
+#include "common/text/key_values.h"
 #include "common/text/text.h"
 #include "measure/keys.h"
 
@@ -43,6 +44,7 @@ std::string SetupText(const ResultRow& row) {
       row.Text(col::kEngine).empty() || row.Text(col::kEngine) == kOwnEngine
           ? ""
           : "through " + row.Text(col::kEngine),
+      PairsText(SettingsIn(row.Text(col::kSettings))),
       row.Text(col::kPrecision),
       row.Text(col::kQuantization),
       row.Text(col::kKvType).empty() ||

@@ -20,7 +20,8 @@ using Cases = std::vector<const v1::Case*>;
 bool IsPredictable(const v1::Case& c) {
   const v1::Setup& setup = c.setup();
   return HasModel(setup) && !setup.precision().empty() && setup.draft().empty() &&
-         setup.sparsity().empty() && TraitsOfPhase(c.work().phase()).takes_turns;
+         setup.sparsity().empty() && setup.settings().empty() &&
+         TraitsOfPhase(c.work().phase()).takes_turns;
 }
 
 // Those of one set-up.

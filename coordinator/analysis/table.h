@@ -16,6 +16,7 @@ struct Table {
   std::vector<std::vector<Cell>> rows;
   std::vector<std::string> detail;  // Columns that a terminal can do without.
   std::vector<std::string> notes;   // What a reader must know about the figures.
+  Columns devices;  // In a pivot, the columns of rates. One of speed-ups may follow each.
 
   ResultRow RowAt(size_t index) const { return {ColumnIndex(columns), rows[index]}; }
 };

@@ -52,6 +52,7 @@ class CommandSet {
 };
 
 // Each declares some commands. What it returns holds their flags' values.
+std::shared_ptr<void> DeclareTaskCommands(CommandSet& set);
 std::shared_ptr<void> DeclareFleetCommands(CommandSet& set);
 std::shared_ptr<void> DeclareResultCommands(CommandSet& set);
 

@@ -19,7 +19,8 @@ void FillInDefaults(Endpoint& endpoint) {
 int Main(int argc, char** argv) {
   if (argc == 3 && argv[1] == kSqlChildCommand) return SqlChildMain(argv[2]);
   CommandSet set;
-  const std::array flags = {DeclareFleetCommands(set), DeclareResultCommands(set)};
+  const std::array flags = {DeclareTaskCommands(set), DeclareFleetCommands(set),
+                            DeclareResultCommands(set)};
   if (const std::optional<int> exit = ParseCommandLine(set.app, argc, argv, LibraryAndEngineLines))
     return *exit;
   FillInDefaults(set.endpoint);

@@ -10,7 +10,8 @@
 namespace ridgeline {
 namespace {
 
-constexpr const char* kColumnsHelp = "Print only these columns; `main` stands for the chief ones";
+constexpr const char* kColumnsHelp =
+    "Print only these columns; `main` stands for the chief ones, and `all` for all";
 
 constexpr const char* kModelHelp =
     "A name such as gpt-oss-20b, a GGUF file, a folder, an id on the Hub or {layers: …}";
@@ -252,6 +253,7 @@ class ResultFlags {
     CLI::App& explain =
         set_.AddClient("explain", "Say what limits each device, and what would help",
                        [this] { return Explain(set_.endpoint, filters_, explain_, set_.format); });
+    explain.add_flag("--full", explain_.full, "Every finding, with its tables");
     explain.add_flag("--experiments", explain_.experiments,
                      "Only what sweeps showed by varying one thing, such as the precision");
     AddFilters(explain);

@@ -79,6 +79,7 @@ struct InspectOptions {
 };
 
 struct ExplainOptions {
+  bool full = false;
   bool experiments = false;  // Nothing else is explained.
 };
 

@@ -29,8 +29,9 @@ absl::StatusOr<Rows> RowsOfSide(Connection& connection, const std::string& text,
 absl::Status PrintPairs(const std::vector<Pair>& pairs, const CompareOptions& options,
                         Format format) {
   const Columns& columns = options.ratios.columns;
-  if (format == Format::kTable && columns.empty() && options.group_by.empty()) {
-    std::cout << PairTables(pairs);
+  const bool is_for_people = format == Format::kTable || format == Format::kMarkdown;
+  if (is_for_people && columns.empty() && options.group_by.empty()) {
+    std::cout << (format == Format::kTable ? PairTables(pairs) : PairsInMarkdown(pairs));
     return absl::OkStatus();
   }
   const Table table = options.group_by.empty() ? TableOfPairs(pairs, columns)

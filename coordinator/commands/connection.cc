@@ -155,8 +155,8 @@ class GrpcConnection : public Connection {
     return response.status();
   }
 
-  absl::StatusOr<v1::ListAgentsResponse> ListAgents() override {
-    return Unary(&Stub::ListAgents, v1::ListAgentsRequest());
+  absl::StatusOr<v1::ListAgentsResponse> ListAgents(const v1::ListAgentsRequest& request) override {
+    return Unary(&Stub::ListAgents, request);
   }
 
   absl::Status QueryResults(const v1::QueryResultsRequest& request,

@@ -46,7 +46,8 @@ class Connection {
   virtual absl::StatusOr<v1::GetStatusResponse> GetStatus(const std::string& sweep) = 0;
   virtual absl::StatusOr<v1::SweepStatus> CancelSweep(const std::string& sweep,
                                                       const std::string& reason) = 0;
-  virtual absl::StatusOr<v1::ListAgentsResponse> ListAgents() = 0;
+  virtual absl::StatusOr<v1::ListAgentsResponse> ListAgents(
+      const v1::ListAgentsRequest& request) = 0;
   // These three stop at the first error from `visit`, and return it.
   virtual absl::Status QueryResults(const v1::QueryResultsRequest& request,
                                     const RowVisitor& visit) = 0;

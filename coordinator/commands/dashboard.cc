@@ -8,6 +8,7 @@
 #include "common/text/text.h"
 #include "coordinator/commands/commands.h"
 #include "coordinator/commands/connection.h"
+#include "coordinator/present/health_text.h"
 #include "coordinator/present/status_table.h"
 #include "coordinator/report/report.h"
 #include "coordinator/scheduling/overview.h"
@@ -29,7 +30,7 @@ std::string EditionOf(const v1::GetStatusResponse& status) {
 Body LiveData(Connection& connection) {
   constexpr int kRecentSweeps = 8;
   ASSIGN_OR_RETURN(const v1::GetStatusResponse status, connection.GetStatus(""));
-  ASSIGN_OR_RETURN(const v1::ListAgentsResponse fleet, connection.ListAgents());
+  ASSIGN_OR_RETURN(const v1::ListAgentsResponse fleet, connection.ListAgents({}));
   Json live = {{"edition", EditionOf(status)}, {"sweeps", Json::array()}, {"fleet", Json::array()}};
   for (auto sweep = status.sweeps().rbegin(); sweep != status.sweeps().rend(); ++sweep) {
     if (sweep->has_finished_at() && sweep - status.sweeps().rbegin() >= kRecentSweeps) continue;
@@ -46,11 +47,14 @@ Body LiveData(Connection& connection) {
   }
   for (const v1::AgentStatus& agent : fleet.agents()) {
     for (const v1::Device& device : agent.devices()) {
+      const v1::DeviceHealth* const health = HealthOf(agent, device);
       live["fleet"].push_back(
           {{col::kAgent, Printable(agent.host().agent())},
            {"device", Printable(device.name())},
            {col::kBackend, Printable(device.backend())},
            {"state", StateOfDevice(agent, device)},
+           {"health", HealthStateOf(agent, device)},
+           {"warnings", health != nullptr ? WarningsText(*health) : ""},
            {"last_contact", agent.last_contact()},
            {"note", UsableEngines(device).empty() ? Printable(device.unusable()) : ""}});
     }
@@ -60,10 +64,11 @@ Body LiveData(Connection& connection) {
 
 Body ResultsData(Connection& connection) {
   ASSIGN_OR_RETURN(const v1::GetStatusResponse status, connection.GetStatus(""));
+  ASSIGN_OR_RETURN(const v1::ListAgentsResponse fleet, connection.ListAgents({}));
   connection.HoldSnapshot();
   ASSIGN_OR_RETURN(
       const std::string report,
-      ReportData({}, connection.Results(), connection.Provenance(), SystemClock().Now()));
+      ReportData({}, connection.Results(), connection.Provenance(), SystemClock().Now(), fleet));
   return absl::StrCat(R"({"edition": ")", EditionOf(status), R"(", "report": )", report, "}");
 }
 

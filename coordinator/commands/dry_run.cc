@@ -41,7 +41,9 @@ void PrintCases(const v1::Plan& plan, Format format) {
     std::vector<Cell> cells;
     for (const std::string& column : columns) {
       Cell& cell = cells.emplace_back(CellOf(*FindKey(column), c.setup(), c.work()));
-      if (cell.index() == 0 && FindKey(column)->takes_all) cell = "all";
+      if (cell.index() == 0 && FindKey(column)->takes_all)
+        cell =
+            c.setup().threads() == kPhysicalCores && column == col::kThreads ? "physical" : "all";
       if (cell.index() == 0 && FindKey(column)->takes_names)
         cell = std::string(FindKey(column)->fallback);
     }

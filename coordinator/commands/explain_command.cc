@@ -4,13 +4,15 @@
 #include "coordinator/analysis/row_flags.h"
 #include "coordinator/commands/connection.h"
 #include "coordinator/commands/filters.h"
-#include "coordinator/present/explanation_text.h"
+#include "coordinator/present/brief_text.h"
+#include "coordinator/present/health_text.h"
 
 namespace ridgeline {
 namespace {
 
 // Of the cases whose newest result fell short. Empty if there are none.
-absl::StatusOr<std::string> TextOfFailures(Connection& connection, const v1::ResultFilter& filter) {
+absl::StatusOr<std::string> TextOfFailures(Connection& connection, const v1::ResultFilter& filter,
+                                           size_t most_causes) {
   v1::QueryResultsRequest request = QueryOf(filter);
   request.set_latest(true);
   Rows rows;
@@ -18,7 +20,7 @@ absl::StatusOr<std::string> TextOfFailures(Connection& connection, const v1::Res
     if (FellShort(row)) rows.push_back(row);
     return absl::OkStatus();
   }));
-  return rows.empty() ? "" : TextOfFailed(rows);
+  return rows.empty() ? "" : TextOfFailed(rows, most_causes);
 }
 
 }  // namespace
@@ -29,43 +31,38 @@ absl::Status Explain(const Endpoint& endpoint, const FilterFlags& filters,
   ASSIGN_OR_RETURN(const auto connection, Connection::Open(endpoint, Connection::Use::kSnapshot));
   v1::QueryResultsRequest request = GoodResultsOf(filter);
   request.set_latest(true);
-  ASSIGN_OR_RETURN(const Rows rows, AllRows(connection->Results(), request));
-  std::vector<Explanation> explanations;
-  std::vector<ScalingStudy> studies;
-  std::vector<ServingExplanation> servers;
-  std::vector<Rows> borrowers;
-  std::vector<Experiment> experiments;
+  Explained found;
+  ASSIGN_OR_RETURN(found.rows, AllRows(connection->Results(), request));
+  const Rows& rows = found.rows;
   if (!options.experiments) {
-    ASSIGN_OR_RETURN(explanations, ExplainRows(rows, connection->Provenance()));
-    studies = StudyScaling(rows);
-    borrowers = RowsWithoutOwnCeilings(rows);
-    ASSIGN_OR_RETURN(servers, ExplainServing(rows, connection->Provenance()));
+    ASSIGN_OR_RETURN(found.explanations, ExplainRows(rows, connection->Provenance()));
+    found.studies = StudyScaling(rows);
+    found.borrowers = RowsWithoutOwnCeilings(rows);
+    ASSIGN_OR_RETURN(found.servers, ExplainServing(rows, connection->Provenance()));
   }
   if (options.experiments || format == Format::kTable) {
-    ASSIGN_OR_RETURN(experiments, FetchExperiments(rows, filter, connection->Results(),
-                                                   connection->Provenance()));
+    ASSIGN_OR_RETURN(found.experiments, FetchExperiments(rows, filter, connection->Results(),
+                                                         connection->Provenance()));
   }
-  ASSIGN_OR_RETURN(const std::string failures, TextOfFailures(*connection, filter));
-  (format == Format::kTable ? std::cout : std::cerr) << failures;
-  if (format == Format::kTable) {
-    const char* gap = failures.empty() ? "" : "\n";
-    for (const Explanation& explanation : explanations)
-      std::cout << std::exchange(gap, "\n") << TextOf(explanation);
-    for (const Rows& device : borrowers)
-      std::cout << std::exchange(gap, "\n") << TextOfBorrowers(device);
-    for (const ServingExplanation& server : servers)
-      std::cout << std::exchange(gap, "\n") << TextOf(server);
-    for (const ScalingStudy& study : studies)
-      std::cout << std::exchange(gap, "\n") << TextOf(study);
-    for (const Experiment& experiment : experiments)
-      std::cout << std::exchange(gap, "\n") << TextOf(experiment);
-  } else if (options.experiments) {
-    PrintOutcomes(experiments, format);
+  ASSIGN_OR_RETURN(const v1::ListAgentsResponse fleet, connection->ListAgents({}));
+  const std::vector<std::string> warnings = WarningsAbout(rows, fleet);
+  const bool is_brief = format == Format::kTable && !options.full && !options.experiments;
+  ASSIGN_OR_RETURN(const std::string failures,
+                   TextOfFailures(*connection, filter, is_brief ? 3 : 20));
+  if (format != Format::kTable) {
+    std::cerr << failures << (warnings.empty() ? "" : Bullets("Health", warnings));
+    if (options.experiments) PrintOutcomes(found.experiments, format);
+    if (!options.experiments)
+      PrintExplainedCases(found.explanations, found.borrowers, found.studies, found.servers,
+                          format);
+  } else if (found.has_nothing() && warnings.empty()) {
+    std::cout << failures;
+  } else if (is_brief) {
+    std::cout << BriefText(found, warnings) << failures << "For more: coordinator explain --full\n";
   } else {
-    PrintExplainedCases(explanations, borrowers, studies, servers, format);
+    std::cout << failures << (failures.empty() ? "" : "\n") << FullText(found, warnings);
   }
-  if (explanations.empty() && borrowers.empty() && studies.empty() && servers.empty() &&
-      experiments.empty()) {
+  if (found.has_nothing()) {
     std::cerr << (rows.empty()
                       ? "No good result matches; `coordinator query` shows what there is.\n"
                   : options.experiments

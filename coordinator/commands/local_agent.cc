@@ -10,6 +10,7 @@
 
 #include "common/system/checksum.h"
 #include "common/system/clock.h"
+#include "common/system/durable_file.h"
 #include "common/system/paths.h"
 #include "common/system/status.h"
 #include "common/text/text.h"
@@ -66,9 +67,9 @@ absl::StatusOr<std::filesystem::path> MakePrivateFolder(const std::string& datab
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<LocalAgent>> LocalAgent::Start(
-    const std::string& database, const std::filesystem::path& model_dir, const std::string& engines,
-    std::stop_token stop) {
+absl::StatusOr<std::unique_ptr<LocalAgent>> LocalAgent::Start(const std::string& database,
+                                                              const Options& options,
+                                                              std::stop_token stop) {
   if (access((ProgramDirectory() / "agent").c_str(), X_OK) != 0) {
     return absl::FailedPreconditionError(
         "no agent is installed in " + ProgramDirectory().string() +
@@ -81,13 +82,18 @@ absl::StatusOr<std::unique_ptr<LocalAgent>> LocalAgent::Start(
       local->server_,
       Server::Start({.database = database, .listen = address, .scheduling = {.embedded = true}}));
   AdoptLeftovers(local->private_folder_);  // The server holds the database's lock.
+  const std::filesystem::path found = local->private_folder_ / "engines.yaml";
+  if (!options.found_engines.empty()) RETURN_IF_ERROR(WriteDurably(found, options.found_engines));
   ASSIGN_OR_RETURN(
       local->agent_,
-      Subprocess::Start({.arguments = {ProgramDirectory() / "agent", "run", "--embedded",
-                                       "--parent", std::to_string(getpid()), "--server", address,
-                                       "--state-dir", local->private_folder_, "--model-dir",
-                                       model_dir, "--model-dir", ".", "--engines", engines},
-                         .errors = STDERR_FILENO}));
+      Subprocess::Start(
+          {.arguments = {ProgramDirectory() / "agent", "run", "--embedded", "--parent",
+                         std::to_string(getpid()), "--server", address, "--state-dir",
+                         local->private_folder_, "--model-dir", options.model_dir, "--model-dir",
+                         ".", "--engines", options.engines_file, "--found-engines",
+                         options.found_engines.empty() ? "" : found},
+           .errors = STDERR_FILENO,
+           .environment = options.environment}));
   RETURN_IF_ERROR(local->AwaitReady(stop));
   return local;
 }

@@ -18,11 +18,17 @@ namespace ridgeline {
 // stores them before it starts.
 class LocalAgent {
  public:
-  // Returns once the agent has registered. Relative model folders are looked for in `model_dir`,
-  // and then in the current one. `engines` is a file, or empty.
+  struct Options {
+    std::filesystem::path model_dir = ".";  // Relative models are looked for there, and then here.
+    std::string engines_file;
+    std::string found_engines;  // The text of a further one.
+    std::map<std::string, std::string> environment;
+    bool shows_start = false;  // A line of progress tells of it.
+  };
+
+  // Returns once the agent has registered.
   static absl::StatusOr<std::unique_ptr<LocalAgent>> Start(const std::string& database,
-                                                           const std::filesystem::path& model_dir,
-                                                           const std::string& engines,
+                                                           const Options& options,
                                                            std::stop_token stop);
   ~LocalAgent();
 

@@ -19,7 +19,7 @@
 namespace ridgeline {
 namespace {
 
-absl::StatusOr<Ledger> LedgerOnHub(const std::string& location) {
+absl::StatusOr<Inventory> InventoryOnHub(const std::string& location) {
   const std::optional<HubFile> gguf = AsHubFile(location);
   const HubSettings settings = HubSettingsFromEnvironment();
   const Task task;
@@ -31,7 +31,7 @@ absl::StatusOr<Ledger> LedgerOnHub(const std::string& location) {
                   "; check the name, and HF_TOKEN if it is gated");
     return *std::move(file);
   };
-  if (gguf) return LedgerOf(ReadInventory(gguf->path, open));
+  if (gguf) return ReadInventory(gguf->path, open);
   if (const absl::Status config = repository.Fetch(kConfigFile); !config.ok())
     return absl::InvalidArgumentError(absl::StrCat(
         location,
@@ -44,7 +44,7 @@ absl::StatusOr<Ledger> LedgerOnHub(const std::string& location) {
     files = WeightFiles(repository.folder());
     for (std::filesystem::path& file : files) file = file.filename();
   }
-  return LedgerOf(ReadInventory(repository.folder(), open, files));
+  return ReadInventory(repository.folder(), open, files);
 }
 
 KnownModel WithLedger(KnownModel model, Ledger ledger) {
@@ -102,12 +102,16 @@ bool MayBeOnHub(const std::string& text) {
 
 }  // namespace
 
-absl::StatusOr<Ledger> LedgerOfCheckpoint(const std::string& location) {
-  return Capture([&]() -> absl::StatusOr<Ledger> {
-    return !ExistsOnDisk(location) && MayBeOnHub(location)
-               ? LedgerOnHub(location)
-               : LedgerOf(ReadInventory(ExpandHome(location)));
+absl::StatusOr<Inventory> InventoryOfCheckpoint(const std::string& location) {
+  return Capture([&]() -> absl::StatusOr<Inventory> {
+    return !ExistsOnDisk(location) && MayBeOnHub(location) ? InventoryOnHub(location)
+                                                           : ReadInventory(ExpandHome(location));
   });
+}
+
+absl::StatusOr<Ledger> LedgerOfCheckpoint(const std::string& location) {
+  ASSIGN_OR_RETURN(const Inventory inventory, InventoryOfCheckpoint(location));
+  return Capture([&]() -> absl::StatusOr<Ledger> { return LedgerOf(inventory); });
 }
 
 absl::StatusOr<KnownModel> LookUpModel(const std::string& text, const Endpoint& endpoint) {
@@ -140,7 +144,7 @@ absl::StatusOr<KnownModel> LookUpModel(const std::string& text, const Endpoint& 
   }
   if (!MayBeOnHub(text))
     return absl::InvalidArgumentError("there is no file or folder " + text + "; check the path");
-  ASSIGN_OR_RETURN(Ledger ledger, LedgerOnHub(text));
+  ASSIGN_OR_RETURN(Ledger ledger, LedgerOfCheckpoint(text));
   return WithLedger({text}, std::move(ledger));
 }
 

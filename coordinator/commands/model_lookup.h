@@ -2,6 +2,7 @@
 
 #include "coordinator/analysis/predictor.h"
 #include "coordinator/commands/commands.h"
+#include "model/headers/inventory.h"
 
 namespace ridgeline {
 
@@ -10,6 +11,7 @@ namespace ridgeline {
 absl::StatusOr<KnownModel> LookUpModel(const std::string& text, const Endpoint& endpoint);
 
 // The same for a GGUF file or a folder, here or on the Hub, which must have a ledger.
+absl::StatusOr<Inventory> InventoryOfCheckpoint(const std::string& location);
 absl::StatusOr<Ledger> LedgerOfCheckpoint(const std::string& location);
 
 }  // namespace ridgeline

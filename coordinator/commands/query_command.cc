@@ -81,7 +81,8 @@ absl::StatusOr<int64_t> PrintSamples(Connection& connection, v1::QueryResultsReq
 absl::Status PrintRows(Connection& connection, const v1::ResultFilter& filter,
                        const QueryOptions& options, Format format) {
   v1::QueryResultsRequest request = QueryOf(filter);
-  for (const std::string& column : options.columns) {
+  for (const std::string& column :
+       options.columns == Columns{kAllColumns} ? ColumnNames() : options.columns) {
     if (column != kMainColumns && !(options.raw_samples && IsOfSample(column)))
       RETURN_IF_ERROR(CheckColumn(column));
     request.add_columns(column);

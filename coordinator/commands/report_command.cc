@@ -22,9 +22,10 @@ absl::Status WriteReport(const Endpoint& endpoint, const FilterFlags& filters,
   if (found.empty())
     return absl::FailedPreconditionError(
         "no results match; `coordinator query` shows what there is");
+  ASSIGN_OR_RETURN(const v1::ListAgentsResponse fleet, connection->ListAgents({}));
   ASSIGN_OR_RETURN(const std::string data,
                    ReportData(filter, connection->Results(), connection->Provenance(),
-                              SystemClock().Now(), prices));
+                              SystemClock().Now(), fleet, prices));
   RETURN_IF_ERROR(WriteOutput(file, [&](std::ostream& out) {
     out << ReportPage(data);
     return absl::OkStatus();

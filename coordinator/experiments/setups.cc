@@ -2,6 +2,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include <absl/strings/str_join.h>
 #include <cmath>
 
 #include "common/text/text.h"
@@ -38,6 +39,38 @@ std::string QualityFinding(const ResultRow& row, const ResultRow& base) {
            "weights.";
   return StrCat("Its perplexity is ", Shown(row, col::kPerplexity, ThreeDigits), " for ",
                 Shown(base, col::kPerplexity, ThreeDigits), ".");
+}
+
+// `outcomes` are speed-ups over the widest precision, whose own come first in each case.
+std::string ChoiceFinding(const std::vector<Outcome>& outcomes) {
+  constexpr double kMostLoss = 0.05;
+  const ResultRow& widest = outcomes.front().row;
+  const std::optional<double> exact = widest.Number(col::kPerplexity);
+  if (!exact) return "";
+  std::vector<std::string> choices;
+  for (const auto& of_phase :
+       GroupBy(outcomes, [](const Outcome& one) { return one.row.At(col::kPhase); })) {
+    std::string choice;
+    double best = 0;
+    for (const auto& alike :
+         GroupBy(of_phase, [](const Outcome& one) { return one.row.At(col::kPrecision); })) {
+      const ResultRow& row = alike.front().row;
+      const double loss = row.Number(col::kPerplexity).value_or(INFINITY) / *exact - 1;
+      double speedup = 1;
+      for (const Outcome& one : alike) speedup *= std::pow(one.value, 1.0 / alike.size());
+      if (loss > kMostLoss || speedup <= best) continue;
+      best = speedup;
+      choice = StrCat(
+          Printable(row.Text(col::kPrecision)), " in ", Printable(row.Text(col::kPhase)),
+          row.At(col::kPrecision) == widest.At(col::kPrecision)
+              ? ""
+              : absl::StrFormat(" (%s as fast, perplexity %+.1f%%)", Times(speedup), 100 * loss));
+    }
+    if (!choice.empty()) choices.push_back(choice);
+  }
+  return StrCat("Within ", Percent(kMostLoss), " of the perplexity of ",
+                Printable(widest.Text(col::kPrecision)), ", the fastest precision is ",
+                absl::StrJoin(choices, ", and "), ".");
 }
 
 // Empty unless both rows have a profile from a CPU. Elsewhere a profile undoes the fusions.
@@ -140,6 +173,9 @@ Found Precisions(const Rows& rows, Evidence& details) {
           qualities[names] = QualityFinding(row, base);
       }
     }
+    if (precisions.outcomes.empty()) continue;
+    if (std::string choice = ChoiceFinding(precisions.outcomes); !choice.empty())
+      precisions.findings.push_back(std::move(choice));
     for (const auto& [names, outcomes] : by_precisions) {
       precisions.findings.push_back(StrCat(
           "Beside ", names.second, ", ", names.first, " is ",
@@ -147,7 +183,7 @@ Found Precisions(const Rows& rows, Evidence& details) {
                        [](const Outcome& one) { return StrCat(BoundOf(one), ", ", one.note); }),
           ". ", qualities.at(names)));
     }
-    if (!precisions.outcomes.empty()) found.push_back(std::move(precisions));
+    found.push_back(std::move(precisions));
   }
   return found;
 }

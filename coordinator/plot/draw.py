@@ -106,6 +106,8 @@ def label_axis(axis: Any, described: Json, values: list[Any]) -> None:
 def draw(described: Json) -> Figure:
     every = described["series"]
     names = [textwrap.fill(series["name"], 52) for series in every]
+    has_roofs = any(series["roofs"] for series in every)
+    names += ["Roof: measured bandwidth and FLOP/s"] * has_roofs
     columns = 2 if max(map(len, names)) <= 20 else 1
     lines = -(-sum(name.count("\n") + 1 for name in names if name) // columns)
     points = [point for series in every for point in series["points"]]
@@ -118,8 +120,9 @@ def draw(described: Json) -> Figure:
     if described["y"]["logarithmic"]:
         axes.set_yscale("log")
     entries = [draw_series(axes, one, i, described["joined"]) for i, one in enumerate(every)]
-    if any(series["roofs"] for series in every):
+    if has_roofs:
         draw_roofs(axes, every, entries)
+        entries += axes.plot([], [], color="#777777", linewidth=0.8)
     if not described["y"]["logarithmic"]:
         axes.set_ylim(0, 1.06 * max(point[3] or point[1] for point in points) or 1)
     label_axis(axes.xaxis, described["x"], [point[0] for point in points])

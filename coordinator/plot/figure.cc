@@ -207,7 +207,9 @@ absl::StatusOr<Figure> FigureOf(PlotOptions options, const v1::ResultFilter& fil
       std::ranges::any_of(rows, [](const ResultRow& row) { return !row.has_own_ceilings(); }))
     figure.notes.emplace_back("Results with no measured ceilings, as imported ones, have no roof.");
 
-  const std::vector<std::string> names = NamesOf(series, options.series);
+  std::vector<std::string> names = NamesOf(series, options.series);
+  if (options.roofline && names.size() == 1)
+    names = {SetupText(rows.front()) + ", on " + Printable(rows.front().Text(col::kDeviceName))};
   nlohmann::json described = JsonOf(chart);
   for (size_t i = 0; i < series.size(); ++i)
     described["series"].push_back(SeriesJson(series[i], names[i], options));

@@ -1,19 +1,13 @@
 #include "coordinator/present/charts.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_replace.h>
-
 #include "common/text/text.h"
+#include "common/text/titles.h"
 
 namespace ridgeline {
 
-static std::string TitleOf(const std::string& column) {
-  if (column == "tokens") return "Tokens in a pass";
-  if (const Column* known = FindColumn(column); known != nullptr && !known->title.empty())
-    return std::string(known->title);
-  std::string title = absl::StrReplaceAll(column, {{"_", " "}});
-  title[0] = absl::ascii_toupper(title[0]);
-  return title;
+static std::string TitleOf(const Axis& axis) {
+  if (!axis.title.empty()) return axis.title;
+  return axis.column == "tokens" ? "Tokens in a pass" : TitleOf(axis.column);
 }
 
 Chart Roofline() { return {{col::kIntensity, true}, {col::kGflopsPerSec, true}}; }
@@ -28,7 +22,7 @@ nlohmann::json JsonOf(const Chart& chart) {
   const auto describe = [](const Axis& axis) {
     return nlohmann::json{{"column", axis.column},
                           {"logarithmic", axis.logarithmic},
-                          {"title", axis.title.empty() ? TitleOf(axis.column) : axis.title},
+                          {"title", TitleOf(axis)},
                           {"scale", axis.scale}};
   };
   return {{"x", describe(chart.x)}, {"y", describe(chart.y)}, {"line_by", chart.line_by}};

@@ -6,6 +6,7 @@
 #include <absl/strings/str_split.h>
 
 #include <array>
+#include <sstream>
 
 #include "common/system/status.h"
 #include "common/text/text.h"
@@ -130,6 +131,40 @@ std::string PairTables(const Pairs& pairs) {
             "\n";
   }
   return text;
+}
+
+std::string PairsInMarkdown(Pairs pairs) {
+  constexpr size_t kMostRows = 40;
+  static constexpr std::array<std::string_view, 6> kWorstFirst = {"broken",  "missing", "slower",
+                                                                  "unclear", "faster",  "same"};
+  std::ranges::stable_sort(
+      pairs, {}, [](const Pair& pair) { return std::ranges::find(kWorstFirst, pair.verdict); });
+  const auto subject = [](const Pair& pair) {
+    const std::string own = Heading(pair.either());
+    return !pair.b || Heading(*pair.b) == own ? own
+                                              : absl::StrCat("A: ", own, "; B: ", Heading(*pair.b));
+  };
+  const bool is_shared = GroupBy(pairs, subject).size() == 1;
+  std::ostringstream out;
+  out << "**" << MarkdownText(MeanText(pairs)) << "**\n\n";
+  if (is_shared) out << "Of " << MarkdownText(subject(pairs.front())) << ".\n\n";
+  Columns headings = {"Set-up", "Case", "A", "B", "B/A", "Interval", "Verdict", "Notes"};
+  if (is_shared) headings.erase(headings.begin());
+  const auto writer = RowWriter::Create(Format::kMarkdown, headings, out);
+  for (const Pair& pair : std::span(pairs).first(std::min(pairs.size(), kMostRows))) {
+    const std::vector<Cell> cells = {subject(pair),
+                                     WorkText(pair.either()),
+                                     SideText(pair, pair.a, pair.good_a),
+                                     SideText(pair, pair.b, pair.good_b),
+                                     pair.ratio ? FigureText(*pair.ratio, pair.ratio->value) : "",
+                                     IntervalText(pair.ratio),
+                                     std::string(pair.verdict),
+                                     Shortened(Notes(pair), 100)};
+    writer->Write({cells.begin() + (is_shared ? 1 : 0), cells.end()});
+  }
+  if (pairs.size() > kMostRows)
+    out << "\nAnd " << pairs.size() - kMostRows << " more, which `--columns all` lists.\n";
+  return out.str();
 }
 
 absl::StatusOr<std::string> ComparisonSummary(const Pairs& pairs,

@@ -28,4 +28,7 @@ Table TableOfGroups(const std::vector<Pair>& pairs, const Columns& columns);
 // OK if there are no objections. Otherwise an error that names them, and what would decide them.
 absl::Status GateOutcome(std::vector<Objection> objections, double limit);
 
+// For a comment on a pull request: the overall ratio, and a short table with the worst cases first.
+std::string PairsInMarkdown(std::vector<Pair> pairs);
+
 }  // namespace ridgeline

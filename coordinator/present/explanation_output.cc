@@ -1,4 +1,3 @@
-
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -96,12 +95,6 @@ std::string ProfileTable(const ProfiledCase& profile) {
                       rows, "  ");
 }
 
-std::string Bullets(const std::string& heading, const std::vector<std::string>& findings) {
-  std::string text = Wrapped(heading) + "\n";
-  for (const std::string& finding : findings) text += Wrapped(finding, "    ").replace(2, 1, "•");
-  return text;
-}
-
 // NULL where a `software` verdict gives scaling nothing to check.
 Cell ScalingCell(const Doubling& doubling) {
   if (!doubling.hardware_bound) return {};
@@ -110,11 +103,17 @@ Cell ScalingCell(const Doubling& doubling) {
 
 }  // namespace
 
-std::string TextOfFailed(const Rows& rows) {
+std::string Bullets(const std::string& heading, const std::vector<std::string>& findings) {
+  std::string text = Wrapped(heading) + "\n";
+  for (const std::string& finding : findings) text += Wrapped(finding, "    ").replace(2, 1, "•");
+  return text;
+}
+
+std::string TextOfFailed(const Rows& rows, size_t most_causes) {
   return Bullets(
       absl::StrCat("Failed or unfinished: ", Counted(std::ssize(rows), "case"),
                    ". `coordinator query --columns main,status,error` has each in full."),
-      FailureFindings(rows));
+      FailureFindings(rows, most_causes));
 }
 
 std::string TextOfBorrowers(const Rows& rows) {

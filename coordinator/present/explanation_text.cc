@@ -7,6 +7,7 @@
 #include <map>
 
 #include "common/text/text.h"
+#include "coordinator/analysis/row_flags.h"
 #include "coordinator/analysis/row_text.h"
 #include "coordinator/analysis/typical_ceilings.h"
 
@@ -188,7 +189,10 @@ std::string ScalingFinding(const Explanation& explanation) {
                 " of the batch, so trust those less: ", absl::StrJoin(disagreements, "; "), ".");
 }
 
-std::string RemedyFinding(const Point& point) {
+// Advice that would give less is left out.
+constexpr double kLeastGain = 1.1;
+
+std::string RemedyFinding(const Point& point, size_t most = 4) {
   const Remedies remedies = RemediesFor(point);
   const double fraction = point.roof_fraction();
   if (IsDoubtful(&point) || BeatsRoof(&point)) return "";
@@ -198,17 +202,18 @@ std::string RemedyFinding(const Point& point) {
                   RoughlyTimes(1 / fraction), " on this hardware, whose limit would then be ",
                   Printable(point.row.Text(col::kRoof)), ".");
   }
-  std::multimap<double, std::string, std::greater<>> gains = {
+  const std::multimap<double, std::string, std::greater<>> gains = {
       {remedies.twice_the_compute, "twice the FLOP/s"},
-      {remedies.twice_the_bandwidth, "twice the bandwidth"}};
-  if (remedies.half_the_launch_cost >= 1.05)
-    gains.emplace(remedies.half_the_launch_cost, "half the launch cost");
-  std::string text = StrCat("To speed up ", WorkText(point.row), ": ");
-  const char* verb = " would give about ";
-  for (const auto& [gain, remedy] : gains)
-    StrAppend(&text, remedy, std::exchange(verb, " "), RoughlyTimes(gain), ", ");
-  return StrCat(text, "and perfect software ",
-                fraction < 1 ? RoughlyTimes(1 / fraction) : "nothing", ".");
+      {remedies.twice_the_bandwidth, "twice the bandwidth"},
+      {remedies.half_the_launch_cost, "half the launch cost"},
+      {1 / fraction, "perfect software"}};
+  std::vector<std::string> parts;
+  for (const auto& [gain, remedy] : gains) {
+    if (gain >= kLeastGain && parts.size() < most)
+      parts.push_back(
+          StrCat(remedy, parts.empty() ? " would give about " : " ", RoughlyTimes(gain)));
+  }
+  return StrCat("To speed up ", WorkText(point.row), ": ", absl::StrJoin(parts, ", "), ".");
 }
 
 // From the faster products alone, whatever the narrower weights would save besides.
@@ -221,10 +226,11 @@ std::string ArithmeticFinding(const Point& point, const Ceilings& ceilings) {
     faster.float_share *= point.roofs.flops_per_second / rate;
     const double gain =
         FloorsOf(point.cost, point.roofs).sum() / FloorsOf(point.cost, faster).sum();
+    if (gain < kLeastGain) continue;
     StrAppend(&text, text.empty() ? "This device has faster arithmetic than these cases used." : "",
               " In ", Printable(name.substr(kComputeIn.size())), " it multiplies at ",
               ThreeDigits(rate / 1e9), " GOP/s, which alone would give ", WorkText(point.row),
-              gain < 1.05 ? " nothing." : StrCat(" up to ", RoughlyTimes(gain), "."));
+              " up to ", RoughlyTimes(gain), ".");
   }
   return text;
 }
@@ -247,7 +253,8 @@ std::string_view CauseOfFlag(std::string_view flag) {
       {"unchecked", "the engine gave no logits to check against the reference"},
       {kVulkanCeilingsFlag, "Vulkan measured the ceilings, which the card's own back end may pass"},
       {kSeveralGpusFlag, "the engine spanned several cards"},
-      {"missing-instructions",
+      {kCutShortFlag, "the load was plainly above a limit, and was ended early"},
+      {kMissingInstructionsFlag,
        "that build of the engine lacks vector instructions which the CPU has; rebuild it for this "
        "CPU"},
       {kSpeculativeFlag, "the server proposed tokens ahead, so its steps were no plain ones"},
@@ -300,6 +307,20 @@ std::vector<std::string> Findings(const Explanation& explanation) {
   findings.push_back(FlagsFinding(explanation));
   std::erase(findings, "");
   return findings;
+}
+
+std::string BriefFinding(const Explanation& explanation) {
+  if (std::string wrong = WrongCeilingFinding(explanation); !wrong.empty()) return wrong;
+  std::set<std::string> caveats;
+  for (const Point* point : explanation.points()) caveats.merge(CaveatsOf(point->row));
+  std::vector<std::string> sentences = {
+      LimitFinding(explanation), SplitFinding(explanation.smallest(), explanation.places),
+      std::ranges::any_of(explanation.points(), IsDoubtful)
+          ? "The machine's own speed varied, so do not trust the software verdict."
+          : RemedyFinding(explanation.smallest(), 1),
+      caveats.empty() ? "" : Printable("Flagged: " + absl::StrJoin(caveats, ", ") + ".")};
+  std::erase(sentences, "");
+  return absl::StrJoin(sentences, " ");
 }
 
 std::vector<std::string> FindingsOfBorrowers(const Rows& rows) {

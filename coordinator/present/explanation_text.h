@@ -19,12 +19,16 @@ std::vector<std::string> Findings(const Explanation& explanation);
 std::vector<std::string> Findings(const ScalingStudy& study);
 std::vector<std::string> Findings(const ServingExplanation& server);
 
+// The same in a few sentences.
+std::string BriefFinding(const Explanation& explanation);
+std::string BriefFinding(const ServingExplanation& server);
+
 // Such as "levels off at 180 GFLOP/s, which fits…". Empty if scaling cannot tell.
 std::string ConclusionOf(const ScalingStudy& study);
 
 // A sentence for each cause for which some of the rows fell short, with a case that it befell.
 // Failures come before what was skipped or cancelled.
-std::vector<std::string> FailureFindings(Rows rows);
+std::vector<std::string> FailureFindings(Rows rows, size_t most_causes = 20);
 
 // For a person: a heading, the findings and their tables.
 std::string TextOf(const Explanation& explanation);
@@ -32,7 +36,8 @@ std::string TextOf(const ScalingStudy& study);
 std::string TextOf(const ServingExplanation& server);
 std::string TextOf(const Experiment& experiment);
 // The same for rows that fell short.
-std::string TextOfFailed(const Rows& rows);
+std::string TextOfFailed(const Rows& rows, size_t most_causes = 20);
+std::string Bullets(const std::string& heading, const std::vector<std::string>& findings);
 
 // Prints a row for each case, with what is known of its series.
 void PrintExplainedCases(const std::vector<Explanation>& explanations,

@@ -27,18 +27,17 @@ std::string FailureFinding(const Rows& alike) {
 
 }  // namespace
 
-std::vector<std::string> FailureFindings(Rows rows) {
-  constexpr size_t kMostCauses = 20;
+std::vector<std::string> FailureFindings(Rows rows, size_t most_causes) {
   std::erase_if(rows, [](const ResultRow& row) { return !FellShort(row); });
   std::ranges::stable_partition(rows, [](const ResultRow& row) { return !Breakage(row).empty(); });
   const auto groups = GroupBy(rows, [](const ResultRow& row) {
     return std::vector<Cell>{row.At(col::kStatus), FirstLineOfError(row)};
   });
   std::vector<std::string> findings;
-  for (size_t i = 0; i < std::min(groups.size(), kMostCauses); ++i)
+  for (size_t i = 0; i < std::min(groups.size(), most_causes); ++i)
     findings.push_back(FailureFinding(groups[i]));
-  if (groups.size() > kMostCauses)
-    findings.push_back(absl::StrCat("And ", groups.size() - kMostCauses, " more causes."));
+  if (groups.size() > most_causes)
+    findings.push_back(absl::StrCat("And ", groups.size() - most_causes, " more causes."));
   return findings;
 }
 

@@ -8,6 +8,7 @@
 namespace ridgeline {
 
 inline constexpr const char* kMainColumns = "main";
+inline constexpr const char* kAllColumns = "all";
 
 // Whether the word is among `asked`, or is the format's default.
 bool AsksForMain(const Columns& asked, Format format);

@@ -100,18 +100,70 @@ MainColumns MainColumnsOf(const Table& table) {
   return main;
 }
 
-void PrintBriefly(const Table& table) {
-  const MainColumns::Labels labels = MainColumnsOf(table).SharedAndOthers();
+std::string TableOf(const Table& table, const Columns& columns, const Columns& headings) {
+  constexpr size_t kWidestModel = 28;
   const ColumnIndex index(table.columns);
-  Columns headings;
   std::vector<std::vector<std::string>> lines(table.rows.size());
-  for (const std::string& column : labels.others) {
-    headings.push_back(HeadingOf(column));
-    for (size_t row = 0; row < lines.size(); ++row)
-      lines[row].push_back(ForPeople(column, table.rows[row][index.Of(column)]));
+  for (const std::string& column : columns) {
+    for (size_t row = 0; row < lines.size(); ++row) {
+      std::string text = ForPeople(column, table.rows[row][index.Of(column)]);
+      // Paths differ at their ends.
+      if (!table.devices.empty() && column == col::kModel && text.size() > kWidestModel)
+        text = "…" + ValidUtf8(text.substr(text.size() - kWidestModel + 1));
+      lines[row].push_back(std::move(text));
+    }
   }
+  return AlignedTable(headings, lines);
+}
+
+// A, B, … Z, A2, B2, …
+std::string LetterOf(size_t index) {
+  return absl::StrCat(std::string(1, static_cast<char>('A' + index % 26)),
+                      index < 26 ? "" : std::to_string(index / 26 + 1));
+}
+
+// Devices go by letters, and as many as fit a terminal stand in each block.
+std::string PivotText(const Table& table, const Columns& cases, const Columns& case_headings) {
+  constexpr size_t kTerminalWidth = 100;
+  std::string legend;
+  std::string blocks;
+  Columns columns = cases;
+  Columns headings = case_headings;
+  for (size_t device = 0; device < table.devices.size(); ++device) {
+    const std::string& name = table.devices[device];
+    legend += Wrapped(LetterOf(device) + ": " + Printable(name));
+    const auto add = [&](Columns& to_columns, Columns& to_headings) {
+      to_columns.push_back(name);
+      to_headings.push_back(LetterOf(device));
+      if (std::ranges::count(table.columns, name + " speedup") == 0) return;
+      to_columns.push_back(name + " speedup");
+      to_headings.emplace_back("speedup");
+    };
+    Columns wider = columns;
+    Columns wider_headings = headings;
+    add(wider, wider_headings);
+    const std::string text = TableOf(table, wider, wider_headings);
+    if (columns.size() > cases.size() &&
+        DisplayWidth(text.substr(0, text.find('\n'))) > kTerminalWidth)
+      blocks +=
+          TableOf(table, std::exchange(columns, cases), std::exchange(headings, case_headings)) +
+          "\n";
+    add(columns, headings);
+  }
+  return legend + blocks + TableOf(table, columns, headings);
+}
+
+void PrintBriefly(const Table& table) {
+  MainColumns::Labels labels = MainColumnsOf(table).SharedAndOthers();
+  for (const std::string& device : table.devices) {
+    std::erase(labels.others, device);
+    std::erase(labels.others, device + " speedup");
+  }
+  Columns headings(labels.others.size());
+  std::ranges::transform(labels.others, headings.begin(),
+                         [](const std::string& column) { return HeadingOf(column); });
   if (!labels.shared.empty()) std::cout << Wrapped(Printable(absl::StrJoin(labels.shared, ", ")));
-  std::cout << AlignedTable(headings, lines);
+  std::cout << (table.devices.empty() ? TableOf : PivotText)(table, labels.others, headings);
 }
 
 // It reads the rows a first time, so that none need be held.
@@ -234,7 +286,7 @@ absl::StatusOr<int64_t> PrintResults(const ResultSource& source, v1::QueryResult
 void PrintColumns(const Table& table, Columns columns, Format format) {
   const ColumnIndex index(table.columns);
   if (AsksForMain(columns, format)) columns = MainColumnsOf(table).Expand(columns);
-  if (columns.empty()) columns = table.columns;
+  if (columns.empty() || columns == Columns{kAllColumns}) columns = table.columns;
   const auto writer = RowWriter::Create(format, columns, std::cout);
   for (const std::vector<Cell>& cells : table.rows)
     writer->Write(ResultRow(index, cells).Select(columns));
@@ -242,6 +294,7 @@ void PrintColumns(const Table& table, Columns columns, Format format) {
 }
 
 absl::Status CheckColumnsOf(const Table& table, const Columns& columns) {
+  if (columns == Columns{kAllColumns}) return absl::OkStatus();
   for (const std::string& column : columns) {
     if (column != kMainColumns) RETURN_IF_ERROR(CheckColumnOf(table, column));
   }

@@ -1,4 +1,5 @@
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include "common/text/text.h"
 #include "coordinator/analysis/row_text.h"
@@ -50,7 +51,7 @@ std::string HeadingOf(const ServingExplanation& server) {
                       " of ", SetupText(row));
 }
 
-std::vector<std::string> Findings(const ServingExplanation& server) {
+static std::vector<std::string> MeasuredFindings(const ServingExplanation& server) {
   const ResultRow& best = server.busiest;
   std::vector<std::string> findings = {absl::StrCat(
       "It is busiest with ", LoadText(best), ", at ", Shown(best, col::kTokensPerSec, ThreeDigits),
@@ -67,6 +68,17 @@ std::vector<std::string> Findings(const ServingExplanation& server) {
   if (overloaded != server.rows.end())
     add("Its queue grows without end from ", LoadText(*overloaded), ".");
   if (server.prefix_cache) add(PrefixCacheText(*server.prefix_cache));
+  return findings;
+}
+
+std::string BriefFinding(const ServingExplanation& server) {
+  return absl::StrJoin(MeasuredFindings(server), " ");
+}
+
+std::vector<std::string> Findings(const ServingExplanation& server) {
+  const ResultRow& best = server.busiest;
+  std::vector<std::string> findings = MeasuredFindings(server);
+  const auto add = [&](const auto&... parts) { findings.push_back(absl::StrCat(parts...)); };
   if (!server.prompt_share) return findings;
   if (!server.compute_from_users) {
     add("Its steps never leave the memory roof: each further user brings a KV cache to read.");
@@ -79,7 +91,9 @@ std::vector<std::string> Findings(const ServingExplanation& server) {
   }
   add("With ", Counted(best.Count(col::kBatchSize), "user"), ", prompts are ",
       Percent(*server.prompt_share), " of the least time that the work can take.");
-  if (server.cache_fits_users)
+  // No server has slots for more.
+  if (constexpr int64_t kMostUsers = 4096;
+      server.cache_fits_users && *server.cache_fits_users <= kMostUsers)
     add("Each user's KV cache takes ", HumanBytes(server.cache_bytes),
         ". Beside the weights, it stops fitting in the device's ", HumanBytes(server.memory_bytes),
         " after at most ", Counted(*server.cache_fits_users, "user"), ".");

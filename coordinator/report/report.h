@@ -13,6 +13,7 @@ namespace ridgeline {
 // sentence comes from here; the page only selects and draws.
 absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const ResultSource& source,
                                        const ProvenanceSource& provenance, absl::Time now,
+                                       const v1::ListAgentsResponse& fleet,
                                        const Prices& prices = {});
 
 // One HTML file that holds `data` from ReportData and everything that shows it. Given "null", it is

@@ -23,6 +23,7 @@
 #include "coordinator/experiments/experiments.h"
 #include "coordinator/present/charts.h"
 #include "coordinator/present/explanation_text.h"
+#include "coordinator/present/health_text.h"
 #include "coordinator/present/report_text.h"
 #include "measure/columns.h"
 
@@ -361,7 +362,7 @@ std::string CasesText(const Rows& good, const Prices& prices, Json& workloads) {
 
 absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const ResultSource& source,
                                        const ProvenanceSource& provenance, absl::Time now,
-                                       const Prices& prices) {
+                                       const v1::ListAgentsResponse& fleet, const Prices& prices) {
   ASSIGN_OR_RETURN(Rows good, Newest(source, GoodResultsOf(filter)));
   const bool cut_short = std::ssize(good) == kMostCases;
   Rows all = good;
@@ -404,6 +405,7 @@ absl::StatusOr<std::string> ReportData(const v1::ResultFilter& filter, const Res
   RETURN_IF_ERROR(AddHistory(filter, source, provenance, good, data));
   RETURN_IF_ERROR(AddExplanations(good, studies, provenance, data));
   data.update(summary.get());
+  data["health"] = WarningsAbout(good, fleet);
   return absl::StrCat("{\"cases\":[", cases, "],", std::string_view(data.dump()).substr(1));
 }
 

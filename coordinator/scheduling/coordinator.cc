@@ -177,9 +177,10 @@ absl::StatusOr<std::vector<v1::SweepStatus>> Coordinator::Statuses(Which which) 
   });
 }
 
-absl::StatusOr<v1::ListAgentsResponse> Coordinator::Agents() const {
+absl::StatusOr<v1::ListAgentsResponse> Coordinator::Agents(
+    const v1::ListAgentsRequest& request) const {
   return store_.Read([&](Database& db) -> absl::StatusOr<v1::ListAgentsResponse> {
-    return ListAgentsAt(db, clock_.Now());
+    return ListAgentsAt(db, request, clock_.Now());
   });
 }
 

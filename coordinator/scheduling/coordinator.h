@@ -54,7 +54,7 @@ class Coordinator {
   absl::StatusOr<v1::SweepStatus> Status(const std::string& sweep) const;
   enum class Which { kAll, kUnfinished };
   absl::StatusOr<std::vector<v1::SweepStatus>> Statuses(Which which) const;
-  absl::StatusOr<v1::ListAgentsResponse> Agents() const;
+  absl::StatusOr<v1::ListAgentsResponse> Agents(const v1::ListAgentsRequest& request = {}) const;
   bool HasConnectedDevice() const { return !fleet_.ConnectedDevices().empty(); }
 
   storage::Store& store() const { return store_; }

@@ -31,7 +31,10 @@ bool Matches(const v1::DeviceSelector& selector, const storage::PlacedDevice& pl
     const auto found = placed.host.labels().find(label.first);
     return found != placed.host.labels().end() && found->second == label.second;
   };
-  if (device.kind() == "software" && selector.kinds().empty()) return false;
+  if (device.kind() == "software" && selector.kinds().empty() && selector.ids().empty())
+    return false;
+  if (!selector.ids().empty() && !std::ranges::binary_search(selector.ids(), device.device_id()))
+    return false;
   return allows(selector.kinds(), device.kind()) && allows(selector.backends(), device.backend()) &&
          allows(selector.vendors(), device.vendor()) &&
          (selector.names().empty() || std::ranges::any_of(selector.names(), fits_name)) &&
@@ -44,7 +47,7 @@ std::vector<std::string> ClassOf(const v1::Device& device, const std::set<std::s
                                   device.engine_version(), std::to_string(device.usable_cores())};
   for (const v1::Engine& engine : device.engines()) {
     if (engines.contains(engine.name()) && engine.unusable().empty())
-      key.insert(key.end(), {engine.name(), engine.kind(), engine.version()});
+      key.push_back(engine.SerializeAsString());
   }
   return key;
 }
@@ -55,16 +58,47 @@ std::set<std::string> EnginesOf(const v1::Plan& plan) {
   return engines;
 }
 
+// Each value must be one that some engine of the sweep takes, on some device.
+absl::Status CheckChosenSettings(const v1::Plan& plan, const Devices& connected) {
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> engines_by_choice;
+  for (const v1::Case& next : plan.cases()) {
+    for (const auto& choice : SettingsIn(next.setup().settings()))
+      engines_by_choice[choice].insert(next.setup().engine());
+  }
+  for (const auto& [choice, engines] : engines_by_choice) {
+    std::string objection;
+    const auto takes_it = [&](const storage::PlacedDevice& placed) {
+      return Matches(plan.devices(), placed) && std::ranges::any_of(engines, [&](const auto& name) {
+               const v1::Engine* const offer = OfferOf(placed.device, name);
+               if (offer == nullptr || !offer->unusable().empty()) return false;
+               const std::string reason = WhyNotSettable(*offer, choice.first, choice.second);
+               if (objection.empty() || SettingsFor(*offer, {choice}).contains(choice.first))
+                 objection = reason;
+               return reason.empty();
+             });
+    };
+    if (std::ranges::none_of(connected, takes_it) && !objection.empty())
+      return absl::InvalidArgumentError("settings: " + objection);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+bool HasHealth(const v1::Device& device) {
+  return device.kind() == "cpu" || device.kind().ends_with("-gpu");
+}
 
 Devices SelectDevices(const v1::Plan& plan, const Devices& devices) {
   const std::set<std::string> engines = EnginesOf(plan);
+  const bool checks_health = plan.cases(0).setup().workload() == kHealthWorkload;
   Devices selected;
   std::ranges::copy_if(devices, std::back_inserter(selected), [&](const auto& placed) {
     const auto runs = [&](const std::string& name) {
       return WhyNotOn(placed.device, name).empty();
     };
-    return Matches(plan.devices(), placed) && std::ranges::any_of(engines, runs);
+    return Matches(plan.devices(), placed) &&
+           (checks_health ? HasHealth(placed.device) : std::ranges::any_of(engines, runs));
   });
   return selected;
 }
@@ -91,7 +125,7 @@ absl::Status CheckEngines(const v1::Plan& plan, const Devices& connected) {
           "the engine ", engine, " runs on none of the sweep's devices: ", reasons.front()));
     }
   }
-  return absl::OkStatus();
+  return CheckChosenSettings(plan, connected);
 }
 
 std::vector<Devices> GroupIntoTargets(const v1::Plan& plan, const Devices& devices) {

@@ -12,10 +12,14 @@ namespace ridgeline {
 
 using Devices = std::vector<storage::PlacedDevice>;
 
+// Whether the health workload takes it: it is hardware that its agent sees.
+bool HasHealth(const v1::Device& device);
+
 // The devices that pass the plan's selector, and on which any of its engines runs.
 Devices SelectDevices(const v1::Plan& plan, const Devices& devices);
 
-// Refuses an engine that no agent has, or that runs on none of the devices that pass the selector.
+// Refuses an engine that no agent has, or that runs on none of the devices that pass the selector,
+// and a setting that no owner has listed.
 absl::Status CheckEngines(const v1::Plan& plan, const Devices& connected);
 
 // Groups devices into targets, each of which runs every case once: a device alone or, under

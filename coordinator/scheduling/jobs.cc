@@ -6,6 +6,7 @@
 #include "common/rpc/engine_offers.h"
 #include "common/system/clock.h"
 #include "coordinator/analysis/result_cells.h"
+#include "coordinator/health/judging.h"
 #include "measure/roofline.h"
 #include "measure/stopping_rule.h"
 #include "model/families/family.h"
@@ -50,8 +51,24 @@ std::vector<MeasuredCard> CardsIn(storage::Database& db) {
   return FindMeasuredCards(source, {provenance}).value_or(std::vector<MeasuredCard>());
 }
 
-void StoreResult(storage::Database& db, storage::Job job, const v1::Result& result,
-                 const storage::PlacedDevice& where, absl::Time now) {
+// Fills in what a plan leaves to the device and its engine.
+void SettleFor(const v1::Device& device, v1::Case& next) {
+  v1::Setup& setup = *next.mutable_setup();
+  const v1::Engine* const offer = OfferOf(device, setup.engine());
+  if (setup.names_no_precision() && offer != nullptr && offer->holds_models())
+    setup.clear_precision();
+  setup.clear_names_no_precision();
+  if (offer != nullptr)
+    setup.set_settings(SettingsText(SettingsFor(*offer, SettingsIn(setup.settings()))));
+  if (device.kind() != "cpu") return setup.clear_threads();
+  next.mutable_work()->clear_warps();
+  if (setup.threads() == kPhysicalCores && (offer == nullptr || !offer->fixes_threads()))
+    setup.set_threads(PhysicalCoresOf(device));
+  if (setup.threads() <= 0) setup.set_threads(device.usable_cores());
+}
+
+void StoreRow(storage::Database& db, storage::Job job, const v1::Result& result,
+              const storage::PlacedDevice& where, absl::Time now) {
   if (job.setup.precision().empty()) job.setup.set_precision(result.precision());
   const storage::ResultCells cells = CellsOf(
       job, result, where, now,
@@ -60,6 +77,16 @@ void StoreResult(storage::Database& db, storage::Job job, const v1::Result& resu
     storage::InsertResult(db, job, cells, result, where);
   } else {
     storage::InsertResult(db, job, cells, WithOperatorCosts(job, result), where);
+  }
+}
+
+void StoreResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
+                 const storage::PlacedDevice& where, absl::Time now) {
+  if (job.setup.workload() == kHealthWorkload) {
+    storage::InsertReading(db, job, result, where, health::LikenessOf(where, result.health()),
+                           FormatUtc(now));
+  } else {
+    StoreRow(db, job, result, where, now);
   }
   const bool measured = result.status() == "ok";
   storage::FinishJob(db, job.id, measured ? std::optional(result.elapsed_seconds()) : std::nullopt);
@@ -82,22 +109,13 @@ void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
     const v1::Device& device = targets[target].front().device;
     std::set<std::string> queued;
     for (v1::Case next : plan.cases()) {
-      v1::Setup& setup = *next.mutable_setup();
+      const v1::Setup& setup = next.setup();
       // A remote server is a device of its own, and shares no case with the others.
       const std::string engine = EngineOf(setup);
       if (!Lists(device, engine) &&
           (device.backend() == kRemoteBackend || remote_engines.contains(engine)))
         continue;
-      const auto offer = std::ranges::find(device.engines(), engine, &v1::Engine::name);
-      if (setup.names_no_precision() && offer != device.engines().end() && offer->holds_models())
-        setup.clear_precision();
-      setup.clear_names_no_precision();
-      if (device.kind() == "cpu") next.mutable_work()->clear_warps();
-      if (device.kind() != "cpu") {
-        setup.clear_threads();
-      } else if (setup.threads() == 0) {
-        setup.set_threads(device.usable_cores());
-      }
+      SettleFor(device, next);
       const std::string key = next.SerializeAsString();
       if (!queued.insert(key).second) continue;
       if (!guesses.contains(key)) guesses[key] = GuessSeconds(setup, next.work(), plan.method());
@@ -121,9 +139,9 @@ void RecordLateResult(storage::Database& db, const storage::Job& job, const v1::
 void RecordResult(storage::Database& db, const storage::Job& job, const v1::Result& result,
                   const storage::PlacedDevice& where, absl::Time now) {
   StoreResult(db, job, result, where, now);
-  if (storage::IsAllFinished(db, job.sweep_id)) {
-    storage::EndSweep(db, job.sweep_id, storage::kFinished, "", FormatUtc(now));
-  }
+  if (!storage::IsAllFinished(db, job.sweep_id)) return;
+  storage::EndSweep(db, job.sweep_id, storage::kFinished, "", FormatUtc(now));
+  if (job.setup.workload() == kHealthWorkload) health::JudgeSweep(db, job.sweep_id, now);
 }
 
 void RecordEnding(storage::Database& db, const storage::Job& job, const std::string& status,

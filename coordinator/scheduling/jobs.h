@@ -11,8 +11,8 @@
 // The start and the end of a job's life. Call these in a write transaction.
 namespace ridgeline {
 
-// Queues each of the plan's cases once for each target. `threads` and `warps` are settled per
-// target first, so that cases which come out the same are not run twice.
+// Queues each of the plan's cases once for each target. `threads`, `settings` and `warps` are
+// settled per target first, so that cases which come out the same are not run twice.
 void QueueJobs(storage::Database& db, int64_t sweep_id, const v1::Plan& plan,
                const std::vector<Devices>& targets);
 

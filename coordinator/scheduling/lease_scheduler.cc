@@ -33,15 +33,23 @@ bool Answers(const storage::LeaseRecord& lease, const v1::AcquireLeaseRequest& r
   return !lease.idempotency_key.empty() && lease.idempotency_key == request.idempotency_key();
 }
 
+bool NeedCheck(const storage::StoredCeilings& stored, absl::Time now) {
+  constexpr absl::Duration kTrustedFor = absl::Minutes(15);
+  return !stored.used_in_sweep &&
+         std::ranges::none_of(stored.ceilings.samples(), [&](const v1::ProbeSample& sample) {
+           return absl::AbsDuration(now - absl::FromUnixNanos(sample.unix_ns())) < kTrustedFor;
+         });
+}
+
 void AddCeilingsOfEachPrecision(Database& db, const storage::PlacedDevice& device, int64_t sweep_id,
-                                v1::Side& side) {
+                                absl::Time now, v1::Side& side) {
   v1::Setup setup = side.setup();
   for (const std::string_view precision : kPrecisionNames) {
     setup.set_precision(precision);
     auto stored = storage::NewestCeilings(db, device, setup, sweep_id);
     if (!stored) continue;
+    if (NeedCheck(*stored, now)) side.set_check_ceilings(true);
     (*side.mutable_ceilings_by_precision())[precision] = std::move(stored->ceilings);
-    if (!stored->used_in_sweep) side.set_check_ceilings(true);
   }
 }
 
@@ -50,7 +58,8 @@ absl::Status CheckHolder(const storage::LeaseRecord& lease, const std::string& a
                               : absl::PermissionDeniedError("the lease is another agent's");
 }
 
-std::vector<v1::Side> RunningSides(Database& db, const storage::LeaseRecord& lease) {
+std::vector<v1::Side> RunningSides(Database& db, const storage::LeaseRecord& lease,
+                                   absl::Time now) {
   std::vector<v1::Side> sides;
   std::map<std::string, size_t> places;
   for (const auto& [token, job_id] : storage::RunningAttempts(db, lease.id)) {
@@ -64,10 +73,10 @@ std::vector<v1::Side> RunningSides(Database& db, const storage::LeaseRecord& lea
   const auto device = storage::GetDevice(db, lease.device_id);
   for (v1::Side& side : sides) {
     if (side.setup().precision().empty()) {
-      AddCeilingsOfEachPrecision(db, device, lease.sweep_id, side);
+      AddCeilingsOfEachPrecision(db, device, lease.sweep_id, now, side);
     } else if (auto stored = storage::NewestCeilings(db, device, side.setup(), lease.sweep_id)) {
+      side.set_check_ceilings(NeedCheck(*stored, now));
       *side.mutable_ceilings() = std::move(stored->ceilings);
-      side.set_check_ceilings(!stored->used_in_sweep);
     }
   }
   return sides;
@@ -81,7 +90,8 @@ v1::Lease LeaseScheduler::Describe(Database& db, const storage::LeaseRecord& rec
   lease.set_sweep_id(record.sweep_id);
   lease.set_device_id(record.device_id);
   *lease.mutable_method() = storage::GetSweep(db, record.sweep_id).method;
-  for (v1::Side& side : RunningSides(db, record)) *lease.add_sides() = std::move(side);
+  for (v1::Side& side : RunningSides(db, record, clock_.Now()))
+    *lease.add_sides() = std::move(side);
   Extend(record.id);
   const std::scoped_lock lock(mutex_);
   lease.set_renew_seconds(std::min(std::max(leases_.size() / kRenewalsPerSecond, 1.0),
@@ -184,28 +194,33 @@ absl::Status LeaseScheduler::Report(Database& db, const v1::ReportResultRequest&
   if (request.device().device_id() != attempt->lease.device_id) {
     return absl::InvalidArgumentError("the attempt was for the device " + attempt->lease.device_id);
   }
-  if ((request.result().status() == "ok" || !request.result().operators().empty()) &&
+  const storage::Job job = storage::GetJob(db, attempt->job_id);
+  const bool checks_health = job.setup.workload() == kHealthWorkload;
+  if (request.result().status() == "ok" && request.result().has_health() != checks_health)
+    return absl::InvalidArgumentError("the result is of another workload");
+  if (!checks_health &&
+      (request.result().status() == "ok" || !request.result().operators().empty()) &&
       request.result().precision().empty() &&
       std::ranges::count(request.result().flags(), kPrecisionUnknownFlag) == 0 &&
-      storage::GetJob(db, attempt->job_id).setup.precision().empty())
+      job.setup.precision().empty())
     return absl::InvalidArgumentError("the result must say which precision the file holds");
   if (is_rescued) {
     storage::EndAttempt(db, request.attempt_token(), storage::kAttemptFinished,
                         request.idempotency_key());
-    RecordLateResult(db, storage::GetJob(db, attempt->job_id), request.result(),
-                     {request.device(), request.host()}, clock_.Now());
+    RecordLateResult(db, job, request.result(), {request.device(), request.host()}, clock_.Now());
     return absl::OkStatus();
   }
   Extend(attempt->lease.id);
   const v1::Result& result = request.result();
-  const bool crashed = result.crashed() && result.status() == "failed";
+  // A crash may be the doing of a setting, which must not cost the device its work.
+  const bool crashed =
+      result.crashed() && result.status() == "failed" && job.setup.settings().empty();
   storage::EndAttempt(db, request.attempt_token(),
                       crashed ? storage::kAttemptCrashed : storage::kAttemptFinished,
                       request.idempotency_key());
   if (crashed && NoteCrash(db, *attempt, result.error())) return absl::OkStatus();
   if (result.status() == "ok") storage::ForgetCrashes(db, attempt->lease.device_id);
-  RecordResult(db, storage::GetJob(db, attempt->job_id), result, {request.device(), request.host()},
-               clock_.Now());
+  RecordResult(db, job, result, {request.device(), request.host()}, clock_.Now());
   return absl::OkStatus();
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "common/rpc/engine_offers.h"
+#include "coordinator/health/checks.h"
 #include "storage/agents.h"
 #include "storage/crashes.h"
 #include "storage/sweeps.h"
@@ -36,7 +37,7 @@ std::optional<double> SecondsLeft(const storage::Tally& tally, double done, doub
 void AddDelays(Database& db, absl::Time now, v1::SweepStatus& status) {
   for (const auto& [agent, last_contact] :
        storage::AwaitedAgents(db, status.sweep_id(), FormatUtc(now - kAgentSilence))) {
-    status.add_activities(absl::StrCat(agent, ": away since ", last_contact));
+    status.add_activities(absl::StrCat(agent, kAwaySince, last_contact));
   }
   for (const storage::Crashes& crashes : storage::Rests(db, FormatUtc(now))) {
     if (!storage::IsInSweep(db, status.sweep_id(), crashes.device_id)) continue;
@@ -89,7 +90,16 @@ v1::SweepStatus StatusOfSweep(Database& db, int64_t id, const LeaseScheduler& le
   return status;
 }
 
-v1::ListAgentsResponse ListAgentsAt(Database& db, absl::Time now) {
+v1::ListAgentsResponse ListAgentsAt(Database& db, const v1::ListAgentsRequest& request,
+                                    absl::Time now) {
+  std::map<std::string, v1::DeviceHealth> checked;
+  for (v1::DeviceHealth& health : storage::NewestChecks(db)) {
+    if (!request.with_all_checks())
+      google::protobuf::erase_if(*health.mutable_checks(), [](const v1::HealthCheck& check) {
+        return check.state() != health::kWarn;
+      });
+    checked[health.device_id()].Swap(&health);
+  }
   v1::ListAgentsResponse response;
   const std::vector<storage::Crashes> rests = storage::Rests(db, FormatUtc(now));
   for (const storage::AgentRecord& record : storage::AllAgents(db)) {
@@ -101,6 +111,10 @@ v1::ListAgentsResponse ListAgentsAt(Database& db, absl::Time now) {
     for (const storage::LeaseRecord& lease : storage::LiveLeasesOf(db, record.host.agent())) {
       agent.add_busy_device_ids(lease.device_id);
     }
+    for (const v1::Device& device : record.devices) {
+      if (checked.contains(device.device_id()))
+        agent.add_health()->Swap(&checked.at(device.device_id()));
+    }
     for (const storage::Crashes& crashes : rests) {
       if (std::ranges::count(record.devices, crashes.device_id, &v1::Device::device_id) == 0)
         continue;
@@ -111,6 +125,18 @@ v1::ListAgentsResponse ListAgentsAt(Database& db, absl::Time now) {
     }
   }
   return response;
+}
+
+const v1::DeviceHealth* HealthOf(const v1::AgentStatus& agent, const v1::Device& device) {
+  const auto found =
+      std::ranges::find(agent.health(), device.device_id(), &v1::DeviceHealth::device_id);
+  return found != agent.health().end() ? &*found : nullptr;
+}
+
+std::string HealthStateOf(const v1::AgentStatus& agent, const v1::Device& device) {
+  const v1::DeviceHealth* const known = HealthOf(agent, device);
+  const bool holds = known != nullptr && (agent.connected() || known->state() == health::kWarn);
+  return holds ? known->state() : health::kUnknown;
 }
 
 std::string StateOfDevice(const v1::AgentStatus& agent, const v1::Device& device) {

@@ -99,9 +99,9 @@ class ClientService
     });
   }
 
-  grpc::Status ListAgents(ServerContext*, const v1::ListAgentsRequest*,
+  grpc::Status ListAgents(ServerContext*, const v1::ListAgentsRequest* request,
                           v1::ListAgentsResponse* response) override {
-    return Answer(coordinator_.Agents(), response);
+    return Answer(coordinator_.Agents(*request), response);
   }
 
   grpc::Status QueryResults(ServerContext* context, const v1::QueryResultsRequest* request,

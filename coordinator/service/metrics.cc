@@ -8,6 +8,7 @@
 
 #include "common/system/status.h"
 #include "common/system/version.h"
+#include "coordinator/health/checks.h"
 #include "coordinator/scheduling/coordinator.h"
 #include "coordinator/scheduling/overview.h"
 #include "storage/results.h"
@@ -33,10 +34,15 @@ void AddFleet(const v1::ListAgentsResponse& fleet, Registry& registry) {
       Gauges(registry, "ridgeline_agents_connected", "Agents heard in the last 30 s").Add({});
   auto& devices = Gauges(registry, "ridgeline_devices", "Known devices, by state");
   for (const char* state : kDeviceStates) devices.Add({{"state", state}});
+  auto& healths = Gauges(registry, "ridgeline_device_health", "Known devices, by their health");
+  for (const char* state : {health::kOk, health::kWarn, health::kUnknown})
+    healths.Add({{"state", state}});
   for (const v1::AgentStatus& agent : fleet.agents()) {
     if (agent.connected()) connected.Increment();
-    for (const v1::Device& device : agent.devices())
+    for (const v1::Device& device : agent.devices()) {
       devices.Add({{"state", StateOfDevice(agent, device)}}).Increment();
+      healths.Add({{"state", HealthStateOf(agent, device)}}).Increment();
+    }
   }
 }
 

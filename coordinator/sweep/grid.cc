@@ -10,6 +10,7 @@
 
 #include "common/rpc/case_fields.h"
 #include "common/rpc/conversions.h"
+#include "common/text/key_values.h"
 #include "common/text/spelling.h"
 #include "coordinator/sweep/models.h"
 #include "coordinator/sweep/sweep_file.h"
@@ -53,7 +54,10 @@ Cell ReadItem(const Key& key, const Value& item) {
   }
   if (key.takes_all && absl::ascii_isalpha(item.Text().front())) {
     if (absl::AsciiStrToLower(item.Text()) == "all") return int64_t{0};
-    item.Refuse("'", item.Text(), "' is unknown; give a count, or 'all'");
+    const bool is_threads = key.column == col::kThreads;
+    if (is_threads && absl::EqualsIgnoreCase(item.Text(), "physical")) return kPhysicalCores;
+    item.Refuse("'", item.Text(), "' is unknown; give a count, ", is_threads ? "'physical' " : "",
+                "or 'all'");
   }
   const int64_t count = item.Integer(key.least, key.most);
   if (key.column == col::kWarps && !std::has_single_bit(static_cast<uint64_t>(count)))
@@ -61,14 +65,60 @@ Cell ReadItem(const Key& key, const Value& item) {
   return count;
 }
 
+// Each choice of one value for every setting, from a map or from a list of maps.
+std::vector<Cell> ReadSettings(const Value& list) {
+  std::vector<Cell> all;
+  for (const Value& map : list.Items()) {
+    if (map.node().kind != YamlNode::Kind::kMap && !IsNone(map))
+      map.Refuse("write them as {flash_attn: [on, off], ubatch: [256, 512]}");
+    std::vector<KeyValues> choices = {{}};
+    for (const YamlNode& setting : map.node().children) {
+      if (!IsPlainName(setting.key))
+        map.Refuse("give the names that the engine's owner has listed");
+      const std::vector<std::string> values = Value(setting, setting.key).Distinct(&Value::Text);
+      if (all.size() + choices.size() * values.size() > kMaxCases)
+        map.Refuse("they multiply to more than the limit of ", kMaxCases, " cases; shorten them");
+      for (const KeyValues& before : std::exchange(choices, {})) {
+        for (const std::string& value : values) {
+          if (value.size() > 200) map.Refuse("a value is over the limit of 200 bytes");
+          choices.emplace_back(before)[setting.key] = value;
+        }
+      }
+    }
+    for (const KeyValues& choice : choices) all.emplace_back(SettingsText(choice));
+  }
+  return all;
+}
+
+// The keys of a part of the grid, and behind them those of the whole sweep.
+class GridKeys {
+ public:
+  explicit GridKeys(const Section& sweep, std::optional<Section> part = std::nullopt)
+      : sweep_(sweep), part_(std::move(part)) {}
+
+  std::optional<Value> Find(std::string_view key) const { return Holder(key).Find(key); }
+  Value Require(std::string_view key, std::string_view example) const {
+    return Holder(key).Require(key, example);
+  }
+
+ private:
+  const Section& Holder(std::string_view key) const {
+    return part_ && (part_->Find(key) || !sweep_.Find(key)) ? *part_ : sweep_;
+  }
+
+  const Section& sweep_;
+  std::optional<Section> part_;
+};
+
 // One key's values.
 struct Axis {
   Key key;
   std::vector<Cell> values;
 };
 
-Axis ReadAxis(const Key& key, const Section& sweep, std::vector<Cell> fallback = {}) {
+Axis ReadAxis(const Key& key, const GridKeys& sweep, std::vector<Cell> fallback = {}) {
   const auto read = [&](const Value& list) {
+    if (key.column == col::kSettings) return Axis{key, ReadSettings(list)};
     return Axis{key, list.Distinct([&](const Value& item) { return ReadItem(key, item); })};
   };
   if (const std::optional<Value> list = sweep.Find(key.sweep_key)) return read(*list);
@@ -112,6 +162,7 @@ void DropIdleChoices(v1::Plan& plan) {
     if (!TraitsOf(phase).needs_server) next.mutable_setup()->clear_prompts();
     if (!next.setup().prompts().empty()) next.mutable_work()->set_sequence_length(1);
     if (next.setup().engine().empty()) next.mutable_setup()->clear_names_no_precision();
+    if (next.setup().engine().empty()) next.mutable_setup()->clear_settings();
     if (next.setup().draft().empty()) next.mutable_setup()->clear_draft_tokens();
     if (!TraitsOf(phase).uses_cache ||
         next.setup().kv_type() == OwnKvType(next.setup().precision()))
@@ -150,7 +201,7 @@ void AttachDrafts(const Value& drafts, v1::Plan& plan) {
   if (!is_used) drafts.Refuse("only the generate phase has a draft; add `phases: [generate]`");
 }
 
-void CheckContexts(const Section& sweep, const v1::Plan& plan) {
+void CheckContexts(const GridKeys& sweep, const v1::Plan& plan) {
   const Key& length = *FindKey(col::kSequenceLength);
   for (const v1::Case& next : plan.cases()) {
     const v1::Model& model = next.setup().model();
@@ -165,14 +216,14 @@ void CheckContexts(const Section& sweep, const v1::Plan& plan) {
   }
 }
 
-void RefuseKeysOf(Key::Workloads other, const Section& sweep, const char* reason) {
+void RefuseKeysOf(Key::Workloads other, const GridKeys& sweep, const char* reason) {
   for (const Key& key : Keys()) {
     if (key.workloads != other || key.sweep_key.empty()) continue;
     if (const std::optional<Value> value = sweep.Find(key.sweep_key)) value->Refuse(reason);
   }
 }
 
-bool HasOnlyPromptsOfFiles(const Section& sweep) {
+bool HasOnlyPromptsOfFiles(const GridKeys& sweep) {
   const auto is_served = [](const Cell& phase) {
     return TraitsOfPhase(ExactText(phase)).needs_server;
   };
@@ -180,7 +231,7 @@ bool HasOnlyPromptsOfFiles(const Section& sweep) {
          std::ranges::all_of(ReadAxis(*FindKey(col::kPhase), sweep).values, is_served);
 }
 
-void ExpandModelCases(const Value& file, const Section& sweep, v1::Plan& plan) {
+void ExpandModelCases(const Value& file, const GridKeys& sweep, v1::Plan& plan) {
   RefuseKeysOf(Key::Workloads::kMatmul, sweep,
                "only `workload: matmul` has it; add that, or remove this key");
   std::vector<std::string> weights;
@@ -214,7 +265,7 @@ void ExpandModelCases(const Value& file, const Section& sweep, v1::Plan& plan) {
   CheckContexts(sweep, plan);
 }
 
-void ExpandMatmulCases(const Value& file, const Section& sweep, v1::Plan& plan) {
+void ExpandMatmulCases(const Value& file, const GridKeys& sweep, v1::Plan& plan) {
   RefuseKeysOf(Key::Workloads::kModels, sweep, "`workload: matmul` has no model; remove this key");
   if (const std::optional<Value> quality = sweep.Find(kMeasuresQuality))
     quality->Refuse("`workload: matmul` has no model; remove this key");
@@ -231,13 +282,51 @@ void ExpandMatmulCases(const Value& file, const Section& sweep, v1::Plan& plan) 
   Multiply(axes, first, file, plan);
 }
 
+void ExpandHealthCase(const GridKeys& sweep, v1::Plan& plan) {
+  for (const Key::Workloads other :
+       {Key::Workloads::kAll, Key::Workloads::kModels, Key::Workloads::kMatmul})
+    RefuseKeysOf(other, sweep, "`workload: health` has no grid; remove this key");
+  plan.add_cases()->mutable_setup()->set_workload(kHealthWorkload);
+}
+
+std::vector<GridKeys> PartsOf(const Section& sweep) {
+  const std::optional<Value> list = sweep.Find("parts");
+  if (!list) return {GridKeys(sweep)};
+  const std::vector<std::string_view> keys = GridKeyNames();
+  std::vector<GridKeys> parts;
+  for (const Value& part : list->Items()) parts.emplace_back(sweep, Section(part, keys));
+  return parts;
+}
+
 }  // namespace
 
+std::vector<std::string_view> GridKeyNames() {
+  std::vector<std::string_view> names;
+  for (const Key& key : Keys()) {
+    if (!key.sweep_key.empty()) names.push_back(key.sweep_key);
+  }
+  return names;
+}
+
 void ExpandGrid(const Value& file, const Section& sweep, v1::Plan& plan) {
-  constexpr std::array<std::string_view, 2> kWorkloads = {kModelWorkload, kMatmulWorkload};
-  const std::optional<Value> workload = sweep.Find("workload");
-  const bool matmul = workload && workload->Choice(kWorkloads) == kMatmulWorkload;
-  (matmul ? ExpandMatmulCases : ExpandModelCases)(file, sweep, plan);
+  constexpr std::array<std::string_view, 3> kWorkloads = {kModelWorkload, kMatmulWorkload,
+                                                          kHealthWorkload};
+  const std::optional<Value> named = sweep.Find("workload");
+  const std::string workload = named ? named->Choice(kWorkloads) : kModelWorkload;
+  std::set<std::string> seen;
+  int64_t count = 0;
+  for (const GridKeys& part : PartsOf(sweep)) {
+    v1::Plan own;
+    if (workload == kHealthWorkload) ExpandHealthCase(part, own);
+    if (workload == kMatmulWorkload) ExpandMatmulCases(file, part, own);
+    if (workload == kModelWorkload) ExpandModelCases(file, part, own);
+    if ((count += own.cases_size()) > kMaxCases)
+      file.Refuse("the parts add up to more than the limit of ", kMaxCases,
+                  " cases; split the sweep");
+    for (v1::Case& next : *own.mutable_cases()) {
+      if (seen.insert(next.SerializeAsString()).second) *plan.add_cases() = std::move(next);
+    }
+  }
 }
 
 }  // namespace ridgeline

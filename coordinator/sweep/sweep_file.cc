@@ -16,23 +16,20 @@ namespace ridgeline {
 namespace {
 
 template <typename... Words>
-constexpr auto Names(Words... words) {
+constexpr auto Names(const Words&... words) {
   return std::array<std::string_view, sizeof...(words)>{words...};
 }
 
 const std::vector<std::string_view> kSweepKeys = [] {
-  std::vector<std::string_view> names;
-  for (const Key& key : Keys()) {
-    if (!key.sweep_key.empty()) names.push_back(key.sweep_key);
-  }
+  std::vector<std::string_view> names = GridKeyNames();
   names.insert(names.end(), {"name", "devices", "measure", "timeout_seconds", "profile", "workload",
-                             "energy", kMeasuresQuality});
+                             "energy", kMeasuresQuality, "parts", "ceilings", "soak_seconds"});
   return names;
 }();
 constexpr auto kDevicesKeys =
-    Names("kind", "backend", "vendor", "name", "labels", "each", "min_count", "wait_seconds");
+    Names("kind", "backend", "vendor", "name", "id", "labels", "each", "min_count", "wait_seconds");
 constexpr auto kMeasureKeys = Names("target_error", "max_seconds", "min_runs", "cooldown_seconds",
-                                    "warmup", "runs", "paired", "percentile");
+                                    "warmup", "runs", "paired", "percentile", "stop_above");
 const std::array<Section::Elsewhere, 3> kSections = {
     {{kSweepKeys, "at the top level, not indented"},
      {kMeasureKeys, "under `measure:`"},
@@ -72,6 +69,10 @@ v1::DeviceSelector ReadDevices(const Value& value) {
   }
   if (const auto names = devices.Find("name")) {
     assign(selector.mutable_names(), names->Distinct(&Value::Text));
+  }
+  if (const auto ids = devices.Find("id")) {
+    assign(selector.mutable_ids(), ids->Distinct(&Value::Text));
+    std::ranges::sort(*selector.mutable_ids());
   }
   if (const auto labels = devices.Find("labels")) {
     if (labels->node().kind != YamlNode::Kind::kMap) labels->Refuse("write them as {rack: a}");
@@ -113,6 +114,15 @@ v1::Method ReadMethod(const Section& sweep) {
   method.set_timeout_seconds(real(sweep.Find("timeout_seconds"), 0.001, 600));
   if (const auto profile = sweep.Find("profile")) method.set_profile(profile->Boolean());
   if (const auto energy = sweep.Find("energy")) method.set_skip_energy(!energy->Boolean());
+  if (const auto ceilings = sweep.Find("ceilings")) method.set_skip_ceilings(!ceilings->Boolean());
+  method.set_soak_seconds(real(sweep.Find("soak_seconds"), 0, 0));
+  if (const auto limits = measure.Find("stop_above")) {
+    const Section columns(*limits, StoppingColumns());
+    for (const std::string_view column : StoppingColumns()) {
+      if (const auto limit = columns.Find(column))
+        (*method.mutable_stop_above())[column] = limit->Real(1e-9, kDay);
+    }
+  }
   return method;
 }
 
@@ -148,6 +158,12 @@ v1::Plan ReadPlan(const YamlNode& root, const std::string& file_name,
 }
 
 }  // namespace
+
+std::span<const std::string_view> StoppingColumns() {
+  static const auto columns = Names(col::kLatencyS, col::kLatencyP90S, col::kLatencyP99S,
+                                    col::kTtftS, col::kTtftP99S, col::kTpotS, col::kTpotP99S);
+  return columns;
+}
 
 absl::StatusOr<v1::Plan> ParseSweep(const std::string& bytes, const std::string& file_name,
                                     const PromptsLabeler& label_of) {

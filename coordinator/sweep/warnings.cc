@@ -32,6 +32,8 @@ std::map<std::string_view, std::string> IdleKeys(const v1::Plan& plan) {
   };
   if (no_setup([](const v1::Setup& setup) { return !setup.draft().empty(); }))
     idle[FindKey(col::kDraftTokens)->sweep_key] = "it needs a model under `drafts`";
+  if (no_setup([](const v1::Setup& setup) { return !setup.engine().empty(); }))
+    idle[FindKey(col::kSettings)->sweep_key] = "only a declared engine has any";
   return idle;
 }
 

@@ -6,7 +6,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from archive import ENVIRONMENT, ROOT, install, owned_by_root
+from staging import ENVIRONMENT, ROOT, install, owned_by_root
 
 from gpu_check.run import BUNDLE, FOLDER
 

@@ -126,7 +126,7 @@ class Check:
     def close(self) -> None:
         export = self.coordinator("export", "--output", self.output / "results.export")
         self.steps.run("export", export, CLOSING_SECONDS / 3)
-        self.steps.run("explain", self.coordinator("explain"), CLOSING_SECONDS / 3)
+        self.steps.run("explain", self.coordinator("explain", "--full"), CLOSING_SECONDS / 3)
         self.compare()
 
 

@@ -102,7 +102,7 @@ void HostedWorkload::Serve(const protocol::Serve& request, Meter& meter,
     Conversations conversations(target, work, *prompts_, entries_);
     emit(GenerateLoad(target,
                       {work, request.sampling, request.limit_seconds - (meter.Seconds() - start),
-                       conversations, *hosted_.facts(), opened, closed}));
+                       conversations, *hosted_.facts(), opened, closed, request.stop_above}));
     emit(use);
   } catch (const std::exception&) {
     ended.failure = CurrentFailure();

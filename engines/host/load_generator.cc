@@ -110,7 +110,23 @@ class LoadGenerator {
     return Now() - start_ + more / rate + 2 * longest_;
   }
 
+  void HoldToLimits(const ServedRequest& request) {
+    constexpr int64_t kFewestJudged = 8;
+    ++judged_;
+    for (const auto& [column, limit] : traffic_.stop_above) {
+      const double seconds =
+          RequestSeconds(column, request.latency_s, request.ttft_s, request.tokens);
+      const int64_t above = above_limit_[column] += seconds > limit ? 1 : 0;
+      // Far more than its statistic allows.
+      const double share = column.find("_p9") != std::string::npos ? 0.35 : 0.85;
+      if (!closed_at_ && judged_ >= std::max(kFewestJudged, work_.batch_size) &&
+          above > share * judged_)
+        is_cut_short_ = true;
+    }
+  }
+
   bool HasEnough() const {
+    if (is_cut_short_) return true;
     if (counted_ >= std::min(sampling_.runs.value_or(kMostRequests), kMostRequests)) return true;
     const double draining =
         std::ssize(waiting_) * (Now() - start_) / std::max<int64_t>(successes_ + failures_, 1);
@@ -174,6 +190,7 @@ class LoadGenerator {
       request.latency_s = stream.chunk_seconds.back();
       request.ttft_s = stream.first_token_seconds.value_or(stream.chunk_seconds.front());
       request.tokens = stream.new_tokens;
+      if (counts) HoldToLimits(request);
       if (counts) streams_.Add(stream, arrival.at);
       if (counts) prompts_.Add(question, stream);
       traffic_.conversations.Answered(std::move(question), stream);
@@ -240,7 +257,8 @@ class LoadGenerator {
     prompts_.Conclude(target_, traffic_.conversations, work_.batch_size == 1 && !IsRandom(),
                       deadline_, served);
     if (overloaded) served.flags.emplace_back(kOverloadedFlag);
-    if (overloaded) served.percentile_needs_s.reset();
+    if (is_cut_short_) served.flags.emplace_back(kCutShortFlag);
+    if (overloaded || is_cut_short_) served.percentile_needs_s.reset();
     const double late = lateness_.empty() ? 0 : Quantile(lateness_, 0.99);
     if (IsRandom()) served.conditions["arrival_lateness_p99_s"] = late;
     if (cores > 0.85 || late > std::max(0.02, 0.05 * Median(ttfts)))
@@ -278,6 +296,9 @@ class LoadGenerator {
   double counted_latency_ = 0;
   std::map<int64_t, double> awaited_;  // When each arrived, by its number.
   std::map<int64_t, ServedRequest> kept_;
+  int64_t judged_ = 0;
+  std::map<std::string, int64_t> above_limit_;
+  bool is_cut_short_ = false;
   StreamTally streams_;
   PromptTally prompts_;
   std::optional<double> percentile_needs_s_;

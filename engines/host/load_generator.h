@@ -16,6 +16,7 @@ struct Traffic {
   // Between the ramp-up and the drain. The second is given the seconds and the tokens made.
   std::function<void()> opened;
   std::function<void(double, int64_t)> closed;
+  std::map<std::string, double> stop_above;  // Seconds, by column.
 };
 
 // Runs one case of the serve phase, as docs/serving.md defines it. Throws Error if no request

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "common/system/status.h"
+#include "common/text/secrets.h"
 #include "common/text/small_file.h"
 #include "common/yaml/values.h"
 #include "engines/kinds/kinds.h"
@@ -50,6 +51,49 @@ void ReadVariables(const Section& entry, EngineDeclaration& engine) {
   }
 }
 
+void ReadSettings(const Value& settings, EngineDeclaration& engine) {
+  constexpr size_t kMostSettings = 16;
+  constexpr size_t kMostValues = 256;
+  const auto& nodes = settings.node().children;
+  if (settings.node().kind != YamlNode::Kind::kMap || nodes.size() > kMostSettings)
+    settings.Refuse("give up to ", kMostSettings, " of them, as in {tile: [32, 64]}");
+  for (const YamlNode& node : nodes) {
+    if (!IsPlainName(node.key) || std::ranges::count(kServerPlaceholders, node.key) > 0)
+      throw LineError(node.key_line, "settings: '", node.key.substr(0, 60),
+                      "' cannot name one; use up to 40 letters, digits, dots, dashes and "
+                      "underscores, and no name that Ridgeline fills in");
+    const Value list(node, node.key);
+    const std::vector<std::string> values = list.Distinct(&Value::Text);
+    if (values.size() > kMostValues) list.Refuse("it may have ", kMostValues, " values");
+    std::vector<std::string> words = {node.key + "=" + values.front()};
+    words.insert(words.end(), values.begin(), values.end());
+    if (!MaskSecrets(words).empty())
+      list.Refuse("results store a setting's values, so it may be no secret; give that under env");
+    engine.settings.push_back({node.key, values});
+    engine.own["settings"][node.key] = values;
+  }
+}
+
+// A setting that stands nowhere would label rows with a value that changed nothing.
+void PlaceSettings(const YamlNode& entry, EngineDeclaration& engine) {
+  for (const EngineSetting& setting : engine.settings) {
+    const std::string placeholder = "{" + setting.name + "}";
+    const auto has_it = [&](const std::string& word) {
+      return absl::StrContains(word, placeholder);
+    };
+    bool is_placed = !setting.flag.empty() || engine.Mentions(placeholder) ||
+                     std::ranges::any_of(engine.args, has_it);
+    for (const auto& [variable, value] : engine.env) {
+      if (!setting.flag.empty() || !has_it(value)) continue;
+      is_placed = true;
+      if (std::ranges::count(engine.record, variable) == 0) engine.record.push_back(variable);
+    }
+    if (!is_placed)
+      throw LineError(entry.key_line, entry.key, ": the setting ", setting.name,
+                      " is used nowhere; put \"", placeholder, "\" in its command, args or env");
+  }
+}
+
 void ReadUrl(const Value& url, EngineDeclaration& engine) {
   engine.url = absl::StripSuffix(url.Text(), "/");
   if (!engine.url.starts_with("http://") && !engine.url.starts_with("https://"))
@@ -75,6 +119,7 @@ EngineDeclaration ReadEngine(const YamlNode& node) {
   for (const EngineKind* known : kEngineKinds) kinds.push_back(known->name);
   engine.kind = Value(*kind, "kind").Choice(kinds);
   KindOf(engine).read(Value(node, node.key), engine);
+  PlaceSettings(node, engine);
   return engine;
 }
 
@@ -92,6 +137,7 @@ Section ReadSharedKeys(const Value& entry, Choices keys, EngineDeclaration& engi
   keys.insert(keys.begin(), {"kind", "env", "record"});
   Section section(entry, keys);
   ReadVariables(section, engine);
+  if (const auto value = section.Find("settings")) ReadSettings(*value, engine);
   if (const auto value = section.Find("path")) engine.path = value->Text();
   if (const auto value = section.Find("url")) ReadUrl(*value, engine);
   if (const auto value = section.Find("api"))
@@ -122,7 +168,7 @@ std::optional<bool> UsesChat(const EngineDeclaration& engine, bool prompts_are_m
 
 // Ridgeline's own runners, of another build or with other variables.
 const EngineKind kRidgelineKind = {"ridgeline", [](const Value& entry, EngineDeclaration& engine) {
-                                     ReadSharedKeys(entry, {"path", "devices"}, engine);
+                                     ReadSharedKeys(entry, {"path", "devices", "settings"}, engine);
                                    }};
 
 absl::StatusOr<std::vector<EngineDeclaration>> ReadEnginesFile(const std::string& path) {

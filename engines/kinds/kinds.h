@@ -35,8 +35,8 @@ inline const EngineKind& KindOf(const EngineDeclaration& engine) {
 }
 
 // Refuses any key but `keys`, `kind`, `env` and `record`. Reads those of them that mean the same in
-// every kind: these three, `path`, `url`, `api`, `max_requests`, `devices`, `gpus`, `precision`
-// and `start_seconds`.
+// every kind: these three, `path`, `url`, `api`, `max_requests`, `devices`, `gpus`, `precision`,
+// `start_seconds` and `settings`.
 Section ReadSharedKeys(const Value& entry, std::vector<std::string_view> keys,
                        EngineDeclaration& engine);
 
@@ -47,6 +47,10 @@ void AdmitBatch(const EngineDeclaration& engine, int64_t batch_size, int64_t usu
 // Whether requests go to the API for chats, if that is settled. Throws Fault::kUnsupported if the
 // user's prompts need it and the declaration forbids it.
 std::optional<bool> UsesChat(const EngineDeclaration& engine, bool prompts_are_messages);
+
+// What Ridgeline fills in, in a server's command.
+inline constexpr std::array<std::string_view, 7> kServerPlaceholders = {
+    "model", "port", "api_key", "threads", "context", "total_context", "slots"};
 
 // A command's, or its arguments, exactly as they are written.
 std::vector<std::string> ReadWords(const Value& list);

@@ -4,6 +4,7 @@
 #include <absl/strings/str_split.h>
 #include <unistd.h>
 
+#include <absl/strings/numbers.h>
 #include <algorithm>
 #include <array>
 
@@ -16,6 +17,7 @@
 #include "engines/support/group_meter.h"
 #include "engines/support/hosted_engine.h"
 #include "engines/support/llama_log.h"
+#include "engines/support/llama_perplexity.h"
 #include "engines/support/llama_placement.h"
 #include "engines/support/openai_api.h"
 #include "engines/support/server_process.h"
@@ -33,10 +35,19 @@ using nlohmann::json;
 constexpr int64_t kSparePositions = 2;
 
 constexpr std::string_view kGpuLayers = " -ngl --gpu-layers --n-gpu-layers ";
+constexpr std::string_view kUbatch = " -ub --ubatch-size ";
 
 std::string CacheType(const Setup& setup) {
   constexpr std::array kInLlama = {"f32", "f16", "q8_0", "bf16"};
   return kInLlama.at(static_cast<size_t>(setup.formats().kv_type));
+}
+
+int64_t UbatchIn(const std::vector<std::string>& args) {
+  int64_t tokens = 0;
+  for (size_t i = 1; i < args.size(); ++i) {
+    if (HasArgument({args[i - 1]}, kUbatch) && !absl::SimpleAtoi(args[i], &tokens)) tokens = 0;
+  }
+  return tokens;
 }
 
 class LlamaServer : public HostedEngine {
@@ -50,6 +61,8 @@ class LlamaServer : public HostedEngine {
     const std::string version = Version();
     std::vector<Backend> backends = {
         {.name = "cpu", .engine_version = version, .devices = {{.precisions = precisions}}}};
+    if (const std::optional<std::string> unused = UnusedInstructions(LogWithoutModel()))
+      backends[0].devices[0].facts[kLacksFact] = *unused;
     for (const auto& line :
          FindInLines(Output("--list-devices"), R"(^  (([A-Za-z]+)\d+): (.*) \(\d+ MiB)")) {
       const std::string name = absl::AsciiStrToLower(line[2]);
@@ -82,9 +95,10 @@ class LlamaServer : public HostedEngine {
         sequences, positions,
         std::max(sequences * positions, kUsualBatch)};  // All prompts start at once.
     if (load_.model.shape.layers == 0 && load_.setup.backend != "cpu" && !cpu_odds_) TakeCpuOdds();
+    if (load_.quality && !load_.model.has_placeholder_tokens && !perplexity_) TakePerplexity();
     MakeRoom(room_for_batches_);
     // The file may have been replaced since the agent asked.
-    return {version_, flags_, placed_, conditions_};
+    return {version_, flags_, placed_, conditions_, perplexity_};
   }
 
   const ServerFacts* facts() const override { return &facts_; }
@@ -186,6 +200,14 @@ class LlamaServer : public HostedEngine {
     }).IgnoreError();
   }
 
+  void TakePerplexity() {
+    MakeRoom({.sequences = 1, .positions = kQualityPositions, .tokens_at_once = kUsualBatch});
+    perplexity_ = ReadingReplies([&] {
+      return LlamaPerplexity(*client_, facts_.context.value_or(kQualityPositions) - kSparePositions,
+                             [this](json request) { return Complete(std::move(request)); });
+    });
+  }
+
   // Leaves the slot with exactly the first `count` tokens.
   void Fill(int64_t slot, const std::vector<Token>& prompt, int64_t count, bool reuses) {
     Complete({{"prompt", std::span(prompt).first(count)},
@@ -273,6 +295,14 @@ class LlamaServer : public HostedEngine {
     return LoggedProcess({Program(), flag}, {}, [](const std::string&) {}).Finish();
   }
 
+  // It names its instructions before it finds that there is no such file.
+  std::string LogWithoutModel() const {
+    return LoggedProcess({Program(), "--model", "/dev/null/none", "--host", "127.0.0.1", "--port",
+                          Concat(FreePort()), "--verbosity", "4"},
+                         {{"LLAMA_ARG_FIT", "off"}}, [](const std::string&) {})
+        .OutputWithin(absl::Seconds(10));
+  }
+
   std::string Version() const {
     const auto lines = FindInLines(Output("--version"), "^version: (.*)");
     return lines.empty() ? "" : "llama.cpp " + lines[0][1];
@@ -299,7 +329,8 @@ class LlamaServer : public HostedEngine {
     add("--port", port);
     add("--parallel", sequences);
     add("--ctx-size", sequences * ((positions + kSparePositions + 255) / 256 * 256));
-    add("--batch-size", tokens_at_once);
+    // It would lower a larger ubatch to that.
+    add("--batch-size", std::max(tokens_at_once, UbatchIn(engine_.args)));
     if (use != Use::kServingAsUsual) add("--slot-prompt-similarity", "0.000001");
     add("--cache-type-k", CacheType(setup));
     add("--cache-type-v", CacheType(setup));
@@ -351,8 +382,8 @@ class LlamaServer : public HostedEngine {
         R"(flash_attn += (enabled|disabled)|Flash Attention was auto, set to (enabled|disabled))");
     if (!flash.empty())
       conditions_[col::kFlashAttn] = flash.back()[1] + flash.back()[2] == "enabled" ? 1 : 0;
-    if (setup.backend == "cpu" && LacksInstructions(log))
-      flags_.emplace_back("missing-instructions");
+    if (setup.backend == "cpu" && !UnusedInstructions(log).value_or("").empty())
+      flags_.emplace_back(kMissingInstructionsFlag);
     if (setup.backend != "cpu") ConfirmPlacement(log);
   }
 
@@ -401,7 +432,23 @@ class LlamaServer : public HostedEngine {
   std::string placed_;  // The ledger of a split model.
   std::optional<CpuOdds> cpu_odds_;
   std::optional<double> logit_error_;
+  std::optional<double> perplexity_;
 };
+
+// But for those that its owner has fixed in its arguments, or listed anew.
+void AddLlamasSettings(EngineDeclaration& engine) {
+  const std::pair<EngineSetting, std::string_view> settings[] = {
+      {{"flash_attn", {"on", "off"}, "--flash-attn"}, " -fa --flash-attn "},
+      {{"ubatch", {"512", "64", "128", "256", "1024", "2048", "4096"}, "--ubatch-size"}, kUbatch},
+      {{"gpu_layers", {}, "--gpu-layers", /*needs_gpu=*/true}, kGpuLayers},
+      {{"cpu_experts", {}, "--n-cpu-moe", /*needs_gpu=*/true},
+       " -cmoe --cpu-moe -ncmoe --n-cpu-moe "}};
+  for (const auto& [setting, spellings] : settings) {
+    if (!HasArgument(engine.args, spellings) &&
+        std::ranges::count(engine.settings, setting.name, &EngineSetting::name) == 0)
+      engine.settings.push_back(setting);
+  }
+}
 
 void ReadLlama(const Value& entry, EngineDeclaration& engine) {
   // With one of these, a row would say one thing and the server do another.
@@ -409,14 +456,18 @@ void ReadLlama(const Value& entry, EngineDeclaration& engine) {
       " -m --model -hf --hf-repo --host --port -t --threads -tb --threads-batch -c --ctx-size -np "
       "--parallel -b --batch-size -dev --device -ctk "
       "--cache-type-k -ctv --cache-type-v ";
-  const Section keys =
-      ReadSharedKeys(entry, {"devices", "start_seconds", "path", "args", "gpus", "api"}, engine);
+  const Section keys = ReadSharedKeys(
+      entry, {"devices", "start_seconds", "path", "args", "gpus", "api", "settings"}, engine);
   if (const auto list = keys.Find("args")) {
-    for (const std::string& word : engine.args = ReadWords(*list)) {
+    std::vector<std::string> words = engine.args = ReadWords(*list);
+    for (const EngineSetting& setting : engine.settings)
+      words.insert(words.end(), setting.values.begin(), setting.values.end());
+    for (const std::string& word : words) {
       if (HasArgument({word}, kTaken))
         list->Refuse("Ridgeline sets ", word, " for each case; remove it");
     }
   }
+  AddLlamasSettings(engine);
   engine.traits = {.is_hosted = true,
                    .is_server = true,
                    .takes_gguf = true,

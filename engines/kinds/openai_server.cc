@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 
+#include <absl/strings/str_join.h>
 #include <algorithm>
 #include <regex>
 
@@ -217,18 +218,18 @@ class OpenAiServer : public HostedEngine {
   std::optional<double> logit_error_;
 };
 
-std::vector<std::string> ReadServerCommand(const Value& command) {
-  static const std::regex placeholder(R"(\{[a-z_]{1,20}\})");
-  const std::vector<std::string_view> known = {
-      "{model}", "{port}", "{api_key}", "{threads}", "{context}", "{total_context}", "{slots}"};
+std::vector<std::string> ReadServerCommand(const Value& command,
+                                           const std::vector<EngineSetting>& settings) {
+  static const std::regex placeholder(R"(\{([a-z_]{1,20})\})");
   const std::vector<std::string> words = ReadWords(command);
   for (const std::string& word : words) {
     for (std::sregex_iterator found(word.begin(), word.end(), placeholder), end; found != end;
          ++found) {
-      if (std::ranges::count(known, found->str()) == 0)
-        command.Refuse(found->str(),
-                       " is unknown; use {model}, {port}, {api_key}, {threads}, {context}, "
-                       "{total_context} or {slots}");
+      if (std::ranges::count(kServerPlaceholders, found->str(1)) == 0 &&
+          std::ranges::count(settings, found->str(1), &EngineSetting::name) == 0)
+        command.Refuse(found->str(), " is unknown; use {",
+                       absl::StrJoin(kServerPlaceholders, "}, {"),
+                       "}, or one that is listed under settings");
     }
   }
   for (const char* needed : {"{model}", "{port}"}) {
@@ -246,20 +247,21 @@ void ReadRemote(const Section& entry, EngineDeclaration& engine) {
 void ReadOpenAi(const Value& entry, EngineDeclaration& engine) {
   using Names = std::vector<std::string_view>;
   const bool has_url = std::ranges::count(entry.node().children, "url", &YamlNode::key) > 0;
-  const Section keys = ReadSharedKeys(entry,
-                                      has_url ? Names{"url", "device_name", "model", "served_as",
-                                                      "max_requests", "precision", "api"}
-                                              : Names{"devices", "start_seconds", "command", "gpus",
-                                                      "precision", "format", "served_as", "api"},
-                                      engine);
+  const Section keys = ReadSharedKeys(
+      entry,
+      has_url
+          ? Names{"url", "device_name", "model", "served_as", "max_requests", "precision", "api"}
+          : Names{"devices", "start_seconds", "command", "gpus", "precision", "format", "served_as",
+                  "api", "settings"},
+      engine);
   if (const auto name = keys.Find("served_as")) engine.Set("served_as", name->Text());
   if (const auto format = keys.Find("format"))
     engine.Set<std::string>("format", format->Choice(Names{"checkpoint", "gguf"}), "checkpoint");
   if (has_url) {
     ReadRemote(keys, engine);
   } else {
-    engine.command =
-        ReadServerCommand(keys.Require("command", R"([vllm, serve, "{model}", --port, "{port}"])"));
+    engine.command = ReadServerCommand(
+        keys.Require("command", R"([vllm, serve, "{model}", --port, "{port}"])"), engine.settings);
     keys.Require("devices", "[cuda]");  // It cannot be asked.
   }
   const bool takes_gguf = engine.own.contains("format");

@@ -155,7 +155,7 @@ class PipedRunner : public HostedEngine {
 
 void ReadRunner(const Value& entry, EngineDeclaration& engine) {
   const Section keys =
-      ReadSharedKeys(entry, {"devices", "start_seconds", "command", "gpus"}, engine);
+      ReadSharedKeys(entry, {"devices", "start_seconds", "command", "gpus", "settings"}, engine);
   engine.command = ReadWords(keys.Require("command", "[python, my_runner.py]"));
   engine.traits = {
       .is_hosted = true, .takes_draft = false, .takes_kv_type = false, .hides_kv_type = true};
@@ -163,7 +163,7 @@ void ReadRunner(const Value& entry, EngineDeclaration& engine) {
 
 void ReadTransformers(const Value& entry, EngineDeclaration& engine) {
   const Section keys =
-      ReadSharedKeys(entry, {"devices", "start_seconds", "python", "compile"}, engine);
+      ReadSharedKeys(entry, {"devices", "start_seconds", "python", "compile", "settings"}, engine);
   if (const auto python = keys.Find("python")) engine.Set("python", python->Text());
   if (const auto compiles = keys.Find("compile")) engine.Set("compile", compiles->Boolean());
   engine.traits = {.is_hosted = true, .takes_draft = false, .takes_kv_type = false};

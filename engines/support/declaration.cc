@@ -4,6 +4,7 @@
 #include <absl/strings/str_split.h>
 #include <unistd.h>
 
+#include <absl/strings/str_replace.h>
 #include <algorithm>
 
 #include "common/text/secrets.h"
@@ -19,6 +20,23 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(EngineDeclaration, kind, path, c
 bool EngineDeclaration::Mentions(const std::string& placeholder) const {
   return std::ranges::any_of(
       command, [&](const std::string& word) { return absl::StrContains(word, placeholder); });
+}
+
+EngineDeclaration EngineDeclaration::With(const std::map<std::string, std::string>& chosen) const {
+  EngineDeclaration started = *this;
+  std::map<std::string, std::string> values;
+  for (const EngineSetting& setting : settings) {
+    const auto found = chosen.find(setting.name);
+    if (setting.flag.empty()) {
+      values["{" + setting.name + "}"] = found != chosen.end() ? found->second : setting.values[0];
+    } else if (found != chosen.end()) {
+      started.args.insert(started.args.end(), {setting.flag, found->second});
+    }
+  }
+  for (std::string& word : started.command) absl::StrReplaceAll(values, &word);
+  for (std::string& word : started.args) absl::StrReplaceAll(values, &word);
+  for (auto& [name, value] : started.env) absl::StrReplaceAll(values, &value);
+  return started;
 }
 
 std::string EngineDeclaration::ApiKey() const {

@@ -30,6 +30,17 @@ struct EngineTraits {
   std::string process_name;  // If it is running and this machine has such a process, it is here.
 };
 
+// As v1::EngineSetting.
+struct EngineSetting {
+  std::string name;
+  std::vector<std::string> values;
+  std::string flag;
+  bool needs_gpu = false;
+};
+
+// A hosted engine's device has this fact if the engine tells: v1::Engine.lacks.
+inline constexpr const char* kLacksFact = "lacks";
+
 // One entry of an engines file, whose keys docs/engines.md explains.
 struct EngineDeclaration {
   std::string kind;
@@ -50,13 +61,16 @@ struct EngineDeclaration {
   // Not among its keys.
   std::string name;
   EngineTraits traits;
-  std::string folder;    // The file's, in which its programs run.
-  bool is_here = false;  // It is running, and the agent has found its process.
+  std::vector<EngineSetting> settings;  // Its owner's, and those of its kind.
+  std::string folder;                   // The file's, in which its programs run.
+  bool is_here = false;                 // It is running, and the agent has found its process.
 
   bool is_running() const { return !url.empty(); }
   bool is_remote() const { return is_running() && !is_here; }
   bool spans_gpus() const { return gpus == "all"; }
   bool Mentions(const std::string& placeholder) const;
+  // As it is to be started. Its owner's settings that are not chosen have their defaults.
+  EngineDeclaration With(const std::map<std::string, std::string>& chosen) const;
   // Takes a key into `own`.
   template <typename T>
   void Set(const char* key, const T& value, const T& usual = {}) {

@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
+#include <absl/strings/str_join.h>
 #include <regex>
 
 #include "model/error.h"
@@ -20,14 +21,16 @@ std::vector<std::vector<std::string>> FindInLines(const std::string& text, const
   return found;
 }
 
-bool LacksInstructions(const std::string& log) {
+std::optional<std::string> UnusedInstructions(const std::string& log) {
   const auto lines = FindInLines(log, "system_info: .*");
-  if (lines.empty()) return false;
+  if (lines.empty()) return std::nullopt;
   const auto lacks = [&](const char* name) {
     return !absl::StrContains(lines[0][0], Concat(" ", name, " = 1"));
   };
-  return (__builtin_cpu_supports("avx2") && lacks("AVX2")) ||
-         (__builtin_cpu_supports("avx512f") && lacks("AVX512"));
+  std::vector<std::string_view> unused;
+  if (__builtin_cpu_supports("avx2") && lacks("AVX2")) unused.emplace_back("AVX2");
+  if (__builtin_cpu_supports("avx512f") && lacks("AVX512")) unused.emplace_back("AVX-512");
+  return absl::StrJoin(unused, " and ");
 }
 
 }  // namespace ridgeline

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,8 @@ namespace ridgeline {
 // The groups of each line that has a match.
 std::vector<std::vector<std::string>> FindInLines(const std::string& text, const char* pattern);
 
-// Whether the build leaves vector instructions of this CPU unused.
-bool LacksInstructions(const std::string& log);
+// The vector instructions of this CPU that the build leaves unused, as "AVX2 and AVX-512". Nothing
+// if the log does not tell.
+std::optional<std::string> UnusedInstructions(const std::string& log);
 
 }  // namespace ridgeline

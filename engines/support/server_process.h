@@ -27,6 +27,12 @@ class LoggedProcess {
   // Its output, once it has ended well.
   std::string Finish();
 
+  // Its output, however it ends, or so far if it outlasts that time.
+  std::string OutputWithin(absl::Duration time) {
+    process_->Wait(time);
+    return Output();
+  }
+
   // Until the server is well by its /health or, if it has none, lists its models.
   void AwaitReady(HttpClient& client, double seconds);
 

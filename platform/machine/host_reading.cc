@@ -37,13 +37,17 @@ void ReadCpuTimes(const SystemFiles& files, const std::vector<int>& cpus, HostRe
   }
 }
 
+// From the end of the process's name, which may hold spaces.
+Fields StatOf(const SystemFiles& files, const absl::AlphaNum& pid) {
+  const std::string stat = files.Text(absl::StrCat("/proc/", pid, "/stat")).value_or("");
+  return absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
+}
+
 std::optional<double> ProcessSeconds(const SystemFiles& files, const absl::AlphaNum& pid,
                                      bool with_ended_children = false) {
-  // Counted from the end of the process's name, which may hold spaces.
   constexpr size_t kUser = 11;
   constexpr size_t kSystem = 12;
-  const std::string stat = files.Text(absl::StrCat("/proc/", pid, "/stat")).value_or("");
-  const Fields fields = absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
+  const Fields fields = StatOf(files, pid);
   if (fields.size() <= kSystem) return std::nullopt;
   if (with_ended_children && fields.size() > kSystem + 2)
     return Seconds(fields, {kUser, kSystem, kSystem + 1, kSystem + 2});
@@ -77,6 +81,23 @@ HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus,
     }
   }
   return reading;
+}
+
+std::map<std::string, double> SecondsOfOthers(const SystemFiles& files,
+                                              const std::vector<int>& cpus,
+                                              const Runners& runners) {
+  constexpr size_t kProcessor = 36;
+  const std::set<pid_t> own = WithDescendants(runners);
+  std::map<std::string, double> seconds;
+  for (const pid_t pid : AllProcesses()) {
+    const Fields fields = StatOf(files, pid);
+    if (own.contains(pid) || fields.size() <= kProcessor ||
+        std::ranges::count(cpus, LeadingInteger(fields[kProcessor])) == 0)
+      continue;
+    const std::string name = files.Text(absl::StrCat("/proc/", pid, "/comm")).value_or("");
+    seconds[absl::StrCat(name, " (pid ", pid, ")")] = ProcessSeconds(files, pid).value_or(0);
+  }
+  return seconds;
 }
 
 }  // namespace ridgeline

@@ -2,8 +2,10 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "platform/machine/system_files.h"
@@ -35,5 +37,9 @@ struct HostReading {
 
 HostReading ReadHost(const SystemFiles& files, const std::vector<int>& cpus,
                      const Runners& runners);
+
+// The CPU seconds so far of each process that last ran on one of `cpus`, by "NAME (pid N)".
+std::map<std::string, double> SecondsOfOthers(const SystemFiles& files,
+                                              const std::vector<int>& cpus, const Runners& runners);
 
 }  // namespace ridgeline

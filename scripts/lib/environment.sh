@@ -40,19 +40,18 @@ download_micromamba() {
   mv "$target.part" "$target"
 }
 
-# create_environment PREFIX FILE
-create_environment() {
+# install_packages create|update PREFIX FILE
+install_packages() {
   local tool
   tool=$(type -P micromamba || type -P mamba || type -P conda || true)
   if [[ -z $tool ]]; then
     tool=$environments/micromamba
     [[ -x $tool ]] || download_micromamba "$tool"
   fi
-  if [[ $tool == */micromamba ]]; then
-    "$tool" create --yes --quiet --prefix "$1" --file "$2"
-  else
-    "$tool" env create --yes --quiet --prefix "$1" --file "$2"
-  fi
+  case ${tool##*/}:$1 in
+    micromamba:*) "$tool" "${1/update/install}" --yes --quiet --prefix "$2" --file "$3" ;;
+    *) CONDA_ALWAYS_YES=true "$tool" env "$1" --quiet --prefix "$2" --file "$3" ;;
+  esac </dev/null || die "cannot install ${3#"$root"/}; see the message above"
 }
 
 make_environments_folder() {
@@ -74,7 +73,7 @@ ensure_environment() {
     [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$wanted" ]] && exit 0
     echo "Installing the packages in $2 into .env/$1, once"
     rm -rf "$prefix"
-    create_environment "$prefix" "$file" </dev/null || die "cannot install $2; see the message above"
+    install_packages create "$prefix" "$file"
     echo "$wanted" >"$prefix/.installed"
   ) 9>"$prefix.lock" >&2
 }
@@ -92,17 +91,33 @@ use_build_environment() {
   use_environment build
 }
 
+# Adds libtorch to the build environment. The build has runner-torch from then on.
+add_libtorch() {
+  local prefix=$environments/build file=$root/environment-torch.yml
+  ensure_environment build environment.yml
+  (
+    flock 9
+    cmp -s "$file" "$prefix/.libtorch" && exit 0
+    echo "Adding libtorch to .env/build, once"
+    install_packages update "$prefix" "$file"
+    cp "$file" "$prefix/.libtorch"
+  ) 9>"$prefix.lock" >&2
+}
+
 # With the test tools and linters behind it on PATH.
 use_tools_environment() {
   ensure_environment tools environment-tools.yml
   use_environment tools
+  add_libtorch
   use_build_environment
 }
 
-# configure_once PREFIX SOURCE BUILD [CMAKE OPTION…]: again only if the environment was reinstalled.
+# configure_once PREFIX SOURCE BUILD [CMAKE OPTION…]: again only if the environment or the options
+# have changed.
 configure_once() {
-  local prefix=$1 source=$2 build=$3
-  cmp -s "$prefix/.installed" "$build/.configured" && return
+  local prefix=$1 source=$2 build=$3 wanted
+  wanted="$(<"$prefix/.installed") ${*:4}"
+  [[ -f $build/.configured && $(<"$build/.configured") == "$wanted" ]] && return
   echo "Configuring ${build#"$root"/}"
   mkdir -p "$build"
   cmake --fresh -S "$source" -B "$build" -G Ninja \
@@ -111,7 +126,7 @@ configure_once() {
     -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++" \
     -DCMAKE_COMPILE_WARNING_AS_ERROR=ON "${@:4}" >"$build/configure.log" 2>&1 ||
     { cat "$build/configure.log" && die "cannot configure the build"; }
-  cp "$prefix/.installed" "$build/.configured"
+  echo "$wanted" >"$build/.configured"
 }
 
 # build_if_stale BUILD TARGET…: silent if there is nothing to do.

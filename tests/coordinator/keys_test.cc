@@ -24,7 +24,8 @@ TEST(KeysTest, CoverEveryFieldOfACaseOnTheWire) {
   for (const auto* message : {v1::Setup::descriptor(), v1::Work::descriptor()}) {
     for (int i = 0; i < message->field_count(); ++i) {
       const std::string_view name = message->field(i)->name();
-      EXPECT_TRUE(FindKey(name) != nullptr || name == kMeasuresQuality || name == "draft_model")
+      EXPECT_TRUE(FindKey(name) != nullptr || name == kMeasuresQuality || name == "draft_model" ||
+                  name == "names_no_precision")
           << name;
     }
   }
@@ -75,6 +76,22 @@ TEST(KeysTest, ADraftMultipliesOnlyGenerateAndMustShareTheVocabulary) {
               HasSubstr("phases: [generate]"));
 }
 
+TEST(KeysTest, PartsAddUpAndSettingsMultiply) {
+  const auto plan = ParseSweep(
+      kSweep +
+          "engines: e\nparts:\n- {batch_sizes: 1, threads: physical}\n"
+          "- {batch_sizes: 4, settings: {tile: [32, '032'], fused: on}}\n- {threads: physical}",
+      "a");
+  std::vector<std::string> cases;
+  for (const v1::Case& next : plan->cases())
+    cases.push_back(
+        Concat(next.work().batch_size(), " ", next.setup().threads(), next.setup().settings()));
+  EXPECT_THAT(cases, ElementsAre("1 -1", R"(4 0{"fused":"on","tile":32})",
+                                 R"(4 0{"fused":"on","tile":"032"})", "2 -1"));
+  EXPECT_THAT(ParseSweep(kSweep + "parts: [{name: b}]", "a").status().message(),
+              HasSubstr("a:4: unknown key 'name'"));
+}
+
 TEST(KeysTest, ASparsityHasOneSpelling) {
   const std::string sweep = "models: gpt2\nsequence_lengths: 8\nbatch_sizes: 1\nsparsities: ";
   const auto plan = ParseSweep(sweep + "[None, 0.8, 80%, 2:4, 97.5%]", "a");
@@ -91,8 +108,9 @@ TEST(KeysTest, ThatApplyToNoCaseAreWarnedOf) {
         ->warnings();
   };
   EXPECT_THAT(
-      warnings("phases: serve\ncached_tokens: [0, 512]"),
-      ElementsAre("a:5: cached_tokens applies to no case, since it needs the phase prefill"));
+      warnings("phases: decode\ncached_tokens: [0, 512]"),
+      ElementsAre(
+          "a:5: cached_tokens applies to no case, since it needs the phase prefill or serve"));
   for (const char* idle : {"new_tokens: 4", "request_rates: 2", "kv_types: q8_0", "draft_tokens: 2",
                            "quality: true\nweights: random"})
     EXPECT_THAT(warnings(idle), ElementsAre(HasSubstr("applies to no case"))) << idle;

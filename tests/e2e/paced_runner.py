@@ -1,6 +1,7 @@
-"""A runner whose runs take as long as a file says. Usage: paced_runner.py FILE
+"""A runner whose runs take as long as a file says. Usage: paced_runner.py FILE [NAME]
 
-The file gives seconds by the name of the model's folder. With none for it, a model's runs fail.
+The file gives seconds by that name, or else by the name of the model's folder. With none for it, the
+runs fail, and with 0 the runner dies.
 """
 
 import json
@@ -18,7 +19,7 @@ def answer(request):
             return {"type": "described", "version": 1, "backends": [cpu]}
         case "load":
             paces = json.loads(Path(sys.argv[1]).read_text())
-            state["seconds"] = paces.get(Path(request["model"]["folder"]).name)
+            state["seconds"] = paces.get([*sys.argv[2:], Path(request["model"]["folder"]).name][0])
             return {"type": "loaded", "backend": "cpu", "precision": "fp32"}
         case "score":
             return {"type": "failed", "fault": "unsupported", "message": "no logits"}
@@ -26,6 +27,8 @@ def answer(request):
             state["tokens"] = request["work"]["batch_size"] * request["work"]["sequence_length"]
         case "run" if state["seconds"] is None:
             return {"type": "failed", "fault": "internal", "message": "the kernel is on fire"}
+        case "run" if state["seconds"] == 0:
+            sys.exit("the tile is too large")
         case "run":
             time.sleep(state["seconds"])
             counts = {"prompt_tokens": state["tokens"], "new_tokens": 0}

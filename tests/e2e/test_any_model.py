@@ -197,7 +197,7 @@ def test_a_split_model_is_judged_by_both_of_its_devices(ridgeline, files):
         on_gpu = sum(numbers for name, numbers in read.items() if not re.match(kept, name))
         assert row["gpu_share"] == pytest.approx(on_gpu / sum(read.values()), abs=0.002)
         assert row["bound"] and row["logit_error"] < 0.1 and "unchecked" not in (row["flags"] or "")
-    assert "The model is split" in ridgeline.run("coordinator", "explain").stdout
+    assert "The model is split" in " ".join(ridgeline.run("coordinator", "explain").stdout.split())
 
 
 def test_a_servers_end_is_told_by_its_cause(ridgeline):

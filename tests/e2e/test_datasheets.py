@@ -25,8 +25,8 @@ def test_a_published_model_gets_an_estimate_and_a_datasheets_roof(ridgeline):
     assert (deep["cost_basis"], deep["ceiling_basis"]) == ("estimate", "datasheet")
     assert (deep["roof"], deep["bound"]) == ("memory", None)
     assert "above-roof" in impossible["flags"] and "above-roof" not in deep["flags"]
-    for command in ("query", "explain"):
-        assert "~82% datasheet" in ridgeline.run("coordinator", command).stdout
+    for command in ("query", "explain --full"):
+        assert "~82% datasheet" in ridgeline.run("coordinator", *command.split()).stdout
 
 
 @pytest.mark.parametrize(

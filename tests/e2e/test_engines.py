@@ -55,7 +55,7 @@ def test_three_engines_take_turns_and_are_checked_and_judged(ridgeline):
 
     pairs = ridgeline.rows("compare", "engine=llama", "engine=ridgeline", "--phase", "decode")
     assert [pair["paired"] for pair in pairs] == [True, True]
-    assert "through llama" in ridgeline.run("coordinator", "explain").stdout
+    assert "through llama" in ridgeline.run("coordinator", "explain", "--full").stdout
     assert {row["engine"] for row in ridgeline.rows("query", "--rank")} == set(versions)
     ridgeline.run("coordinator", "report", "--output", "report.html")
 

@@ -24,7 +24,9 @@ def test_one_sweep_holds_an_experiment_for_each_key_that_it_varies(ridgeline, br
     outcomes = ridgeline.rows("explain", "--experiments")
     kinds = {outcome["experiment"] for outcome in outcomes}
     assert kinds == {"fusion", "precision", "batching", "pruning"}
-    assert "with 1 of 2 layers" in " ".join(ridgeline.run("coordinator", "explain").stdout.split())
+    assert "with 1 of 2 layers" in " ".join(
+        ridgeline.run("coordinator", "explain", "--full").stdout.split()
+    )
 
     ridgeline.run("coordinator", "report", "--output", "report.html")
     browser.open((ridgeline.folder / "report.html").as_uri())
@@ -46,7 +48,7 @@ def test_the_matmul_workload_goes_through_every_command(ridgeline, browser):
         assert row["gflops_per_sec"] == pytest.approx(2 * 32 * 32 * 4096 / row["latency_s"] / 1e9)
         assert (row["model"], row["tokens_per_sec"], row["bound"]) == (None, None, None)
 
-    text = " ".join(ridgeline.run("coordinator", "explain").stdout.split())
+    text = " ".join(ridgeline.run("coordinator", "explain", "--full").stdout.split())
     assert "Tiled over naive" in text and "says nothing about any GPU" in text
     assert len(ridgeline.rows("compare", "kernels=naive", "kernels=tiled")) == 3
     assert ridgeline.rows("query", "--rank") == []

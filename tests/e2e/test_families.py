@@ -55,7 +55,7 @@ def test_custom_shapes_are_measured_judged_and_predicted(ridgeline):
     }
     assert flops[40] - flops[None] == 2 * 4 * 16 * 40 * 64
     assert len(ridgeline.rows("query", "--cached-tokens", 40)) == 4
-    text = ridgeline.run("coordinator", "explain", "--model", "m").stdout
+    text = ridgeline.run("coordinator", "explain", "--full", "--model", "m").stdout
     assert "experts" in text and "cached" in text
     case = ("--phase", "prefill", "--sequence-length", 32, "--batch-size", 1)
     for model in ("m", "qwen3-30b-a3b"):

@@ -88,7 +88,7 @@ def test_a_split_file_runs_in_what_it_holds_with_each_kv_type(ridgeline):
     numbers = 2 * 2 * 64 * 100.5
     assert moved["fp32"] - moved["fp16"] == pytest.approx(2 * numbers, abs=1)
     assert moved["fp16"] - moved["q8_0"] == pytest.approx(30 / 32 * numbers, abs=1)
-    text = " ".join(ridgeline.run("coordinator", "explain").stdout.split())
+    text = " ".join(ridgeline.run("coordinator", "explain", "--full").stdout.split())
     assert "GOP/s in integers" in text and "q8_0 KV cache" in text
 
     parts[1].write_bytes(parts[2].read_bytes())

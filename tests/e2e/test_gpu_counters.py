@@ -13,7 +13,7 @@ def profile(ridgeline, backend, profiler, **keys):
     stand_in_gpu.install(ridgeline, BIN / "runner-torch", backend, profiler)
     devices = {"backend": backend, "name": "Stand-in"}
     (row,) = ridgeline.submit(batch_sizes=1, profile=True, devices=devices, **keys)
-    return row, " ".join(ridgeline.run("coordinator", "explain").stdout.split())
+    return row, " ".join(ridgeline.run("coordinator", "explain", "--full").stdout.split())
 
 
 def test_ncu_counts_a_prompt_and_one_step_for_all(ridgeline):

@@ -30,7 +30,7 @@ def test_limits_take_turns_within_the_cards_range(ridgeline, limit):
     assert rows[None]["bound"] and rows[120]["bound"] is None
     assert rows[200]["status"] == "skipped" and "100 to 170" in rows[200]["error"]
     wait_until(lambda: limit.read_text() == OWN)
-    assert "fewest joules" in ridgeline.run("coordinator", "explain").stdout
+    assert "fewest joules" in ridgeline.run("coordinator", "explain", "--full").stdout
 
 
 @pytest.mark.parametrize(

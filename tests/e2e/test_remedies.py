@@ -30,7 +30,7 @@ def test_one_sweep_has_a_finding_and_a_chart_for_each(ridgeline, browser):
     assert sparse["flops"] < dense["flops"] / 2 and sparse["bytes"] < dense["bytes"]
     assert rows["train", None, None]["flops"] == 3 * dense["flops"]
 
-    text = " ".join(ridgeline.run("coordinator", "explain").stdout.split())
+    text = " ".join(ridgeline.run("coordinator", "explain", "--full").stdout.split())
     assert "100% accepted, which predicts" in text and "as long as a forward pass" in text
     ridgeline.run("coordinator", "report", "--output", "report.html")
     browser.open((ridgeline.folder / "report.html").as_uri())

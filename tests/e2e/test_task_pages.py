@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 from conftest import DATA, ROOT
 from test_engines import LLAMA, PYTHON
@@ -84,3 +86,10 @@ def test_bringing_an_engine(ridgeline):
 def test_making_figures(ridgeline):
     assert r"\bottomrule" in follow(ridgeline, "figures.md")
     assert (ridgeline.folder / "roofline.pdf").stat().st_size > 1000
+
+
+def test_reading_results_in_pandas(ridgeline):
+    ridgeline.submit()
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/results.md").read_text(), re.DOTALL)
+    table = subprocess.check_output([sys.executable, "-c", code], env=ridgeline.env, text=True)
+    assert "ridgeline" in table and "tiny" in table

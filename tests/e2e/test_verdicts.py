@@ -37,7 +37,7 @@ def test_explain_and_trace_show_the_profile(ridgeline):
     rows = ridgeline.submit(profile=True)
     assert [row["samples"] for row in rows] == [6, 6]
 
-    text = ridgeline.run("coordinator", "explain").stdout
+    text = ridgeline.run("coordinator", "explain", "--full").stdout
     assert max(map(len, text.splitlines())) <= 100
     for words in ("of the roof", "GFLOP/s", "Scaling", "To speed up", "Operators of forward 16×2"):
         assert words in " ".join(text.split())

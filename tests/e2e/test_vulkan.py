@@ -62,7 +62,7 @@ def test_one_sweep_sets_lavapipe_beside_the_cpu(ridgeline):
     sides = ("backend=cpu", "backend=vulkan", "--sweep", "both", "--precision", "fp32")
     pairs = ridgeline.rows("compare", *sides)
     assert sorted(pair["phase"] for pair in pairs if pair["ratio"]) == sorted(PHASES)
-    text = ridgeline.run("coordinator", "explain", "--backend", "vulkan").stdout
+    text = ridgeline.run("coordinator", "explain", "--full", "--backend", "vulkan").stdout
     assert "a software device" in text
     assert "mlp_down" in text
 

@@ -107,6 +107,14 @@ int nvmlDeviceGetPowerManagementLimitConstraints(Card*, unsigned* least, unsigne
   *least = 100'000;
   return Give(212'000U, most);
 }
+int nvmlDeviceGetCurrPcieLinkWidth(Card*, unsigned* lanes) {
+  return Give(Does("is on a riser") ? 1U : 16U, lanes);
+}
+int nvmlDeviceGetMaxPcieLinkWidth(Card*, unsigned* lanes) { return Give(16U, lanes); }
+int nvmlDeviceGetCurrPcieLinkGeneration(Card*, unsigned* generation) {
+  return Give(4U, generation);
+}
+int nvmlDeviceGetMaxPcieLinkGeneration(Card*, unsigned* generation) { return Give(4U, generation); }
 int nvmlDeviceGetComputeMode(Card*, int* mode) { return Give(Does("is exclusive") ? 3 : 0, mode); }
 
 int nvmlDeviceGetMigMode(Card* card, unsigned* current, unsigned* pending) {

@@ -76,6 +76,8 @@ function showReport() {
   byId("method").parentNode.hidden = !report.method;
   const headlines = report.headlines.length ? report.headlines : report.experiments.length ? ["There are only experiments, below."] : ["There are no results yet; `coordinator submit` runs a sweep."];
   byId("headlines").replaceChildren(...headlines.map((text) => element("li", {}, text)));
+  byId("health").parentNode.hidden = !report.health.length;
+  byId("health").replaceChildren(...report.health.slice(0, MOST_LISTED).map((text) => element("li", {}, text)));
   showFilters();
   return showFiltered();
 }
@@ -89,9 +91,13 @@ function showLive({ sweeps, fleet }) {
   byId("live").hidden = false;
   replace("sweeps", !sweeps.length ? note("None yet.") : table(["Id", "Name", "State", "Progress", "Cases", "Left", ""],
     sweeps.map((sweep) => [String(sweep.id), sweep.name, sweep.state, element("progress", { value: sweep.progress }), sweep.cases, sweep.left, sweep.note])));
-  const states = [...groupBy(fleet, (row) => row.state)].map(([state, rows]) => `${rows.length} ${state}`).join(", ");
-  replace("fleet", note(states || "No agent has registered."), ...(!fleet.length ? [] : [table(["Agent", "Device", "Back end", "State", "Last contact", ""],
-    fleet.slice(0, MOST_LISTED).map((row) => [row.agent, row.device, row.backend, row.state, new Date(row.last_contact).toLocaleString(), row.note]))]));
+  const warned = fleet.filter((row) => row.health === "warn");
+  const states = [...groupBy(fleet, (row) => row.state)].map(([state, rows]) => `${rows.length} ${state}`).join(", ")
+    + (warned.length ? `; ${warned.length} with a warning of health` : "");
+  const listed = [...warned, ...fleet.filter((row) => row.health !== "warn")].slice(0, MOST_LISTED);
+  const healthOf = ({ health }) => (health === "warn" ? element("strong", { className: "warn" }, health) : health);
+  replace("fleet", note(states || "No agent has registered."), ...(!fleet.length ? [] : [table(["Agent", "Device", "Back end", "State", "Health", "Last contact", ""],
+    listed.map((row) => [row.agent, row.device, row.backend, row.state, healthOf(row), new Date(row.last_contact).toLocaleString(), row.warnings || row.note]))]));
 }
 
 async function poll(edition) {

@@ -23,7 +23,8 @@ def test_the_services_install_work_restart_and_go(tmp_path):
     require(programs, "qemu-system-x86 debootstrap e2fsprogs")
     system, disk = tmp_path / "system", tmp_path / "disk"
     run("cp", "-a", base_system(), system)
-    run("tar", "-C", system / "opt", "-xf", package("archive"))
+    for name in ("ridgeline", "ridgeline-torch"):
+        run("tar", "-C", system / "opt", "-xf", package("archive", name))
     place_engine(system / "opt/engine")
     shutil.copy(Path(__file__).with_name("in-guest"), system)
     (system / "etc/hostname").write_text("guest\n")

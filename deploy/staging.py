@@ -1,27 +1,19 @@
-"""Packs the built programs with the libraries that they load, to run from any folder."""
+"""Lays out the built programs with the libraries that they load, to run from any folder."""
 
-import argparse
 import json
 import re
 import shutil
 import subprocess
 import tarfile
-import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = (ROOT / ".env" / "build").resolve()
 HOME = b"/opt/ridgeline"
-CUDA_ARCHIVE = "ridgeline-agent-cuda"
 CUDA_RUNNER = Path("bin/cuda/runner-torch")
 
-# CMake's components, by archive.
-ARCHIVES = {
-    "ridgeline": ["coordinator", "agent", "engine-host", "probe", "runner-torch", "runner-ggml"],
-    "ridgeline-coordinator": ["coordinator"],
-    "ridgeline-agent-vulkan": ["agent", "engine-host", "probe", "runner-ggml"],
-    CUDA_ARCHIVE: ["agent", "engine-host", "probe"],
-}
+# Those of the package `ridgeline`. Each is a component of CMake's.
+PROGRAMS = ["coordinator", "agent", "engine-host", "probe", "runner-ggml"]
 # Packages that are compiled into a program, and so have no library to find them by.
 BUILT_IN = ["cli11", "libboost-headers", "nlohmann_json", "plotly"]
 # What libraries load only once they run, by the start of their own names.
@@ -61,7 +53,7 @@ def relocate(program: Path, folders: str) -> None:
 
 def copy_libraries(names: set[str], environment: Path, folder: Path) -> set[Path]:
     """Returns the files that were copied. One with several names stays one, to be loaded once."""
-    folder.mkdir()
+    folder.mkdir(parents=True)
     originals = {name: (environment / "lib" / name).resolve() for name in names}
     for original in set(originals.values()):
         forget_environment(Path(shutil.copy(original, folder)), environment)
@@ -71,11 +63,10 @@ def copy_libraries(names: set[str], environment: Path, folder: Path) -> set[Path
     return set(originals.values())
 
 
-def write_notices(libraries: set[Path], stage: Path, environment: Path = ENVIRONMENT) -> None:
+def write_notices(libraries: set[Path], stage: Path, environment: Path, part: str = "") -> None:
     files = {str(library.relative_to(environment)) for library in libraries}
-    folder = stage / "share/doc/ridgeline/licenses"
-    folder /= "" if environment == ENVIRONMENT else "cuda"
-    folder.mkdir()
+    folder = stage / "share/doc/ridgeline/licenses" / part
+    folder.mkdir(parents=True)
     lines = []
     for record in sorted((environment / "conda-meta").glob("*.json")):
         package = json.loads(record.read_text())
@@ -98,57 +89,50 @@ def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member.replace(uid=0, gid=0, uname="root", gname="root", mode=mode, deep=False)
 
 
+def install_component(component: str, stage: Path) -> None:
+    command = ["cmake", "--install", str(ROOT / "build"), "--prefix", str(stage), "--strip"]
+    subprocess.check_output([*command, "--component", component])
+
+
 def install(components: list[str], stage: Path) -> None:
     """Puts these programs under `stage`, with their libraries and those libraries' licences."""
     for component in ["shared", *components]:
-        command = ["cmake", "--install", str(ROOT / "build"), "--prefix", str(stage)]
-        subprocess.check_output([*command, "--component", component])
+        install_component(component, stage)
     programs = [stage / "bin" / program for program in components]
     libraries = copy_libraries(libraries_of(programs, ENVIRONMENT), ENVIRONMENT, stage / "lib")
     for program in programs:
         relocate(program, "$ORIGIN/../lib")
-    write_notices(libraries, stage)
+    write_notices(libraries, stage, ENVIRONMENT)
+
+
+def install_torch_runner(stage: Path) -> None:
+    """It has only the libraries that the package `ridgeline` lacks."""
+    install_component("runner-torch", stage)
+    runner = stage / "bin/runner-torch"
+    names = libraries_of([runner], ENVIRONMENT)
+    libraries = copy_libraries(names, ENVIRONMENT, stage / "lib")
+    for name in libraries_of([ROOT / "build/bin" / program for program in PROGRAMS], ENVIRONMENT):
+        original = (ENVIRONMENT / "lib" / name).resolve()
+        libraries.discard(original)
+        for shared in (name, original.name):
+            (stage / "lib" / shared).unlink(missing_ok=True)
+    relocate(runner, "$ORIGIN/../lib")
+    write_notices(libraries, stage, ENVIRONMENT, "torch")
+
+
+def cuda_environment() -> Path:
+    return ENVIRONMENT.with_name((ROOT / "build" / CUDA_RUNNER).resolve().parents[1].name)
 
 
 def install_cuda_runner(stage: Path, in_conda: bool) -> None:
     """Its libtorch needs other versions of the agent's libraries, so the two sets lie apart."""
-    built = (ROOT / "build" / CUDA_RUNNER).resolve()
-    environment = ENVIRONMENT.with_name(built.parents[1].name)
-    (stage / CUDA_RUNNER).parent.mkdir()
+    built, environment = (ROOT / "build" / CUDA_RUNNER).resolve(), cuda_environment()
+    (stage / CUDA_RUNNER).parent.mkdir(parents=True)
     shutil.copy(built, stage / CUDA_RUNNER)
     names = libraries_of([built], environment)
     if in_conda:  # The stage is then opt/ridgeline, in an environment that has all the others.
         names = {name for name in names if name.startswith("libggml")}
-    write_notices(copy_libraries(names, environment, stage / "lib/cuda"), stage, environment)
+    libraries = copy_libraries(names, environment, stage / "lib/cuda")
+    write_notices(libraries, stage, environment, "cuda")
     beyond = ":$ORIGIN/../../../../lib" if in_conda else ""
     relocate(stage / CUDA_RUNNER, "$ORIGIN/../../lib/cuda" + beyond)
-
-
-def pack(name: str, stage: Path) -> Path:
-    first = stage / "bin" / ARCHIVES[name][0]
-    version = subprocess.check_output([first, "--version"], text=True).split()[1]
-    archive = ROOT / "build" / "packages" / f"{name}-{version}-linux-x86_64.tar.gz"
-    partial = stage.with_name(archive.name)
-    # Most of CUDA's gigabytes are compressed already.
-    with tarfile.open(partial, "w:gz", compresslevel=1 if name == CUDA_ARCHIVE else 2) as tar:
-        tar.add(stage, stage.name, filter=owned_by_root)
-    archive.parent.mkdir(exist_ok=True)
-    return partial.rename(archive)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", nargs="?", choices=ARCHIVES, default="ridgeline")
-    parser.add_argument("--for-conda", type=Path, metavar="DIR", help="only put the files there")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
-        stage = options.for_conda or Path(folder) / "ridgeline"
-        install(ARCHIVES[options.name], stage)
-        if options.name == CUDA_ARCHIVE:
-            install_cuda_runner(stage, in_conda=options.for_conda is not None)
-        if not options.for_conda:
-            print(pack(options.name, stage))
-
-
-if __name__ == "__main__":
-    main()
