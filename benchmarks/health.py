@@ -25,9 +25,8 @@ def main() -> None:
             alarms += any(
                 row["state"] == "warn" and row["check"] in ("bandwidth", "compute") for row in rows
             )
-        print(
-            f"{alarms} of {runs} runs warn of a speed. Each takes {median(seconds):.1f} s, and at most {max(seconds):.1f}"
-        )
+        print(f"{alarms} of {runs} runs warn of a speed")
+        print(f"Each takes {median(seconds):.1f} s, and at most {max(seconds):.1f}")
         readings = database.rows(
             "query", "--sql", "SELECT flops_per_second, bytes_per_second FROM health_readings"
         )

@@ -117,9 +117,8 @@ def main() -> None:
         options.rounds,
     )
     for name in list(choices)[1:]:
-        print(
-            f"by llama-bench, tune's choice is {median_ratio(rates['tune'], rates[name]):.3f}× {name}'s"
-        )
+        ratio = median_ratio(rates["tune"], rates[name])
+        print(f"by llama-bench, tune's choice is {ratio:.3f}× {name}'s")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
-# The study that Ridgeline grew from: a forward pass over its grid, with its fixed counts of runs.
-# `plain` kernels are what the study timed, and `tuned` ones show what the hardware can do.
+# A study of GPT-2: a forward pass over a grid, with fixed counts of runs.
+# `plain` kernels are eager PyTorch's, and `tuned` ones show what the hardware can do.
 # 80 cases, which take about half an hour on two cores.
 models: [gpt2-small, gpt2-medium]
 sequence_lengths: [16, 32, 64, 128, 256]

@@ -16,6 +16,13 @@
 namespace ridgeline {
 namespace {
 
+std::string FastestProbe(const std::vector<ProbeSample>& samples, const std::string& ceiling) {
+  const auto rate = [&](const ProbeSample& sample) {
+    return sample.ceiling == ceiling ? sample.per_second : 0;
+  };
+  return std::ranges::max(samples, {}, rate).probe;
+}
+
 class HealthRun {
  public:
   HealthRun(const Execution& execution, int threads)
@@ -51,26 +58,39 @@ class HealthRun {
       ASSIGN_OR_RETURN(const auto run, probers_.Calibrate(setup_, "", /*passes=*/2, {}));
       samples.insert(samples.end(), run.samples.begin(), run.samples.end());
       was_ever_alone = was_ever_alone || !run.contended;
+      if (reading_.is_virtual()) RETURN_IF_ERROR(ReadOnOneThread(run.samples));
       load.Look();
       if (execution_.clock.Monotonic() - start > enough) break;
     }
     const Ceilings best = BestOf(probers_.LevelsFor(setup_.threads), samples);
     reading_.set_flops_per_second(best.flops_per_second);
-    reading_.set_bytes_per_second(best.levels.back().bytes_per_second);
+    if (!reading_.is_virtual()) reading_.set_bytes_per_second(best.levels.back().bytes_per_second);
     if (!device_.gpu) reading_.set_other_load(load.Text());
     if (device_.gpu && !was_ever_alone)
       reading_.set_other_load("other processes on the card or its host");
 
     const double soak_seconds = execution_.lease.method().soak_seconds();
     if (soak_seconds == 0 && !device_.gpu) return absl::OkStatus();
-    std::erase_if(samples, [](const ProbeSample& sample) { return sample.ceiling != kCompute; });
-    const ProbeSample& fastest = *std::ranges::max_element(samples, {}, &ProbeSample::per_second);
-    ASSIGN_OR_RETURN(const std::vector<double> rates, KeepBusy(fastest.probe, soak_seconds));
+    ASSIGN_OR_RETURN(const std::vector<double> rates,
+                     KeepBusy(FastestProbe(samples, kCompute), soak_seconds));
     if (soak_seconds == 0) return absl::OkStatus();
     // Heat lowers even the best moments, and other guests of a host do not.
     const size_t part = std::max<size_t>(rates.size() / 4, 1);
     reading_.set_sustained_share(*std::max_element(rates.end() - part, rates.end()) /
                                  best.flops_per_second);
+    return absl::OkStatus();
+  }
+
+  // A host moves a guest's threads between chiplets, which can double what they read together.
+  absl::Status ReadOnOneThread(const std::vector<ProbeSample>& samples) {
+    const MemoryLevel memory = probers_.LevelsFor(setup_.threads).back();
+    for (int turn = 0; turn < 8; ++turn) {
+      ASSIGN_OR_RETURN(
+          const double rate,
+          probers_.TakeTurn(
+              {{.threads = 1}, {memory}, memory.name, FastestProbe(samples, memory.name)}));
+      reading_.set_bytes_per_second(std::max(rate, reading_.bytes_per_second()));
+    }
     return absl::OkStatus();
   }
 

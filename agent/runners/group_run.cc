@@ -104,7 +104,8 @@ class GroupRun {
                         .base = leased.base,
                         // The time of a server that is not ours cannot be read.
                         .threads = leased.through->is_running() ? 0 : leased.load.setup.threads,
-                        .energy_window_seconds = metered ? telemetry.EnergyWindowSeconds() : 0};
+                        .energy_window_seconds = metered ? telemetry.EnergyWindowSeconds() : 0,
+                        .renews_buffers = !leased.through->traits().is_server};
     if (limiter_) {
       contender.set_power_limit = [&] { return limiter_->Set(leased.setup.power_limit_w()); };
     } else {

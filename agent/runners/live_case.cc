@@ -59,7 +59,8 @@ std::optional<LiveCase::Taken> LiveCase::TakeTurn(int64_t round, int64_t runs, b
     if (!settle_seconds) break;
     const absl::Duration before = elapsed_;
     auto outcome = InItsTurn([&](const Waiting& waiting) {
-      return contender_.runner.TakeTurn({index_, round, runs, renews, *settle_seconds}, waiting);
+      return contender_.runner.TakeTurn(
+          {index_, round, runs, renews && contender_.renews_buffers, *settle_seconds}, waiting);
     });
     if (!outcome.ok()) break;
     if (const auto* ended = std::get_if<protocol::Ended>(&*outcome)) {

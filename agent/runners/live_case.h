@@ -20,6 +20,7 @@ struct Contender {
   v1::Result base;                    // Every result starts as a copy.
   int threads = 0;
   double energy_window_seconds = 0;
+  bool renews_buffers = true;  // A server keeps its own, and would only read a new prompt.
   // What the device gives just now, of the ceilings that matter to a case. Null for none.
   std::function<std::optional<v1::Moment>(const v1::Work&, const v1::Result&)> probe_ceilings;
   // Comes before each turn, and gives whether it changed the limit. Null if no set-up has one.

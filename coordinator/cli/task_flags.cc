@@ -118,10 +118,9 @@ class TaskFlags {
         set_.AddClient("health", "Say which machines give less than they should, and why",
                        [this] { return CheckHealth(set_.endpoint, health_, set_.format); });
     command.add_flag("--fail", health_.fails_on_warning, "Exit with 1 if any check warns");
-    command
-        .add_flag("--soak{60}", health_.soak_seconds,
-                  "Keep each device busy for a minute, or --soak=SECONDS")
-        ->check(CLI::Range(1, 3600).description(""));
+    command.add_flag("--soak", health_.soaks, "Also keep each device busy for a while");
+    AddCount(command, "--soak-seconds", health_.soak_seconds, "For how long (default: 60)")
+        ->needs("--soak");
     AddEnginesFile(command, health_.engines_file);
     AddSpanOption(command, "--deadline", "How long to wait for busy devices (default: 10m)",
                   [this](absl::Duration span) { health_.deadline = span; });

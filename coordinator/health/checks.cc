@@ -52,12 +52,16 @@ const Datasheet* DatasheetOfCard(const Subject& subject) {
 Outcome JudgeRate(const Subject& subject, double rate, double storage::Speeds::* speed,
                   const char* unit, std::vector<Yardstick> sticks, const Outcome& with_none) {
   if (!(rate > 0)) return Unknown("no probe can run on this device", subject.device.unusable());
+  // The host's other guests have their part in that bandwidth.
+  const bool is_shared =
+      subject.reading.is_virtual() && speed == &storage::Speeds::bytes_per_second;
+  const double least_share = is_shared ? 0.7 : kLeastShareOfUsual;
   const std::string look = "see its other checks, and run `coordinator health --soak` for heat";
   if (subject.peers.count > 0)
-    sticks.push_back({subject.peers.speeds.*speed, kLeastShareOfUsual,
+    sticks.push_back({subject.peers.speeds.*speed, least_share,
                       Counted(subject.peers.count, "like device"), look});
   if (subject.past.count > 0)
-    sticks.push_back({subject.past.speeds.*speed, kLeastShareOfUsual,
+    sticks.push_back({subject.past.speeds.*speed, least_share,
                       "its own " + Counted(subject.past.count, "earlier reading"), look});
   const auto text = [&](double value) { return StrCat(ThreeDigits(value / 1e9), " ", unit); };
   Outcome outcome = with_none;
@@ -67,7 +71,7 @@ Outcome JudgeRate(const Subject& subject, double rate, double storage::Speeds::*
     outcome = {WarnIf(rate < strictest.rate * strictest.least_share), "", text(strictest.rate),
                strictest.basis, strictest.remedy};
   }
-  outcome.measured = text(rate);
+  outcome.measured = text(rate) + (is_shared ? " on one thread" : "");
   const std::string& load = subject.reading.other_load();
   const bool has_fair_yardstick = subject.peers.count + subject.past.count > 0;
   if (load.empty() || (has_fair_yardstick && outcome.state == std::string_view(kOk)))

@@ -33,7 +33,9 @@ std::string SpreadText(const ResultRow& row, const v1::GetResultResponse& detail
       "±%.0f%%", 50 * (slowest.latency_s() - fastest.latency_s()) / *row.Number(col::kLatencyS));
 }
 
-absl::StatusOr<std::string> TestsTable(const Rows& rows, const ProvenanceSource& provenance) {
+absl::StatusOr<std::string> TestsTable(Rows rows, const ProvenanceSource& provenance) {
+  std::ranges::stable_partition(rows,
+                                [](const ResultRow& row) { return !row.phase().times_steps; });
   const auto varies = [&](const Column& column) { return GroupRows(rows, {column}).size() > 1; };
   // What the rows share stands above them.
   const std::array<const Column*, 4> labels = {&col::kModel, &col::kEngine, &col::kPrecision,

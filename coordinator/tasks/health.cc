@@ -96,16 +96,17 @@ class HealthCommand {
   }
 
   absl::StatusOr<v1::SweepStatus> Measure(const std::vector<std::string>& ids) {
+    const int64_t soak_seconds = options_.soaks ? options_.soak_seconds : 0;
     v1::SubmitSweepRequest request;
     request.set_file_name("health");
     request.set_file_text(
-        absl::StrCat("workload: health\nsoak_seconds: ", options_.soak_seconds, "\n",
+        absl::StrCat("workload: health\nsoak_seconds: ", soak_seconds, "\n",
                      filter_.ByteSizeLong() > 0 ? "devices: {id: " + YamlList(ids) + "}\n" : ""));
     int64_t most_on_one_machine = 0;
     for (const auto& [agent, count] : devices_by_agent_)
       most_on_one_machine = std::max(most_on_one_machine, count);
     request.set_deadline_seconds(absl::ToDoubleSeconds(options_.deadline) +
-                                 most_on_one_machine * options_.soak_seconds);
+                                 most_on_one_machine * soak_seconds);
     return session_.Run(request, [&](const v1::SweepStatus& status) {
       session_.ShowProgress(status);
       return AwaitsOnlyAbsentAgents(status) ? "the agents that are left have gone away" : "";
@@ -184,8 +185,10 @@ absl::Status CheckHealth(const Endpoint& endpoint, const HealthOptions& options,
   if (session->is_interrupted()) return absl::CancelledError("Interrupted.");
   const int64_t warned = std::ranges::count_if(
       devices, [](const CheckedDevice& one) { return one.Count(health::kWarn) > 0; });
-  const std::string summary = absl::StrCat(warned, " of ", Counted(std::ssize(devices), "device"),
-                                           warned == 1 ? " has" : " have", " a warning");
+  const std::string summary =
+      warned == 0 ? "No check warns"
+                  : absl::StrCat(warned, " of ", Counted(std::ssize(devices), "device"),
+                                 warned == 1 ? " has" : " have", " a warning");
   if (warned > 0 && options.fails_on_warning) return absl::AbortedError(summary);
   std::cerr << summary << ".\n";
   return absl::OkStatus();

@@ -7,7 +7,8 @@ namespace ridgeline {
 struct HealthOptions {
   FilterFlags devices;
   std::string engines_file;
-  int64_t soak_seconds = 0;
+  bool soaks = false;
+  int64_t soak_seconds = 60;
   absl::Duration deadline = absl::Minutes(10);  // Besides the soak.
   bool fails_on_warning = false;
 };

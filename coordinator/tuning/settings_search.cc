@@ -187,7 +187,7 @@ class Search {
 
   // Ever fewer choices get ever more rounds. Where many are alike, the end would never come.
   absl::Status Race() {
-    constexpr int kFewestStages = 4;
+    constexpr int kFewestStages = 3;
     constexpr int kMostStages = 24;
     for (int stage = 0; stage < kMostStages && posterior_ && tuned_.ending == kSettled; ++stage) {
       std::vector<Choice> rivals = Rivals();
@@ -233,7 +233,7 @@ class Search {
     if (tuned_.best == usual_) return keep_default();
     // The count is settled beforehand, since whoever stops at a good moment finds a gain.
     const double left = 0.8 * (space_.seconds - trials_.SecondsSpent());
-    int64_t rounds = std::clamp<int64_t>(std::llround(std::pow(noise_ / 0.01, 2)), 16, 48);
+    int64_t rounds = std::clamp<int64_t>(std::llround(std::pow(noise_ / 0.01, 2)), 16, 32);
     while (rounds > 0 && CostOf(usual_, rounds) + CostOf(tuned_.best, rounds) > left) --rounds;
     if (rounds < 8) {
       tuned_.ending = kOutOfTime;
@@ -245,7 +245,7 @@ class Search {
     if (!ratio->interval) return absl::OkStatus();
     const Interval ends = {ratio->interval->low / (1 + kProcessLuck),
                            ratio->interval->high * (1 + kProcessLuck)};
-    if (ends.high < 1) return keep_default();
+    if (ratio->value < 1 + kProcessLuck / 2) return keep_default();
     tuned_.interval = ends;
     tuned_.verdict = ends.low > 1 ? "faster" : ends.high < 1.05 ? "same" : "unclear";
     return absl::OkStatus();

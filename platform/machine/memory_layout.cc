@@ -63,9 +63,9 @@ std::optional<v1::MemoryModules> ReadMemoryModules(const SystemFiles& files) {
   v1::MemoryModules modules;
   std::map<std::string, int> channel_bits;
   for (const std::string& entry : files.List("/sys/firmware/dmi/entries", "17-")) {
-    const std::optional<std::string> raw = files.Text(entry + "/raw");
-    if (!raw || raw->size() < 2) return std::nullopt;
-    const MemoryDevice device(*raw);
+    const std::string raw = files.Bytes(entry + "/raw");
+    if (raw.size() < 2) return std::nullopt;
+    const MemoryDevice device(raw);
     modules.set_slots(modules.slots() + 1);
     if (!device.is_filled()) continue;
     const int speed = device.megatransfers();

@@ -27,10 +27,15 @@ std::optional<int64_t> LeadingInteger(const std::optional<std::string>& text) {
   return number;
 }
 
-std::optional<std::string> SystemFiles::Text(const std::string& path) const {
+std::string SystemFiles::Bytes(const std::string& path) const {
   std::ostringstream content;
   content << std::ifstream(root_ + path).rdbuf();
-  const std::string_view text = absl::StripAsciiWhitespace(content.view());
+  return std::move(content).str();
+}
+
+std::optional<std::string> SystemFiles::Text(const std::string& path) const {
+  const std::string content = Bytes(path);
+  const std::string_view text = absl::StripAsciiWhitespace(content);
   if (text.empty()) return std::nullopt;
   return ValidUtf8(text);
 }

@@ -14,6 +14,7 @@ class SystemFiles {
  public:
   explicit SystemFiles(std::string root = "") : root_(std::move(root)) {}
 
+  std::string Bytes(const std::string& path) const;
   // Without white space around it.
   std::optional<std::string> Text(const std::string& path) const;
   std::optional<int64_t> Integer(const std::string& path) const;

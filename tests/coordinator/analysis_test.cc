@@ -217,7 +217,7 @@ TEST(ExplanationTest, FindsTheLimitTheCrossoverAndTheRemedy) {
         "memory gives way to compute at batch 17", "levels off from batch 16",
         "moves 496 MB, which at 50.0 GB/s cannot take less than 9.92 ms. It took 12.4 ms",
         "Scaling agrees with these verdicts: in all 7 doublings",
-        "decode 1×1 +1: twice the bandwidth would give about 2.0×, twice the FLOP/s 1.0×"}) {
+        "decode 1×1 +1: twice the bandwidth would give about 2.0×, perfect software 1.2×."}) {
     EXPECT_THAT(text, HasSubstr(words));
   }
 }

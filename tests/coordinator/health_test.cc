@@ -171,8 +171,8 @@ class FleetHealthTest : public SchedulingFixture {
 
 TEST_F(FleetHealthTest, FindsTheFiveSlowOfTwoHundred) {
   // As `benchmarks/run health` measures them on a shared machine.
-  constexpr double kComputeNoise = 0.03;
-  constexpr double kBandwidthNoise = 0.04;
+  constexpr double kComputeNoise = 0.025;
+  constexpr double kBandwidthNoise = 0.1;
   std::mt19937_64 random(1);
   const auto noise = [&](double deviation) {
     return std::exp(std::normal_distribution(0.0, deviation)(random));
@@ -183,6 +183,7 @@ TEST_F(FleetHealthTest, FindsTheFiveSlowOfTwoHundred) {
     const double pace = i % 40 == 0 ? 0.75 : 1;
     readings[std::to_string(i)] =
         ReadingOf(pace * noise(kComputeNoise), pace * noise(kBandwidthNoise));
+    readings[std::to_string(i)].set_is_virtual(true);
     if (pace < 1) slow.insert(std::to_string(i));
   }
   const std::set<std::string> warned = WarnedAmong(readings);

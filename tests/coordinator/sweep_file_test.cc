@@ -109,7 +109,7 @@ TEST(SweepFileTest, NamesTheLineTheCauseAndTheRemedy) {
       {kClean + "phases: [decoder]", "4", "did you mean 'decode'?"},
       {kClean + "precisions: fp23", "4", "did you mean 'fp32'?"},
       {kClean + "kernels:", "4", "the value is empty"},
-      {kClean + "threads: most", "4", "give a count, or 'all'"},
+      {kClean + "threads: most", "4", "give a count, 'physical' or 'all'"},
       {kClean + "measure: {target_error: 2}", "4", "as in 2% or 0.02"},
       {kClean + "timeout_seconds: 10s", "4", "with no unit"},
       {kClean + "measure:\n\truns: 3", "5", "tab"},
@@ -198,7 +198,8 @@ TEST(SweepFileTest, ReadsEverySweepInTheManual) {
   ASSERT_GT(parts.size(), 2);
   for (const std::string& part : std::span(parts).subspan(1)) {
     const std::string sweep = part.substr(0, part.find("```"));
-    if (sweep.starts_with("llama:")) continue;  // An engines file.
+    if (absl::StrContains(sweep, ": {kind: ") && !absl::StrContains(sweep, "devices: {kind: "))
+      continue;  // An engines file.
     const bool whole = absl::StrContains(sweep, "models:") || absl::StrContains(sweep, "workload:");
     EXPECT_GT(Parsed(whole ? sweep : kClean + sweep).cases_size(), 0) << sweep;
   }

@@ -1,7 +1,7 @@
 """A runner whose runs take as long as a file says. Usage: paced_runner.py FILE [NAME]
 
-The file gives seconds by that name, or else by the name of the model's folder. With none for it, the
-runs fail, and with 0 the runner dies.
+The file gives seconds by that name, or else by the name of the model's folder. With none for it,
+the runs fail, and with 0 the runner dies.
 """
 
 import json

@@ -50,7 +50,7 @@ def test_a_fleet_shows_it_everywhere_and_an_absent_agent_is_unknown(ridgeline, b
     gone = ridgeline.agent("gone")
     gone.terminate()
     gone.wait()
-    rows = ridgeline.rows("health", "--soak=1")
+    rows = ridgeline.rows("health", "--soak", "--soak-seconds", 1)
     assert set(states(rows, "gone").values()) == {"unknown"}
     assert (
         states(rows, "slow")["engine-build"] == "warn"
@@ -77,6 +77,8 @@ def test_a_fleet_shows_it_everywhere_and_an_absent_agent_is_unknown(ridgeline, b
 
 def test_the_commands_of_its_page(ridgeline):
     ridgeline.env["PATH"] += f":{TOOLS / 'bin'}"
-    commands = commands_of(ridgeline, "health.md", {"--soak": "--soak=1", "rack-a-*": "*"})
+    commands = commands_of(
+        ridgeline, "health.md", {"--soak": "--soak --soak-seconds 1", "rack-a-*": "*"}
+    )
     runs = [ridgeline.run(*command, status=int("--fail" in command)) for command in commands]
     assert "Remedy: build it on this machine" in printed(*runs)
