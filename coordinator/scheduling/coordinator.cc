@@ -177,6 +177,12 @@ absl::StatusOr<std::vector<v1::SweepStatus>> Coordinator::Statuses(Which which) 
   });
 }
 
+bool Coordinator::HasConnectedDevice() const {
+  // An empty write waits for the one that is under way.
+  return !fleet_.ConnectedDevices().empty() &&
+         store_.Write([](Database&) { return absl::OkStatus(); }).ok();
+}
+
 absl::StatusOr<v1::ListAgentsResponse> Coordinator::Agents(
     const v1::ListAgentsRequest& request) const {
   return store_.Read([&](Database& db) -> absl::StatusOr<v1::ListAgentsResponse> {

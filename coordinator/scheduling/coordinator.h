@@ -55,7 +55,8 @@ class Coordinator {
   enum class Which { kAll, kUnfinished };
   absl::StatusOr<std::vector<v1::SweepStatus>> Statuses(Which which) const;
   absl::StatusOr<v1::ListAgentsResponse> Agents(const v1::ListAgentsRequest& request = {}) const;
-  bool HasConnectedDevice() const { return !fleet_.ConnectedDevices().empty(); }
+  // True only once readers of the database see its registration.
+  bool HasConnectedDevice() const;
 
   storage::Store& store() const { return store_; }
 

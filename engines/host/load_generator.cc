@@ -1,5 +1,7 @@
 #include "engines/host/load_generator.h"
 
+#include <absl/time/clock.h>
+
 #include <algorithm>
 #include <cmath>
 #include <deque>
@@ -48,7 +50,11 @@ class LoadGenerator {
       Keep(number, {.latency_s = Now() - arrival,
                     .error = IsHopeless() ? "it was given up, since all before it had failed"
                                           : "it was cut at timeout_seconds"});
-    return Summary((ProcessMeter().CpuSeconds() - cpu_before) / (Now() - start_));
+    const double cores = (ProcessMeter().CpuSeconds() - cpu_before) / (Now() - start_);
+    // A server takes a while to free the slots of abandoned requests, and the next load needs them.
+    if (in_flight_ > 0 && awaited_.empty())
+      absl::SleepFor(absl::Seconds(std::min({1.5 * longest_, 1.0, deadline_ - Now()})));
+    return Summary(cores);
   }
 
  private:

@@ -203,7 +203,7 @@ class LlamaServer : public HostedEngine {
   void TakePerplexity() {
     MakeRoom({.sequences = 1, .positions = kQualityPositions, .tokens_at_once = kUsualBatch});
     perplexity_ = ReadingReplies([&] {
-      return LlamaPerplexity(*client_, facts_.context.value_or(kQualityPositions) - kSparePositions,
+      return LlamaPerplexity(*client_, facts_.context.value_or(kQualityPositions),
                              [this](json request) { return Complete(std::move(request)); });
     });
   }
