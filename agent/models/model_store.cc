@@ -90,10 +90,10 @@ absl::StatusOr<std::string> ChecksumOf(const fs::path& file) {
   // The Hub's cache links a file to blobs/CHECKSUM, which may link on to a name of another kind.
   std::error_code not_a_link;
   const fs::path blob = fs::read_symlink(file, not_a_link);
-  const std::string name = blob.filename();
+  std::string name = blob.filename();
   const bool is_named = blob.parent_path().filename() == "blobs" && IsHex(name, 64);
   if (is_named && fs::file_size(content) > kMostBytesHashedWhole) return name;
-  ASSIGN_OR_RETURN(const std::string checksum,
+  ASSIGN_OR_RETURN(std::string checksum,
                    RememberedChecksum(content, CacheHome() / "ridgeline/checksums"));
   if (is_named && name != checksum) {
     return absl::DataLossError(absl::StrCat(

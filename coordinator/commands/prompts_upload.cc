@@ -17,7 +17,7 @@ absl::StatusOr<std::string> PromptsUpload::Add(const std::string& path) {
   } catch (const LineError& error) {
     return absl::InvalidArgumentError(file.string() + ":" + error.what());
   }
-  const std::string label = ValidUtf8(file.filename().string()) + PromptsDigest(text);
+  std::string label = ValidUtf8(file.filename().string()) + PromptsDigest(text);
   int part = 0;
   for (std::string_view rest = text; !rest.empty();) {
     size_t end = std::min(rest.size(), kPromptsPartBytes);

@@ -125,7 +125,7 @@ std::string TextOfBorrowers(const Rows& rows) {
          WorkText(row), Shown(row, col::kTokensPerSec, ThreeDigits),
          Shown(row, col::kGbytesPerSec, ThreeDigits), row.Text(col::kBound), RoofShareText(row)});
   }
-  const std::string text = Bullets(DeviceText(rows.front()), FindingsOfBorrowers(rows));
+  std::string text = Bullets(DeviceText(rows.front()), FindingsOfBorrowers(rows));
   if (lines.empty()) return text;
   return text + "\n" +
          AlignedTable(

@@ -53,9 +53,8 @@ absl::Status AnswerInSnapshot(Database& db, const v1::ReadSnapshotRequest& reque
       return write(response);
     });
     for (const int64_t id : request.rounds().result_ids()) {
-      if (!batcher.Added(
-              (*batcher.message().add_results() = storage::GetRounds(db, id)).ByteSizeLong()))
-        break;
+      const auto& rounds = *batcher.message().add_results() = storage::GetRounds(db, id);
+      if (!batcher.Added(rounds.ByteSizeLong())) break;
     }
     response.mutable_rounds()->Swap(&batcher.message());
   } else {

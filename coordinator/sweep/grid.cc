@@ -320,7 +320,8 @@ void ExpandGrid(const Value& file, const Section& sweep, v1::Plan& plan) {
     if (workload == kHealthWorkload) ExpandHealthCase(part, own);
     if (workload == kMatmulWorkload) ExpandMatmulCases(file, part, own);
     if (workload == kModelWorkload) ExpandModelCases(file, part, own);
-    if ((count += own.cases_size()) > kMaxCases)
+    count += own.cases_size();
+    if (count > kMaxCases)
       file.Refuse("the parts add up to more than the limit of ", kMaxCases,
                   " cases; split the sweep");
     for (v1::Case& next : *own.mutable_cases()) {

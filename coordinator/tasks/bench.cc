@@ -82,7 +82,8 @@ absl::Status PrintBench(Connection& connection, const v1::SweepStatus& status, c
   for (const std::string& failure : FailureFindings(rows, 2))
     notes.push_back("No result: " + failure);
   for (const std::string& note : notes) std::cout << Wrapped(note);
-  std::cout << "For more: coordinator explain --full --sweep " << status.sweep_id() << std::endl;
+  std::cout << "For more: coordinator explain --full --sweep " << status.sweep_id() << '\n'
+            << std::flush;
   return absl::OkStatus();
 }
 

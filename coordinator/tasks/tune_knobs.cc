@@ -22,7 +22,7 @@ bool HasBuiltIn(const v1::Engine& offer, const char* name) {
 // What the ledger allows on a device.
 class Fit {
  public:
-  Fit(const TuneJob& job, Inventory inventory) : job_(job), inventory_(std::move(inventory)) {
+  Fit(const TuneJob& job, Inventory inventory) : inventory_(std::move(inventory)) {
     const bool is_gpu = job.device.backend() != "cpu";
     const double given = job.options.gpu_memory_gbytes.value_or(0) * 1e9;
     allowed_ = is_gpu && given > 0 ? given : static_cast<double>(job.device.memory_bytes());
@@ -31,9 +31,8 @@ class Fit {
       splits_ = SplitsThatFit(inventory_, cache_, kUsableShare * allowed_);
       if (!HasBuiltIn(job.offer, "cpu_experts"))
         std::erase_if(splits_, [](const Split& split) { return split.cpu_experts > 0; });
-    } else if (job.offer.kind() == "llama.cpp" && is_gpu) {
-      splits_ = {Split()};  // Its owner has placed the layers.
-    } else if (GpuBytesOf(inventory_, {}, cache_) <= allowed_) {
+    } else if (const bool owner_placed_layers = job.offer.kind() == "llama.cpp" && is_gpu;
+               owner_placed_layers || GpuBytesOf(inventory_, {}, cache_) <= allowed_) {
       splits_ = {Split()};
     }
   }
@@ -66,7 +65,6 @@ class Fit {
  private:
   static constexpr double kUsableShare = 0.9;
 
-  const TuneJob& job_;
   Inventory inventory_;
   CacheSize cache_;
   double allowed_;

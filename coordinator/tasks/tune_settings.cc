@@ -215,6 +215,7 @@ class SweptTrials : public Trials {
       answer.cells["default_perplexity"] = perplexities_[scouted_->Text(col::kKvType)];
     }
     std::vector<std::string> effects;
+    effects.reserve(tuned.effects.size());
     for (const auto& [knob, factor] : tuned.effects)
       effects.push_back(
           absl::StrCat(Printable(knobs_.NameOf(knob)), " (up to ", RoughlyTimes(factor), ")"));

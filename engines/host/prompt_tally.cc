@@ -54,9 +54,9 @@ std::optional<double> PromptTally::HitsByTime(const ServingTarget& target,
       conversations.Answered(std::move(question), answer);
     }
   }
-  std::vector<double> least;
-  for (int i = 0; i < 3; ++i)
-    least.push_back(timed(Prompt::OfText(FreshOpening().substr(0, 1))).seconds);
+  std::vector<double> least(3);
+  for (double& seconds : least)
+    seconds = timed(Prompt::OfText(FreshOpening().substr(0, 1))).seconds;
   const double fixed_seconds = Median(least);
   std::vector<double> rates;
   for (const Prompt& prompt : latest_) {

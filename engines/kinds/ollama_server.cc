@@ -27,6 +27,7 @@ class OllamaServer : public HostedEngine {
     if (names.empty()) names = {"cpu", "cuda", "rocm"};
     if (engine_.is_remote()) names = {kRemoteBackend};
     std::vector<Backend> backends;
+    backends.reserve(names.size());
     for (const std::string& name : names) backends.push_back({.name = name, .devices = {device}});
     return backends;
   }

@@ -50,6 +50,7 @@ class Layout {
       : inventory_(inventory), first_gpu_layer_(first_gpu_layer) {
     const std::vector<std::regex> overrides = OverridesIn(args);
     std::vector<const ListedTensor*> tensors;
+    tensors.reserve(inventory.tensors.size() + 1);
     for (const ListedTensor& tensor : inventory.tensors) tensors.push_back(&tensor);
     if (inventory.tied_head) tensors.push_back(&*inventory.tied_head);
     for (const ListedTensor* tensor : tensors) {
