@@ -230,6 +230,8 @@ class EngineSurvey {
       if (offered.facts.contains(kLacksFact))
         offer.set_lacks(ValidUtf8(offered.facts.at(kLacksFact).substr(0, 100)));
       if (local.gpu) offer.set_lacks("");
+      if (name != "cpu") offer.set_device_key(ValidUtf8(offered.key));
+      if (IsHeldTo(local)) offer.set_visible_card(local.gpu->uuid);
       if (engine_->traits.takes_gguf && name != "cpu")
         through.further_places = PlacesBeside(local, *backend);
       through.device.set_engine_version(ValidUtf8(backend->engine_version));

@@ -89,7 +89,9 @@ class TaskFlags {
             .add_option("--budget", tune_.budget,
                         "Find the most users within limits, as ttft_p99=500ms,tpot=50ms")
             ->type_name("LIMITS");
-    command.add_option("--phase", tune_.phase, "Default: decode")->type_name("PHASE");
+    command.add_option("--phase", tune_.phase, "Default: decode")
+        ->type_name("PHASE")
+        ->excludes(budget);
     AddCount(command, "--sequence-length", tune_.sequence_length,
              "Default: 128, and 512 for a prefill");
     AddCount(command, "--new-tokens", tune_.new_tokens, "Default: 16, and 32 with --budget");

@@ -241,14 +241,11 @@ struct Check {
   std::string_view kind_ends_in;  // Of the devices that it applies to.
 };
 
-constexpr Check kChecks[] = {{kBandwidthCheck, Bandwidth},
-                             {kComputeCheck, Compute},
-                             {"sustained", Sustained},
-                             {"cpu-settings", CpuSettings, "cpu"},
-                             {"gpu-link", GpuLink, "discrete-gpu"},
-                             {"gpu-limits", GpuLimits, "gpu"},
-                             {kEngineBuildCheck, EngineBuild},
-                             {kVersionsCheck, LikeVersions}};
+constexpr Check kChecks[] = {
+    {kBandwidthCheck, Bandwidth},          {kComputeCheck, Compute},
+    {kSustainedCheck, Sustained},          {"cpu-settings", CpuSettings, "cpu"},
+    {"gpu-link", GpuLink, "discrete-gpu"}, {"gpu-limits", GpuLimits, "gpu"},
+    {kEngineBuildCheck, EngineBuild},      {kVersionsCheck, LikeVersions}};
 
 std::vector<v1::HealthCheck> ForEachCheck(const v1::Device& device, const auto& outcome_of) {
   std::vector<v1::HealthCheck> checks;

@@ -15,6 +15,7 @@ inline constexpr const char* kUnknown = "unknown";
 
 inline constexpr const char* kBandwidthCheck = "bandwidth";
 inline constexpr const char* kComputeCheck = "compute";
+inline constexpr const char* kSustainedCheck = "sustained";
 inline constexpr const char* kEngineBuildCheck = "engine-build";
 inline constexpr const char* kVersionsCheck = "versions";
 

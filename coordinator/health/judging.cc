@@ -15,14 +15,45 @@ using storage::StoredReading;
 
 constexpr absl::Duration kOldestPeer = absl::Hours(30 * 24);
 
-// Of two, it is the faster.
-Usual UsualOf(std::vector<Speeds> all) {
-  Usual usual{.count = std::ssize(all)};
-  for (double Speeds::* speed : {&Speeds::flops_per_second, &Speeds::bytes_per_second}) {
-    std::ranges::sort(all, {}, speed);
-    if (!all.empty()) usual.speeds.*speed = all[all.size() / 2].*speed;
+// Gives medians, which of two is the faster.
+class SortedSpeeds {
+ public:
+  explicit SortedSpeeds(const std::vector<Speeds>& all = {}) {
+    for (const Speeds& one : all) {
+      flops_.push_back(one.flops_per_second);
+      bytes_.push_back(one.bytes_per_second);
+    }
+    std::ranges::sort(flops_);
+    std::ranges::sort(bytes_);
   }
-  return usual;
+
+  // Leaves out `own`, which is one of them.
+  Usual UsualBeside(const std::optional<Speeds>& own = {}) const {
+    const int64_t count = std::ssize(flops_) - (own ? 1 : 0);
+    if (count <= 0) return {};
+    const auto median = [&](const std::vector<double>& values, double Speeds::* speed) {
+      return values[count / 2 + (own && (*own).*speed <= values[count / 2] ? 1 : 0)];
+    };
+    return {{median(flops_, &Speeds::flops_per_second), median(bytes_, &Speeds::bytes_per_second)},
+            count};
+  }
+
+ private:
+  std::vector<double> flops_;
+  std::vector<double> bytes_;
+};
+
+Speeds SpeedsOf(const v1::HealthReading& reading) {
+  return {reading.flops_per_second(), reading.bytes_per_second()};
+}
+
+// What a soak has found stands until the next soak.
+void KeepSoakWarning(const v1::DeviceHealth& before, std::vector<v1::HealthCheck>& checks) {
+  const auto last = std::ranges::find(before.checks(), kSustainedCheck, &v1::HealthCheck::check);
+  const auto now = std::ranges::find(checks, kSustainedCheck, &v1::HealthCheck::check);
+  if (last == before.checks().end() || last->state() != kWarn || now->state() != kUnknown) return;
+  *now = *last;
+  now->set_basis("its last --soak");
 }
 
 bool IsUndisturbed(const v1::HealthReading& reading) {
@@ -39,8 +70,9 @@ int64_t CountSpeeds(const v1::DeviceHealth& health, const char* state) {
   });
 }
 
-void Save(storage::Database& db, const StoredReading& stored,
-          const std::vector<v1::HealthCheck>& checks) {
+void Save(storage::Database& db, const StoredReading& stored, const v1::DeviceHealth& before,
+          std::vector<v1::HealthCheck> checks) {
+  KeepSoakWarning(before, checks);
   v1::DeviceHealth health;
   health.set_device_id(stored.where.device.device_id());
   health.set_sweep_id(stored.sweep_id);
@@ -74,25 +106,29 @@ void JudgeSweep(storage::Database& db, int64_t sweep_id, absl::Time now) {
   for (const StoredReading& stored : readings) {
     const v1::HealthReading& reading = stored.reading;
     if (!stored.error.empty()) continue;
-    if (IsUndisturbed(reading))
-      speeds[stored.likeness].push_back({reading.flops_per_second(), reading.bytes_per_second()});
+    if (IsUndisturbed(reading)) speeds[stored.likeness].push_back(SpeedsOf(reading));
     for (const auto& [name, version] : SoftwareOf(stored.where.device))
       ++versions[ModelOf(stored.where.device)][name][version];
   }
-  std::map<std::string, Usual> usual;
-  for (auto& [likeness, all] : speeds) usual[likeness] = UsualOf(std::move(all));
+  std::map<std::string, SortedSpeeds> alike;
+  for (const auto& [likeness, all] : speeds) alike.emplace(likeness, all);
+  std::map<std::string, v1::DeviceHealth> before;
+  for (v1::DeviceHealth& health : storage::NewestChecks(db))
+    before[health.device_id()].Swap(&health);
 
   for (const StoredReading& stored : readings) {
     if (stored.sweep_id != sweep_id) continue;
     const auto& [device, host] = stored.where;
     if (!stored.error.empty()) {
-      Save(db, stored, UnknownChecks(device, stored.error, "see its agent's log"));
+      Save(db, stored, before[device.device_id()],
+           UnknownChecks(device, stored.error, "see its agent's log"));
       continue;
     }
-    Usual peers = usual[stored.likeness];
-    if (IsUndisturbed(stored.reading)) --peers.count;
-    Save(db, stored,
-         ChecksOf({stored.reading, device, host, peers, UsualOf(storage::SoundPastOf(db, stored)),
+    const Usual peers = alike[stored.likeness].UsualBeside(
+        IsUndisturbed(stored.reading) ? std::optional(SpeedsOf(stored.reading)) : std::nullopt);
+    Save(db, stored, before[device.device_id()],
+         ChecksOf({stored.reading, device, host, peers,
+                   SortedSpeeds(storage::SoundPastOf(db, stored)).UsualBeside(),
                    versions[ModelOf(device)]}));
   }
 }

@@ -26,6 +26,9 @@ struct CheckedDevice {
   int64_t Count(const char* state) const {
     return std::ranges::count(checks, state, &v1::HealthCheck::state);
   }
+  bool WasMissed() const {
+    return std::ranges::all_of(checks, &std::string::empty, &v1::HealthCheck::measured);
+  }
 };
 
 bool Passes(const v1::ResultFilter& filter, const v1::Device& device, const v1::Host& host) {
@@ -149,7 +152,7 @@ void PrintChecks(const std::vector<CheckedDevice>& devices, Format format) {
 void PrintChecksForPeople(const std::vector<CheckedDevice>& devices) {
   constexpr size_t kMostListed = 8;
   for (const CheckedDevice& checked : devices) {
-    const bool is_unknown = checked.Count(health::kUnknown) == std::ssize(checked.checks);
+    const bool is_unknown = checked.WasMissed();
     if (devices.size() > kMostListed && checked.Count(health::kWarn) == 0 && !is_unknown) continue;
     std::cout << Wrapped(
         Printable(absl::StrCat(checked.device.name(), " (", checked.device.device_id(), ")")));
@@ -185,11 +188,14 @@ absl::Status CheckHealth(const Endpoint& endpoint, const HealthOptions& options,
   if (session->is_interrupted()) return absl::CancelledError("Interrupted.");
   const int64_t warned = std::ranges::count_if(
       devices, [](const CheckedDevice& one) { return one.Count(health::kWarn) > 0; });
-  const std::string summary =
+  const int64_t missed = std::ranges::count_if(devices, &CheckedDevice::WasMissed);
+  const std::string summary = absl::StrCat(
       warned == 0 ? "No check warns"
                   : absl::StrCat(warned, " of ", Counted(std::ssize(devices), "device"),
-                                 warned == 1 ? " has" : " have", " a warning");
+                                 warned == 1 ? " has" : " have", " a warning"),
+      missed > 0 ? ", and " + Counted(missed, "device") + " could not be measured" : "");
   if (warned > 0 && options.fails_on_warning) return absl::AbortedError(summary);
+  if (missed > 0 && options.fails_on_warning) return UndecidedError(summary);
   std::cerr << summary << ".\n";
   return absl::OkStatus();
 }

@@ -229,6 +229,7 @@ class Resolver {
   absl::StatusOr<Names> OllamaEngines() const {
     Names names;
     for (const std::string& name : options_.engines) {
+      if (Named(name).empty()) return Missing(name);
       if (kinds_.contains(name) && kinds_.at(name) == kOllama) names.push_back(name);
     }
     if (names.empty()) names = Named(kOllama);
@@ -259,10 +260,25 @@ class Resolver {
   std::map<std::string, std::string> found_;  // Their declarations, by name.
 };
 
+// By the key of a sweep's `devices`. "cpu" is both a kind and a back end.
+std::map<std::string, Names> SelectorOf(const Names& devices) {
+  std::map<std::string, Names> selector;
+  for (const std::string& word : devices) {
+    const bool is_kind = word == "software" || word.ends_with("-gpu");
+    if (word != "cpu")
+      selector[absl::StrContains(word, ':') ? "id" : is_kind ? "kind" : "backend"].push_back(word);
+  }
+  if (std::ranges::count(devices, "cpu") > 0)
+    selector[selector.contains("backend") ? "backend" : "kind"].emplace_back("cpu");
+  return selector;
+}
+
 }  // namespace
 
 absl::StatusOr<Target> ResolveTarget(const Endpoint& endpoint, const TargetOptions& options,
                                      int64_t most_requests) {
+  if (SelectorOf(options.devices).size() > 1)
+    return Refusal("--device takes kinds, back ends or ids, and no mix of them");
   if (!options.url.empty()) return Resolver(endpoint, options).ForServer(most_requests);
   if (options.models.empty()) return Refusal("name a model, such as model.gguf, or give --url");
   return Resolver(endpoint, options).ForModels();
@@ -295,11 +311,7 @@ std::string LinesOf(const TargetOptions& options, const Names& devices) {
   std::string lines;
   if (!options.precisions.empty()) lines += "precisions: " + YamlList(options.precisions) + "\n";
   if (!options.weights.empty()) lines += "weights: " + YamlList({options.weights}) + "\n";
-  std::map<std::string, Names> selector;
-  for (const std::string& word : devices) {
-    const bool is_kind = word == "cpu" || word == "software" || word.ends_with("-gpu");
-    selector[absl::StrContains(word, ':') ? "id" : is_kind ? "kind" : "backend"].push_back(word);
-  }
+  const std::map<std::string, Names> selector = SelectorOf(devices);
   if (!selector.empty()) lines += "devices:\n";
   for (const auto& [key, words] : selector)
     absl::StrAppend(&lines, "  ", key, ": ", YamlList(words), "\n");

@@ -65,6 +65,8 @@ void TuneAll(SweepSession& session, const TuneOptions& options, const Target::Mo
                     absl::ToDoubleSeconds(end - SystemClock().Monotonic()) / (own.size() - i));
         own[i]->answer =
             Capture([&] { return options.budget.empty() ? TuneSettings(job) : TuneUsers(job); });
+        if (own[i]->answer.ok())
+          own[i]->answer->findings = Union(own[i]->answer->findings, job.caveats);
       }
     });
   }
@@ -121,6 +123,10 @@ absl::Status Tune(const Endpoint& endpoint, const TuneOptions& options, Format f
   if (options.budget.empty() && TraitsOfPhase(options.phase).needs_server)
     return absl::InvalidArgumentError(
         "serving is tuned for a budget; give one, as in --budget ttft_p99=500ms");
+  if (options.context && *options.context < PositionsOfTrials(options))
+    return absl::InvalidArgumentError(
+        absl::StrCat("the trials take ", PositionsOfTrials(options),
+                     " tokens, which is more than --context; lower --sequence-length"));
   ASSIGN_OR_RETURN(Target target, ResolveTarget(endpoint, options.target, kMostTunedUsers));
   Target::Model& model = target.models.front();
   if (model.engines.size() > 1) std::erase(model.engines, kOwnEngine);

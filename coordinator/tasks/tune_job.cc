@@ -46,8 +46,7 @@ double TuneJob::SecondsSpent() const {
 
 int64_t TuneJob::context() const {
   constexpr int64_t kCells = 256;
-  return options.context.value_or((LengthOf(options) + NewTokensOf(options) + kCells) / kCells *
-                                  kCells);
+  return options.context.value_or((PositionsOfTrials(options) + kCells) / kCells * kCells);
 }
 
 absl::StatusOr<Rows> TuneJob::Run(const std::string& lines, double until,
@@ -78,6 +77,10 @@ TuneAnswer TuneJob::AnswerFrom(const ResultRow& row) const {
     deployment.folder = std::filesystem::absolute(file).parent_path();
   answer.cells["command"] = TextOrNull(StartCommand(row, offer, deployment));
   return answer;
+}
+
+int64_t PositionsOfTrials(const TuneOptions& options) {
+  return LengthOf(options) + NewTokensOf(options);
 }
 
 std::string SweepLines(const TuneOptions& options, const Target::Model& model,

@@ -37,10 +37,13 @@ class TuneJob {
   const v1::Device& device;
   const v1::Engine offer;  // Empty for the built-in engine.
   const double seconds;
+  std::vector<std::string> caveats;  // They follow the findings.
 
  private:
   const absl::Duration start_;
 };
+
+int64_t PositionsOfTrials(const TuneOptions& options);
 
 // The lines of a sweep for the options' model and work, on these devices.
 std::string SweepLines(const TuneOptions& options, const Target::Model& model,

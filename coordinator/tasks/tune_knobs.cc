@@ -26,7 +26,8 @@ class Fit {
     const bool is_gpu = job.device.backend() != "cpu";
     const double given = job.options.gpu_memory_gbytes.value_or(0) * 1e9;
     allowed_ = is_gpu && given > 0 ? given : static_cast<double>(job.device.memory_bytes());
-    cache_ = {job.context(), std::ranges::count(job.options.kv_types, "fp32") > 0 ? 4.0 : 2.0};
+    cache_ = {job.context(), std::ranges::count(job.options.kv_types, "fp32") > 0 ? 4.0 : 2.0,
+              job.options.batch_size};
     if (HasBuiltIn(job.offer, "gpu_layers")) {
       splits_ = SplitsThatFit(inventory_, cache_, kUsableShare * allowed_);
       if (!HasBuiltIn(job.offer, "cpu_experts"))
@@ -39,10 +40,11 @@ class Fit {
 
   absl::StatusOr<std::vector<Knob::Value>> Splits() const {
     if (splits_.empty())
-      return absl::FailedPreconditionError(absl::StrCat(
-          "with a context of ", cache_.positions, " the model needs ",
-          HumanBytes(GpuBytesOf(inventory_, {}, cache_)), ", and no way of placing it fits in ",
-          HumanBytes(allowed_), "; lower --context, or choose a smaller model"));
+      return absl::FailedPreconditionError(
+          absl::StrCat("with ", Counted(cache_.sequences, "context"), " of ", cache_.positions,
+                       " tokens the model needs ", HumanBytes(GpuBytesOf(inventory_, {}, cache_)),
+                       ", and no way of placing it fits in ", HumanBytes(allowed_),
+                       "; lower --context, or choose a smaller model"));
     std::vector<Knob::Value> values;
     for (const Split& split : splits_) {
       KeyValues& settings = values.emplace_back().settings;
@@ -50,6 +52,15 @@ class Fit {
       if (split.cpu_experts > 0) settings["cpu_experts"] = absl::StrCat(split.cpu_experts);
     }
     return values;
+  }
+
+  // With the first split.
+  int64_t MostSequences() const {
+    CacheSize cache = cache_;
+    do ++cache.sequences;
+    while (cache.sequences <= kMostTunedUsers &&
+           GpuBytesOf(inventory_, splits_.front(), cache) <= kUsableShare * allowed_);
+    return cache.sequences - 1;
   }
 
   // The rest of the memory is left for the default's buffers, and a larger one needs more.
@@ -91,7 +102,7 @@ std::string TextOf(const Knob::Value& value) {
 
 }  // namespace
 
-absl::StatusOr<Knobs> Knobs::For(const TuneJob& job) {
+absl::StatusOr<Knobs> Knobs::For(TuneJob& job) {
   Knobs knobs;
   std::optional<Fit> fit;
   // Any other model is converted first, and so its header does not tell its size.
@@ -103,6 +114,12 @@ absl::StatusOr<Knobs> Knobs::For(const TuneJob& job) {
     RETURN_IF_ERROR(WithContext(inventory.status(), "--gpu-memory-gb"));
   if (inventory.ok() && (job.device.memory_bytes() > 0 || job.options.gpu_memory_gbytes)) {
     ASSIGN_OR_RETURN(knobs.splits(), fit.emplace(job, *inventory).Splits());
+    knobs.most_users_ = fit->MostSequences();
+  } else if (job.options.context) {
+    job.caveats.push_back(absl::StrCat(
+        "Whether --context fits is unknown: ",
+        inventory.ok() ? "so is the device's memory" : Printable(inventory.status().message()),
+        "."));
   }
   for (const v1::EngineSetting& setting : job.offer.settings()) {
     Knob knob{setting.name()};

@@ -23,11 +23,14 @@ struct Knob {
 class Knobs {
  public:
   // FailedPrecondition if the model does not fit in any way.
-  static absl::StatusOr<Knobs> For(const TuneJob& job);
+  static absl::StatusOr<Knobs> For(TuneJob& job);
 
   // The splits that fit, of which the first that runs is to be the default. One that sets nothing
   // if the model needs none.
   std::vector<Knob::Value>& splits() { return knobs_.front().values; }
+
+  // Whose contexts fit beside the first of those.
+  int64_t most_users() const { return most_users_; }
 
   // Takes the defaults that the engine has chosen for itself, and the KV types to try beside its
   // own.
@@ -43,6 +46,7 @@ class Knobs {
 
  private:
   std::vector<Knob> knobs_ = {{"the split", {{}}}};
+  int64_t most_users_ = kMostTunedUsers;
 };
 
 // A sweep's part, in braces.

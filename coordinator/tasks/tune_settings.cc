@@ -46,7 +46,7 @@ class SweptTrials : public Trials {
     return timings;
   }
 
-  absl::StatusOr<std::optional<Ratio>> Compare(const Choice& winner, int64_t rounds) override {
+  absl::StatusOr<Confirmation> Compare(const Choice& winner, int64_t rounds) override {
     constexpr int kMostSweeps = 3;
     std::vector<Choice> sides = {usual_, winner};
     Repeats of_usual;
@@ -57,6 +57,8 @@ class SweptTrials : public Trials {
                                                    "timing the winner against the default"));
       const ResultRow* const usual = RowOf(usual_, rows);
       const ResultRow* const own = RowOf(winner, rows);
+      if (own != nullptr && !own->ok() && own->Text(col::kStatus) != "cancelled")
+        return Confirmation{.failure = own->Text(col::kError)};
       if (usual == nullptr || own == nullptr || !usual->ok() || !own->ok()) break;
       of_usual.push_back(*usual);
       of_winner.push_back(*own);
@@ -65,12 +67,12 @@ class SweptTrials : public Trials {
         break;
       std::ranges::reverse(sides);
     }
-    if (of_winner.empty()) return std::nullopt;
+    if (of_winner.empty()) return Confirmation();
     ASSIGN_OR_RETURN(const auto connection, job_.session.Connect(Connection::Use::kSnapshot));
     Evidence evidence(connection->Provenance());
     const Ratio ratio = RatioOf(of_winner, of_usual, evidence);
     RETURN_IF_ERROR(evidence.status());
-    return ratio;
+    return Confirmation{ratio};
   }
 
   double SecondsSpent() const override { return job_.SecondsSpent(); }

@@ -17,8 +17,8 @@ namespace {
 
 class LoadTrials {
  public:
-  LoadTrials(TuneJob& job, Budget budget, Knob::Value split)
-      : job_(job), budget_(std::move(budget)), split_(std::move(split)) {}
+  LoadTrials(TuneJob& job, Budget budget, Knob::Value split, int64_t most_users)
+      : job_(job), budget_(std::move(budget)), split_(std::move(split)), search_(most_users) {}
 
   absl::StatusOr<TuneAnswer> Tune() {
     while (const std::optional<UserSearch::Load> load = search_.Next()) {
@@ -113,11 +113,20 @@ class LoadTrials {
       answer.findings = {absl::StrCat("Nothing broke the budget with ", Counted(users, "user"),
                                       ": ", FiguresOf(row), ". That is unconfirmed (",
                                       outcome.cause, "); a percentile may need more --seconds.")};
-    if (const std::optional<int64_t> broken = search_.fewest_broken()) {
+    const std::optional<int64_t> broken = search_.fewest_broken();
+    if (broken && tried_.at(*broken).first.Text(col::kStatus) == "skipped") {
+      const std::string note =
+          "more users were not tried: " + tried_.at(*broken).first.Text(col::kError);
+      answer.cells["budget_note"] = note;
+      answer.findings.push_back("The budget did not break, and " + Printable(note) + ".");
+    } else if (broken) {
       const auto& [above, miss] = tried_.at(*broken);
       answer.findings.push_back(absl::StrCat(
           "With ", *broken, " it does not (", miss.cause,
           "): ", above.ok() ? FiguresOf(above) + "." : Printable(above.Text(col::kError))));
+    } else if (!search_.Next() && users < kMostTunedUsers) {
+      answer.findings.push_back(
+          absl::StrCat("No more contexts of ", job_.context(), " tokens fit in its memory."));
     }
     if (search_.Next())
       answer.findings.emplace_back("The search ended early, so more users may keep it too.");
@@ -127,7 +136,7 @@ class LoadTrials {
   TuneJob& job_;
   const Budget budget_;
   const Knob::Value split_;
-  UserSearch search_{kMostTunedUsers};
+  UserSearch search_;
   std::map<int64_t, std::pair<ResultRow, LoadOutcome>> tried_;
   double request_seconds_ = 0;
 };
@@ -137,7 +146,7 @@ class LoadTrials {
 absl::StatusOr<TuneAnswer> TuneUsers(TuneJob& job) {
   ASSIGN_OR_RETURN(Budget budget, ParseBudget(job.options.budget));
   ASSIGN_OR_RETURN(Knobs knobs, Knobs::For(job));
-  return LoadTrials(job, std::move(budget), knobs.splits().front()).Tune();
+  return LoadTrials(job, std::move(budget), knobs.splits().front(), knobs.most_users()).Tune();
 }
 
 }  // namespace ridgeline

@@ -86,6 +86,10 @@ class Search {
     start_seconds_ = std::max(overhead / batch.size(), start_seconds_ / 2);
     if (trials_.IsInterrupted()) {
       tuned_.ending = kInterrupted;
+    } else if (std::ranges::any_of(timings, [](const Timing& timing) {
+                 return timing.run_seconds.empty() && timing.failure.empty();
+               })) {
+      tuned_.ending = kOutOfTime;
     } else if (IsNearRoof()) {
       tuned_.ending = kNearRoof;
     }
@@ -223,11 +227,11 @@ class Search {
   }
 
   absl::Status Confirm() {
-    const auto keep_default = [&] {
+    const auto keep_default = [&](bool is_sure = true) {
       tuned_.best = usual_;
       tuned_.speedup = 1;
       tuned_.interval = {1, 1};
-      tuned_.verdict = tuned_.ending == kOutOfTime ? "unclear" : "same";
+      tuned_.verdict = is_sure && tuned_.ending != kOutOfTime ? "same" : "unclear";
       return absl::OkStatus();
     };
     if (tuned_.best == usual_) return keep_default();
@@ -239,7 +243,12 @@ class Search {
       tuned_.ending = kOutOfTime;
       return absl::OkStatus();
     }
-    ASSIGN_OR_RETURN(const std::optional<Ratio> ratio, trials_.Compare(tuned_.best, rounds));
+    ASSIGN_OR_RETURN(const Confirmation fresh, trials_.Compare(tuned_.best, rounds));
+    if (!fresh.failure.empty()) {
+      tuned_.failures[tuned_.best] = fresh.failure;
+      return keep_default(/*is_sure=*/false);
+    }
+    const std::optional<Ratio>& ratio = fresh.speedup;
     if (!ratio) return absl::OkStatus();
     tuned_.speedup = ratio->value;
     if (!ratio->interval) return absl::OkStatus();

@@ -19,6 +19,11 @@ struct Timing {
   std::string failure;
 };
 
+struct Confirmation {
+  std::optional<Ratio> speedup;  // The default's time over the winner's, if both gave one.
+  std::string failure;           // The winner's.
+};
+
 class Trials {
  public:
   virtual ~Trials() = default;
@@ -26,8 +31,8 @@ class Trials {
   // The choices take turns. It gives up once `until` seconds are spent in all.
   virtual absl::StatusOr<std::vector<Timing>> Time(const std::vector<Choice>& choices,
                                                    int64_t rounds, double until) = 0;
-  // The default's time over the winner's, from runs of their own. Nothing if either gave none.
-  virtual absl::StatusOr<std::optional<Ratio>> Compare(const Choice& winner, int64_t rounds) = 0;
+  // From runs of their own.
+  virtual absl::StatusOr<Confirmation> Compare(const Choice& winner, int64_t rounds) = 0;
 
   virtual double SecondsSpent() const = 0;
   virtual bool IsInterrupted() const = 0;

@@ -17,8 +17,8 @@ double GpuBytesOf(const Inventory& inventory, const Split& split, const CacheSiz
   for (const auto& [layer, stage] : inventory.mixers) {
     if (layer >= first) mixers.stages.push_back(stage);
   }
-  return bytes + mixers.CachedNumbers(cache.positions) * cache.bytes_per_number +
-         mixers.StateBytes();
+  return bytes + cache.sequences * (mixers.CachedNumbers(cache.positions) * cache.bytes_per_number +
+                                    mixers.StateBytes());
 }
 
 std::vector<Split> SplitsThatFit(const Inventory& inventory, const CacheSize& cache, double bytes) {

@@ -18,6 +18,7 @@ struct Split {
 struct CacheSize {
   int64_t positions = 0;
   double bytes_per_number = 2;
+  int64_t sequences = 1;
 };
 
 // Its weights, KV cache and state.

@@ -47,7 +47,7 @@ Words LlamaFlags(const ResultRow& row, const v1::Engine& offer, const Deployment
   add("--parallel", users);
   add("--ctx-size", users * deployment.context);
   KeyValues settings = SettingsIn(row.Text(col::kSettings));
-  if (row.Text(col::kBackend) == "cpu") add("--device", "none");
+  add("--device", offer.device_key().empty() ? "none" : offer.device_key());
   for (const v1::EngineSetting& setting : offer.settings()) {
     if (setting.name() == "gpu_layers") settings.try_emplace(setting.name(), "999");
     if (setting.flag().empty() || !settings.contains(setting.name())) continue;
@@ -85,6 +85,8 @@ std::string StartCommand(const ResultRow& row, const v1::Engine& offer,
     values["{" + name + "}"] = value;
 
   Words line;
+  if (!offer.visible_card().empty())
+    line.push_back("CUDA_VISIBLE_DEVICES=" + Quoted(offer.visible_card()));
   if (!is_llama && !offer.fixes_threads() && row.Count(col::kThreads) > 0)
     line.push_back("OMP_NUM_THREADS=" + row.Text(col::kThreads));
   for (const auto& [name, value] : declared["env"].items()) {

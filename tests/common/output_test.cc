@@ -40,7 +40,7 @@ TEST(RowWriterTest, MarkdownHasNoMarkup) {
 
 TEST(RowWriterTest, LatexHasNoCommandsAndNoExponents) {
   EXPECT_EQ(Written(Format::kLatex, {{"\\input{x} 5% & $a_b$", 12345.6}, {"[2pt]--", Cell()}}),
-            "% Needs \\usepackage{booktabs}\n\\begin{tabular}{lr}\n\\toprule\na\\_b & c \\\\\n"
+            "% Needs \\usepackage{booktabs}\n\\begin{tabular}{lr}\n\\toprule\nA B & C \\\\\n"
             "\\midrule\n\\textbackslash{}input\\{x\\} 5\\% \\& \\$a\\_b\\$ & 12346 \\\\\n"
             "{[}2pt]-{}-{} &  \\\\\n\\bottomrule\n\\end{tabular}\n");
 }

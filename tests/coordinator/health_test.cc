@@ -192,6 +192,25 @@ TEST_F(FleetHealthTest, FindsTheFiveSlowOfTwoHundred) {
   EXPECT_THAT(Results("status"), ::testing::IsEmpty());
 }
 
+TEST_F(FleetHealthTest, ADeviceIsNotItsOwnPeer) {
+  EXPECT_THAT(WarnedAmong({{"a", ReadingOf(1, 1)}, {"b", ReadingOf(0.5, 1)}}),
+              ::testing::ElementsAre("b"));
+  v1::ListAgentsRequest request;
+  request.set_with_all_checks(true);
+  const auto checks = coordinator_->Agents(request)->agents(0).health(0).checks();
+  EXPECT_EQ(std::ranges::find(checks, "compute", &v1::HealthCheck::check)->expected(),
+            "100 GFLOP/s");
+}
+
+TEST_F(FleetHealthTest, ASoaksWarningStandsUntilTheNextSoak) {
+  v1::HealthReading soaked = ReadingOf(1, 1);
+  soaked.set_sustained_share(0.6);
+  EXPECT_THAT(WarnedAmong({{"a", soaked}}), ::testing::ElementsAre("a"));
+  EXPECT_THAT(WarnedAmong({{"a", ReadingOf(1, 1)}}), ::testing::ElementsAre("a"));
+  soaked.set_sustained_share(1);
+  EXPECT_THAT(WarnedAmong({{"a", soaked}}), ::testing::IsEmpty());
+}
+
 TEST_F(FleetHealthTest, ComparesOnlyLikeWithLikeAndKeepsWarningOfALastingLoss) {
   EXPECT_THAT(WarnedAmong({{"a", ReadingOf(1, 1)}, {"b", ReadingOf(0.5, 0.5, 2)}}),
               ::testing::IsEmpty());

@@ -19,7 +19,8 @@ using ::testing::StartsWith;
 const std::string kClean = "models: [gpt2-small]\nsequence_lengths: [16, 32]\nbatch_sizes: [1]\n";
 
 v1::Plan Parsed(const std::string& text) {
-  const absl::StatusOr<v1::Plan> plan = ParseSweep(text, "dir/a.yaml");
+  const absl::StatusOr<v1::Plan> plan =
+      ParseSweep(text, "dir/a.yaml", [](const std::string& path) { return path; });
   EXPECT_TRUE(plan.ok()) << plan.status();
   return plan.value_or(v1::Plan());
 }

@@ -49,9 +49,10 @@ class SimulatedTrials : public Trials {
     return timings;
   }
 
-  absl::StatusOr<std::optional<Ratio>> Compare(const Choice& winner, int64_t rounds) override {
+  absl::StatusOr<Confirmation> Compare(const Choice& winner, int64_t rounds) override {
+    if (winner_crashes_later) return Confirmation{.failure = "it crashed"};
     const std::vector<Timing> sides = *Time({winner, space.choices.front()}, rounds, 0);
-    return RatioInTurns(LogRatios(sides[0].run_seconds, sides[1].run_seconds));
+    return Confirmation{RatioInTurns(LogRatios(sides[0].run_seconds, sides[1].run_seconds))};
   }
 
   double SecondsSpent() const override { return now_; }
@@ -62,6 +63,7 @@ class SimulatedTrials : public Trials {
   SearchSpace space{.seconds = 300, .run_seconds = 0.1, .start_seconds = 0.4};
   std::map<Choice, double> truth;  // 0 for one that crashes.
   double interrupted_at = INFINITY;
+  bool winner_crashes_later = false;
 
  private:
   double Normal(double deviation) { return deviation * std::normal_distribution()(random_); }
@@ -133,6 +135,27 @@ TEST(SettingsSearchTest, GoesOnWithoutAValueThatCrashes) {
   EXPECT_EQ(tuned.verdict, "faster");
   EXPECT_THAT(tuned.failures, ::testing::ElementsAre(::testing::Pair(Choice{1, 0}, "it crashed")));
   EXPECT_THAT(tuned.effects, ::testing::ElementsAre(::testing::Key(1)));
+}
+
+TEST(SettingsSearchTest, KeepsTheDefaultIfTheWinnerCrashesWhenTimedAfresh) {
+  SimulatedTrials trials(1, {2}, 0);
+  trials.truth[{1}] /= 2;
+  trials.winner_crashes_later = true;
+  const Tuned tuned = *SearchSettings(trials.space, trials);
+  EXPECT_EQ(tuned.best, Choice{0});
+  EXPECT_EQ(tuned.verdict, "unclear");
+  EXPECT_THAT(tuned.failures, ::testing::ElementsAre(::testing::Key(Choice{1})));
+}
+
+TEST(SettingsSearchTest, ConcludesNothingFromTrialsThatNeverRan) {
+  struct : SimulatedTrials {
+    using SimulatedTrials::SimulatedTrials;
+    absl::StatusOr<std::vector<Timing>> Time(const std::vector<Choice>& choices, int64_t,
+                                             double) override {
+      return std::vector<Timing>(choices.size());
+    }
+  } trials(1, {3}, 0);
+  EXPECT_EQ(SearchSettings(trials.space, trials)->verdict, "unclear");
 }
 
 TEST(SettingsSearchTest, StopsNearTheRoofOrWhenInterrupted) {

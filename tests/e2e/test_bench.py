@@ -67,6 +67,9 @@ def test_a_mistake_gets_one_line_with_its_remedy(ridgeline, model):
 
     assert error("modle.gguf") == "error: there is no file or folder modle.gguf; check the path"
     assert "give ridgeline, llama.cpp" in error(model, "--engine", "vllm")
+    assert "no mix" in error(model, "--device", "cuda,discrete-gpu")
+    sweep = ridgeline.run("coordinator", "bench", model, "--device", "cpu,cuda", "--print-sweep")
+    assert 'backend: ["cuda", "cpu"]' in sweep.stdout
     assert "nothing to time" in error(model, "-p", 0, "-n", 0)
     assert "that the server runs" in error("--url", "http://127.0.0.1:1")
     assert "leave out --url" in error("--url", "http://127.0.0.1:1", "--server", "127.0.0.1:1")

@@ -196,7 +196,7 @@ def test_a_sweep_chooses_no_command_variable_or_address(ridgeline):
     assert int(port) > 1023
     assert seen["arguments"] == [
         *("--model", str((models / odd).resolve()), "--port", port, "--record", str(record)),
-        *("--threads", "1", "--context", "22", "--slots", "1"),
+        *("--threads", "1", "--context", "28", "--slots", "1"),
     ]
     changed = {
         name for name, value in seen["variables"].items() if ridgeline.env.get(name) != value

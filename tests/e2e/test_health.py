@@ -56,7 +56,9 @@ def test_a_fleet_shows_it_everywhere_and_an_absent_agent_is_unknown(ridgeline, b
         states(rows, "slow")["engine-build"] == "warn"
         and states(rows, "slow")["sustained"] != "unknown"
     )
-    assert {row["agent"] for row in ridgeline.rows("health", "--agent", "g*")} == {"gone"}
+    assert {
+        row["agent"] for row in ridgeline.rows("health", "--agent", "g*", "--fail", status=3)
+    } == {"gone"}
 
     listed = {
         row["agent"]: row["health"]

@@ -100,8 +100,9 @@ def test_the_manual_leads_to_a_purchase(ridgeline, browser):
         output[line] = ridgeline.run(*shlex.split(line, comments=True)).stdout
     assert len(output) == 6
     text = " ".join("".join(output.values()).split())
-    for words in ("TTFT p99", "cost/M", "It is busiest with", "Its steps", "KV cache takes"):
+    for words in ("TTFT p99", "cost/M", "It is busiest with", "Its steps"):
         assert words in text
+    assert "KV cache takes" not in text  # Millions of such users would fit.
 
     rows = ridgeline.rows("query", "--prices", "prices.csv")
     assert [row["batch_size"] for row in rows] == [5, 10, 20]

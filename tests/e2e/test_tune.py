@@ -124,6 +124,7 @@ def test_a_mixture_that_does_not_fit_is_split(ridgeline):
     assert settings and set(settings) <= {"gpu_layers", "cpu_experts"}
     (result,) = ridgeline.rows("query", "--result-id", row["result_id"])
     assert 0 < result["gpu_share"] < 1 and "--gpu-layers" in row["command"]
+    assert "--device Vulkan0" in row["command"]
     refused = ridgeline.run(
         "coordinator", "tune", file, "--gpu-memory-gb", 1e-6, *ridgeline.declare(l=engine), status=1
     )
@@ -159,6 +160,16 @@ def test_a_budget_finds_a_servers_slots(ridgeline):
     )
     assert (row["batch_size"], row["within_budget"]) == (23, "yes")
     assert len(ridgeline.rows("query")) <= 10
+
+
+def test_a_limit_of_the_engines_file_is_no_broken_budget(ridgeline):
+    server = running_stand_in(ridgeline, "--first", 0.05) | {"max_requests": 2}
+    sizes = ("--sequence-length", 8, "--new-tokens", 4, "--context", 4096)
+    (row,) = ridgeline.rows(
+        "tune", "their/model", "--budget", "ttft=1s", *sizes, *ridgeline.declare(s=server)
+    )
+    assert row["batch_size"] == 2 and "max_requests" in row["budget_note"]
+    assert "Whether --context fits is unknown" in row["findings"]
 
 
 def test_a_load_that_is_plainly_too_slow_is_cut_short(ridgeline):
