@@ -31,7 +31,7 @@ add_test_program(runner_tests ridgeline_sdk
   runner/turn_rule_test.cc)
 if(RIDGELINE_TORCH)
   add_test_program(torch_tests ridgeline_torch runner/cpu_kernels_test.cc runner/graph_test.cc
-    runner/full_size_test.cc runner/gpu_operators_test.cc runner/quantized_test.cc
+    runner/full_size_test.cc runner/gpu_operators_test.cc runner/quantized_test.cc runner/team_test.cc
     support/meta_device.cc)
   add_executable(stand_in_cuda support/stand_in_cuda.cc)
   set_target_properties(stand_in_cuda PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")

@@ -13,7 +13,7 @@ function(add_simd_kernels isa)
   target_sources(ridgeline_cpu PRIVATE $<TARGET_OBJECTS:ridgeline_simd_${isa}>)
 endfunction()
 
-set(avx2_options -mavx2 -mfma -mf16c)
+set(avx2_options -mavx2 -mfma -mf16c -mprfchw)
 set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
 # The same for the integer kernels, which have more of them. Adds the objects to `target`.

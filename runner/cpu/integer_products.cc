@@ -9,6 +9,7 @@
 
 #include "runner/cpu/processor.h"
 #include "runner/cpu/shared_runs.h"
+#include "runner/cpu/team.h"
 
 namespace ridgeline::cpu {
 
@@ -31,7 +32,7 @@ bool MayUseTiles() {
 
 // Rows of one product that go through each of its panels together.
 struct RowBlock {
-  const Product* product;
+  Product product;
   int64_t first_row;
   int64_t rows;
   int64_t group_bytes;  // Of one row, rounded.
@@ -41,10 +42,21 @@ struct RowBlock {
   int64_t tasks_before;
 };
 
+const RowBlock& BlockOf(std::span<const RowBlock> blocks, int64_t index,
+                        int64_t RowBlock::* before) {
+  return *std::prev(std::ranges::upper_bound(blocks, index, {}, before));
+}
+
+// Asks for what another core has just written all at once, and not line after line.
+void FetchStartOf(std::span<const std::byte> bytes) {
+  for (size_t at = 0; at < std::min<size_t>(bytes.size(), 4096); at += 64)
+    __builtin_prefetch(&bytes[at]);
+}
+
 class RowBlocks {
  public:
   void Add(const Product& product, int64_t first_row, int64_t rows, int64_t group_bytes) {
-    blocks_.push_back({&product, first_row, rows, group_bytes, rows_, bytes_, tasks_});
+    blocks_.push_back({product, first_row, rows, group_bytes, rows_, bytes_, tasks_});
     rows_ += rows;
     bytes_ += rows * product.weights.in / kGroupDepth * group_bytes;
     tasks_ += (product.weights.out + kPanelWidth - 1) / kPanelWidth;
@@ -56,42 +68,47 @@ class RowBlocks {
   void Multiply(const IntegerKernels& kernels) {
     if (blocks_.empty()) return;
     if (std::ssize(rounded_) < bytes_) rounded_.resize(bytes_);
-    const auto multiply = [&](int64_t task) {
-      const RowBlock& block = BlockOf(task, &RowBlock::tasks_before);
-      kernels.multiply_panel(*block.product, &rounded_[block.bytes_before],
-                             task - block.tasks_before, block.first_row, block.rows);
-    };
-    const Panels& first = blocks_.front().product->weights;
+    const Panels& first = blocks_.front().product.weights;
+    // A few rows take less time than the barrier that would follow them.
+    const int64_t shared_rows = rows_ > 1 && rows_ * first.in > 1 << 14 ? rows_ : 0;
+    for (int64_t row = shared_rows; row < rows_; ++row) Round(row, kernels);
+    NoteWeights(first);
     runs_.Deal(tasks_);
-#pragma omp parallel if (rows_ * first.in * first.out >= 1 << 16)
-    {
+    OnEachThread(
+        [this, &kernels, shared_rows, blocks = std::span(blocks_),
+         rounded = std::span(rounded_).first(bytes_)] {
+          if (shared_rows > 0) {
 #pragma omp for schedule(static)
-      for (int64_t row = 0; row < rows_; ++row) Round(row, kernels);
-      runs_.Work(multiply);
-    }
+            for (int64_t row = 0; row < shared_rows; ++row) Round(row, kernels);
+          }
+          FetchStartOf(std::as_bytes(blocks));
+          FetchStartOf(std::as_bytes(rounded));
+          runs_.Work([&](int64_t task) {
+            const RowBlock& block = BlockOf(blocks, task, &RowBlock::tasks_before);
+            kernels.multiply_panel(block.product, &rounded[block.bytes_before],
+                                   task - block.tasks_before, block.first_row, block.rows);
+          });
+        },
+        rows_ * first.in * first.out >= 1 << 16);
     blocks_.clear();
     rows_ = bytes_ = tasks_ = 0;
   }
 
  private:
-  const RowBlock& BlockOf(int64_t index, int64_t RowBlock::* before) const {
-    return *std::prev(std::ranges::upper_bound(blocks_, index, {}, before));
-  }
-
   void Round(int64_t index, const IntegerKernels& kernels) {
-    const RowBlock& block = BlockOf(index, &RowBlock::rows_before);
-    const Panels& weights = block.product->weights;
+    const RowBlock& block = BlockOf(blocks_, index, &RowBlock::rows_before);
+    const Panels& weights = block.product.weights;
     const int64_t row = index - block.rows_before;
     kernels.round_row(
         weights.encoding,
-        static_cast<const float*>(block.product->x) + (block.first_row + row) * weights.in,
+        static_cast<const float*>(block.product.x) + (block.first_row + row) * weights.in,
         weights.in, &rounded_[block.bytes_before + row * block.group_bytes],
         block.rows * block.group_bytes);
   }
 
+  SharedRuns runs_;
   std::vector<RowBlock> blocks_;
   std::vector<char> rounded_;
-  SharedRuns runs_;
   int64_t rows_ = 0;
   int64_t bytes_ = 0;
   int64_t tasks_ = 0;

@@ -8,6 +8,7 @@
 #include "runner/cpu/processor.h"
 #include "runner/cpu/shared_runs.h"
 #include "runner/cpu/simd_kernels.h"
+#include "runner/cpu/team.h"
 
 namespace ridgeline::cpu {
 namespace {
@@ -51,22 +52,32 @@ void MultiplyPart(const Product& product, int64_t blocks, int64_t task) {
                         product.rows * (block + 1) / blocks - first);
 }
 
-// As many as read their keys together and still leave the threads enough tasks.
+// As many as end soonest. Heads that share keys read them once, which costs about two heads' work.
 int64_t HeadsInATask(const Attention& attention) {
   const int64_t sharing = attention.heads / attention.kv_heads;
-  for (int64_t heads = attention.count == 1 ? std::min(sharing, kMaxHeadBlock) : 1; heads > 1;
-       --heads) {
-    if (sharing % heads == 0 && SharesOutEvenly(attention.batch * attention.heads / heads))
-      return heads;
+  const int64_t threads = omp_get_max_threads();
+  const auto cost_of = [&](int64_t heads) {
+    return (attention.batch * attention.heads / heads + threads - 1) / threads * (heads + 2);
+  };
+  int64_t best = 1;
+  for (int64_t heads = 2; attention.count == 1 && heads <= std::min(sharing, kMaxHeadBlock);
+       ++heads) {
+    if (sharing % heads == 0 && cost_of(heads) <= cost_of(best)) best = heads;
   }
-  return 1;
+  return best;
 }
 
 template <typename Arguments>
 void ForEachRow(const Arguments& arguments, int64_t width,
                 void (*kernel)(const Arguments&, int64_t)) {
-#pragma omp parallel for schedule(static) if (8 * arguments.rows * width >= kLeastSharedWork)
-  for (int64_t row = 0; row < arguments.rows; ++row) kernel(arguments, row);
+  if (8 * arguments.rows * width < kLeastSharedWork) {
+    for (int64_t row = 0; row < arguments.rows; ++row) kernel(arguments, row);
+    return;
+  }
+  OnEachThread([&] {
+#pragma omp for schedule(static) nowait
+    for (int64_t row = 0; row < arguments.rows; ++row) kernel(arguments, row);
+  });
 }
 
 // Grows when a larger case comes along, which is before that case's timed runs.
@@ -91,19 +102,21 @@ void Attend(const Attention& attention) {
       (attention.count > 1 ? 2 * positions * width : 0) + kMaxQueryBlock * (positions + 2 * width);
   float* const scratch = Scratch(per_thread * omp_get_max_threads());
   const int64_t together = HeadsInATask(attention);
-#pragma omp parallel
-  {
-    if (attention.keys != nullptr) {
+  // A task that alone reads its keys needs no barrier after it has appended to them.
+  const bool owns_keys = together == attention.heads / attention.kv_heads;
+  OnEachThread([=, &simd] {
+    if (attention.keys != nullptr && !owns_keys) {
 #pragma omp for schedule(static)
       for (int64_t head = 0; head < attention.batch * attention.kv_heads; ++head)
         simd.append_to_cache(attention, head);
     }
 #pragma omp for schedule(static) nowait
     for (int64_t head = 0; head < attention.batch * attention.heads; head += together) {
+      if (attention.keys != nullptr && owns_keys) simd.append_to_cache(attention, head / together);
       simd.attend_head(attention, head / attention.heads, head % attention.heads, together,
                        scratch + per_thread * omp_get_thread_num());
     }
-  }
+  });
 }
 
 void Rotate(const Rotation& rotation) {
@@ -118,8 +131,9 @@ void Multiply(const Product& product) {
   const int64_t blocks = RowBlocks(product.rows, PanelsOf(product));
   static SharedRuns runs;
   runs.Deal(blocks * PanelsOf(product));
-#pragma omp parallel if (product.rows * weights.in * weights.out >= kLeastSharedWork)
-  runs.Work([&](int64_t task) { MultiplyPart(product, blocks, task); });
+  NoteWeights(weights);
+  OnEachThread([&] { runs.Work([&](int64_t task) { MultiplyPart(product, blocks, task); }); },
+               product.rows * weights.in * weights.out >= kLeastSharedWork);
 }
 
 void MultiplyAll(std::span<const Product> products) {
@@ -134,10 +148,11 @@ void MultiplyAll(std::span<const Product> products) {
     starts.push_back(starts.back() + blocks_of(product) * PanelsOf(product));
   static SharedRuns runs;
   runs.Deal(starts.back());
-#pragma omp parallel
-  runs.Work([&](int64_t task) {
-    const int64_t index = std::ranges::upper_bound(starts, task) - starts.begin() - 1;
-    MultiplyPart(products[index], blocks_of(products[index]), task - starts[index]);
+  OnEachThread([&] {
+    runs.Work([&](int64_t task) {
+      const int64_t index = std::ranges::upper_bound(starts, task) - starts.begin() - 1;
+      MultiplyPart(products[index], blocks_of(products[index]), task - starts[index]);
+    });
   });
 }
 

@@ -10,15 +10,15 @@ namespace ridgeline::cpu {
 
 // Deals numbered tasks to OpenMP's threads. Each gets one long run, along which it can fetch ahead,
 // and then takes from the ends of the others' runs, since cores seldom keep the same pace.
-class SharedRuns {
+class alignas(128) SharedRuns {
  public:
   // Before the parallel region.
   void Deal(int64_t tasks) {
     const int64_t threads = omp_get_max_threads();
     if (std::ssize(runs_) != threads) runs_ = std::vector<Run>(threads);
     for (int64_t i = 0; i < threads; ++i) {
-      runs_[i].left.store({static_cast<int32_t>((tasks * i + threads - 1) / threads),
-                           static_cast<int32_t>((tasks * (i + 1) + threads - 1) / threads)},
+      runs_[i].left.store({static_cast<int32_t>(tasks * i / threads),
+                           static_cast<int32_t>(tasks * (i + 1) / threads)},
                           std::memory_order_relaxed);
     }
   }

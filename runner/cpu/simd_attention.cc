@@ -206,7 +206,11 @@ void AttendStep(const Head<T>& head, int64_t heads, float* scratch) {
   float* const queries = scores + heads * padded_keys;
   float* const mixed = queries + heads * stride;
   float* const block = mixed + heads * stride;
-  __builtin_memset(mixed, 0, (heads + kLanes) * stride * sizeof(float));
+  // WidenRows fetches only the later rows.
+  Prefetch(head.keys.first, Least(kLanes, keys) * head.keys.bytes);
+  Prefetch(head.values.first, Least(kLanes, keys) * head.values.bytes);
+  const int64_t unwritten_rows = width < stride || keys < kLanes ? kLanes : 0;  // Of the block.
+  __builtin_memset(mixed, 0, (heads + unwritten_rows) * stride * sizeof(float));
 
   for (int64_t h = 0; h < heads; ++h)
     WidenRow(head.queries + h * width, width, queries + h * stride);

@@ -12,6 +12,8 @@ constexpr bool kHasVnni = true;
 constexpr bool kHasVnni = false;
 #endif
 
+constexpr int64_t kFewRows = 8;  // Their time goes to memory more than to arithmetic.
+
 using Shorts = int16_t __attribute__((vector_size(4 * kLanes)));
 using UnsignedShorts = uint16_t __attribute__((vector_size(4 * kLanes)));
 
@@ -206,23 +208,24 @@ struct Blocks {
   template <int kRows>
   static void AddPanel(const char* panel, const char* end, int64_t in, const Rounded* x,
                        int64_t rows, float* sums) {
-    constexpr int kVectors = 2;
+    constexpr int kVectors = kRows == 1 && kHasVnni ? 1 : 2;
     constexpr int64_t kPasses = kPanelWidth / kLanes / kVectors;
     constexpr int64_t kPassBytes = (kLayout.group_bytes + kLayout.shared_bytes / 8) / kPasses;
-    constexpr int64_t kBytesAhead = 4096;
+    const int64_t bytes_ahead = rows <= kFewRows ? 8192 : 4096;
+    const bool across_pages = kRows == 1 && __builtin_cpu_is("intel");
     // Fetches are spread among the rows, since a burst of them stalls the arithmetic behind it.
-    const int64_t fetch_step = kPassBytes / (rows / kRows);
+    const int64_t fetch_step = kRows == 1 ? kPassBytes : kPassBytes / (rows / kRows);
     const char* fetched = panel - reinterpret_cast<uintptr_t>(panel) % kPlaneBytes;
     const char* reached = panel;
     const char* const limit = LimitAcrossPages(end);
     Cursor at{panel};
     for (int64_t index = 0; index < in / kGroupDepth; ++index, x += rows) {
       at.Enter(index);
-      const int64_t lead = Least(kBytesAhead, end - reached - kPasses * kPassBytes);
+      const int64_t lead = Least(bytes_ahead, end - reached - kPasses * kPassBytes);
       for (int64_t column = 0; column < kPanelWidth; column += kVectors * kLanes) {
         const char* ahead = reached + lead;
         reached += kPassBytes;
-        for (; kRows == 1 && fetched < Least(reached, limit); fetched += kPlaneBytes)
+        for (; across_pages && fetched < Least(reached, limit); fetched += kPlaneBytes)
           FetchAcrossPages(fetched);
         Weights weights[kVectors];
 #pragma GCC unroll 4
@@ -230,7 +233,7 @@ struct Blocks {
           Unpack(at.scales, at.group, column + v * kLanes, weights[v]);
         int64_t row = 0;
         for (; row + kRows <= rows; row += kRows, ahead += fetch_step) {
-          for (int64_t line = 0; kRows > 1 && line < fetch_step; line += kCacheLine)
+          for (int64_t line = 0; !across_pages && line < fetch_step; line += kCacheLine)
             __builtin_prefetch(ahead + line);
           AddRows<kRows>(weights, x + row, sums + row * kPanelWidth + column);
         }
@@ -338,6 +341,7 @@ void MultiplyIntegerPanel(const Product& product, const char* rounded, int64_t p
   const Panels& weights = product.weights;
   alignas(kCacheLine) float sums[kMaxIntegerRows * kPanelWidth];
   StartWithBias(product, panel, rows, sums);
+  if (rows <= kFewRows) ClaimResults(product, panel, first_row, rows);
   WithBlocks(weights.encoding, [&]<typename B>(B) {
     auto* add = &B::template AddPanel<1>;
     if (rows > 1) add = &B::template AddPanel<2>;

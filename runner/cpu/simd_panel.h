@@ -37,6 +37,19 @@ static inline void StartWithBias(const Product& product, int64_t panel, int64_t 
   }
 }
 
+// Another core has often read these lines last, and stores to them would hold up the next panel.
+static inline void ClaimResults(const Product& product, int64_t panel, int64_t first_row,
+                                int64_t rows) {
+  const bool is_gated = product.gated_width > 0;
+  const int64_t width = is_gated ? kGateWidth : kPanelWidth;
+  const int64_t end =
+      Least((panel + 1) * width, is_gated ? product.gated_width : product.weights.out);
+  for (int64_t row = first_row; row < first_row + rows; ++row) {
+    for (int64_t i = panel * width; i < end; i += kCacheLine / sizeof(float))
+      __builtin_prefetch(static_cast<float*>(product.result) + row * product.result_stride + i, 1);
+  }
+}
+
 // x·sigmoid(2u), which equals the tanh form.
 static inline Floats Gelu(Floats x) {
   return TimesSigmoid(x, x * (1.5957691216F + 0.0713548163F * x * x));

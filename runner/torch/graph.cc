@@ -237,6 +237,16 @@ at::Tensor Graph::RunBlock(int64_t layer, at::Tensor hidden, const Positions& po
 
 at::Tensor Graph::Run(const at::Tensor& tokens, int64_t start, const Memory& memory, Logits wanted,
                       const Workspace& workspace, const at::Tensor& index) const {
+  at::Tensor logits;
+  operators_->RunPass(tokens.numel(), [&] {
+    logits = RunOperators(tokens, start, memory, wanted, workspace, index);
+  });
+  return logits;
+}
+
+at::Tensor Graph::RunOperators(const at::Tensor& tokens, int64_t start, const Memory& memory,
+                               Logits wanted, const Workspace& workspace,
+                               const at::Tensor& index) const {
   Positions positions{tokens.size(0), start, tokens.size(1), 0, index, {}, memory.key_parts};
   const auto rows_of = [&](const at::Tensor& table) {
     if (!table.defined()) return table;

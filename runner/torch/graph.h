@@ -77,6 +77,8 @@ class Graph {
   template <typename Method, typename... Arguments>
   auto Launch(Operator op, Method method, const Arguments&... arguments) const;
 
+  at::Tensor RunOperators(const at::Tensor& tokens, int64_t start, const Memory& memory,
+                          Logits wanted, const Workspace& workspace, const at::Tensor& index) const;
   at::Tensor RunBlock(int64_t layer, at::Tensor hidden, const Positions& positions,
                       const at::Tensor& angles, const Memory& memory,
                       const Workspace& workspace) const;

@@ -163,6 +163,9 @@ class Operators {
   // Whether it takes matrices and the token embedding as they are stored.
   virtual bool KeepsEncodings() const { return false; }
 
+  // Calls `pass`, which launches the operators of one pass over this many rows.
+  virtual void RunPass(int64_t /*rows*/, const std::function<void()>& pass) { pass(); }
+
   // Sizes any memory of its own for a new batch's passes over this many rows.
   virtual void Reserve(int64_t /*rows*/, const Architecture&) {}
   // Where the head is to write this many rows, if it does not allocate them.

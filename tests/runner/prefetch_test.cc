@@ -72,7 +72,8 @@ class PrefetchTest : public ::testing::TestWithParam<std::tuple<std::string, std
     return groups * layout.group_bytes + groups / 8 * layout.shared_bytes;
   }
 
-  // Gives the share of the matrix that was prefetched, and expects that nothing else was.
+  // Gives the share of the matrix that was prefetched, and expects that nothing else was but
+  // results.
   static double PrefetchedInProduct(Panels weights, int64_t rows) {
     const IntegerKernels& integers = wide() ? avx512::kIntegerKernels : avx2::kIntegerKernels;
     const int64_t panels = (weights.out + kPanelWidth - 1) / kPanelWidth;
@@ -94,6 +95,7 @@ class PrefetchTest : public ::testing::TestWithParam<std::tuple<std::string, std
       }
     }
     const double share = matrix.TakePrefetches();
+    result.TakePrefetches();
     EXPECT_EQ(std::exchange(prefetched, {}).size(), 0)
         << "packing " << static_cast<int>(weights.packing) << ", " << weights.in << " by "
         << weights.out << ", " << rows << " rows";
@@ -167,7 +169,7 @@ TEST_P(PrefetchTest, AttentionStaysWithinItsRows) {
                        0, 0, 1, reinterpret_cast<float*>(scratch.data()));
     qkv.TakePrefetches();
     values.TakePrefetches();
-    EXPECT_EQ(keys.TakePrefetches() > 0.5, caches && start + count > 32);
+    EXPECT_EQ(keys.TakePrefetches() > 0.5, count == 1 ? caches : caches && start + count > 32);
     EXPECT_EQ(std::exchange(prefetched, {}).size(), 0) << count << " after " << start;
   }
 }

@@ -3,6 +3,7 @@
 #include <ATen/ops/from_blob.h>
 #include <cstring>
 #include "runner/cpu/kernels.h"
+#include "runner/cpu/team.h"
 #include "runner/torch/cpu/cpu_linears.h"
 #include "runner/torch/cpu/experts.h"
 #include "runner/torch/cpu/huge_pages.h"
@@ -52,6 +53,11 @@ class TunedCpu : public Operators {
     std::vector<int64_t> stored = sizes.vec();
     if (cache_type_ == at::kByte) stored.back() = EncodedBytes(Encoding::kQ8_0, sizes.back());
     return AllocateResident(stored, cache_type_);
+  }
+
+  // Only with small weights and few rows are the gaps between operators much of a pass.
+  void RunPass(int64_t rows, const std::function<void()>& pass) override {
+    keeps_encodings_&& rows <= 16 ? cpu::WithStandingTeam(pass) : pass();
   }
 
   bool UsesWorkspace() const override { return true; }
@@ -122,9 +128,14 @@ class TunedCpu : public Operators {
   at::Tensor Multiply(const at::Tensor& x, const Linear& linear, at::Tensor into) override {
     if (linear.product) return into.copy_(MultiplyInSteps(x, linear, into));
     if (!linear.parts.empty()) {
-      for (int64_t first = 0; const Linear& part : linear.parts)
-        cpu::Multiply(
-            cpu::ProductOf(x, linear, into, part, std::exchange(first, first + part.out)));
+      products_in_panels_.clear();
+      for (int64_t first = 0; const Linear& part : linear.parts) {
+        const cpu::Product product =
+            cpu::ProductOf(x, linear, into, part, std::exchange(first, first + part.out));
+        part.packing == cpu::Packing::kIntegers ? products_in_panels_.push_back(product)
+                                                : cpu::Multiply(product);
+      }
+      cpu::MultiplyAll(products_in_panels_);
     } else if (InPanels(linear, x.size(0))) {
       cpu::Multiply(cpu::ProductOf(x, linear, into, linear, 0));
     } else if (linear.epilogue == Epilogue::kGatedSilu) {
