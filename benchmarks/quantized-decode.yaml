@@ -7,4 +7,4 @@ phases: [decode]
 sequence_lengths: [16]
 batch_sizes: [1, 2, 4, 8]
 new_tokens: 8
-measure: {warmup: 1, runs: 8}
+measure: {warmup: 1, runs: 6}

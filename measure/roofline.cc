@@ -1,6 +1,7 @@
 #include "measure/roofline.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "model/error.h"
 
@@ -36,9 +37,20 @@ const MemoryLevel& LevelFor(const Ceilings& ceilings, const Cost& cost) {
   throw Error(Fault::kInvalid, "the ceilings lack the bandwidth of main memory");
 }
 
+double BandwidthFor(const Ceilings& ceilings, const Cost& cost, double level_rate) {
+  if (ceilings.levels.size() < 2) return level_rate;
+  const MemoryLevel& cache = ceilings.levels[ceilings.levels.size() - 2];
+  if (cost.working_set_bytes <= cache.capacity_bytes || cache.bytes_per_second <= level_rate)
+    return level_rate;
+  const double kept =
+      std::pow(cache.capacity_bytes / static_cast<double>(cost.working_set_bytes), 2);
+  return 1 / (kept / cache.bytes_per_second + (1 - kept) / level_rate);
+}
+
 Roofs RoofsFor(const Ceilings& ceilings, const Cost& cost) {
   const auto floats = ceilings.other_compute.find(kFloatCompute);
-  return {ceilings.flops_per_second, LevelFor(ceilings, cost).bytes_per_second,
+  return {ceilings.flops_per_second,
+          BandwidthFor(ceilings, cost, LevelFor(ceilings, cost).bytes_per_second),
           ceilings.launch_seconds,
           floats != ceilings.other_compute.end() ? floats->second / ceilings.flops_per_second : 1,
           ceilings.elsewhere};

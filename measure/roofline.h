@@ -15,6 +15,9 @@ inline constexpr int kFewestMoments = 3;
 
 // The smallest level that holds the working set.
 const MemoryLevel& LevelFor(const Ceilings& ceilings, const Cost& cost);
+// The bandwidth for the working set, if that level gives `level_rate`. The last cache keeps a part
+// of one that is too large for it.
+double BandwidthFor(const Ceilings& ceilings, const Cost& cost, double level_rate);
 Roofs RoofsFor(const Ceilings& ceilings, const Cost& cost);
 
 // With one ceiling of each of its devices times the factor.

@@ -5,8 +5,11 @@ import json
 import os
 import sys
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
+
+import yaml
 
 from harness.llama import TOOLS, compiled_ggml
 from harness.programs import ROOT, Row, describe, scratch_database, this_cpu
@@ -77,19 +80,42 @@ def print_ratios(rows: list[Row]) -> None:
         print(f"{peer}: {geometric_mean(each):.2f}× ({min(each):.2f} to {max(each):.2f})")
 
 
+def print_steadiness(sweep: Row, count: int) -> None:
+    """Of the built-in engine at the first batch size, with ceilings of each sweep's own."""
+    shares: dict[tuple[object, ...], list[str]] = defaultdict(list)
+    for _ in range(count):
+        with scratch_database() as database:
+            own = {"engines": "ridgeline", "batch_sizes": sweep["batch_sizes"][0]}
+            for row in database.submit(**sweep | own):
+                share = f"{row['roof_fraction']:.2f} at {row['gbytes_per_sec']:.0f} GB/s"
+                shares[tuple(row[column] for column in CASE)].append(share)
+    for case, each in shares.items():
+        print(*case, ", ".join(each))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sweep")
     parser.add_argument("--avx2", action="store_true", help="hold Ridgeline and llama.cpp to AVX2")
+    parser.add_argument("--model", help="in place of the sweep's")
+    parser.add_argument("--sweeps", type=int, help="only repeat it alone, so many times")
     arguments = parser.parse_args()
+    text = Path(arguments.sweep).read_text()
+    sweep = yaml.safe_load(text) | ({"models": [arguments.model]} if arguments.model else {})
     if arguments.avx2:
         os.environ.update(
             ATEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2", MKL_ENABLE_INSTRUCTIONS="AVX2"
         )
     print(describe(this_cpu()))
+    if arguments.sweeps:
+        return print_steadiness(sweep, arguments.sweeps)
+    rows = []
     with scratch_database() as database:
-        engines = declare_peers(database.folder, Path(arguments.sweep).read_text(), arguments.avx2)
-        rows = database.rows("submit", arguments.sweep, "--engines", str(engines))
+        engines = declare_peers(database.folder, text, arguments.avx2)
+        # All at once would be too many to take turns.
+        for model, precision in product(sweep["models"], sweep.get("precisions", ["fp32"])):
+            part = sweep | {"models": [model], "precisions": [precision]}
+            rows += database.submit("--engines", str(engines), **part)
     for row in rows:
         if row["status"] != "ok":
             sys.exit(f"{row['engine']}: {row['error']}")

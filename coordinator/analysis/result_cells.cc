@@ -119,12 +119,14 @@ Ceilings CeilingsOfJob(const storage::Job& job, const v1::Result& result) {
 }
 
 // The median share of the roof that the device had at each moment.
-double ShareOfMoments(const v1::Result& result, const Cost& cost, const Roofs& best) {
+double ShareOfMoments(const v1::Result& result, const Cost& cost, const Ceilings& ceilings) {
+  const Roofs best = RoofsFor(ceilings, cost);
   std::vector<double> shares;
   for (const v1::Moment& moment : result.moments()) {
     Roofs roofs = best;
     if (moment.flops_per_second() > 0) roofs.flops_per_second = moment.flops_per_second();
-    if (moment.bytes_per_second() > 0) roofs.bytes_per_second = moment.bytes_per_second();
+    if (moment.bytes_per_second() > 0)
+      roofs.bytes_per_second = BandwidthFor(ceilings, cost, moment.bytes_per_second());
     shares.push_back(FloorsOf(cost, roofs).sum() / moment.latency_s());
   }
   return Median(std::move(shares));
@@ -142,7 +144,7 @@ ResultCells MeasuredRoofCells(const storage::Job& job, const v1::Result& result,
   if (at_least.roof_fraction > kImpossibleRoofFraction) flags.insert("above-roof");
   if (ceilings.contended) flags.insert("ceilings-contended");
   if (result.moments_size() >= kFewestMoments) {
-    const double share = ShareOfMoments(result, cost, roofs);
+    const double share = ShareOfMoments(result, cost, ceilings);
     cells[col::kCeilingShare] = verdict.roof_fraction / share;
     at_least = JudgeShare(range.least, RoofsFor(ceilings, range.least),
                           at_least.roof_fraction * share / verdict.roof_fraction);

@@ -68,7 +68,10 @@ TEST(RooflineTest, UsesTheSmallestLevelThatHoldsTheWorkingSet) {
   EXPECT_EQ(ceilings.flops_per_second, 5);
   EXPECT_EQ(ceilings.launch_seconds, 0.25);
   EXPECT_EQ(RoofsFor(ceilings, {.working_set_bytes = 1000}).bytes_per_second, 90);
-  EXPECT_EQ(RoofsFor(ceilings, {.working_set_bytes = 1001}).bytes_per_second, 10);
+  // A quarter of twice its size stays in the cache.
+  EXPECT_DOUBLE_EQ(RoofsFor(ceilings, {.working_set_bytes = 2000}).bytes_per_second,
+                   1 / (0.25 / 90 + 0.75 / 10));
+  EXPECT_NEAR(RoofsFor(ceilings, {.working_set_bytes = 100'000}).bytes_per_second, 10, 0.001);
 }
 
 TEST(RooflineTest, NoLevelIsSlowerThanOneBehindIt) {
