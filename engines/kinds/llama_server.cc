@@ -174,7 +174,7 @@ class LlamaServer : public HostedEngine {
                     {"id_slot", 0},
                     {"cache_prompt", true}};
     // It gives no odds with a token that is part of a character. A bias leaves them alone.
-    if (!load_.model.has_placeholder_tokens)
+    if (!facts_.vocabulary.text.empty())
       request["logit_bias"] = json::array({json::array({"a", 1000})});
     return Complete(request).at("completion_probabilities").at(0).at("top_logprobs");
   }

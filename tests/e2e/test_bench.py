@@ -5,6 +5,7 @@ from conftest import DATA, running_stand_in
 from real_servers import TOOLS, Ollama
 from seeded_gguf import contents_of, write_gguf
 from seeded_hybrids import contents_of_hybrid
+from test_engines import LLAMA
 from test_task_pages import commands_of, printed
 
 SMALL = ("-p", 32, "-n", 4, "-r", 2, "-t", 1)
@@ -46,6 +47,15 @@ def test_a_family_that_only_llama_cpp_runs_is_left_to_it(ridgeline, model):
         ("decode", 16, None),
     }
     assert all(row["engine"] == "llama.cpp" and row["bound"] for row in rows)
+
+
+def test_a_file_whose_tokenizer_takes_no_text_is_still_checked(ridgeline):
+    ridgeline.env |= {"XDG_CACHE_HOME": str(ridgeline.folder / "cache")}
+    sizes = ("-p", 8, "-n", 0, "-r", 1, *ridgeline.declare(l=LLAMA))
+    ridgeline.rows("bench", DATA / "tiny-gpt2", "--precision", "fp16", *sizes)
+    (written,) = (ridgeline.folder / "cache").rglob("*.gguf")
+    (row,) = ridgeline.rows("bench", written, *sizes)
+    assert row["logit_error"] < 0.05
 
 
 def test_its_sweep_is_one_that_submit_takes(ridgeline, model):
