@@ -14,6 +14,15 @@
 namespace ridgeline {
 namespace {
 
+constexpr int64_t kUsualUbatch = 512;
+
+// Any that holds a whole timed pass does the same work as any other.
+bool RepeatsTheDefault(int64_t ubatch, const TuneOptions& options) {
+  const int64_t rows = options.batch_size *
+                       (TraitsOfPhase(options.phase).times_steps ? 1 : PositionsOfTrials(options));
+  return ubatch != kUsualUbatch && std::min(ubatch, kUsualUbatch) >= rows;
+}
+
 bool HasBuiltIn(const v1::Engine& offer, const char* name) {
   const auto found = std::ranges::find(offer.settings(), name, &v1::EngineSetting::name);
   return found != offer.settings().end() && !found->flag().empty();
@@ -65,7 +74,6 @@ class Fit {
 
   // The rest of the memory is left for the default's buffers, and a larger one needs more.
   bool HasRoomFor(int64_t ubatch) const {
-    constexpr int64_t kUsualUbatch = 512;
     const double more =
         4.0 * (ubatch - kUsualUbatch) * (inventory_.model.vocab + 16 * inventory_.model.width);
     return more <= 0 || std::ranges::all_of(splits_, [&](const Split& split) {
@@ -125,6 +133,7 @@ absl::StatusOr<Knobs> Knobs::For(TuneJob& job) {
     Knob knob{setting.name()};
     for (const std::string& value : setting.values()) {
       const bool is_ubatch = setting.name() == "ubatch" && !setting.flag().empty();
+      if (is_ubatch && RepeatsTheDefault(std::stoll(value), job.options)) continue;
       if (!is_ubatch || !fit || fit->HasRoomFor(std::stoll(value)))
         knob.values.push_back({{{setting.name(), value}}});
     }
