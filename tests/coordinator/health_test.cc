@@ -170,7 +170,7 @@ class FleetHealthTest : public SchedulingFixture {
 };
 
 TEST_F(FleetHealthTest, FindsTheFiveSlowOfTwoHundred) {
-  // As `benchmarks/run health` measures them on a shared machine.
+  // More than `benchmarks/run health` measures on a shared machine.
   constexpr double kComputeNoise = 0.025;
   constexpr double kBandwidthNoise = 0.1;
   std::mt19937_64 random(1);
