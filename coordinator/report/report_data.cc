@@ -139,8 +139,9 @@ Json Rankings(const Rows& rows, Ranker& ranker) {
 
 // A file that another tool appends to each night is one sweep, and its days tell its runs apart.
 Json JsonOfOccasion(const ResultRow& row) {
-  Json point = JsonOf(row, {col::kSweepId, col::kSweepName, col::kMeasuredAt, col::kDriver,
-                            col::kEngineVersion, col::kEngine, col::kKernels, col::kThreads});
+  Json point = JsonOf(
+      row, {col::kSweepId, col::kSweepName, col::kMeasuredAt, col::kDriver, col::kEngineVersion,
+            col::kEngine, col::kKernels, col::kThreads, col::kSettings});
   point["day"] = Printable(row.own() ? "" : row.Text(col::kMeasuredAt).substr(0, 10));
   return point;
 }
@@ -170,10 +171,10 @@ absl::Status AddHistory(const v1::ResultFilter& filter, const ResultSource& sour
     const auto found = courses.find({CaseOf(row), DeviceOf(row)});
     if (found == courses.end() || row.Text(col::kMeasuredAt).empty()) return absl::OkStatus();
     histories.Add(row);
-    std::vector<Cell> occasion =
-        row.Select(Columns{col::kDeviceId, col::kDeviceName, col::kBackend, col::kSweepId,
-                           col::kDriver, col::kEngineVersion, col::kEngine, col::kKernels,
-                           col::kThreads, col::kModel, col::kPhase, col::kPrecision});
+    std::vector<Cell> occasion = row.Select(
+        Columns{col::kDeviceId, col::kDeviceName, col::kBackend, col::kSweepId, col::kDriver,
+                col::kEngineVersion, col::kEngine, col::kKernels, col::kThreads, col::kSettings,
+                col::kModel, col::kPhase, col::kPrecision});
     if (!row.own()) occasion.emplace_back(row.Text(col::kMeasuredAt).substr(0, 10));
     Json& point = points[occasion];
     if (point.is_null()) (point = JsonOfOccasion(row))["id"] = points.size();

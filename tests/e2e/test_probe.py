@@ -19,7 +19,8 @@ THROUGH_LLAMA |= {
 AS_CUDA = f"""#!/bin/bash
 [[ $1 != --list-devices ]] ||
   {{ echo "  CUDA0: GeForce RTX 3060 (8192 MiB, 8000 MiB free)"; exit; }}
-exec {TOOLS}/bin/llama-server "${{@/#CUDA0/Vulkan0}}" 2> >({shutil.which("sed")} -u s/Vulkan0/CUDA0/g >&2)
+exec {TOOLS}/bin/llama-server "${{@/#CUDA0/Vulkan0}}" \\
+  2> >({shutil.which("sed")} -u s/Vulkan0/CUDA0/g >&2)
 """
 
 

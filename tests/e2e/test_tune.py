@@ -47,7 +47,7 @@ def tune(*arguments):
     )
 
 
-def test_a_sweep_chooses_only_among_listed_values(ridgeline, tiled):
+def test_a_sweep_chooses_only_among_listed_values(ridgeline, tiled, browser):
     keys = {
         "batch_sizes": 1,
         "engines": ["mine", "ridgeline"],
@@ -61,6 +61,9 @@ def test_a_sweep_chooses_only_among_listed_values(ridgeline, tiled):
     (usual,) = ridgeline.submit_with({"mine": tiled}, **keys | {"engines": "mine"})
     assert (usual["settings"], usual["latency_s"]) == ('{"tile":32}', 0.02)
     assert len(ridgeline.rows("query", "--rank", "--engine", "mine")) == 3
+    ridgeline.run("coordinator", "report", "--output", "report.html")
+    browser.open((ridgeline.folder / "report.html").as_uri())
+    assert "tile=128" in browser.text("#ranking") and browser.errors() == []
 
     for settings, cause in [
         ({"tile": "64; reboot"}, "give one of 32, 64"),

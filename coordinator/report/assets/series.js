@@ -46,13 +46,14 @@ class Series {
       const [kernelsVary, threadsVary] = [varies(own, "kernels"), varies(own, "threads")];
       for (const row of own) {
         names.set(Series.keyOf(row), [this.deviceName(row), enginesVary && row.engine, kernelsVary && row.kernels,
-                                      threadsVary && row.threads && `${row.threads} thread${row.threads > 1 ? "s" : ""}`].filter(Boolean).join(", "));
+                                      threadsVary && row.threads && `${row.threads} thread${row.threads > 1 ? "s" : ""}`,
+                                      row.settings?.replaceAll('":', "=").replace(/[{}"]/g, "")].filter(Boolean).join(", "));
       }
     }
     this.known = new Map([...names].sort(([, a], [, b]) => ascending(a, b)).map(([key, name], index) => [key, { name, index, style: styleOf(index) }]));
   }
 
-  static keyOf(row) { return JSON.stringify([row.device, row.engine, row.kernels, row.threads]); }
+  static keyOf(row) { return JSON.stringify([row.device, row.engine, row.kernels, row.threads, row.settings]); }
 
   deviceName(row) { return this.devices.get(row.device) ?? row.device; }
   isNamed(row) { return this.named.has(row.device); }
@@ -61,7 +62,7 @@ class Series {
   // Gives [name, rows, viaOf] for each piece of hardware and engine, whichever back ends and drivers ran it. `viaOf` tells a row's, if they differ.
   byCard(rows) {
     const placeOf = (row) => this.places.get(row.device);
-    return [...groupBy(rows, (row) => JSON.stringify([placeOf(row).card, row.engine, ...(row.engine ? [row.kernels, row.threads] : [])])).values()].map((own) => {
+    return [...groupBy(rows, (row) => JSON.stringify([placeOf(row).card, row.engine, ...(row.engine ? [row.kernels, row.threads, row.settings] : [])])).values()].map((own) => {
       const names = distinct(own.map((row) => this.of(row).name));
       if (names.length === 1) return [names[0], own, () => null];
       const [shortest] = own.map((row) => placeOf(row).device_name ?? this.deviceName(row)).sort((a, b) => a.length - b.length);
