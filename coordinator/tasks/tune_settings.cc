@@ -109,7 +109,9 @@ class SweptTrials : public Trials {
       return SearchSpace{.seconds = job_.seconds,
                          .run_seconds = run_seconds_,
                          .start_seconds = std::max(rest - kProbeSeconds, rest / 4),
-                         .roof_fraction = row.Number(col::kRoofFraction)};
+                         .roof_fraction = row.HasFlag("contended")
+                                              ? std::nullopt
+                                              : row.Number(col::kRoofFraction)};
     }
     return absl::AbortedError("the default gave no result: " + failure);
   }
