@@ -201,7 +201,10 @@ def test_a_sweep_chooses_no_command_variable_or_address(ridgeline):
     changed = {
         name for name, value in seen["variables"].items() if ridgeline.env.get(name) != value
     }
-    assert changed - {"LC_CTYPE"} <= {
+    silencing = {"DO_NOT_TRACK", "VLLM_NO_USAGE_STATS", "TRTLLM_NO_USAGE_STATS"}
+    silencing |= {"HF_HUB_DISABLE_TELEMETRY", "OLLAMA_NO_CLOUD"}
+    assert {seen["variables"][name] for name in silencing} == {"1"}
+    assert changed - silencing - {"LC_CTYPE"} <= {
         *("HF_HUB_OFFLINE", "HF_TOKEN_PATH", "LLAMA_OFFLINE", "TRANSFORMERS_OFFLINE"),
         *("LLAMA_API_KEY", "VLLM_API_KEY", "OMP_NUM_THREADS", "RIDGELINE_SCRATCH"),
     }
