@@ -109,10 +109,10 @@ class RequestedRuns {
 
   // A stream may be in bursts only because this process was late to read.
   protocol::Ran TimeSteps() const {
-    constexpr int kMostBursts = 3;
     constexpr int64_t kFewestSteps = 8;
     std::optional<protocol::Ran> longest;
-    for (int tries = 0, bursts = 0; tries < kTries; ++tries) {
+    int bursts = 0;
+    for (int tries = 0; tries < kTries; ++tries) {
       const std::vector<Answer> answers = SendBatch(/*streams=*/true);
       const Answer& answer = answers.front();
       if (!IsWhole(answer) && (answer.prompt_tokens == 0 || answer.new_tokens <= kFewestSteps))
@@ -124,10 +124,8 @@ class RequestedRuns {
                     "the server sends several tokens in a chunk, so its steps cannot be timed; use "
                     "generate");
       if (!answer.prompt_seconds && !answer.first_token_seconds) {
-        if (++bursts < kMostBursts) continue;
-        throw Error(Fault::kUnsupported,
-                    "the stream comes in bursts, so its steps cannot be timed; use generate, or "
-                    "switch off buffering in any proxy on the way");
+        ++bursts;
+        continue;
       }
       const protocol::Ran ran =
           RanOf(answer.prompt_seconds ? answer.steps_seconds
@@ -136,8 +134,11 @@ class RequestedRuns {
       if (IsWhole(answer)) return ran;
       if (!longest || ran.counted_new_tokens > longest->counted_new_tokens) longest = ran;
     }
-    if (!longest) RefuseShortAnswers();
-    return *longest;
+    if (longest) return *longest;
+    if (2 * bursts < kTries) RefuseShortAnswers();
+    throw Error(Fault::kUnsupported,
+                "the stream comes in bursts, so its steps cannot be timed; use generate, or "
+                "switch off buffering in any proxy on the way");
   }
 
   ServingTarget target_;

@@ -4,6 +4,7 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "model/error.h"
@@ -52,6 +53,11 @@ TextPrompts::TextPrompts(const ServingTarget& target, int64_t tokens, bool asks_
     ending_ = "\nContinue this text at great length.";
   const auto count = [&] { return target.Ask(Prompt::OfText(Fresh())).prompt_tokens; };
   const int64_t least = tokens_ = count();
+  if (least >= tokens) return;
+  // Some vocabularies take two tokens for the shortest word. Many words outweigh a count's wobble.
+  padding_ = std::clamp<int64_t>((tokens - least) / 2, 1, 16);
+  const int64_t in_padding = std::max<int64_t>(std::lround(1.0 * (count() - least) / padding_), 1);
+  padding_ = 0;
   // From below, so that no probe passes the context.
   for (int probes = 0; probes < kMostProbes && 50 * (tokens - tokens_) > tokens; ++probes) {
     const int64_t words = std::ssize(words_);
@@ -68,15 +74,10 @@ TextPrompts::TextPrompts(const ServingTarget& target, int64_t tokens, bool asks_
     }
     tokens_ = counted;
   }
-  if (tokens_ >= tokens) return;
-  // Some vocabularies take two tokens for the shortest word.
-  const int64_t lacking = tokens - tokens_;
-  padding_ = (lacking + 1) / 2;
-  const int64_t counted = count();
-  RefuseIfCut(counted, tokens_ + padding_);
-  const int64_t each = std::max<int64_t>((counted - tokens_ + padding_ - 1) / padding_, 1);
-  padding_ = lacking / each;
-  tokens_ += padding_ * each;
+  padding_ = (tokens - tokens_) / in_padding;
+  if (padding_ == 0) return;
+  RefuseIfCut(count(), tokens_ + padding_);
+  tokens_ += padding_ * in_padding;
 }
 
 // Past the natural text, its words come in a seeded order, so that no passage repeats.

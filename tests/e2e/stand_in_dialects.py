@@ -1,5 +1,7 @@
 """What each server that cannot run here shows of itself, and what it refuses."""
 
+import random
+
 OPENAI_KEYS = {"model", "prompt", "messages", "max_tokens", "temperature", "logprobs"}
 OPENAI_KEYS |= {"stream", "stream_options"}
 CONTEXT = 256
@@ -28,6 +30,15 @@ class Plain:
 class ChatOnly(Plain):
     def objection(self, request, prompt_tokens):
         return "no such path" if "prompt" in request else super().objection(request, prompt_tokens)
+
+
+class Wobbly(Plain):
+    """As a tokenizer that joins some first letters to its template, and not others."""
+
+    letters = random.Random(1)
+
+    def counted_prompt(self, prompt_tokens):
+        return prompt_tokens + self.letters.randrange(2)
 
 
 class Lenient(Plain):
@@ -80,5 +91,5 @@ class LmStudio(Plain):
 
 DIALECTS = {
     kind.__name__.lower(): kind()
-    for kind in (Plain, ChatOnly, Lenient, Vllm, Sglang, TensorRt, LmStudio)
+    for kind in (Plain, ChatOnly, Wobbly, Lenient, Vllm, Sglang, TensorRt, LmStudio)
 }

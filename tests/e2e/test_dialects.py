@@ -13,10 +13,10 @@ SWEEP = {"phases": ["prefill", "decode", "serve"], "sequence_lengths": 48, "new_
 SWEEP |= {"batch_sizes": 1, "measure": {"warmup": 1, "runs": 3}}
 FAR = SWEEP | {"models": "their/model"}
 TEMPLATE = "{% for m in messages %}{{ m['role'] }}: {{ m['content'] }}\n{% endfor %}assistant:"
-# With steps shorter than Python's turns of a thread, the server sends its tokens in bursts.
+# With steps shorter than a busy scheduler's turns, the server sends its tokens in bursts.
 DEEPEN = """import sys, transformers as t
 t.set_seed(1)
-config = t.AutoConfig.from_pretrained(sys.argv[1], n_layer=24)
+config = t.AutoConfig.from_pretrained(sys.argv[1], n_layer=96)
 t.AutoModelForCausalLM.from_config(config).save_pretrained(sys.argv[1])"""
 
 
@@ -76,6 +76,14 @@ def test_a_prompt_past_the_context_is_skipped(ridgeline, dialect):
     rows = ridgeline.submit_with({"far": server}, **FAR | keys)
     middle = "skipped" if dialect == "sglang" else "ok"
     assert [row["status"] for row in rows] == ["ok", middle, "skipped"]
+
+
+def test_a_count_that_wobbles_does_not_shorten_the_prompt(ridgeline):
+    server = running_stand_in(ridgeline, "--dialect", "wobbly") | {"api": "chat"}
+    lengths = list(range(1000, 3000, 100))
+    keys = {"phases": "prefill", "sequence_lengths": lengths}
+    rows = ridgeline.submit_with({"far": server}, **FAR | keys)
+    assert [row["sequence_length"] for row in rows] == pytest.approx(lengths, abs=1)
 
 
 def test_a_server_that_cannot_be_made_to_go_on_gives_its_own_lengths(ridgeline):
