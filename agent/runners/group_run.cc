@@ -18,6 +18,16 @@
 namespace ridgeline {
 namespace {
 
+// Another engine's precision is only known from its model, and its kernels are its own.
+std::string ActivityOf(const LeasedSetup& leased) {
+  const v1::Setup& setup = leased.setup;
+  if (!leased.through->traits().is_hosted)
+    return absl::StrCat(SubjectOf(setup), ", ", setup.precision(), ", ", setup.kernels());
+  if (leased.load.as_stored && leased.base.precision().empty()) return SubjectOf(setup);
+  return absl::StrCat(SubjectOf(setup), ", ",
+                      leased.load.as_stored ? leased.base.precision() : setup.precision());
+}
+
 class GroupRun {
  public:
   GroupRun(const Execution& execution, const SetupGroup& group)
@@ -118,11 +128,9 @@ class GroupRun {
     std::vector<LeasedSetup*> setups = group_.setups;
     std::erase_if(setups, [](const LeasedSetup* leased) { return leased->pending.empty(); });
     if (setups.empty()) return;
-    const v1::Setup& first = setups.front()->setup;
     execution_.task.set_activity(
-        setups.size() > 1 ? absl::StrCat("measuring ", setups.size(), " set-ups in turns")
-                          : absl::StrCat("measuring ", SubjectOf(first), ", ", first.precision(),
-                                         ", ", first.kernels()));
+        "measuring " + (setups.size() > 1 ? absl::StrCat(setups.size(), " set-ups in turns")
+                                          : ActivityOf(*setups.front())));
     if (std::ranges::any_of(
             setups, [](const LeasedSetup* leased) { return leased->setup.power_limit_w() > 0; }))
       limiter_.emplace(execution_.power, execution_.device);
