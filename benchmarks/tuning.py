@@ -10,19 +10,19 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from harness.llama import gguf_of, native_environment
 from harness.programs import Database, Row, describe, scratch_database, this_cpu
 from harness.turns import median_ratio, take_turns
 
-LENGTH, NEW_TOKENS = 128, 16
+LENGTH, LONG_PROMPT, NEW_TOKENS = 128, 512, 16
 UBATCHES = [64, 128, 256, 512, 1024, 2048, 4096]
 
 
-def rate_of(file: Path, phase: str, flags: list[str]) -> float:
+def rate_of(file: Path, phase: str, flags: list[str], length: int = LENGTH) -> float:
     work = (
-        ["-p", 0, "-n", NEW_TOKENS, "-d", LENGTH] if phase == "decode" else ["-p", LENGTH, "-n", 0]
+        ["-p", 0, "-n", NEW_TOKENS, "-d", length] if phase == "decode" else ["-p", length, "-n", 0]
     )
     command = ["llama-bench", "-m", file, "-o", "json", "-r", 2, *work, *flags]
     (test,) = json.loads(
@@ -79,14 +79,36 @@ def llama_optimus(file: Path, phase: str, trials: int) -> list[str]:
     sys.exit("llama-optimus chose nothing")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--phase", choices=["decode", "prefill"], default="decode")
-    parser.add_argument("--rounds", type=int, default=20)
-    options = parser.parse_args()
-    os.environ.update(native_environment())
-    file, phase = gguf_of("HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0"), options.phase
-    print(describe(this_cpu()))
+def check_gain(file: Path, rounds: int) -> None:
+    """llama.cpp's own defaults may leave nothing to gain, so this engine's owner chose badly."""
+    engine = {"kind": "llama.cpp", "args": ["--flash-attn", "{attention}"]}
+    with scratch_database() as database:
+        engines = database.folder / "engines.yaml"
+        engines.write_text(
+            json.dumps({"slow": engine | {"settings": {"attention": ["off", "on"]}}})
+        )
+        work = ("--phase", "prefill", "--sequence-length", str(LONG_PROMPT))
+        (tuned,) = database.rows("tune", str(file), "--engines", str(engines), *work)
+    chosen = json.loads(tuned["settings"])
+    sides = {
+        "tuned": tuned | {"settings": json.dumps(chosen | {"flash_attn": chosen["attention"]})},
+        "usual": {"settings": '{"flash_attn": "off"}', "threads": this_cpu()["usable_cores"]},
+    }
+    rates = take_turns(
+        {
+            name: partial(rate_of, file, "prefill", flags_of(row), LONG_PROMPT)
+            for name, row in sides.items()
+        },
+        rounds,
+    )
+    gain, low, high = (tuned[f"speedup{end}"] for end in ("", "_low", "_high"))
+    print(f"from a slow default, {chosen} gains {gain:.3f}× ({low:.3f} to {high:.3f})", end="; ")
+    ratios = [ours / usual for ours, usual in zip(*rates.values(), strict=True)]
+    first, middle, third = quantiles(ratios)
+    print(f"by llama-bench {middle:.3f}×, with quartiles of {first:.3f} and {third:.3f}")
+
+
+def race_peers(file: Path, phase: str, rounds: int) -> None:
     with scratch_database() as database:
         start = time.monotonic()
         (tuned,) = database.rows(
@@ -114,11 +136,26 @@ def main() -> None:
     }
     rates = take_turns(
         {name: partial(rate_of, file, phase, flags) for name, flags in choices.items()},
-        options.rounds,
+        rounds,
     )
     for name in list(choices)[1:]:
         ratio = median_ratio(rates["tune"], rates[name])
         print(f"by llama-bench, tune's choice is {ratio:.3f}× {name}'s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--phase", choices=["decode", "prefill"], default="decode")
+    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--part", choices=["peers", "gain"])
+    options = parser.parse_args()
+    os.environ.update(native_environment())
+    file = gguf_of("HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0")
+    print(describe(this_cpu()))
+    if options.part != "gain":
+        race_peers(file, options.phase, options.rounds)
+    if options.part != "peers":
+        check_gain(file, options.rounds)
 
 
 if __name__ == "__main__":
