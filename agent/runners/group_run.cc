@@ -21,11 +21,12 @@ namespace {
 // Another engine's precision is only known from its model, and its kernels are its own.
 std::string ActivityOf(const LeasedSetup& leased) {
   const v1::Setup& setup = leased.setup;
-  if (!leased.through->traits().is_hosted)
-    return absl::StrCat(SubjectOf(setup), ", ", setup.precision(), ", ", setup.kernels());
-  if (leased.load.as_stored && leased.base.precision().empty()) return SubjectOf(setup);
-  return absl::StrCat(SubjectOf(setup), ", ",
-                      leased.load.as_stored ? leased.base.precision() : setup.precision());
+  const std::string& precision =
+      leased.load.as_stored ? leased.base.precision() : setup.precision();
+  std::string activity = SubjectOf(setup);
+  if (!precision.empty()) absl::StrAppend(&activity, ", ", precision);
+  if (!leased.through->traits().is_hosted) absl::StrAppend(&activity, ", ", setup.kernels());
+  return activity;
 }
 
 class GroupRun {
